@@ -1,0 +1,50 @@
+//! The state of all services, and the way from a request to the one that answers it.
+
+use super::Service;
+use super::call::{Call, Caller};
+use super::keystone::Keystone;
+use super::manila::Manila;
+use super::neutron::Neutron;
+use super::nova::Nova;
+use super::octavia::Octavia;
+use super::reply::{Outcome, Reply};
+
+#[derive(Default)]
+pub struct Cloud {
+    keystone: Keystone,
+    neutron: Neutron,
+    nova: Nova,
+    octavia: Octavia,
+    manila: Manila,
+}
+
+impl Cloud {
+    pub fn seeded() -> Outcome<Cloud> {
+        let mut cloud = Cloud::default();
+        let admin = cloud.keystone.seed("admin", "admin-password", "admin");
+        cloud.keystone.seed("demo", "demo-password", "member");
+        cloud.neutron.seed(&admin)?;
+        Ok(cloud)
+    }
+
+    pub fn revoke_tokens(&mut self) {
+        self.keystone.revoke_tokens();
+    }
+
+    pub fn answer(&mut self, call: &Call) -> Reply {
+        // Nothing runs in the background: what time has changed is caught up with here.
+        self.neutron.catch_up(call.options);
+        self.octavia.catch_up(call.options, &mut self.neutron);
+
+        // Version documents need no token, so each service decides when to insist on one.
+        let caller: Outcome<Caller> = self.keystone.authenticate(call);
+        let outcome = match call.request.service {
+            Service::Identity => self.keystone.answer(call, caller),
+            Service::Network => self.neutron.answer(call, caller),
+            Service::Compute => self.nova.answer(call, caller),
+            Service::LoadBalancer => self.octavia.answer(call, caller, &mut self.neutron),
+            Service::Share => self.manila.answer(call, caller),
+        };
+        outcome.unwrap_or_else(|refusal| refusal)
+    }
+}

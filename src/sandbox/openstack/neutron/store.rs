@@ -1,0 +1,94 @@
+//! Keeping resources, and deciding who sees which.
+
+use serde_json::{Value, json};
+
+use super::Neutron;
+use super::kind::Kind;
+use crate::openstack::call::Caller;
+use crate::openstack::json::{Fields, new_uuid, now, overlay};
+use crate::openstack::reply::Outcome;
+
+impl Neutron {
+    pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        self.resources.get(&kind).into_iter().flat_map(|table| table.values())
+    }
+
+    /// Those whose attribute `name` is `value`.
+    pub(super) fn all_with<'a>(
+        &'a self,
+        kind: Kind,
+        name: &'a str,
+        value: &'a str,
+    ) -> impl Iterator<Item = &'a Value> {
+        self.all(kind).filter(move |resource| resource[name] == value)
+    }
+
+    pub(super) fn get(&self, kind: Kind, id: &str) -> Outcome<&Value> {
+        self.resources.get(&kind).and_then(|table| table.get(id)).ok_or_else(|| kind.not_found(id))
+    }
+
+    /// What the caller cannot see does not exist.
+    pub(super) fn find(&self, kind: Kind, caller: &Caller, id: &str) -> Outcome<&Value> {
+        let resource = self.get(kind, id)?;
+        if self.is_visible(kind, caller, resource) { Ok(resource) } else { Err(kind.not_found(id)) }
+    }
+
+    pub(super) fn is_visible(&self, kind: Kind, caller: &Caller, resource: &Value) -> bool {
+        let network = || self.get(Kind::Network, resource.text("network_id"));
+        caller.owns(resource)
+            || match kind {
+                Kind::Network => resource.flag("shared") || resource.flag("router:external"),
+                Kind::SubnetPool => resource.flag("shared"),
+                Kind::Subnet => network().is_ok_and(|it| it.flag("shared") || caller.owns(it)),
+                Kind::Port => network().is_ok_and(|network| caller.owns(network)),
+                Kind::Router | Kind::SecurityGroup | Kind::Rule => false,
+            }
+    }
+
+    /// The resource with the children that the API lists inside it.
+    pub(super) fn show(&self, kind: Kind, resource: &Value) -> Value {
+        let mut shown = resource.clone();
+        if kind == Kind::Network {
+            let subnets = self.all_with(Kind::Subnet, "network_id", resource.id());
+            shown["subnets"] = subnets.map(Fields::id).collect();
+        }
+        if kind == Kind::SecurityGroup {
+            let rules = self.all_with(Kind::Rule, "security_group_id", resource.id());
+            shown["security_group_rules"] = rules.cloned().collect();
+        }
+        shown
+    }
+
+    /// Stores a resource, adding the attributes that every kind has.
+    pub(super) fn insert(&mut self, kind: Kind, fields: &Value) -> Value {
+        let standard = json!({
+            "id": new_uuid(),
+            "tenant_id": fields["project_id"],
+            "description": "",
+            "tags": [],
+            "created_at": now("Z"),
+            "updated_at": now("Z"),
+            "revision_number": 1,
+        });
+        let resource = overlay(standard, fields);
+        self.resources.entry(kind).or_default().insert(resource.id().into(), resource.clone());
+        resource
+    }
+
+    pub(super) fn change(&mut self, kind: Kind, id: &str, changes: Value) {
+        if let Some(resource) = self.resources.entry(kind).or_default().get_mut(id) {
+            let revision = resource["revision_number"].as_u64().unwrap_or_default() + 1;
+            let stamp = json!({"revision_number": revision, "updated_at": now("Z")});
+            *resource = overlay(resource.take(), &overlay(changes, &stamp));
+        }
+    }
+
+    /// Raises the revision number, as a change to a child does.
+    pub(super) fn touch(&mut self, kind: Kind, id: &str) {
+        self.change(kind, id, json!({}));
+    }
+
+    pub(super) fn remove(&mut self, kind: Kind, is_doomed: impl Fn(&Value) -> bool) {
+        self.resources.entry(kind).or_default().retain(|_, resource| !is_doomed(resource));
+    }
+}

@@ -1,0 +1,88 @@
+//! OpenSSH public keys: just enough to check, fingerprint and generate them as Nova does.
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa;
+use aws_lc_rs::signature::KeyPair as _;
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+pub struct KeyPair {
+    pub public_key: String,
+    pub private_key: String,
+}
+
+pub fn generate() -> Option<KeyPair> {
+    let key = rsa::KeyPair::generate(rsa::KeySize::Rsa2048).ok()?;
+    let (exponent, modulus) = (key.public_key().exponent(), key.public_key().modulus());
+    // SSH integers are signed, and a modulus has its top bit set.
+    let modulus = [&[0], modulus.big_endian_without_leading_zero()].concat();
+    let mut blob = Vec::new();
+    for field in [b"ssh-rsa", exponent.big_endian_without_leading_zero(), &modulus] {
+        blob.extend(u32::try_from(field.len()).ok()?.to_be_bytes());
+        blob.extend(field);
+    }
+    let pkcs8 = key.as_der().ok()?;
+    let lines = pkcs8.as_ref().chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
+    let lines: String = lines.collect();
+    Some(KeyPair {
+        public_key: format!("ssh-rsa {}", BASE64_STANDARD.encode(blob)),
+        private_key: format!("-----BEGIN PRIVATE KEY-----\n{lines}-----END PRIVATE KEY-----\n"),
+    })
+}
+
+/// `None` unless `public_key` is well formed and of a type that Nova knows.
+pub fn fingerprint(public_key: &str) -> Option<String> {
+    let (algorithm, rest) = public_key.split_once(' ')?;
+    let blob = BASE64_STANDARD.decode(rest.split_whitespace().next()?).ok()?;
+    let fields = fields(&blob)?;
+    let (named, parameters) = fields.split_first()?;
+    let is_complete = match (algorithm, parameters) {
+        ("ssh-ed25519", [point]) => point.len() == 32,
+        ("ssh-rsa", [_, _]) | ("ssh-dss", [_, _, _, _]) => true,
+        (_, [_, _]) => algorithm.starts_with("ecdsa-sha2-nistp"),
+        _ => false,
+    };
+    let octets: Vec<_> = md5(&blob).map(|octet| format!("{octet:02x}")).collect();
+    (is_complete && *named == algorithm.as_bytes()).then(|| octets.join(":"))
+}
+
+/// The length-prefixed strings of RFC 4251.
+fn fields(mut blob: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut fields = Vec::new();
+    while !blob.is_empty() {
+        let (length, rest) = blob.split_first_chunk()?;
+        let (field, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        fields.push(field);
+        blob = rest;
+    }
+    Some(fields)
+}
+
+/// RFC 1321. Nova's fingerprints are MD5, which aws-lc-rs rightly does not offer.
+fn md5(message: &[u8]) -> impl Iterator<Item = u8> {
+    const SHIFTS: [[u32; 4]; 4] =
+        [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
+    let mut padded = [message, &[0x80]].concat();
+    padded.resize((padded.len() + 8).next_multiple_of(64) - 8, 0);
+    padded.extend((message.len() as u64 * 8).to_le_bytes());
+
+    let mut state: [u32; 4] = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476];
+    for block in padded.as_chunks::<4>().0.chunks(16) {
+        let [mut a, mut b, mut c, mut d] = state;
+        for step in 0..64 {
+            let (mixed, word) = match step / 16 {
+                0 => ((b & c) | (!b & d), step),
+                1 => ((d & b) | (!d & c), 5 * step + 1),
+                2 => (b ^ c ^ d, 3 * step + 5),
+                _ => (c ^ (b | !d), 7 * step),
+            };
+            let sine = ((step as f64 + 1.0).sin().abs() * 4_294_967_296.0) as u32;
+            let word = u32::from_le_bytes(block[word % 16]);
+            let sum = a.wrapping_add(mixed).wrapping_add(sine).wrapping_add(word);
+            (a, b, c, d) = (d, b.wrapping_add(sum.rotate_left(SHIFTS[step / 16][step % 4])), b, c);
+        }
+        for (total, part) in state.iter_mut().zip([a, b, c, d]) {
+            *total = total.wrapping_add(part);
+        }
+    }
+    state.into_iter().flat_map(u32::to_le_bytes)
+}

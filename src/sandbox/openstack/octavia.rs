@@ -1,0 +1,185 @@
+//! Octavia's load balancers: slow to come and go, and holding a port in the subnet meanwhile.
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Options;
+use super::call::{Call, Caller};
+use super::json::{Fields, new_uuid, now, overlay, pick, plain};
+use super::neutron::Neutron;
+use super::reply::{Outcome, Reply};
+
+const FILTERS: &str = "id name description project_id provider provisioning_status \
+    operating_status vip_address vip_network_id vip_port_id vip_subnet_id";
+
+#[derive(Default)]
+pub struct Octavia {
+    /// Oldest first, which is how they are listed.
+    load_balancers: Vec<LoadBalancer>,
+}
+
+struct LoadBalancer {
+    fields: Value,
+    pending_since: Instant,
+}
+
+impl LoadBalancer {
+    fn status(&self) -> &str {
+        self.fields.text("provisioning_status")
+    }
+}
+
+impl Octavia {
+    pub fn catch_up(&mut self, options: &Options, neutron: &mut Neutron) {
+        self.load_balancers.retain_mut(|balancer| {
+            let waited = balancer.pending_since.elapsed();
+            match balancer.status() {
+                "PENDING_CREATE" if waited >= options.load_balancer_creation => {
+                    balancer.fields["provisioning_status"] = json!("ACTIVE");
+                    balancer.fields["operating_status"] = json!("ONLINE");
+                }
+                "PENDING_DELETE" if waited >= options.load_balancer_deletion => {
+                    neutron.remove_port(balancer.fields.text("vip_port_id"));
+                    return false;
+                }
+                _ => {}
+            }
+            true
+        });
+    }
+
+    pub fn answer(
+        &mut self,
+        call: &Call,
+        caller: Outcome<Caller>,
+        neutron: &mut Neutron,
+    ) -> Outcome {
+        let path = call.path();
+        let path = match (call.method(), path.as_slice()) {
+            ("GET", []) => {
+                let links = json!([{"rel": "self", "href": call.url("/v2")}]);
+                let version = json!({"id": "v2.0", "status": "CURRENT", "links": links});
+                return Ok(Reply::ok(json!({"versions": [version]})));
+            }
+            (_, ["v2" | "v2.0", "lbaas", "loadbalancers", path @ ..]) => path,
+            _ => return Err(Reply::no_such_path()),
+        };
+        let caller = caller?;
+        match (call.method(), path) {
+            ("GET", []) => self.list(call, &caller),
+            ("POST", []) => self.create(&caller, &call.body()["loadbalancer"], neutron),
+            ("GET", [id]) => Ok(Reply::ok(json!({"loadbalancer": self.find(&caller, id)?.fields}))),
+            ("DELETE", [id]) => {
+                let cascade =
+                    call.parameter("cascade").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+                self.delete(&caller, id, cascade)
+            }
+            _ => Err(Reply::no_such_path()),
+        }
+    }
+
+    fn list(&self, call: &Call, caller: &Caller) -> Outcome {
+        let mut filters = call.query.clone();
+        filters.retain(|(name, _)| name != "limit" && name != "marker");
+        if !filters.iter().all(|(name, _)| FILTERS.split_whitespace().any(|known| known == name)) {
+            return Err(error(400, "One or more of the supplied filter arguments is not valid."));
+        }
+        let all = self.load_balancers.iter().map(|balancer| &balancer.fields);
+        let start = match call.parameter("marker") {
+            None => 0,
+            Some(marker) => {
+                let invalid =
+                    || error(400, format!("Supplied pagination marker '{marker}' is not valid."));
+                all.clone().position(|balancer| balancer.id() == marker).ok_or_else(invalid)? + 1
+            }
+        };
+        let size = call.page_size().unwrap_or(usize::MAX);
+        let page: Vec<_> = (all.skip(start))
+            .filter(|balancer| caller.owns(balancer))
+            .filter(|balancer| filters.iter().all(|(name, value)| plain(&balancer[name]) == *value))
+            .take(size)
+            .collect();
+        // Unlike Neutron's, Octavia's link forgets the filters: following it widens the list.
+        let next = page.last().filter(|_| page.len() == size).map(|last| {
+            call.page_link("next", &[("limit", &size.to_string()), ("marker", last.id())])
+        });
+        Ok(Reply::ok(json!({"loadbalancers": page, "loadbalancers_links": next.as_slice()})))
+    }
+
+    fn create(&mut self, caller: &Caller, fields: &Value, neutron: &mut Neutron) -> Outcome {
+        let id = new_uuid();
+        let subnet_id = fields["vip_subnet_id"]
+            .as_str()
+            .ok_or_else(|| error(400, "Validation failure: VIP must contain a vip_subnet_id."))?;
+        let port = json!({
+            "name": format!("octavia-lb-{id}"),
+            "device_id": format!("lb-{id}"),
+            "device_owner": "Octavia",
+        });
+        let port = neutron.plug(caller, subnet_id, port).map_err(|refusal| {
+            error(
+                400,
+                format!("Validation failure: {}", refusal.body["NeutronError"].text("message")),
+            )
+        })?;
+        let listeners = fields.items("listeners").iter().map(|_| json!({"id": new_uuid()}));
+        let balancer = json!({
+            "id": id,
+            "name": "",
+            "description": "",
+            "project_id": caller.project_id,
+            "provider": "amphora",
+            "admin_state_up": true,
+            "provisioning_status": "PENDING_CREATE",
+            "operating_status": "OFFLINE",
+            "vip_address": port["fixed_ips"][0]["ip_address"],
+            "vip_network_id": port["network_id"],
+            "vip_port_id": port["id"],
+            "vip_subnet_id": subnet_id,
+            "listeners": listeners.collect::<Value>(),
+            "pools": [],
+            "tags": [],
+            "created_at": now(""),
+            "updated_at": null,
+        });
+        let fields = overlay(balancer, &pick(fields, &["name", "description", "tags"]));
+        let reply = Reply::new(201, json!({"loadbalancer": fields}));
+        self.load_balancers.push(LoadBalancer { fields, pending_since: Instant::now() });
+        Ok(reply)
+    }
+
+    fn delete(&mut self, caller: &Caller, id: &str, cascade: bool) -> Outcome {
+        let balancer = self.find(caller, id)?;
+        if !cascade && !balancer.fields.items("listeners").is_empty() {
+            return Err(error(
+                400,
+                format!("Validation failure: Cannot delete Load Balancer {id} with children"),
+            ));
+        }
+        let status = balancer.status();
+        if status.starts_with("PENDING_") {
+            return Err(error(
+                409,
+                format!("Invalid state {status} of loadbalancer resource {id}"),
+            ));
+        }
+        balancer.fields["provisioning_status"] = json!("PENDING_DELETE");
+        balancer.pending_since = Instant::now();
+        Ok(Reply::empty(204))
+    }
+
+    fn find(&mut self, caller: &Caller, id: &str) -> Outcome<&mut LoadBalancer> {
+        match self.load_balancers.iter_mut().find(|balancer| balancer.fields.id() == id) {
+            Some(balancer) if caller.owns(&balancer.fields) => Ok(balancer),
+            Some(_) => Err(error(403, "Policy does not allow this request to be performed.")),
+            None => Err(error(404, format!("Load Balancer {id} not found."))),
+        }
+    }
+}
+
+fn error(status: u16, message: impl Into<String>) -> Reply {
+    Reply::new(
+        status,
+        json!({"faultcode": "Client", "faultstring": message.into(), "debuginfo": null}),
+    )
+}

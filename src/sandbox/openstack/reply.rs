@@ -1,0 +1,57 @@
+//! Replies, and the error bodies that several services share.
+
+use serde_json::{Value, json};
+
+/// A refusal is a reply too, carried as the error so that `?` ends the request.
+pub type Outcome<T = Reply> = Result<T, Reply>;
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    /// `Null` is sent as nothing, and a string as plain text.
+    pub body: Value,
+}
+
+impl Reply {
+    pub fn new(status: u16, body: Value) -> Reply {
+        Reply { status, headers: Vec::new(), body }
+    }
+
+    pub fn ok(body: Value) -> Reply {
+        Reply::new(200, body)
+    }
+
+    pub fn empty(status: u16) -> Reply {
+        Reply::new(status, Value::Null)
+    }
+
+    /// What the web framework says before any service is asked. It is not JSON.
+    pub fn no_such_path() -> Reply {
+        Reply::new(404, json!("404 Not Found\n\nThe resource could not be found.\n"))
+    }
+
+    /// The error body of Nova and Manila, whose one key follows from the status.
+    pub fn fault(status: u16, message: impl Into<String>) -> Reply {
+        let name = match status {
+            400 => "badRequest",
+            403 => "forbidden",
+            404 => "itemNotFound",
+            409 => "conflictingRequest",
+            _ => "computeFault",
+        };
+        Reply::new(status, json!({name: {"code": status, "message": message.into()}}))
+    }
+
+    pub fn header(mut self, name: &str, value: impl Into<String>) -> Reply {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn text(&self) -> String {
+        match &self.body {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            json => json.to_string(),
+        }
+    }
+}

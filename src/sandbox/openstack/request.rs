@@ -1,0 +1,73 @@
+//! A request as tests see it, and what they can make happen to it.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+
+use serde_json::Value;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub service: Service,
+    pub method: String,
+    /// Without the service's prefix or the query, as in `/v2.0/routers`.
+    pub path: String,
+    pub query: String,
+    /// `Null` if there is none, or if it is not JSON.
+    pub body: Value,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+}
+
+impl Request {
+    /// Whether it asks for a change. A login does not.
+    pub fn is_write(&self) -> bool {
+        let is_login = self.service == Service::Identity && self.path.ends_with("/auth/tokens");
+        self.method != "GET" && !is_login
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Identity,
+    Network,
+    Compute,
+    LoadBalancer,
+    Share,
+}
+
+impl Service {
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Service::Identity => "/identity",
+            Service::Network => "/network",
+            Service::Compute => "/compute",
+            Service::LoadBalancer => "/load-balancer",
+            Service::Share => "/share",
+        }
+    }
+
+    /// The service that owns `path`, and the path within it.
+    pub(super) fn route(path: &str) -> Option<(Service, &str)> {
+        use Service::*;
+        [Identity, Network, Compute, LoadBalancer, Share].into_iter().find_map(|service| {
+            let rest = path.strip_prefix(service.prefix())?;
+            (rest.is_empty() || rest.starts_with('/')).then_some((service, rest))
+        })
+    }
+}
+
+pub enum Fault {
+    None,
+    /// Send this instead of acting.
+    Reply {
+        status: u16,
+        headers: Vec<(String, String)>,
+        body: String,
+    },
+    /// Act, then close the connection without a reply.
+    LoseReply,
+    /// Wait for the future, then act and reply. It acts even if the client has gone meanwhile.
+    HoldRequest(Pin<Box<dyn Future<Output = ()> + Send>>),
+    /// Act, wait for the future, then reply. The future is first polled after acting.
+    HoldReply(Pin<Box<dyn Future<Output = ()> + Send>>),
+}
