@@ -120,7 +120,8 @@ pub fn without_project_id<'a>(path: &'a [&'a str], caller: &Caller) -> Outcome<&
         [id, rest @ ..] if *id == caller.project_id => Ok(rest),
         [id, _, ..] if id.chars().all(|c| c.is_ascii_hexdigit() || c == '-') => {
             let message = format!(
-                "Malformed request URL: URL's project_id '{id}' doesn't match Context's project_id '{}'",
+                "Malformed request URL: URL's project_id '{id}' doesn't match Context's \
+                 project_id '{}'",
                 caller.project_id
             );
             Err(Reply::fault(400, message))

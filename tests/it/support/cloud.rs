@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use api::Api;
 pub use api::Reply;
-pub use project::{ApplicationCredential, Project};
+pub use project::{ApplicationCredential, Project, collection};
 
 pub struct Cloud {
     pub auth_url: String,

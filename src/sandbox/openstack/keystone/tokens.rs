@@ -142,7 +142,12 @@ impl Keystone {
         let Grant { user, project, credential } = grant;
         let domain = json!({"id": "default", "name": "Default"});
         let mut token = json!({
-            "user": {"id": user.id, "name": user.name, "domain": domain, "password_expires_at": null},
+            "user": {
+                "id": user.id,
+                "name": user.name,
+                "domain": domain,
+                "password_expires_at": null,
+            },
             "audit_ids": [new_hex_id()],
         });
         if let Some(project) = project {

@@ -60,6 +60,9 @@ impl Neutron {
         subnets: &[&'a Value],
         network_id: &str,
     ) -> Outcome<&'a Value> {
+        if subnets.is_empty() {
+            return Err(invalid_input("IP allocation requires subnets for network"));
+        }
         let mut subnets = subnets.iter().copied();
         match (wish["subnet_id"].as_str(), wanted) {
             (Some(id), _) => {
@@ -71,10 +74,15 @@ impl Neutron {
                     ))
                 })
             }
-            (None, Some(address)) => subnets.find(|subnet| cidr(subnet).contains(&address)).ok_or_else(|| {
-                let message = format!("IP address {address} is not a valid IP for any of the subnets on the specified network.");
-                error(400, "InvalidIpForNetwork", message)
-            }),
+            (None, Some(address)) => {
+                subnets.find(|subnet| cidr(subnet).contains(&address)).ok_or_else(|| {
+                    let message = format!(
+                        "IP address {address} is not a valid IP for any of the subnets on the \
+                         specified network."
+                    );
+                    error(400, "InvalidIpForNetwork", message)
+                })
+            }
             (None, None) => Err(invalid_input("IP allocation requires subnet_id or ip_address")),
         }
     }

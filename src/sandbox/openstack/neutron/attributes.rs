@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::errors::{disallowed, invalid_attribute, malformed};
+use super::errors::{disallowed, invalid_attribute, invalid_input, malformed};
 use super::kind::{Kind, Names};
 use crate::openstack::call::Caller;
 use crate::openstack::json::plain;
@@ -88,6 +88,7 @@ fn convert_all(sent: &Value, check_name: impl Fn(&str) -> Outcome<()>) -> Outcom
 pub fn convert(name: &str, value: &Value) -> Outcome<Value> {
     let text = plain(value);
     let refuse = |reason: &str| invalid_attribute(name, format!("'{text}' {reason}"));
+    let unconvertible = |reason: &str| invalid_input(format!("'{text}' {reason}"));
     match name {
         "name" | "description" | "device_id" | "device_owner" => match value.as_str() {
             None => Err(refuse("is not a valid string")),
@@ -102,13 +103,13 @@ pub fn convert(name: &str, value: &Value) -> Outcome<Value> {
         | "port_security_enabled"
         | "enable_dhcp"
         | "enable_snat"
-        | "stateful" => {
-            boolean(&text).map(Value::from).ok_or_else(|| refuse("cannot be converted to boolean"))
-        }
+        | "stateful" => boolean(&text)
+            .map(Value::from)
+            .ok_or_else(|| unconvertible("cannot be converted to boolean")),
         "port_range_min" | "port_range_max" | "subnetpool_id" if value.is_null() => Ok(Value::Null),
         "ip_version" | "mtu" | "prefixlen" | "default_prefixlen" | "min_prefixlen"
         | "max_prefixlen" | "port_range_min" | "port_range_max" => {
-            text.parse::<u32>().map(Value::from).map_err(|_| refuse("is not an integer"))
+            text.parse::<u32>().map(Value::from).map_err(|_| unconvertible("is not an integer"))
         }
         "network_id" | "subnetpool_id" => {
             Uuid::parse_str(&text).map(|_| value.clone()).map_err(|_| refuse("is not a valid UUID"))

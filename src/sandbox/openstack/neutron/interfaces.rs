@@ -111,8 +111,8 @@ impl Neutron {
         let port = self.find(Kind::Port, caller, port_id)?.clone();
         if port["device_id"] != "" {
             let message = format!(
-                "Unable to complete operation on port {port_id} for network {}. Port already has an \
-                 attached device {}.",
+                "Unable to complete operation on port {port_id} for network {}. Port already has \
+                 an attached device {}.",
                 port.text("network_id"),
                 port.text("device_id")
             );

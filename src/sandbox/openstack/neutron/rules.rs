@@ -178,7 +178,8 @@ fn remote_prefix(rule: &Value, ethertype: &str) -> Outcome<IpNet> {
             error(400, "InvalidCIDR", format!("Invalid CIDR {text} given as IP prefix."))
         })?;
     if !rule["remote_group_id"].is_null() {
-        let message = "Only one of remote_ip_prefix or remote_group_id or remote_address_group_id may be provided.";
+        let message = "Only one of remote_ip_prefix or remote_group_id or remote_address_group_id \
+                       may be provided.";
         return Err(error(400, "SecurityGroupMultipleRemoteEntites", message));
     }
     if prefix.addr().is_ipv4() != (ethertype == "IPv4") {
@@ -188,7 +189,7 @@ fn remote_prefix(rule: &Value, ethertype: &str) -> Outcome<IpNet> {
     Ok(prefix)
 }
 
-/// What the duplicate check compares: `tcp` is `6`, no prefix is `/0`, and descriptions don't count.
+/// What the duplicate check compares: `tcp` is `6`, no prefix is `/0`, descriptions don't count.
 fn identity(rule: &Value) -> Value {
     let prefix =
         Some(rule.text("remote_ip_prefix")).filter(|it| !matches!(*it, "" | "0.0.0.0/0" | "::/0"));

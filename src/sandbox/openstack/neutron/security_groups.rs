@@ -23,7 +23,11 @@ impl Neutron {
         {
             return Ok(group.id().into());
         }
-        let group = json!({"project_id": project_id, "name": "default", "description": "Default security group"});
+        let group = json!({
+            "project_id": project_id,
+            "name": "default",
+            "description": "Default security group",
+        });
         Ok(self.insert_security_group(&group, &["egress", "ingress"])?.id().into())
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Neutron;
 use super::addresses::{self, address, cidr, is_slaac, overlap, version};
-use super::errors::{bad_request, disallowed, error, invalid_attribute, invalid_input};
+use super::errors::{bad_request, error, invalid_attribute, invalid_input};
 use super::kind::Kind;
 use super::ports::{goes_with_its_network, is_router_interface, is_router_port, uses_subnet};
 use crate::openstack::call::Caller;
@@ -17,9 +17,8 @@ use crate::openstack::reply::Outcome;
 impl Neutron {
     pub(super) fn create_subnet(&mut self, caller: &Caller, fields: &Value) -> Outcome<Value> {
         let network_id = fields.text("network_id");
-        if !caller.owns(self.find(Kind::Network, caller, network_id)?) {
-            return Err(disallowed("rule:create_subnet"));
-        }
+        // Seeing the network is enough: the subnet may be in another project's shared one.
+        self.find(Kind::Network, caller, network_id)?;
         let defaults = json!({
             "name": "",
             "subnetpool_id": null,
@@ -81,7 +80,8 @@ impl Neutron {
             }
             let is_same_family = sibling["ip_version"] == subnet["ip_version"];
             if is_same_family && sibling["subnetpool_id"] != subnet["subnetpool_id"] {
-                let message = "Subnets hosted on the same network must be allocated from the same subnet pool.";
+                let message = "Subnets hosted on the same network must be allocated from \
+                               the same subnet pool.";
                 return Err(error(400, "NetworkSubnetPoolAffinityError", message));
             }
         }

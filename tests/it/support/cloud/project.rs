@@ -160,6 +160,7 @@ impl Project {
     }
 }
 
-fn collection(kind: &str) -> String {
+/// The path of a Neutron kind.
+pub fn collection(kind: &str) -> String {
     format!("{}s", kind.replace('_', "-"))
 }
