@@ -101,10 +101,7 @@ fn required<'a>(fields: &'a Value, name: &str) -> Outcome<&'a str> {
 
 fn error(status: u16, message: impl Into<String>) -> Reply {
     let title = hyper::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());
-    Reply::new(
-        status,
-        json!({"error": {"code": status, "title": title, "message": message.into()}}),
-    )
+    Reply::new(status, json!({"error": {"code": status, "title": title, "message": message.into()}}))
 }
 
 /// One body for every cause, so that it gives nothing away.
@@ -113,10 +110,7 @@ fn unauthorized() -> Reply {
 }
 
 fn forbidden(action: &str) -> Reply {
-    error(
-        403,
-        format!("You are not authorized to perform the requested action: identity:{action}."),
-    )
+    error(403, format!("You are not authorized to perform the requested action: identity:{action}."))
 }
 
 fn not_found(what: &str, id: &str) -> Reply {

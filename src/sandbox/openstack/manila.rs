@@ -28,9 +28,7 @@ impl Manila {
                 let page = list(&self.share_networks, call, caller, form.is_empty());
                 Ok(Reply::ok(json!({"share_networks": page})))
             }
-            ("GET", ["share-networks", id]) => {
-                Ok(Reply::ok(json!({"share_network": self.share_network(caller, id)?})))
-            }
+            ("GET", ["share-networks", id]) => Ok(Reply::ok(json!({"share_network": self.share_network(caller, id)?}))),
             ("POST", ["share-networks"]) => self.create_share_network(caller, call.body()),
             ("DELETE", ["share-networks", id]) => self.delete_share_network(caller, id),
             ("GET", ["shares", form @ ..]) if matches!(form, [] | ["detail"]) => {

@@ -84,12 +84,8 @@ impl Neutron {
             }
             ("PUT", _, [id]) => self.update(kind, call, caller, id),
             ("DELETE", _, [id]) => self.delete(kind, call, caller, id),
-            ("PUT", Kind::Router, [id, "add_router_interface"]) => {
-                self.add_interface(call, caller, id)
-            }
-            ("PUT", Kind::Router, [id, "remove_router_interface"]) => {
-                self.remove_interface(call, caller, id)
-            }
+            ("PUT", Kind::Router, [id, "add_router_interface"]) => self.add_interface(call, caller, id),
+            ("PUT", Kind::Router, [id, "remove_router_interface"]) => self.remove_interface(call, caller, id),
             (_, _, [] | [_]) => Err(error(405, "HTTPMethodNotAllowed", "Method not allowed.")),
             _ => Err(no_such_path()),
         }
@@ -140,14 +136,7 @@ impl Neutron {
     }
 
     /// The resource, if the caller may change it and any `If-Match` holds.
-    fn find_to_change(
-        &self,
-        kind: Kind,
-        call: &Call,
-        caller: &Caller,
-        id: &str,
-        verb: &str,
-    ) -> Outcome<Value> {
+    fn find_to_change(&self, kind: Kind, call: &Call, caller: &Caller, id: &str, verb: &str) -> Outcome<Value> {
         let resource = self.find(kind, caller, id)?;
         if !caller.owns(resource) {
             return Err(disallowed(&format!("rule:{verb}_{}", kind.singular())));

@@ -35,17 +35,14 @@ impl Nova {
             ("GET", ["os-keypairs"]) => Ok(self.list(&caller)),
             ("POST", ["os-keypairs"]) => self.create(&caller, &call.body()["keypair"]),
             ("GET", ["os-keypairs", name]) => {
-                let pair =
-                    self.pairs_of(&caller).get(*name).ok_or_else(|| not_found(&caller, name))?;
+                let pair = self.pairs_of(&caller).get(*name).ok_or_else(|| not_found(&caller, name))?;
                 Ok(Reply::ok(json!({"keypair": pair})))
             }
             ("DELETE", ["os-keypairs", name]) => {
                 self.pairs_of(&caller).remove(*name).ok_or_else(|| not_found(&caller, name))?;
                 Ok(Reply::empty(202))
             }
-            ("PUT", ["os-quota-sets", project_id]) => {
-                self.set_quota(&caller, project_id, &call.body()["quota_set"])
-            }
+            ("PUT", ["os-quota-sets", project_id]) => self.set_quota(&caller, project_id, &call.body()["quota_set"]),
             _ => Err(Reply::no_such_path()),
         }
     }
@@ -69,14 +66,12 @@ impl Nova {
         let (public_key, private_key) = match fields["public_key"].as_str() {
             Some(public_key) => (public_key.to_owned(), None),
             None => {
-                let pair =
-                    ssh::generate().ok_or_else(|| Reply::fault(500, "Unexpected API Error."))?;
+                let pair = ssh::generate().ok_or_else(|| Reply::fault(500, "Unexpected API Error."))?;
                 (format!("{} Generated-by-Nova", pair.public_key), Some(pair.private_key))
             }
         };
-        let fingerprint = ssh::fingerprint(&public_key).ok_or_else(|| {
-            Reply::fault(400, "Keypair data is invalid: failed to generate fingerprint")
-        })?;
+        let fingerprint = ssh::fingerprint(&public_key)
+            .ok_or_else(|| Reply::fault(400, "Keypair data is invalid: failed to generate fingerprint"))?;
         let name = fields.text("name");
         if self.pairs_of(caller).contains_key(name) {
             return Err(Reply::fault(409, format!("Key pair '{name}' already exists.")));
@@ -104,8 +99,7 @@ impl Nova {
 
     fn set_quota(&mut self, caller: &Caller, project_id: &str, limits: &Value) -> Outcome {
         if !caller.is_admin {
-            let message =
-                "Policy doesn't allow os_compute_api:os-quota-sets:update to be performed.";
+            let message = "Policy doesn't allow os_compute_api:os-quota-sets:update to be performed.";
             return Err(Reply::fault(403, message));
         }
         let limit = limits["key_pairs"].as_i64().ok_or_else(|| invalid("key_pairs"))?;

@@ -48,12 +48,7 @@ impl Octavia {
         });
     }
 
-    pub fn answer(
-        &mut self,
-        call: &Call,
-        caller: Outcome<Caller>,
-        neutron: &mut Neutron,
-    ) -> Outcome {
+    pub fn answer(&mut self, call: &Call, caller: Outcome<Caller>, neutron: &mut Neutron) -> Outcome {
         let path = call.path();
         let path = match (call.method(), path.as_slice()) {
             ("GET", []) => {
@@ -70,8 +65,7 @@ impl Octavia {
             ("POST", []) => self.create(&caller, &call.body()["loadbalancer"], neutron),
             ("GET", [id]) => Ok(Reply::ok(json!({"loadbalancer": self.find(&caller, id)?.fields}))),
             ("DELETE", [id]) => {
-                let cascade =
-                    call.parameter("cascade").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+                let cascade = call.parameter("cascade").is_some_and(|it| it.eq_ignore_ascii_case("true"));
                 self.delete(&caller, id, cascade)
             }
             _ => Err(Reply::no_such_path()),
@@ -88,8 +82,7 @@ impl Octavia {
         let start = match call.parameter("marker") {
             None => 0,
             Some(marker) => {
-                let invalid =
-                    || error(400, format!("Supplied pagination marker '{marker}' is not valid."));
+                let invalid = || error(400, format!("Supplied pagination marker '{marker}' is not valid."));
                 all.clone().position(|balancer| balancer.id() == marker).ok_or_else(invalid)? + 1
             }
         };
@@ -100,9 +93,10 @@ impl Octavia {
             .take(size)
             .collect();
         // Unlike Neutron's, Octavia's link forgets the filters: following it widens the list.
-        let next = page.last().filter(|_| page.len() == size).map(|last| {
-            call.page_link("next", &[("limit", &size.to_string()), ("marker", last.id())])
-        });
+        let next = page
+            .last()
+            .filter(|_| page.len() == size)
+            .map(|last| call.page_link("next", &[("limit", &size.to_string()), ("marker", last.id())]));
         Ok(Reply::ok(json!({"loadbalancers": page, "loadbalancers_links": next.as_slice()})))
     }
 
@@ -117,10 +111,7 @@ impl Octavia {
             "device_owner": "Octavia",
         });
         let port = neutron.plug(caller, subnet_id, port).map_err(|refusal| {
-            error(
-                400,
-                format!("Validation failure: {}", refusal.body["NeutronError"].text("message")),
-            )
+            error(400, format!("Validation failure: {}", refusal.body["NeutronError"].text("message")))
         })?;
         let listeners = fields.items("listeners").iter().map(|_| json!({"id": new_uuid()}));
         let balancer = json!({
@@ -151,17 +142,11 @@ impl Octavia {
     fn delete(&mut self, caller: &Caller, id: &str, cascade: bool) -> Outcome {
         let balancer = self.find(caller, id)?;
         if !cascade && !balancer.fields.items("listeners").is_empty() {
-            return Err(error(
-                400,
-                format!("Validation failure: Cannot delete Load Balancer {id} with children"),
-            ));
+            return Err(error(400, format!("Validation failure: Cannot delete Load Balancer {id} with children")));
         }
         let status = balancer.status();
         if status.starts_with("PENDING_") {
-            return Err(error(
-                409,
-                format!("Invalid state {status} of loadbalancer resource {id}"),
-            ));
+            return Err(error(409, format!("Invalid state {status} of loadbalancer resource {id}")));
         }
         balancer.fields["provisioning_status"] = json!("PENDING_DELETE");
         balancer.pending_since = Instant::now();
@@ -178,8 +163,5 @@ impl Octavia {
 }
 
 fn error(status: u16, message: impl Into<String>) -> Reply {
-    Reply::new(
-        status,
-        json!({"faultcode": "Client", "faultstring": message.into(), "debuginfo": null}),
-    )
+    Reply::new(status, json!({"faultcode": "Client", "faultstring": message.into(), "debuginfo": null}))
 }

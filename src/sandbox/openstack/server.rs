@@ -66,12 +66,7 @@ impl Server {
     }
 
     /// Serves on `address` until the server stops, and returns the origin to call.
-    pub async fn listen(
-        self: &Arc<Self>,
-        door: Door,
-        address: SocketAddr,
-        tls: Option<&Tls>,
-    ) -> io::Result<String> {
+    pub async fn listen(self: &Arc<Self>, door: Door, address: SocketAddr, tls: Option<&Tls>) -> io::Result<String> {
         let tls = tls.map(acceptor).transpose().map_err(io::Error::other)?;
         let socket = TcpListener::bind(address).await?;
         let mut address = socket.local_addr()?;
@@ -84,10 +79,7 @@ impl Server {
         Ok(origin)
     }
 
-    fn spawn<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> JoinHandle<Option<T>> {
+    fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(work))
     }
 
@@ -215,9 +207,8 @@ fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Box<dyn std::error::Error + Send +
 
 fn respond(reply: Reply) -> io::Result<Response> {
     let content_type = if reply.body.is_string() { "text/plain" } else { "application/json" };
-    let reply = reply
-        .header("content-type", content_type)
-        .header("x-openstack-request-id", format!("req-{}", new_uuid()));
+    let reply =
+        reply.header("content-type", content_type).header("x-openstack-request-id", format!("req-{}", new_uuid()));
     let body = reply.text();
     response(reply.status, reply.headers, body)
 }

@@ -52,10 +52,7 @@ impl Keystone {
 
     fn add_user(&mut self, name: &str, password: Option<&str>) -> String {
         let (id, password) = (new_hex_id(), password.map(String::from));
-        self.users.insert(
-            id.clone(),
-            User { id: id.clone(), name: name.into(), password, enabled: true },
-        );
+        self.users.insert(id.clone(), User { id: id.clone(), name: name.into(), password, enabled: true });
         id
     }
 
@@ -109,10 +106,7 @@ impl Keystone {
         if !ROLES.contains(&role) {
             return Err(not_found("role", role));
         }
-        self.assignments
-            .entry((user_id.into(), project_id.into()))
-            .or_default()
-            .insert(role.into());
+        self.assignments.entry((user_id.into(), project_id.into())).or_default().insert(role.into());
         Ok(Reply::empty(204))
     }
 
@@ -141,11 +135,7 @@ impl Keystone {
         Ok(Reply::new(201, body))
     }
 
-    pub(super) fn credential_named(
-        &self,
-        user_id: &str,
-        name: &str,
-    ) -> Option<&ApplicationCredential> {
+    pub(super) fn credential_named(&self, user_id: &str, name: &str) -> Option<&ApplicationCredential> {
         self.credentials.values().find(|found| found.user_id == user_id && found.name == name)
     }
 

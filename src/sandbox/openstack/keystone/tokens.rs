@@ -38,8 +38,7 @@ impl Keystone {
         let token = call.header("x-auth-token").and_then(|token| self.tokens.get(token));
         let caller = token.filter(|token| token.is_current()).and_then(|token| {
             let user = self.users.get(&token.user_id).filter(|user| user.enabled)?;
-            let project =
-                self.projects.get(token.project_id.as_ref()?).filter(|found| found.enabled)?;
+            let project = self.projects.get(token.project_id.as_ref()?).filter(|found| found.enabled)?;
             let is_admin = self.roles(user, project).contains(&"admin");
             Some(Caller { user_id: user.id.clone(), project_id: project.id.clone(), is_admin })
         });
@@ -61,8 +60,7 @@ impl Keystone {
         }?;
 
         let issued_at = Timestamp::now();
-        let full_term =
-            issued_at.checked_add(call.options.token_lifetime).unwrap_or(Timestamp::MAX);
+        let full_term = issued_at.checked_add(call.options.token_lifetime).unwrap_or(Timestamp::MAX);
         // Keystone leaves the zone out of an expiry that the credential's own has shortened.
         let (expires_at, zone) = match grant.credential.and_then(|found| found.expires_at) {
             Some(sooner) if sooner < full_term => (sooner, ""),
@@ -103,9 +101,7 @@ impl Keystone {
 
     fn check_credential(&self, proof: &Value, scope: &Value) -> Outcome<Grant<'_>> {
         let credential = match proof["id"].as_str() {
-            Some(id) => {
-                self.credentials.get(id).ok_or_else(|| not_found("Application Credential", id))
-            }
+            Some(id) => self.credentials.get(id).ok_or_else(|| not_found("Application Credential", id)),
             None => {
                 let user = self.user(&proof["user"])?;
                 self.credential_named(&user.id, proof.text("name")).ok_or_else(unauthorized)
@@ -122,9 +118,11 @@ impl Keystone {
         }
         let user = self.user(&json!({"id": credential.user_id}))?;
         let id = &credential.project_id;
-        let project = self.projects.get(id).filter(|project| project.enabled).ok_or_else(|| {
-            error(404, format!("Unable to validate token because project {id} is disabled"))
-        })?;
+        let project = self
+            .projects
+            .get(id)
+            .filter(|project| project.enabled)
+            .ok_or_else(|| error(404, format!("Unable to validate token because project {id} is disabled")))?;
         Ok(Grant { user, project: Some(project), credential: Some(credential) })
     }
 
@@ -167,8 +165,7 @@ impl Keystone {
 /// A reference is an ID, or a name within a domain.
 fn refers_to(reference: &Value, id: &str, name: &str) -> bool {
     let domain = &reference["domain"];
-    let in_domain =
-        domain["id"] == "default" || domain.text("name").eq_ignore_ascii_case("Default");
+    let in_domain = domain["id"] == "default" || domain.text("name").eq_ignore_ascii_case("Default");
     reference["id"] == id || (in_domain && reference["name"] == name)
 }
 

@@ -20,8 +20,7 @@ impl Neutron {
         let network_id = port.text("network_id");
         let mut subnets: Vec<_> = self.all_with(Kind::Subnet, "network_id", network_id).collect();
         subnets.sort_by_key(|subnet| cidr(subnet));
-        let others =
-            self.all_with(Kind::Port, "network_id", network_id).filter(|it| it.id() != port.id());
+        let others = self.all_with(Kind::Port, "network_id", network_id).filter(|it| it.id() != port.id());
         let taken = others.flat_map(held_by).collect();
         let mut lease = Lease { port, taken, fixed_ips: Vec::new() };
 
@@ -74,15 +73,13 @@ impl Neutron {
                     ))
                 })
             }
-            (None, Some(address)) => {
-                subnets.find(|subnet| cidr(subnet).contains(&address)).ok_or_else(|| {
-                    let message = format!(
-                        "IP address {address} is not a valid IP for any of the subnets on the \
+            (None, Some(address)) => subnets.find(|subnet| cidr(subnet).contains(&address)).ok_or_else(|| {
+                let message = format!(
+                    "IP address {address} is not a valid IP for any of the subnets on the \
                          specified network."
-                    );
-                    error(400, "InvalidIpForNetwork", message)
-                })
-            }
+                );
+                error(400, "InvalidIpForNetwork", message)
+            }),
             (None, None) => Err(invalid_input("IP allocation requires subnet_id or ip_address")),
         }
     }
@@ -98,13 +95,11 @@ struct Lease<'a> {
 impl Lease<'_> {
     fn claim(&mut self, subnet: &Value, address: IpAddr) -> Outcome<()> {
         if !cidr(subnet).contains(&address) {
-            let message =
-                format!("IP address {address} is not a valid IP for the specified subnet.");
+            let message = format!("IP address {address} is not a valid IP for the specified subnet.");
             return Err(error(400, "InvalidIpForSubnet", message));
         }
         if !self.taken.insert(address) {
-            let message =
-                format!("IP address {address} already allocated in subnet {}", subnet.id());
+            let message = format!("IP address {address} already allocated in subnet {}", subnet.id());
             return Err(error(409, "IpAddressAlreadyAllocated", message));
         }
         self.fixed_ips.push(json!({"subnet_id": subnet.id(), "ip_address": address}));
@@ -121,25 +116,21 @@ impl Lease<'_> {
             let held = held_by(self.port).filter(|address| cidr(subnet).contains(address));
             let pooled = subnet.items("allocation_pools").iter().flat_map(|pool| {
                 let end = address(&pool["end"]);
-                successors(address(&pool["start"]), |&it| after(it))
-                    .take_while(move |&it| Some(it) <= end)
+                successors(address(&pool["start"]), |&it| after(it)).take_while(move |&it| Some(it) <= end)
             });
             if let Some(free) = held.chain(pooled).find(|address| !self.taken.contains(address)) {
                 return self.claim(subnet, free);
             }
         }
-        let message =
-            format!("No more IP addresses available on network {}.", self.port.text("network_id"));
+        let message = format!("No more IP addresses available on network {}.", self.port.text("network_id"));
         Err(error(409, "IpAddressGenerationFailure", message))
     }
 }
 
 /// The pools that a new subnet asks for, or else all its host addresses but the gateway.
 pub fn allocation_pools(subnet: &Value, range: IpNet) -> Outcome<Value> {
-    let gateway =
-        subnet.get("gateway_ip").filter(|it| !it.is_null()).map(parse_address).transpose()?;
-    let last =
-        if range.addr().is_ipv4() { before(range.broadcast()) } else { Some(range.broadcast()) };
+    let gateway = subnet.get("gateway_ip").filter(|it| !it.is_null()).map(parse_address).transpose()?;
+    let last = if range.addr().is_ipv4() { before(range.broadcast()) } else { Some(range.broadcast()) };
     let first = after(range.network());
     let asked = subnet.items("allocation_pools");
     for pool in asked {
@@ -154,17 +145,13 @@ pub fn allocation_pools(subnet: &Value, range: IpNet) -> Outcome<Value> {
         Some(gateway) => vec![(first, before(gateway)), (after(gateway), last)],
         None => vec![(first, last)],
     };
-    let spans = spans
-        .into_iter()
-        .filter_map(|(start, end)| start.zip(end))
-        .filter(|(start, end)| start <= end);
+    let spans = spans.into_iter().filter_map(|(start, end)| start.zip(end)).filter(|(start, end)| start <= end);
     Ok(spans.map(|(start, end)| json!({"start": start, "end": end})).collect())
 }
 
 fn out_of_bounds(pool: &Value, range: IpNet) -> Reply {
     let (start, end) = (pool.text("start"), pool.text("end"));
-    let message =
-        format!("The allocation pool {start}-{end} spans beyond the subnet cidr {range}.");
+    let message = format!("The allocation pool {start}-{end} spans beyond the subnet cidr {range}.");
     error(400, "OutOfBoundsAllocationPool", message)
 }
 
@@ -198,8 +185,7 @@ pub fn address(value: &Value) -> Option<IpAddr> {
 }
 
 fn parse_address(value: &Value) -> Outcome<IpAddr> {
-    address(value)
-        .ok_or_else(|| invalid_input(format!("'{}' is not a valid IP address", plain(value))))
+    address(value).ok_or_else(|| invalid_input(format!("'{}' is not a valid IP address", plain(value))))
 }
 
 pub fn version(address: IpAddr) -> u8 {

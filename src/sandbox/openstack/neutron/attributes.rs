@@ -23,15 +23,10 @@ pub fn for_create(kind: Kind, caller: &Caller, sent: &Value) -> Outcome<Value> {
         ));
     }
     if let Some(name) = schema.required.iter().find(|name| sent.get(name).is_none()) {
-        return Err(malformed(format!(
-            "Failed to parse request. Required attribute '{name}' not specified"
-        )));
+        return Err(malformed(format!("Failed to parse request. Required attribute '{name}' not specified")));
     }
     let mut fields = convert_all(sent, |name| {
-        if [OWNER, schema.required, schema.fixed, schema.mutable]
-            .iter()
-            .any(|names| names.has(name))
-        {
+        if [OWNER, schema.required, schema.fixed, schema.mutable].iter().any(|names| names.has(name)) {
             Ok(())
         } else if READ_ONLY.has(name) {
             Err(malformed(format!("Attribute '{name}' not allowed in POST")))
@@ -52,10 +47,7 @@ pub fn for_update(kind: Kind, caller: &Caller, sent: &Value) -> Outcome<Value> {
         // Routes are the one attribute that can be updated but not created.
         if schema.mutable.has(name) || (kind == Kind::Router && name == "routes") {
             Ok(())
-        } else if [OWNER, READ_ONLY, schema.required, schema.fixed]
-            .iter()
-            .any(|names| names.has(name))
-        {
+        } else if [OWNER, READ_ONLY, schema.required, schema.fixed].iter().any(|names| names.has(name)) {
             Err(malformed(format!("Cannot update read-only attribute {name}")))
         } else {
             Err(malformed(format!("Unrecognized attribute(s) '{name}'")))
@@ -92,9 +84,7 @@ pub fn convert(name: &str, value: &Value) -> Outcome<Value> {
     match name {
         "name" | "description" | "device_id" | "device_owner" => match value.as_str() {
             None => Err(refuse("is not a valid string")),
-            Some(text) if text.chars().count() > 255 => {
-                Err(refuse("exceeds maximum length of 255"))
-            }
+            Some(text) if text.chars().count() > 255 => Err(refuse("exceeds maximum length of 255")),
             Some(_) => Ok(value.clone()),
         },
         "admin_state_up"
@@ -103,12 +93,10 @@ pub fn convert(name: &str, value: &Value) -> Outcome<Value> {
         | "port_security_enabled"
         | "enable_dhcp"
         | "enable_snat"
-        | "stateful" => boolean(&text)
-            .map(Value::from)
-            .ok_or_else(|| unconvertible("cannot be converted to boolean")),
+        | "stateful" => boolean(&text).map(Value::from).ok_or_else(|| unconvertible("cannot be converted to boolean")),
         "port_range_min" | "port_range_max" | "subnetpool_id" if value.is_null() => Ok(Value::Null),
-        "ip_version" | "mtu" | "prefixlen" | "default_prefixlen" | "min_prefixlen"
-        | "max_prefixlen" | "port_range_min" | "port_range_max" => {
+        "ip_version" | "mtu" | "prefixlen" | "default_prefixlen" | "min_prefixlen" | "max_prefixlen"
+        | "port_range_min" | "port_range_max" => {
             text.parse::<u32>().map(Value::from).map_err(|_| unconvertible("is not an integer"))
         }
         "network_id" | "subnetpool_id" => {

@@ -16,9 +16,7 @@ impl Neutron {
         let router = self.find(Kind::Router, caller, id)?.clone();
         let owner = &call.options.router_port_owner;
         let (port, subnet_ids) = match target(call) {
-            (Some(subnet_id), None) => {
-                (self.attach_subnet(caller, &router, subnet_id, owner)?, vec![subnet_id.into()])
-            }
+            (Some(subnet_id), None) => (self.attach_subnet(caller, &router, subnet_id, owner)?, vec![subnet_id.into()]),
             (None, Some(port_id)) => {
                 let port = self.attach_port(caller, id, port_id, owner)?;
                 let subnet_ids = subnet_ids(&port).map(String::from).collect();
@@ -49,28 +47,17 @@ impl Neutron {
             check_no_route_needs(router, self.get(Kind::Subnet, subnet_id)?)?;
         }
         match leaving.as_slice() {
-            [subnet_id] if port.items("fixed_ips").len() > 1 => {
-                self.drop_addresses(&port, subnet_id)
-            }
+            [subnet_id] if port.items("fixed_ips").len() > 1 => self.drop_addresses(&port, subnet_id),
             _ => self.remove_port(port.id()),
         }
         self.touch(Kind::Router, id);
         Ok(describe(id, &port, &leaving))
     }
 
-    fn attach_subnet(
-        &mut self,
-        caller: &Caller,
-        router: &Value,
-        subnet_id: &str,
-        owner: &str,
-    ) -> Outcome<Value> {
+    fn attach_subnet(&mut self, caller: &Caller, router: &Value, subnet_id: &str, owner: &str) -> Outcome<Value> {
         let subnet = self.find(Kind::Subnet, caller, subnet_id)?;
         if subnet["gateway_ip"].is_null() {
-            return Err(bad_request(
-                "router",
-                "Subnet for router interface must have a gateway IP",
-            ));
+            return Err(bad_request("router", "Subnet for router interface must have a gateway IP"));
         }
         if !caller.owns(subnet) {
             let reason = format!(
@@ -83,9 +70,9 @@ impl Neutron {
         let fixed_ip = json!({"subnet_id": subnet_id, "ip_address": subnet["gateway_ip"]});
 
         // The IPv6 subnets of one network share a port.
-        let shared_port = self.interfaces(router.id()).find(|port| {
-            port["network_id"] == subnet["network_id"] && held_by(port).any(|held| held.is_ipv6())
-        });
+        let shared_port = self
+            .interfaces(router.id())
+            .find(|port| port["network_id"] == subnet["network_id"] && held_by(port).any(|held| held.is_ipv6()));
         if let Some(port) = shared_port.filter(|_| subnet["ip_version"] == 6).cloned() {
             let asked = [port.items("fixed_ips"), &[fixed_ip]].concat();
             let fixed_ips = self.assign_addresses(&port, Some(&asked))?;
@@ -101,13 +88,7 @@ impl Neutron {
         }))
     }
 
-    fn attach_port(
-        &mut self,
-        caller: &Caller,
-        id: &str,
-        port_id: &str,
-        owner: &str,
-    ) -> Outcome<Value> {
+    fn attach_port(&mut self, caller: &Caller, id: &str, port_id: &str, owner: &str) -> Outcome<Value> {
         let port = self.find(Kind::Port, caller, port_id)?.clone();
         if port["device_id"] != "" {
             let message = format!(
@@ -126,31 +107,19 @@ impl Neutron {
         Ok(port)
     }
 
-    fn interface_by_port<'a>(
-        &'a self,
-        id: &'a str,
-        port_id: &str,
-        subnet_id: Option<&str>,
-    ) -> Outcome<&'a Value> {
+    fn interface_by_port<'a>(&'a self, id: &'a str, port_id: &str, subnet_id: Option<&str>) -> Outcome<&'a Value> {
         let port = self.interfaces(id).find(|port| port.id() == port_id).ok_or_else(|| {
             let message = format!("Router {id} does not have an interface with id {port_id}");
             error(404, "RouterInterfaceNotFound", message)
         })?;
         if let Some(subnet_id) = subnet_id.filter(|subnet_id| !uses_subnet(port, subnet_id)) {
-            let message = format!(
-                "Subnet on port {port_id} does not match the requested subnet {subnet_id}."
-            );
+            let message = format!("Subnet on port {port_id} does not match the requested subnet {subnet_id}.");
             return Err(error(400, "SubnetMismatchForPort", message));
         }
         Ok(port)
     }
 
-    fn interface_by_subnet<'a>(
-        &'a self,
-        caller: &Caller,
-        id: &'a str,
-        subnet_id: &str,
-    ) -> Outcome<&'a Value> {
+    fn interface_by_subnet<'a>(&'a self, caller: &Caller, id: &'a str, subnet_id: &str) -> Outcome<&'a Value> {
         self.find(Kind::Subnet, caller, subnet_id)?;
         self.interfaces(id).find(|port| uses_subnet(port, subnet_id)).ok_or_else(|| {
             let message = format!("Router {id} has no interface on subnet {subnet_id}");
@@ -190,8 +159,7 @@ fn no_target() -> Reply {
 }
 
 fn check_no_route_needs(router: &Value, subnet: &Value) -> Outcome<()> {
-    let mut next_hops =
-        router.items("routes").iter().filter_map(|route| address(&route["nexthop"]));
+    let mut next_hops = router.items("routes").iter().filter_map(|route| address(&route["nexthop"]));
     if next_hops.any(|next_hop| cidr(subnet).contains(&next_hop)) {
         let message = format!(
             "Router interface for subnet {} on router {} cannot be deleted, as it is required by \

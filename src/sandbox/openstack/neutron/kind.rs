@@ -40,15 +40,8 @@ pub struct Schema {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 7] = [
-        Kind::Network,
-        Kind::Subnet,
-        Kind::SubnetPool,
-        Kind::Port,
-        Kind::Router,
-        Kind::SecurityGroup,
-        Kind::Rule,
-    ];
+    pub const ALL: [Kind; 7] =
+        [Kind::Network, Kind::Subnet, Kind::SubnetPool, Kind::Port, Kind::Router, Kind::SecurityGroup, Kind::Rule];
 
     /// The kind whose collection is at this segment of a URL.
     pub fn at(collection: &str) -> Option<Kind> {

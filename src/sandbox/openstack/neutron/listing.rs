@@ -18,8 +18,7 @@ const NOT_FILTERS: Names = Names("fields limit marker");
 impl Neutron {
     pub(super) fn list(&mut self, kind: Kind, call: &Call, caller: &Caller) -> Outcome {
         let filters = filters(kind, call)?;
-        if let Some(limit) = call.parameter("limit").filter(|limit| limit.parse::<usize>().is_err())
-        {
+        if let Some(limit) = call.parameter("limit").filter(|limit| limit.parse::<usize>().is_err()) {
             let reason = format!("Limit must be an integer 0 or greater and not '{limit}'");
             return Err(bad_request("limit", reason));
         }

@@ -56,8 +56,7 @@ impl Neutron {
 
     pub(super) fn release_network(&mut self, id: &str) -> Outcome<()> {
         let ports = self.all_with(Kind::Port, "network_id", id);
-        let blockers: Vec<_> =
-            ports.filter(|port| !goes_with_its_network(port)).map(Fields::id).collect();
+        let blockers: Vec<_> = ports.filter(|port| !goes_with_its_network(port)).map(Fields::id).collect();
         if !blockers.is_empty() {
             let message = format!(
                 "Unable to complete operation on network {id}. There are one or more ports still \

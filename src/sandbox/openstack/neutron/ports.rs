@@ -14,11 +14,8 @@ use crate::openstack::json::{Fields, overlay, plain};
 use crate::openstack::reply::Outcome;
 
 pub const GATEWAY_OWNER: &str = "network:router_gateway";
-const INTERFACE_OWNERS: [&str; 3] = [
-    "network:router_interface",
-    "network:router_interface_distributed",
-    "network:ha_router_replicated_interface",
-];
+const INTERFACE_OWNERS: [&str; 3] =
+    ["network:router_interface", "network:router_interface_distributed", "network:ha_router_replicated_interface"];
 
 impl Neutron {
     /// Makes a port in a subnet, for another service that acts on the caller's behalf.
@@ -40,8 +37,7 @@ impl Neutron {
         let is_filtered = network.flag("port_security_enabled") && !is_trusted;
         let mut port = overlay(json!({"port_security_enabled": is_filtered}), fields);
         if port.flag("port_security_enabled") && port.get("security_groups").is_none() {
-            port["security_groups"] =
-                json!([self.default_security_group(fields.text("project_id"))?]);
+            port["security_groups"] = json!([self.default_security_group(fields.text("project_id"))?]);
         }
         self.insert_port(&port)
     }
@@ -85,12 +81,7 @@ impl Neutron {
         }
     }
 
-    pub(super) fn prepare_port_update(
-        &self,
-        caller: &Caller,
-        port: &Value,
-        changes: &mut Value,
-    ) -> Outcome<()> {
+    pub(super) fn prepare_port_update(&self, caller: &Caller, port: &Value, changes: &mut Value) -> Outcome<()> {
         self.check_security_groups(caller, changes)?;
         if let Some(asked) = changes["fixed_ips"].as_array() {
             changes["fixed_ips"] = self.assign_addresses(port, Some(asked))?;

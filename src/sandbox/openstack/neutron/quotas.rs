@@ -12,12 +12,7 @@ const UNLIMITED: i64 = -1;
 
 impl Neutron {
     /// `None` if there is no such path under `quotas`.
-    pub(super) fn answer_quotas(
-        &mut self,
-        call: &Call,
-        caller: &Caller,
-        path: &[&str],
-    ) -> Option<Outcome> {
+    pub(super) fn answer_quotas(&mut self, call: &Call, caller: &Caller, path: &[&str]) -> Option<Outcome> {
         Some(match (call.method(), path) {
             ("PUT", [_]) if !caller.is_admin => Err(disallowed("rule:update_quota")),
             ("PUT", [project_id]) => self.set_limits(project_id, &call.body()["quota"]),
@@ -62,7 +57,6 @@ impl Neutron {
 }
 
 fn per_kind(describe: impl Fn(Kind) -> Value) -> Reply {
-    let quota: Value =
-        Kind::ALL.into_iter().map(|kind| (kind.singular(), describe(kind))).collect();
+    let quota: Value = Kind::ALL.into_iter().map(|kind| (kind.singular(), describe(kind))).collect();
     Reply::ok(json!({"quota": quota}))
 }

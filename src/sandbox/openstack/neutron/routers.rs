@@ -50,8 +50,7 @@ impl Neutron {
     pub(super) fn release_router(&mut self, id: &str) -> Outcome<()> {
         let interfaces: Vec<_> = self.interfaces(id).map(Fields::id).collect();
         if !interfaces.is_empty() {
-            let message =
-                format!("Router {id} has ports still attached: {}", interfaces.join(", "));
+            let message = format!("Router {id} has ports still attached: {}", interfaces.join(", "));
             return Err(error(409, "RouterInUse", message));
         }
         self.set_gateway(id, None).map(drop)
@@ -70,12 +69,9 @@ impl Neutron {
         if sent.is_null() || *sent == json!({}) {
             return Ok(None);
         }
-        let mut gateway =
-            json!({"network_id": null, "enable_snat": true, "external_fixed_ips": []});
+        let mut gateway = json!({"network_id": null, "enable_snat": true, "external_fixed_ips": []});
         for (name, value) in sent.as_object().into_iter().flatten() {
-            gateway
-                .get(name)
-                .ok_or_else(|| invalid_attribute(GATEWAY, format!("Unexpected key {name}")))?;
+            gateway.get(name).ok_or_else(|| invalid_attribute(GATEWAY, format!("Unexpected key {name}")))?;
             gateway[name] = convert(name, value)?;
         }
         let Some(network_id) = gateway["network_id"].as_str() else {
@@ -84,21 +80,13 @@ impl Neutron {
 
         let keys = ["network_id", "enable_snat", "external_fixed_ips"].into_iter();
         let rule = format!("rule:{verb}_router");
-        let rules: Vec<_> = keys
-            .filter(|key| sent.get(key).is_some())
-            .map(|key| format!("{rule}:{GATEWAY}:{key}"))
-            .collect();
+        let rules: Vec<_> =
+            keys.filter(|key| sent.get(key).is_some()).map(|key| format!("{rule}:{GATEWAY}:{key}")).collect();
         if self.stock_policy && !caller.is_admin && rules.len() > 1 {
-            return Err(disallowed(&format!(
-                "({rule} and ({rule}:{GATEWAY} and ({})))",
-                rules.join(" and ")
-            )));
+            return Err(disallowed(&format!("({rule} and ({rule}:{GATEWAY} and ({})))", rules.join(" and "))));
         }
         if !self.find(Kind::Network, caller, network_id)?.flag("router:external") {
-            return Err(bad_request(
-                "router",
-                format!("Network {network_id} is not an external network"),
-            ));
+            return Err(bad_request("router", format!("Network {network_id} is not an external network")));
         }
         Ok(Some(gateway))
     }
@@ -146,19 +134,14 @@ impl Neutron {
             let (Ok(_), Some(next_hop)) = (destination, address(&route["nexthop"])) else {
                 return Err(invalid_attribute("routes", format!("{route} is not a valid route")));
             };
-            let reason =
-                if !self.connected_subnets(id).any(|subnet| cidr(subnet).contains(&next_hop)) {
-                    "the nexthop is not connected with router"
-                } else if self.router_ports(id).flat_map(held_by).any(|own| own == next_hop) {
-                    "the nexthop is used by router"
-                } else {
-                    continue;
-                };
-            return Err(error(
-                400,
-                "InvalidRoutes",
-                format!("Invalid format for routes: [{route}], {reason}"),
-            ));
+            let reason = if !self.connected_subnets(id).any(|subnet| cidr(subnet).contains(&next_hop)) {
+                "the nexthop is not connected with router"
+            } else if self.router_ports(id).flat_map(held_by).any(|own| own == next_hop) {
+                "the nexthop is used by router"
+            } else {
+                continue;
+            };
+            return Err(error(400, "InvalidRoutes", format!("Invalid format for routes: [{route}], {reason}")));
         }
         Ok(())
     }

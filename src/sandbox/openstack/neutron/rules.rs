@@ -50,8 +50,7 @@ impl Neutron {
         let mut rules = Vec::new();
         for fields in sent {
             let rule = normalise(fields)?;
-            let group_id =
-                self.find(Kind::SecurityGroup, caller, rule.text("security_group_id"))?.id();
+            let group_id = self.find(Kind::SecurityGroup, caller, rule.text("security_group_id"))?.id();
             if let Some(remote_id) = rule["remote_group_id"].as_str() {
                 self.find(Kind::SecurityGroup, caller, remote_id)?;
             }
@@ -60,11 +59,8 @@ impl Neutron {
                 let message = "Duplicate Security Group Rule in POST.";
                 return Err(error(409, "DuplicateSecurityGroupRuleInPost", message));
             }
-            if let Some(existing) =
-                self.all_with(Kind::Rule, "security_group_id", group_id).find(is_same)
-            {
-                let message =
-                    format!("Security group rule already exists. Rule id is {}.", existing.id());
+            if let Some(existing) = self.all_with(Kind::Rule, "security_group_id", group_id).find(is_same) {
+                let message = format!("Security group rule already exists. Rule id is {}.", existing.id());
                 return Err(error(409, "SecurityGroupRuleExists", message));
             }
             rules.push(rule);
@@ -94,15 +90,10 @@ impl Neutron {
 fn normalise(fields: &Value) -> Outcome<Value> {
     let mut rule = fields.clone();
     if !matches!(rule.text("direction"), "ingress" | "egress") {
-        return Err(invalid_attribute(
-            "direction",
-            format!("{} is not in valid_values", rule["direction"]),
-        ));
+        return Err(invalid_attribute("direction", format!("{} is not in valid_values", rule["direction"])));
     }
     let ethertype = fields.get("ethertype").map_or("IPv4".into(), plain);
-    let Some(ethertype) =
-        ["IPv4", "IPv6"].into_iter().find(|it| it.eq_ignore_ascii_case(&ethertype))
-    else {
+    let Some(ethertype) = ["IPv4", "IPv6"].into_iter().find(|it| it.eq_ignore_ascii_case(&ethertype)) else {
         let message = format!("Security group rule for ethertype '{ethertype}' not supported.");
         return Err(error(400, "SecurityGroupRuleInvalidEtherType", message));
     };
@@ -117,8 +108,7 @@ fn normalise(fields: &Value) -> Outcome<Value> {
     if !fields["remote_ip_prefix"].is_null() {
         // The prefix keeps its host bits. Only `normalized_cidr` drops them.
         let prefix = remote_prefix(fields, ethertype)?;
-        rule =
-            overlay(rule, &json!({"remote_ip_prefix": prefix, "normalized_cidr": prefix.trunc()}));
+        rule = overlay(rule, &json!({"remote_ip_prefix": prefix, "normalized_cidr": prefix.trunc()}));
     }
     Ok(rule)
 }
@@ -149,23 +139,17 @@ fn check_ports(rule: &Value) -> Outcome<()> {
     let (min, max) = (rule["port_range_min"].as_u64(), rule["port_range_max"].as_u64());
     let (type_name, message) = match (protocol_number(rule.text("protocol")), min, max) {
         (_, None, None) => return Ok(()),
-        (None, ..) => (
-            "SecurityGroupProtocolRequiredWithPorts",
-            "Must also specify protocol if port range is given.",
-        ),
+        (None, ..) => ("SecurityGroupProtocolRequiredWithPorts", "Must also specify protocol if port range is given."),
         // For ICMP the two numbers are a type and a code.
         (Some(1 | 58), ..) => return Ok(()),
         _ if [min, max].into_iter().flatten().any(|port| !(1..=65535).contains(&port)) => {
             ("SecurityGroupInvalidPortValue", "Invalid value for port.")
         }
         (Some(6 | 17 | 33 | 132), Some(min), Some(max)) if min <= max => return Ok(()),
-        (Some(6 | 17 | 33 | 132), ..) => (
-            "SecurityGroupInvalidPortRange",
-            "For TCP/UDP protocols, port_range_min must be <= port_range_max",
-        ),
-        _ => {
-            ("SecurityGroupInvalidProtocolForPort", "Ports cannot be specified for this protocol.")
+        (Some(6 | 17 | 33 | 132), ..) => {
+            ("SecurityGroupInvalidPortRange", "For TCP/UDP protocols, port_range_min must be <= port_range_max")
         }
+        _ => ("SecurityGroupInvalidProtocolForPort", "Ports cannot be specified for this protocol."),
     };
     Err(error(400, type_name, message))
 }
@@ -174,9 +158,7 @@ fn remote_prefix(rule: &Value, ethertype: &str) -> Outcome<IpNet> {
     let text = plain(&rule["remote_ip_prefix"]);
     let prefix = (text.parse::<IpNet>().ok())
         .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
-        .ok_or_else(|| {
-            error(400, "InvalidCIDR", format!("Invalid CIDR {text} given as IP prefix."))
-        })?;
+        .ok_or_else(|| error(400, "InvalidCIDR", format!("Invalid CIDR {text} given as IP prefix.")))?;
     if !rule["remote_group_id"].is_null() {
         let message = "Only one of remote_ip_prefix or remote_group_id or remote_address_group_id \
                        may be provided.";
@@ -191,8 +173,7 @@ fn remote_prefix(rule: &Value, ethertype: &str) -> Outcome<IpNet> {
 
 /// What the duplicate check compares: `tcp` is `6`, no prefix is `/0`, descriptions don't count.
 fn identity(rule: &Value) -> Value {
-    let prefix =
-        Some(rule.text("remote_ip_prefix")).filter(|it| !matches!(*it, "" | "0.0.0.0/0" | "::/0"));
+    let prefix = Some(rule.text("remote_ip_prefix")).filter(|it| !matches!(*it, "" | "0.0.0.0/0" | "::/0"));
     json!([
         pick(rule, &["direction", "ethertype"]),
         protocol_number(rule.text("protocol")),

@@ -18,9 +18,7 @@ impl Neutron {
 
     /// The ID of the project's default group, which is made when it is first needed.
     pub(super) fn default_security_group(&mut self, project_id: &str) -> Outcome<String> {
-        if let Some(group) =
-            self.all_with(Kind::SecurityGroup, "project_id", project_id).find(|it| is_default(it))
-        {
+        if let Some(group) = self.all_with(Kind::SecurityGroup, "project_id", project_id).find(|it| is_default(it)) {
             return Ok(group.id().into());
         }
         let group = json!({
@@ -61,9 +59,7 @@ impl Neutron {
             let message = "Insufficient rights for removing default security group.";
             return Err(error(409, "SecurityGroupCannotRemoveDefault", message));
         }
-        self.remove(Kind::Rule, |rule| {
-            rule["security_group_id"] == id || rule["remote_group_id"] == id
-        });
+        self.remove(Kind::Rule, |rule| rule["security_group_id"] == id || rule["remote_group_id"] == id);
         Ok(())
     }
 }

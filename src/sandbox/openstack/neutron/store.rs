@@ -14,12 +14,7 @@ impl Neutron {
     }
 
     /// Those whose attribute `name` is `value`.
-    pub(super) fn all_with<'a>(
-        &'a self,
-        kind: Kind,
-        name: &'a str,
-        value: &'a str,
-    ) -> impl Iterator<Item = &'a Value> {
+    pub(super) fn all_with<'a>(&'a self, kind: Kind, name: &'a str, value: &'a str) -> impl Iterator<Item = &'a Value> {
         self.all(kind).filter(move |resource| resource[name] == value)
     }
 

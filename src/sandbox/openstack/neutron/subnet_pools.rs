@@ -27,8 +27,7 @@ impl Neutron {
         let max = length(&fields["max_prefixlen"]).unwrap_or(first.max_prefix_len());
         let default = length(&fields["default_prefixlen"]).unwrap_or(min);
         if ![min, default, max, first.max_prefix_len()].is_sorted() {
-            let message =
-                format!("Illegal prefix bounds: min={min}, default={default}, max={max}.");
+            let message = format!("Illegal prefix bounds: min={min}, default={default}, max={max}.");
             return Err(error(400, "IllegalSubnetPoolPrefixBounds", message));
         }
         let defaults = json!({
@@ -70,23 +69,19 @@ impl Neutron {
         let pool = self.find(Kind::SubnetPool, caller, pool_id)?;
         let (wanted, offered) = (&subnet["ip_version"], &pool["ip_version"]);
         if wanted != offered {
-            let reason =
-                format!("Cannot allocate IPv{wanted} subnet from IPv{offered} subnet pool");
+            let reason = format!("Cannot allocate IPv{wanted} subnet from IPv{offered} subnet pool");
             return Err(bad_request("subnets", reason));
         }
         let length = match asked {
             Some(range) => range.prefix_len(),
-            None => length(asked_length.as_ref().unwrap_or(&pool["default_prefixlen"]))
-                .unwrap_or(u8::MAX),
+            None => length(asked_length.as_ref().unwrap_or(&pool["default_prefixlen"])).unwrap_or(u8::MAX),
         };
         check_bounds(pool, length)?;
 
-        let taken: Vec<_> =
-            self.all_with(Kind::Subnet, "subnetpool_id", pool_id).map(cidr).collect();
+        let taken: Vec<_> = self.all_with(Kind::Subnet, "subnetpool_id", pool_id).map(cidr).collect();
         let prefixes = prefixes(pool)?;
         let is_free = |range: &IpNet| {
-            prefixes.iter().any(|prefix| prefix.contains(range))
-                && !taken.iter().any(|&used| overlap(used, *range))
+            prefixes.iter().any(|prefix| prefix.contains(range)) && !taken.iter().any(|&used| overlap(used, *range))
         };
         if let Some(range) = asked {
             let reason = "Cannot allocate requested subnet from the available set of prefixes";
@@ -94,12 +89,13 @@ impl Neutron {
         }
         // A free range starts a prefix or follows a taken one, so an IPv6 pool needs no walk.
         let block_at = |start| IpNet::new(start, length).ok().map(|block| block.trunc());
-        let following =
-            taken.iter().filter_map(|used| after(block_at(used.broadcast())?.broadcast()));
+        let following = taken.iter().filter_map(|used| after(block_at(used.broadcast())?.broadcast()));
         let starts = prefixes.iter().map(IpNet::network).chain(following);
-        starts.filter_map(block_at).filter(is_free).min().ok_or_else(|| {
-            exhausted(&format!("Insufficient prefix space to allocate subnet size /{length}"))
-        })
+        starts
+            .filter_map(block_at)
+            .filter(is_free)
+            .min()
+            .ok_or_else(|| exhausted(&format!("Insufficient prefix space to allocate subnet size /{length}")))
     }
 }
 
@@ -113,15 +109,12 @@ fn length(value: &Value) -> Option<u8> {
 }
 
 fn check_bounds(pool: &Value, wanted: u8) -> Outcome<()> {
-    let (type_name, bound, limit) =
-        match (length(&pool["min_prefixlen"]), length(&pool["max_prefixlen"])) {
-            (Some(min), _) if wanted < min => ("MinPrefixSubnetAllocationError", "minimum", min),
-            (_, Some(max)) if wanted > max => ("MaxPrefixSubnetAllocationError", "maximum", max),
-            _ => return Ok(()),
-        };
-    let message = format!(
-        "Unable to allocate subnet with prefix length {wanted}, {bound} allowed prefix is {limit}."
-    );
+    let (type_name, bound, limit) = match (length(&pool["min_prefixlen"]), length(&pool["max_prefixlen"])) {
+        (Some(min), _) if wanted < min => ("MinPrefixSubnetAllocationError", "minimum", min),
+        (_, Some(max)) if wanted > max => ("MaxPrefixSubnetAllocationError", "maximum", max),
+        _ => return Ok(()),
+    };
+    let message = format!("Unable to allocate subnet with prefix length {wanted}, {bound} allowed prefix is {limit}.");
     Err(error(400, type_name, message))
 }
 

@@ -34,18 +34,14 @@ impl Neutron {
         let length = subnet.as_object_mut().and_then(|subnet| subnet.remove("prefixlen"));
         check_name_servers(&subnet, &subnet["ip_version"])?;
 
-        let asked =
-            fields.get("cidr").filter(|cidr| !cidr.is_null()).map(parse_cidr).transpose()?;
+        let asked = fields.get("cidr").filter(|cidr| !cidr.is_null()).map(parse_cidr).transpose()?;
         let range = match (fields["subnetpool_id"].as_str(), asked) {
             (_, Some(_)) if length.is_some() => {
                 Err(bad_request("subnets", "cidr and prefixlen must not be supplied together"))
             }
             (Some(pool_id), _) => self.allocate_prefix(caller, pool_id, &subnet, asked, length),
             (None, Some(range)) => Ok(range),
-            (None, None) => Err(bad_request(
-                "subnets",
-                "a subnetpool must be specified in the absence of a cidr",
-            )),
+            (None, None) => Err(bad_request("subnets", "a subnetpool must be specified in the absence of a cidr")),
         }?;
         check_range(&subnet, range)?;
         self.check_siblings(&subnet, range)?;
@@ -54,11 +50,8 @@ impl Neutron {
         if subnet.get("gateway_ip").is_none() {
             // Unless a pool chose the range, an IPv6 gateway is the subnet-router anycast address.
             let is_anycast = version(range.addr()) == 6 && asked.is_some();
-            subnet["gateway_ip"] = json!(if is_anycast {
-                Some(range.network())
-            } else {
-                addresses::after(range.network())
-            });
+            subnet["gateway_ip"] =
+                json!(if is_anycast { Some(range.network()) } else { addresses::after(range.network()) });
         }
         subnet["allocation_pools"] = addresses::allocation_pools(&subnet, range)?;
         let subnet = self.insert(Kind::Subnet, &subnet);
@@ -100,8 +93,7 @@ impl Neutron {
     /// Only a router holds on to a SLAAC subnet. Other ports just lose their address in it.
     pub(super) fn release_subnet(&mut self, subnet: &Value) -> Outcome<()> {
         let id = subnet.id();
-        let ports: Vec<_> =
-            self.all(Kind::Port).filter(|port| uses_subnet(port, id)).cloned().collect();
+        let ports: Vec<_> = self.all(Kind::Port).filter(|port| uses_subnet(port, id)).cloned().collect();
         let blocks = |port| {
             if is_slaac(subnet) { is_router_interface(port) } else { !goes_with_its_network(port) }
         };
@@ -125,8 +117,7 @@ pub fn check_name_servers(fields: &Value, ip_version: &Value) -> Outcome<()> {
     for (index, server) in servers.iter().enumerate() {
         let text = plain(server);
         let refuse = |reason| invalid_attribute("dns_nameservers", reason);
-        let parsed =
-            address(server).ok_or_else(|| refuse(format!("'{text}' is not a valid nameserver")))?;
+        let parsed = address(server).ok_or_else(|| refuse(format!("'{text}' is not a valid nameserver")))?;
         if servers.iter().take(index).any(|earlier| earlier == server) {
             return Err(refuse(format!("Duplicate nameserver '{text}'")));
         }
@@ -144,17 +135,13 @@ pub fn check_name_servers(fields: &Value, ip_version: &Value) -> Outcome<()> {
 pub fn parse_cidr(value: &Value) -> Outcome<IpNet> {
     let text = plain(value);
     let range = text.parse::<IpNet>();
-    range
-        .map(|range| range.trunc())
-        .map_err(|_| invalid_input(format!("{text} is not in a CIDR format")))
+    range.map(|range| range.trunc()).map_err(|_| invalid_input(format!("{text} is not in a CIDR format")))
 }
 
 fn check_range(subnet: &Value, range: IpNet) -> Outcome<()> {
     check_family("cidr", &range.to_string(), range.addr(), &subnet["ip_version"])?;
     if subnet.flag("enable_dhcp") && range.max_prefix_len() - range.prefix_len() < 2 {
-        return Err(invalid_input(
-            "Subnet has a prefix length that is incompatible with DHCP service enabled",
-        ));
+        return Err(invalid_input("Subnet has a prefix length that is incompatible with DHCP service enabled"));
     }
     if is_slaac(subnet) && range.prefix_len() != 64 {
         return Err(invalid_input(format!(

@@ -59,8 +59,7 @@ fn fields(mut blob: &[u8]) -> Option<Vec<&[u8]>> {
 
 /// RFC 1321. Nova's fingerprints are MD5, which aws-lc-rs rightly does not offer.
 fn md5(message: &[u8]) -> impl Iterator<Item = u8> {
-    const SHIFTS: [[u32; 4]; 4] =
-        [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
+    const SHIFTS: [[u32; 4]; 4] = [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
     let mut padded = [message, &[0x80]].concat();
     padded.resize((padded.len() + 8).next_multiple_of(64) - 8, 0);
     padded.extend((message.len() as u64 * 8).to_le_bytes());

@@ -1,0 +1,22 @@
+//! Generates the wire API for `trowel-api`, which links to this file and to `proto/`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let files = ["trowel/v1/infrastructure.proto", "trowel/v1/providers.proto"];
+    let descriptors = protox::compile(files, ["proto"])?;
+    let encoded = descriptors.encode_to_vec();
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
+
+    tonic_prost_build::configure()
+        .compile_well_known_types(true)
+        .extern_path(".google.protobuf", "::pbjson_types")
+        .skip_debug([".trowel.v1.Secret"])
+        .codec_path("crate::codec::Codec")
+        .compile_fds(descriptors)?;
+    pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".trowel.v1"])?;
+    Ok(())
+}

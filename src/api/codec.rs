@@ -1,0 +1,43 @@
+//! tonic's prost codec, except that an undecodable message is `INVALID_ARGUMENT`. tonic says
+//! `INTERNAL`, which would have a caller repeat a request that can never work.
+
+use prost::Message;
+use tonic::{
+    Status,
+    codec::{self, DecodeBuf},
+};
+use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
+
+#[derive(Default)]
+pub struct Codec<T, U>(ProstCodec<T, U>);
+
+pub struct Decoder<U>(ProstDecoder<U>);
+
+impl<T: Message + Send + 'static, U: Message + Default + Send + 'static> codec::Codec for Codec<T, U> {
+    type Encode = T;
+    type Decode = U;
+    type Encoder = ProstEncoder<T>;
+    type Decoder = Decoder<U>;
+
+    fn encoder(&mut self) -> Self::Encoder {
+        self.0.encoder()
+    }
+
+    fn decoder(&mut self) -> Self::Decoder {
+        Decoder(self.0.decoder())
+    }
+}
+
+impl<U: Message + Default> codec::Decoder for Decoder<U> {
+    type Item = U;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
+        self.0.decode(buffer).map_err(|status| {
+            // prost lists every level on the way down; those inside a Struct say nothing.
+            let inside = ["Struct.", "Value.", "ListValue."];
+            let parts = status.message().split(": ").filter(|part| !inside.iter().any(|p| part.starts_with(p)));
+            Status::invalid_argument(parts.collect::<Vec<_>>().join(": "))
+        })
+    }
+}

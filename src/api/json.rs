@@ -1,0 +1,142 @@
+//! JSON on the wire: the one conversion to and from `Struct`, and decoding that names the field.
+
+pub use pbjson_types::Struct;
+use pbjson_types::{ListValue, value::Kind};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// How deep an object may nest. prost decodes 100 levels, and spends three on each of ours.
+pub const MAX_DEPTH: usize = 30;
+
+/// The largest whole number that a double holds exactly.
+const MAX_EXACT: f64 = (1u64 << 53) as f64;
+
+/// Anything but a JSON object gives an empty `Struct`.
+pub fn to_struct(object: &Value) -> Struct {
+    let fields = object.as_object().into_iter().flatten();
+    Struct { fields: fields.map(|(key, value)| (key.clone(), to_wire(value))).collect() }
+}
+
+fn to_wire(value: &Value) -> pbjson_types::Value {
+    let kind = match value {
+        Value::Null => Kind::NullValue(0),
+        Value::Bool(flag) => Kind::BoolValue(*flag),
+        Value::Number(number) => Kind::NumberValue(number.as_f64().unwrap_or_default()),
+        Value::String(text) => Kind::StringValue(text.clone()),
+        Value::Array(items) => Kind::ListValue(ListValue { values: items.iter().map(to_wire).collect() }),
+        Value::Object(_) => Kind::StructValue(to_struct(value)),
+    };
+    pbjson_types::Value { kind: Some(kind) }
+}
+
+/// Whole numbers come back as integers, because serde and Kubernetes refuse `3.0` for one.
+pub fn from_struct(object: &Struct) -> Value {
+    let fields = object.fields.iter().map(|(key, value)| (key.clone(), from_wire(value)));
+    Value::Object(fields.collect::<Map<_, _>>())
+}
+
+fn from_wire(value: &pbjson_types::Value) -> Value {
+    match &value.kind {
+        None | Some(Kind::NullValue(_)) => Value::Null,
+        Some(Kind::BoolValue(flag)) => Value::from(*flag),
+        Some(Kind::NumberValue(n)) if n.fract() == 0.0 && n.abs() <= MAX_EXACT => Value::from(*n as i64),
+        Some(Kind::NumberValue(n)) => Value::from(*n),
+        Some(Kind::StringValue(text)) => Value::from(text.as_str()),
+        Some(Kind::ListValue(list)) => list.values.iter().map(from_wire).collect(),
+        Some(Kind::StructValue(object)) => from_struct(object),
+    }
+}
+
+/// A field that is missing or wrong.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {cause}")]
+pub struct FieldError {
+    pub field: String,
+    pub cause: String,
+}
+
+impl FieldError {
+    pub fn new(field: impl Into<String>, cause: impl ToString) -> Self {
+        Self { field: field.into(), cause: cause.to_string() }
+    }
+}
+
+/// Decodes the value found at the path `root`. The error may quote it, so never pass a secret.
+pub fn decode<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T, FieldError> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = error.path().to_string();
+        let field = match (root, path.as_str()) {
+            (root, ".") => root.to_owned(),
+            ("", path) => path.to_owned(),
+            (root, path) => format!("{root}.{path}"),
+        };
+        let cause = error.into_inner().to_string();
+        // serde blames a missing field on its parent.
+        match cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
+            Some(name) => FieldError::new(format!("{field}.{name}").trim_start_matches('.'), "is required"),
+            None => FieldError::new(field, cause),
+        }
+    })
+}
+
+/// The string at a JSON pointer, or "" if there is none.
+pub fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use prost::Message;
+    use serde_json::json;
+
+    use super::*;
+    use crate::v1::{InfrastructureRequest, Observed};
+
+    /// Objects with few key names, so that two of them overlap.
+    pub fn objects() -> impl Strategy<Value = Value> {
+        let object = |inner| prop::collection::btree_map("[a-c]", inner, 0..4).prop_map(|map| json!(map));
+        let leaf = prop_oneof![
+            any::<bool>().prop_map(Value::from),
+            (-(1i64 << 53)..=1 << 53).prop_map(Value::from),
+            (-99i32..99).prop_map(|n| Value::from(f64::from(n) + 0.5)),
+            "\\PC{0,4}".prop_map(Value::from),
+        ];
+        object(
+            leaf.prop_recursive(3, 24, 4, move |inner| {
+                prop_oneof![prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from), object(inner)]
+            })
+            .boxed(),
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn objects_cross_the_wire_unchanged(object in objects()) {
+            let wire = Struct::decode(to_struct(&object).encode_to_vec().as_slice()).unwrap();
+            prop_assert_eq!(from_struct(&wire), object);
+        }
+    }
+
+    #[test]
+    fn the_stated_depth_can_be_decoded() {
+        let deep = (0..MAX_DEPTH).fold(json!(1), |inner, _| json!({ "a": inner }));
+        let observed = Observed { objects: vec![to_struct(&deep)], ..Observed::default() };
+        let request = InfrastructureRequest { observed: Some(observed), ..InfrastructureRequest::default() };
+        assert_eq!(InfrastructureRequest::decode(request.encode_to_vec().as_slice()).unwrap(), request);
+    }
+
+    #[test]
+    fn errors_name_the_whole_path() {
+        #[derive(Debug, Deserialize, PartialEq)]
+        struct Pool {
+            size: u8,
+        }
+        let error = |value| decode::<std::collections::BTreeMap<String, Pool>>("spec", &value).unwrap_err();
+        assert_eq!(error(json!({"a": {}})).to_string(), "spec.a.size: is required");
+        assert_eq!(error(json!({"a": {"size": "x"}})).field, "spec.a.size");
+        assert_eq!(error(json!(1)).field, "spec");
+    }
+}

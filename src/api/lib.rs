@@ -1,0 +1,60 @@
+//! Trowel's wire contract, generated from `proto/`, and the calling side of it.
+//!
+//! The service and every caller meet here, so this crate names neither a Kubernetes client nor a
+//! cloud client. [`client::Client`] makes calls; [`step`] runs a caller's loop over a set of objects.
+
+pub mod client;
+pub mod codec;
+pub mod json;
+pub mod patch;
+pub mod step;
+pub mod text;
+pub mod time;
+
+mod event;
+mod kubernetes;
+mod secret;
+
+pub use kubernetes::{Found, names};
+
+/// The messages and services of `trowel.v1`.
+#[allow(clippy::all, clippy::unwrap_used, clippy::panic)]
+pub mod v1 {
+    tonic::include_proto!("trowel.v1");
+    tonic::include_proto!("trowel.v1.serde");
+}
+
+/// The encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The largest message that either side accepts. tonic's 4 MiB would not hold 1,000 Machines.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+/// What a dry run writes in place of an ID or address that the cloud has yet to choose.
+pub const UNKNOWN: &str = "(known after apply)";
+
+/// The calls of an actuator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Reconcile,
+    Delete,
+    Migrate,
+    Restore,
+}
+
+impl Operation {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Reconcile => "reconcile",
+            Self::Delete => "delete",
+            Self::Migrate => "migrate",
+            Self::Restore => "restore",
+        }
+    }
+}
+
+impl std::fmt::Display for Operation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.as_str())
+    }
+}

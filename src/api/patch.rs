@@ -1,0 +1,55 @@
+//! JSON merge patches (RFC 7386) that replace a value, where a plain one would merge into it.
+
+pub use json_patch::merge as apply;
+use serde_json::{Map, Value};
+
+/// The patch that turns every one of `before` into `wanted`, or `None` if all equal it already.
+///
+/// There are several because a caller may have stored any of a call's checkpoints, or none.
+pub fn replacing(before: &[&Value], wanted: &Value) -> Option<Value> {
+    if before.iter().all(|old| *old == wanted) {
+        return None;
+    }
+    let Value::Object(fields) = wanted else { return Some(wanted.clone()) };
+    let mut patch = Map::new();
+    for (key, value) in fields {
+        let olds: Vec<&Value> = before.iter().map(|old| &old[key]).collect();
+        patch.extend(replacing(&olds, value).map(|change| (key.clone(), change)));
+    }
+    let old_keys = before.iter().filter_map(|old| old.as_object()).flat_map(Map::keys);
+    patch.extend(old_keys.filter(|key| !fields.contains_key(*key)).map(|key| (key.clone(), Value::Null)));
+    Some(Value::Object(patch))
+}
+
+/// Whether applying the patch would leave the object as it is.
+pub fn is_idle(object: &Value, patch: &Value) -> bool {
+    let mut patched = object.clone();
+    apply(&mut patched, patch);
+    patched == *object
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+    use crate::json::tests::objects;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn one_patch_is_right_for_every_starting_point(a in objects(), b in objects(), wanted in objects()) {
+            let patch = replacing(&[&a, &b], &wanted);
+            for mut object in [a, b] {
+                patch.iter().for_each(|patch| apply(&mut object, patch));
+                prop_assert_eq!(&object, &wanted);
+            }
+        }
+
+        #[test]
+        fn no_difference_gives_no_patch(object in objects()) {
+            prop_assert_eq!(replacing(&[&object, &object], &object), None);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The caller's loop from the proto: call, answer needs, store checkpoints, apply the changes.
+//!
+//! The shim runs it against Kubernetes and the command line against files. Waiting and retrying
+//! are left to them.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tonic::Status;
+
+use crate::{
+    Found, Operation,
+    client::Client,
+    json::{self, FieldError},
+    text, time,
+    v1::{
+        Change, CloudChange, Continuation, Failure, InfrastructureRequest, Observed, Outcome, Progress, Query, Wait,
+        event::Kind, outcome,
+    },
+};
+
+const MAX_NEEDS: usize = 5;
+
+/// A cluster, as one operation sees it.
+pub trait Objects: Send + Sync {
+    type Error: Send;
+
+    /// The object of the call, with every change applied so far.
+    fn subject(&self) -> &Value;
+
+    /// Runs the queries live. A query that fails must fail the whole fetch.
+    fn fetch(&self, queries: &[Query]) -> impl Future<Output = Result<Vec<Found>, Self::Error>> + Send;
+
+    /// Applies the changes in order, and stops at the first that fails.
+    fn apply(&mut self, changes: &[Change]) -> impl Future<Output = Result<(), Self::Error>> + Send;
+}
+
+pub struct Step<'a> {
+    pub operation: Operation,
+    pub cluster: Option<&'a Value>,
+    /// What to send without being asked.
+    pub queries: Vec<Query>,
+    pub dry_run: bool,
+    pub force: bool,
+    pub continuation: Option<Continuation>,
+}
+
+/// How a step ended, once its changes have landed.
+pub struct Report {
+    pub end: End,
+    pub changes: Vec<Change>,
+    pub cloud_changes: Vec<CloudChange>,
+    pub warnings: Vec<String>,
+}
+
+pub enum End {
+    Done,
+    Wait(Wait),
+    Failure(Failure),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error<E> {
+    /// The service did not start the call.
+    #[error("{}", describe(.0))]
+    Refused(Status),
+    /// The call ended early, so a cloud write may still be under way.
+    #[error("the call to the service broke off: {0}")]
+    Broken(String),
+    /// A checkpoint could not be stored, so the call was cancelled; a cloud write may be under way.
+    #[error("could not store a checkpoint: {0}")]
+    Checkpoint(E),
+    #[error("{0}")]
+    Objects(E),
+    #[error("{0}")]
+    Unsendable(FieldError),
+    #[error("the service asked for more objects {MAX_NEEDS} times in a row")]
+    EndlessNeeds,
+}
+
+/// A status in words, with the transport's own cause if there is one.
+pub fn describe(status: &Status) -> String {
+    match std::error::Error::source(status) {
+        Some(cause) => format!("cannot reach the service: {}", text::with_causes(cause)),
+        None => format!("the service refused the call ({:?}): {}", status.code(), status.message()),
+    }
+}
+
+impl Step<'_> {
+    /// Not safe to cancel without consequence: see [`Error::Broken`].
+    pub async fn run<O: Objects>(
+        mut self,
+        client: &Client,
+        objects: &mut O,
+        mut show: impl FnMut(Progress) + Send,
+    ) -> Result<Report, Error<O::Error>> {
+        let mut found = Vec::new();
+        let mut fetched = 0;
+        for _ in 0..=MAX_NEEDS {
+            found.extend(objects.fetch(&self.queries[fetched..]).await.map_err(Error::Objects)?);
+            fetched = self.queries.len();
+            let observed = Observed::collect(&self.queries, found.clone()).map_err(Error::Unsendable)?;
+
+            let request = self.request(objects.subject(), observed);
+            let Outcome { changes, cloud_changes, warnings, result } =
+                self.call(client, request, objects, &mut show).await?;
+            if !self.dry_run {
+                objects.apply(&changes).await.map_err(Error::Objects)?;
+            }
+            let end = match result {
+                Some(outcome::Result::Need(need)) => {
+                    if !changes.is_empty() {
+                        (found, fetched) = (Vec::new(), 0);
+                    }
+                    self.queries.extend(need.queries);
+                    continue;
+                }
+                Some(outcome::Result::Done(_)) => End::Done,
+                Some(outcome::Result::Wait(wait)) => End::Wait(wait),
+                Some(outcome::Result::Failure(failure)) => End::Failure(failure),
+                None => End::Failure(Failure {
+                    message: "the service gave a result that this caller does not know".to_owned(),
+                    ..Failure::default()
+                }),
+            };
+            return Ok(Report { end, changes, cloud_changes, warnings });
+        }
+        Err(Error::EndlessNeeds)
+    }
+
+    pub fn request(&self, subject: &Value, observed: Observed) -> InfrastructureRequest {
+        InfrastructureRequest {
+            infrastructure: Some(json::to_struct(subject)),
+            cluster: self.cluster.map(json::to_struct),
+            observed: Some(observed),
+            dry_run: self.dry_run,
+            force: self.force,
+            now: Some(time::to_wire(Timestamp::now())),
+            continuation: self.continuation.clone(),
+        }
+    }
+
+    async fn call<O: Objects>(
+        &self,
+        client: &Client,
+        request: InfrastructureRequest,
+        objects: &mut O,
+        show: &mut impl FnMut(Progress),
+    ) -> Result<Outcome, Error<O::Error>> {
+        let mut events = client.infrastructure(self.operation, request).await.map_err(Error::Refused)?;
+        let broken = |status: Status| Error::Broken(status.message().to_owned());
+        while let Some(event) = events.message().await.map_err(broken)? {
+            match event.kind {
+                Some(Kind::Progress(progress)) => show(progress),
+                Some(Kind::Checkpoint(checkpoint)) if !self.dry_run => {
+                    objects.apply(&checkpoint.changes).await.map_err(Error::Checkpoint)?;
+                }
+                Some(Kind::Outcome(outcome)) => return Ok(outcome),
+                Some(Kind::Checkpoint(_)) | None => {}
+            }
+        }
+        Err(Error::Broken("it ended with no outcome".to_owned()))
+    }
+}

@@ -1,0 +1,53 @@
+//! Text from outside, made safe for a status, a log line or a terminal.
+
+/// One line of at most `limit` characters, with control characters written as escapes.
+pub fn printable(text: &str, limit: usize) -> String {
+    let mut line = String::new();
+    for c in text.chars().take(limit.saturating_add(1)) {
+        // Line separators and direction overrides can disguise text as well as an escape sequence can.
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    if line.chars().count() <= limit {
+        return line;
+    }
+    line.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// An error with its causes, leaving out those that an outer message has already quoted.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn escapes_stay_text() {
+        assert_eq!(printable("a\x1b[2J\nb ü", 99), "a\\u{1b}[2J\\nb ü");
+        assert_eq!(printable("abcdef", 4), "abc…");
+        assert_eq!(printable("abcd", 4), "abcd");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_becomes_one_short_line(text in any::<Vec<char>>(), limit in 1usize..40) {
+            let line = printable(&String::from_iter(text), limit);
+            prop_assert!(line.chars().count() <= limit && !line.chars().any(char::is_control));
+        }
+    }
+}

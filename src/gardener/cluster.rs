@@ -1,0 +1,53 @@
+//! The `Cluster`: gardenlet's snapshot of a Shoot and its CloudProfile.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::or_default;
+
+/// A view of a Cluster object. Most of one is never read, so nothing is decoded up front.
+#[derive(Clone, Copy)]
+pub struct Cluster<'a>(pub &'a Value);
+
+/// The Shoot's `spec.networking`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Networking {
+    pub nodes: Option<String>,
+    pub pods: Option<String>,
+    pub services: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub ip_families: Vec<String>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn networking(self) -> &'a Value {
+        &self.shoot()["spec"]["networking"]
+    }
+
+    /// The CloudProfile's `providerConfig`.
+    pub fn profile_config(self) -> &'a Value {
+        &self.0["spec"]["cloudProfile"]["spec"]["providerConfig"]
+    }
+
+    /// Extensions leave a failed Shoot alone until its owner retries it.
+    pub fn shoot_failed(self) -> bool {
+        self.shoot()["status"]["lastOperation"]["state"] == "Failed"
+    }
+
+    pub fn force_deletion(self) -> bool {
+        let annotation = &self.shoot()["metadata"]["annotations"]["confirmation.gardener.cloud/force-deletion"];
+        // What Go's strconv.ParseBool takes for true.
+        matches!(annotation.as_str(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
+    }
+
+    fn shoot(self) -> &'a Value {
+        &self.0["spec"]["shoot"]
+    }
+}
+
+impl Networking {
+    pub fn is_dual_stack(&self) -> bool {
+        ["IPv4", "IPv6"].iter().all(|family| self.ip_families.iter().any(|listed| listed == family))
+    }
+}

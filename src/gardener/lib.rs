@@ -1,0 +1,23 @@
+//! The Gardener objects that Trowel reads, and the rules of Gardener's extension contract.
+//!
+//! Plain data and pure functions, shared by the service and the shim. Each type holds only the
+//! fields that are used and ignores the rest, since Gardener adds fields all the time.
+
+pub mod terraformer;
+
+mod cluster;
+mod code;
+mod extension;
+
+pub use cluster::{Cluster, Networking};
+pub use code::Code;
+pub use extension::{
+    API_VERSION, Extension, LastError, LastOperation, Metadata, OPERATION_ANNOTATION, OperationType, Requested, State,
+    TIMESTAMP_ANNOTATION,
+};
+use serde::{Deserialize, Deserializer};
+
+/// For `#[serde(deserialize_with)]`: Go writes an empty list or map as `null`.
+pub fn or_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
