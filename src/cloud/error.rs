@@ -1,0 +1,96 @@
+//! Why a step stopped, and the one mapping from that to Gardener's error codes.
+
+use std::{fmt, time::Duration};
+
+use trowel_api::{json::FieldError, v1::Blocker};
+use trowel_gardener::Code;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub blockers: Vec<Blocker>,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// No fault: the cloud is busy with something, or this call may not go on. Look again.
+    Waiting,
+    /// A passing fault. If the request was a write, it may or may not have happened.
+    Unavailable,
+    /// The cloud says that the resource does not exist.
+    Gone,
+    /// The cloud says that the resource exists already.
+    Exists,
+    /// The cloud's owner must remove or provide something.
+    Blocked,
+    /// The cluster's owner must correct the Shoot or the credentials Secret.
+    Configuration,
+    /// The platform's operator must correct something, and the cluster's owner cannot.
+    Platform,
+    Unauthenticated,
+    Unauthorized,
+    Quota,
+    /// The cloud has run out of addresses.
+    Depleted,
+}
+
+impl Kind {
+    pub fn code(self) -> Code {
+        match self {
+            // Gone and Exists get this far only if somebody else's write overtook ours.
+            Self::Waiting | Self::Unavailable | Self::Gone | Self::Exists => Code::RetryableDependencies,
+            Self::Platform => Code::RetryableConfigurationProblem,
+            Self::Depleted => Code::ResourcesDepleted,
+            // Each of these fails the Shoot.
+            Self::Blocked => Code::Dependencies,
+            Self::Configuration => Code::ConfigurationProblem,
+            Self::Unauthenticated => Code::Unauthenticated,
+            Self::Unauthorized => Code::Unauthorized,
+            Self::Quota => Code::QuotaExceeded,
+        }
+    }
+
+    pub fn because(self, message: impl ToString) -> Error {
+        Error { kind: self, message: message.to_string(), blockers: Vec::new(), retry_after: None }
+    }
+}
+
+impl Error {
+    /// Puts what was being attempted in front of the message.
+    pub fn context(self, attempt: impl fmt::Display) -> Self {
+        Self { message: format!("{attempt}: {}", self.message), ..self }
+    }
+
+    /// Adds what to do about it.
+    pub fn advice(self, advice: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {advice}", self.message.trim_end_matches('.')), ..self }
+    }
+
+    pub fn with_blockers(self, blockers: Vec<Blocker>) -> Self {
+        Self { blockers, ..self }
+    }
+}
+
+impl From<FieldError> for Error {
+    fn from(error: FieldError) -> Self {
+        Kind::Configuration.because(error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 10;
+        f.write_str(&self.message)?;
+        for (index, blocker) in self.blockers.iter().take(SHOWN).enumerate() {
+            write!(f, "{}{blocker}", if index == 0 { ": " } else { ", " })?;
+        }
+        match self.blockers.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
+    }
+}

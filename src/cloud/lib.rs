@@ -1,0 +1,23 @@
+//! Everything that talks to a cloud. Nothing here may name a Kubernetes client.
+//!
+//! A provider describes its resources once, as plain async code over [`resource::Resource`] and
+//! [`resource::Spec`]. A [`Pass`] runs that description for real or as a dry run, and collects
+//! what changed, what failed and what must be stored.
+
+pub mod openstack;
+
+mod error;
+mod guard;
+mod http;
+mod pass;
+mod resource;
+
+pub use error::{Error, Kind, Result};
+pub use http::Transport;
+pub use pass::{Caller, Pass, Record, State};
+
+/// The settings of every property test here.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
+}

@@ -1,0 +1,124 @@
+//! What an OpenStack error reply means. The status alone does not say: Neutron reports an exhausted
+//! quota as 409, Nova as 403, and Keystone a deleted credential as 404.
+//!
+//! A reply that is not in OpenStack's own format comes from a proxy, and is a passing fault whatever
+//! its status. In particular, such a 404 never means that a resource is gone.
+
+use serde_json::Value;
+use trowel_api::text;
+
+use super::Service;
+use crate::{Error, Kind, http::Reply};
+
+/// An error body's type and message.
+struct Fault<'a> {
+    r#type: &'a str,
+    message: &'a str,
+}
+
+pub fn request(service: Service, reply: &Reply) -> Error {
+    let (status, fault) = (reply.status.as_u16(), fault(&reply.body));
+    let kind = kind(status, fault.as_ref());
+    let message = match fault {
+        Some(Fault { r#type, message }) => {
+            format!("{service:?} answered {status} {type}: {}", text::printable(message, 400))
+        }
+        None => format!("{service:?} answered {}", reply.status),
+    };
+    let error = Error { retry_after: reply.retry_after(), ..kind.because(message) };
+    match kind {
+        Kind::Quota => error.advice("free some in the project, or have its quota raised"),
+        Kind::Unauthorized => error.advice("the credentials' roles do not allow this"),
+        _ => error,
+    }
+}
+
+/// Never quotes Keystone, whose messages can repeat the credentials.
+pub fn login(reply: &Reply, application_credential: bool) -> Error {
+    let (kind, what) = match (reply.status.as_u16(), fault(&reply.body)) {
+        (429, _) => (Kind::Waiting, "Keystone is throttling logins"),
+        (400 | 401 | 403, Some(_)) => (Kind::Unauthenticated, "Keystone refused the credentials"),
+        (404, Some(_)) if application_credential => {
+            (Kind::Unauthenticated, "the application credential is deleted, or its project disabled")
+        }
+        (300..=399 | 404 | 405, _) => (Kind::Platform, "the CloudProfile's Keystone URL leads to no Keystone v3"),
+        _ => (Kind::Unavailable, "Keystone failed"),
+    };
+    Error { retry_after: reply.retry_after(), ..kind.because(format!("cannot log in: {what} ({})", reply.status)) }
+}
+
+fn kind(status: u16, fault: Option<&Fault<'_>>) -> Kind {
+    let Some(Fault { r#type, message }) = fault else {
+        return if status == 429 { Kind::Waiting } else { Kind::Unavailable };
+    };
+    match (status, *r#type) {
+        // 412: somebody changed the resource since we read it.
+        (429 | 412, _) => Kind::Waiting,
+        // Octavia: the load balancer is busy.
+        (409, "Client") => Kind::Waiting,
+        (_, "OverQuota" | "SubnetPoolQuotaExceeded" | "RoutesExhausted") => Kind::Quota,
+        (_, "IpAddressGenerationFailure" | "ExternalIpAddressExhausted" | "SubnetAllocationError") => Kind::Depleted,
+        (_, "SecurityGroupRuleExists") => Kind::Exists,
+        (_, "SubnetPoolNotFound") => Kind::Configuration,
+        (_, "IpAddressAlreadyAllocated" | "IpAddressInUse") => Kind::Blocked,
+        (409, name) if name.contains("InUse") => Kind::Blocked,
+
+        // These servers give only text.
+        (403, "forbidden") if message.starts_with("Quota exceeded") => Kind::Quota,
+        (413, "overLimit") if message.starts_with("Maximum number") => Kind::Quota,
+        (400, "BadRequest") if message.starts_with("Bad router request: Router already has a port") => Kind::Exists,
+
+        // HTTPNotFound is about the path, not the resource.
+        (404, name) if name != "HTTPNotFound" && name != "error" => Kind::Gone,
+        (409, "conflictingRequest") => Kind::Exists,
+        (403, _) => Kind::Unauthorized,
+        (400, _) => Kind::Configuration,
+        // Also 401: the token is new by now, so it is the service that cannot check it.
+        _ => Kind::Unavailable,
+    }
+}
+
+fn fault(body: &Value) -> Option<Fault<'_>> {
+    if let (Some(r#type), Some(message)) = (body["faultcode"].as_str(), body["faultstring"].as_str()) {
+        return Some(Fault { r#type, message });
+    }
+    // Keystone, Neutron, Nova and Manila wrap the error in one key, which for the last two is its type.
+    let (key, inner) = body.as_object().filter(|fields| fields.len() == 1)?.iter().next()?;
+    let r#type = if key == "NeutronError" { inner["type"].as_str()? } else { key };
+    Some(Fault { r#type, message: inner["message"].as_str()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::StatusCode;
+    use serde_json::json;
+
+    use super::*;
+
+    fn reply(status: u16, body: Value) -> Reply {
+        Reply { status: StatusCode::from_u16(status).unwrap(), headers: Default::default(), body }
+    }
+
+    #[test]
+    fn a_proxys_page_is_a_passing_fault_whatever_its_status() {
+        for status in [301, 400, 401, 403, 404, 409, 500, 503] {
+            assert_eq!(request(Service::Neutron, &reply(status, Value::Null)).kind, Kind::Unavailable);
+            let kind = login(&reply(status, json!({"message": "denied"})), true).kind;
+            assert!(matches!(kind, Kind::Unavailable | Kind::Platform), "{status}");
+        }
+    }
+
+    #[test]
+    fn words_in_a_message_decide_nothing() {
+        let message = "Quota exceeded Conflict Unauthorized notFound";
+        let body = json!({"NeutronError": {"type": "HTTPServiceUnavailable", "message": message}});
+        assert_eq!(request(Service::Neutron, &reply(503, body)).kind, Kind::Unavailable);
+    }
+
+    #[test]
+    fn keystones_words_are_never_repeated() {
+        let body = json!({"error": {"message": "Invalid input for field 'password'. The value is 'hunter2'."}});
+        let error = login(&reply(400, body), false);
+        assert_eq!(error.message, "cannot log in: Keystone refused the credentials (400 Bad Request)");
+    }
+}

@@ -1,0 +1,205 @@
+//! The OpenStack objects that Trowel reads, with only the fields that it uses.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, de::DeserializeOwned};
+use trowel_api::UNKNOWN;
+use trowel_gardener::or_default;
+
+use super::Service;
+
+/// An object in one of a service's collections.
+pub trait Object: DeserializeOwned + Send + Sync {
+    const SERVICE: Service;
+    /// Its name for people.
+    const KIND: &'static str;
+    /// The key that wraps one in a body. With an `s`, it wraps a list.
+    const KEY: &'static str;
+    const PATH: &'static [&'static str];
+
+    fn identity(&self) -> &Identity;
+
+    fn id(&self) -> &str {
+        &self.identity().id
+    }
+
+    fn name(&self) -> &str {
+        &self.identity().name
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Identity {
+    pub id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+    project_id: Option<String>,
+    tenant_id: Option<String>,
+}
+
+impl Identity {
+    /// Of an object that a dry run would create.
+    pub fn planned(name: &str) -> Self {
+        Self { id: UNKNOWN.to_owned(), name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn project(&self) -> Option<&str> {
+        self.project_id.as_deref().or(self.tenant_id.as_deref()).filter(|id| !id.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Network {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub admin_state_up: Option<bool>,
+    #[serde(rename = "router:external", default, deserialize_with = "or_default")]
+    pub external: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Subnet {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub network_id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub cidr: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub dns_nameservers: Vec<String>,
+}
+
+impl Subnet {
+    pub fn contains(&self, address: &str) -> bool {
+        matches!((self.cidr.parse::<IpNet>(), address.parse::<IpAddr>()), (Ok(cidr), Ok(ip)) if cidr.contains(&ip))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Router {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub admin_state_up: Option<bool>,
+    #[serde(rename = "external_gateway_info")]
+    pub gateway: Option<Gateway>,
+    /// Whole, so that a field we do not know survives our writing the list back.
+    #[serde(default, deserialize_with = "or_default")]
+    pub routes: Vec<serde_json::Value>,
+    pub revision_number: Option<u64>,
+}
+
+impl Router {
+    pub fn external_addresses(&self) -> Vec<&str> {
+        self.gateway.iter().flat_map(|gateway| &gateway.external_fixed_ips).map(|ip| ip.ip_address.as_str()).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Gateway {
+    #[serde(deserialize_with = "or_default")]
+    pub network_id: String,
+    /// Absent without Neutron's `ext-gw-mode` extension.
+    pub enable_snat: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    pub external_fixed_ips: Vec<FixedIp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FixedIp {
+    pub subnet_id: String,
+    pub ip_address: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Port {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub network_id: String,
+    pub status: String,
+    pub admin_state_up: Option<bool>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub device_id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub device_owner: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub fixed_ips: Vec<FixedIp>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub security_groups: Vec<String>,
+}
+
+impl Port {
+    pub fn is_on(&self, subnet_id: &str) -> bool {
+        self.fixed_ips.iter().any(|ip| ip.subnet_id == subnet_id)
+    }
+
+    pub fn is_router_interface(&self) -> bool {
+        let owners = ["router_interface", "router_interface_distributed", "ha_router_replicated_interface"];
+        self.device_owner.strip_prefix("network:").is_some_and(|owner| owners.contains(&owner))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct SecurityGroup {
+    #[serde(flatten)]
+    pub identity: Identity,
+    #[serde(rename = "security_group_rules", default, deserialize_with = "or_default")]
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Rule {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub direction: String,
+    pub ethertype: String,
+    pub protocol: Option<String>,
+    pub port_range_min: Option<u32>,
+    pub port_range_max: Option<u32>,
+    pub remote_ip_prefix: Option<String>,
+    pub remote_group_id: Option<String>,
+    pub remote_address_group_id: Option<String>,
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct LoadBalancer {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub provisioning_status: String,
+    pub vip_subnet_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ShareNetwork {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub neutron_subnet_id: Option<String>,
+}
+
+macro_rules! objects {
+    ($($object:ty: $service:ident, $kind:literal, $key:literal, $path:expr;)*) => {$(
+        impl Object for $object {
+            const SERVICE: Service = Service::$service;
+            const KIND: &'static str = $kind;
+            const KEY: &'static str = $key;
+            const PATH: &'static [&'static str] = &$path;
+
+            fn identity(&self) -> &Identity {
+                &self.identity
+            }
+        }
+    )*};
+}
+
+objects! {
+    Network: Neutron, "network", "network", ["networks"];
+    Subnet: Neutron, "subnet", "subnet", ["subnets"];
+    Router: Neutron, "router", "router", ["routers"];
+    Port: Neutron, "port", "port", ["ports"];
+    SecurityGroup: Neutron, "security group", "security_group", ["security-groups"];
+    Rule: Neutron, "rule", "security_group_rule", ["security-group-rules"];
+    LoadBalancer: Octavia, "load balancer", "loadbalancer", ["lbaas", "loadbalancers"];
+    ShareNetwork: Manila, "share network", "share_network", ["share-networks"];
+}

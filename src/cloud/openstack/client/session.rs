@@ -1,0 +1,248 @@
+//! The requests of one pass.
+//!
+//! Steps that read the same URL share one request, until a write ends. So each step can simply look
+//! up what it needs, and a pass can ask for everything it expects to need in one round trip.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use reqwest::{Method, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use trowel_api::{UNKNOWN, json};
+use url::{Url, form_urlencoded};
+
+use super::{
+    Identity, Object, Service,
+    account::{Login, Token},
+    classify,
+};
+use crate::{
+    Kind, Result,
+    http::{self, Repeat},
+};
+
+/// Ends a list whose links lead in a circle.
+const MAX_PAGES: usize = 1000;
+
+/// A list's query. Some clouds ignore filters, so check what comes back.
+pub type Filter = Vec<(&'static str, String)>;
+
+type SharedRead = Arc<OnceCell<Result<Arc<Value>>>>;
+
+pub struct Session<'a> {
+    login: Login<'a>,
+    /// For its catalog and project. Requests take the newest token.
+    first_token: Arc<Token>,
+    reads: Mutex<HashMap<Url, SharedRead>>,
+}
+
+/// A request that is ready to go.
+#[must_use]
+pub struct Request<'a> {
+    session: &'a Session<'a>,
+    service: Service,
+    method: Method,
+    url: Url,
+    body: Option<Value>,
+    revision: Option<u64>,
+    undoes: bool,
+}
+
+impl<'a> Session<'a> {
+    pub(super) async fn open(login: Login<'a>) -> Result<Self> {
+        Ok(Self { first_token: login.token(None).await?, login, reads: Mutex::default() })
+    }
+
+    pub fn offers(&self, service: Service) -> Result<bool> {
+        Ok(self.first_token.catalog.base(service, &self.login.access.region)?.is_some())
+    }
+
+    /// An administrator's lists, and anybody's shared networks, reach into other projects.
+    pub fn is_in_project(&self, identity: &Identity) -> bool {
+        // Some Neutron plug-ins put dashes in the ID.
+        let plain = |id: &str| id.replace('-', "");
+        identity.project().is_none_or(|project| plain(project) == plain(&self.first_token.project_id))
+    }
+
+    /// Every page. One that fails, fails the list.
+    pub async fn list<T: Object>(&self, filter: &Filter) -> Result<Vec<T>> {
+        // Nothing is inside what a dry run has only planned.
+        if filter.iter().any(|(_, value)| value == UNKNOWN) {
+            return Ok(Vec::new());
+        }
+        let by_offset = T::SERVICE == Service::Manila;
+        let mut first = self.url(T::SERVICE, &[T::PATH, if by_offset { &["detail"] } else { &[] }].concat())?;
+        if !filter.is_empty() {
+            first.query_pairs_mut().extend_pairs(filter);
+        }
+        let (key, mut url) = (format!("{}s", T::KEY), first.clone());
+        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        for _ in 0..MAX_PAGES {
+            // A list that is "not found" has lost its marker, which says nothing about the rest.
+            let body = self.read(T::SERVICE, url).await.map_err(|error| match error.kind {
+                Kind::Gone => Kind::Unavailable.because(error.message),
+                _ => error,
+            })?;
+            let page: Vec<T> = unwrap(T::SERVICE, &body, &key)?;
+            let empty = page.is_empty();
+            all.extend(page.into_iter().filter(|object| seen.insert(object.id().to_owned())));
+            url = first.clone();
+            match next_query(&body[format!("{key}_links")]) {
+                _ if by_offset && !empty => drop(url.query_pairs_mut().append_pair("offset", &all.len().to_string())),
+                Some(query) if !by_offset => url = next_page(url, filter, query),
+                _ => return Ok(all),
+            }
+        }
+        Err(Kind::Unavailable.because(format!("{:?}'s list of {key} has over {MAX_PAGES} pages", T::SERVICE)))
+    }
+
+    /// The value under `key`, or `None` if the service says that there is no such resource.
+    pub async fn get<T: DeserializeOwned>(&self, service: Service, path: &[&str], key: &str) -> Result<Option<T>> {
+        match self.read(service, self.url(service, path)?).await {
+            Ok(body) => unwrap(service, &body, key).map(Some),
+            Err(error) if error.kind == Kind::Gone => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn get_object<T: Object>(&self, id: &str) -> Result<Option<T>> {
+        self.get(T::SERVICE, &[T::PATH, &[id]].concat(), T::KEY).await
+    }
+
+    pub async fn create<T: Object>(&self, fields: Value) -> Result<T> {
+        self.request(T::SERVICE, Method::POST, T::PATH)?.body(json!({T::KEY: fields})).reply(T::KEY).await
+    }
+
+    pub async fn update<T: Object>(&self, object: &T, fields: Value) -> Result<T> {
+        self.about(object, Method::PUT, &[])?.body(json!({T::KEY: fields})).reply(T::KEY).await
+    }
+
+    pub async fn delete<T: Object>(&self, object: &T) -> Result<()> {
+        self.about(object, Method::DELETE, &[])?.send().await.map(drop)
+    }
+
+    /// A request to an object's own URL, or to `action` below it.
+    pub fn about<T: Object>(&self, object: &T, method: Method, action: &[&str]) -> Result<Request<'_>> {
+        self.request(T::SERVICE, method, &[T::PATH, &[object.id()], action].concat())
+    }
+
+    pub fn request(&self, service: Service, method: Method, path: &[&str]) -> Result<Request<'_>> {
+        Ok(self.request_to(service, method, self.url(service, path)?))
+    }
+
+    fn request_to(&self, service: Service, method: Method, url: Url) -> Request<'_> {
+        Request { session: self, service, method, url, body: None, revision: None, undoes: false }
+    }
+
+    async fn read(&self, service: Service, url: Url) -> Result<Arc<Value>> {
+        let shared = self.reads.lock().entry(url.clone()).or_default().clone();
+        let read = || async { self.request_to(service, Method::GET, url).exchange().await.map(Arc::new) };
+        shared.get_or_init(read).await.clone()
+    }
+
+    fn url(&self, service: Service, path: &[&str]) -> Result<Url> {
+        let region = &self.login.access.region;
+        let mut url = self.first_token.catalog.base(service, region)?.ok_or_else(|| {
+            let r#type = service.types()[0];
+            Kind::Configuration.because(format!("the catalog has no public {type} service in the region {region:?}"))
+        })?;
+        // These would vanish from the URL, and turn a request about one object into one about all.
+        if path.iter().any(|segment| matches!(*segment, "" | "." | "..")) {
+            return Err(Kind::Unavailable.because(format!("{service:?} gave an unusable ID")));
+        }
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(path);
+        }
+        Ok(url)
+    }
+}
+
+impl Request<'_> {
+    pub fn body(self, body: Value) -> Self {
+        Self { body: Some(body), ..self }
+    }
+
+    pub fn query(mut self, query: &str) -> Self {
+        self.url.set_query(Some(query));
+        self
+    }
+
+    /// Writes only if the object is still at this revision.
+    pub fn if_revision(self, revision: Option<u64>) -> Self {
+        Self { revision, ..self }
+    }
+
+    /// Takes back this pass's own write, which is worth doing even when the caller has gone.
+    pub fn as_undo(self) -> Self {
+        Self { undoes: true, ..self }
+    }
+
+    pub async fn send(self) -> Result<Value> {
+        let result = self.exchange().await;
+        self.session.reads.lock().clear();
+        result
+    }
+
+    pub async fn reply<T: DeserializeOwned>(self, key: &str) -> Result<T> {
+        let service = self.service;
+        unwrap(service, &self.send().await?, key)
+    }
+
+    async fn exchange(&self) -> Result<Value> {
+        let login = &self.session.login;
+        let token = login.token(None).await?;
+        let mut reply = self.attempt(&token).await?;
+        if reply.status == StatusCode::UNAUTHORIZED {
+            reply = self.attempt(&*login.token(Some(&token)).await?).await?;
+        }
+        if reply.status.is_success() { Ok(reply.body) } else { Err(classify::request(self.service, &reply)) }
+    }
+
+    async fn attempt(&self, token: &Token) -> Result<http::Reply> {
+        let Login { http, pass, .. } = &self.session.login;
+        // The project was made anew under its old name. We could no longer tell what is in it.
+        if token.project_id != self.session.first_token.project_id {
+            return Err(Kind::Waiting.because("the credentials now lead to another project"));
+        }
+        let writes = self.method != Method::GET;
+        let build = || {
+            if writes && !self.undoes {
+                pass.may_go_on()?;
+            }
+            let mut request = http.request(self.method.clone(), self.url.clone());
+            request = request.header("x-auth-token", &token.header).header("accept", "application/json");
+            if let Some(revision) = self.revision {
+                request = request.header("if-match", format!("revision_number={revision}"));
+            }
+            Ok(match &self.body {
+                Some(body) => request.json(body),
+                None => request,
+            })
+        };
+        http::send(pass, if writes { Repeat::IfThrottled } else { Repeat::Freely }, build).await
+    }
+}
+
+/// The error names the field but does not quote it: Nova's reply can hold a private key.
+fn unwrap<T: DeserializeOwned>(service: Service, body: &Value, key: &str) -> Result<T> {
+    json::decode(key, &body[key])
+        .map_err(|error| Kind::Unavailable.because(format!("{service:?}'s reply has no usable {}", error.field)))
+}
+
+/// Only the link's query is used: behind a proxy it may name an internal host, where the token must
+/// not go. Octavia's links lose the filter, so ours is kept.
+fn next_page(mut first: Url, filter: &Filter, query: &str) -> Url {
+    let paging = form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| filter.iter().all(|(own, _)| own != key));
+    first.query_pairs_mut().extend_pairs(paging);
+    first
+}
+
+fn next_query(links: &Value) -> Option<&str> {
+    let link = links.as_array()?.iter().find(|link| link["rel"] == "next")?;
+    Some(link["href"].as_str()?.split_once('?')?.1)
+}

@@ -1,0 +1,116 @@
+//! Why a resource is "in use", and whether waiting will help.
+
+use trowel_api::v1::Blocker;
+
+use super::Context;
+use crate::{
+    Error, Kind, Result,
+    openstack::client::{LoadBalancer, Network, Object, Port, Router, SecurityGroup, ShareNetwork, Subnet},
+};
+
+/// Neutron removes these ports along with their network or router.
+const NEUTRONS_OWN: [&str; 4] =
+    ["network:dhcp", "network:distributed", "network:router_gateway", "network:router_centralized_snat"];
+
+/// A resource that other things can keep from being deleted.
+pub trait Holder: Object {
+    /// The network that it is inside.
+    fn network_id(&self) -> Option<&String> {
+        None
+    }
+
+    /// Turns the cloud's "in use" into an error that names what uses it.
+    fn explain(&self, cx: &Context<'_>, error: Error) -> impl Future<Output = Error> + Send;
+}
+
+impl Holder for Network {
+    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
+        by_ports(cx, error, ("network_id", self.id()), |port| port.network_id == self.id()).await
+    }
+}
+
+impl Holder for Subnet {
+    fn network_id(&self) -> Option<&String> {
+        Some(&self.network_id)
+    }
+
+    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
+        by_ports(cx, error, ("network_id", &self.network_id), |port| port.is_on(self.id())).await
+    }
+}
+
+impl Holder for Router {
+    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
+        by_ports(cx, error, ("device_id", self.id()), |port| port.device_id == self.id()).await
+    }
+}
+
+impl Holder for SecurityGroup {
+    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
+        let in_group = |port: &Port| port.security_groups.iter().any(|id| id == self.id());
+        by_ports(cx, error, ("security_groups", self.id()), in_group).await
+    }
+}
+
+impl Holder for ShareNetwork {
+    async fn explain(&self, _: &Context<'_>, error: Error) -> Error {
+        Kind::Blocked.because(error.message).advice("delete the shares that use it")
+    }
+}
+
+/// Only a port that is somebody else's fails the Shoot. Ours are on their way out.
+pub async fn by_ports(
+    cx: &Context<'_>,
+    error: Error,
+    (field, value): (&'static str, &str),
+    holds: impl Fn(&Port) -> bool,
+) -> Error {
+    let sorted = async {
+        let (mut foreign, mut leaving) = (Vec::new(), Vec::new());
+        for port in cx.session.list::<Port>(&vec![(field, value.to_owned())]).await? {
+            if holds(&port) && !is_neutrons_own(&port) {
+                match foreign_blocker(cx, &port).await? {
+                    Some(blocker) => foreign.push(blocker),
+                    None => leaving.push(blocker(&port)),
+                }
+            }
+        }
+        Ok::<_, Error>((foreign, leaving))
+    };
+    match sorted.await {
+        Ok((foreign, _)) if !foreign.is_empty() => {
+            Kind::Blocked.because("it is in use by what is not the cluster's; remove").with_blockers(foreign)
+        }
+        Ok((_, leaving)) if !leaving.is_empty() => {
+            Kind::Waiting.because("waiting to be released by").with_blockers(leaving)
+        }
+        Ok(_) => Kind::Waiting.because(format!("it is still in use ({})", error.message)),
+        Err(cause) => Kind::Unavailable.because(format!("it is in use, and its ports cannot be listed: {cause}")),
+    }
+}
+
+pub fn is_neutrons_own(port: &Port) -> bool {
+    NEUTRONS_OWN.contains(&port.device_owner.as_str())
+}
+
+/// By now the cluster's load balancers and share network are deleted, but their ports may lag.
+async fn foreign_blocker(cx: &Context<'_>, port: &Port) -> Result<Option<Blocker>> {
+    let owner = port.device_owner.to_lowercase();
+    if let Some(id) =
+        port.device_id.strip_prefix("lb-").filter(|_| cx.session.offers(LoadBalancer::SERVICE) == Ok(true))
+    {
+        let balancer: Option<LoadBalancer> = cx.session.get_object(id).await?;
+        return Ok(balancer.filter(|balancer| !balancer.provisioning_status.contains("DELETE")).map(|balancer| {
+            Blocker { kind: LoadBalancer::KIND.to_owned(), id: id.to_owned(), owner: balancer.name().to_owned() }
+        }));
+    }
+    let leaving = owner.starts_with("octavia")
+        || port.name().starts_with("octavia-lb-")
+        || (owner.starts_with("manila") && cx.supplied.wants_share_network);
+    Ok((!leaving).then(|| blocker(port)))
+}
+
+fn blocker(port: &Port) -> Blocker {
+    let owner = format!("{} {}", port.device_owner, port.device_id).trim().to_owned();
+    Blocker { kind: Port::KIND.to_owned(), id: port.id().to_owned(), owner }
+}

@@ -1,0 +1,105 @@
+//! Delete: everything that is the cluster's, found with or without the state, inside out.
+
+use futures::join;
+
+use super::{
+    Context, blockers::Holder, interface, key_pair::OwnKeyPair, load_balancer, network::Purpose, own::Own,
+    reconcile::read_inside_network, state, supplied,
+};
+use crate::{
+    Result,
+    openstack::client::{Network, Object, Router, Service, Subnet},
+    pass::{Label, Step, all},
+};
+
+pub async fn delete(cx: &Context<'_>) {
+    // The Go extension deletes nothing for an empty state, so this key is the last to go.
+    cx.pass.remember(state::RESOURCES_EXIST, "true");
+    let (key_pair, security_group) = (OwnKeyPair(cx), Own::security_group(cx));
+    let (networks, key_pair, security_group, ()) =
+        join!(remove_networks(cx), cx.pass.find_and_remove(&key_pair), remove(cx, &security_group), read_ahead(cx));
+    if networks.and(key_pair).and(security_group).is_ok() {
+        cx.pass.forget_all_but(state::NAMESAKES);
+    }
+}
+
+async fn remove_networks(cx: &Context<'_>) -> Step<()> {
+    let (own_router, own_network) = (Own::router(cx), Own::network(cx));
+    let router = async {
+        match &cx.supplied.router {
+            Some(id) => users(cx, id, supplied::router(cx, id).await),
+            None => own_router.find_to_delete().await,
+        }
+    };
+    let network = async {
+        match &cx.supplied.network {
+            Some(id) => users(cx, id, supplied::network(cx, id).await),
+            None => own_network.find_to_delete().await,
+        }
+    };
+    let (router, network): (Step<Option<Router>>, Step<Option<Network>>) = join!(router, network);
+    let (router, network) = (router?, network?);
+    let subnets = find_subnets(cx, network.as_ref()).await?;
+
+    let (detached, unshared) = join!(detach(cx, router.as_ref(), &subnets), remove_share_network(cx));
+    detached?;
+    let router_removed = async {
+        if cx.supplied.router.is_none() { cx.pass.remove(&own_router, router.as_ref()).await } else { Ok(()) }
+    };
+    let network_removed = async {
+        unshared?;
+        if cx.supplied.network.is_none() {
+            // Its subnets go with it.
+            return cx.pass.remove(&own_network, network.as_ref()).await;
+        }
+        all(subnets.iter().map(|(_, own, subnet)| cx.pass.remove(own, Some(subnet))).collect()).await
+    };
+    let (router_removed, network_removed) = join!(router_removed, network_removed);
+    router_removed.and(network_removed)
+}
+
+type FoundSubnet<'a> = (Purpose, Own<'a, Subnet>, Subnet);
+
+/// Of both families, since the Shoot may have been dual-stack once.
+async fn find_subnets<'a>(cx: &'a Context<'a>, network: Option<&Network>) -> Step<Vec<FoundSubnet<'a>>> {
+    let mut subnets = Vec::new();
+    let Some(network) = network else { return Ok(subnets) };
+    for purpose in Purpose::ALL {
+        let own = Own::subnet(cx, purpose, network.id());
+        subnets.extend(own.find_to_delete().await?.map(|subnet| (purpose, own, subnet)));
+    }
+    Ok(subnets)
+}
+
+/// Load balancers go first: a floating IP on one would hold the interface.
+async fn detach(cx: &Context<'_>, router: Option<&Router>, subnets: &[FoundSubnet<'_>]) -> Step<()> {
+    let for_nodes = subnets.iter().filter(|(purpose, ..)| matches!(purpose, Purpose::Nodes | Purpose::NodesIpv6));
+    all(for_nodes.map(|(_, _, subnet)| load_balancer::remove_all(cx, subnet)).collect()).await?;
+    let subnets: Vec<_> = subnets.iter().map(|(_, _, subnet)| subnet).collect();
+    match router {
+        Some(router) => interface::detach(cx, router, &subnets).await,
+        None => Ok(()),
+    }
+}
+
+async fn remove_share_network(cx: &Context<'_>) -> Step<()> {
+    let could_exist = cx.supplied.wants_share_network && cx.session.offers(Service::Manila) != Ok(false);
+    if could_exist || cx.pass.recall(state::SHARE_NETWORK).is_some() {
+        remove(cx, &Own::share_network(cx)).await?;
+    }
+    Ok(())
+}
+
+async fn remove<T: Holder>(cx: &Context<'_>, own: &Own<'_, T>) -> Step<()> {
+    cx.pass.remove(own, own.find_to_delete().await?.as_ref()).await
+}
+
+/// The user's resource may be gone already, and what was inside it is then gone too.
+fn users<T: Object>(cx: &Context<'_>, id: &str, found: Result<Option<T>>) -> Step<Option<T>> {
+    found.map_err(|error| cx.pass.stop_step(Label { kind: T::KIND, name: id }, error))
+}
+
+async fn read_ahead(cx: &Context<'_>) {
+    let balancers = async { Some(load_balancer::left_on(cx, &cx.pass.recall(state::SUBNET)?).await) };
+    join!(read_inside_network(cx), balancers);
+}

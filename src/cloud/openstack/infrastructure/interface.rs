@@ -1,0 +1,154 @@
+//! A subnet's interface on the router, and the routes that Kubernetes leaves there.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use trowel_api::{UNKNOWN, json::text_at, v1::Difference};
+
+use super::{Context, blockers, supplied};
+use crate::{
+    Kind, Result,
+    openstack::client::{Filter, Identity, Object, Port, Router, Subnet},
+    pass::{Label, Step, all},
+    resource::{Resource, Spec},
+};
+
+pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> Step<()> {
+    let interface = Interface { cx, router, subnet };
+    cx.pass.ensure(&interface, &interface).await.map(drop)
+}
+
+pub async fn detach(cx: &Context<'_>, router: &Router, subnets: &[&Subnet]) -> Step<()> {
+    let interfaces: Vec<_> = subnets.iter().map(|subnet| Interface { cx, router, subnet }).collect();
+    let mut attached = Vec::new();
+    for interface in &interfaces {
+        attached.extend(cx.pass.find(interface).await?.map(|port| (interface, port)));
+    }
+    // Where our subnet is not attached, routes into its range are those of a cluster that is.
+    let subnets = attached.iter().map(|(interface, _)| interface.subnet).collect();
+    let routes = Routes { cx, router, subnets };
+    cx.pass.remove(&routes, routes.among(router.clone()).as_ref()).await?;
+    all(attached.iter().map(|(interface, port)| cx.pass.remove(*interface, Some(port))).collect()).await
+}
+
+pub fn ports_between(router_id: &str, network_id: &str) -> Filter {
+    vec![("device_id", router_id.to_owned()), ("network_id", network_id.to_owned())]
+}
+
+struct Interface<'a> {
+    cx: &'a Context<'a>,
+    router: &'a Router,
+    subnet: &'a Subnet,
+}
+
+impl Interface<'_> {
+    async fn change(&self, action: &str) -> Result<Value> {
+        let request = self.cx.session.about(self.router, Method::PUT, &[action])?;
+        request.body(json!({"subnet_id": self.subnet.id()})).send().await
+    }
+}
+
+impl Resource for Interface<'_> {
+    type Found = Port;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "router interface", name: self.subnet.name() }
+    }
+
+    fn id(port: &Port) -> &str {
+        port.id()
+    }
+
+    async fn find(&self) -> Result<Option<Port>> {
+        let ports: Vec<Port> = self.cx.session.list(&ports_between(self.router.id(), &self.subnet.network_id)).await?;
+        let joins = |port: &Port| port.device_id == self.router.id() && port.is_on(self.subnet.id());
+        Ok(ports.into_iter().find(|port| port.is_router_interface() && joins(port)))
+    }
+
+    async fn delete(&self, _: &Port) -> Result<()> {
+        match self.change("remove_router_interface").await {
+            Err(error) if error.kind == Kind::Blocked => {
+                let holds = |port: &Port| port.is_on(self.subnet.id()) && port.device_id != self.router.id();
+                Err(blockers::by_ports(self.cx, error, ("network_id", &self.subnet.network_id), holds).await)
+            }
+            result => result.map(drop),
+        }
+    }
+}
+
+impl Spec<Interface<'_>> for Interface<'_> {
+    fn diff(&self, found: Option<&Port>) -> Vec<Difference> {
+        found.and_then(|port| Difference::between("admin_state_up", port.admin_state_up?, true)).into_iter().collect()
+    }
+
+    async fn create(&self) -> Result<Port> {
+        let id = match self.change("add_router_interface").await {
+            Ok(reply) => text_at(&reply, "/port_id").to_owned(),
+            Err(error) if error.kind == Kind::Exists => String::new(),
+            Err(error) => return Err(error),
+        };
+        // Neutron has said that it is attached, even if policy hides the port from us.
+        let mut hidden = self.planned(None);
+        hidden.identity.id = id;
+        Ok(self.find().await?.unwrap_or(hidden))
+    }
+
+    async fn update(&self, port: &Port) -> Result<Port> {
+        self.cx.session.update(port, json!({"admin_state_up": true})).await
+    }
+
+    fn planned(&self, found: Option<Port>) -> Port {
+        let port = found.unwrap_or(Port { identity: Identity::planned(UNKNOWN), ..Port::default() });
+        Port { status: "ACTIVE".to_owned(), ..port }
+    }
+
+    fn check(&self, port: &Port) -> Result<()> {
+        let (id, status) = (port.id(), &port.status);
+        match status.as_str() {
+            "ACTIVE" => Ok(()),
+            "DOWN" | "BUILD" | "PENDING_CREATE" | "PENDING_UPDATE" => {
+                Err(Kind::Waiting.because(format!("waiting for port {id} to become ACTIVE; it is {status}")))
+            }
+            _ => Err(Kind::Unavailable.because(format!("its port {id} is {status}"))),
+        }
+    }
+}
+
+/// The routes to the cluster's nodes. The router may be shared, so all others stay.
+struct Routes<'a> {
+    cx: &'a Context<'a>,
+    router: &'a Router,
+    subnets: Vec<&'a Subnet>,
+}
+
+impl Routes<'_> {
+    fn is_ours(&self, route: &Value) -> bool {
+        self.subnets.iter().any(|subnet| subnet.contains(text_at(route, "/nexthop")))
+    }
+
+    fn among(&self, router: Router) -> Option<Router> {
+        router.routes.iter().any(|route| self.is_ours(route)).then_some(router)
+    }
+}
+
+impl Resource for Routes<'_> {
+    type Found = Router;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "node routes", name: self.cx.name }
+    }
+
+    fn id(router: &Router) -> &str {
+        router.id()
+    }
+
+    async fn find(&self) -> Result<Option<Router>> {
+        Ok(supplied::router(self.cx, self.router.id()).await?.and_then(|router| self.among(router)))
+    }
+
+    async fn delete(&self, router: &Router) -> Result<()> {
+        let others: Vec<_> = router.routes.iter().filter(|route| !self.is_ours(route)).collect();
+        // The list is replaced whole, so a route that somebody has added since must stop the write.
+        let request = self.cx.session.about(router, Method::PUT, &[])?.if_revision(router.revision_number);
+        request.body(json!({"router": {"routes": others}})).send().await.map(drop)
+    }
+}

@@ -1,0 +1,120 @@
+//! The nodes' SSH key pair. It belongs to the user rather than the project, so it is looked up on
+//! every pass, whatever the state says: the credentials may be another user's by now.
+
+use aws_lc_rs::digest;
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+use trowel_api::v1::Difference;
+
+use super::{Context, state};
+use crate::{
+    Kind, Result,
+    openstack::client::Service,
+    pass::{Label, Step},
+    resource::{Resource, Spec},
+};
+
+const PATH: &str = "os-keypairs";
+const KEY: &str = "keypair";
+
+pub struct OwnKeyPair<'a>(pub &'a Context<'a>);
+
+/// A private key that Nova generates is never decoded.
+#[derive(Deserialize)]
+pub struct KeyPair {
+    pub name: String,
+    public_key: String,
+}
+
+pub async fn ensure(cx: &Context<'_>, public_key: Option<&str>) -> Step<KeyPair> {
+    let own = OwnKeyPair(cx);
+    if cx.pass.recall(state::KEY_PAIR).is_some() && cx.pass.find(&own).await?.is_none() {
+        let name = cx.name;
+        cx.pass.warn(format!("this user had no key pair {name}; if the user has changed, the former one still has it"));
+    }
+    cx.pass.ensure(&own, &KeyPairSpec { own: &own, public_key }).await
+}
+
+impl OwnKeyPair<'_> {
+    /// Without a key Nova makes one up. Machines need a key pair even if nobody may log in.
+    async fn create(&self, public_key: Option<&str>, replaces: bool) -> Result<KeyPair> {
+        let mut fields = json!({"name": self.0.name});
+        if let Some(public_key) = public_key {
+            fields["public_key"] = json!(public_key);
+        }
+        let request = self.0.session.request(Service::Nova, Method::POST, &[PATH])?.body(json!({KEY: fields}));
+        if replaces { request.as_undo() } else { request }.reply(KEY).await
+    }
+}
+
+impl Resource for OwnKeyPair<'_> {
+    type Found = KeyPair;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "key pair", name: self.0.name }
+    }
+
+    fn id(pair: &KeyPair) -> &str {
+        &pair.name
+    }
+
+    async fn find(&self) -> Result<Option<KeyPair>> {
+        self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await
+    }
+
+    async fn delete(&self, _: &KeyPair) -> Result<()> {
+        self.0.session.request(Service::Nova, Method::DELETE, &[PATH, self.0.name])?.send().await.map(drop)
+    }
+
+    fn record(&self, found: Option<&KeyPair>) {
+        self.0.pass.remember_or_forget(state::KEY_PAIR, found.map(|_| self.0.name));
+    }
+}
+
+struct KeyPairSpec<'a> {
+    own: &'a OwnKeyPair<'a>,
+    public_key: Option<&'a str>,
+}
+
+impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
+    fn diff(&self, found: Option<&KeyPair>) -> Vec<Difference> {
+        const NOBODYS: &str = "one that nobody holds";
+        let before = match found.map(|pair| pair.public_key.trim()) {
+            None => String::new(),
+            Some(key) if self.public_key.is_none() && key.ends_with("Generated-by-Nova") => NOBODYS.to_owned(),
+            Some(key) => fingerprint(key),
+        };
+        let after = self.public_key.map_or(NOBODYS.to_owned(), fingerprint);
+        Difference::between("public_key", before, after).into_iter().collect()
+    }
+
+    async fn create(&self) -> Result<KeyPair> {
+        self.own.create(self.public_key, false).await
+    }
+
+    /// Nova cannot change a key. Running servers keep theirs, and new ones need the pair to exist.
+    async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
+        self.own.delete(pair).await?;
+        match self.own.create(self.public_key, true).await {
+            Err(refusal) if refusal.kind == Kind::Configuration => {
+                self.own.create(Some(&pair.public_key), true).await?;
+                Err(refusal.advice("check spec.sshPublicKey; the former key is back in place"))
+            }
+            result => result,
+        }
+    }
+
+    fn planned(&self, _: Option<KeyPair>) -> KeyPair {
+        KeyPair { name: self.own.0.name.to_owned(), public_key: String::new() }
+    }
+}
+
+/// As `ssh-keygen -l` prints it, and so blind to the key's comment.
+fn fingerprint(key: &str) -> String {
+    let blob =
+        key.split_whitespace().nth(1).and_then(|blob| BASE64_STANDARD_NO_PAD.decode(blob.trim_end_matches('=')).ok());
+    let digest = digest::digest(&digest::SHA256, blob.as_deref().unwrap_or(key.trim().as_bytes()));
+    format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest))
+}

@@ -1,0 +1,72 @@
+//! The load balancers that Kubernetes has left on the cluster's subnets. Their ports would keep the
+//! network from being deleted. Their floating IPs stay, since the user may have asked to keep them.
+
+use reqwest::Method;
+
+use super::Context;
+use crate::{
+    Kind, Result,
+    openstack::client::{LoadBalancer, Object, Service, Subnet},
+    pass::{Label, Step, all},
+    resource::Resource,
+};
+
+pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
+    let label = Label { kind: "load balancers", name: subnet.name() };
+    let balancers = left_on(cx, subnet.id()).await.map_err(|error| cx.pass.stop_step(label, error))?;
+    let orphans: Vec<_> = balancers.iter().map(|balancer| Orphan { cx, balancer }).collect();
+    all(orphans.iter().map(|orphan| cx.pass.remove(orphan, Some(orphan.balancer))).collect()).await
+}
+
+pub async fn left_on(cx: &Context<'_>, subnet_id: &str) -> Result<Vec<LoadBalancer>> {
+    if !cx.session.offers(Service::Octavia)? {
+        return Ok(Vec::new());
+    }
+    // With the closing underscore, cluster `a` does not claim what cluster `ab` made.
+    let prefix = format!("kube_service_{}_", cx.name);
+    let mut balancers: Vec<LoadBalancer> = cx.session.list(&vec![("vip_subnet_id", subnet_id.to_owned())]).await?;
+    balancers.retain(|balancer| {
+        balancer.name().starts_with(&prefix)
+            && balancer.vip_subnet_id.as_deref() == Some(subnet_id)
+            && balancer.provisioning_status != "DELETED"
+            && cx.session.is_in_project(&balancer.identity)
+    });
+    Ok(balancers)
+}
+
+struct Orphan<'a> {
+    cx: &'a Context<'a>,
+    balancer: &'a LoadBalancer,
+}
+
+impl Resource for Orphan<'_> {
+    type Found = LoadBalancer;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: LoadBalancer::KIND, name: self.balancer.name() }
+    }
+
+    fn id(balancer: &LoadBalancer) -> &str {
+        balancer.id()
+    }
+
+    async fn find(&self) -> Result<Option<LoadBalancer>> {
+        let balancer: Option<LoadBalancer> = self.cx.session.get_object(self.balancer.id()).await?;
+        Ok(balancer.filter(|balancer| balancer.provisioning_status != "DELETED"))
+    }
+
+    async fn delete(&self, balancer: &LoadBalancer) -> Result<()> {
+        if balancer.provisioning_status.starts_with("PENDING") {
+            return busy(balancer);
+        }
+        self.cx.session.about(balancer, Method::DELETE, &[])?.query("cascade=true").send().await.map(drop)
+    }
+
+    async fn confirm_gone(&self) -> Result<()> {
+        self.find().await?.as_ref().map_or(Ok(()), busy)
+    }
+}
+
+fn busy(balancer: &LoadBalancer) -> Result<()> {
+    Err(Kind::Waiting.because(format!("waiting for Octavia; it is {}", balancer.provisioning_status)))
+}

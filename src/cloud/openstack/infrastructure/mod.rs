@@ -1,0 +1,114 @@
+//! A Gardener Infrastructure on OpenStack. Start reading at `reconcile.rs` and `delete.rs`.
+//!
+//! ```text
+//! floating pool ── router ──┐
+//! network ── subnets ───────┴─ router interfaces       security group       key pair
+//!            └─ share network
+//! ```
+//!
+//! Every resource is named after the cluster's namespace, exactly as Gardener's Go extension and
+//! Terraformer named it, so that either can take over from the other.
+
+pub mod state;
+
+mod blockers;
+mod config;
+mod delete;
+mod interface;
+mod key_pair;
+mod load_balancer;
+mod network;
+mod own;
+mod pattern;
+mod reconcile;
+mod router;
+mod security_group;
+mod status;
+mod supplied;
+mod terraform;
+
+pub use status::{GoExtension, Status};
+use trowel_api::v1::Secret;
+use trowel_gardener::{Cluster, Extension};
+
+use super::{
+    OpenStack,
+    client::{Access, Filter, Session},
+    profile::Profile,
+};
+use crate::{Pass, Result};
+use config::{Config, Supplied};
+
+pub struct Input<'a> {
+    pub infrastructure: &'a Extension,
+    pub cluster: Cluster<'a>,
+    pub credentials: &'a Secret,
+}
+
+/// `None` if the pass has errors.
+pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) -> Option<Status> {
+    let attempt = async {
+        let (profile, access) = input.access()?;
+        let config = Config::new(input, &profile)?;
+        let cx = Context::open(cloud, &access, input, &config.supplied, pass).await?;
+        Ok(reconcile::reconcile(&cx, &config).await.ok())
+    };
+    attempt.await.map_err(|error| pass.stop(error)).ok().flatten()
+}
+
+pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
+    let attempt = async {
+        let (_, access) = input.access()?;
+        let supplied = Supplied::for_deletion(input.infrastructure)?;
+        let cx = Context::open(cloud, &access, input, &supplied, pass).await?;
+        delete::delete(&cx).await;
+        Ok(())
+    };
+    if let Err(error) = attempt.await {
+        pass.stop(error);
+    }
+}
+
+impl Input<'_> {
+    fn access(&self) -> Result<(Profile, Access)> {
+        let profile = Profile::of(self.cluster)?;
+        let access = Access::new(self.credentials, &profile, &self.infrastructure.spec.region)?;
+        Ok((profile, access))
+    }
+}
+
+/// What every step works with.
+struct Context<'a> {
+    pass: &'a Pass<'a>,
+    session: Session<'a>,
+    /// The cluster's namespace.
+    name: &'a str,
+    supplied: &'a Supplied,
+    /// The floating pool and the cluster's network by ID, which one request can fetch together.
+    known_networks: Filter,
+}
+
+impl<'a> Context<'a> {
+    async fn open(
+        cloud: &OpenStack,
+        access: &'a Access,
+        input: &Input<'a>,
+        supplied: &'a Supplied,
+        pass: &'a Pass<'a>,
+    ) -> Result<Self> {
+        let ids = [pass.recall(state::FLOATING_NETWORK), supplied.network.clone().or(pass.recall(state::NETWORK))];
+        Ok(Self {
+            pass,
+            session: cloud.session(access, pass).await?,
+            name: &input.infrastructure.metadata.namespace,
+            supplied,
+            known_networks: ids.into_iter().flatten().map(|id| ("id", id)).collect(),
+        })
+    }
+
+    /// The IDs that the router and the network are expected to have, for reading ahead.
+    fn expected(&self) -> (Option<String>, Option<String>) {
+        let id = |supplied: &Option<String>, key| supplied.clone().or(self.pass.recall(key));
+        (id(&self.supplied.router, state::ROUTER), id(&self.supplied.network, state::NETWORK))
+    }
+}

@@ -1,0 +1,198 @@
+//! Which resource is the cluster's: the one with the stored ID, or else the only one in the
+//! credentials' project that bears the cluster's name. Between namesakes Trowel never guesses.
+
+use std::marker::PhantomData;
+
+use futures::join;
+use reqwest::Method;
+use trowel_api::v1::Blocker;
+
+use super::{Context, blockers::Holder, network::Purpose, state};
+use crate::{
+    Kind, Result,
+    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet},
+    pass::{Label, Step},
+    resource::Resource,
+};
+
+pub struct Own<'a, T> {
+    cx: &'a Context<'a>,
+    name: String,
+    id_key: &'static str,
+    name_key: Option<&'static str>,
+    scope: Scope,
+    /// The cloud would let a second one be made.
+    can_have_twin: bool,
+    object: PhantomData<T>,
+}
+
+/// Where to look. A list that other steps read too costs no request of its own.
+enum Scope {
+    Project,
+    KnownNetworks,
+    InNetwork(String),
+    /// Manila cannot filter by ID, and a project has few share networks.
+    All,
+}
+
+impl<'a> Own<'a, Router> {
+    pub fn router(cx: &'a Context<'a>) -> Self {
+        Self::new(cx, state::ROUTER, None, Scope::Project)
+    }
+}
+
+impl<'a> Own<'a, Network> {
+    pub fn network(cx: &'a Context<'a>) -> Self {
+        Self::new(cx, state::NETWORK, Some(state::NETWORK_NAME), Scope::KnownNetworks)
+    }
+}
+
+impl<'a> Own<'a, Subnet> {
+    pub fn subnet(cx: &'a Context<'a>, purpose: Purpose, network_id: &str) -> Self {
+        let own = Self::new(cx, purpose.id_key(), None, Scope::InNetwork(network_id.to_owned()));
+        Self { name: format!("{}{}", cx.name, purpose.suffix()), can_have_twin: false, ..own }
+    }
+
+    /// Neutron refuses the same CIDR twice, but a pool would hand out another.
+    pub fn allocated_from_pool(self, from_pool: bool) -> Self {
+        Self { can_have_twin: from_pool, ..self }
+    }
+}
+
+impl<'a> Own<'a, SecurityGroup> {
+    pub fn security_group(cx: &'a Context<'a>) -> Self {
+        Self::new(cx, state::SECURITY_GROUP, Some(state::SECURITY_GROUP_NAME), Scope::Project)
+    }
+}
+
+impl<'a> Own<'a, ShareNetwork> {
+    pub fn share_network(cx: &'a Context<'a>) -> Self {
+        Self::new(cx, state::SHARE_NETWORK, Some(state::SHARE_NETWORK_NAME), Scope::All)
+    }
+}
+
+impl<'a, T: Holder> Own<'a, T> {
+    fn new(cx: &'a Context<'a>, id_key: &'static str, name_key: Option<&'static str>, scope: Scope) -> Self {
+        Self { cx, name: cx.name.to_owned(), id_key, name_key, scope, can_have_twin: true, object: PhantomData }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Also notes its namesakes. Once ours is gone, a later pass would take a lone one for ours.
+    pub async fn find_to_delete(&self) -> Step<Option<T>> {
+        let pass = self.cx.pass;
+        let (found, named) = join!(pass.find(self), self.named());
+        let Some(found) = found? else { return Ok(None) };
+        self.record(Some(&found));
+        let named = named.map_err(|error| pass.stop_step(self.label(), error))?;
+        for namesake in named.iter().filter(|other| other.id() != found.id()) {
+            let noted = pass.recall(state::NAMESAKES).into_iter().chain([namesake.id().to_owned()]);
+            pass.remember(state::NAMESAKES, &noted.collect::<Vec<_>>().join(","));
+            pass.checkpoint();
+            pass.warn(format!("{} {} has the cluster's name but is not its own, and stays", T::KIND, namesake.id()));
+        }
+        Ok(Some(found))
+    }
+
+    async fn stored(&self) -> Result<Option<T>> {
+        let Some(id) = self.cx.pass.recall(self.id_key) else { return Ok(None) };
+        let filter = match &self.scope {
+            Scope::KnownNetworks if self.cx.known_networks.contains(&("id", id.clone())) => {
+                self.cx.known_networks.clone()
+            }
+            _ => self.filter("id", &id),
+        };
+        match self.list(&filter).await?.into_iter().find(|object| object.id() == id) {
+            Some(object) if !self.cx.session.is_in_project(object.identity()) => {
+                let project = object.identity().project().unwrap_or_default();
+                let error = Kind::Configuration.because(format!("{id} belongs to the project {project}"));
+                Err(error.advice("the credentials are for another project, so it is left alone"))
+            }
+            found => Ok(found),
+        }
+    }
+
+    async fn named(&self) -> Result<Vec<T>> {
+        let mut named = self.list(&self.filter("name", &self.name)).await?;
+        let strangers = self.cx.pass.recall(state::NAMESAKES).unwrap_or_default();
+        named.retain(|object| {
+            object.name() == self.name
+                && self.cx.session.is_in_project(object.identity())
+                && strangers.split(',').all(|id| id != object.id())
+        });
+        Ok(named)
+    }
+
+    fn filter(&self, field: &'static str, value: &str) -> Filter {
+        match &self.scope {
+            Scope::Project | Scope::KnownNetworks => vec![(field, value.to_owned())],
+            Scope::InNetwork(network) => subnets_of(network),
+            Scope::All => Vec::new(),
+        }
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<T>> {
+        let mut objects: Vec<T> = self.cx.session.list(filter).await?;
+        if let Scope::InNetwork(network) = &self.scope {
+            objects.retain(|object| object.network_id() == Some(network));
+        }
+        Ok(objects)
+    }
+}
+
+pub fn subnets_of(network_id: &str) -> Filter {
+    vec![("network_id", network_id.to_owned())]
+}
+
+impl<T: Holder> Resource for Own<'_, T> {
+    type Found = T;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: T::KIND, name: &self.name }
+    }
+
+    fn id(found: &T) -> &str {
+        found.id()
+    }
+
+    async fn find(&self) -> Result<Option<T>> {
+        if let Some(stored) = self.stored().await? {
+            return Ok(Some(stored));
+        }
+        let mut named = self.named().await?;
+        if named.len() > 1 {
+            let blocker = |o: &T| Blocker { kind: T::KIND.to_owned(), id: o.id().to_owned(), owner: String::new() };
+            let error =
+                Kind::Blocked.because("several have this name; delete or rename those that are not the cluster's");
+            return Err(error.with_blockers(named.iter().map(blocker).collect()));
+        }
+        Ok(named.pop())
+    }
+
+    async fn delete(&self, found: &T) -> Result<()> {
+        match self.cx.session.delete(found).await {
+            Err(error) if matches!(error.kind, Kind::Blocked | Kind::Exists) => {
+                Err(found.explain(self.cx, error).await)
+            }
+            result => result,
+        }
+    }
+
+    fn record(&self, found: Option<&T>) {
+        self.cx.pass.remember_or_forget(self.id_key, found.map(T::id));
+        if let Some(key) = self.name_key {
+            self.cx.pass.remember_or_forget(key, found.map(T::name));
+        }
+    }
+
+    // Whoever sees a twin gives way. The other may have looked earlier, seen none, and built on its own.
+    async fn undo_if_twin(&self, made: &T) -> Result<bool> {
+        if !self.can_have_twin || self.named().await?.iter().all(|other| other.id() == made.id()) {
+            return Ok(false);
+        }
+        self.cx.session.about(made, Method::DELETE, &[])?.as_undo().send().await?;
+        Ok(true)
+    }
+}

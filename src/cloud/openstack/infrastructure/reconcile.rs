@@ -1,0 +1,143 @@
+//! Reconcile and Restore: what a cluster has, and what waits for what.
+
+use futures::join;
+
+use super::{
+    Context, Status, blockers,
+    config::Config,
+    interface,
+    key_pair::{self, OwnKeyPair},
+    network::{self, Allocated, Purpose},
+    own::{self, Own},
+    router, security_group, state,
+    status::Connected,
+    supplied,
+};
+use crate::{
+    openstack::client::{Network, Object, Port, Router, SecurityGroup, Subnet},
+    pass::{Step, all},
+    resource::Resource,
+};
+
+pub async fn reconcile(cx: &Context<'_>, config: &Config) -> Step<Status> {
+    cx.pass.forget(state::ROUTER_IP);
+    join!(converge(cx, config), read_ahead(cx)).0
+}
+
+async fn converge(cx: &Context<'_>, config: &Config) -> Step<Status> {
+    // Nothing is created for a configuration that names what does not exist.
+    let (pool, users_router, users_network) = join!(
+        supplied::floating_pool(cx, &config.floating_pool),
+        supplied::required_router(cx),
+        supplied::required_network(cx)
+    );
+    let (pool, users_router, users_network) = (pool?, users_router?, users_network?);
+
+    let (connected, security_group, key_pair) = join!(
+        connect(cx, config, &pool, users_router, users_network),
+        security_group::ensure(cx, config.ipv6.is_some()),
+        key_pair::ensure(cx, config.ssh_public_key.as_deref()),
+    );
+    let (connected, security_group) = (connected?, security_group?);
+    if config.ipv6.is_none() {
+        leave_dual_stack(cx, &connected, &security_group).await?;
+    }
+    Ok(Status { pool, connected, security_group, key_name: key_pair?.name, shoot: config.networking.clone() })
+}
+
+async fn connect(
+    cx: &Context<'_>,
+    config: &Config,
+    pool: &Network,
+    users_router: Option<Router>,
+    users_network: Option<Network>,
+) -> Step<Connected> {
+    let router = async {
+        match users_router {
+            Some(router) => Ok(router),
+            None => router::ensure(cx, config, pool).await,
+        }
+    };
+    let network = async {
+        let network = match users_network {
+            Some(network) => network,
+            None => network::ensure(cx).await?,
+        };
+        let (nodes, ipv6) =
+            join!(network::ensure_subnet(cx, &network, &config.nodes), ipv6_subnets(cx, config, &network));
+        Ok((network, nodes?, ipv6?))
+    };
+    let (router, network) = join!(router, network);
+    let (router, (network, nodes, ipv6)) = (router?, network?);
+
+    let interfaces = [Some(&nodes), ipv6.first()].into_iter().flatten();
+    let interfaces: Vec<_> = interfaces.map(|nodes| interface::attach(cx, &router, &nodes.subnet)).collect();
+    let (attached, share_network) = join!(all(interfaces), network::ensure_share_network(cx, &nodes.subnet));
+    attached?;
+    Ok(Connected { router, network, subnets: [vec![nodes], ipv6].concat(), share_network: share_network? })
+}
+
+/// One after another, so that a pool hands out its ranges in a fixed order.
+async fn ipv6_subnets(cx: &Context<'_>, config: &Config, network: &Network) -> Step<Vec<Allocated>> {
+    let mut subnets = Vec::new();
+    for subnet in config.ipv6.iter().flatten() {
+        subnets.push(network::ensure_subnet(cx, network, subnet).await?);
+    }
+    Ok(subnets)
+}
+
+/// Removes what dual stack needed, but not from under a node that still has an IPv6 address.
+async fn leave_dual_stack(cx: &Context<'_>, connected: &Connected, group: &SecurityGroup) -> Step<()> {
+    let Connected { router, network, .. } = connected;
+    let mut left = Vec::new();
+    for purpose in Purpose::IPV6 {
+        cx.pass.forget(purpose.cidr_key());
+        // A name alone is too little to delete by while the cluster lives.
+        if cx.pass.recall(purpose.id_key()).is_some() {
+            let own = Own::subnet(cx, purpose, network.id());
+            left.push((cx.pass.find(&own).await?, own));
+        }
+    }
+    let Some((_, first)) = left.first() else { return Ok(()) };
+    let subnets: Vec<&Subnet> = left.iter().filter_map(|(subnet, _)| subnet.as_ref()).collect();
+
+    let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await;
+    let ports = ports.map_err(|error| cx.pass.stop_step(first.label(), error))?;
+    let users = ports.iter().filter(|port| port.device_id != router.id() && !blockers::is_neutrons_own(port));
+    let users = users.filter(|port| subnets.iter().any(|subnet| port.is_on(subnet.id()))).count();
+    if users > 0 {
+        cx.pass.warn(format!(
+            "the Shoot is no longer dual-stack, but its IPv6 subnets stay while {users} port(s) use them"
+        ));
+        return Ok(());
+    }
+    security_group::close_ipv6(cx, group).await?;
+    interface::detach(cx, router, &subnets).await?;
+    for (subnet, own) in &left {
+        cx.pass.remove(own, subnet.as_ref()).await?;
+    }
+    Ok(())
+}
+
+/// Starts the reads that the steps would make one after another. If the state is right, they find
+/// them under way and the pass takes one round trip. Any failure is theirs to report.
+async fn read_ahead(cx: &Context<'_>) {
+    let (router, network) = (Own::router(cx), Own::network(cx));
+    let (group, share_network) = (Own::security_group(cx), Own::share_network(cx));
+    let _ = join!(
+        async { cx.supplied.router.is_none() && router.find().await.is_ok() },
+        async { cx.supplied.network.is_none() && network.find().await.is_ok() },
+        async { cx.supplied.wants_share_network && share_network.find().await.is_ok() },
+        async { group.find().await.is_ok() },
+        async { OwnKeyPair(cx).find().await.is_ok() },
+        read_inside_network(cx),
+    );
+}
+
+/// The subnets and router ports of the network that the cluster is expected to have.
+pub async fn read_inside_network(cx: &Context<'_>) {
+    let (router, Some(network)) = cx.expected() else { return };
+    let ports = async { Some(cx.session.list::<Port>(&interface::ports_between(&router?, &network)).await) };
+    let subnets = own::subnets_of(&network);
+    let _ = join!(cx.session.list::<Subnet>(&subnets), ports);
+}

@@ -1,0 +1,177 @@
+//! The nodes' security group and its rules. Rules that anybody else added stay.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use trowel_api::v1::Difference;
+
+use super::{Context, own::Own};
+use crate::{
+    Result,
+    openstack::client::{Identity, Object, Rule, SecurityGroup},
+    pass::{Label, Step},
+    resource::{Resource, Spec},
+};
+
+const NODE_PORTS: (u32, u32) = (30000, 32767);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Ipv4,
+    Ipv6,
+}
+
+#[derive(Clone, Copy)]
+enum Traffic {
+    Outgoing,
+    WithinGroup,
+    NodePorts(&'static str),
+}
+
+const INCOMING: [Traffic; 3] = [Traffic::WithinGroup, Traffic::NodePorts("tcp"), Traffic::NodePorts("udp")];
+
+#[derive(Clone, Copy)]
+struct Wanted(Family, Traffic);
+
+pub async fn ensure(cx: &Context<'_>, dual_stack: bool) -> Step<SecurityGroup> {
+    let mut rules = vec![Wanted(Family::Ipv4, Traffic::Outgoing), Wanted(Family::Ipv6, Traffic::Outgoing)];
+    rules.extend(INCOMING.map(|traffic| Wanted(Family::Ipv4, traffic)));
+    if dual_stack {
+        rules.extend(INCOMING.map(|traffic| Wanted(Family::Ipv6, traffic)));
+    }
+    cx.pass.ensure(&Own::security_group(cx), &GroupSpec { cx, rules }).await
+}
+
+/// Removes the rules that dual stack needed. Only our own description marks a rule as ours.
+pub async fn close_ipv6(cx: &Context<'_>, group: &SecurityGroup) -> Step<()> {
+    for wanted in INCOMING.map(|traffic| Wanted(Family::Ipv6, traffic)) {
+        let description = wanted.description();
+        let ours = |rule: &&Rule| wanted.is_met_by(rule, group) && rule.description.as_ref() == Some(&description);
+        if let Some(rule) = group.rules.iter().find(ours) {
+            cx.pass.remove(&OwnRule { cx, id: rule.id(), description }, Some(rule)).await?;
+        }
+    }
+    Ok(())
+}
+
+impl Wanted {
+    fn ethertype(self) -> &'static str {
+        if self.0 == Family::Ipv4 { "IPv4" } else { "IPv6" }
+    }
+
+    /// The Go extension's wording.
+    fn description(self) -> String {
+        let traffic = match self.1 {
+            Traffic::Outgoing => "outgoing traffic".to_owned(),
+            Traffic::WithinGroup => "incoming traffic within the same security group".to_owned(),
+            Traffic::NodePorts(protocol) => {
+                format!("incoming {protocol} traffic with port range {}-{}", NODE_PORTS.0, NODE_PORTS.1)
+            }
+        };
+        format!("{}: allow all {traffic}", self.ethertype())
+    }
+
+    fn fields(self, group: &SecurityGroup) -> Value {
+        let mut fields = match self.1 {
+            Traffic::Outgoing => json!({"direction": "egress"}),
+            Traffic::WithinGroup => json!({"direction": "ingress", "remote_group_id": group.id()}),
+            Traffic::NodePorts(protocol) => json!({
+                "direction": "ingress",
+                "protocol": protocol,
+                "port_range_min": NODE_PORTS.0,
+                "port_range_max": NODE_PORTS.1,
+                "remote_ip_prefix": if self.0 == Family::Ipv4 { "0.0.0.0/0" } else { "::/0" },
+            }),
+        };
+        fields["security_group_id"] = json!(group.id());
+        fields["ethertype"] = json!(self.ethertype());
+        fields["description"] = json!(self.description());
+        fields
+    }
+
+    /// As Neutron judges duplicates: whatever the description, and however "any" is spelled.
+    fn is_met_by(self, rule: &Rule, group: &SecurityGroup) -> bool {
+        let protocol = match rule.protocol.as_deref().unwrap_or_default().to_lowercase().as_str() {
+            "" | "0" | "any" | "ip" => None,
+            "6" | "tcp" => Some("tcp"),
+            "17" | "udp" => Some("udp"),
+            _ => return false,
+        };
+        let ports = match (rule.port_range_min.unwrap_or(0), rule.port_range_max.unwrap_or(0)) {
+            (0, 0) | (0 | 1, 65535) => None,
+            range => Some(range),
+        };
+        let remote_group = rule.remote_group_id.as_deref().filter(|id| !id.is_empty());
+        let any_address = matches!(rule.remote_ip_prefix.as_deref(), None | Some("" | "0.0.0.0/0" | "::/0"))
+            && rule.remote_address_group_id.is_none();
+        let wanted = match self.1 {
+            Traffic::Outgoing => ("egress", None, None, None),
+            Traffic::WithinGroup => ("ingress", None, None, Some(group.id())),
+            Traffic::NodePorts(protocol) => ("ingress", Some(protocol), Some(NODE_PORTS), None),
+        };
+        any_address
+            && rule.ethertype == self.ethertype()
+            && (rule.direction.as_str(), protocol, ports, remote_group) == wanted
+    }
+}
+
+struct GroupSpec<'a> {
+    cx: &'a Context<'a>,
+    rules: Vec<Wanted>,
+}
+
+impl GroupSpec<'_> {
+    fn missing(&self, group: Option<&SecurityGroup>) -> Vec<Wanted> {
+        let is_met = |wanted: &Wanted| group.is_some_and(|g| g.rules.iter().any(|rule| wanted.is_met_by(rule, g)));
+        self.rules.iter().copied().filter(|wanted| !is_met(wanted)).collect()
+    }
+}
+
+// Its name is never repaired: machine classes refer to the group by the name in the status.
+impl Spec<Own<'_, SecurityGroup>> for GroupSpec<'_> {
+    fn diff(&self, found: Option<&SecurityGroup>) -> Vec<Difference> {
+        self.missing(found).into_iter().filter_map(|rule| Difference::between("rule", "", rule.description())).collect()
+    }
+
+    async fn create(&self) -> Result<SecurityGroup> {
+        self.cx.session.create(json!({"name": self.cx.name, "description": "Cluster Nodes"})).await
+    }
+
+    async fn update(&self, group: &SecurityGroup) -> Result<SecurityGroup> {
+        const KEY: &str = "security_group_rules";
+        let rules: Vec<Value> = self.missing(Some(group)).into_iter().map(|rule| rule.fields(group)).collect();
+        let request = self.cx.session.request(Rule::SERVICE, Method::POST, Rule::PATH)?;
+        let mut group = group.clone();
+        group.rules.extend(request.body(json!({KEY: rules})).reply::<Vec<Rule>>(KEY).await?);
+        Ok(group)
+    }
+
+    fn planned(&self, found: Option<SecurityGroup>) -> SecurityGroup {
+        found.unwrap_or(SecurityGroup { identity: Identity::planned(self.cx.name), rules: Vec::new() })
+    }
+}
+
+struct OwnRule<'a> {
+    cx: &'a Context<'a>,
+    id: &'a str,
+    description: String,
+}
+
+impl Resource for OwnRule<'_> {
+    type Found = Rule;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: Rule::KIND, name: &self.description }
+    }
+
+    fn id(rule: &Rule) -> &str {
+        rule.id()
+    }
+
+    async fn find(&self) -> Result<Option<Rule>> {
+        self.cx.session.get_object(self.id).await
+    }
+
+    async fn delete(&self, rule: &Rule) -> Result<()> {
+        self.cx.session.delete(rule).await
+    }
+}

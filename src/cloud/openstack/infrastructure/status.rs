@@ -1,0 +1,146 @@
+//! The status of a reconciled Infrastructure, in the form that the Go extension reads.
+
+use ipnet::Ipv6Net;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use trowel_gardener::Networking;
+
+use super::network::{Allocated, Purpose};
+use crate::{
+    State,
+    openstack::{
+        API_VERSION,
+        client::{Network, Object, Router, SecurityGroup, ShareNetwork},
+    },
+};
+
+/// Everything that a successful pass found.
+pub struct Status {
+    pub(super) pool: Network,
+    pub(super) connected: Connected,
+    pub(super) security_group: SecurityGroup,
+    pub(super) key_name: String,
+    pub(super) shoot: Networking,
+}
+
+/// The network, attached to the router.
+pub(super) struct Connected {
+    pub router: Router,
+    pub network: Network,
+    pub subnets: Vec<Allocated>,
+    pub share_network: Option<ShareNetwork>,
+}
+
+/// The release of the Go extension that runs beside Trowel; by default, the newest.
+///
+/// Its other controllers refuse a `providerStatus` with a field that they do not know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct GoExtension {
+    minor: Option<u32>,
+}
+
+impl TryFrom<String> for GoExtension {
+    type Error = &'static str;
+
+    fn try_from(version: String) -> Result<Self, Self::Error> {
+        let minor = version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        Ok(Self { minor: Some(minor.filter(|minor| *minor >= 36).ok_or("must be like v1.50, and at least v1.36")?) })
+    }
+}
+
+impl GoExtension {
+    fn is_at_least(self, minor: u32) -> bool {
+        self.minor.is_none_or(|own| own >= minor)
+    }
+
+    /// The value of `status.state`.
+    pub fn state(self, state: &State) -> Value {
+        let kind = if self.is_at_least(41) { "InfrastructureState" } else { "FlowState" };
+        json!({"apiVersion": API_VERSION, "kind": kind, "data": state})
+    }
+
+    /// A warning if nobody has named the release, and the last status is that of an older one.
+    pub fn doubt(self, provider_status: &Value) -> Option<&'static str> {
+        let subnet = &provider_status["networks"]["subnets"][0];
+        (self.minor.is_none() && subnet.is_object() && subnet["cidr"].is_null()).then_some(
+            "the last status came from a Go extension before v1.55, which cannot read the new one; \
+             if it still runs, set openstack.goExtension in the service's configuration",
+        )
+    }
+}
+
+impl Status {
+    /// The fields of `status` other than `state`.
+    pub fn fields(&self, reader: GoExtension) -> Value {
+        let egress =
+            self.connected.router.external_addresses().into_iter().map(|address| match address.contains(':') {
+                true => format!("{address}/128"),
+                false => format!("{address}/32"),
+            });
+        json!({
+            "providerStatus": self.provider_status(reader),
+            "egressCIDRs": egress.collect::<Vec<_>>(),
+            "networking": self.networking(),
+        })
+    }
+
+    fn provider_status(&self, reader: GoExtension) -> Value {
+        let addresses = self.connected.router.external_addresses();
+        let mut router = json!({"id": self.connected.router.id(), "ip": addresses.first().unwrap_or(&"")});
+        if reader.is_at_least(45) {
+            router["externalFixedIP"] = json!(addresses);
+        }
+        let subnet = |allocated: &Allocated| {
+            let mut subnet = json!({"purpose": allocated.purpose.status_name(), "id": allocated.subnet.id()});
+            if reader.is_at_least(55) {
+                subnet["cidr"] = json!(if allocated.purpose == Purpose::Nodes { &allocated.cidr } else { "" });
+            }
+            subnet
+        };
+        let mut networks = json!({
+            "id": self.connected.network.id(),
+            "name": self.connected.network.name(),
+            "floatingPool": {"id": self.pool.id(), "name": self.pool.name()},
+            "router": router,
+            "subnets": self.connected.subnets.iter().map(subnet).collect::<Vec<_>>(),
+        });
+        if let Some(share) = &self.connected.share_network {
+            networks["shareNetwork"] = json!({"id": share.id(), "name": share.name()});
+        }
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": "InfrastructureStatus",
+            "networks": networks,
+            "node": {"keyName": self.key_name},
+            "securityGroups": [{"purpose": "nodes", "id": self.security_group.id(), "name": self.security_group.name()}],
+        })
+    }
+
+    /// The Shoot's ranges, then those that it cannot know. gardenlet erases any that is left out.
+    fn networking(&self) -> Map<String, Value> {
+        let lists = [
+            ("nodes", &self.shoot.nodes, &[Purpose::Nodes, Purpose::NodesIpv6][..]),
+            ("pods", &self.shoot.pods, &[Purpose::Pods]),
+            ("services", &self.shoot.services, &[Purpose::Services]),
+        ];
+        let list = |(field, given, purposes): (&str, &Option<String>, &[Purpose])| {
+            let subnets = self.connected.subnets.iter().filter(|allocated| purposes.contains(&allocated.purpose));
+            let cidrs: Vec<_> = given.clone().into_iter().chain(subnets.filter_map(Allocated::reported_cidr)).collect();
+            (!cidrs.is_empty()).then(|| (field.to_owned(), json!(cidrs)))
+        };
+        lists.into_iter().filter_map(list).collect()
+    }
+}
+
+impl Allocated {
+    /// The CIDR for the state and `status.networking`, unless it is the Shoot's own node range.
+    pub(super) fn reported_cidr(&self) -> Option<String> {
+        match (self.purpose, self.cidr.parse::<Ipv6Net>()) {
+            (Purpose::Nodes, _) if !self.from_pool => None,
+            // Kubernetes limits the size of a service range.
+            (Purpose::Services, Ok(cidr)) => Some(format!("{}/112", cidr.addr())),
+            _ => Some(self.cidr.clone()),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What the cluster only uses: the floating pool, and the user's own network and router.
+
+use super::{Context, state};
+use crate::{
+    Kind, Result,
+    openstack::client::{Filter, Network, Object, Router},
+    pass::{Label, Step},
+};
+
+pub async fn floating_pool(cx: &Context<'_>, name: &str) -> Step<Network> {
+    let is_pool = |network: &Network| network.external && network.name() == name;
+    let lookup = async {
+        if let Some(id) = cx.pass.recall(state::FLOATING_NETWORK)
+            && let Some(pool) = network(cx, &id).await?.filter(is_pool)
+        {
+            return Ok(pool);
+        }
+        let filter = vec![("name", name.to_owned()), ("router:external", "true".to_owned())];
+        let mut pools: Vec<Network> = cx.session.list(&filter).await?.into_iter().filter(is_pool).collect();
+        let fault = match (pools.pop(), pools.is_empty()) {
+            (Some(pool), true) => return Ok(pool),
+            (Some(_), false) => "several external networks have this name",
+            (None, _) => "no external network has this name",
+        };
+        Err(Kind::Configuration.because(fault).advice("check spec.providerConfig.floatingPoolName"))
+    };
+    let pool = cx.pass.read(Label { kind: "floating pool", name }, lookup, Network::id).await?;
+    cx.pass.remember(state::FLOATING_NETWORK, pool.id());
+    cx.pass.remember(state::FLOATING_NETWORK_NAME, pool.name());
+    Ok(pool)
+}
+
+/// `None` if the user supplied no network.
+pub async fn required_network(cx: &Context<'_>) -> Step<Option<Network>> {
+    let Some(id) = &cx.supplied.network else { return Ok(None) };
+    let missing = || Kind::Blocked.because("it does not exist; check spec.providerConfig.networks.id");
+    let lookup = async { network(cx, id).await?.ok_or_else(missing) };
+    let network = cx.pass.read(Label { kind: Network::KIND, name: id }, lookup, Network::id).await?;
+    cx.pass.remember(state::NETWORK, id);
+    cx.pass.remember(state::NETWORK_NAME, network.name());
+    Ok(Some(network))
+}
+
+/// `None` if the user supplied no router.
+pub async fn required_router(cx: &Context<'_>) -> Step<Option<Router>> {
+    let Some(id) = &cx.supplied.router else { return Ok(None) };
+    let lookup = async {
+        match router(cx, id).await? {
+            None => Err(Kind::Configuration.because("it does not exist; check spec.providerConfig.networks.router.id")),
+            Some(router) if router.external_addresses().is_empty() => {
+                Err(Kind::Blocked.because("it has no external address; give it a gateway"))
+            }
+            Some(router) => Ok(router),
+        }
+    };
+    let router = cx.pass.read(Label { kind: Router::KIND, name: id }, lookup, Router::id).await?;
+    cx.pass.remember(state::ROUTER, id);
+    Ok(Some(router))
+}
+
+pub async fn network(cx: &Context<'_>, id: &str) -> Result<Option<Network>> {
+    with_id(cx, &cx.known_networks, id).await
+}
+
+pub async fn router(cx: &Context<'_>, id: &str) -> Result<Option<Router>> {
+    with_id(cx, &vec![("id", id.to_owned())], id).await
+}
+
+async fn with_id<T: Object>(cx: &Context<'_>, filter: &Filter, id: &str) -> Result<Option<T>> {
+    Ok(cx.session.list::<T>(filter).await?.into_iter().find(|object| object.id().eq_ignore_ascii_case(id)))
+}

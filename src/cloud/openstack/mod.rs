@@ -1,0 +1,12 @@
+//! OpenStack: a small client for Keystone, Neutron, Nova, Octavia and Manila, and the resources
+//! that a Gardener cluster has there.
+
+pub mod infrastructure;
+
+mod client;
+mod profile;
+
+pub use client::OpenStack;
+
+/// The API version of every `providerConfig`, `providerStatus` and `state`.
+const API_VERSION: &str = "openstack.provider.extensions.gardener.cloud/v1alpha1";

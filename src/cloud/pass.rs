@@ -1,0 +1,132 @@
+//! One run over a cluster's cloud resources: whom it reports to, and what it has gathered.
+
+use std::{collections::BTreeMap, fmt};
+
+use parking_lot::Mutex;
+use trowel_api::v1::{CloudChange, Progress, progress};
+
+use crate::{Error, Kind, Result};
+
+/// What is stored between passes. It is a hint: every resource can be found without it.
+pub type State = BTreeMap<String, String>;
+
+/// The call that a pass runs for.
+pub trait Caller: Sync {
+    fn progress(&self, progress: Progress);
+
+    fn checkpoint(&self, state: &State);
+
+    /// Why no further write may start, if that is so.
+    fn interruption(&self) -> Option<&'static str>;
+}
+
+pub struct Pass<'a> {
+    caller: &'a dyn Caller,
+    dry_run: bool,
+    record: Mutex<Record>,
+}
+
+/// What a pass came to. It succeeded if there are no errors.
+#[derive(Default)]
+pub struct Record {
+    pub state: State,
+    pub changes: Vec<CloudChange>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<Error>,
+}
+
+/// A step did not finish, and the pass has the reason. Only what depends on the step stops with it.
+#[derive(Clone, Copy, Debug)]
+pub struct Stopped(());
+
+pub type Step<T> = Result<T, Stopped>;
+
+/// Runs steps side by side. Each runs to its end, so that no write is abandoned half-way.
+pub async fn all(steps: Vec<impl Future<Output = Step<()>>>) -> Step<()> {
+    futures::future::join_all(steps).await.into_iter().collect()
+}
+
+/// Names a step after its resource.
+#[derive(Clone, Copy)]
+pub struct Label<'a> {
+    pub kind: &'static str,
+    pub name: &'a str,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(caller: &'a dyn Caller, dry_run: bool, state: State) -> Self {
+        Self { caller, dry_run, record: Mutex::new(Record { state, ..Record::default() }) }
+    }
+
+    pub fn finish(self) -> Record {
+        self.record.into_inner()
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    pub(crate) fn may_go_on(&self) -> Result<()> {
+        self.caller.interruption().map_or(Ok(()), |reason| Err(Kind::Waiting.because(reason)))
+    }
+
+    pub(crate) fn recall(&self, key: &str) -> Option<String> {
+        self.record.lock().state.get(key).cloned()
+    }
+
+    pub(crate) fn remember(&self, key: &str, value: &str) {
+        self.record.lock().state.insert(key.to_owned(), value.to_owned());
+    }
+
+    pub(crate) fn forget(&self, key: &str) {
+        self.record.lock().state.remove(key);
+    }
+
+    pub(crate) fn remember_or_forget(&self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => self.remember(key, value),
+            None => self.forget(key),
+        }
+    }
+
+    pub(crate) fn forget_all_but(&self, kept: &str) {
+        self.record.lock().state.retain(|key, _| key == kept);
+    }
+
+    pub(crate) fn checkpoint(&self) {
+        if !self.dry_run {
+            self.caller.checkpoint(&self.record.lock().state);
+        }
+    }
+
+    pub(crate) fn warn(&self, warning: String) {
+        self.record.lock().warnings.push(warning);
+    }
+
+    pub(crate) fn changed(&self, change: CloudChange) {
+        self.record.lock().changes.push(change);
+    }
+
+    pub(crate) fn show(&self, label: Label<'_>, state: progress::State, message: &str, id: &str) {
+        let (step, message, id) = (label.to_string(), message.to_owned(), id.to_owned());
+        self.caller.progress(Progress { step, state: state.into(), message, id });
+    }
+
+    /// Ends the pass, or a branch of it, for a reason that belongs to no one resource.
+    pub(crate) fn stop(&self, error: Error) -> Stopped {
+        self.record.lock().errors.push(error);
+        Stopped(())
+    }
+
+    pub(crate) fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {
+        let state = if error.kind == Kind::Waiting { progress::State::Waiting } else { progress::State::Failed };
+        self.show(label, state, &error.to_string(), "");
+        self.stop(error.context(label))
+    }
+}
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}

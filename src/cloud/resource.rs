@@ -1,0 +1,215 @@
+//! The life of a cloud resource, sequenced once for all of them: find, create, repair, delete.
+//!
+//! A write that fails may have happened all the same, so it is never repeated blindly. The
+//! resource is looked up again, and what is found decides.
+
+use trowel_api::{
+    UNKNOWN,
+    v1::{CloudChange, Difference, cloud_change::Action, progress::State},
+};
+
+use crate::{
+    Error, Kind, Pass, Result,
+    pass::{Label, Step},
+};
+
+/// How to find and delete one resource. That needs fewer inputs than creating it, so that a broken
+/// configuration does not block a deletion.
+pub trait Resource: Sync {
+    type Found: Send + Sync;
+
+    fn label(&self) -> Label<'_>;
+
+    fn id(found: &Self::Found) -> &str;
+
+    fn find(&self) -> impl Future<Output = Result<Option<Self::Found>>> + Send;
+
+    fn delete(&self, found: &Self::Found) -> impl Future<Output = Result<()>> + Send;
+
+    /// Updates the pass's state.
+    fn record(&self, _found: Option<&Self::Found>) {}
+
+    /// Where names are not unique: deletes what was just made if somebody else made one too.
+    fn undo_if_twin(&self, _made: &Self::Found) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+
+    /// Where the cloud deletes in the background: fails with [`Kind::Waiting`] until it is through.
+    fn confirm_gone(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+/// What a resource should look like.
+pub trait Spec<R: Resource>: Sync {
+    /// What must change; for a missing resource, what it will be given.
+    fn diff(&self, found: Option<&R::Found>) -> Vec<Difference>;
+
+    /// Makes the resource with one write. Whatever that cannot set is left to `update`.
+    fn create(&self) -> impl Future<Output = Result<R::Found>> + Send;
+
+    fn update(&self, found: &R::Found) -> impl Future<Output = Result<R::Found>> + Send;
+
+    /// What `create` or `update` would return, for a dry run.
+    fn planned(&self, found: Option<R::Found>) -> R::Found;
+
+    /// Fails unless the resource is fit for use.
+    fn check(&self, _found: &R::Found) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Pass<'_> {
+    /// Reads something that is not ours to change.
+    pub(crate) async fn read<T>(
+        &self,
+        label: Label<'_>,
+        lookup: impl Future<Output = Result<T>>,
+        id: fn(&T) -> &str,
+    ) -> Step<T> {
+        self.show(label, State::Running, "reading", "");
+        let found = lookup.await.map_err(|error| self.stop_step(label, error))?;
+        self.show(label, State::Unchanged, "found", id(&found));
+        Ok(found)
+    }
+
+    /// Brings a resource in line with its spec.
+    pub(crate) async fn ensure<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Step<R::Found> {
+        let label = resource.label();
+        self.show(label, State::Running, "reading", "");
+        let (found, action) = self.converge(resource, spec).await.map_err(|error| self.stop_step(label, error))?;
+        resource.record(Some(&found));
+        match spec.check(&found) {
+            Ok(()) => {}
+            Err(error) if self.is_dry_run() && error.kind == Kind::Waiting => self.warn(error.context(label).message),
+            Err(error) => return Err(self.stop_step(label, error)),
+        }
+        match action {
+            Some(action) => self.show_done(label, action, R::id(&found)),
+            None => self.show(label, State::Unchanged, "unchanged", R::id(&found)),
+        }
+        Ok(found)
+    }
+
+    pub(crate) async fn find<R: Resource>(&self, resource: &R) -> Step<Option<R::Found>> {
+        resource.find().await.map_err(|error| self.stop_step(resource.label(), error))
+    }
+
+    /// Deletes what [`Self::find`] found, if anything.
+    pub(crate) async fn remove<R: Resource>(&self, resource: &R, found: Option<&R::Found>) -> Step<()> {
+        let Some(found) = found else {
+            resource.record(None);
+            return Ok(());
+        };
+        let label = resource.label();
+        self.delete(resource, found).await.map_err(|error| self.stop_step(label, error))?;
+        resource.record(None);
+        self.checkpoint();
+        self.show_done(label, Action::Delete, R::id(found));
+        Ok(())
+    }
+
+    pub(crate) async fn find_and_remove<R: Resource>(&self, resource: &R) -> Step<()> {
+        self.remove(resource, self.find(resource).await?.as_ref()).await
+    }
+
+    async fn converge<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<(R::Found, Option<Action>)> {
+        let label = resource.label();
+        let Some(found) = resource.find().await? else {
+            let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
+            self.note(label, Action::Create, R::id(&made), spec.diff(None));
+            let finished = self.is_dry_run() || spec.diff(Some(&made)).is_empty();
+            let made = if finished { made } else { self.update(resource, spec, &made).await? };
+            return Ok((made, Some(Action::Create)));
+        };
+        resource.record(Some(&found));
+        let differences = spec.diff(Some(&found));
+        if differences.is_empty() {
+            return Ok((found, None));
+        }
+        let updated = match self.is_dry_run() {
+            true => spec.planned(Some(found)),
+            false => self.update(resource, spec, &found).await?,
+        };
+        self.note(label, Action::Update, R::id(&updated), differences);
+        Ok((updated, Some(Action::Update)))
+    }
+
+    async fn create<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<R::Found> {
+        self.show(resource.label(), State::Running, "creating", "");
+        let made = match spec.create().await {
+            Ok(made) => made,
+            Err(error) => {
+                let found = look_again(resource, &error).await.flatten();
+                let found = found.ok_or_else(|| failed(Action::Create, error))?;
+                resource.record(Some(&found));
+                self.checkpoint();
+                return Ok(found);
+            }
+        };
+        resource.record(Some(&made));
+        self.checkpoint();
+        if resource.undo_if_twin(&made).await? {
+            resource.record(None);
+            self.checkpoint();
+            return Err(Kind::Waiting.because("another call created one at the same time, so ours was deleted"));
+        }
+        Ok(made)
+    }
+
+    async fn update<R: Resource>(&self, resource: &R, spec: &impl Spec<R>, found: &R::Found) -> Result<R::Found> {
+        self.show(resource.label(), State::Running, "updating", R::id(found));
+        match spec.update(found).await {
+            Ok(updated) => Ok(updated),
+            Err(error) => {
+                let found = look_again(resource, &error).await.flatten();
+                found.filter(|found| spec.diff(Some(found)).is_empty()).ok_or_else(|| failed(Action::Update, error))
+            }
+        }
+    }
+
+    async fn delete<R: Resource>(&self, resource: &R, found: &R::Found) -> Result<()> {
+        let (label, id) = (resource.label(), R::id(found));
+        if self.is_dry_run() {
+            self.note(label, Action::Delete, id, Vec::new());
+            return Ok(());
+        }
+        self.show(label, State::Running, "deleting", id);
+        if let Err(error) = resource.delete(found).await {
+            let gone = error.kind == Kind::Gone || matches!(look_again(resource, &error).await, Some(None));
+            if !gone {
+                return Err(failed(Action::Delete, error));
+            }
+        }
+        self.note(label, Action::Delete, id, Vec::new());
+        resource.confirm_gone().await
+    }
+
+    fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
+        let (kind, name, id) = (label.kind.to_owned(), label.name.to_owned(), id.to_owned());
+        self.changed(CloudChange { action: action.into(), kind, name, id, differences });
+    }
+
+    fn show_done(&self, label: Label<'_>, action: Action, id: &str) {
+        let (verb, _, past) = action.words();
+        let message = if self.is_dry_run() { format!("would {verb}") } else { past.to_owned() };
+        self.show(label, State::Changed, &message, if id == UNKNOWN { "" } else { id });
+    }
+}
+
+/// After a failed write: what is there now, or `None` if that cannot be told.
+///
+/// A refusal is checked as well as silence, because a cloud refuses what another call has just done.
+async fn look_again<R: Resource>(resource: &R, error: &Error) -> Option<Option<R::Found>> {
+    match error.kind {
+        Kind::Waiting | Kind::Unauthenticated => None,
+        _ => resource.find().await.ok(),
+    }
+}
+
+fn failed(action: Action, error: Error) -> Error {
+    match error.kind {
+        Kind::Waiting => error,
+        _ => error.context(format_args!("cannot {} it", action.words().0)),
+    }
+}
