@@ -1,0 +1,65 @@
+//! What the caller has read from the cluster. "Fetched, none" differs from "not fetched": taking
+//! one for the other would end a deletion early.
+
+use serde_json::{Value, json};
+use trowel_api::{
+    json::{self, FieldError, text_at},
+    v1::{self, Query, Secret},
+};
+
+pub struct Observed {
+    /// Secrets are here too, without their values.
+    objects: Vec<Value>,
+    secrets: Vec<(Value, Secret)>,
+    fetched: Vec<Query>,
+    pub complete: bool,
+}
+
+impl Observed {
+    pub fn new(observed: v1::Observed, namespace: &str) -> Result<Self, FieldError> {
+        let placed = |field: String, mut object: Value| {
+            for required in ["apiVersion", "kind", "metadata.name"] {
+                if text_at(&object, &format!("/{}", required.replace('.', "/"))).is_empty() {
+                    return Err(FieldError::new(format!("{field}.{required}"), "is required"));
+                }
+            }
+            if object["metadata"]["namespace"].is_null() {
+                trowel_api::patch::apply(&mut object, &json!({"metadata": {"namespace": namespace}}));
+            }
+            Ok(object)
+        };
+        let (mut objects, mut secrets) = (Vec::new(), Vec::new());
+        for (index, object) in observed.objects.iter().enumerate() {
+            let object = placed(format!("observed.objects[{index}]"), json::from_struct(object))?;
+            if object["kind"] == "Secret" {
+                return Err(FieldError::new(
+                    format!("observed.objects[{index}]"),
+                    "a Secret belongs in observed.secrets",
+                ));
+            }
+            objects.push(object);
+        }
+        for (index, secret) in observed.secrets.into_iter().enumerate() {
+            let shell = placed(format!("observed.secrets[{index}]"), secret.shell())?;
+            objects.push(shell.clone());
+            secrets.push((shell, secret));
+        }
+        Ok(Self { objects, secrets, fetched: observed.fetched, complete: observed.complete })
+    }
+
+    /// Those of the queries that the caller has yet to run.
+    pub fn unanswered(&self, queries: impl IntoIterator<Item = Query>) -> Vec<Query> {
+        let answered = |query: &Query| {
+            self.complete || self.fetched.contains(query) || (!query.name.is_empty() && !self.find(query).is_empty())
+        };
+        queries.into_iter().filter(|query| !answered(query)).collect()
+    }
+
+    pub fn find(&self, query: &Query) -> Vec<&Value> {
+        self.objects.iter().filter(|object| query.matches(object)).collect()
+    }
+
+    pub fn secret(&self, query: &Query) -> Option<&Secret> {
+        self.secrets.iter().find(|(shell, _)| query.matches(shell)).map(|(_, secret)| secret)
+    }
+}

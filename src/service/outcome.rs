@@ -1,0 +1,90 @@
+//! From the errors of a pass to the result of a call: done, wait or failure.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+use trowel_api::{
+    text::printable,
+    time,
+    v1::{Blocker, CloudChange, Continuation, Done, Failure, Outcome, Wait, outcome},
+};
+use trowel_cloud::{Error, Kind};
+
+const MAX_MESSAGE: usize = 2000;
+const MAX_FIELD: usize = 300;
+
+/// Times the waits of one operation.
+pub struct Clock {
+    pub now: Timestamp,
+    pub continuation: Option<Continuation>,
+    pub wait_limit: Duration,
+}
+
+impl Clock {
+    pub fn result(&self, phase: &str, errors: &[Error]) -> outcome::Result {
+        let faults: Vec<&Error> = errors.iter().filter(|error| error.kind != Kind::Waiting).collect();
+        let retry_after = errors.iter().filter_map(|error| error.retry_after).max();
+        if errors.is_empty() {
+            return outcome::Result::Done(Done {});
+        }
+        if !faults.is_empty() {
+            return failure(&faults, "", retry_after);
+        }
+        let waits: Vec<&Error> = errors.iter().collect();
+        let earlier = self.continuation.as_ref().filter(|continuation| continuation.phase == phase);
+        let since = earlier.and_then(|continuation| time::from_wire(continuation.since?)).unwrap_or(self.now);
+        let waited = Duration::try_from(self.now.duration_since(since)).unwrap_or_default();
+        if waited >= self.wait_limit {
+            return failure(&waits, &format!("no progress after {} s: ", waited.as_secs()), retry_after);
+        }
+        // Look again soon at first, and less often the longer it takes.
+        let delay = (waited / 4).clamp(Duration::from_millis(250), Duration::from_secs(10));
+        outcome::Result::Wait(Wait {
+            delay: Some(delay.max(retry_after.unwrap_or_default()).into()),
+            message: message("", &waits),
+            continuation: Some(Continuation { phase: phase.to_owned(), since: Some(time::to_wire(since)) }),
+            wake_on: Vec::new(),
+        })
+    }
+}
+
+fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> outcome::Result {
+    let codes: BTreeSet<_> = errors.iter().map(|error| error.kind.code()).collect();
+    let mut blockers: Vec<Blocker> = Vec::new();
+    for blocker in errors.iter().flat_map(|error| &error.blockers) {
+        let [id, owner] = [&blocker.id, &blocker.owner].map(|text| printable(text, MAX_FIELD));
+        // One port can hold both the network and the security group.
+        if blockers.iter().all(|listed| listed.id != id) {
+            blockers.push(Blocker { kind: blocker.kind.clone(), id, owner });
+        }
+    }
+    outcome::Result::Failure(Failure {
+        message: message(preface, errors),
+        codes: codes.into_iter().map(|code| code.as_str().to_owned()).collect(),
+        blockers,
+        retry_after: retry_after.map(Into::into),
+    })
+}
+
+/// Sorted, so that the same faults give the same text whichever step ended first.
+fn message(preface: &str, errors: &[&Error]) -> String {
+    let lines: BTreeSet<String> =
+        errors.iter().map(|error| error.to_string().trim_end_matches('.').to_owned()).collect();
+    printable(&format!("{preface}{}", Vec::from_iter(lines).join(". ")), MAX_MESSAGE)
+}
+
+/// Adds what a pass has to report. Names in a cloud are anybody's text.
+pub fn report(outcome: &mut Outcome, changes: Vec<CloudChange>, warnings: Vec<String>) {
+    for mut change in changes {
+        let values = change.differences.iter_mut().flat_map(|d| [&mut d.before, &mut d.after]);
+        for text in values.chain([&mut change.name, &mut change.id]) {
+            *text = printable(text, MAX_FIELD);
+        }
+        outcome.cloud_changes.push(change);
+    }
+    for warning in warnings.iter().map(|warning| printable(warning, MAX_MESSAGE)) {
+        if !outcome.warnings.contains(&warning) {
+            outcome.warnings.push(warning);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The service's configuration file. Every field is optional.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Deserializer, de::Error};
+use trowel_cloud::openstack::infrastructure::GoExtension;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
+pub struct Settings {
+    /// More calls at once are refused.
+    pub max_calls: NonZeroUsize,
+    /// After this a call starts no more cloud writes, and asks to be called again.
+    #[serde(deserialize_with = "duration")]
+    pub call_budget: Duration,
+    /// A longer wait is reported as a failure.
+    #[serde(deserialize_with = "duration")]
+    pub wait_limit: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub cloud_request_timeout: Duration,
+    pub openstack: OpenStack,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
+pub struct OpenStack {
+    pub max_tokens: NonZeroUsize,
+    pub go_extension: GoExtension,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_calls: NonZeroUsize::new(1024).expect("not zero"),
+            call_budget: Duration::from_secs(600),
+            // gardenlet gives up after ten minutes, and should have heard why by then.
+            wait_limit: Duration::from_secs(300),
+            cloud_request_timeout: Duration::from_secs(60),
+            openstack: OpenStack::default(),
+        }
+    }
+}
+
+impl Default for OpenStack {
+    fn default() -> Self {
+        Self { max_tokens: NonZeroUsize::new(4096).expect("not zero"), go_extension: GoExtension::default() }
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let parsed = String::deserialize(deserializer).ok().and_then(|text| text.parse::<SignedDuration>().ok());
+    let sane = parsed.filter(|duration| duration.is_positive() && duration.as_hours() <= 24);
+    sane.map(SignedDuration::unsigned_abs)
+        .ok_or_else(|| D::Error::custom("must be a duration such as 30s or 5m, up to 24h"))
+}
