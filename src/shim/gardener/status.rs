@@ -1,0 +1,192 @@
+//! The shim's own writes to an Infrastructure: `lastOperation`, `lastError`, the finalizer, the
+//! operation annotation, and events.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use trowel_api::{json::text_at, patch, text::printable, v1::Failure};
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, TIMESTAMP_ANNOTATION};
+
+use crate::seed::{EVENT, Error, INFRASTRUCTURE, Seed};
+
+/// The Go extension's, so that objects need no editing when one takes over from the other.
+pub const FINALIZER: &str = "extensions.gardener.cloud/infrastructure";
+
+const MAX_DESCRIPTION: usize = 2500;
+
+pub struct Writer<'a> {
+    seed: &'a Seed,
+    /// As the last write left it.
+    pub object: Value,
+    /// As it was when the operation was chosen.
+    chosen: &'a Extension,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(seed: &'a Seed, object: Value, chosen: &'a Extension) -> Self {
+        Self { seed, object, chosen }
+    }
+
+    /// Fails with a conflict if the object has changed since the operation was chosen.
+    pub async fn begin(&mut self, operation: OperationType) -> Result<(), Error> {
+        let last = self.chosen.status.last_operation.as_ref();
+        if last.is_some_and(|last| (last.r#type, last.state) == (operation, State::Processing)) {
+            return Ok(());
+        }
+        let description = format!("{} Infrastructure", capitalised(words(operation).0));
+        let status = json!({"lastOperation": self.last_operation(operation, State::Processing, &description)});
+        self.write("status", json!({"metadata": self.if_unchanged(), "status": status})).await
+    }
+
+    /// Takes the `reconcile` annotation off, and adds the finalizer if `hold` is set.
+    pub async fn acknowledge(&mut self, hold: bool) -> Result<(), Error> {
+        let mut metadata = self.if_unchanged();
+        if self.chosen.requested() == Some(Requested::Reconcile) {
+            metadata["annotations"] = json!({OPERATION_ANNOTATION: null});
+        }
+        let finalizers = &self.chosen.metadata.finalizers;
+        if hold && !finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+            metadata["finalizers"] = finalizers.iter().map(String::as_str).chain([FINALIZER]).collect();
+        }
+        self.write("", json!({"metadata": metadata})).await
+    }
+
+    pub async fn waiting(&mut self, operation: OperationType, message: &str) -> Result<(), Error> {
+        let description =
+            printable(&format!("{} Infrastructure: {message}", capitalised(words(operation).0)), MAX_DESCRIPTION);
+        if self.object["status"]["lastOperation"]["description"] == *description {
+            return Ok(());
+        }
+        let status = json!({"lastOperation": self.last_operation(operation, State::Processing, &description)});
+        self.write("status", json!({"status": status})).await
+    }
+
+    pub async fn succeeded(&mut self, operation: OperationType) -> Result<(), Error> {
+        let description = format!("Successfully {} Infrastructure", words(operation).1);
+        self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
+        self.event("Normal", &format!("{operation:?}Succeeded"), &description).await;
+        Ok(())
+    }
+
+    pub async fn failed(&mut self, operation: OperationType, failure: &Failure) -> Result<(), Error> {
+        let description =
+            printable(&format!("Error {} Infrastructure: {}", words(operation).0, failure.message), MAX_DESCRIPTION);
+        let codes = Some(&failure.codes).filter(|codes| !codes.is_empty());
+        let error = json!({"description": description, "codes": codes, "lastUpdateTime": self.time(), "taskID": null});
+        self.end(self.last_operation(operation, State::Error, &description), error).await?;
+        if self.chosen.status.last_error.as_ref().is_none_or(|last| last.description != description) {
+            self.event("Warning", &format!("{operation:?}Failed"), &description).await;
+        }
+        Ok(())
+    }
+
+    /// Takes off the annotation that was answered, and the finalizer if `finalizer` is set.
+    pub async fn release(&mut self, answered: Option<Requested>, finalizer: bool) -> Result<(), Error> {
+        let mut attempts = 0;
+        loop {
+            let mut metadata = self.if_unchanged();
+            if answered.is_some() && answered == self.chosen.requested() && self.is_same_request() {
+                metadata["annotations"] = json!({OPERATION_ANNOTATION: null});
+            }
+            if let (true, Some(finalizers)) = (finalizer, self.object["metadata"]["finalizers"].as_array()) {
+                metadata["finalizers"] = finalizers.iter().filter(|name| *name != FINALIZER).cloned().collect();
+            }
+            attempts += 1;
+            match self.write("", json!({"metadata": metadata})).await {
+                // The work is done, and is not worth doing again because somebody touched the object.
+                Err(error) if error.is_conflict() && attempts < 5 => {
+                    match self.seed.get(INFRASTRUCTURE.of(&self.object)).await? {
+                        Some(object) if object["metadata"]["uid"] == *self.chosen.metadata.uid => self.object = object,
+                        _ => return Ok(()),
+                    }
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Also logs it. An event that cannot be written stops nothing.
+    pub async fn event(&self, r#type: &str, reason: &str, message: &str) {
+        let message = printable(message, 1000);
+        match r#type {
+            "Normal" => tracing::info!("{message}"),
+            _ => tracing::warn!("{message}"),
+        }
+        let (metadata, now) = (&self.chosen.metadata, format!("{:.0}", Timestamp::now()));
+        let event = json!({
+            "metadata": {"generateName": format!("{}-", metadata.name)},
+            "involvedObject": {
+                "apiVersion": INFRASTRUCTURE.api_version,
+                "kind": INFRASTRUCTURE.kind,
+                "namespace": metadata.namespace,
+                "name": metadata.name,
+                "uid": metadata.uid,
+            },
+            "type": r#type,
+            "reason": reason,
+            "message": message,
+            "source": {"component": "trowel"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        if let Err(error) = self.seed.create(EVENT.at(&metadata.namespace, ""), event).await {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Reports the generation that was worked on, not one that has come since.
+    async fn end(&mut self, last_operation: Value, last_error: Value) -> Result<(), Error> {
+        let generation = self.chosen.metadata.generation;
+        let status =
+            json!({"lastOperation": last_operation, "lastError": last_error, "observedGeneration": generation});
+        self.write("status", json!({"status": status})).await
+    }
+
+    async fn write(&mut self, subresource: &str, mut merge: Value) -> Result<(), Error> {
+        merge["metadata"]["uid"] = json!(self.chosen.metadata.uid);
+        if !patch::is_idle(&self.object, &merge) {
+            self.object = self.seed.patch(INFRASTRUCTURE.of(&self.object), subresource, &merge).await?;
+        }
+        Ok(())
+    }
+
+    fn if_unchanged(&self) -> Value {
+        json!({"resourceVersion": text_at(&self.object, "/metadata/resourceVersion")})
+    }
+
+    /// gardenlet may have asked again meanwhile, and that request must stay.
+    fn is_same_request(&self) -> bool {
+        let (then, now) = (&self.chosen.metadata.annotations, &self.object["metadata"]["annotations"]);
+        [OPERATION_ANNOTATION, TIMESTAMP_ANNOTATION]
+            .iter()
+            .all(|key| then.get(*key).map(String::as_str) == now[key].as_str())
+    }
+
+    fn last_operation(&self, operation: OperationType, state: State, description: &str) -> Value {
+        let progress = match state {
+            State::Processing => 1,
+            State::Error => 50,
+            State::Succeeded => 100,
+        };
+        json!({"type": operation, "state": state, "progress": progress, "description": description, "lastUpdateTime": self.time()})
+    }
+
+    /// Never before gardenlet's timestamp: it would not count as an answer if our clock is behind.
+    fn time(&self) -> String {
+        let asked = self.chosen.metadata.annotations.get(TIMESTAMP_ANNOTATION).and_then(|stamp| stamp.parse().ok());
+        format!("{:.0}", Timestamp::now().max(asked.unwrap_or_default()))
+    }
+}
+
+fn words(operation: OperationType) -> (&'static str, &'static str) {
+    match operation {
+        OperationType::Create | OperationType::Reconcile => ("reconciling", "reconciled"),
+        OperationType::Delete => ("deleting", "deleted"),
+        OperationType::Migrate => ("migrating", "migrated"),
+        OperationType::Restore => ("restoring", "restored"),
+    }
+}
+
+fn capitalised(word: &str) -> String {
+    word[..1].to_uppercase() + &word[1..]
+}

@@ -1,0 +1,106 @@
+//! Which watch events start work. Most are the echo of our own writes, and must not.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, Requested};
+
+/// The parts of an object that others change to ask for something. The status is not among them.
+#[derive(Debug)]
+pub struct Seen {
+    requested: Option<Requested>,
+    generation: i64,
+    rest: u64,
+}
+
+impl Seen {
+    pub fn of(object: &Extension) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (&object.metadata.uid, object.is_deleting()).hash(&mut hasher);
+        object
+            .metadata
+            .annotations
+            .iter()
+            .filter(|(key, _)| *key != OPERATION_ANNOTATION)
+            .for_each(|a| a.hash(&mut hasher));
+        Self { requested: object.requested(), generation: object.metadata.generation, rest: hasher.finish() }
+    }
+}
+
+/// `before` is `None` for an object that is new to this process.
+pub fn fires(before: Option<&Seen>, object: &Extension, ignore_operation_annotation: bool) -> bool {
+    let now = Seen::of(object);
+    let spec_changed = before.is_none_or(|before| before.generation != now.generation);
+    let asked = before.is_none_or(|before| {
+        // Removing the annotation is our own doing, unless it was one that held us back.
+        let annotated = now.requested.is_some() || before.requested == Some(Requested::WaitForState);
+        before.rest != now.rest || (annotated && before.requested != now.requested)
+    });
+    (object.has_work() && (asked || spec_changed)) || (ignore_operation_annotation && spec_changed)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+    use trowel_gardener::TIMESTAMP_ANNOTATION;
+
+    use super::*;
+
+    fn object(patches: &[&Value]) -> Extension {
+        let mut object = json!({
+            "metadata": {"name": "a", "namespace": "b", "generation": 1},
+            "spec": {"type": "t", "region": "r", "secretRef": {}},
+            "status": {"lastOperation": {"type": "Reconcile", "state": "Succeeded"}},
+        });
+        patches.iter().for_each(|patch| trowel_api::patch::apply(&mut object, patch));
+        Extension::deserialize(object).unwrap()
+    }
+
+    fn update(before: &[&Value], after: &[&Value]) -> bool {
+        fires(Some(&Seen::of(&object(before))), &object(after), false)
+    }
+
+    fn annotated(key: &str, value: &str) -> Value {
+        json!({"metadata": {"annotations": {key: value}}})
+    }
+
+    fn in_state(state: &str) -> Value {
+        json!({"status": {"lastOperation": {"state": state}}})
+    }
+
+    #[test]
+    fn at_start_up_only_unfinished_objects_run() {
+        let deleting = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        for patch in [deleting, in_state("Error"), json!({"status": null}), annotated(OPERATION_ANNOTATION, "migrate")]
+        {
+            assert!(fires(None, &object(&[&patch]), false), "{patch}");
+        }
+        assert!(!fires(None, &object(&[]), false));
+        assert!(fires(None, &object(&[]), true));
+    }
+
+    #[test]
+    fn a_changed_spec_starts_nothing_but_replaces_a_pending_retry() {
+        let (changed, failed) = (json!({"metadata": {"generation": 2}}), in_state("Error"));
+        assert!(!update(&[], &[&changed]));
+        assert!(update(&[&failed], &[&failed, &changed]));
+        assert!(fires(Some(&Seen::of(&object(&[]))), &object(&[&changed]), true));
+    }
+
+    #[test]
+    fn our_own_writes_wake_nothing() {
+        let [reconcile, restore] = ["reconcile", "restore"].map(|value| annotated(OPERATION_ANNOTATION, value));
+        let (processing, failed) = (in_state("Processing"), in_state("Error"));
+        assert!(update(&[], &[&reconcile]));
+        assert!(!update(&[&reconcile, &processing], &[&processing]));
+        assert!(!update(&[&restore, &processing], &[&restore, &failed]));
+    }
+
+    #[test]
+    fn a_new_timestamp_repeats_a_request_but_is_none_by_itself() {
+        let (restore, stamp) = (annotated(OPERATION_ANNOTATION, "restore"), annotated(TIMESTAMP_ANNOTATION, "later"));
+        assert!(update(&[&restore], &[&restore, &stamp]));
+        // gardenlet stamps an object just before it deletes it.
+        assert!(!update(&[], &[&stamp]));
+    }
+}

@@ -1,0 +1,136 @@
+//! Leader election on a Lease, with client-go's protocol and timings.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+use trowel_api::json::text_at;
+
+use crate::{
+    Error, Seed,
+    seed::{self, LEASE, Place},
+};
+
+const LEASE_SECONDS: u64 = 15;
+/// Shorter than the Lease, so that a leader that cannot renew is gone before the next one starts.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+
+pub struct Election {
+    pub namespace: String,
+    pub name: String,
+}
+
+struct Candidate<'a> {
+    seed: &'a Seed,
+    place: Place<'a>,
+    identity: String,
+    /// The Lease's spec as last read, and since when it has been so. Only our own clock is trusted.
+    seen: (Value, Instant),
+}
+
+impl Election {
+    /// Runs `work` once this process leads, and abandons it as soon as that is in doubt.
+    pub(crate) async fn lead(
+        &self,
+        seed: &Seed,
+        shutdown: &tokio_util::sync::CancellationToken,
+        work: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trowel".to_owned());
+        let mut candidate = Candidate {
+            seed,
+            place: LEASE.at(&self.namespace, &self.name),
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            seen: (Value::Null, Instant::now()),
+        };
+        tracing::info!("waiting for the Lease {}/{}", self.namespace, self.name);
+        let Some(acquired) = shutdown.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
+        tracing::info!(identity = %candidate.identity, "leading");
+        tokio::select! {
+            biased;
+            cause = candidate.keep(acquired) => return Err(Error::Deposed(cause)),
+            () = work => {}
+        }
+        if let Err(error) = candidate.release().await {
+            tracing::warn!("the next leader must wait for the Lease to expire: {error}");
+        }
+        Ok(())
+    }
+}
+
+impl Candidate<'_> {
+    async fn acquire(&mut self) -> Instant {
+        loop {
+            let began = Instant::now();
+            match self.claim().await {
+                Ok(true) => return began,
+                Err(error) if !error.is_taken() => tracing::warn!("{error}"),
+                _ => {}
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Returns only when leadership is lost, with the reason.
+    async fn keep(&mut self, mut renewed: Instant) -> String {
+        let mut cause = "it was not renewed in time".to_owned();
+        loop {
+            let attempt = async {
+                sleep(RETRY).await;
+                (Instant::now(), self.claim().await)
+            };
+            match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
+                Ok((began, Ok(true))) => renewed = began,
+                Ok((_, Ok(false))) => return format!("{} holds it", text_at(&self.seen.0, "/holderIdentity")),
+                Ok((_, Err(error))) => cause = error.to_string(),
+                Err(_) => return cause,
+            }
+        }
+    }
+
+    /// Takes or renews the Lease, unless somebody else holds it.
+    async fn claim(&mut self) -> Result<bool, seed::Error> {
+        let now = micro_time();
+        let mut spec =
+            json!({"holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now});
+        let Some(lease) = self.seed.get(self.place).await? else {
+            spec["acquireTime"] = json!(now);
+            self.seed.create(self.place, json!({"metadata": {"name": self.place.name}, "spec": spec})).await?;
+            return Ok(true);
+        };
+        if lease["spec"] != self.seen.0 {
+            self.seen = (lease["spec"].clone(), Instant::now());
+        }
+        let holder = text_at(&lease, "/spec/holderIdentity");
+        if holder != self.identity {
+            let term = Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(LEASE_SECONDS));
+            if !holder.is_empty() && self.seen.1.elapsed() < term {
+                return Ok(false);
+            }
+            spec["acquireTime"] = json!(now);
+            spec["leaseTransitions"] = json!(lease["spec"]["leaseTransitions"].as_u64().unwrap_or(0) + 1);
+        }
+        self.write(&lease, spec).await.map(|()| true)
+    }
+
+    async fn release(&self) -> Result<(), seed::Error> {
+        match self.seed.get(self.place).await? {
+            Some(lease) if lease["spec"]["holderIdentity"] == *self.identity => {
+                self.write(&lease, json!({"holderIdentity": ""})).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&self, lease: &Value, spec: Value) -> Result<(), seed::Error> {
+        let merge = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
+        self.seed.patch(self.place, "", &merge).await.map(drop)
+    }
+}
+
+/// A Lease's times must have exactly six decimals.
+pub fn micro_time() -> String {
+    format!("{:.6}", Timestamp::now())
+}

@@ -1,0 +1,196 @@
+//! Live reads and writes in the seed cluster. Nothing is cached.
+
+use std::time::Duration;
+
+use kube::{
+    api::{ApiResource, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams},
+    core::Request,
+};
+use serde_json::{Value, json};
+use trowel_api::{
+    names,
+    text::{printable, with_causes},
+    v1::Query,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MANAGER: &str = "trowel";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    plural: &'static str,
+}
+
+pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "clusters");
+pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
+pub const EVENT: Kind = Kind::new("v1", "Event", "events");
+pub const INFRASTRUCTURE: Kind = Kind::new(trowel_gardener::API_VERSION, "Infrastructure", "infrastructures");
+pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
+pub const POD: Kind = Kind::new("v1", "Pod", "pods");
+pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
+
+/// One object's address. The namespace is empty for a cluster-scoped kind.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub kind: Kind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {attempt}: {cause}")]
+pub struct Error {
+    attempt: String,
+    cause: String,
+    status: Option<u16>,
+}
+
+#[derive(Clone)]
+pub struct Seed {
+    pub(crate) client: kube::Client,
+}
+
+impl Kind {
+    const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { api_version, kind, plural }
+    }
+
+    pub fn at<'a>(self, namespace: &'a str, name: &'a str) -> Place<'a> {
+        Place { kind: self, namespace, name }
+    }
+
+    pub fn of(self, object: &Value) -> Place<'_> {
+        let (namespace, name) = names(object);
+        self.at(namespace, name)
+    }
+
+    pub fn resource(self) -> ApiResource {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
+        let [group, version, api_version, kind, plural] =
+            [group, version, self.api_version, self.kind, self.plural].map(str::to_owned);
+        ApiResource { group, version, api_version, kind, plural }
+    }
+
+    /// Lists and bare metadata do not say what they hold.
+    fn tidy(self, mut object: Value) -> Value {
+        let patch = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": {"managedFields": null}});
+        trowel_api::patch::apply(&mut object, &patch);
+        object
+    }
+}
+
+impl Place<'_> {
+    fn request(self) -> Request {
+        let root = if self.kind.api_version.contains('/') { "apis" } else { "api" };
+        let scope = if self.namespace.is_empty() { String::new() } else { format!("namespaces/{}/", self.namespace) };
+        Request::new(format!("/{root}/{}/{scope}{}", self.kind.api_version, self.kind.plural))
+    }
+
+    /// A name from a spec is anybody's text, and must not become a path or a query.
+    fn can_exist(self) -> bool {
+        let plain = |name: &str| name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-' || c == b'.');
+        plain(self.namespace) && plain(self.name) && self.name.starts_with(|c: char| c.is_ascii_alphanumeric())
+    }
+}
+
+impl Error {
+    /// Somebody else wrote first.
+    pub fn is_taken(&self) -> bool {
+        self.status == Some(409)
+    }
+
+    /// The object has changed or gone since it was read.
+    pub fn is_conflict(&self) -> bool {
+        // A patch for another UID is refused as an attempt to change the UID.
+        matches!(self.status, Some(404 | 409)) || (self.status == Some(422) && self.cause.contains("metadata.uid"))
+    }
+}
+
+impl Seed {
+    pub(crate) fn new(client: kube::Client) -> Self {
+        Self { client }
+    }
+
+    /// That of the kubeconfig's context, or the pod's own.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub(crate) async fn get(&self, place: Place<'_>) -> Result<Option<Value>, Error> {
+        self.read(place, false).await
+    }
+
+    pub(crate) async fn read(&self, place: Place<'_>, metadata_only: bool) -> Result<Option<Value>, Error> {
+        if !place.can_exist() {
+            return Ok(None);
+        }
+        let (request, params) = (place.request(), GetParams::default());
+        let request =
+            if metadata_only { request.get_metadata(place.name, &params) } else { request.get(place.name, &params) };
+        match self.send("read", place, request).await {
+            Err(error) if error.status == Some(404) => Ok(None),
+            result => result.map(|object| Some(place.kind.tidy(object))),
+        }
+    }
+
+    pub(crate) async fn query(&self, kind: Kind, query: &Query) -> Result<Vec<Value>, Error> {
+        let place = kind.at(&query.namespace, &query.name);
+        if !query.name.is_empty() {
+            return Ok(self.read(place, query.metadata_only).await?.into_iter().collect());
+        }
+        // No label is that long, and the API server would refuse the selector.
+        if query.labels.values().any(|value| value.len() > 63) {
+            return Ok(Vec::new());
+        }
+        let selector: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let (request, params) = (place.request(), ListParams::default().labels(&selector.join(",")));
+        let request = if query.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
+        let list = self.send("list", place, request).await?;
+        Ok(list["items"].as_array().into_iter().flatten().map(|item| kind.tidy(item.clone())).collect())
+    }
+
+    pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<Value, Error> {
+        let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
+        self.send("create", place, place.request().create(&params, place.kind.tidy(object).to_string().into())).await
+    }
+
+    /// A merge patch. A `uid` or `resourceVersion` in its metadata is a condition.
+    pub(crate) async fn patch(&self, place: Place<'_>, subresource: &str, merge: &Value) -> Result<Value, Error> {
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        let request = match subresource {
+            "" => place.request().patch(place.name, &params, &Patch::Merge(merge)),
+            _ => place.request().patch_subresource(subresource, place.name, &params, &Patch::Merge(merge)),
+        };
+        Ok(place.kind.tidy(self.send("patch", place, request).await?))
+    }
+
+    pub(crate) async fn delete(&self, place: Place<'_>, params: &DeleteParams) -> Result<(), Error> {
+        match self.send("delete", place, place.request().delete(place.name, params)).await {
+            Err(error) if error.status != Some(404) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn send(
+        &self,
+        verb: &str,
+        place: Place<'_>,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Value, Error> {
+        let failed = |status, cause: &str| Error {
+            attempt: format!("{verb} {} {}", place.kind.kind, place.name).trim_end().to_owned(),
+            cause: printable(cause, 500),
+            status,
+        };
+        let request = request.map_err(|error| failed(None, &error.to_string()))?;
+        // As text, because kube logs a body that it cannot decode, and this one may be a Secret.
+        match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await {
+            Ok(Ok(text)) => serde_json::from_str(&text).map_err(|_| failed(None, "the reply is not JSON")),
+            Ok(Err(kube::Error::Api(status))) => Err(failed(Some(status.code), &status.message)),
+            Ok(Err(error)) => Err(failed(None, &with_causes(&error))),
+            Err(_) => Err(failed(None, "the API server did not answer in time")),
+        }
+    }
+}
