@@ -1,0 +1,113 @@
+//! The command line. It only wires the other crates together and shows what they do.
+
+mod daemon;
+mod demo;
+mod display;
+mod documents;
+mod manifests;
+mod operate;
+mod serve;
+mod shim;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use trowel_api::{Operation, client::Client, text::printable};
+
+/// Does the cloud work of a Kubernetes-as-a-service platform. Try `trowel demo`.
+#[derive(Parser)]
+#[command(version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Take a cluster through its life on a simulated cloud, with no set-up
+    Demo,
+    /// Run the gRPC service
+    Serve(serve::Args),
+    /// Forward a platform's custom resources to the service
+    #[command(subcommand)]
+    Shim(shim::Platform),
+    /// Create or repair the cloud resources that manifests describe
+    Reconcile(operate::Args),
+    /// Remove the cloud resources that manifests describe
+    Delete {
+        #[command(flatten)]
+        args: operate::Args,
+        /// Leave the cloud as it is, and so need no credentials
+        #[arg(long, env = "TROWEL_FORCE")]
+        force: bool,
+    },
+    /// Let go of a cluster that moves to another seed; the cloud is untouched
+    Migrate(operate::Args),
+    /// Pick up a cluster that has moved, from its stored state
+    Restore(operate::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            // clap's own code for a mistake is 2, which scripts are to read as "there are changes".
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(cli.command));
+        // A deposed leader must not linger, for instance over a name lookup.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("{} {}", console::style("error:").for_stderr().red().bold(), printable(&format!("{error:#}"), 2000));
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let ended = match command {
+        Command::Demo => demo::run().await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Shim(platform) => shim::run(platform).await,
+        Command::Reconcile(args) => return operate::run(Operation::Reconcile, false, args).await,
+        Command::Delete { args, force } => return operate::run(Operation::Delete, force, args).await,
+        Command::Migrate(args) => return operate::run(Operation::Migrate, false, args).await,
+        Command::Restore(args) => return operate::run(Operation::Restore, false, args).await,
+    };
+    ended.map(|()| ExitCode::SUCCESS)
+}
+
+#[derive(clap::Args)]
+struct Plaintext {
+    /// Let credentials travel unencrypted to or from an address that is not loopback
+    #[arg(long, env = "TROWEL_ALLOW_PLAINTEXT")]
+    allow_plaintext: bool,
+}
+
+impl Plaintext {
+    fn client(&self, service: &str) -> anyhow::Result<Client> {
+        Client::new(service, self.allow_plaintext).context("--service")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_flag_has_a_variable_named_after_it() {
+        let mut commands = vec![super::Cli::command()];
+        while let Some(command) = commands.pop() {
+            for flag in command.get_arguments() {
+                let expected = format!("TROWEL_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+                assert_eq!(flag.get_env().and_then(|name| name.to_str()), Some(expected.as_str()));
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

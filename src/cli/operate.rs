@@ -1,0 +1,163 @@
+//! `trowel reconcile`, `delete`, `migrate` and `restore`: one operation, from manifests.
+
+use std::{
+    io::IsTerminal,
+    path::PathBuf,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use trowel_api::{
+    Operation,
+    client::Client,
+    json, names,
+    step::{End, Objects, Step},
+    time,
+    v1::{Change, CloudChange, Failure, Observed},
+};
+use trowel_service::Service;
+
+use super::{
+    Plaintext,
+    display::{Display, say},
+    manifests::{Manifests, Namespace},
+    serve,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Manifests: an Infrastructure, its Cluster and its Secret. A directory or - works too
+    #[arg(short, long, env = "TROWEL_FILENAME", value_name = "FILE", required = true, num_args = 1..)]
+    filename: Vec<PathBuf>,
+    /// The service, such as http://127.0.0.1:50051 [default: one inside this process]
+    #[arg(long, env = "TROWEL_SERVICE", value_name = "URL")]
+    service: Option<String>,
+    /// Settings for the service inside this process
+    #[arg(long, env = "TROWEL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Show what would change, and change nothing
+    #[arg(long, env = "TROWEL_DRY_RUN")]
+    dry_run: bool,
+    /// The format of the result
+    #[arg(short, long, env = "TROWEL_OUTPUT", value_enum, default_value_t = Output::Text)]
+    output: Output,
+    /// Print the gRPC request for grpcurl, and call nothing. In a pipe or file it holds the credentials
+    #[arg(long, env = "TROWEL_PRINT_REQUEST")]
+    print_request: bool,
+    #[command(flatten)]
+    plaintext: Plaintext,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub operation: Operation,
+    pub dry_run: bool,
+    pub force: bool,
+}
+
+/// What an operation on one Infrastructure came to. This is also the JSON output.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub namespace: String,
+    pub name: String,
+    pub succeeded: bool,
+    pub failure: Option<Failure>,
+    pub cloud_changes: Vec<CloudChange>,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+    /// With its new status, for the next operation.
+    pub infrastructure: Value,
+    #[serde(skip)]
+    pub took: Duration,
+}
+
+pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Result<ExitCode> {
+    let job = Job { operation, dry_run: args.dry_run, force };
+    let manifests = Manifests::read(&args.filename)?;
+    let namespaces = manifests.namespaces()?;
+    if args.print_request {
+        for (_, namespace) in &namespaces {
+            say(format_args!("{:#}", job.request(namespace, std::io::stdout().is_terminal()).await?));
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let service = match &args.service {
+        Some(address) => args.plaintext.client(address)?,
+        None => Service::new(serve::settings(args.config.as_deref())?, &mut Default::default()).in_process(),
+    };
+    let mut results = Vec::new();
+    for (source, mut namespace) in namespaces {
+        let display = if args.output == Output::Json { Display::silent() } else { Display::new() };
+        let (name, dry) = (names(&namespace.infrastructure), if job.dry_run { " (dry run)" } else { "" });
+        display.heading(&format!("{operation} Infrastructure {}/{}{dry}, from {source}", name.0, name.1));
+        results.push(job.perform(&service, &mut namespace, display).await);
+    }
+    if args.output == Output::Json {
+        say(format_args!("{:#}", json!({"operation": operation.as_str(), "dryRun": job.dry_run, "results": results})));
+    }
+    Ok(ExitCode::from(u8::from(!results.iter().all(|result| result.succeeded))))
+}
+
+impl Job {
+    /// Plays the shim until the operation is done or has failed.
+    pub async fn perform(self, service: &Client, namespace: &mut Namespace, mut display: Display) -> Summary {
+        let (started, cluster) = (Instant::now(), namespace.cluster.clone());
+        let (mut summary, mut continuation) = (Summary::default(), None);
+        let failure = |message| Some(Failure { message, ..Failure::default() });
+        summary.failure = loop {
+            let step = Step { continuation, ..self.step(cluster.as_ref()) };
+            let report = match step.run(service, namespace, |progress| display.progress(&progress)).await {
+                Ok(report) => report,
+                Err(error) => break failure(error.to_string()),
+            };
+            summary.cloud_changes.extend(report.cloud_changes);
+            summary.changes.extend(report.changes);
+            summary.warnings.retain(|warning| !report.warnings.contains(warning));
+            summary.warnings.extend(report.warnings);
+            match report.end {
+                End::Done => break None,
+                End::Failure(failure) => break Some(failure),
+                End::Wait(wait) if self.dry_run => break failure(wait.message),
+                End::Wait(wait) => {
+                    display.waiting(&wait.message, time::delay(wait.delay));
+                    tokio::time::sleep(time::delay(wait.delay)).await;
+                    continuation = wait.continuation;
+                }
+            }
+        };
+        let infrastructure = namespace.infrastructure.clone();
+        (summary.namespace, summary.name) = (names(&infrastructure).0.to_owned(), names(&infrastructure).1.to_owned());
+        let summary =
+            Summary { succeeded: summary.failure.is_none(), infrastructure, took: started.elapsed(), ..summary };
+        display.summary(self, &summary);
+        summary
+    }
+
+    fn step(self, cluster: Option<&Value>) -> Step<'_> {
+        let Self { operation, dry_run, force } = self;
+        Step { operation, cluster, queries: Vec::new(), dry_run, force, continuation: None }
+    }
+
+    /// A request that needs no shim.
+    async fn request(self, namespace: &Namespace, hide_secrets: bool) -> anyhow::Result<Value> {
+        let observed = Observed::collect(&[], namespace.fetch(&namespace.everything()).await?)?;
+        let mut observed = Observed { complete: true, ..observed };
+        for secret in observed.secrets.iter_mut().filter(|_| hide_secrets) {
+            let hidden = |key| (key, "(hidden on a terminal; pipe the output to see it)".to_owned());
+            secret.string_data = std::mem::take(&mut secret.data).into_keys().map(hidden).collect();
+        }
+        let mut request = self.step(namespace.cluster.as_ref()).request(namespace.subject(), observed);
+        request.now = None;
+        // Through the one conversion, so that whole numbers are not printed as `1.0`.
+        Ok(json::from_struct(&json::to_struct(&serde_json::to_value(request)?)))
+    }
+}
