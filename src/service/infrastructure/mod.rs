@@ -120,7 +120,6 @@ impl Shared {
             let (record, fields) = self.pass(call, reporter, state).await;
             report(outcome, record.changes, record.warnings);
             state = record.state;
-            clock.now = call.now.checked_add(started.elapsed()).unwrap_or(call.now);
             let result = clock.result("cloud", &record.errors);
             if let outcome::Result::Wait(wait) = &result
                 && call.observed.complete
@@ -128,6 +127,7 @@ impl Shared {
                 && time::delay(wait.delay) <= SHORT_WAIT
                 && reporter.line.pause(time::delay(wait.delay)).await
             {
+                clock.now = call.now.checked_add(started.elapsed()).unwrap_or(call.now);
                 clock.continuation.clone_from(&wait.continuation);
                 continue;
             }

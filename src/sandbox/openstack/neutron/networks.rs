@@ -44,14 +44,15 @@ impl Neutron {
             "mtu": 1450,
             "shared": false,
             "router:external": false,
-            "is_default": false,
             "port_security_enabled": true,
             "availability_zone_hints": [],
             "availability_zones": [],
             "ipv4_address_scope": null,
             "ipv6_address_scope": null,
         });
-        Ok(self.insert(Kind::Network, &overlay(defaults, fields)))
+        let created = self.insert(Kind::Network, &overlay(defaults, fields));
+        // Neutron stores this for external networks only, yet answers every create with it.
+        Ok(overlay(json!({"is_default": false}), &created))
     }
 
     pub(super) fn release_network(&mut self, id: &str) -> Outcome<()> {
