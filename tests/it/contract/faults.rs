@@ -58,14 +58,9 @@ async fn only_the_public_listener_is_observed() {
     client.create_network().await.unwrap();
     project.network().await;
 
-    let [login, create] = &cloud.simulator().take_requests()[..] else {
-        panic!("not two requests")
-    };
+    let [login, create] = &cloud.simulator().take_requests()[..] else { panic!("not two requests") };
     assert!(!login.is_write() && create.is_write());
-    assert_eq!(
-        (create.service, &*create.path, &*create.query),
-        (Network, "/v2.0/networks", "fields=id")
-    );
+    assert_eq!((create.service, &*create.path, &*create.query), (Network, "/v2.0/networks", "fields=id"));
     assert_eq!(create.body, json!({"network": {}}));
     assert_eq!(create.headers["x-auth-token"], client.token);
     assert!(cloud.simulator().take_requests().is_empty());
@@ -172,8 +167,7 @@ async fn every_malformed_body_gets_a_reply() {
     let public = id(&admin.get("networks?name=public").await.body["networks"][0]);
 
     let fixed_ips = json!([{"subnet_id": subnet["id"], "ip_address": "10.0.0.9"}]);
-    let gateway =
-        json!({"network_id": public, "external_fixed_ips": [{"ip_address": "203.0.113.9"}]});
+    let gateway = json!({"network_id": public, "external_fixed_ips": [{"ip_address": "203.0.113.9"}]});
     let routes = json!([{"destination": "10.9.0.0/24", "nexthop": "10.0.0.9"}]);
     let ranges = json!({
         "gateway_ip": "10.1.0.1",
@@ -195,43 +189,13 @@ async fn every_malformed_body_gets_a_reply() {
     let requests = [
         (Identity, "POST", "auth/tokens", json!({"auth": password(&admin)})),
         (Network, "POST", "subnetpools", json!({"subnetpool": pool})),
-        (
-            Network,
-            "POST",
-            "subnets",
-            json!({"subnet": with(subnet_fields(&network, "10.1.0.0/24"), ranges)}),
-        ),
+        (Network, "POST", "subnets", json!({"subnet": with(subnet_fields(&network, "10.1.0.0/24"), ranges)})),
         (Network, "POST", "subnets", json!({"subnet": slaac(pooled)})),
-        (
-            Network,
-            "POST",
-            "ports",
-            json!({"port": {"network_id": network["id"], "fixed_ips": fixed_ips}}),
-        ),
-        (
-            Network,
-            "PUT",
-            &router,
-            json!({"router": {"external_gateway_info": gateway, "routes": routes}}),
-        ),
-        (
-            Network,
-            "POST",
-            "security-group-rules",
-            json!({"security_group_rules": [ingress(&group, rule)]}),
-        ),
-        (
-            Compute,
-            "POST",
-            "os-keypairs",
-            json!({"keypair": {"name": "k", "public_key": "ssh-rsa AAAA"}}),
-        ),
-        (
-            LoadBalancer,
-            "POST",
-            "lbaas/loadbalancers",
-            json!({"loadbalancer": {"vip_subnet_id": subnet["id"]}}),
-        ),
+        (Network, "POST", "ports", json!({"port": {"network_id": network["id"], "fixed_ips": fixed_ips}})),
+        (Network, "PUT", &router, json!({"router": {"external_gateway_info": gateway, "routes": routes}})),
+        (Network, "POST", "security-group-rules", json!({"security_group_rules": [ingress(&group, rule)]})),
+        (Compute, "POST", "os-keypairs", json!({"keypair": {"name": "k", "public_key": "ssh-rsa AAAA"}})),
+        (LoadBalancer, "POST", "lbaas/loadbalancers", json!({"loadbalancer": {"vip_subnet_id": subnet["id"]}})),
         (Share, "POST", "share-networks", json!({"share_network": {"name": "n"}})),
     ];
     let token = admin.token();
@@ -245,22 +209,7 @@ async fn every_malformed_body_gets_a_reply() {
 
 /// The value with each part in turn, and the whole, replaced by something odd.
 fn corruptions(value: &Value) -> Vec<Value> {
-    let odd = json!([
-        null,
-        true,
-        -1,
-        0,
-        128,
-        1e99,
-        "",
-        "é",
-        "::",
-        "0.0.0.0/0",
-        "255.255.255.255/32",
-        [],
-        [null],
-        {}
-    ]);
+    let odd = json!([null, true, -1, 0, 128, 1e99, "", "é", "::", "0.0.0.0/0", "255.255.255.255/32", [], [null], {}]);
     let mut all = odd.as_array().unwrap().clone();
     let parts: Vec<_> = match value {
         Value::Array(items) => (0..items.len()).map(|index| format!("/{index}")).collect(),

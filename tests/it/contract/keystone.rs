@@ -41,10 +41,7 @@ async fn status_with(cloud: &Cloud, token: &str) -> u16 {
 #[track_caller]
 fn assert_unauthorized(reply: Reply) {
     let message = "The request you have made requires authentication.";
-    assert_eq!(
-        reply.body,
-        json!({"error": {"code": 401, "title": "Unauthorized", "message": message}})
-    );
+    assert_eq!(reply.body, json!({"error": {"code": 401, "title": "Unauthorized", "message": message}}));
     assert_eq!(reply.status, 401);
 }
 
@@ -99,18 +96,10 @@ async fn an_application_credential_logs_in_by_id_or_name_but_takes_no_scope(clou
     let ApplicationCredential { id, name, secret } = project.application_credential().await;
     let user = json!({"name": project.user, "domain": {"name": "Default"}});
 
-    for proof in
-        [json!({"id": id, "secret": secret}), json!({"name": name, "secret": secret, "user": user})]
-    {
-        assert_eq!(
-            log_in(&cloud, credential(proof)).await.body["token"]["project"]["id"],
-            project.id
-        );
+    for proof in [json!({"id": id, "secret": secret}), json!({"name": name, "secret": secret, "user": user})] {
+        assert_eq!(log_in(&cloud, credential(proof)).await.body["token"]["project"]["id"], project.id);
     }
-    for proof in [
-        json!({"id": id, "secret": "wrong"}),
-        json!({"name": "other", "secret": secret, "user": user}),
-    ] {
+    for proof in [json!({"id": id, "secret": "wrong"}), json!({"name": "other", "secret": secret, "user": user})] {
         assert_unauthorized(log_in(&cloud, credential(proof)).await);
     }
     let mut scoped = credential(json!({"id": id, "secret": secret}));
@@ -138,8 +127,7 @@ async fn an_expiry_shortened_by_the_credential_has_no_zone(cloud: Cloud) {
     let soon = Timestamp::now() + SignedDuration::from_mins(5);
     let soon = soon.strftime("%Y-%m-%dT%H:%M:%S").to_string();
     let path = format!("users/{}/application_credentials", project.user_id);
-    let body =
-        json!({"application_credential": {"name": "brief", "secret": "s", "expires_at": soon}});
+    let body = json!({"application_credential": {"name": "brief", "secret": "s", "expires_at": soon}});
     let id = project.ok(Identity, "POST", &path, body).await["application_credential"]["id"].take();
 
     let reply = log_in(&cloud, credential(json!({"id": id, "secret": "s"}))).await;
@@ -164,9 +152,7 @@ async fn a_disabled_project_or_user_cannot_log_in(cloud: Cloud) {
         let project = cloud.project().await;
         let ApplicationCredential { id, secret, .. } = project.application_credential().await;
         let target = if kind == "user" { &project.user_id } else { &project.id };
-        admin
-            .ok(Identity, "PATCH", &format!("{kind}s/{target}"), json!({kind: {"enabled": false}}))
-            .await;
+        admin.ok(Identity, "PATCH", &format!("{kind}s/{target}"), json!({kind: {"enabled": false}})).await;
 
         assert_unauthorized(log_in(&cloud, password(&project)).await);
         let reply = log_in(&cloud, credential(json!({"id": id, "secret": secret}))).await;
@@ -188,12 +174,7 @@ async fn members_cannot_administer(cloud: Cloud) {
     for (service, method, path, body) in [
         (Identity, "POST", "projects".into(), json!({"project": {"name": "mine"}})),
         (Network, "PUT", format!("quotas/{}", project.id), json!({"quota": {"network": 5}})),
-        (
-            Compute,
-            "PUT",
-            format!("os-quota-sets/{}", project.id),
-            json!({"quota_set": {"key_pairs": 5}}),
-        ),
+        (Compute, "PUT", format!("os-quota-sets/{}", project.id), json!({"quota_set": {"key_pairs": 5}})),
     ] {
         assert_eq!(project.call(service, method, &path, body).await.status, 403, "{path}");
     }

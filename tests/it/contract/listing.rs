@@ -31,9 +31,7 @@ async fn filters_narrow_and_repeated_values_widen(cloud: Cloud) {
 
 async fn an_unknown_filter_is_refused(cloud: Cloud) {
     let project = cloud.project().await;
-    for path in
-        ["networks?colour=red", "routers?status=ACTIVE", "subnets?dns_nameservers=192.0.2.1"]
-    {
+    for path in ["networks?colour=red", "routers?status=ACTIVE", "subnets?dns_nameservers=192.0.2.1"] {
         assert_refused(project.get(path).await, 400, "HTTPBadRequest");
     }
 }

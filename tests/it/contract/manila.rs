@@ -19,11 +19,9 @@ async fn a_share_keeps_its_share_network_in_use() {
     let cloud = Cloud::simulated().await;
     let project = cloud.project().await;
     let network = share_network(&project, "a", "here").await;
-    let call = async |method| {
-        project.call(Share, method, &format!("share-networks/{}", id(&network)), Value::Null).await
-    };
-    let share =
-        json!({"share": {"share_proto": "NFS", "size": 1, "share_network_id": network["id"]}});
+    let call =
+        async |method| project.call(Share, method, &format!("share-networks/{}", id(&network)), Value::Null).await;
+    let share = json!({"share": {"share_proto": "NFS", "size": 1, "share_network_id": network["id"]}});
     project.ok(Share, "POST", "shares", share).await;
 
     assert_fault(call("DELETE").await, 409, "conflictingRequest");
@@ -53,9 +51,7 @@ async fn share_networks_are_filtered_and_paged_by_offset() {
         ("colour=red", &[]),
     ] {
         for prefix in [String::new(), format!("{}/", project.id)] {
-            let listed = project
-                .ok(Share, "GET", &format!("{prefix}share-networks/detail?{query}"), Value::Null)
-                .await;
+            let listed = project.ok(Share, "GET", &format!("{prefix}share-networks/detail?{query}"), Value::Null).await;
             assert_eq!(each(&listed["share_networks"], "name"), names, "{query}");
         }
     }

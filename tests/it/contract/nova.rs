@@ -25,18 +25,12 @@ async fn import(project: &Project, name: &str, public_key: &str) -> Reply {
 
 #[track_caller]
 pub fn assert_fault(reply: Reply, status: u16, name: &str) {
-    assert_eq!(
-        (reply.status, &reply.body[name]["code"]),
-        (status, &json!(status)),
-        "{}",
-        reply.body
-    );
+    assert_eq!((reply.status, &reply.body[name]["code"]), (status, &json!(status)), "{}", reply.body);
 }
 
 async fn a_public_key_comes_back_byte_for_byte(cloud: Cloud) {
     let project = cloud.project().await;
-    let pair =
-        async |method| project.call(Compute, method, "os-keypairs/my%20key", Value::Null).await;
+    let pair = async |method| project.call(Compute, method, "os-keypairs/my%20key", Value::Null).await;
     assert_eq!(import(&project, "my key", &public_key()).await.status, 200);
 
     let shown = pair("GET").await.body["keypair"].take();
@@ -61,8 +55,7 @@ async fn key_pairs_belong_to_the_user(cloud: Cloud) {
 
 async fn a_key_is_generated_when_none_is_sent(cloud: Cloud) {
     let project = cloud.project().await;
-    let created =
-        project.ok(Compute, "POST", "os-keypairs", json!({"keypair": {"name": "key"}})).await;
+    let created = project.ok(Compute, "POST", "os-keypairs", json!({"keypair": {"name": "key"}})).await;
 
     assert!(text(&created["keypair"]["private_key"]).contains("PRIVATE KEY"));
     let public_key = text(&project.key_pairs().await[0]["public_key"]);
@@ -73,9 +66,7 @@ async fn a_key_is_generated_when_none_is_sent(cloud: Cloud) {
 async fn a_bad_key_or_name_is_refused(cloud: Cloud) {
     let project = cloud.project().await;
     let mislabelled = public_key().replace("ssh-ed25519", "ssh-rsa");
-    for (name, key) in
-        [("key", ""), ("key", "ssh-rsa nonsense"), ("key", &mislabelled), ("a.b", &public_key())]
-    {
+    for (name, key) in [("key", ""), ("key", "ssh-rsa nonsense"), ("key", &mislabelled), ("a.b", &public_key())] {
         assert_fault(import(&project, name, key).await, 400, "badRequest");
     }
 }
@@ -96,8 +87,7 @@ async fn a_full_key_pair_quota_is_forbidden(cloud: Cloud) {
 async fn the_path_may_hold_the_callers_project_id(cloud: Cloud) {
     let project = cloud.project().await;
     for (prefix, status) in [(project.id.as_str(), 200), (&"a".repeat(32), 400), ("v2.1", 404)] {
-        let reply =
-            project.call(Compute, "GET", &format!("{prefix}/os-keypairs"), Value::Null).await;
+        let reply = project.call(Compute, "GET", &format!("{prefix}/os-keypairs"), Value::Null).await;
         assert_eq!(reply.status, status, "{prefix}");
     }
 }

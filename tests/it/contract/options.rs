@@ -35,9 +35,7 @@ async fn the_catalog_is_as_configured_and_each_form_of_path_is_served() {
     let [compute] = client.grant["token"]["catalog"].as_array().unwrap().as_slice() else {
         panic!("not one service: {}", client.grant);
     };
-    assert!(
-        text(&compute["endpoints"][0]["url"]).ends_with(&format!("/compute/v2.1/{}", project.id))
-    );
+    assert!(text(&compute["endpoints"][0]["url"]).ends_with(&format!("/compute/v2.1/{}", project.id)));
     for (path, status) in [
         ("/network/", 200),
         ("/network/networks", 404),
@@ -54,10 +52,7 @@ async fn the_catalog_is_as_configured_and_each_form_of_path_is_served() {
 #[tokio::test]
 async fn requests_take_their_latency_and_tokens_expire() {
     let latency = Duration::from_millis(50);
-    let cloud = Cloud::simulated_with(|options| {
-        (options.latency, options.token_lifetime) = (latency, latency)
-    })
-    .await;
+    let cloud = Cloud::simulated_with(|options| (options.latency, options.token_lifetime) = (latency, latency)).await;
     let client = Client::log_in(&cloud, &cloud.project().await).await;
 
     let start = Instant::now();
@@ -80,10 +75,7 @@ async fn the_server_may_page_unasked_with_links_to_another_origin() {
 
     assert_eq!(page["networks"].as_array().unwrap().len(), 1);
     let next = text(&page["networks_links"][0]["href"]);
-    assert!(
-        next.starts_with("http://internal.invalid/network/v2.0/networks?limit=1&marker="),
-        "{next}"
-    );
+    assert!(next.starts_with("http://internal.invalid/network/v2.0/networks?limit=1&marker="), "{next}");
     assert_eq!(project.list("network").await.len(), 2);
 }
 
@@ -96,8 +88,7 @@ async fn a_router_port_has_the_chosen_owner_and_is_down_until_activated() {
     })
     .await;
     let project = cloud.project().await;
-    let router =
-        project.router_on(&project.subnet(&project.network().await, "10.0.0.0/24").await).await;
+    let router = project.router_on(&project.subnet(&project.network().await, "10.0.0.0/24").await).await;
 
     let port = project.list("port").await.remove(0);
     assert_eq!([&port["device_owner"], &port["status"]], [owner, "DOWN"]);
@@ -116,10 +107,7 @@ async fn the_policy_can_be_switched_while_running() {
 
     for (stock, visible_subnets, status) in [(true, 0, 403), (false, 2, 201)] {
         cloud.simulator().configure(|options| options.stock_policy = stock);
-        assert_eq!(
-            project.get("subnets").await.body["subnets"].as_array().unwrap().len(),
-            visible_subnets
-        );
+        assert_eq!(project.get("subnets").await.body["subnets"].as_array().unwrap().len(), visible_subnets);
         assert_eq!(project.try_create("router", router.clone()).await.status, status);
     }
 }

@@ -66,15 +66,8 @@ async fn an_address_is_given_out_once(cloud: Cloud) {
     let port = project.create("port", anywhere.clone()).await;
 
     assert_eq!(each(&port["fixed_ips"], "ip_address"), ["10.0.0.2"]);
-    assert_eq!(
-        project.show("security_group", &json!({"id": port["security_groups"][0]})).await["name"],
-        "default"
-    );
-    assert_refused(
-        project.try_create("port", at("10.0.0.2")).await,
-        409,
-        "IpAddressAlreadyAllocated",
-    );
+    assert_eq!(project.show("security_group", &json!({"id": port["security_groups"][0]})).await["name"], "default");
+    assert_refused(project.try_create("port", at("10.0.0.2")).await, 409, "IpAddressAlreadyAllocated");
     assert_refused(project.try_create("port", at("10.9.0.2")).await, 400, "InvalidIpForNetwork");
     assert_refused(project.try_create("port", anywhere).await, 409, "IpAddressGenerationFailure");
 }

@@ -4,10 +4,7 @@ use super::security_groups::ingress;
 use super::{Neutron, assert_refused, subnet_fields};
 use crate::support::cloud::{Cloud, on_both_clouds};
 
-on_both_clouds!(
-    a_full_quota_is_a_conflict,
-    a_full_rule_quota_hides_duplicates_and_stops_new_groups
-);
+on_both_clouds!(a_full_quota_is_a_conflict, a_full_rule_quota_hides_duplicates_and_stops_new_groups);
 
 async fn a_full_quota_is_a_conflict(cloud: Cloud) {
     let project = cloud.project().await;

@@ -45,8 +45,7 @@ async fn the_stock_policy_answers_as_recorded() {
         let request = &recorded["request"];
         let path = text(&request["path"]).replace("/v2.0/", "");
 
-        let reply =
-            project.call(Network, &text(&request["method"]), &path, request["body"].clone()).await;
+        let reply = project.call(Network, &text(&request["method"]), &path, request["body"].clone()).await;
 
         assert_eq!(reply.status, recorded["status"], "{name}");
         assert_eq!(reply.body["NeutronError"], recorded["body"]["NeutronError"], "{name}");
@@ -70,17 +69,11 @@ fn shape(value: &Value) -> Value {
 /// Learns which live ID stands where each recorded one stood.
 fn pair_ids(recorded: &Value, live: &Value, ids: &mut Vec<(String, String)>) {
     match recorded {
-        Value::String(id)
-            if Uuid::parse_str(id).is_ok() && ids.iter().all(|(_, known)| known != id) =>
-        {
+        Value::String(id) if Uuid::parse_str(id).is_ok() && ids.iter().all(|(_, known)| known != id) => {
             ids.push((id.clone(), text(live)));
         }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(at, item)| pair_ids(item, &live[at], ids))
-        }
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| pair_ids(field, &live[name], ids))
-        }
+        Value::Array(items) => items.iter().enumerate().for_each(|(at, item)| pair_ids(item, &live[at], ids)),
+        Value::Object(fields) => fields.iter().for_each(|(name, field)| pair_ids(field, &live[name], ids)),
         _ => {}
     }
 }

@@ -1,9 +1,7 @@
 use serde_json::{Value, json};
 use trowel_sandbox::openstack::Service::Network;
 
-use super::{
-    NO_SUCH_ID, Neutron, assert_refused, each, external_network, id, slaac, subnet_fields, with,
-};
+use super::{NO_SUCH_ID, Neutron, assert_refused, each, external_network, id, slaac, subnet_fields, with};
 use crate::support::cloud::{Cloud, on_both_clouds};
 
 on_both_clouds!(
@@ -51,11 +49,7 @@ async fn a_gateway_update_keeps_an_omitted_address_but_resets_an_omitted_snat(cl
         (gateway(&external, json!({})), true),
     ] {
         let updated = project.update("router", &id(&router), update.clone()).await;
-        assert_eq!(
-            updated["external_gateway_info"],
-            with(created.clone(), json!({"enable_snat": snat})),
-            "{update}"
-        );
+        assert_eq!(updated["external_gateway_info"], with(created.clone(), json!({"enable_snat": snat})), "{update}");
     }
 }
 
@@ -64,21 +58,14 @@ async fn a_gateway_can_be_moved_and_cleared(cloud: Cloud) {
     let (first, [a, b]) = external_network(&cloud, ["192.0.2.0/25", "192.0.2.128/25"]).await;
     let (second, [c]) = external_network(&cloud, ["198.18.0.0/24"]).await;
     let router = project.create("router", gateway(&first, in_subnet(&b))).await;
-    let subnets_of =
-        |router: &Value| each(&router["external_gateway_info"]["external_fixed_ips"], "subnet_id");
+    let subnets_of = |router: &Value| each(&router["external_gateway_info"]["external_fixed_ips"], "subnet_id");
     let update = async |fields| project.update("router", &id(&router), fields).await;
 
     assert_eq!(subnets_of(&router), [id(&b)]);
-    assert_eq!(
-        project.get(&format!("ports?device_id={}", id(&router))).await.body["ports"],
-        json!([])
-    );
+    assert_eq!(project.get(&format!("ports?device_id={}", id(&router))).await.body["ports"], json!([]));
     assert_eq!(subnets_of(&update(gateway(&first, in_subnet(&a))).await), [id(&a)]);
     assert_eq!(subnets_of(&update(gateway(&second, json!({}))).await), [id(&c)]);
-    assert_eq!(
-        update(json!({"external_gateway_info": {}})).await["external_gateway_info"],
-        Value::Null
-    );
+    assert_eq!(update(json!({"external_gateway_info": {}})).await["external_gateway_info"], Value::Null);
 }
 
 async fn a_full_external_subnet_leaves_no_router_behind(cloud: Cloud) {
@@ -87,11 +74,7 @@ async fn a_full_external_subnet_leaves_no_router_behind(cloud: Cloud) {
     let router = project.create("router", gateway(&external, json!({}))).await;
 
     for more in [json!({}), in_subnet(&subnet)] {
-        assert_refused(
-            project.try_create("router", gateway(&external, more)).await,
-            409,
-            "IpAddressGenerationFailure",
-        );
+        assert_refused(project.try_create("router", gateway(&external, more)).await, 409, "IpAddressGenerationFailure");
     }
     assert_eq!(project.list("router").await.len(), 1);
 
@@ -130,23 +113,15 @@ async fn an_interface_is_a_port_that_keeps_everything_in_use(cloud: Cloud) {
     let router = project.router_on(&subnet).await;
 
     let port = project.list("port").await.remove(0);
-    assert_eq!(
-        [&port["device_id"], &port["device_owner"]],
-        [&id(&router), "network:router_interface"]
-    );
+    assert_eq!([&port["device_id"], &port["device_owner"]], [&id(&router), "network:router_interface"]);
     assert_eq!(port["fixed_ips"], json!([{"subnet_id": subnet["id"], "ip_address": "10.0.0.1"}]));
     assert_refused(project.try_delete("router", &router).await, 409, "RouterInUse");
     assert_refused(project.try_delete("subnet", &subnet).await, 409, "SubnetInUse");
     assert_refused(project.try_delete("network", &network).await, 409, "NetworkInUse");
     assert_refused(project.try_delete("port", &port).await, 409, "ServicePortInUse");
 
-    let removed = project
-        .interface("remove", &router, json!({"subnet_id": subnet["id"], "port_id": port["id"]}))
-        .await;
-    assert_eq!(
-        [&removed.body["port_id"], &removed.body["subnet_id"]],
-        [&port["id"], &subnet["id"]]
-    );
+    let removed = project.interface("remove", &router, json!({"subnet_id": subnet["id"], "port_id": port["id"]})).await;
+    assert_eq!([&removed.body["port_id"], &removed.body["subnet_id"]], [&port["id"], &subnet["id"]]);
     project.delete("router", &id(&router)).await;
     project.delete("network", &id(&network)).await;
 }
@@ -157,19 +132,13 @@ async fn a_subnet_joins_one_router_once_and_without_overlap(cloud: Cloud) {
     let overlapping = project.subnet(&project.network().await, "10.0.1.0/24").await;
     let router = project.router_on(&subnet).await;
 
-    for (again, words) in
-        [(&subnet, "Router already has a port on subnet"), (&overlapping, "overlaps with")]
-    {
+    for (again, words) in [(&subnet, "Router already has a port on subnet"), (&overlapping, "overlaps with")] {
         let reply = project.interface("add", &router, by_subnet(again)).await;
         assert!(reply.body.to_string().contains(words), "{}", reply.body);
         assert_refused(reply, 400, "BadRequest");
     }
     let other = project.create("router", json!({})).await;
-    assert_refused(
-        project.interface("add", &other, by_subnet(&subnet)).await,
-        409,
-        "IpAddressAlreadyAllocated",
-    );
+    assert_refused(project.interface("add", &other, by_subnet(&subnet)).await, 409, "IpAddressAlreadyAllocated");
 }
 
 async fn removing_a_missing_interface_says_what_is_missing(cloud: Cloud) {
@@ -196,10 +165,7 @@ async fn a_port_can_become_an_interface(cloud: Cloud) {
     let router = project.create("router", json!({})).await;
     let by_port = json!({"port_id": port["id"]});
 
-    assert_eq!(
-        project.interface("add", &router, by_port.clone()).await.body["subnet_id"],
-        subnet["id"]
-    );
+    assert_eq!(project.interface("add", &router, by_port.clone()).await.body["subnet_id"], subnet["id"]);
 
     assert_eq!(project.show("port", &port).await["device_id"], router["id"]);
     assert_refused(project.interface("add", &router, by_port).await, 409, "PortInUse");
@@ -224,19 +190,11 @@ async fn a_route_needs_its_interface(cloud: Cloud) {
     let subnet = project.subnet(&project.network().await, "10.0.0.0/24").await;
     let router = project.router_on(&subnet).await;
     for unusable in ["10.1.0.10", "10.0.0.1"] {
-        assert_refused(
-            project.try_update("router", &router, route_via(unusable)).await,
-            400,
-            "InvalidRoutes",
-        );
+        assert_refused(project.try_update("router", &router, route_via(unusable)).await, 400, "InvalidRoutes");
     }
 
     project.update("router", &id(&router), route_via("10.0.0.10")).await;
-    assert_refused(
-        project.interface("remove", &router, by_subnet(&subnet)).await,
-        409,
-        "RouterInterfaceInUseByRoute",
-    );
+    assert_refused(project.interface("remove", &router, by_subnet(&subnet)).await, 409, "RouterInterfaceInUseByRoute");
 
     project.update("router", &id(&router), json!({"routes": []})).await;
     assert_eq!(project.interface("remove", &router, by_subnet(&subnet)).await.status, 200);
@@ -244,21 +202,11 @@ async fn a_route_needs_its_interface(cloud: Cloud) {
 
 async fn a_stale_revision_stops_a_routes_update(cloud: Cloud) {
     let project = cloud.project().await;
-    let router =
-        project.router_on(&project.subnet(&project.network().await, "10.0.0.0/24").await).await;
+    let router = project.router_on(&project.subnet(&project.network().await, "10.0.0.0/24").await).await;
     let set_routes = async |seen: &Value, routes: Value| {
-        let (token, revision) =
-            (project.token(), format!("revision_number={}", seen["revision_number"]));
+        let (token, revision) = (project.token(), format!("revision_number={}", seen["revision_number"]));
         let headers = [("x-auth-token", token.as_str()), ("if-match", &revision)];
-        cloud
-            .send(
-                Network,
-                "PUT",
-                &format!("routers/{}", id(seen)),
-                &headers,
-                json!({"router": routes}),
-            )
-            .await
+        cloud.send(Network, "PUT", &format!("routers/{}", id(seen)), &headers, json!({"router": routes})).await
     };
     let stale = "RevisionNumberConstraintFailed";
 

@@ -39,17 +39,10 @@ async fn the_default_group_is_neutrons_own(cloud: Cloud) {
     let groups = project.get("security-groups").await.body["security_groups"].take();
 
     assert_eq!(each(&groups, "name"), ["default"]);
-    assert_eq!(
-        each(&groups[0]["security_group_rules"], "direction"),
-        ["egress", "egress", "ingress", "ingress"]
-    );
+    assert_eq!(each(&groups[0]["security_group_rules"], "direction"), ["egress", "egress", "ingress", "ingress"]);
     let namesake = project.try_create("security_group", json!({"name": "default"})).await;
     assert_refused(namesake, 409, "SecurityGroupDefaultAlreadyExists");
-    assert_refused(
-        project.try_delete("security_group", &groups[0]).await,
-        409,
-        "SecurityGroupCannotRemoveDefault",
-    );
+    assert_refused(project.try_delete("security_group", &groups[0]).await, 409, "SecurityGroupCannotRemoveDefault");
 }
 
 async fn rules_are_normalised(cloud: Cloud) {
@@ -57,10 +50,7 @@ async fn rules_are_normalised(cloud: Cloud) {
     let group = project.create("security_group", json!({})).await;
     for (sent, shown) in [
         (tcp(1, 65535), json!({"port_range_min": null, "port_range_max": null})),
-        (
-            json!({"protocol": "UDP"}),
-            json!({"protocol": "udp", "ethertype": "IPv4", "description": ""}),
-        ),
+        (json!({"protocol": "UDP"}), json!({"protocol": "udp", "ethertype": "IPv4", "description": ""})),
         (json!({"protocol": 132}), json!({"protocol": "132"})),
         (json!({"ethertype": "IPv6", "protocol": "icmpv6"}), json!({"protocol": "ipv6-icmp"})),
         (
@@ -80,24 +70,15 @@ async fn the_duplicate_check_sees_through_spelling(cloud: Cloud) {
     let rule = ingress(&group, tcp(30000, 32767));
     let created = project.create("security_group_rule", rule.clone()).await;
 
-    for spelling in [
-        json!({"description": "other"}),
-        json!({"protocol": "6"}),
-        json!({"remote_ip_prefix": "0.0.0.0/0"}),
-    ] {
+    for spelling in
+        [json!({"description": "other"}), json!({"protocol": "6"}), json!({"remote_ip_prefix": "0.0.0.0/0"})]
+    {
         let reply = project.try_create("security_group_rule", with(rule.clone(), spelling)).await;
         assert!(reply.body.to_string().contains(&id(&created)), "{}", reply.body);
         assert_refused(reply, 409, "SecurityGroupRuleExists");
     }
-    let egress = ingress(
-        &group,
-        json!({"direction": "egress", "ethertype": "IPv6", "remote_ip_prefix": "::/0"}),
-    );
-    assert_refused(
-        project.try_create("security_group_rule", egress).await,
-        409,
-        "SecurityGroupRuleExists",
-    );
+    let egress = ingress(&group, json!({"direction": "egress", "ethertype": "IPv6", "remote_ip_prefix": "::/0"}));
+    assert_refused(project.try_create("security_group_rule", egress).await, 409, "SecurityGroupRuleExists");
 
     project.delete("security_group_rule", &id(&created)).await;
     project.create("security_group_rule", rule).await;
@@ -108,9 +89,7 @@ async fn a_bulk_create_is_all_or_nothing(cloud: Cloud) {
     let group = project.create("security_group", json!({})).await;
     let open = async |ports: &[u32]| {
         let rules: Value = ports.iter().map(|&port| ingress(&group, tcp(port, port))).collect();
-        project
-            .call(Network, "POST", "security-group-rules", json!({"security_group_rules": rules}))
-            .await
+        project.call(Network, "POST", "security-group-rules", json!({"security_group_rules": rules})).await
     };
 
     assert_eq!(each(&open(&[1, 2]).await.body["security_group_rules"], "protocol"), ["tcp", "tcp"]);
@@ -132,21 +111,13 @@ async fn a_rule_must_agree_with_itself(cloud: Cloud) {
         ),
         (json!({"protocol": "ipv6-icmp"}), 400, "SecurityGroupEthertypeConflictWithProtocol"),
         (json!({"protocol": "pigeon"}), 400, "SecurityGroupRuleInvalidProtocol"),
-        (
-            json!({"port_range_min": 1, "port_range_max": 2}),
-            400,
-            "SecurityGroupProtocolRequiredWithPorts",
-        ),
+        (json!({"port_range_min": 1, "port_range_max": 2}), 400, "SecurityGroupProtocolRequiredWithPorts"),
         (tcp(2, 1), 400, "SecurityGroupInvalidPortRange"),
         (tcp(1, 65536), 400, "SecurityGroupInvalidPortValue"),
         (json!({"remote_group_id": NO_SUCH_ID}), 404, "SecurityGroupNotFound"),
         (json!({"security_group_id": NO_SUCH_ID}), 404, "SecurityGroupNotFound"),
     ] {
-        assert_refused(
-            project.try_create("security_group_rule", ingress(&group, fields)).await,
-            status,
-            error_type,
-        );
+        assert_refused(project.try_create("security_group_rule", ingress(&group, fields)).await, status, error_type);
     }
 }
 
@@ -154,9 +125,7 @@ async fn a_deleted_group_takes_the_rules_that_refer_to_it(cloud: Cloud) {
     let project = cloud.project().await;
     let nodes = project.create("security_group", json!({})).await;
     let bastion = project.create("security_group", json!({})).await;
-    project
-        .create("security_group_rule", ingress(&bastion, json!({"remote_group_id": nodes["id"]})))
-        .await;
+    project.create("security_group_rule", ingress(&bastion, json!({"remote_group_id": nodes["id"]}))).await;
 
     project.delete("security_group", &id(&nodes)).await;
 

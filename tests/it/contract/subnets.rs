@@ -33,11 +33,7 @@ async fn a_cidr_loses_its_host_bits_and_gains_a_gateway(cloud: Cloud) {
         let subnet = project.subnet(&network, sent).await;
         assert_eq!([&subnet["cidr"], &subnet["gateway_ip"]], [cidr, gateway]);
         assert_eq!(subnet["allocation_pools"], json!([{"start": start, "end": end}]));
-        assert_refused(
-            project.try_update("subnet", &subnet, json!({"cidr": cidr})).await,
-            400,
-            "HTTPBadRequest",
-        );
+        assert_refused(project.try_update("subnet", &subnet, json!({"cidr": cidr})).await, 400, "HTTPBadRequest");
     }
 }
 
@@ -47,11 +43,7 @@ async fn subnets_of_one_network_may_not_overlap(cloud: Cloud) {
     project.subnet(&network, "10.0.0.0/16").await;
 
     for cidr in ["10.0.1.0/24", "10.0.0.0/8"] {
-        assert_refused(
-            project.try_create("subnet", subnet_fields(&network, cidr)).await,
-            400,
-            "InvalidInput",
-        );
+        assert_refused(project.try_create("subnet", subnet_fields(&network, cidr)).await, 400, "InvalidInput");
     }
     project.subnet(&project.network().await, "10.0.0.0/16").await;
 }
@@ -74,9 +66,7 @@ async fn a_cidr_must_suit_its_family_and_mode(cloud: Cloud) {
 async fn name_servers_keep_their_order_and_must_suit_the_family(cloud: Cloud) {
     let project = cloud.project().await;
     let subnet = project.subnet(&project.network().await, "10.0.0.0/24").await;
-    let set = async |servers| {
-        project.try_update("subnet", &subnet, json!({"dns_nameservers": servers})).await
-    };
+    let set = async |servers| project.try_update("subnet", &subnet, json!({"dns_nameservers": servers})).await;
 
     let two = json!(["192.0.2.9", "192.0.2.1"]);
     assert_eq!(set(two.clone()).await.body["subnet"]["dns_nameservers"], two);
@@ -84,18 +74,13 @@ async fn name_servers_keep_their_order_and_must_suit_the_family(cloud: Cloud) {
     assert_refused(set(json!(["2001:db8::1"])).await, 400, "InvalidInput");
     assert_refused(set(json!(["dns.example"])).await, 400, "HTTPBadRequest");
     assert_refused(set(json!(["192.0.2.1", "192.0.2.1"])).await, 400, "HTTPBadRequest");
-    assert_refused(
-        set((1..=6).map(|host| format!("192.0.2.{host}")).collect()).await,
-        400,
-        "DNSNameServersExhausted",
-    );
+    assert_refused(set((1..=6).map(|host| format!("192.0.2.{host}")).collect()).await, 400, "DNSNameServersExhausted");
 }
 
 async fn a_pool_hands_out_ranges_until_it_fails_with_a_500(cloud: Cloud) {
     let project = cloud.project().await;
     let network = project.network().await;
-    let pool =
-        project.create("subnetpool", json!({"name": "six", "prefixes": ["2001:db8::/63"]})).await;
+    let pool = project.create("subnetpool", json!({"name": "six", "prefixes": ["2001:db8::/63"]})).await;
     assert_eq!(pool["default_prefixlen"], "64");
 
     let first = project.create("subnet", slaac(from_pool(&network, &pool))).await;
@@ -103,11 +88,7 @@ async fn a_pool_hands_out_ranges_until_it_fails_with_a_500(cloud: Cloud) {
 
     assert_eq!([&first["cidr"], &first["gateway_ip"]], ["2001:db8::/64", "2001:db8::1"]);
     assert_eq!(second["cidr"], "2001:db8:0:1::/64");
-    assert_refused(
-        project.try_create("subnet", from_pool(&network, &pool)).await,
-        500,
-        "SubnetAllocationError",
-    );
+    assert_refused(project.try_create("subnet", from_pool(&network, &pool)).await, 500, "SubnetAllocationError");
     assert_refused(project.try_delete("subnetpool", &pool).await, 400, "SubnetPoolDeleteError");
     project.delete("subnet", &id(&first)).await;
     assert_eq!(project.create("subnet", from_pool(&network, &pool)).await["cidr"], first["cidr"]);
@@ -123,8 +104,7 @@ async fn a_pool_bounds_the_prefix_length(cloud: Cloud) {
         "max_prefixlen": 26,
     });
     let pool = project.create("subnetpool", pool).await;
-    let take =
-        async |more| project.try_create("subnet", with(from_pool(&network, &pool), more)).await;
+    let take = async |more| project.try_create("subnet", with(from_pool(&network, &pool), more)).await;
 
     assert_eq!(take(json!({"prefixlen": 26})).await.body["subnet"]["cidr"], "10.0.0.0/26");
     assert_eq!(take(json!({"prefixlen": 24})).await.body["subnet"]["cidr"], "10.0.1.0/24");
@@ -166,8 +146,7 @@ async fn ports_lose_their_address_in_a_deleted_slaac_subnet(cloud: Cloud) {
 
 async fn a_router_keeps_a_slaac_subnet_in_use(cloud: Cloud) {
     let project = cloud.project().await;
-    let subnet =
-        project.create("subnet", slaac(subnet_fields(&project.network().await, "fd00::/64"))).await;
+    let subnet = project.create("subnet", slaac(subnet_fields(&project.network().await, "fd00::/64"))).await;
     project.router_on(&subnet).await;
 
     assert_refused(project.try_delete("subnet", &subnet).await, 409, "SubnetInUse");

@@ -31,24 +31,18 @@ impl Cloud {
         change(&mut options);
         let simulator = Simulator::start(options).await.expect("the simulator starts");
         let origin = simulator.open_back_door().await.expect("the back door opens");
-        Cloud {
-            auth_url: simulator.auth_url(),
-            api: Api::simulated(&origin),
-            simulator: Some(simulator),
-        }
+        Cloud { auth_url: simulator.auth_url(), api: Api::simulated(&origin), simulator: Some(simulator) }
     }
 
     /// The OpenStack described in the folder `$TROWEL_TEST_OPENSTACK`. Tests share it.
     pub async fn real() -> Cloud {
-        let folder = std::env::var_os("TROWEL_TEST_OPENSTACK").map(PathBuf::from).expect(
-            "TROWEL_TEST_OPENSTACK must name the folder of a running OpenStack: run scripts/test",
-        );
+        let folder = std::env::var_os("TROWEL_TEST_OPENSTACK")
+            .map(PathBuf::from)
+            .expect("TROWEL_TEST_OPENSTACK must name the folder of a running OpenStack: run scripts/test");
         let read = |name: &str| -> Value {
             let path = folder.join(name);
-            let json =
-                std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-            serde_json::from_slice(&json)
-                .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+            let json = std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+            serde_json::from_slice(&json).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
         };
         let env = read("env.json");
         let api = Api::real(&env, &read("admin.json"));
@@ -56,16 +50,18 @@ impl Cloud {
     }
 
     pub fn simulator(&self) -> &Simulator {
-        self.simulator.as_ref().expect("this test needs the simulator, not a real cloud")
+        self.try_simulator().expect("this test needs the simulator, not a real cloud")
+    }
+
+    pub fn try_simulator(&self) -> Option<&Simulator> {
+        self.simulator.as_ref()
     }
 
     /// A fresh project with a fresh member, so that tests can share a cloud.
     pub async fn project(&self) -> Project {
         let admin = self.admin().await;
         let name = random_name("project");
-        let created = admin
-            .ok(Service::Identity, "POST", "projects", json!({"project": {"name": name}}))
-            .await;
+        let created = admin.ok(Service::Identity, "POST", "projects", json!({"project": {"name": name}})).await;
         admin.add_member(&text(&created["project"]["id"]), &name).await
     }
 

@@ -68,8 +68,7 @@ impl Api {
         if !body.is_null() {
             request = request.json(body);
         }
-        let response =
-            request.send().await.unwrap_or_else(|error| panic!("{method} {path}: {error:?}"));
+        let response = request.send().await.unwrap_or_else(|error| panic!("{method} {path}: {error:?}"));
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body = match response.text().await.unwrap() {
             body if body.is_empty() => Value::Null,

@@ -28,8 +28,7 @@ pub struct ApplicationCredential {
 
 impl Project {
     pub(super) async fn admin(api: &Api) -> Project {
-        let [name, user, password] =
-            ["project", "user", "password"].map(|key| text(&api.admin[key]));
+        let [name, user, password] = ["project", "user", "password"].map(|key| text(&api.admin[key]));
         Project::log_in(api, &name, &user, &password).await
     }
 
@@ -71,15 +70,13 @@ impl Project {
 
     /// `path` follows the service's version, as in `routers?name=x`. A `Null` body is none.
     pub async fn call(&self, service: Service, method: &str, path: &str, body: Value) -> Reply {
-        let reply =
-            self.api.send(service, method, path, &[("x-auth-token", &self.token())], &body).await;
+        let reply = self.api.send(service, method, path, &[("x-auth-token", &self.token())], &body).await;
         if reply.status != 401 {
             return reply;
         }
         // A password change revokes the user's tokens, up to the end of that second.
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let token =
-            Project::log_in(&self.api, &self.name, &self.user, &self.password).await.token();
+        let token = Project::log_in(&self.api, &self.name, &self.user, &self.password).await.token();
         self.token.lock().unwrap().clone_from(&token);
         self.api.send(service, method, path, &[("x-auth-token", &token)], &body).await
     }
@@ -110,9 +107,7 @@ impl Project {
         let mut found = Vec::new();
         let mut next = Some(format!("project_id={}", self.id));
         while let Some(query) = next {
-            let page = self
-                .ok(Network, "GET", &format!("{}?{query}", collection(kind)), Value::Null)
-                .await;
+            let page = self.ok(Network, "GET", &format!("{}?{query}", collection(kind)), Value::Null).await;
             found.extend(page[format!("{kind}s")].as_array().unwrap().iter().cloned());
             let mut links = page[format!("{kind}s_links")].as_array().into_iter().flatten();
             let link = links.find(|link| link["rel"] == "next");
@@ -121,8 +116,7 @@ impl Project {
         found.retain(|found| kind != "security_group" || found["name"] != "default");
         if kind == "security_group_rule" {
             let groups = Box::pin(self.list("security_group")).await;
-            found
-                .retain(|rule| groups.iter().any(|group| group["id"] == rule["security_group_id"]));
+            found.retain(|rule| groups.iter().any(|group| group["id"] == rule["security_group_id"]));
         }
         found
     }
@@ -141,8 +135,7 @@ impl Project {
         let path = format!("users/{}/application_credentials", self.user_id);
         let body = json!({"application_credential": {"name": random_name("credential")}});
         let created = self.ok(Identity, "POST", &path, body).await;
-        let [id, name, secret] =
-            ["id", "name", "secret"].map(|key| text(&created["application_credential"][key]));
+        let [id, name, secret] = ["id", "name", "secret"].map(|key| text(&created["application_credential"][key]));
         ApplicationCredential { id, name, secret }
     }
 
@@ -153,10 +146,7 @@ impl Project {
             _ => (Network, "quotas", "quota"),
         };
         let path = format!("{collection}/{}", self.id);
-        Project::admin(&self.api)
-            .await
-            .ok(service, "PUT", &path, json!({wrapper: {resource: limit}}))
-            .await;
+        Project::admin(&self.api).await.ok(service, "PUT", &path, json!({wrapper: {resource: limit}})).await;
     }
 }
 

@@ -1,0 +1,15 @@
+# For `trowel serve --config`. Every field is optional, and these are the defaults.
+
+# More calls at once are refused with RESOURCE_EXHAUSTED.
+maxCalls: 1024
+# After this a call starts no more cloud writes, and asks to be called again.
+callBudget: 10m
+# A longer wait for the cloud is reported as a failure.
+waitLimit: 5m
+cloudRequestTimeout: 60s
+
+openstack:
+  # How many credentials keep their token. The least recently used one goes first.
+  maxTokens: 4096
+  # The release of Gardener's Go extension that runs beside Trowel, if it is older than v1.55.
+  # goExtension: v1.50

@@ -1,0 +1,148 @@
+//! The command line, with the files in `examples/`.
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::TcpListener,
+};
+
+use crate::support::{
+    assert_contains,
+    process::{Ran, Sandbox, run, trowel},
+    world::World,
+};
+
+const EXAMPLE: &str = "examples/openstack.yaml";
+
+async fn with_input(args: &[&str], manifests: &str) -> Ran {
+    run(trowel(args).args(["-f", "-"]), manifests).await
+}
+
+fn documents(objects: &[&Value]) -> String {
+    objects.iter().map(|object| format!("{object}\n")).collect()
+}
+
+#[tokio::test]
+async fn the_demo_takes_a_cluster_through_its_life_in_plain_lines() {
+    let output = run(&mut trowel(&["demo"]), "").await.exited(0).stdout;
+    let verdicts: Vec<_> =
+        output.lines().filter_map(|line| line.strip_prefix("Done in ")?.split([':', ';']).nth(1)).collect();
+    let unchanged = " no change in the cloud";
+    assert_eq!(verdicts, [" 6 to create", " 6 created", unchanged, " 1 updated", unchanged, unchanged, " 5 deleted"]);
+    assert_contains(&output, "Cloud requests: 6, of which writes: 0");
+    assert!(!output.contains(['\u{1b}', '\r']) && !output.contains("demo-password"));
+}
+
+#[tokio::test]
+async fn the_examples_work_in_process_and_through_a_service() {
+    let sandbox =
+        Sandbox::start(&["--config", "examples/settings/service.yaml", "--metrics-listen", "127.0.0.1:0"]).await;
+    for (example, created) in [(EXAMPLE, "6 created"), ("examples/openstack-dual-stack.yaml", "11 created")] {
+        let manifests = sandbox.example(example);
+        let says = async |args: &[&str], verdict| {
+            assert_contains(with_input(args, &manifests).await.exited(0).stdout, verdict)
+        };
+        says(&["reconcile", "--dry-run"], "would create").await;
+        says(&["reconcile"], created).await;
+        for operation in ["reconcile", "migrate", "restore"] {
+            says(&[operation, "--service", &sandbox.address], "no change in the cloud").await;
+        }
+        says(&["delete", "--force"], "no change in the cloud").await;
+        says(&["delete"], " deleted").await;
+        says(&["reconcile", "--dry-run"], &created.replace("created", "to create")).await;
+    }
+    assert_contains(
+        sandbox.daemon.probe("/metrics").await,
+        r#"trowel_calls_total{operation="restore",result="done"} 2"#,
+    );
+    sandbox.daemon.probe("/readyz").await;
+}
+
+#[tokio::test]
+async fn json_output_carries_the_status_on_to_the_next_operation() {
+    let sandbox = Sandbox::start(&[]).await;
+    let manifests = sandbox.example(EXAMPLE);
+    let output = with_input(&["reconcile", "-o", "json"], &manifests).await.exited(0).json();
+    let result = &output["results"][0];
+    assert_eq!(
+        [&output["operation"], &output["dryRun"], &result["succeeded"]],
+        [&json!("reconcile"), &json!(false), &json!(true)]
+    );
+    assert!(!output.to_string().contains("demo-password"));
+
+    let again = format!("{manifests}---\n{}", result["infrastructure"]);
+    let again = with_input(&["reconcile", "-o", "json"], &again).await.exited(0).json()["results"][0].take();
+    assert_eq!((&again["changes"], &again["infrastructure"]), (&json!([]), &result["infrastructure"]));
+}
+
+#[tokio::test]
+async fn one_failing_cluster_stops_no_other_and_sets_the_exit_code() {
+    let good = World::simulated().await;
+    let mut bad = good.neighbour().shoot;
+    bad.config(json!({"floatingPoolName": "no\u{1b}[2Jpool"}));
+    let shoot = &good.shoot;
+    let manifests = documents(&[
+        &bad.infrastructure,
+        &bad.cluster,
+        &bad.secret,
+        &shoot.infrastructure,
+        &shoot.cluster,
+        &shoot.secret,
+    ]);
+    let output = with_input(&["reconcile"], &manifests).await.exited(1).stdout;
+    for part in ["check spec.providerConfig.floatingPoolName", "codes: ERR_CONFIGURATION_PROBLEM", "6 created"] {
+        assert_contains(&output, part);
+    }
+    assert!(!output.contains('\u{1b}'));
+}
+
+#[tokio::test]
+async fn a_mistake_is_one_line_that_names_it() {
+    let mistakes = [
+        ("reconcile -f missing.yaml", "", "missing.yaml: No such file"),
+        ("reconcile -f -", "", "hold no Infrastructure"),
+        ("reconcile -f -", "just words", "standard input:1: expected a Kubernetes object"),
+        ("reconcile -f -", "\napiVersion: v1\nkind: Secret", "standard input:2: metadata.name is required"),
+        (
+            "reconcile -f -",
+            "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {password: hunter2!}}",
+            "data.password",
+        ),
+        ("reconcile -f examples --service http://trowel.invalid", "", "--allow-plaintext"),
+        ("serve --listen 192.0.2.1:50051", "", "--allow-plaintext"),
+        ("serve --config -", "maxCals: 1", "unknown field `maxCals`"),
+        ("serve --config -", "waitLimit: 5", "waitLimit: must be a duration such as 30s"),
+        (
+            "shim gardener --service 127.0.0.1:1 --kubeconfig /dev/stdin",
+            "users: [token: \"hunter2",
+            "no usable Kubernetes configuration",
+        ),
+    ];
+    for (command, input, cause) in mistakes {
+        let ran = run(&mut trowel(&Vec::from_iter(command.split(' '))), input).await.exited(1);
+        assert_contains(&ran.stderr, cause);
+        assert!(ran.stderr.lines().count() == 1 && !ran.stderr.contains("hunter2"), "{}", ran.stderr);
+    }
+    run(&mut trowel(&["reconcile", "--no-such-flag"]), "").await.exited(1);
+}
+
+/// (C2)
+#[tokio::test]
+async fn proxy_variables_apply_to_a_cloud_that_is_not_on_loopback() {
+    let (mut world, proxy) = (World::simulated().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let reconcile = async |world: &World| {
+        let mut command = trowel(&["reconcile", "-f", "-"]);
+        let url = format!("http://{}", proxy.local_addr().unwrap());
+        let manifests = documents(&[&world.shoot.infrastructure, &world.shoot.cluster, &world.shoot.secret]);
+        run(command.env("HTTPS_PROXY", &url).env("HTTP_PROXY", &url), &manifests).await
+    };
+    reconcile(&world).await.exited(0);
+
+    world.shoot.profile(json!({"keystoneURL": "https://keystone.invalid/v3"}));
+    let first_line =
+        async { BufReader::new(proxy.accept().await.unwrap().0).lines().next_line().await.unwrap().unwrap() };
+    tokio::select! {
+        line = first_line => assert_eq!(line, "CONNECT keystone.invalid:443 HTTP/1.1"),
+        ran = reconcile(&world) => panic!("the proxy was passed over: {}", ran.stdout),
+    }
+}

@@ -1,0 +1,78 @@
+//! What a pass costs the cloud. These count requests and rounds; none of them measures time.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::sync::Barrier;
+use trowel_api::{Operation, v1::event::Kind};
+use trowel_sandbox::openstack::{Fault, Service};
+
+use crate::support::world::World;
+
+#[tokio::test]
+async fn an_unchanged_cluster_costs_six_reads_in_one_round_trip_and_no_login() {
+    let (plain, mut supplied, mut pools) =
+        (World::simulated().await, World::simulated().await, World::simulated().await);
+    supplied.supply_router_and_network().await;
+    pools.use_subnet_pools().await;
+    for mut world in [plain, supplied, pools] {
+        world.reconcile().await;
+        world.simulator().take_requests();
+        // No request is answered until all six have come, so a pass that needs two rounds would hang.
+        let all_six = Arc::new(Barrier::new(6));
+        world.simulator().intercept(move |_| {
+            let all_six = all_six.clone();
+            Fault::HoldRequest(Box::pin(async move { drop(all_six.wait().await) }))
+        });
+        world.reconcile().await;
+        let requests = world.simulator().take_requests();
+        assert!(requests.len() == 6 && requests.iter().all(|request| request.method == "GET"), "{requests:#?}");
+    }
+}
+
+/// (T2)
+#[tokio::test]
+async fn clusters_that_share_credentials_share_one_login_and_their_connections() {
+    let world = World::simulated().await;
+    let mut clusters: Vec<_> = (0..4).map(|_| world.neighbour()).collect();
+    futures::future::join_all(clusters.iter_mut().map(World::reconcile)).await;
+    let connections = world.simulator().connections();
+    for _ in 0..20 {
+        clusters[0].reconcile().await;
+    }
+    assert_eq!(world.simulator().take_requests().iter().filter(|r| r.service == Service::Identity).count(), 1);
+    assert!(world.simulator().connections() <= connections + 6);
+}
+
+#[tokio::test]
+async fn a_cloud_that_is_ready_at_once_is_never_waited_for() {
+    let mut world = World::simulated().await;
+    world.use_subnet_pools().await;
+    for operation in [Operation::Reconcile, Operation::Delete] {
+        let request = world.as_shim(operation).await;
+        world.send(operation, request).await.done();
+    }
+    assert_eq!(world.counts().await, json!({}));
+    let rule_writes = world.writes().into_iter().filter(|write| write.path.ends_with("security-group-rules"));
+    assert_eq!(rule_writes.count(), 1);
+}
+
+/// (L1)
+#[tokio::test]
+async fn every_create_is_followed_by_a_checkpoint_that_holds_its_id() {
+    let mut world = World::simulated().await;
+    let reply = world.service.call(Operation::Reconcile, world.shoot.request()).await.done();
+    let mut created = 0;
+    for event in &reply.events {
+        match event {
+            Kind::Checkpoint(checkpoint) => world.store(&checkpoint.changes),
+            Kind::Progress(progress) if progress.message == "created" && !progress.step.contains("interface") => {
+                let stored = world.shoot.status()["state"]["data"].as_object().unwrap();
+                assert!(stored.values().any(|id| *id == *progress.id), "{progress:?}");
+                created += 1;
+            }
+            _ => {}
+        }
+    }
+    assert_eq!(created, 5);
+}

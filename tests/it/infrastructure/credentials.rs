@@ -1,0 +1,214 @@
+//! Logging in: the Secret's keys, tokens, TLS, and who may choose the host.
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use serde_json::{Value, json};
+use trowel_api::{Operation, time};
+use trowel_sandbox::openstack::{Fault, Service, Tls};
+
+use super::{CONFIGURATION, PASSING, PLATFORM, UNAUTHENTICATED};
+use crate::support::{
+    assert_contains,
+    cloud::{Cloud, on_both_clouds},
+    inventory::one_of_each,
+    world::{Replica, World},
+};
+
+on_both_clouds!(
+    application_credentials_work_by_id_and_by_name_until_deleted,
+    a_wrong_password_is_unauthenticated_and_forgets_nothing,
+    a_new_user_gets_the_key_pair_and_nothing_else_changes,
+);
+
+fn logins(world: &World) -> usize {
+    world.simulator().take_requests().iter().filter(|request| request.service == Service::Identity).count()
+}
+
+async fn application_credentials_work_by_id_and_by_name_until_deleted(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
+    let credential = world.project.application_credential().await;
+    let by_name = json!({"password": null, "applicationCredentialName": credential.name, "applicationCredentialSecret": credential.secret});
+    world.shoot.credentials(by_name);
+    world.reconcile().await;
+    world.shoot.credentials(
+        json!({"username": null, "applicationCredentialName": "", "applicationCredentialID": credential.id}),
+    );
+    world.assert_settled().await;
+
+    // Keystone answers 404 now, which must not be read as "the resources are gone".
+    let path = format!("users/{}/application_credentials/{}", world.project.user_id, credential.id);
+    world.project.ok(Service::Identity, "DELETE", &path, Value::Null).await;
+    world.service = Replica::start(json!({})).await;
+    world.call(Operation::Delete).await.failed(UNAUTHENTICATED, "the application credential is deleted");
+    assert_eq!(world.counts().await, one_of_each());
+}
+
+async fn a_wrong_password_is_unauthenticated_and_forgets_nothing(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
+    world.reconcile().await;
+    let status = world.shoot.status().clone();
+    // The right password's token is in the cache, and must not answer for this one.
+    world.shoot.credentials(json!({"password": "wrong"}));
+    world
+        .reconcile_fails(UNAUTHENTICATED, "check username, password, domainName, tenantName in Secret cloudprovider")
+        .await;
+    world.shoot.credentials(json!({"password": format!("{}\n", world.project.password)}));
+    world
+        .reconcile_fails(
+            UNAUTHENTICATED,
+            "password in Secret cloudprovider begins or ends with a space or a line break",
+        )
+        .await;
+    assert_eq!(world.shoot.status(), &status);
+}
+
+/// (C1)
+async fn a_new_user_gets_the_key_pair_and_nothing_else_changes(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
+    world.reconcile().await;
+    world.project = world.project.another_user().await;
+    world.shoot.use_password_of(&world.project);
+    let reply = world.reconcile().await;
+    assert_eq!((reply.cloud_changes(), world.counts().await), (vec!["created key pair".to_owned()], one_of_each()));
+    assert_contains(reply.warnings(), "the former one still has it");
+}
+
+/// (E3)
+#[tokio::test]
+async fn a_missing_key_is_named_with_its_secret() {
+    let mut world = World::simulated().await;
+    let cases = [
+        (json!({"domainName": null}), "lacks the key domainName"),
+        (json!({"tenantName": ""}), "lacks the key tenantName"),
+        (json!({"username": null}), "lacks the key username, which password needs"),
+        (json!({"password": null}), "lacks the key password, or else applicationCredentialSecret"),
+        (
+            json!({"applicationCredentialSecret": "s3cret"}),
+            "has both password and applicationCredentialSecret; remove one",
+        ),
+        (
+            json!({"password": null, "applicationCredentialSecret": "s3cret"}),
+            "lacks the key applicationCredentialName, or else applicationCredentialID",
+        ),
+        (json!({"caCert": "s3cret"}), "the key caCert: holds no usable PEM certificate"),
+    ];
+    let plain = world.shoot.clone();
+    for (change, message) in cases {
+        world.shoot = plain.clone();
+        world.shoot.credentials(change);
+        let failure = world.reconcile_fails(CONFIGURATION, message).await;
+        assert!(
+            failure.message.starts_with("Secret cloudprovider") && failure.message.ends_with(message),
+            "{failure:?}"
+        );
+    }
+    world.shoot.secret = Value::Null;
+    world.reconcile_fails(CONFIGURATION, &format!("there is no Secret {}/cloudprovider", plain.name)).await;
+    assert_eq!(logins(&world), 0);
+}
+
+/// (T1)
+#[tokio::test]
+async fn refused_logins_back_off_by_credential_and_new_credentials_are_tried_at_once() {
+    let world = World::simulated().await;
+    let mut clusters: Vec<_> = (0..8).map(|_| world.neighbour()).collect();
+    let attempts = clusters.iter_mut().map(async |cluster| {
+        cluster.shoot.credentials(json!({"password": "old"}));
+        cluster.reconcile_fails(UNAUTHENTICATED, "Keystone refused").await
+    });
+    let failures = futures::future::join_all(attempts).await;
+    assert!(failures.iter().all(|failure| !time::delay(failure.retry_after).is_zero()));
+    assert_eq!(logins(&world), 1);
+
+    clusters[0].shoot.use_password_of(&world.project);
+    clusters[0].reconcile().await;
+}
+
+/// (T2)
+#[tokio::test]
+async fn a_revoked_token_costs_one_more_login_and_is_not_retried_for_ever() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    logins(&world);
+    world.simulator().revoke_tokens();
+    world.reconcile().await;
+    assert_eq!(logins(&world), 1);
+
+    world.answer(
+        "GET",
+        "os-keypairs",
+        401,
+        json!({"error": {"code": 401, "message": "The request requires authentication."}}),
+    );
+    world.reconcile_fails(PASSING, "Nova answered 401").await;
+    assert_eq!(logins(&world), 1);
+}
+
+/// (T2)
+#[tokio::test]
+async fn the_token_cache_is_bounded() {
+    let mut first = World::simulated().await;
+    first.service = Replica::start(json!({"openstack": {"maxTokens": 1}})).await;
+    let mut second = World::with(first.cloud.clone(), first.service.clone()).await;
+    for _ in 0..2 {
+        first.reconcile().await;
+        second.reconcile().await;
+    }
+    assert_eq!(logins(&first), 4);
+}
+
+async fn cloud_with_private_ca() -> (Cloud, String) {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "test CA");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let tls = Tls { certificate_pem: certificate.pem(), key_pem: key.serialize_pem() };
+    (Cloud::simulated_with(|options| options.tls = Some(tls)).await, authority.pem())
+}
+
+/// (C2)
+#[tokio::test]
+async fn a_private_ca_serves_every_service_of_its_own_cloud_only() {
+    let ((cloud, authority), (_, stranger)) = (cloud_with_private_ca().await, cloud_with_private_ca().await);
+    let mut world = World::on(cloud).await;
+    let plain = world.shoot.clone();
+    let regional = json!([{"region": "RegionOne", "url": world.cloud.auth_url, "caCert": authority}]);
+    let cases = [
+        (json!({"keystoneCACert": authority}), json!({"caCert": stranger}), true),
+        (json!({}), json!({}), false),
+        (json!({"keystoneURLs": regional, "keystoneCACert": stranger}), json!({}), true),
+        (json!({}), json!({"caCert": authority}), true),
+        (json!({"keystoneCACert": stranger}), json!({"caCert": authority}), false),
+        (json!({"keystoneForceInsecure": true}), json!({}), true),
+        (json!({}), json!({"insecure": "true"}), false),
+    ];
+    for (profile, secret, trusted) in cases {
+        world.shoot = plain.clone();
+        world.shoot.profile(profile).credentials(secret);
+        if trusted {
+            world.reconcile().await;
+        } else {
+            world.reconcile_fails(PASSING, "invalid peer certificate").await;
+        }
+    }
+    world.shoot.profile(json!({"keystoneCACert": "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"}));
+    world.reconcile_fails(CONFIGURATION, "the Keystone CA: holds no usable PEM certificate").await;
+}
+
+#[tokio::test]
+async fn neither_the_secret_nor_a_redirect_picks_the_host() {
+    let (mut world, elsewhere) = (World::simulated().await, Cloud::simulated().await);
+    world.shoot.credentials(json!({"authURL": elsewhere.auth_url}));
+    world.reconcile().await;
+
+    let headers = vec![("location".to_owned(), format!("{}/auth/tokens", elsewhere.auth_url))];
+    world.simulator().intercept(move |_| Fault::Reply { status: 307, headers: headers.clone(), body: String::new() });
+    world.reconcile_fails(PASSING, "307").await;
+    world.service = Replica::start(json!({})).await;
+    world.reconcile_fails(PLATFORM, "leads to no Keystone v3").await;
+
+    world.shoot.profile(json!({"keystoneURL": null}));
+    world.reconcile_fails(CONFIGURATION, "has no keystoneURL").await;
+    assert_eq!(elsewhere.simulator().connections(), 0);
+}

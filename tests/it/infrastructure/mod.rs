@@ -1,0 +1,23 @@
+//! OpenStack Infrastructures, through the gRPC service. A tag such as `(D3)` names a fault that
+//! operators have met; docs/testing.md lists them.
+
+mod cost;
+mod crash_sweep;
+mod credentials;
+mod deletion;
+mod errors;
+mod life;
+mod ownership;
+mod quirks;
+mod recordings;
+mod takeover;
+mod variants;
+
+const CONFIGURATION: &str = "ERR_CONFIGURATION_PROBLEM";
+const DEPENDENCIES: &str = "ERR_INFRA_DEPENDENCIES";
+const DEPLETED: &str = "ERR_INFRA_RESOURCES_DEPLETED";
+const PASSING: &str = "ERR_RETRYABLE_INFRA_DEPENDENCIES";
+const PLATFORM: &str = "ERR_RETRYABLE_CONFIGURATION_PROBLEM";
+const QUOTA: &str = "ERR_INFRA_QUOTA_EXCEEDED";
+const UNAUTHENTICATED: &str = "ERR_INFRA_UNAUTHENTICATED";
+const UNAUTHORIZED: &str = "ERR_INFRA_UNAUTHORIZED";

@@ -1,0 +1,152 @@
+//! The ways in which real clouds differ.
+
+use serde_json::{Value, json};
+use trowel_sandbox::openstack::{Fault, Service::Share};
+
+use super::{CONFIGURATION, PASSING, UNAUTHORIZED};
+use crate::support::{
+    cloud::{Cloud, on_both_clouds, text},
+    faults::{neutron_error, reply},
+    inventory::one_of_each,
+    world::World,
+};
+
+on_both_clouds!(rules_in_another_spelling_count_as_ours);
+
+async fn lives_and_dies(world: &mut World) {
+    world.reconcile().await;
+    assert_eq!(world.counts().await, one_of_each());
+    world.assert_settled().await;
+    world.delete().await;
+    assert_eq!(world.counts().await, json!({}));
+}
+
+/// (Q1)
+#[tokio::test]
+async fn every_form_of_catalog_url_works() {
+    let forms = [
+        [
+            "/identity/v2.0",
+            "/network/v2.0",
+            "/compute/v2.1/{project_id}",
+            "/load-balancer/v2.0/",
+            "/share/v2/{project_id}/",
+        ],
+        ["/identity", "/network/v2.0/", "/compute/", "/load-balancer/v2", "/share"],
+        ["/identity/v3/", "/network", "/compute/v2.1/", "/load-balancer/", "/share/v2"],
+    ];
+    for paths in forms {
+        let types = ["identity", "network", "compute", "load-balancer", "shared-file-system"];
+        let catalog = types.into_iter().zip(paths).map(|(kind, path)| (kind.to_owned(), path.to_owned())).collect();
+        let mut world = World::on(Cloud::simulated_with(|options| options.catalog = catalog).await).await;
+        let keystone = world.cloud.auth_url.replace("/identity/v3", paths[0]);
+        world
+            .shoot
+            .profile(json!({"keystoneURL": keystone}))
+            .config(json!({"networks": {"shareNetwork": {"enabled": true}}}));
+        lives_and_dies(&mut world).await;
+    }
+}
+
+/// (Q2)
+#[tokio::test]
+async fn every_page_is_read_from_the_catalogs_host_and_a_failed_one_fails_the_list() {
+    let internal = Cloud::simulated().await;
+    let cloud = Cloud::simulated_with(|options| {
+        options.page_size = Some(1);
+        options.page_link_origin = Some(internal.auth_url.replace("/identity/v3", ""));
+    });
+    let mut world = World::on(cloud.await).await;
+    for name in ["a", "b", "c"] {
+        world.project.ok(Share, "POST", "share-networks", json!({"share_network": {"name": name}})).await;
+    }
+    world.shoot.dual_stack().config(json!({"networks": {"shareNetwork": {"enabled": true}}}));
+    world.reconcile().await;
+    world.shoot.set_status(Value::Null);
+    assert_eq!(world.reconcile().await.outcome.cloud_changes, []);
+    assert_eq!(internal.simulator().connections(), 0);
+
+    let marker_gone = neutron_error("SubnetNotFound", "Subnet could not be found.");
+    world
+        .simulator()
+        .intercept(move |r| if r.query.contains("marker") { reply(404, &marker_gone) } else { Fault::None });
+    world.writes();
+    world.reconcile_fails(PASSING, "404").await;
+    assert!(world.writes().is_empty());
+}
+
+#[tokio::test]
+async fn a_list_that_never_ends_is_given_up() {
+    let mut world = World::simulated().await;
+    let page =
+        json!({"routers": [], "routers_links": [{"rel": "next", "href": "http://internal/routers?marker=again"}]});
+    world.answer("GET", "/routers", 200, page);
+    world.reconcile_fails(PASSING, "has over 1000 pages").await;
+}
+
+#[tokio::test]
+async fn a_cloud_that_ignores_a_filter_gets_no_strangers_adopted() {
+    let mut world = World::simulated().await;
+    let stranger = world.project.create("router", json!({"name": "theirs"})).await;
+    world.answer("GET", "/routers", 200, json!({"routers": [stranger]}));
+    world.delete().await;
+    assert_eq!(world.the("router").await, stranger);
+}
+
+/// (Q3)
+#[tokio::test]
+async fn distributed_and_replicated_interfaces_count() {
+    for owner in ["network:router_interface_distributed", "network:ha_router_replicated_interface"] {
+        lives_and_dies(
+            &mut World::on(Cloud::simulated_with(|options| options.router_port_owner = owner.into()).await).await,
+        )
+        .await;
+    }
+}
+
+/// (Q3)
+#[tokio::test]
+async fn already_having_a_port_on_the_subnet_means_attached() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    world.answer("GET", "/ports", 200, json!({"ports": []}));
+    world.reconcile().await;
+    assert_eq!(world.counts().await, one_of_each());
+}
+
+/// (Q4)
+async fn rules_in_another_spelling_count_as_ours(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
+    let group = text(&world.project.create("security_group", json!({"name": world.shoot.name})).await["id"]);
+    let rules = [
+        json!({"protocol": "6", "port_range_min": 30000, "port_range_max": 32767}),
+        json!({"protocol": "udp", "port_range_min": 30000, "port_range_max": 32767, "description": "managed by Gardener"}),
+        json!({"remote_group_id": group}),
+        // What Terraform opened up to v1.33. Neutron stores it with no range.
+        json!({"protocol": "tcp", "port_range_min": 1, "port_range_max": 65535, "remote_ip_prefix": "0.0.0.0/0"}),
+    ];
+    for mut rule in rules {
+        (rule["security_group_id"], rule["direction"]) = (json!(group), json!("ingress"));
+        world.project.create("security_group_rule", rule).await;
+    }
+    assert!(!world.reconcile().await.cloud_changes().iter().any(|change| change.contains("security group")));
+    assert_eq!(world.counts().await["security_group_rule"], 6);
+}
+
+/// (Q5)
+#[tokio::test]
+async fn a_plain_member_gets_by_under_stock_policy() {
+    let mut world = World::on(Cloud::simulated_with(|options| options.stock_policy = true).await).await;
+    world.reconcile().await;
+    for drift in [json!({"name": "renamed"}), json!({"external_gateway_info": null})] {
+        world.project.update("router", &world.shoot.stored("Router"), drift).await;
+        assert_eq!(world.reconcile().await.cloud_changes(), ["updated router"]);
+    }
+    // The router has it already, so there is nothing to ask for.
+    world.shoot.profile(json!({"useSNAT": true}));
+    lives_and_dies(&mut world).await;
+
+    world.reconcile_fails(UNAUTHORIZED, "enable_snat").await;
+    world.shoot.profile(json!({"useSNAT": null})).config(json!({"floatingPoolSubnetName": "*"}));
+    world.reconcile_fails(CONFIGURATION, "the credentials see no subnet of the pool").await;
+}

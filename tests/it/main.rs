@@ -1,0 +1,14 @@
+//! Every integration test, in one binary so that it links once.
+//!
+//! Those that need a real server are `#[ignore]`d, and `scripts/test` picks them by name:
+//! `shim::` needs Kubernetes, `::real` OpenStack, `end_to_end::` both, and `grpcurl::` grpcurl.
+#![cfg(test)]
+
+mod cli;
+mod contract;
+mod end_to_end;
+mod grpcurl;
+mod infrastructure;
+mod protocol;
+mod shim;
+mod support;

@@ -1,0 +1,103 @@
+//! Either process dies, or the object changes, while the cloud is in the middle of a write.
+
+use serde_json::{Value, json};
+
+use super::{Stage, on_stage};
+use crate::support::{faults::Gate, inventory::one_of_each, merged, process::Daemon, seed::asking};
+
+on_stage!(
+    a_killed_shims_successor_holds_off_and_then_finishes,
+    a_killed_service_is_no_error_and_duplicates_nothing,
+    a_stopped_service_hands_its_call_back_with_the_state,
+    a_deletion_during_a_creation_leaves_nothing,
+    a_result_is_not_stored_in_a_new_object_of_the_same_name,
+);
+
+/// (L1)
+async fn a_killed_shims_successor_holds_off_and_then_finishes(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::before_creating(world.simulator(), "/routers");
+    let mut shim = stage.shim(&[]).await;
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    shim.kill().await;
+
+    // Through another replica, which knows nothing of the first call.
+    let (_service, address) = Daemon::service("127.0.0.1:0", &[]).await;
+    let mut patient = seed.shim(&address, &["--settle-seconds", "3600"]).await;
+    patient.said("found in Processing").await;
+    seed.ask(shoot, "reconcile").await;
+    stage.let_the_shim_catch_up().await;
+    assert_eq!(world.project.list("router").await, [] as [Value; 0]);
+    patient.kill().await;
+
+    gate.open();
+    let _successor = seed.shim(&address, &["--settle-seconds", "1"]).await;
+    assert_eq!(seed.ready(shoot).await["state"]["data"]["Router"], world.the("router").await["id"]);
+    assert_eq!(world.counts().await, one_of_each());
+}
+
+/// (L1)
+async fn a_killed_service_is_no_error_and_duplicates_nothing(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::after_creating(world.simulator(), "/routers");
+    let (mut service, address) = Daemon::service("127.0.0.1:0", &[]).await;
+    let (shim, history) = (seed.shim(&address, &["--settle-seconds", "1"]).await, seed.record(shoot).await);
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    seed.until(shoot, "a checkpoint", |object| object["status"]["state"]["data"]["Network"].is_string()).await;
+    service.kill().await;
+    shim.said("broke off").await;
+
+    let _service = Daemon::service(&address, &[]).await;
+    seed.ready(shoot).await;
+    assert_eq!(world.counts().await, one_of_each());
+    assert!(history.revisions().iter().all(|revision| revision["status"]["lastError"].is_null()));
+}
+
+/// (L1)
+async fn a_stopped_service_hands_its_call_back_with_the_state(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::after_creating(world.simulator(), "/routers");
+    let (mut service, address) = Daemon::service("127.0.0.1:0", &[]).await;
+    // Were the stream to break, the shim would now hold off for longer than the test waits.
+    let _shim = seed.shim(&address, &["--settle-seconds", "3600"]).await;
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    service.signal("TERM").await;
+    service.said("shutting down").await;
+    gate.open();
+    assert!(service.exit().await.success());
+    let router = world.the("router").await["id"].take();
+    seed.until(shoot, "the router's ID", |object| object["status"]["state"]["data"]["Router"] == router).await;
+
+    let _service = Daemon::service(&address, &[]).await;
+    seed.ready(shoot).await;
+    assert_eq!(world.counts().await, one_of_each());
+}
+
+async fn a_deletion_during_a_creation_leaves_nothing(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::before_creating(world.simulator(), "/routers");
+    let _shim = stage.shim(&[]).await;
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    seed.delete(&shoot.infrastructure).await;
+    gate.open();
+    seed.until(shoot, "the deletion", Value::is_null).await;
+    assert_eq!(world.counts().await, json!({}));
+}
+
+async fn a_result_is_not_stored_in_a_new_object_of_the_same_name(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::after_creating(world.simulator(), "/routers");
+    let shim = stage.shim(&[]).await;
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    seed.patch(&shoot.infrastructure, json!({"metadata": {"finalizers": null}})).await;
+    seed.destroy(shoot).await;
+    seed.create(&merged(shoot.infrastructure.clone(), asking("wait-for-state"))).await;
+    gate.open();
+    shim.said("could not store a checkpoint").await;
+    assert_eq!(stage.infrastructure().await["status"], Value::Null);
+}

@@ -1,0 +1,62 @@
+//! Making the simulated cloud misbehave.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use trowel_sandbox::openstack::{Fault, Simulator};
+
+pub fn reply(status: u16, body: &Value) -> Fault {
+    Fault::Reply { status, headers: Vec::new(), body: body.as_str().map_or(body.to_string(), str::to_owned) }
+}
+
+pub fn neutron_error(r#type: &str, message: &str) -> Value {
+    json!({"NeutronError": {"type": r#type, "message": message, "detail": ""}})
+}
+
+/// Holds the cloud's requests at a chosen point until the test lets them go.
+#[derive(Clone, Default)]
+pub struct Gate {
+    reached: CancellationToken,
+    opened: CancellationToken,
+}
+
+impl Gate {
+    /// Holds the reply to the first POST whose path ends like this. The cloud has acted by then.
+    pub fn after_creating(simulator: &Simulator, path: &'static str) -> Self {
+        Self::at(simulator, path, Fault::HoldReply)
+    }
+
+    /// The same, before the cloud acts.
+    pub fn before_creating(simulator: &Simulator, path: &'static str) -> Self {
+        Self::at(simulator, path, Fault::HoldRequest)
+    }
+
+    fn at(simulator: &Simulator, path: &'static str, hold: fn(BoxFuture<'static, ()>) -> Fault) -> Self {
+        let gate = Self::default();
+        let mut unused = Some(gate.clone());
+        simulator.intercept(move |request| {
+            unused
+                .take_if(|_| request.method == "POST" && request.path.ends_with(path))
+                .map_or(Fault::None, |gate| hold(gate.hold()))
+        });
+        gate
+    }
+
+    pub fn hold(&self) -> BoxFuture<'static, ()> {
+        let gate = self.clone();
+        Box::pin(async move {
+            gate.reached.cancel();
+            gate.opened.cancelled().await;
+        })
+    }
+
+    pub async fn reached(&self) {
+        tokio::time::timeout(Duration::from_secs(180), self.reached.cancelled()).await.expect("the request comes");
+    }
+
+    pub fn open(&self) {
+        self.opened.cancel();
+    }
+}

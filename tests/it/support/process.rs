@@ -1,0 +1,141 @@
+//! The `trowel` program, run as users run it.
+
+use std::{
+    path::Path,
+    process::{ExitStatus, Stdio},
+    sync::{Arc, Mutex},
+};
+
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::{Child, Command},
+    task::JoinHandle,
+};
+
+use super::{eventually, repository};
+
+/// Where the files in `examples/` expect the simulated cloud.
+const SANDBOX_URL: &str = "http://127.0.0.1:5080/identity/v3";
+
+/// A command that has ended.
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A service or a shim. It is killed when dropped.
+pub struct Daemon {
+    child: Child,
+    log: Arc<Mutex<String>>,
+    reader: JoinHandle<()>,
+}
+
+/// `serve --sandbox` on ports of its own.
+pub struct Sandbox {
+    pub daemon: Daemon,
+    pub address: String,
+    auth_url: String,
+}
+
+/// With none of the developer's variables, which could point it at a real cluster or proxy.
+pub fn trowel(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_trowel"));
+    command.args(args).env_clear().current_dir(repository()).kill_on_drop(true);
+    command
+}
+
+pub async fn run(command: &mut Command, input: &str) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    // A command that refuses its input may not read all of it.
+    let feed = async move { stdin.write_all(input.as_bytes()).await.is_ok() };
+    let output = tokio::join!(child.wait_with_output(), feed).0.unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { code: output.status.code(), stdout, stderr }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exited(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+impl Daemon {
+    /// At the level that logs the most, so that a leaked secret would show.
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.args(["--log-level", "debug"]).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
+        let sink = log.clone();
+        let reader = tokio::spawn(async move {
+            while let Some(line) = lines.next_line().await.unwrap() {
+                eprintln!("{line}");
+                *sink.lock().unwrap() += &format!("{line}\n");
+            }
+        });
+        Self { child, log, reader }
+    }
+
+    /// Returns it with its address.
+    pub async fn service(listen: &str, flags: &[&str]) -> (Self, String) {
+        let daemon = Self::start(trowel(&["serve", "--listen", listen]).args(flags));
+        let address = daemon.said("serving gRPC on ").await;
+        (daemon, address)
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// Waits for a log line with this text, and returns the rest of the line.
+    pub async fn said(&self, text: &str) -> String {
+        let rest = |log: &str| log.lines().find_map(|line| Some(line.split_once(text)?.1.to_owned()));
+        eventually(text, async || {
+            let (ended, log) = (self.reader.is_finished(), self.log());
+            assert!(!ended || rest(&log).is_some(), "it ended without saying {text:?}");
+            rest(&log).ok_or(log)
+        })
+        .await
+    }
+
+    /// The body at this path of `--metrics-listen`.
+    pub async fn probe(&self, path: &str) -> String {
+        let url = self.said("metrics and probes on ").await + path;
+        let reply = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap();
+        reply.error_for_status().unwrap().text().await.unwrap()
+    }
+
+    pub async fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id().unwrap());
+        run(Command::new("sh").args(["-c", &kill]), "").await.exited(0);
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        eventually("the process to exit", async || self.child.try_wait().unwrap().ok_or_else(String::new)).await
+    }
+
+    pub async fn kill(&mut self) {
+        self.child.kill().await.unwrap();
+    }
+}
+
+impl Sandbox {
+    pub async fn start(flags: &[&str]) -> Self {
+        let flags = [&["--sandbox", "--sandbox-listen", "127.0.0.1:0"], flags].concat();
+        let (daemon, address) = Daemon::service("127.0.0.1:0", &flags).await;
+        Self { auth_url: daemon.said("simulating OpenStack at ").await, daemon, address }
+    }
+
+    /// A file of the repository, with nothing changed but the simulated cloud's port.
+    pub fn example(&self, path: impl AsRef<Path>) -> String {
+        std::fs::read_to_string(repository().join(path)).unwrap().replace(SANDBOX_URL, &self.auth_url)
+    }
+}

@@ -1,0 +1,259 @@
+//! A real Kubernetes API server as the seed cluster, with the test playing gardenlet.
+
+use std::sync::{Arc, Mutex};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent, WatchParams},
+    config::Kubeconfig,
+};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::{
+    cloud::text,
+    eventually, merged,
+    process::{Daemon, trowel},
+    shoot::{EXTENSIONS, Shoot},
+};
+
+pub const OPERATION: &str = "gardener.cloud/operation";
+pub const TIMESTAMP: &str = "gardener.cloud/timestamp";
+pub const FINALIZER: &str = "extensions.gardener.cloud/infrastructure";
+
+/// A shim watches every namespace, so tests take turns.
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+pub struct Seed {
+    client: kube::Client,
+    /// With the rights of `examples/rbac.yaml` and no more.
+    pub shim_kubeconfig: NamedTempFile,
+    _turn: tokio::sync::MutexGuard<'static, ()>,
+}
+
+/// Every revision of one Infrastructure.
+pub struct History(Arc<Mutex<Vec<Value>>>);
+
+impl Seed {
+    /// Removes all Infrastructures, which is why `KUBECONFIG` is never used.
+    pub async fn take() -> Self {
+        let _turn = TURN.lock().await;
+        let path = std::env::var_os("TROWEL_TEST_KUBECONFIG").expect("needs TROWEL_TEST_KUBECONFIG: run scripts/test");
+        let admin = Kubeconfig::read_from(path).unwrap();
+        let cluster = admin.clusters[0].clone();
+        let mut config = kube::Config::from_custom_kubeconfig(admin, &Default::default()).await.unwrap();
+        config.proxy_url = None;
+        let seed = Self { client: config.try_into().unwrap(), shim_kubeconfig: NamedTempFile::new().unwrap(), _turn };
+
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let token = seed.send("POST", "/api/v1/namespaces/trowel/serviceaccounts/shim/token", &request).await.unwrap();
+        let kubeconfig = json!({
+            "current-context": "shim", "clusters": [cluster],
+            "contexts": [{"name": "shim", "context": {"cluster": cluster.name, "user": "shim", "namespace": "trowel"}}],
+            "users": [{"name": "shim", "user": {"token": token["status"]["token"]}}],
+        });
+        std::fs::write(&seed.shim_kubeconfig, kubeconfig.to_string()).unwrap();
+
+        for left in seed.list(&format!("/apis/{EXTENSIONS}/infrastructures")).await {
+            seed.patch(&left, json!({"metadata": {"finalizers": null}})).await;
+            seed.delete(&left).await;
+        }
+        seed.send("DELETE", "/apis/coordination.k8s.io/v1/namespaces/trowel/leases", &Value::Null).await.unwrap();
+        seed
+    }
+
+    /// Returns once it is watching.
+    pub async fn shim(&self, service: &str, flags: &[&str]) -> Daemon {
+        let shim = self.candidate(service, &[&["--leader-election=false"], flags].concat());
+        shim.said("watching Infrastructures").await;
+        shim
+    }
+
+    pub fn candidate(&self, service: &str, flags: &[&str]) -> Daemon {
+        let mut command = trowel(&["shim", "gardener", "--service", service]);
+        Daemon::start(command.args(flags).env("KUBECONFIG", self.shim_kubeconfig.path()))
+    }
+
+    /// Everything of the cluster but its Infrastructure.
+    pub async fn prepare(&self, shoot: &Shoot) {
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": shoot.name}})).await;
+        for object in [&shoot.cluster, &shoot.secret].into_iter().chain(&shoot.others).filter(|o| !o.is_null()) {
+            self.create(object).await;
+        }
+    }
+
+    pub async fn deploy(&self, shoot: &Shoot) {
+        self.prepare(shoot).await;
+        self.create(&merged(shoot.infrastructure.clone(), asking("reconcile"))).await;
+    }
+
+    pub async fn ask(&self, shoot: &Shoot, operation: &str) {
+        self.patch(&shoot.infrastructure, asking(operation)).await;
+    }
+
+    /// The destination seed's side of a migration.
+    pub async fn restore(&self, shoot: &Shoot, state: &Value) {
+        self.create(&merged(shoot.infrastructure.clone(), asking("wait-for-state"))).await;
+        self.patch(&shoot.infrastructure, json!({"status": {"state": state}})).await;
+        self.ask(shoot, "restore").await;
+    }
+
+    /// Waits until gardenlet would call it ready, and returns its status.
+    pub async fn ready(&self, shoot: &Shoot) -> Value {
+        self.until(shoot, "ready", is_ready).await["status"].take()
+    }
+
+    /// Waits for a `lastError`, and returns the status.
+    pub async fn failed(&self, shoot: &Shoot) -> Value {
+        self.until(shoot, "an error", |object| object["status"]["lastOperation"]["state"] == "Error").await["status"]
+            .take()
+    }
+
+    pub async fn migrated(&self, shoot: &Shoot) -> Value {
+        self.until(shoot, "migrated", |object| summary(object) == "Migrate/Succeeded").await["status"].take()
+    }
+
+    pub async fn until(&self, shoot: &Shoot, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(what, async || {
+            let object = self.get(&shoot.infrastructure).await;
+            if holds(&object) { Ok(object) } else { Err(object.to_string()) }
+        })
+        .await
+    }
+
+    /// Deletes the Infrastructure, and waits until it is gone.
+    pub async fn destroy(&self, shoot: &Shoot) {
+        self.delete(&shoot.infrastructure).await;
+        self.until(shoot, "the deletion", Value::is_null).await;
+    }
+
+    /// Changes the Shoot inside the Cluster.
+    pub async fn patch_shoot(&self, shoot: &Shoot, merge: Value) {
+        self.patch(&shoot.cluster, json!({"spec": {"shoot": merge}})).await;
+    }
+
+    /// Waits for an event of this reason, and returns the messages of all such.
+    pub async fn events(&self, shoot: &Shoot, reason: &str) -> Vec<String> {
+        let path = format!("/api/v1/namespaces/{}/events?fieldSelector=reason={reason}", shoot.name);
+        let messages = async || Vec::from_iter(self.list(&path).await.iter().map(|event| text(&event["message"])));
+        eventually(reason, async || Some(messages().await).filter(|all| !all.is_empty()).ok_or_else(String::new)).await
+    }
+
+    /// From now on. The namespace need not exist yet.
+    pub async fn record(&self, shoot: &Shoot) -> History {
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("extensions.gardener.cloud", "v1alpha1", "Infrastructure"));
+        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &shoot.name, &resource);
+        let now = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+        let mut events = api.watch(&WatchParams::default(), &now).await.unwrap().boxed();
+        let history = History(Arc::default());
+        let revisions = history.0.clone();
+        tokio::spawn(async move {
+            while let Some(event) = events.next().await {
+                match event.unwrap() {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                        revisions.lock().unwrap().push(json!(object))
+                    }
+                    WatchEvent::Deleted(_) => revisions.lock().unwrap().push(Value::Null),
+                    _ => {}
+                }
+            }
+        });
+        history
+    }
+
+    pub async fn create(&self, object: &Value) {
+        let path = path(object);
+        self.send("POST", path.rsplit_once('/').unwrap().0, object).await.unwrap();
+        if !object["status"].is_null() {
+            self.patch(object, json!({"status": object["status"]})).await;
+        }
+    }
+
+    /// `Null` if there is no such object.
+    pub async fn get(&self, object: &Value) -> Value {
+        self.unless_gone("GET", object).await
+    }
+
+    pub async fn delete(&self, object: &Value) {
+        self.unless_gone("DELETE", object).await;
+    }
+
+    pub async fn patch(&self, object: &Value, merge: Value) {
+        let subresource = if merge["status"].is_null() { "" } else { "/status" };
+        self.send("PATCH", &(path(object) + subresource), &merge).await.unwrap();
+    }
+
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        self.send("GET", path, &Value::Null).await.unwrap()["items"].as_array().unwrap().clone()
+    }
+
+    async fn unless_gone(&self, method: &str, object: &Value) -> Value {
+        match self.send(method, &path(object), &Value::Null).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
+            result => result.unwrap(),
+        }
+    }
+
+    async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
+        let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header("content-type", format);
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        self.client.request(request.body(body).unwrap()).await
+    }
+}
+
+impl History {
+    pub fn revisions(&self) -> Vec<Value> {
+        self.0.lock().unwrap().clone()
+    }
+
+    /// Waits for the last of these, and holds what came since the previous call against them.
+    /// Revisions with the same [`summary`] count as one.
+    pub async fn assert_steps(&self, expected: &[&str]) {
+        let steps = eventually("the last step", async || {
+            let mut steps: Vec<_> = self.revisions().iter().map(summary).collect();
+            steps.dedup();
+            let over = steps.len() > expected.len() || steps.last().map(String::as_str) == expected.last().copied();
+            if over && steps.len() >= expected.len() { Ok(steps) } else { Err(format!("{steps:?}")) }
+        });
+        assert_eq!(steps.await, expected);
+        self.0.lock().unwrap().clear();
+    }
+}
+
+pub fn asking(operation: &str) -> Value {
+    json!({"metadata": {"annotations": {OPERATION: operation, TIMESTAMP: Timestamp::now()}}})
+}
+
+/// The annotation, the last operation, and `held` for the finalizer. For example `restore Restore/Error held`.
+pub fn summary(object: &Value) -> String {
+    let (metadata, last) = (&object["metadata"], &object["status"]["lastOperation"]);
+    let parts = [
+        object.is_null().then(|| "gone".to_owned()),
+        metadata["annotations"][OPERATION].as_str().map(str::to_owned),
+        last.is_object().then(|| format!("{}/{}", text(&last["type"]), text(&last["state"]))),
+        metadata["finalizers"].as_array().is_some_and(|all| all.contains(&json!(FINALIZER))).then(|| "held".to_owned()),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(" ")
+}
+
+/// gardenlet's conditions.
+fn is_ready(object: &Value) -> bool {
+    let (metadata, status) = (&object["metadata"], &object["status"]);
+    let second = |time: &Value| time.as_str().map(|time| time.parse::<Timestamp>().unwrap().as_second());
+    status["lastError"].is_null()
+        && status["observedGeneration"] == metadata["generation"]
+        && metadata["annotations"][OPERATION].is_null()
+        && status["lastOperation"]["state"] == "Succeeded"
+        && second(&status["lastOperation"]["lastUpdateTime"]) >= second(&metadata["annotations"][TIMESTAMP])
+}
+
+fn path(object: &Value) -> String {
+    let (version, metadata) = (text(&object["apiVersion"]), &object["metadata"]);
+    let root = if version.contains('/') { "apis" } else { "api" };
+    let scope = metadata["namespace"].as_str().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+    format!("/{root}/{version}/{scope}{}s/{}", text(&object["kind"]).to_lowercase(), text(&metadata["name"]))
+}
