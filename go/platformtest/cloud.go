@@ -1,0 +1,80 @@
+package platformtest
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gardener/gardener-extension-provider-openstack/pkg/openstack"
+	openstackclient "github.com/gardener/gardener-extension-provider-openstack/pkg/openstack/client"
+	"github.com/gophercloud/gophercloud/v2"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The path that lists each kind, by the key under which it answers.
+var cloudKinds = map[string]string{
+	"networks":             "/network/v2.0/networks?router:external=false",
+	"subnets":              "/network/v2.0/subnets",
+	"routers":              "/network/v2.0/routers",
+	"ports":                "/network/v2.0/ports",
+	"security_groups":      "/network/v2.0/security-groups",
+	"security_group_rules": "/network/v2.0/security-group-rules",
+	"keypairs":             "/compute/v2.1/os-keypairs",
+	"server_groups":        "/compute/v2.1/os-server-groups",
+	"share_networks":       "/share/v2/share-networks",
+}
+
+// cloud is the simulated OpenStack, as the shoot's project sees it.
+type cloud struct {
+	t      *testing.T
+	origin string
+	client *gophercloud.ProviderClient
+}
+
+func credentials(keystoneURL string) map[string][]byte {
+	return map[string][]byte{
+		// The Go extension reads the URL from here, where its webhook would have put it.
+		openstack.AuthURL:    []byte(keystoneURL),
+		openstack.DomainName: []byte("Default"),
+		openstack.TenantName: []byte("demo"),
+		openstack.UserName:   []byte("demo"),
+		openstack.Password:   []byte("demo-password"),
+	}
+}
+
+func logIn(t *testing.T, keystoneURL string) cloud {
+	login, err := openstack.ExtractCredentials(&corev1.Secret{Data: credentials(keystoneURL)}, false)
+	must(t, err)
+	client, err := openstackclient.NewProviderClient(t.Context(), login)
+	must(t, err)
+	return cloud{t: t, origin: strings.TrimSuffix(keystoneURL, "/identity/v3"), client: client}
+}
+
+// inventory returns the IDs of everything, by kind.
+func (c cloud) inventory() map[string][]string {
+	all := map[string][]string{}
+	for kind := range cloudKinds {
+		all[kind] = c.ids(kind)
+	}
+	return all
+}
+
+func (c cloud) ids(kind string) (ids []string) {
+	c.t.Helper()
+	var answer map[string][]struct {
+		ID      string
+		Keypair struct{ Name, Fingerprint string } // Nova lists these with no ID.
+	}
+	_, err := c.client.Request(c.t.Context(), http.MethodGet, c.origin+cloudKinds[kind], &gophercloud.RequestOpts{JSONResponse: &answer})
+	must(c.t, err)
+	resources, listed := answer[kind]
+	if !listed {
+		c.t.Fatalf("the cloud's answer has no %s", kind)
+	}
+	for _, resource := range resources {
+		ids = append(ids, resource.ID+resource.Keypair.Name+resource.Keypair.Fingerprint)
+	}
+	slices.Sort(ids)
+	return ids
+}

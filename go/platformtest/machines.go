@@ -1,0 +1,71 @@
+package platformtest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// deploymentName takes a pool and its zone, as in "main-z1".
+func deploymentName(short string) string {
+	return namespace + "-" + short
+}
+
+// ofPool keeps the names of one pool's Machines, VMs or classes.
+func ofPool(pool string, names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return !strings.HasPrefix(name, deploymentName(pool)+"-")
+	})
+}
+
+func namesOf(objects []client.Object) (names []string) {
+	for _, object := range objects {
+		names = append(names, object.GetName())
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (s *seed) machines() []client.Object {
+	return s.objects(&machinev1alpha1.MachineList{})
+}
+
+func (s *seed) classes() []client.Object {
+	return s.objects(&machinev1alpha1.MachineClassList{})
+}
+
+func (s *seed) classSecrets() []client.Object {
+	return s.objects(&corev1.SecretList{}, client.MatchingLabels{constants.GardenerPurpose: constants.GardenPurposeMachineClass})
+}
+
+func (s *seed) deployments() []client.Object {
+	return s.objects(&machinev1alpha1.MachineDeploymentList{})
+}
+
+// replicas is by pool and zone, as in "main-z1".
+func (s *seed) replicas() map[string]int32 {
+	all := map[string]int32{}
+	for _, object := range s.deployments() {
+		all[strings.TrimPrefix(object.GetName(), deploymentName(""))] = object.(*machinev1alpha1.MachineDeployment).Spec.Replicas
+	}
+	return all
+}
+
+// machineObjects returns each whole, with its resourceVersion, so that any write shows.
+func (s *seed) machineObjects() map[string]map[string]any {
+	all := map[string]map[string]any{}
+	sets := s.objects(&machinev1alpha1.MachineSetList{})
+	for _, object := range slices.Concat(s.classes(), s.classSecrets(), s.deployments(), sets, s.machines()) {
+		object.SetManagedFields(nil)
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		must(s.t, err)
+		all[fmt.Sprintf("%T %s", object, object.GetName())] = fields
+	}
+	return all
+}

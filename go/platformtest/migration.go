@@ -1,0 +1,33 @@
+package platformtest
+
+import (
+	"context"
+
+	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"github.com/gardener/gardener/pkg/client/kubernetes"
+	"github.com/gardener/gardener/pkg/component"
+	"github.com/gardener/gardener/pkg/utils/gardener/shootstate"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+)
+
+func (g *gardenlet) migrate(deployed component.DeployMigrateWaiter) {
+	g.t.Helper()
+	g.run(deployed.Migrate, deployed.WaitMigrate)
+}
+
+// saveState computes what a migration carries. The garden cluster only stores it, so a fake will do.
+func (g *gardenlet) saveState() *gardencorev1beta1.ShootState {
+	g.t.Helper()
+	garden := fake.NewClientBuilder().WithScheme(kubernetes.GardenScheme).Build()
+	must(g.t, shootstate.Deploy(g.t.Context(), clock.RealClock{}, garden, g.seed, &g.shoot.Shoot, namespace, true))
+	state := &gardencorev1beta1.ShootState{}
+	must(g.t, garden.Get(g.t.Context(), client.ObjectKeyFromObject(&g.shoot.Shoot), state))
+	return state
+}
+
+func (g *gardenlet) restore(deployed component.DeployMigrateWaiter, state *gardencorev1beta1.ShootState) {
+	g.t.Helper()
+	g.run(func(ctx context.Context) error { return deployed.Restore(ctx, state) }, deployed.Wait)
+}

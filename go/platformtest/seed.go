@@ -1,0 +1,123 @@
+package platformtest
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/gardener/gardener/pkg/client/kubernetes"
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/yaml"
+)
+
+// seed is an API server with Gardener's and MCM's CRDs, and the shim's rights.
+type seed struct {
+	client.Client
+	t      *testing.T
+	config *rest.Config
+}
+
+func startSeed(t *testing.T) *seed {
+	config := startAPIServer(t)
+	_, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{
+		Paths: []string{
+			inModule(t, "github.com/gardener/gardener", "pkg/component/extensions/crds/assets"),
+			inModule(t, "github.com/gardener/machine-controller-manager", "kubernetes/crds"),
+		},
+		ErrorIfPathMissing: true,
+		MaxTime:            patience,
+	})
+	must(t, err)
+
+	c, err := client.New(config, client.Options{Scheme: kubernetes.SeedScheme})
+	must(t, err)
+	rights, err := os.ReadFile(filepath.Join(repository, "examples/rbac.yaml"))
+	must(t, err)
+	must(t, kubernetes.NewApplier(c, c.RESTMapper()).ApplyManifest(t.Context(), kubernetes.NewManifestReader(rights), nil))
+
+	s := &seed{Client: c, t: t, config: config}
+	t.Cleanup(s.explainFailure)
+	return s
+}
+
+func inModule(t *testing.T, module, path string) string {
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	must(t, err)
+	return filepath.Join(strings.TrimSpace(string(dir)), path)
+}
+
+// shimKubeconfig writes a kubeconfig with the rights of examples/rbac.yaml and no more.
+func (s *seed) shimKubeconfig() (path string) {
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "trowel", Name: "shim"}}
+	request := &authenticationv1.TokenRequest{}
+	must(s.t, s.SubResource("token").Create(s.t.Context(), account, request))
+
+	path = filepath.Join(s.t.TempDir(), "kubeconfig")
+	must(s.t, clientcmd.WriteToFile(clientcmdapi.Config{
+		CurrentContext: "shim",
+		Contexts:       map[string]*clientcmdapi.Context{"shim": {Cluster: "seed", AuthInfo: "shim", Namespace: "trowel"}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"seed": {Server: s.config.Host, CertificateAuthority: s.config.CAFile}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"shim": {Token: request.Status.Token}},
+	}, path))
+	return path
+}
+
+func named(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name}
+}
+
+// get reads an object of the shoot's namespace.
+func get[O client.Object](s *seed, name string, object O) O {
+	s.t.Helper()
+	must(s.t, s.Get(s.t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, object))
+	return object
+}
+
+// objects lists within the shoot's namespace.
+func (s *seed) objects(list client.ObjectList, options ...client.ListOption) (all []client.Object) {
+	s.t.Helper()
+	// The test's own context has ended by the time a failure is explained.
+	must(s.t, s.List(context.Background(), list, append(options, client.InNamespace(namespace))...))
+	must(s.t, meta.EachListItem(list, func(item runtime.Object) error {
+		all = append(all, item.(client.Object))
+		return nil
+	}))
+	return all
+}
+
+func (s *seed) patch(object client.Object, merge string) {
+	s.t.Helper()
+	must(s.t, s.Patch(s.t.Context(), object, client.RawPatch("application/merge-patch+json", []byte(merge))))
+}
+
+func (s *seed) explainFailure() {
+	if !s.t.Failed() {
+		return
+	}
+	for _, list := range []client.ObjectList{
+		&extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.WorkerList{},
+		&machinev1alpha1.MachineDeploymentList{}, &machinev1alpha1.MachineList{},
+	} {
+		for _, object := range s.objects(list) {
+			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+			must(s.t, err)
+			status, err := yaml.Marshal(fields["status"])
+			must(s.t, err)
+			s.t.Logf("status of %T %s:\n%s", object, object.GetName(), status)
+		}
+	}
+}
