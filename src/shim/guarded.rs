@@ -55,7 +55,7 @@ impl Objects for Guarded<'_> {
             match write {
                 Write::Patch { subresource, merge } if self.is_subject(change) => {
                     if !patch::is_idle(self.subject, &merge) {
-                        *self.subject = self.seed.patch(place, subresource, &merge).await?;
+                        *self.subject = self.seed.patch_same(place.kind, self.subject, subresource, &merge).await?;
                     }
                 }
                 Write::Patch { subresource, merge } => drop(self.seed.patch(place, subresource, &merge).await?),

@@ -166,6 +166,35 @@ impl Seed {
         Ok(place.kind.tidy(self.send("patch", place, request).await?))
     }
 
+    /// Patches this very object, and not a successor with its name. The API server ignores a `uid`
+    /// in a patch of a custom resource's status, so the `resourceVersion` has to vouch for it.
+    pub(crate) async fn patch_same(
+        &self,
+        kind: Kind,
+        object: &Value,
+        subresource: &str,
+        merge: &Value,
+    ) -> Result<Value, Error> {
+        let (place, mut merge) = (kind.of(object), merge.clone());
+        if !merge["metadata"]["resourceVersion"].is_null() {
+            return self.patch(place, subresource, &merge).await;
+        }
+        let (mut version, mut attempts) = (object["metadata"]["resourceVersion"].clone(), 0);
+        loop {
+            merge["metadata"]["resourceVersion"] = version;
+            attempts += 1;
+            match self.patch(place, subresource, &merge).await {
+                Err(error) if error.is_taken() && attempts < 5 => match self.read(place, true).await? {
+                    Some(live) if live["metadata"]["uid"] == object["metadata"]["uid"] => {
+                        version = live["metadata"]["resourceVersion"].clone();
+                    }
+                    _ => return Err(error),
+                },
+                result => return result,
+            }
+        }
+    }
+
     pub(crate) async fn delete(&self, place: Place<'_>, params: &DeleteParams) -> Result<(), Error> {
         match self.send("delete", place, place.request().delete(place.name, params)).await {
             Err(error) if error.status != Some(404) => Err(error),

@@ -185,6 +185,9 @@ impl Run<'_> {
 
     async fn fail(&mut self, failure: Failure) -> Result<Duration, Trouble> {
         self.memory.attempt.continuation = None;
+        if failure.unsettled {
+            self.memory.hold = Some(Instant::now() + self.shim.options.settle_time);
+        }
         self.writer.failed(self.operation, &failure).await?;
         self.count("failed");
         Ok(self.memory.attempt.back_off.next(time::delay(failure.retry_after)))
@@ -233,7 +236,9 @@ impl Run<'_> {
 
 impl Trouble {
     fn retry_quietly(&self, attempt: &mut Attempt) -> Duration {
-        let delay = attempt.back_off.next(Duration::ZERO).min(LONGEST_QUIET_RETRY);
+        // A write that the API server keeps refusing would otherwise repeat the cloud work for ever.
+        let lasting = matches!(self, Self::Seed(error) if !error.is_conflict());
+        let delay = attempt.back_off.next(Duration::ZERO).min(LONGEST_QUIET_RETRY * if lasting { 12 } else { 1 });
         match self {
             Self::Seed(error) if error.is_conflict() => tracing::debug!("looking again: {self}"),
             _ => tracing::warn!("trying again in {delay:.0?}: {self}"),

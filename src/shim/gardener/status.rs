@@ -145,7 +145,7 @@ impl<'a> Writer<'a> {
     async fn write(&mut self, subresource: &str, mut merge: Value) -> Result<(), Error> {
         merge["metadata"]["uid"] = json!(self.chosen.metadata.uid);
         if !patch::is_idle(&self.object, &merge) {
-            self.object = self.seed.patch(INFRASTRUCTURE.of(&self.object), subresource, &merge).await?;
+            self.object = self.seed.patch_same(INFRASTRUCTURE, &self.object, subresource, &merge).await?;
         }
         Ok(())
     }

@@ -111,8 +111,9 @@ async fn waiting_is_processing_and_holds_no_slot(stage: Stage) {
     seed.until(shoot, "the wait", |object| object["status"]["lastOperation"].to_string().contains("to become ACTIVE"))
         .await;
 
-    world.simulator().configure(|options| options.port_activation = Some(std::time::Duration::ZERO));
-    stage.let_the_shim_catch_up().await;
+    let later = world.neighbour().shoot;
+    seed.deploy(&later).await;
+    seed.until(&later, "its turn", |object| object["status"]["state"]["data"]["Router"].is_string()).await;
     assert_eq!(summary(&stage.infrastructure().await), "Create/Processing held");
     assert!(history.revisions().iter().all(|revision| revision["status"]["lastError"].is_null()));
 }

@@ -94,6 +94,11 @@ async fn a_result_is_not_stored_in_a_new_object_of_the_same_name(stage: Stage) {
     let shim = stage.shim(&[]).await;
     seed.deploy(shoot).await;
     gate.reached().await;
+    // The last checkpoint before the router's, so that none falls between the two objects.
+    let stored = |object: &Value| {
+        ["Subnet", "SecurityGroup", "KeyPair"].map(|key| object["status"]["state"]["data"][key].is_string())
+    };
+    seed.until(shoot, "the other IDs", |object| stored(object) == [true; 3]).await;
     seed.patch(&shoot.infrastructure, json!({"metadata": {"finalizers": null}})).await;
     seed.destroy(shoot).await;
     seed.create(&merged(shoot.infrastructure.clone(), asking("wait-for-state"))).await;
