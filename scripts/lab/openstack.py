@@ -1,10 +1,18 @@
 """openstack.py PREFIX ROLE [ARG...]: a management command, a server, or the first data."""
-import importlib, json, os, signal, site, sys
+
+import importlib
+import json
+import os
+import signal
+import site
+import sys
+
 
 def loopback_only(event, args):
     if event in ("socket.bind", "socket.connect", "socket.sendto"):
         if isinstance(args[1], tuple) and args[1][0] != "127.0.0.1":
             raise OSError(f"{event} {args[1]}: only 127.0.0.1 is allowed")
+
 
 sys.addaudithook(loopback_only)
 prefix, role, *args = sys.argv[1:]
@@ -14,9 +22,12 @@ sys.path.insert(0, packages)
 site.addsitedir(packages)
 if role.startswith(("neutron", "nova")):
     import eventlet.wsgi
+
     eventlet.monkey_patch()
     from oslo_utils import netutils
+
     netutils.get_my_ipv4 = lambda: "127.0.0.1"  # Nova's import would probe for an outside route.
+
 
 def no_load_balancers(environ, start_response):
     """Not Octavia: clients need a catalog entry and a list, and this list is always empty."""
@@ -29,13 +40,21 @@ def no_load_balancers(environ, start_response):
     start_response(status, [("Content-Type", "application/json")])
     return [json.dumps(body).encode()]
 
+
 def populate(auth_url, nova, neutron, octavia, policy):
     from keystoneauth1 import identity, session
 
     def login(name):
-        return session.Session(identity.V3Password(
-            auth_url, username=name, password=name + "-password", project_name=name,
-            user_domain_id="default", project_domain_id="default"))
+        return session.Session(
+            identity.V3Password(
+                auth_url,
+                username=name,
+                password=name + "-password",
+                project_name=name,
+                user_domain_id="default",
+                project_domain_id="default",
+            )
+        )
 
     def ensure(client, url, kind, key, /, **more):
         found = client.get(url, params=key).json()[kind + "s"]
@@ -50,48 +69,87 @@ def populate(auth_url, nova, neutron, octavia, policy):
     for kind, port, path in ("compute", nova, "/v2.1"), ("network", neutron, "/"), ("load-balancer", octavia, "/"):
         urls[kind] = f"http://127.0.0.1:{port}{path}"
         service = ensure(admin, auth_url + "/services", "service", {"type": kind}, name=kind)
-        ensure(admin, auth_url + "/endpoints", "endpoint", {"service_id": service["id"], "interface": "public"},
-               region_id="RegionOne", url=urls[kind])
+        ensure(
+            admin,
+            auth_url + "/endpoints",
+            "endpoint",
+            {"service_id": service["id"], "interface": "public"},
+            region_id="RegionOne",
+            url=urls[kind],
+        )
     project = ensure(admin, auth_url + "/projects", "project", {"name": "lab"}, domain_id="default")["id"]
     user = ensure(admin, auth_url + "/users", "user", {"name": "lab"}, password="lab-password")["id"]
     member = ensure(admin, auth_url + "/roles", "role", {"name": "member"})["id"]
     admin.put(f"{auth_url}/projects/{project}/users/{user}/roles/{member}")
-    credential = ensure(login("lab"), f"{auth_url}/users/{user}/application_credentials",
-                        "application_credential", {"name": "lab"}, secret="lab-secret")["id"]
+    credential = ensure(
+        login("lab"),
+        f"{auth_url}/users/{user}/application_credentials",
+        "application_credential",
+        {"name": "lab"},
+        secret="lab-secret",
+    )["id"]
     ensure(admin, urls["compute"] + "/flavors", "flavor", {"name": "m1.small"}, vcpus=1, ram=2048, disk=20)
     api = urls["network"] + "v2.0"
     public = ensure(admin, api + "/networks", "network", {"name": "public"}, **{"router:external": True})["id"]
     admin.put(f"{api}/networks/{public}", json={"network": {"shared": policy == "open"}})
     for name, cidr in ("public-a", "198.51.100.0/24"), ("public-b", "203.0.113.0/24"):
-        ensure(admin, api + "/subnets", "subnet", {"name": name, "network_id": public},
-               cidr=cidr, ip_version=4, enable_dhcp=False)
+        ensure(
+            admin,
+            api + "/subnets",
+            "subnet",
+            {"name": name, "network_id": public},
+            cidr=cidr,
+            ip_version=4,
+            enable_dhcp=False,
+        )
     common = {"auth_url": auth_url, "domain": "Default", "region": "RegionOne", "endpoints": urls}
     save("admin.json", common | {"project": "admin", "user": "admin", "password": "admin-password"})
-    save("env.json", common | {
-        "project": "lab", "project_id": project, "user": "lab", "user_id": user, "password": "lab-password",
-        "application_credential_id": credential, "application_credential_name": "lab",
-        "application_credential_secret": "lab-secret", "external_network": "public",
-        "external_network_id": public, "external_subnets": ["public-a", "public-b"]})
+    save(
+        "env.json",
+        common
+        | {
+            "project": "lab",
+            "project_id": project,
+            "user": "lab",
+            "user_id": user,
+            "password": "lab-password",
+            "application_credential_id": credential,
+            "application_credential_name": "lab",
+            "application_credential_secret": "lab-secret",
+            "external_network": "public",
+            "external_network_id": public,
+            "external_subnets": ["public-a", "public-b"],
+        },
+    )
+
 
 if role.endswith("-manage"):
-    module = {"keystone-manage": "keystone.cmd.manage", "neutron-manage": "neutron.db.migration.cli",
-              "nova-manage": "nova.cmd.manage"}[role]
+    module = {
+        "keystone-manage": "keystone.cmd.manage",
+        "neutron-manage": "neutron.db.migration.cli",
+        "nova-manage": "nova.cmd.manage",
+    }[role]
     sys.argv += ["--config-file", os.path.abspath(role.replace("-manage", ".conf")), *args]
     sys.exit(importlib.import_module(module).main())
 elif role == "populate":
     populate(*args)
 elif role in ("keystone", "octavia"):
     import waitress
+
     app = no_load_balancers
     if role == "keystone":
         os.environ["OS_KEYSTONE_CONFIG_FILES"] = os.path.abspath("keystone.conf")
         from keystone.server.wsgi import initialize_public_application
+
         app = initialize_public_application()
     waitress.serve(app, host="127.0.0.1", port=args[0])
 else:
-    os.environ.update(OS_NEUTRON_CONFIG_DIR=os.getcwd(), OS_NEUTRON_CONFIG_FILES="neutron.conf",
-                      OS_NOVA_CONFIG_DIR=os.getcwd(),
-                      OS_NOVA_CONFIG_FILES=f"{prefix}/usr/share/nova-common/api-paste.ini;nova.conf")
+    os.environ.update(
+        OS_NEUTRON_CONFIG_DIR=os.getcwd(),
+        OS_NEUTRON_CONFIG_FILES="neutron.conf",
+        OS_NOVA_CONFIG_DIR=os.getcwd(),
+        OS_NOVA_CONFIG_FILES=f"{prefix}/usr/share/nova-common/api-paste.ini;nova.conf",
+    )
     if role == "neutron":
         from neutron.cmd.eventlet.server import main_api_eventlet as application
     else:

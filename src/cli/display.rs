@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use console::{Style, style};
+use console::{Style, Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use trowel_api::{
     Operation,
@@ -100,8 +100,10 @@ impl Display {
             Mode::Plain => {}
             // Drawn again as plain text, which wraps and stays in the scroll-back.
             Mode::Live(live) => {
-                self.steps.iter().for_each(|(_, bar)| bar.finish_and_clear());
+                self.steps.iter().for_each(|(_, bar)| bar.disable_steady_tick());
                 let _ = live.clear();
+                // A bar draws itself once more when it is dropped.
+                live.set_draw_target(ProgressDrawTarget::hidden());
                 self.steps
                     .iter()
                     .for_each(|(progress, _)| say(format_args!("  {} {}", mark(progress), line(progress))));
@@ -174,6 +176,8 @@ fn mark(progress: &Progress) -> String {
 
 fn line(progress: &Progress) -> String {
     let (step, message, id) = (safe(&progress.step), safe(&progress.message), safe(&progress.id));
+    let narrow = Term::stdout().size_checked().is_some_and(|(_, columns)| columns < 100);
+    let id = if narrow { id.chars().take(8).collect() } else { id };
     let id = if id.is_empty() { id } else { format!(" {}", style(id).dim()) };
     let message = if id.is_empty() { message } else { format!("{message:<12}") };
     format!("{step:<40} {}{id}", colour(progress).apply_to(message))

@@ -72,6 +72,9 @@ fn cause(error: &serde_saphyr::Error) -> String {
     if ["tag", "alias", "anchor"].iter().any(|word| message.contains(word)) && !message.starts_with("duplicate") {
         return "a value that begins with !, * or & must be in quotes, unless it is a YAML anchor or alias".to_owned();
     }
+    if message.contains("finite") {
+        return "a value that reads as an infinite number must be in quotes".to_owned();
+    }
     let end = [" at line ", ", set DuplicateKeyPolicy"].iter().filter_map(|tail| message.find(tail)).min();
     message[..end.unwrap_or(message.len())].to_owned()
 }
@@ -139,6 +142,7 @@ mod tests {
             let error = error(format!("user: ada\npassword: {password}\n"));
             assert!(error.starts_with("f:") && !error.contains("hunter2"), "{error}");
         }
+        assert_eq!(error("password: 1e999"), "f:1:11: a value that reads as an infinite number must be in quotes");
         assert_eq!(error("a: 1\na: 2"), "f:2:1: duplicate mapping key: a");
         assert_eq!(error(b"a: 1\nb: caf\xe9"), "f:2: not UTF-8 text; save the file as UTF-8");
         assert!(error("[".repeat(31) + &"]".repeat(31)).contains("more than 30 levels"));

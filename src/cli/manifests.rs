@@ -14,6 +14,9 @@ use trowel_api::{
 
 use super::documents::{self, Document};
 
+/// What an operation reads. Anything else in the files is never sent anywhere.
+const KINDS: [&str; 5] = ["Infrastructure", "Cluster", "Secret", "ConfigMap", "Pod"];
+
 pub struct Manifests(Vec<Document>);
 
 /// One Infrastructure, and what it can see.
@@ -53,6 +56,10 @@ impl Manifests {
             {
                 ensure!(!text_at(&value, pointer).is_empty(), "{source}: {field} is required, as text");
             }
+            let kind = text_at(&value, "/kind");
+            if let Some(meant) = KINDS.iter().find(|known| known.eq_ignore_ascii_case(kind) && **known != kind) {
+                bail!("{source}: kind must be spelled {meant}");
+            }
             if value["kind"] == "Secret" {
                 Secret::from_object(&value).with_context(|| source.clone())?;
             }
@@ -76,7 +83,8 @@ impl Manifests {
         let objects = || self.0.iter().map(|document| &document.value);
         let cluster = objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
         let homes = ["", namespace, text_at(infrastructure, "/spec/secretRef/namespace")];
-        let others = objects().filter(|object| object["apiVersion"] == "v1" && homes.contains(&names(object).0));
+        let others = objects()
+            .filter(|object| KINDS[2..].contains(&text_at(object, "/kind")) && homes.contains(&names(object).0));
         // As if applied with `kubectl -n`.
         let placed = |object: &Value| {
             let mut object = object.clone();
@@ -115,7 +123,7 @@ impl Namespace {
             let ObjectRef { kind, namespace, name, .. } = ObjectRef::of(object);
             Query { metadata_only: kind == "Secret" && name != secret, ..Query::core(&kind, &namespace, &name) }
         };
-        self.others.iter().filter(|object| object["kind"] != "Namespace").map(query).collect()
+        self.others.iter().map(query).collect()
     }
 }
 

@@ -39,7 +39,7 @@ enum Command {
         #[command(flatten)]
         args: operate::Args,
         /// Leave the cloud as it is, and so need no credentials
-        #[arg(long, env = "TROWEL_FORCE")]
+        #[arg(long, env = "TROWEL_FORCE", value_parser = clap::builder::BoolishValueParser::new())]
         force: bool,
     },
     /// Let go of a cluster that moves to another seed; the cloud is untouched
@@ -85,7 +85,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 #[derive(clap::Args)]
 struct Plaintext {
     /// Let credentials travel unencrypted to or from an address that is not loopback
-    #[arg(long, env = "TROWEL_ALLOW_PLAINTEXT")]
+    #[arg(long, env = "TROWEL_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
     allow_plaintext: bool,
 }
 

@@ -35,16 +35,16 @@ pub struct Args {
     #[arg(long, env = "TROWEL_SERVICE", value_name = "URL")]
     service: Option<String>,
     /// Settings for the service inside this process
-    #[arg(long, env = "TROWEL_CONFIG", value_name = "FILE")]
+    #[arg(long, env = "TROWEL_CONFIG", value_name = "FILE", conflicts_with = "service")]
     config: Option<PathBuf>,
     /// Show what would change, and change nothing
-    #[arg(long, env = "TROWEL_DRY_RUN")]
+    #[arg(long, env = "TROWEL_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
     dry_run: bool,
     /// The format of the result
     #[arg(short, long, env = "TROWEL_OUTPUT", value_enum, default_value_t = Output::Text)]
     output: Output,
     /// Print the gRPC request for grpcurl, and call nothing. In a pipe or file it holds the credentials
-    #[arg(long, env = "TROWEL_PRINT_REQUEST")]
+    #[arg(long, env = "TROWEL_PRINT_REQUEST", value_parser = clap::builder::BoolishValueParser::new())]
     print_request: bool,
     #[command(flatten)]
     plaintext: Plaintext,

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, env = "TROWEL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Also start the simulated cloud that the examples point at
-    #[arg(long, env = "TROWEL_SANDBOX")]
+    #[arg(long, env = "TROWEL_SANDBOX", value_parser = clap::builder::BoolishValueParser::new())]
     sandbox: bool,
     /// Serve the simulated cloud here
     #[arg(long, env = "TROWEL_SANDBOX_LISTEN", value_name = "ADDR", default_value = SANDBOX_ADDRESS)]

@@ -7,12 +7,16 @@ use trowel_gardener::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const SETTLE_TIME: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
     pub blockers: Vec<Blocker>,
     pub retry_after: Option<Duration>,
+    /// A write may yet land, so nobody may search for its resource before `retry_after`.
+    pub unsettled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +59,7 @@ impl Kind {
     }
 
     pub fn because(self, message: impl ToString) -> Error {
-        Error { kind: self, message: message.to_string(), blockers: Vec::new(), retry_after: None }
+        Error { kind: self, message: message.to_string(), blockers: Vec::new(), retry_after: None, unsettled: false }
     }
 }
 
@@ -68,6 +72,10 @@ impl Error {
     /// Adds what to do about it.
     pub fn advice(self, advice: impl fmt::Display) -> Self {
         Self { message: format!("{}; {advice}", self.message.trim_end_matches('.')), ..self }
+    }
+
+    pub fn unsettled(self) -> Self {
+        Self { unsettled: true, retry_after: self.retry_after.max(Some(SETTLE_TIME)), ..self }
     }
 
     pub fn with_blockers(self, blockers: Vec<Blocker>) -> Self {

@@ -89,7 +89,7 @@ impl Transport {
 pub async fn send(pass: &Pass<'_>, repeat: Repeat, build: impl Fn() -> Result<RequestBuilder>) -> Result<Reply> {
     let mut pauses = PAUSES.into_iter();
     loop {
-        let result = exchange(build()?).await;
+        let result = exchange(build()?, repeat).await;
         let (worth_repeating, asked) = match &result {
             Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => (true, reply.retry_after()),
             Ok(reply) => (repeat == Repeat::Freely && reply.status.is_server_error(), reply.retry_after()),
@@ -104,15 +104,17 @@ pub async fn send(pass: &Pass<'_>, repeat: Repeat, build: impl Fn() -> Result<Re
     }
 }
 
-async fn exchange(request: RequestBuilder) -> Result<Reply> {
+async fn exchange(request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
     let (client, request) = request.build_split();
     let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())))?;
     let (method, url) = (request.method().clone(), request.url().clone());
     let failed = |error: reqwest::Error| {
-        // A write that timed out may yet land. Give it time to, before anyone searches for it.
+        let may_land = repeat != Repeat::Freely && !error.is_connect();
+        // A cloud that is too slow is not helped by being asked again at once.
         let retry_after = error.is_timeout().then_some(Duration::from_secs(30));
         let (origin, cause) = (url.origin().ascii_serialization(), text::with_causes(&error.without_url()));
-        Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) }
+        let error = Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) };
+        if may_land { error.unsettled() } else { error }
     };
     let mut response = client.execute(request).await.map_err(failed)?;
     tracing::debug!(%method, %url, status = response.status().as_u16(), "cloud request");

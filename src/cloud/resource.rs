@@ -77,7 +77,9 @@ impl Pass<'_> {
     pub(crate) async fn ensure<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Step<R::Found> {
         let label = resource.label();
         self.show(label, State::Running, "reading", "");
-        let (found, action) = self.converge(resource, spec).await.map_err(|error| self.stop_step(label, error))?;
+        // Boxed, because a pass nests many of these, and an unoptimised build copies each on the stack.
+        let (found, action) =
+            Box::pin(self.converge(resource, spec)).await.map_err(|error| self.stop_step(label, error))?;
         resource.record(Some(&found));
         match spec.check(&found) {
             Ok(()) => {}
@@ -102,7 +104,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let label = resource.label();
-        self.delete(resource, found).await.map_err(|error| self.stop_step(label, error))?;
+        Box::pin(self.delete(resource, found)).await.map_err(|error| self.stop_step(label, error))?;
         resource.record(None);
         self.checkpoint();
         self.show_done(label, Action::Delete, R::id(found));

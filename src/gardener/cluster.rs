@@ -18,11 +18,20 @@ pub struct Networking {
     pub services: Option<String>,
     #[serde(deserialize_with = "or_default")]
     pub ip_families: Vec<String>,
+    provider_config: Value,
 }
 
 impl<'a> Cluster<'a> {
     pub fn networking(self) -> &'a Value {
         &self.shoot()["spec"]["networking"]
+    }
+
+    /// The one in the Shoot's spec, then the others in its status.
+    pub fn pod_ranges(self) -> Vec<String> {
+        let stated = self.networking()["pods"].as_str();
+        let found = self.shoot()["status"]["networking"]["pods"].as_array().into_iter().flatten();
+        let others = found.filter_map(Value::as_str).filter(|range| Some(*range) != stated);
+        stated.into_iter().chain(others).map(str::to_owned).collect()
     }
 
     /// The CloudProfile's `providerConfig`.
@@ -47,6 +56,10 @@ impl<'a> Cluster<'a> {
 }
 
 impl Networking {
+    pub fn has_overlay(&self) -> bool {
+        self.provider_config["overlay"]["enabled"] != false
+    }
+
     pub fn is_dual_stack(&self) -> bool {
         ["IPv4", "IPv6"].iter().all(|family| self.ip_families.iter().any(|listed| listed == family))
     }

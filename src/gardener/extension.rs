@@ -158,8 +158,12 @@ impl Extension {
             _ => Reconcile,
         };
         // The cloud resources now belong to another seed. gardenlet goes on to delete this object.
-        let migrated = last == Some((Migrate, State::Succeeded));
-        (!migrated || matches!(next, Migrate | Restore)).then_some(next)
+        (!self.is_migrated() || matches!(next, Migrate | Restore)).then_some(next)
+    }
+
+    pub fn is_migrated(&self) -> bool {
+        let last = self.status.last_operation.as_ref();
+        last.is_some_and(|last| (last.r#type, last.state) == (OperationType::Migrate, State::Succeeded))
     }
 }
 

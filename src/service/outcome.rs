@@ -63,6 +63,7 @@ fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> o
         codes: codes.into_iter().map(|code| code.as_str().to_owned()).collect(),
         blockers,
         retry_after: retry_after.map(Into::into),
+        unsettled: errors.iter().any(|error| error.unsettled),
     })
 }
 

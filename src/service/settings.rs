@@ -5,6 +5,7 @@ use std::{num::NonZeroUsize, time::Duration};
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
 use trowel_cloud::openstack::infrastructure::GoExtension;
+use trowel_gardener::or_default;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
@@ -19,6 +20,7 @@ pub struct Settings {
     pub wait_limit: Duration,
     #[serde(deserialize_with = "duration")]
     pub cloud_request_timeout: Duration,
+    #[serde(deserialize_with = "or_default")]
     pub openstack: OpenStack,
 }
 

@@ -61,6 +61,14 @@ async fn a_malformed_request_is_refused_naming_the_field() {
 }
 
 #[tokio::test]
+async fn a_migrated_cluster_cannot_be_deleted_from_the_seed_that_it_left() {
+    let mut world = World::simulated().await;
+    world.shoot.set_status(json!({"lastOperation": {"type": "Migrate", "state": "Succeeded"}}));
+    let status = refusal(&world, Delete, world.shoot.request(), Code::InvalidArgument).await;
+    assert_contains(status.message(), "another seed");
+}
+
+#[tokio::test]
 async fn objects_may_nest_thirty_deep_and_far_deeper_ones_are_refused() {
     let mut world = World::simulated().await;
     let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!({"a": inner}));
@@ -189,11 +197,14 @@ async fn the_outcome_gives_the_same_status_with_or_without_the_checkpoints() {
         let mut careful = world.neighbour();
         careful.shoot = world.shoot.clone();
         let reply = world.call(operation).await.done();
-        let checkpoints = reply.events.iter().filter_map(|event| match event {
-            Kind::Checkpoint(checkpoint) => Some(careful.store(&checkpoint.changes)),
-            _ => None,
-        });
-        assert!(checkpoints.count() >= 4);
+        let mut checkpoints = 0;
+        for event in &reply.events {
+            if let Kind::Checkpoint(checkpoint) = event {
+                careful.store(&checkpoint.changes);
+                checkpoints += 1;
+            }
+        }
+        assert!(checkpoints >= 4);
         careful.store(&reply.outcome.changes);
         assert_eq!(to_struct(careful.shoot.status()), to_struct(world.shoot.status()));
     }

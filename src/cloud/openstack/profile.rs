@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use serde::Deserialize;
+use serde_json::Value;
 use trowel_api::json;
 use trowel_gardener::{Cluster, or_default};
 
@@ -56,13 +57,24 @@ struct FloatingPool {
 
 impl Profile {
     pub fn of(cluster: Cluster<'_>) -> Result<Self> {
-        Ok(json::decode::<Option<Self>>(FIELD, cluster.profile_config())?.unwrap_or_default())
+        Self::decode(cluster.profile_config())
+    }
+
+    /// Only what a login needs, so that no other mistake blocks a deletion.
+    pub fn for_login(cluster: Cluster<'_>) -> Result<Self> {
+        let fields = cluster.profile_config().as_object().into_iter().flatten();
+        Self::decode(&fields.filter(|(key, _)| key.starts_with("keystone")).map(|(k, v)| (k, v.clone())).collect())
+    }
+
+    fn decode(config: &Value) -> Result<Self> {
+        let profile: Option<Self> = json::decode(FIELD, config).map_err(|error| Kind::Platform.because(error))?;
+        Ok(profile.unwrap_or_default())
     }
 
     pub fn keystone_url(&self, region: &str) -> Result<&str> {
         let url = self.regional(region).map(|entry| &entry.url).or(self.keystone_url.as_ref());
         url.map(String::as_str).filter(|url| !url.is_empty()).ok_or_else(|| {
-            Kind::Configuration.because(format!("{FIELD} has no keystoneURL, and no keystoneURLs entry for {region:?}"))
+            Kind::Platform.because(format!("{FIELD} has no keystoneURL, and no keystoneURLs entry for {region:?}"))
         })
     }
 
@@ -75,6 +87,11 @@ impl Profile {
     pub fn dns_servers(&self, ipv6: bool) -> Vec<String> {
         let of_family = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_ipv6() == ipv6);
         self.dns_servers.iter().filter(of_family).cloned().collect()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let unusable = self.dns_servers.iter().filter(|server| server.parse::<IpAddr>().is_err());
+        unusable.map(|server| format!("{FIELD}.dnsServers: {server:?} is not an IP address, and is left out"))
     }
 
     pub fn default_floating_subnet(&self, pool: &str, region: &str) -> Option<&str> {
@@ -103,7 +120,7 @@ fn specificity(pattern: &str, name: &str) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

@@ -60,6 +60,12 @@ impl Call {
         require("infrastructure.metadata.name", !metadata.name.is_empty(), "is required")?;
         // Cloud resources are found, and deleted, by this name.
         require("infrastructure.metadata.namespace", is_namespace(&metadata.namespace), "is not a namespace's name")?;
+        let moved_away = operation == Operation::Delete && !request.force && infrastructure.is_migrated();
+        require(
+            "infrastructure.status.lastOperation",
+            !moved_away,
+            "says that the cluster now lives on another seed, so it must not be deleted here",
+        )?;
         let served = format!("{:?} is not served; the types are: {}", spec.r#type, TYPES.join(", "));
         require("infrastructure.spec.type", TYPES.contains(&spec.r#type.as_str()), served)?;
 
@@ -78,7 +84,7 @@ impl Call {
         if call.uses_cloud() {
             let namespace = &call.infrastructure.metadata.namespace;
             require("infrastructure.spec.secretRef.name", !call.infrastructure.secret().1.is_empty(), "is required")?;
-            require("cluster", !call.cluster.is_null(), "is required")?;
+            require("cluster", !call.cluster.is_null(), format!("is required: the Cluster named {namespace}"))?;
             let named = text_at(&call.cluster, "/metadata/name") == namespace;
             require("cluster.metadata.name", named, format!("must be the Infrastructure's namespace, {namespace}"))?;
             for part in ["shoot", "cloudProfile"] {

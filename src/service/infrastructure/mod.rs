@@ -77,7 +77,8 @@ impl Shared {
             ..Outcome::default()
         };
         if call.force {
-            return ended([leftovers.stop_pods(), leftovers.remove()].concat(), "", &[]);
+            let warnings = vec!["the deletion is forced, so whatever the cluster has in the cloud stays".to_owned()];
+            return Outcome { warnings, ..ended([leftovers.stop_pods(), leftovers.remove()].concat(), "", &[]) };
         }
         let opened = match openstack::state::open(&call.infrastructure, leftovers.summary()) {
             Ok(opened) => opened,

@@ -193,7 +193,7 @@ async fn a_private_ca_serves_every_service_of_its_own_cloud_only() {
         }
     }
     world.shoot.profile(json!({"keystoneCACert": "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"}));
-    world.reconcile_fails(CONFIGURATION, "the Keystone CA: holds no usable PEM certificate").await;
+    world.reconcile_fails(PLATFORM, "the Keystone CA: holds no usable PEM certificate").await;
 }
 
 #[tokio::test]
@@ -209,6 +209,6 @@ async fn neither_the_secret_nor_a_redirect_picks_the_host() {
     world.reconcile_fails(PLATFORM, "leads to no Keystone v3").await;
 
     world.shoot.profile(json!({"keystoneURL": null}));
-    world.reconcile_fails(CONFIGURATION, "has no keystoneURL").await;
+    world.reconcile_fails(PLATFORM, "has no keystoneURL").await;
     assert_eq!(elsewhere.simulator().connections(), 0);
 }

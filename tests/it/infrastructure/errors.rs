@@ -67,7 +67,7 @@ async fn a_wrong_provider_config_names_the_field_and_reaches_no_cloud() {
 
     world.shoot = plain;
     world.shoot.infrastructure["spec"]["region"] = json!("Atlantis");
-    world.reconcile_fails(CONFIGURATION, "no public network service in the region \"Atlantis\"").await;
+    world.reconcile_fails(super::PLATFORM, "no public network service in the region \"Atlantis\"").await;
 }
 
 /// (E1)
@@ -179,4 +179,27 @@ async fn a_port_that_never_comes_up_is_a_wait_and_then_an_error_on_every_run() {
             .failed(PASSING, "no progress after 301 s: router interface");
         assert!(world.shoot.status()["providerStatus"].is_null());
     }
+}
+
+#[tokio::test]
+async fn a_write_that_a_gateway_gave_up_on_is_given_time_to_land() {
+    for (status, may_land) in [(504, true), (502, true), (500, false)] {
+        let mut world = World::simulated().await;
+        world.answer("POST", "/routers", status, json!("<html>"));
+        let failure = world.reconcile_fails(super::PASSING, "cannot create it").await;
+        assert_eq!(
+            (failure.unsettled, failure.retry_after.map(|delay| delay.seconds)),
+            (may_land, may_land.then_some(30))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_the_cloud_profile_neither_fails_the_shoot_nor_blocks_its_deletion() {
+    let mut world = World::simulated().await;
+    world.shoot.profile(json!({"dnsServers": ["dns.example"]}));
+    crate::support::assert_contains(world.reconcile().await.warnings(), "is not an IP address");
+    world.shoot.profile(json!({"dnsServers": 1}));
+    world.reconcile_fails(super::PLATFORM, "dnsServers").await;
+    world.delete().await;
 }

@@ -50,6 +50,7 @@ async fn a_cluster_is_created_left_alone_moved_and_deleted(cloud: Cloud) {
             "FloatingNetwork": pool, "FloatingNetworkName": "public", "Router": router["id"],
             "Network": network["id"], "NetworkName": name, "Subnet": subnet["id"],
             "SecurityGroup": group["id"], "SecurityGroupName": name, "KeyPair": name,
+            "TrowelProject": world.project.id,
         }},
     });
     assert_eq!(world.shoot.status(), &status);

@@ -10,6 +10,7 @@ mod life;
 mod ownership;
 mod quirks;
 mod recordings;
+mod supplied;
 mod takeover;
 mod variants;
 

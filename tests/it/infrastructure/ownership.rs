@@ -83,3 +83,27 @@ async fn two_replicas_that_race_end_with_one_of_each() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_users_network_and_router_stay_theirs_if_the_configuration_loses_them() {
+    let mut world = World::simulated().await;
+    world.supply_router_and_network().await;
+    world.reconcile().await;
+    world.shoot.config(json!({"networks": {"id": null, "router": null}}));
+    for operation in [Operation::Reconcile, Operation::Delete] {
+        world.call(operation).await.failed(super::CONFIGURATION, "is the user's, and so is left alone");
+        assert_eq!([&world.the("network").await["name"], &world.the("router").await["name"]], ["theirs"; 2]);
+    }
+}
+
+#[tokio::test]
+async fn credentials_that_cannot_see_the_clusters_project_make_it_forget_nothing() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    let (network, other) = (world.shoot.stored("Network"), world.cloud.project().await);
+    world.shoot.use_password_of(&other);
+    for operation in [Operation::Reconcile, Operation::Delete] {
+        world.call(operation).await.failed(super::CONFIGURATION, "the credentials are for another project");
+        assert_eq!((world.shoot.stored("Network"), other.list("network").await.len()), (network.clone(), 0));
+    }
+}

@@ -150,3 +150,13 @@ async fn a_plain_member_gets_by_under_stock_policy() {
     world.shoot.profile(json!({"useSNAT": null})).config(json!({"floatingPoolSubnetName": "*"}));
     world.reconcile_fails(CONFIGURATION, "the credentials see no subnet of the pool").await;
 }
+
+#[tokio::test]
+async fn an_interface_whose_port_is_hidden_is_detached_all_the_same() {
+    let mut world = World::simulated().await;
+    world.answer("GET", "/ports", 200, json!({"ports": []}));
+    world.reconcile().await;
+    world.delete().await;
+    world.simulator().clear_intercept();
+    assert_eq!(world.counts().await, json!({}));
+}

@@ -18,7 +18,8 @@ use crate::support::{
 
 on_both_clouds!(cloud_and_status_agree_with_the_go_extensions);
 
-/// The same value for any run: IDs, names, addresses and times are taken out, and lists sorted.
+/// The same value for any run: IDs, names, addresses, times and our own state keys are taken
+/// out, and lists sorted.
 fn shape(value: &Value, cluster: &str) -> Value {
     const VARYING: [&str; 6] =
         ["created_at", "updated_at", "revision_number", "standard_attr_id", "mac_address", "RouterIP"];
@@ -32,7 +33,7 @@ fn shape(value: &Value, cluster: &str) -> Value {
             json!(items)
         }
         Value::Object(fields) => {
-            let kept = fields.iter().filter(|(key, _)| !VARYING.contains(&key.as_str()));
+            let kept = fields.iter().filter(|(key, _)| !VARYING.contains(&key.as_str()) && !key.starts_with("Trowel"));
             kept.map(|(key, value)| (key.clone(), shape(value, cluster))).collect()
         }
         other => other.clone(),
@@ -67,6 +68,7 @@ async fn cloud_and_status_agree_with_the_go_extensions(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     for case in ["variants/floating-subnet", "infrastructure/create"].map(|case| peer.join(case)) {
         world.delete().await;
+        world.shoot.set_status(Value::Null);
         like(&mut world, &case).await;
         world.reconcile().await;
         assert_agrees(&world, &case).await;
@@ -202,7 +204,11 @@ async fn todays_sample_status_has_exactly_our_fields() {
 
     fn fields(value: &Value) -> Value {
         match value {
-            Value::Object(entries) => entries.iter().map(|(key, value)| (key.clone(), fields(value))).collect(),
+            Value::Object(entries) => entries
+                .iter()
+                .filter(|(key, _)| !key.starts_with("Trowel"))
+                .map(|(key, value)| (key.clone(), fields(value)))
+                .collect(),
             Value::Array(items) => items.iter().filter(|item| item.is_object()).map(fields).collect(),
             _ => Value::Null,
         }
@@ -303,7 +309,8 @@ async fn errors_recorded_from_real_servers_get_the_right_code() {
             .into_iter()
             .find(|(prefix, _)| name.starts_with(prefix));
         let service = service.map_or(Service::Network, |(_, service)| service);
-        world.simulator().intercept(move |request| match request.service == service && request.method == "POST" {
+        let method = if name.contains("router-interface") { "PUT" } else { "POST" };
+        world.simulator().intercept(move |request| match request.service == service && request.method == method {
             true => reply(recorded["status"].as_u64().unwrap() as u16, &recorded["body"]),
             false => Fault::None,
         });

@@ -15,6 +15,7 @@ on_both_clouds!(
     the_users_router_and_network_are_used_and_left_behind,
     what_the_user_names_must_exist_and_is_never_replaced,
     snat_follows_the_profile_and_the_address_stays,
+    pods_are_let_in_only_while_there_is_no_overlay,
     a_full_floating_subnet_gives_way_to_the_next_match,
     pools_give_a_dual_stack_cluster_its_ranges,
     an_exhausted_pool_is_no_passing_fault,
@@ -69,6 +70,32 @@ async fn what_the_user_names_must_exist_and_is_never_replaced(cloud: Cloud) {
         world.reconcile_fails(code, &message).await;
     }
     assert_eq!(world.counts().await, json!({"router": 1}));
+}
+
+async fn pods_are_let_in_only_while_there_is_no_overlay(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
+    world.use_subnet_pools().await;
+    for (overlay, expected) in [(false, vec!["100.96.0.0/11", "2001:db8:0:1::/64"]), (true, vec![])] {
+        world.shoot.cluster["spec"]["shoot"]["spec"]["networking"]["providerConfig"] =
+            json!({"overlay": {"enabled": overlay}});
+        world.reconcile().await;
+        let rules = world.project.list("security_group_rule").await;
+        let for_pods = rules.iter().filter(|rule| rule["description"].to_string().contains("pod network"));
+        let mut ranges: Vec<_> = for_pods.map(|rule| text(&rule["remote_ip_prefix"])).collect();
+        ranges.sort();
+        assert_eq!(ranges, expected);
+        assert_eq!(rules.len(), 8 + expected.len());
+        world.assert_settled().await;
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_that_the_go_extension_left_without_a_key_pair_gets_none() {
+    let mut world = World::simulated().await;
+    world.shoot.ssh_key("").set_status(json!({"providerStatus": {"node": {"keyName": ""}}}));
+    world.reconcile().await;
+    assert_eq!(world.project.key_pairs().await, Vec::<Value>::new());
+    world.assert_settled().await;
 }
 
 async fn snat_follows_the_profile_and_the_address_stays(cloud: Cloud) {

@@ -1,7 +1,10 @@
 //! Tokens: one for each credential, shared by every call that presents it.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -27,6 +30,18 @@ pub struct Token {
     pub catalog: Catalog,
     issued: Instant,
     fresh_for: Duration,
+    retired: AtomicBool,
+}
+
+impl Token {
+    /// Makes the next pass log in anew.
+    pub fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(Ordering::Relaxed)
+    }
 }
 
 /// The lock is held during a login, so that calls arriving together share one.
@@ -120,6 +135,7 @@ fn read_token(reply: &Reply) -> Result<Token, String> {
         project_id: body.project.id,
         catalog: body.catalog,
         issued: Instant::now(),
+        retired: AtomicBool::new(false),
         // The catalog comes with the token, and should not grow stale either.
         fresh_for: lifetime.mul_f64(0.9).min(Duration::from_secs(3600)),
     })

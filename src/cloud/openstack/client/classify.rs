@@ -17,7 +17,7 @@ struct Fault<'a> {
 }
 
 pub fn request(service: Service, reply: &Reply) -> Error {
-    let (status, fault) = (reply.status.as_u16(), fault(&reply.body));
+    let (status, fault) = (reply.status.as_u16(), fault(&reply.body).filter(|f| f.r#type != "error"));
     let kind = kind(status, fault.as_ref());
     let message = match fault {
         Some(Fault { r#type, message }) => {
@@ -69,7 +69,7 @@ fn kind(status: u16, fault: Option<&Fault<'_>>) -> Kind {
         (400, "BadRequest") if message.starts_with("Bad router request: Router already has a port") => Kind::Exists,
 
         // HTTPNotFound is about the path, not the resource.
-        (404, name) if name != "HTTPNotFound" && name != "error" => Kind::Gone,
+        (404, name) if name != "HTTPNotFound" => Kind::Gone,
         (409, "conflictingRequest") => Kind::Exists,
         (403, _) => Kind::Unauthorized,
         (400, _) => Kind::Configuration,
@@ -84,7 +84,13 @@ fn fault(body: &Value) -> Option<Fault<'_>> {
     }
     // Keystone, Neutron, Nova and Manila wrap the error in one key, which for the last two is its type.
     let (key, inner) = body.as_object().filter(|fields| fields.len() == 1)?.iter().next()?;
-    let r#type = if key == "NeutronError" { inner["type"].as_str()? } else { key };
+    let r#type = match key.as_str() {
+        "NeutronError" => inner["type"].as_str()?,
+        "error" | "badRequest" | "forbidden" | "itemNotFound" | "conflictingRequest" | "overLimit" | "computeFault" => {
+            key
+        }
+        _ => return None,
+    };
     Some(Fault { r#type, message: inner["message"].as_str()? })
 }
 
@@ -102,7 +108,10 @@ mod tests {
     #[test]
     fn a_proxys_page_is_a_passing_fault_whatever_its_status() {
         for status in [301, 400, 401, 403, 404, 409, 500, 503] {
-            assert_eq!(request(Service::Neutron, &reply(status, Value::Null)).kind, Kind::Unavailable);
+            for body in [Value::Null, json!({"fault": {"message": "denied"}}), json!({"error": {"message": "denied"}})]
+            {
+                assert_eq!(request(Service::Nova, &reply(status, body)).kind, Kind::Unavailable);
+            }
             let kind = login(&reply(status, json!({"message": "denied"})), true).kind;
             assert!(matches!(kind, Kind::Unavailable | Kind::Platform), "{status}");
         }

@@ -21,7 +21,7 @@ pub struct Access {
     pub(super) region: String,
     pub(super) trust: Trust,
     /// The field that `trust` came from.
-    pub(super) trust_source: String,
+    trust_source: String,
     identity: Identity,
     secret: SecretString,
     /// What to check if Keystone refuses them. It answers alike whichever value is wrong.
@@ -46,7 +46,7 @@ impl Access {
         let keys = Keys { secret, name: format!("Secret {}", names(&secret.shell()).1) };
         let (identity, password) = keys.identity()?;
         let keystone = guard::endpoint(profile.keystone_url(region)?)
-            .map_err(|cause| Kind::Configuration.because(format!("{}: the Keystone URL {cause}", profile::FIELD)))?;
+            .map_err(|cause| Kind::Platform.because(format!("{}: the Keystone URL {cause}", profile::FIELD)))?;
         let (trust, trust_source) = match (profile.ca_bundle(region), keys.optional("caCert")?) {
             _ if profile.keystone_force_insecure => (Trust::Anyone, "TLS".to_owned()),
             (Some(bundle), _) => (Trust::Only(bundle.to_owned()), format!("{}: the Keystone CA", profile::FIELD)),
@@ -82,6 +82,12 @@ impl Access {
         };
         // Keystone refuses a scope here: the credential has its own.
         json!({"auth": {"identity": {"methods": ["application_credential"], "application_credential": credential}}})
+    }
+
+    /// Only the Secret is the cluster owner's to correct.
+    pub(super) fn blame_trust(&self, error: Error) -> Error {
+        let kind = if self.trust_source.starts_with(profile::FIELD) { Kind::Platform } else { error.kind };
+        Error { kind, ..error.context(&self.trust_source) }
     }
 
     pub(super) fn uses_application_credential(&self) -> bool {

@@ -32,8 +32,7 @@ impl OpenStack {
 
     /// Logs in, unless these very credentials have a token already.
     pub(super) async fn session<'a>(&self, access: &'a Access, pass: &'a Pass<'a>) -> Result<Session<'a>> {
-        let http =
-            self.transport.client(&access.keystone, &access.trust).map_err(|e| e.context(&access.trust_source))?;
+        let http = self.transport.client(&access.keystone, &access.trust).map_err(|error| access.blame_trust(error))?;
         let account = self.accounts.lock().get_or_insert(access.fingerprint(), Arc::default).clone();
         Session::open(account::Login { access, account, http, pass }).await
     }

@@ -55,7 +55,9 @@ pub struct Request<'a> {
 
 impl<'a> Session<'a> {
     pub(super) async fn open(login: Login<'a>) -> Result<Self> {
-        Ok(Self { first_token: login.token(None).await?, login, reads: Mutex::default() })
+        let token = login.token(None).await?;
+        let first_token = if token.is_retired() { login.token(Some(&token)).await? } else { token };
+        Ok(Self { first_token, login, reads: Mutex::default() })
     }
 
     pub fn offers(&self, service: Service) -> Result<bool> {
@@ -64,9 +66,16 @@ impl<'a> Session<'a> {
 
     /// An administrator's lists, and anybody's shared networks, reach into other projects.
     pub fn is_in_project(&self, identity: &Identity) -> bool {
+        identity.project().is_none_or(|project| self.is_project(project))
+    }
+
+    pub fn is_project(&self, id: &str) -> bool {
         // Some Neutron plug-ins put dashes in the ID.
-        let plain = |id: &str| id.replace('-', "");
-        identity.project().is_none_or(|project| plain(project) == plain(&self.first_token.project_id))
+        id.replace('-', "") == self.project().replace('-', "")
+    }
+
+    pub fn project(&self) -> &str {
+        &self.first_token.project_id
     }
 
     /// Every page. One that fails, fails the list.
@@ -89,8 +98,9 @@ impl<'a> Session<'a> {
                 _ => error,
             })?;
             let page: Vec<T> = unwrap(T::SERVICE, &body, &key)?;
-            let empty = page.is_empty();
+            let before = all.len();
             all.extend(page.into_iter().filter(|object| seen.insert(object.id().to_owned())));
+            let empty = all.len() == before;
             url = first.clone();
             match next_query(&body[format!("{key}_links")]) {
                 _ if by_offset && !empty => drop(url.query_pairs_mut().append_pair("offset", &all.len().to_string())),
@@ -141,7 +151,7 @@ impl<'a> Session<'a> {
 
     async fn read(&self, service: Service, url: Url) -> Result<Arc<Value>> {
         let shared = self.reads.lock().entry(url.clone()).or_default().clone();
-        let read = || async { self.request_to(service, Method::GET, url).exchange().await.map(Arc::new) };
+        let read = || async { Box::pin(self.request_to(service, Method::GET, url).exchange()).await.map(Arc::new) };
         shared.get_or_init(read).await.clone()
     }
 
@@ -149,7 +159,10 @@ impl<'a> Session<'a> {
         let region = &self.login.access.region;
         let mut url = self.first_token.catalog.base(service, region)?.ok_or_else(|| {
             let r#type = service.types()[0];
-            Kind::Configuration.because(format!("the catalog has no public {type} service in the region {region:?}"))
+            // Every cloud has the others, so they may be back in the next token's catalog.
+            self.first_token.retire();
+            let kind = if service == Service::Manila { Kind::Configuration } else { Kind::Platform };
+            kind.because(format!("the catalog has no public {type} service in the region {region:?}"))
         })?;
         // These would vanish from the URL, and turn a request about one object into one about all.
         if path.iter().any(|segment| matches!(*segment, "" | "." | "..")) {
@@ -200,7 +213,13 @@ impl Request<'_> {
         if reply.status == StatusCode::UNAUTHORIZED {
             reply = self.attempt(&*login.token(Some(&token)).await?).await?;
         }
-        if reply.status.is_success() { Ok(reply.body) } else { Err(classify::request(self.service, &reply)) }
+        if reply.status.is_success() {
+            return Ok(reply.body);
+        }
+        let error = classify::request(self.service, &reply);
+        // A gateway that gives up on a write says nothing about the server behind it.
+        let gave_up = self.method != Method::GET && matches!(reply.status.as_u16(), 502 | 504);
+        Err(if gave_up { error.unsettled() } else { error })
     }
 
     async fn attempt(&self, token: &Token) -> Result<http::Reply> {

@@ -2,7 +2,7 @@
 
 use trowel_api::v1::Blocker;
 
-use super::Context;
+use super::{Context, load_balancer};
 use crate::{
     Error, Kind, Result,
     openstack::client::{LoadBalancer, Network, Object, Port, Router, SecurityGroup, ShareNetwork, Subnet},
@@ -93,15 +93,18 @@ pub fn is_neutrons_own(port: &Port) -> bool {
     NEUTRONS_OWN.contains(&port.device_owner.as_str())
 }
 
-/// By now the cluster's load balancers and share network are deleted, but their ports may lag.
+/// The cluster's load balancers and share network are being deleted, and their ports may lag.
 async fn foreign_blocker(cx: &Context<'_>, port: &Port) -> Result<Option<Blocker>> {
     let owner = port.device_owner.to_lowercase();
     if let Some(id) =
         port.device_id.strip_prefix("lb-").filter(|_| cx.session.offers(LoadBalancer::SERVICE) == Ok(true))
     {
         let balancer: Option<LoadBalancer> = cx.session.get_object(id).await?;
-        return Ok(balancer.filter(|balancer| !balancer.provisioning_status.contains("DELETE")).map(|balancer| {
-            Blocker { kind: LoadBalancer::KIND.to_owned(), id: id.to_owned(), owner: balancer.name().to_owned() }
+        let stays = |b: &LoadBalancer| !b.provisioning_status.contains("DELETE") && !load_balancer::is_ours(cx, b);
+        return Ok(balancer.filter(stays).map(|balancer| Blocker {
+            kind: LoadBalancer::KIND.to_owned(),
+            id: id.to_owned(),
+            owner: balancer.name().to_owned(),
         }));
     }
     let leaving = owner.starts_with("octavia")

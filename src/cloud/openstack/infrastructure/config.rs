@@ -23,6 +23,8 @@ pub struct Config {
     /// For nodes, pods and services, if the Shoot is dual-stack.
     pub ipv6: Option<[SubnetConfig; 3]>,
     pub ssh_public_key: Option<String>,
+    /// Newer Go extensions make no key pair without a key. A cluster that has none gets none.
+    pub has_key_pair: bool,
     pub networking: Networking,
 }
 
@@ -33,13 +35,29 @@ pub struct Supplied {
     pub network: Option<String>,
     /// The ID of the user's own router.
     pub router: Option<String>,
+    /// The ID of the user's own subnet for nodes; the next three are the user's too.
+    pub subnet: Option<String>,
+    pub ipv6_subnet: Option<String>,
+    pub security_group: Option<String>,
+    pub share_network: Option<String>,
     pub wants_share_network: bool,
+    /// Every text in the configuration. No ID among them is ours, whichever field holds it: the Go
+    /// extension stores the user's IDs under the same keys as its own, and keeps adding such fields.
+    pub mentioned: Vec<String>,
 }
 
 pub struct SubnetConfig {
     pub purpose: Purpose,
-    pub range: Range,
+    pub source: Source,
     pub dns_servers: Vec<String>,
+}
+
+pub enum Source {
+    Own(Range),
+    /// The ID of the user's subnet.
+    Supplied(String),
+    /// Beside the user's IPv6 subnet, pods and services have a CIDR but no subnet.
+    Unbacked(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +87,9 @@ struct Networks {
     #[serde(deserialize_with = "or_default")]
     worker: String,
     subnet_pool: Option<SubnetPool>,
+    subnet_id: Option<String>,
+    security_group_id: Option<String>,
+    share_network_id: Option<String>,
     share_network: Option<ShareNetwork>,
     ipv6: Option<Ipv6>,
 }
@@ -103,6 +124,8 @@ struct Ipv6 {
     pod_cidr: String,
     #[serde(rename = "serviceCIDR", deserialize_with = "or_default")]
     service_cidr: String,
+    #[serde(rename = "nodeSubnetId")]
+    node_subnet_id: Option<String>,
 }
 
 impl Config {
@@ -111,21 +134,25 @@ impl Config {
         let config = InfrastructureConfig::read(&spec.provider_config)?;
         let networking: Option<Networking> = json::decode("Shoot spec.networking", input.cluster.networking())?;
         let networking = networking.unwrap_or_default();
-        let subnet = |purpose: Purpose, range| SubnetConfig {
+        let subnet = |purpose: Purpose, source| SubnetConfig {
             purpose,
-            range,
+            source,
             dns_servers: profile.dns_servers(purpose != Purpose::Nodes),
         };
         let ipv6 = networking.is_dual_stack().then(|| config.networks.ipv6()).transpose()?;
         let default_subnet = profile.default_floating_subnet(&config.floating_pool_name, &spec.region);
+        let ssh_public_key = ssh_public_key(spec.ssh_public_key.as_deref().unwrap_or_default())?;
+        let had_none = input.infrastructure.status.provider_status["node"]["keyName"] == "";
+        config.networks.check_supplied()?;
         Ok(Self {
+            has_key_pair: ssh_public_key.is_some() || !had_none,
+            ssh_public_key,
             floating_subnet: config.floating_pool_subnet_name.or(default_subnet.map(str::to_owned)),
             floating_pool: config.floating_pool_name,
             snat: profile.use_snat,
-            supplied: config.networks.supplied()?,
+            supplied: Supplied::read(input.infrastructure)?,
             nodes: subnet(Purpose::Nodes, config.networks.nodes()?),
-            ipv6: ipv6.map(|ranges| ranges.map(|(purpose, range)| subnet(purpose, range))),
-            ssh_public_key: ssh_public_key(spec.ssh_public_key.as_deref().unwrap_or_default())?,
+            ipv6: ipv6.map(|sources| sources.map(|(purpose, source)| subnet(purpose, source))),
             networking,
         })
     }
@@ -134,17 +161,40 @@ impl Config {
 impl Supplied {
     /// Reads only what tells the user's resources from ours, so that no other mistake blocks a
     /// deletion. Without that much, stored IDs could be the user's, and nothing is deleted.
-    pub fn for_deletion(infrastructure: &Extension) -> Result<Self, FieldError> {
+    pub fn read(infrastructure: &Extension) -> Result<Self, FieldError> {
         let networks = &infrastructure.spec.provider_config["networks"];
-        if !networks.is_object() && !infrastructure.status.state.is_null() {
+        let status = &infrastructure.status;
+        if !networks.is_object() && !(status.state.is_null() && status.provider_status.is_null()) {
             return Err(wrong("networks", "is required, to tell the cluster's resources from the user's"));
         }
-        let id = |field: &str, value: &Value| json::decode::<Option<String>>(&format!("{FIELD}.{field}"), value);
+        let id = |field: &str| {
+            let value = field.split('.').fold(networks, |value, key| &value[key]);
+            let id: Option<String> = json::decode(&format!("{FIELD}.networks.{field}"), value)?;
+            Ok::<_, FieldError>(id.filter(|id| !id.is_empty()))
+        };
         Ok(Self {
-            network: id("networks.id", &networks["id"])?.filter(|id| !id.is_empty()),
-            router: id("networks.router.id", &networks["router"]["id"])?.filter(|id| !id.is_empty()),
+            network: id("id")?,
+            router: id("router.id")?,
+            subnet: id("subnetId")?,
+            ipv6_subnet: id("ipv6.nodeSubnetId")?,
+            security_group: id("securityGroupId")?,
+            share_network: id("shareNetworkId")?,
             wants_share_network: networks["shareNetwork"]["enabled"] == true,
+            mentioned: texts(&infrastructure.spec.provider_config),
         })
+    }
+
+    pub fn mentions(&self, id: &str) -> bool {
+        self.mentioned.iter().any(|text| text.eq_ignore_ascii_case(id))
+    }
+}
+
+fn texts(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts).collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -166,18 +216,36 @@ impl InfrastructureConfig {
 }
 
 impl Networks {
-    fn supplied(&self) -> Result<Supplied, FieldError> {
-        Ok(Supplied {
-            network: self.id.as_ref().map(|id| filled("networks.id", id)).transpose()?,
-            router: self.router.as_ref().map(|router| filled("networks.router.id", &router.id)).transpose()?,
-            wants_share_network: self.share_network.as_ref().is_some_and(|share| share.enabled),
-        })
+    fn check_supplied(&self) -> Result<(), FieldError> {
+        let network = ("networks.id", self.id.as_ref());
+        let router = ("networks.router.id", self.router.as_ref().map(|router| &router.id));
+        let subnet = ("networks.subnetId", self.subnet_id.as_ref());
+        let ipv6_subnet = self.ipv6.as_ref().and_then(|ipv6| ipv6.node_subnet_id.as_ref());
+        let with_what_they_need = [
+            (network, &[][..]),
+            (router, &[]),
+            (subnet, &[network, router]),
+            (("networks.ipv6.nodeSubnetId", ipv6_subnet), &[subnet]),
+            (("networks.securityGroupId", self.security_group_id.as_ref()), &[network]),
+            (("networks.shareNetworkId", self.share_network_id.as_ref()), &[network]),
+        ];
+        for ((field, id), needs) in with_what_they_need {
+            let Some(id) = id else { continue };
+            filled(field, id)?;
+            if let Some((missing, _)) = needs.iter().find(|(_, id)| id.is_none()) {
+                return Err(wrong(missing, format!("is required with {field}")));
+            }
+        }
+        Ok(())
     }
 
-    fn nodes(&self) -> Result<Range, FieldError> {
+    fn nodes(&self) -> Result<Source, FieldError> {
+        if let Some(id) = &self.subnet_id {
+            return Ok(Source::Supplied(id.clone()));
+        }
         let spellings = [("networks.workers", &self.workers), ("networks.worker", &self.worker)];
         match (spellings.into_iter().find(|(_, text)| !text.is_empty()), &self.subnet_pool) {
-            (Some((field, text)), None) => cidr(field, text, false),
+            (Some((field, text)), None) => cidr(field, text, false).map(Range::Cidr),
             (None, Some(SubnetPool { id, prefix_length: length @ 1..=32 })) => {
                 Ok(Range::Pool { id: filled("networks.subnetPool.id", id)?, prefix_length: Some(*length as u8) })
             }
@@ -185,21 +253,28 @@ impl Networks {
             (Some((field, _)), Some(_)) => Err(wrong(field, "cannot be set together with networks.subnetPool")),
             (None, None) => Err(wrong("networks.workers", "is required, unless networks.subnetPool is set")),
         }
+        .map(Source::Own)
     }
 
-    fn ipv6(&self) -> Result<[(Purpose, Range); 3], FieldError> {
+    fn ipv6(&self) -> Result<[(Purpose, Source); 3], FieldError> {
         let missing =
             || wrong("networks.ipv6", "needs subnetPoolID, or nodeCIDR, podCIDR and serviceCIDR, for dual stack");
         let ipv6 = self.ipv6.as_ref().ok_or_else(missing)?;
-        let range = |field: &str, text: &str| match (ipv6.node_cidr.as_str(), ipv6.subnet_pool_id.as_str()) {
-            ("", "") => Err(missing()),
-            ("", pool) => Ok(Range::Pool { id: pool.to_owned(), prefix_length: None }),
-            _ => cidr(&format!("networks.ipv6.{field}"), text, true),
+        let source = |purpose, field: &str, text: &str| {
+            let cidr = || cidr(&format!("networks.ipv6.{field}"), text, true);
+            let source = match (&ipv6.node_subnet_id, ipv6.node_cidr.as_str(), ipv6.subnet_pool_id.as_str()) {
+                (Some(id), ..) if purpose == Purpose::NodesIpv6 => Source::Supplied(id.clone()),
+                (Some(_), ..) => Source::Unbacked(cidr()?),
+                (None, "", "") => return Err(missing()),
+                (None, "", pool) => Source::Own(Range::Pool { id: pool.to_owned(), prefix_length: None }),
+                (None, ..) => Source::Own(Range::Cidr(cidr()?)),
+            };
+            Ok((purpose, source))
         };
         Ok([
-            (Purpose::NodesIpv6, range("nodeCIDR", &ipv6.node_cidr)?),
-            (Purpose::Pods, range("podCIDR", &ipv6.pod_cidr)?),
-            (Purpose::Services, range("serviceCIDR", &ipv6.service_cidr)?),
+            source(Purpose::NodesIpv6, "nodeCIDR", &ipv6.node_cidr)?,
+            source(Purpose::Pods, "podCIDR", &ipv6.pod_cidr)?,
+            source(Purpose::Services, "serviceCIDR", &ipv6.service_cidr)?,
         ])
     }
 }
@@ -212,9 +287,9 @@ fn filled(field: &str, text: &str) -> Result<String, FieldError> {
     if text.is_empty() { Err(wrong(field, "must not be empty")) } else { Ok(text.to_owned()) }
 }
 
-fn cidr(field: &str, text: &str, ipv6: bool) -> Result<Range, FieldError> {
+fn cidr(field: &str, text: &str, ipv6: bool) -> Result<String, FieldError> {
     match text.parse::<IpNet>() {
-        Ok(cidr) if cidr.addr().is_ipv6() == ipv6 => Ok(Range::Cidr(text.to_owned())),
+        Ok(cidr) if cidr.addr().is_ipv6() == ipv6 => Ok(text.to_owned()),
         _ if ipv6 => Err(wrong(field, format!("{text:?} is not an IPv6 CIDR such as 2001:db8::/64"))),
         _ => Err(wrong(field, format!("{text:?} is not an IPv4 CIDR such as 10.250.0.0/19"))),
     }

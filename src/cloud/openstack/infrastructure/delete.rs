@@ -12,18 +12,22 @@ use crate::{
     pass::{Label, Step, all},
 };
 
-pub async fn delete(cx: &Context<'_>) {
+pub async fn delete(cx: &Context<'_>, pod_ranges: &[String]) {
     // The Go extension deletes nothing for an empty state, so this key is the last to go.
     cx.pass.remember(state::RESOURCES_EXIST, "true");
     let (key_pair, security_group) = (OwnKeyPair(cx), Own::security_group(cx));
-    let (networks, key_pair, security_group, ()) =
-        join!(remove_networks(cx), cx.pass.find_and_remove(&key_pair), remove(cx, &security_group), read_ahead(cx));
+    let (networks, key_pair, security_group, ()) = join!(
+        remove_networks(cx, pod_ranges),
+        cx.pass.find_and_remove(&key_pair),
+        remove(cx, &security_group),
+        read_ahead(cx)
+    );
     if networks.and(key_pair).and(security_group).is_ok() {
         cx.pass.forget_all_but(state::NAMESAKES);
     }
 }
 
-async fn remove_networks(cx: &Context<'_>) -> Step<()> {
+async fn remove_networks(cx: &Context<'_>, pod_ranges: &[String]) -> Step<()> {
     let (own_router, own_network) = (Own::router(cx), Own::network(cx));
     let router = async {
         match &cx.supplied.router {
@@ -43,6 +47,9 @@ async fn remove_networks(cx: &Context<'_>) -> Step<()> {
 
     let (detached, unshared) = join!(detach(cx, router.as_ref(), &subnets), remove_share_network(cx));
     detached?;
+    if let Some(network) = &network {
+        vacate_users_subnets(cx, router.as_ref(), network, pod_ranges).await?;
+    }
     let router_removed = async {
         if cx.supplied.router.is_none() { cx.pass.remove(&own_router, router.as_ref()).await } else { Ok(()) }
     };
@@ -78,6 +85,24 @@ async fn detach(cx: &Context<'_>, router: Option<&Router>, subnets: &[FoundSubne
     let subnets: Vec<_> = subnets.iter().map(|(_, _, subnet)| subnet).collect();
     match router {
         Some(router) => interface::detach(cx, router, &subnets).await,
+        None => Ok(()),
+    }
+}
+
+/// They stay, and stay attached. Only what Kubernetes left there goes.
+async fn vacate_users_subnets(
+    cx: &Context<'_>,
+    router: Option<&Router>,
+    network: &Network,
+    pods: &[String],
+) -> Step<()> {
+    let mut subnets = Vec::new();
+    for id in [&cx.supplied.subnet, &cx.supplied.ipv6_subnet].into_iter().flatten() {
+        subnets.extend(users(cx, id, supplied::subnet(cx, network, id).await)?);
+    }
+    all(subnets.iter().map(|subnet| load_balancer::remove_all(cx, subnet)).collect()).await?;
+    match router.filter(|_| !subnets.is_empty()) {
+        Some(router) => interface::remove_pod_routes(cx, router, &subnets, pods).await,
         None => Ok(()),
     }
 }

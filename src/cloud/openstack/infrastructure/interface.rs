@@ -1,10 +1,11 @@
 //! A subnet's interface on the router, and the routes that Kubernetes leaves there.
 
+use ipnet::IpNet;
 use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::{UNKNOWN, json::text_at, v1::Difference};
 
-use super::{Context, blockers, supplied};
+use super::{Context, blockers, state, supplied};
 use crate::{
     Kind, Result,
     openstack::client::{Filter, Identity, Object, Port, Router, Subnet},
@@ -14,18 +15,29 @@ use crate::{
 
 pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> Step<()> {
     let interface = Interface { cx, router, subnet };
-    cx.pass.ensure(&interface, &interface).await.map(drop)
+    if !cx.supplied.mentions(subnet.id()) {
+        return cx.pass.ensure(&interface, &interface).await.map(drop);
+    }
+    let missing = || Kind::Configuration.because("the user's subnet is not attached to the user's router; attach it");
+    cx.pass.read(interface.label(), async { interface.find().await?.ok_or_else(missing) }, Port::id).await.map(drop)
+}
+
+/// Other clusters may live on the user's subnets, so there only the routes to our pods are ours.
+pub async fn remove_pod_routes(cx: &Context<'_>, router: &Router, subnets: &[Subnet], pods: &[String]) -> Step<()> {
+    let pods = pods.iter().filter_map(|cidr| cidr.parse().ok()).collect();
+    let routes = Routes { cx, router, subnets: subnets.iter().collect(), destinations: Some(pods) };
+    cx.pass.find_and_remove(&routes).await
 }
 
 pub async fn detach(cx: &Context<'_>, router: &Router, subnets: &[&Subnet]) -> Step<()> {
     let interfaces: Vec<_> = subnets.iter().map(|subnet| Interface { cx, router, subnet }).collect();
     let mut attached = Vec::new();
     for interface in &interfaces {
-        attached.extend(cx.pass.find(interface).await?.map(|port| (interface, port)));
+        attached.extend(cx.pass.find(interface).await?.or_else(|| interface.hidden()).map(|port| (interface, port)));
     }
     // Where our subnet is not attached, routes into its range are those of a cluster that is.
     let subnets = attached.iter().map(|(interface, _)| interface.subnet).collect();
-    let routes = Routes { cx, router, subnets };
+    let routes = Routes { cx, router, subnets, destinations: None };
     cx.pass.remove(&routes, routes.among(router.clone()).as_ref()).await?;
     all(attached.iter().map(|(interface, port)| cx.pass.remove(*interface, Some(port))).collect()).await
 }
@@ -41,6 +53,15 @@ struct Interface<'a> {
 }
 
 impl Interface<'_> {
+    /// The port, if Neutron once said that it exists though it is in no list.
+    fn hidden(&self) -> Option<Port> {
+        self.cx.pass.recall(&self.hidden_key()).map(|_| self.planned(None))
+    }
+
+    fn hidden_key(&self) -> String {
+        format!("{}{}", state::HIDDEN_INTERFACE, self.subnet.id())
+    }
+
     async fn change(&self, action: &str) -> Result<Value> {
         let request = self.cx.session.about(self.router, Method::PUT, &[action])?;
         request.body(json!({"subnet_id": self.subnet.id()})).send().await
@@ -89,7 +110,9 @@ impl Spec<Interface<'_>> for Interface<'_> {
         // Neutron has said that it is attached, even if policy hides the port from us.
         let mut hidden = self.planned(None);
         hidden.identity.id = id;
-        Ok(self.find().await?.unwrap_or(hidden))
+        let found = self.find().await?;
+        self.cx.pass.remember_or_forget(&self.hidden_key(), found.is_none().then_some("true"));
+        Ok(found.unwrap_or(hidden))
     }
 
     async fn update(&self, port: &Port) -> Result<Port> {
@@ -118,11 +141,16 @@ struct Routes<'a> {
     cx: &'a Context<'a>,
     router: &'a Router,
     subnets: Vec<&'a Subnet>,
+    /// `None`: any.
+    destinations: Option<Vec<IpNet>>,
 }
 
 impl Routes<'_> {
     fn is_ours(&self, route: &Value) -> bool {
+        let leads_into =
+            |range: &IpNet| text_at(route, "/destination").parse().is_ok_and(|to: IpNet| range.contains(&to));
         self.subnets.iter().any(|subnet| subnet.contains(text_at(route, "/nexthop")))
+            && self.destinations.as_ref().is_none_or(|ranges| ranges.iter().any(leads_into))
     }
 
     fn among(&self, router: Router) -> Option<Router> {

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::json;
 use trowel_api::v1::Difference;
 
-use super::{Context, state};
+use super::{Context, config::Config, state};
 use crate::{
-    Kind, Result,
+    Error, Kind, Result,
     openstack::client::Service,
     pass::{Label, Step},
     resource::{Resource, Spec},
@@ -24,21 +24,25 @@ pub struct OwnKeyPair<'a>(pub &'a Context<'a>);
 /// A private key that Nova generates is never decoded.
 #[derive(Deserialize)]
 pub struct KeyPair {
-    pub name: String,
+    name: String,
     public_key: String,
 }
 
-pub async fn ensure(cx: &Context<'_>, public_key: Option<&str>) -> Step<KeyPair> {
-    let own = OwnKeyPair(cx);
+/// Returns its name, which is empty if the cluster has none.
+pub async fn ensure(cx: &Context<'_>, config: &Config) -> Step<String> {
+    if !config.has_key_pair {
+        return Ok(String::new());
+    }
+    let (own, public_key) = (OwnKeyPair(cx), config.ssh_public_key.as_deref());
     if cx.pass.recall(state::KEY_PAIR).is_some() && cx.pass.find(&own).await?.is_none() {
         let name = cx.name;
         cx.pass.warn(format!("this user had no key pair {name}; if the user has changed, the former one still has it"));
     }
-    cx.pass.ensure(&own, &KeyPairSpec { own: &own, public_key }).await
+    cx.pass.ensure(&own, &KeyPairSpec { own: &own, public_key }).await.map(|pair| pair.name)
 }
 
 impl OwnKeyPair<'_> {
-    /// Without a key Nova makes one up. Machines need a key pair even if nobody may log in.
+    /// Without a key Nova makes one up. Older machine drivers need a key pair even if nobody may log in.
     async fn create(&self, public_key: Option<&str>, replaces: bool) -> Result<KeyPair> {
         let mut fields = json!({"name": self.0.name});
         if let Some(public_key) = public_key {
@@ -91,7 +95,10 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
     }
 
     async fn create(&self) -> Result<KeyPair> {
-        self.own.create(self.public_key, false).await
+        let named = |error: Error| {
+            if error.kind == Kind::Configuration { error.advice("check spec.sshPublicKey") } else { error }
+        };
+        self.own.create(self.public_key, false).await.map_err(named)
     }
 
     /// Nova cannot change a key. Running servers keep theirs, and new ones need the pair to exist.

@@ -22,16 +22,18 @@ pub async fn left_on(cx: &Context<'_>, subnet_id: &str) -> Result<Vec<LoadBalanc
     if !cx.session.offers(Service::Octavia)? {
         return Ok(Vec::new());
     }
-    // With the closing underscore, cluster `a` does not claim what cluster `ab` made.
-    let prefix = format!("kube_service_{}_", cx.name);
     let mut balancers: Vec<LoadBalancer> = cx.session.list(&vec![("vip_subnet_id", subnet_id.to_owned())]).await?;
     balancers.retain(|balancer| {
-        balancer.name().starts_with(&prefix)
+        is_ours(cx, balancer)
             && balancer.vip_subnet_id.as_deref() == Some(subnet_id)
             && balancer.provisioning_status != "DELETED"
-            && cx.session.is_in_project(&balancer.identity)
     });
     Ok(balancers)
+}
+
+pub fn is_ours(cx: &Context<'_>, balancer: &LoadBalancer) -> bool {
+    // With the closing underscore, cluster `a` does not claim what cluster `ab` made.
+    balancer.name().starts_with(&format!("kube_service_{}_", cx.name)) && cx.session.is_in_project(&balancer.identity)
 }
 
 struct Orphan<'a> {

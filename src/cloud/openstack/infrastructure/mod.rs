@@ -48,7 +48,8 @@ pub struct Input<'a> {
 /// `None` if the pass has errors.
 pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) -> Option<Status> {
     let attempt = async {
-        let (profile, access) = input.access()?;
+        let (profile, access) = (Profile::of(input.cluster)?, input.access()?);
+        profile.warnings().for_each(|warning| pass.warn(warning));
         let config = Config::new(input, &profile)?;
         let cx = Context::open(cloud, &access, input, &config.supplied, pass).await?;
         Ok(reconcile::reconcile(&cx, &config).await.ok())
@@ -58,10 +59,10 @@ pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) ->
 
 pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
     let attempt = async {
-        let (_, access) = input.access()?;
-        let supplied = Supplied::for_deletion(input.infrastructure)?;
+        let access = input.access()?;
+        let supplied = Supplied::read(input.infrastructure)?;
         let cx = Context::open(cloud, &access, input, &supplied, pass).await?;
-        delete::delete(&cx).await;
+        delete::delete(&cx, &input.cluster.pod_ranges()).await;
         Ok(())
     };
     if let Err(error) = attempt.await {
@@ -70,10 +71,8 @@ pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
 }
 
 impl Input<'_> {
-    fn access(&self) -> Result<(Profile, Access)> {
-        let profile = Profile::of(self.cluster)?;
-        let access = Access::new(self.credentials, &profile, &self.infrastructure.spec.region)?;
-        Ok((profile, access))
+    fn access(&self) -> Result<Access> {
+        Access::new(self.credentials, &Profile::for_login(self.cluster)?, &self.infrastructure.spec.region)
     }
 }
 

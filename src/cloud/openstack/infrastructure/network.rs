@@ -6,9 +6,9 @@ use trowel_api::{UNKNOWN, v1::Difference};
 
 use super::{
     Context,
-    config::{Range, SubnetConfig},
+    config::{Range, Source, SubnetConfig},
     own::Own,
-    state,
+    state, supplied,
 };
 use crate::{
     Kind, Result,
@@ -30,9 +30,11 @@ pub enum Purpose {
 #[derive(Clone)]
 pub struct Allocated {
     pub purpose: Purpose,
+    /// Without an ID if the range has no subnet.
     pub subnet: Subnet,
     pub cidr: String,
-    pub from_pool: bool,
+    /// The configuration does not state the range.
+    pub discovered: bool,
 }
 
 impl Purpose {
@@ -71,22 +73,22 @@ pub async fn ensure(cx: &Context<'_>) -> Step<Network> {
 }
 
 pub async fn ensure_subnet(cx: &Context<'_>, network: &Network, config: &SubnetConfig) -> Step<Allocated> {
-    let from_pool = matches!(config.range, Range::Pool { .. });
-    let own = Own::subnet(cx, config.purpose, network.id()).allocated_from_pool(from_pool);
-    let subnet = cx.pass.ensure(&own, &SubnetSpec { cx, name: own.name(), network, config }).await?;
-    let cidr = match &config.range {
-        Range::Pool { .. } => subnet.cidr.clone(),
-        Range::Cidr(cidr) => cidr.clone(),
+    let (subnet, stated) = match &config.source {
+        Source::Supplied(id) => (supplied::required_subnet(cx, network, config.purpose, id).await?, None),
+        Source::Unbacked(cidr) => (Subnet { cidr: cidr.clone(), ..Subnet::default() }, Some(cidr)),
+        Source::Own(range) => {
+            let stated = if let Range::Cidr(cidr) = range { Some(cidr) } else { None };
+            let own = Own::subnet(cx, config.purpose, network.id()).allocated_from_pool(stated.is_none());
+            (cx.pass.ensure(&own, &SubnetSpec { cx, name: own.name(), network, config, range }).await?, stated)
+        }
     };
+    let cidr = stated.unwrap_or(&subnet.cidr).clone();
     let range = |cidr: &str| cidr.parse::<IpNet>().ok().map(|cidr| cidr.trunc());
     if range(&cidr) != range(&subnet.cidr) {
-        cx.pass.warn(format!(
-            "subnet {} is {}, not {cidr}, and a subnet's range cannot change",
-            own.name(),
-            subnet.cidr
-        ));
+        let (name, actual) = (subnet.name(), &subnet.cidr);
+        cx.pass.warn(format!("subnet {name} is {actual}, not {cidr}, and a subnet's range cannot change"));
     }
-    let allocated = Allocated { purpose: config.purpose, subnet, cidr, from_pool };
+    let allocated = Allocated { purpose: config.purpose, subnet, cidr, discovered: stated.is_none() };
     if let Some(cidr) = allocated.reported_cidr() {
         cx.pass.remember(config.purpose.cidr_key(), &cidr);
     }
@@ -95,6 +97,9 @@ pub async fn ensure_subnet(cx: &Context<'_>, network: &Network, config: &SubnetC
 
 /// `None` if the cluster wants none.
 pub async fn ensure_share_network(cx: &Context<'_>, subnet: &Subnet) -> Step<Option<ShareNetwork>> {
+    if let Some(id) = &cx.supplied.share_network {
+        return supplied::required_share_network(cx, id).await.map(Some);
+    }
     if !cx.supplied.wants_share_network {
         return Ok(None);
     }
@@ -140,11 +145,12 @@ struct SubnetSpec<'a> {
     name: &'a str,
     network: &'a Network,
     config: &'a SubnetConfig,
+    range: &'a Range,
 }
 
 impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
     fn diff(&self, found: Option<&Subnet>) -> Vec<Difference> {
-        let first = match (found, &self.config.range) {
+        let first = match (found, self.range) {
             (Some(subnet), _) => Difference::between("name", subnet.name(), self.name),
             (None, Range::Cidr(cidr)) => Difference::between("cidr", "", cidr),
             (None, Range::Pool { id, .. }) => Difference::between("subnetpool_id", "", id),
@@ -160,7 +166,7 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
     async fn create(&self) -> Result<Subnet> {
         let version = if self.config.purpose == Purpose::Nodes { 4 } else { 6 };
         let mut fields = json!({"name": self.name, "network_id": self.network.id(), "ip_version": version});
-        match &self.config.range {
+        match self.range {
             Range::Cidr(cidr) => fields["cidr"] = json!(cidr),
             Range::Pool { id, prefix_length } => {
                 fields["subnetpool_id"] = json!(id);
@@ -176,7 +182,10 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
             fields["ipv6_ra_mode"] = json!("slaac");
             fields["ipv6_address_mode"] = json!("slaac");
         }
-        self.cx.session.create(fields).await
+        self.cx.session.create(fields).await.map_err(|error| match error.kind {
+            Kind::Configuration => error.advice("check its range in spec.providerConfig.networks"),
+            _ => error,
+        })
     }
 
     async fn update(&self, subnet: &Subnet) -> Result<Subnet> {
@@ -184,7 +193,7 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
     }
 
     fn planned(&self, found: Option<Subnet>) -> Subnet {
-        let cidr = match &self.config.range {
+        let cidr = match self.range {
             Range::Cidr(cidr) => cidr.clone(),
             Range::Pool { .. } => UNKNOWN.to_owned(),
         };

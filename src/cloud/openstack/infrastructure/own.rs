@@ -98,20 +98,32 @@ impl<'a, T: Holder> Own<'a, T> {
 
     async fn stored(&self) -> Result<Option<T>> {
         let Some(id) = self.cx.pass.recall(self.id_key) else { return Ok(None) };
+        let marked = [state::USERS_NETWORK, state::USERS_ROUTER].map(|key| self.cx.pass.recall(key));
+        if self.cx.supplied.mentions(&id) || marked.contains(&Some(id.clone())) {
+            // Without the user's network and router, we could not find what we have put in them.
+            return match self.id_key {
+                state::NETWORK | state::ROUTER => Err(Kind::Configuration
+                    .because(format!("{id} is the user's, and so is left alone"))
+                    .advice("name it again in spec.providerConfig.networks.id or networks.router.id")),
+                _ => Ok(None),
+            };
+        }
         let filter = match &self.scope {
             Scope::KnownNetworks if self.cx.known_networks.contains(&("id", id.clone())) => {
                 self.cx.known_networks.clone()
             }
             _ => self.filter("id", &id),
         };
-        match self.list(&filter).await?.into_iter().find(|object| object.id() == id) {
-            Some(object) if !self.cx.session.is_in_project(object.identity()) => {
-                let project = object.identity().project().unwrap_or_default();
-                let error = Kind::Configuration.because(format!("{id} belongs to the project {project}"));
-                Err(error.advice("the credentials are for another project, so it is left alone"))
-            }
-            found => Ok(found),
+        let found = self.list(&filter).await?.into_iter().find(|object| object.id() == id);
+        let project = match &found {
+            Some(object) => object.identity().project().map(str::to_owned),
+            None => self.cx.pass.recall(state::PROJECT),
+        };
+        if let Some(project) = project.filter(|project| !self.cx.session.is_project(project)) {
+            let error = Kind::Configuration.because(format!("{id} belongs to the project {project}"));
+            return Err(error.advice("the credentials are for another project, so it is left alone"));
         }
+        Ok(found)
     }
 
     async fn named(&self) -> Result<Vec<T>> {
@@ -120,6 +132,7 @@ impl<'a, T: Holder> Own<'a, T> {
         named.retain(|object| {
             object.name() == self.name
                 && self.cx.session.is_in_project(object.identity())
+                && !self.cx.supplied.mentions(object.id())
                 && strangers.split(',').all(|id| id != object.id())
         });
         Ok(named)
@@ -182,6 +195,9 @@ impl<T: Holder> Resource for Own<'_, T> {
 
     fn record(&self, found: Option<&T>) {
         self.cx.pass.remember_or_forget(self.id_key, found.map(T::id));
+        if found.is_some() {
+            self.cx.pass.remember(state::PROJECT, self.cx.session.project());
+        }
         if let Some(key) = self.name_key {
             self.cx.pass.remember_or_forget(key, found.map(T::name));
         }

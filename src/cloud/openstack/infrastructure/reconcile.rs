@@ -33,16 +33,25 @@ async fn converge(cx: &Context<'_>, config: &Config) -> Step<Status> {
     );
     let (pool, users_router, users_network) = (pool?, users_router?, users_network?);
 
-    let (connected, security_group, key_pair) = join!(
-        connect(cx, config, &pool, users_router, users_network),
-        security_group::ensure(cx, config.ipv6.is_some()),
-        key_pair::ensure(cx, config.ssh_public_key.as_deref()),
-    );
-    let (connected, security_group) = (connected?, security_group?);
+    let connecting = Box::pin(connect(cx, config, &pool, users_router, users_network));
+    let guarded = async {
+        let dual_stack = config.ipv6.is_some();
+        if config.networking.has_overlay() {
+            let (connected, group) = join!(connecting, security_group::ensure(cx, dual_stack, &[]));
+            return Ok((connected?, group?));
+        }
+        // Pods reach nodes under their own addresses, whose range a pool may have yet to choose.
+        let connected = connecting.await?;
+        let ipv6_pods = connected.subnets.iter().filter(|range| range.purpose == Purpose::Pods);
+        let pods: Vec<_> = config.networking.pods.iter().chain(ipv6_pods.map(|range| &range.cidr)).cloned().collect();
+        Ok((connected, security_group::ensure(cx, dual_stack, &pods).await?))
+    };
+    let (guarded, key_name) = join!(guarded, key_pair::ensure(cx, config));
+    let (connected, security_group) = guarded?;
     if config.ipv6.is_none() {
         leave_dual_stack(cx, &connected, &security_group).await?;
     }
-    Ok(Status { pool, connected, security_group, key_name: key_pair?.name, shoot: config.networking.clone() })
+    Ok(Status { pool, connected, security_group, key_name: key_name?, shoot: config.networking.clone() })
 }
 
 async fn connect(
@@ -111,7 +120,9 @@ async fn leave_dual_stack(cx: &Context<'_>, connected: &Connected, group: &Secur
         ));
         return Ok(());
     }
-    security_group::close_ipv6(cx, group).await?;
+    if cx.supplied.security_group.is_none() {
+        security_group::close_ipv6(cx, group).await?;
+    }
     interface::detach(cx, router, &subnets).await?;
     for (subnet, own) in &left {
         cx.pass.remove(own, subnet.as_ref()).await?;

@@ -88,6 +88,8 @@ impl RouterSpec<'_> {
             };
             match result {
                 Err(error) if matches!(error.kind, Kind::Depleted | Kind::Gone) && subnets.peek().is_some() => {}
+                // No particular address was asked for, so a taken one is Neutron's own race.
+                Err(error) if error.kind == Kind::Blocked => return Err(Kind::Unavailable.because(error.message)),
                 result => return result,
             }
         }

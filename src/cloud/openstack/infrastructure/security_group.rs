@@ -1,10 +1,11 @@
 //! The nodes' security group and its rules. Rules that anybody else added stay.
 
+use ipnet::{IpNet, Ipv4Net};
 use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::v1::Difference;
 
-use super::{Context, own::Own};
+use super::{Context, own::Own, supplied};
 use crate::{
     Result,
     openstack::client::{Identity, Object, Rule, SecurityGroup},
@@ -13,6 +14,7 @@ use crate::{
 };
 
 const NODE_PORTS: (u32, u32) = (30000, 32767);
+const FROM_PODS: &str = "incoming traffic from the pod network (overlay disabled)";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
@@ -21,24 +23,40 @@ enum Family {
 }
 
 #[derive(Clone, Copy)]
-enum Traffic {
+enum Traffic<'a> {
     Outgoing,
     WithinGroup,
     NodePorts(&'static str),
+    FromPods(&'a str),
 }
 
-const INCOMING: [Traffic; 3] = [Traffic::WithinGroup, Traffic::NodePorts("tcp"), Traffic::NodePorts("udp")];
+const INCOMING: [Traffic<'_>; 3] = [Traffic::WithinGroup, Traffic::NodePorts("tcp"), Traffic::NodePorts("udp")];
 
 #[derive(Clone, Copy)]
-struct Wanted(Family, Traffic);
+struct Wanted<'a>(Family, Traffic<'a>);
 
-pub async fn ensure(cx: &Context<'_>, dual_stack: bool) -> Step<SecurityGroup> {
+/// `pods` are the ranges to let in.
+pub async fn ensure(cx: &Context<'_>, dual_stack: bool, pods: &[String]) -> Step<SecurityGroup> {
+    if let Some(id) = &cx.supplied.security_group {
+        return supplied::required_security_group(cx, id).await;
+    }
     let mut rules = vec![Wanted(Family::Ipv4, Traffic::Outgoing), Wanted(Family::Ipv6, Traffic::Outgoing)];
     rules.extend(INCOMING.map(|traffic| Wanted(Family::Ipv4, traffic)));
     if dual_stack {
         rules.extend(INCOMING.map(|traffic| Wanted(Family::Ipv6, traffic)));
     }
-    cx.pass.ensure(&Own::security_group(cx), &GroupSpec { cx, rules }).await
+    let family = |cidr: &str| if cidr.parse::<Ipv4Net>().is_ok() { Family::Ipv4 } else { Family::Ipv6 };
+    rules.extend(pods.iter().map(|cidr| Wanted(family(cidr), Traffic::FromPods(cidr))));
+    let spec = GroupSpec { cx, rules };
+    let group = cx.pass.ensure(&Own::security_group(cx), &spec).await?;
+
+    // A rule for pods goes when the overlay is back or their range has changed.
+    for rule in group.rules.iter().filter(|rule| !spec.rules.iter().any(|wanted| wanted.is_met_by(rule, &group))) {
+        if let Some(description) = rule.description.clone().filter(|text| text.ends_with(FROM_PODS)) {
+            cx.pass.remove(&OwnRule { cx, id: rule.id(), description }, Some(rule)).await?;
+        }
+    }
+    Ok(group)
 }
 
 /// Removes the rules that dual stack needed. Only our own description marks a rule as ours.
@@ -53,7 +71,7 @@ pub async fn close_ipv6(cx: &Context<'_>, group: &SecurityGroup) -> Step<()> {
     Ok(())
 }
 
-impl Wanted {
+impl Wanted<'_> {
     fn ethertype(self) -> &'static str {
         if self.0 == Family::Ipv4 { "IPv4" } else { "IPv6" }
     }
@@ -63,6 +81,7 @@ impl Wanted {
         let traffic = match self.1 {
             Traffic::Outgoing => "outgoing traffic".to_owned(),
             Traffic::WithinGroup => "incoming traffic within the same security group".to_owned(),
+            Traffic::FromPods(_) => FROM_PODS.to_owned(),
             Traffic::NodePorts(protocol) => {
                 format!("incoming {protocol} traffic with port range {}-{}", NODE_PORTS.0, NODE_PORTS.1)
             }
@@ -74,6 +93,7 @@ impl Wanted {
         let mut fields = match self.1 {
             Traffic::Outgoing => json!({"direction": "egress"}),
             Traffic::WithinGroup => json!({"direction": "ingress", "remote_group_id": group.id()}),
+            Traffic::FromPods(cidr) => json!({"direction": "ingress", "remote_ip_prefix": cidr}),
             Traffic::NodePorts(protocol) => json!({
                 "direction": "ingress",
                 "protocol": protocol,
@@ -101,14 +121,18 @@ impl Wanted {
             range => Some(range),
         };
         let remote_group = rule.remote_group_id.as_deref().filter(|id| !id.is_empty());
-        let any_address = matches!(rule.remote_ip_prefix.as_deref(), None | Some("" | "0.0.0.0/0" | "::/0"))
-            && rule.remote_address_group_id.is_none();
+        let range =
+            |cidr: &str| cidr.parse::<IpNet>().ok().map(|cidr| cidr.trunc()).filter(|cidr| cidr.prefix_len() > 0);
+        let source = if let Traffic::FromPods(cidr) = self.1 { range(cidr) } else { None };
+        let same_source =
+            rule.remote_ip_prefix.as_deref().and_then(range) == source && rule.remote_address_group_id.is_none();
         let wanted = match self.1 {
             Traffic::Outgoing => ("egress", None, None, None),
             Traffic::WithinGroup => ("ingress", None, None, Some(group.id())),
+            Traffic::FromPods(_) => ("ingress", None, None, None),
             Traffic::NodePorts(protocol) => ("ingress", Some(protocol), Some(NODE_PORTS), None),
         };
-        any_address
+        same_source
             && rule.ethertype == self.ethertype()
             && (rule.direction.as_str(), protocol, ports, remote_group) == wanted
     }
@@ -116,11 +140,11 @@ impl Wanted {
 
 struct GroupSpec<'a> {
     cx: &'a Context<'a>,
-    rules: Vec<Wanted>,
+    rules: Vec<Wanted<'a>>,
 }
 
 impl GroupSpec<'_> {
-    fn missing(&self, group: Option<&SecurityGroup>) -> Vec<Wanted> {
+    fn missing(&self, group: Option<&SecurityGroup>) -> Vec<Wanted<'_>> {
         let is_met = |wanted: &Wanted| group.is_some_and(|g| g.rules.iter().any(|rule| wanted.is_met_by(rule, g)));
         self.rules.iter().copied().filter(|wanted| !is_met(wanted)).collect()
     }

@@ -30,6 +30,14 @@ pub(super) const FROM_TERRAFORM: &str = "MigratedFromTerraform";
 /// Our own key, written during a deletion: the IDs of resources that only share the cluster's name.
 pub(super) const NAMESAKES: &str = "TrowelNamesakes";
 
+/// Ours too: the project that the stored IDs are in. Other credentials would just not see them.
+pub(super) const PROJECT: &str = "TrowelProject";
+/// Ours too: the user's network and router, which stay the user's if the configuration loses them.
+pub(super) const USERS_NETWORK: &str = "TrowelUsersNetwork";
+pub(super) const USERS_ROUTER: &str = "TrowelUsersRouter";
+/// Ours too, followed by a subnet's ID: it has a router interface whose port policy hides from us.
+pub(super) const HIDDEN_INTERFACE: &str = "TrowelHiddenInterface/";
+
 /// What Terraformer has left in the cluster's namespace.
 #[derive(Clone, Copy, Default)]
 pub struct Terraformer<'a> {

@@ -103,7 +103,7 @@ impl Status {
             "name": self.connected.network.name(),
             "floatingPool": {"id": self.pool.id(), "name": self.pool.name()},
             "router": router,
-            "subnets": self.connected.subnets.iter().map(subnet).collect::<Vec<_>>(),
+            "subnets": self.connected.subnets.iter().filter(|range| !range.subnet.id().is_empty()).map(subnet).collect::<Vec<_>>(),
         });
         if let Some(share) = &self.connected.share_network {
             networks["shareNetwork"] = json!({"id": share.id(), "name": share.name()});
@@ -137,7 +137,7 @@ impl Allocated {
     /// The CIDR for the state and `status.networking`, unless it is the Shoot's own node range.
     pub(super) fn reported_cidr(&self) -> Option<String> {
         match (self.purpose, self.cidr.parse::<Ipv6Net>()) {
-            (Purpose::Nodes, _) if !self.from_pool => None,
+            (Purpose::Nodes, _) if !self.discovered => None,
             // Kubernetes limits the size of a service range.
             (Purpose::Services, Ok(cidr)) => Some(format!("{}/112", cidr.addr())),
             _ => Some(self.cidr.clone()),

@@ -1,9 +1,9 @@
-//! What the cluster only uses: the floating pool, and the user's own network and router.
+//! What the cluster only uses: the floating pool, and the user's own resources.
 
-use super::{Context, state};
+use super::{Context, network::Purpose, own, state};
 use crate::{
     Kind, Result,
-    openstack::client::{Filter, Network, Object, Router},
+    openstack::client::{Filter, Network, Object, Router, SecurityGroup, ShareNetwork, Subnet},
     pass::{Label, Step},
 };
 
@@ -37,6 +37,7 @@ pub async fn required_network(cx: &Context<'_>) -> Step<Option<Network>> {
     let lookup = async { network(cx, id).await?.ok_or_else(missing) };
     let network = cx.pass.read(Label { kind: Network::KIND, name: id }, lookup, Network::id).await?;
     cx.pass.remember(state::NETWORK, id);
+    cx.pass.remember(state::USERS_NETWORK, id);
     cx.pass.remember(state::NETWORK_NAME, network.name());
     Ok(Some(network))
 }
@@ -55,7 +56,49 @@ pub async fn required_router(cx: &Context<'_>) -> Step<Option<Router>> {
     };
     let router = cx.pass.read(Label { kind: Router::KIND, name: id }, lookup, Router::id).await?;
     cx.pass.remember(state::ROUTER, id);
+    cx.pass.remember(state::USERS_ROUTER, id);
     Ok(Some(router))
+}
+
+pub async fn required_subnet(cx: &Context<'_>, network: &Network, purpose: Purpose, id: &str) -> Step<Subnet> {
+    let ipv6 = purpose != Purpose::Nodes;
+    let fits = |subnet: &Subnet| subnet.cidr.contains(':') == ipv6;
+    let lookup = async { Ok(subnet(cx, network, id).await?.filter(fits)) };
+    let fault = match ipv6 {
+        true => "the network has no such IPv6 subnet; check spec.providerConfig.networks.ipv6.nodeSubnetId",
+        false => "the network has no such IPv4 subnet; check spec.providerConfig.networks.subnetId",
+    };
+    required(cx, id, purpose.id_key(), lookup, fault).await
+}
+
+pub async fn required_security_group(cx: &Context<'_>, id: &str) -> Step<SecurityGroup> {
+    let fault = "it does not exist; check spec.providerConfig.networks.securityGroupId";
+    required(cx, id, state::SECURITY_GROUP, with_id(cx, &vec![("id", id.to_owned())], id), fault).await
+}
+
+pub async fn required_share_network(cx: &Context<'_>, id: &str) -> Step<ShareNetwork> {
+    let fault = "it does not exist; check spec.providerConfig.networks.shareNetworkId";
+    required(cx, id, state::SHARE_NETWORK, cx.session.get_object(id), fault).await
+}
+
+/// Its ID leaves the state, where it would pass for ours once the configuration stops naming it.
+async fn required<T: Object>(
+    cx: &Context<'_>,
+    id: &str,
+    state_key: &str,
+    lookup: impl Future<Output = Result<Option<T>>>,
+    fault: &str,
+) -> Step<T> {
+    if cx.pass.recall(state_key).is_some_and(|stored| stored.eq_ignore_ascii_case(id)) {
+        cx.pass.forget(state_key);
+    }
+    let lookup = async { lookup.await?.ok_or_else(|| Kind::Configuration.because(fault)) };
+    cx.pass.read(Label { kind: T::KIND, name: id }, lookup, T::id).await
+}
+
+pub async fn subnet(cx: &Context<'_>, network: &Network, id: &str) -> Result<Option<Subnet>> {
+    let subnet: Option<Subnet> = with_id(cx, &own::subnets_of(network.id()), id).await?;
+    Ok(subnet.filter(|subnet| subnet.network_id == network.id()))
 }
 
 pub async fn network(cx: &Context<'_>, id: &str) -> Result<Option<Network>> {

@@ -50,9 +50,10 @@ impl Neutron {
             "ipv4_address_scope": null,
             "ipv6_address_scope": null,
         });
-        let created = self.insert(Kind::Network, &overlay(defaults, fields));
         // Neutron stores this for external networks only, yet answers every create with it.
-        Ok(overlay(json!({"is_default": false}), &created))
+        let not_default = json!({"is_default": false});
+        let defaults = if fields["router:external"] == true { overlay(defaults, &not_default) } else { defaults };
+        Ok(overlay(not_default, &self.insert(Kind::Network, &overlay(defaults, fields))))
     }
 
     pub(super) fn release_network(&mut self, id: &str) -> Outcome<()> {
