@@ -48,7 +48,9 @@ func logIn(t *testing.T, keystoneURL string) cloud {
 	must(t, err)
 	client, err := openstackclient.NewProviderClient(t.Context(), login)
 	must(t, err)
-	return cloud{t: t, origin: strings.TrimSuffix(keystoneURL, "/identity/v3"), client: client}
+	c := cloud{t: t, origin: strings.TrimSuffix(keystoneURL, "/identity/v3"), client: client}
+	c.ids("security_groups") // Neutron creates the project's default group on the first look.
+	return c
 }
 
 // inventory returns the IDs of everything, by kind.

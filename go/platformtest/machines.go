@@ -36,6 +36,12 @@ func (s *seed) machines() []client.Object {
 	return s.objects(&machinev1alpha1.MachineList{})
 }
 
+func (s *seed) runningMachines() []string {
+	return namesOf(slices.DeleteFunc(s.machines(), func(machine client.Object) bool {
+		return machine.(*machinev1alpha1.Machine).Status.CurrentStatus.Phase != machinev1alpha1.MachineRunning
+	}))
+}
+
 func (s *seed) classes() []client.Object {
 	return s.objects(&machinev1alpha1.MachineClassList{})
 }

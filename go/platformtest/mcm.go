@@ -3,7 +3,6 @@ package platformtest
 import (
 	"context"
 	"fmt"
-	"sync"
 	"testing"
 
 	"github.com/Masterminds/semver/v3"
@@ -91,9 +90,11 @@ func (m *mcm) awaitReplicas(ctx context.Context, replicas int32) bool {
 
 // runUntil runs both of MCM's containers, with their default settings, until end returns.
 func (m *mcm) runUntil(end func()) error {
-	machines := machineclient.NewForConfigOrDie(m.seed.config)
-	control := kubernetes.NewForConfigOrDie(m.seed.config)
-	target := kubernetes.NewForConfigOrDie(m.vms.nodes.cluster.config)
+	var network gate
+	defer network.close()
+	machines := machineclient.NewForConfigOrDie(network.before(m.seed.config))
+	control := kubernetes.NewForConfigOrDie(network.before(m.seed.config))
+	target := kubernetes.NewForConfigOrDie(network.before(m.vms.nodes.cluster.config))
 	events := &record.FakeRecorder{}
 
 	// The two change cached objects in place, so they cannot share informers.
@@ -121,15 +122,13 @@ func (m *mcm) runUntil(end func()) error {
 	}
 
 	stop := make(chan struct{})
+	defer close(stop)
 	for _, factory := range []interface{ Start(<-chan struct{}) }{managerMachines, managerTarget, sidecarMachines, sidecarTarget, secrets} {
 		factory.Start(stop)
 	}
 	const workers = 5
-	var running sync.WaitGroup
-	running.Go(func() { manager.Run(workers, stop) })
-	running.Go(func() { sidecar.Run(workers, stop) })
+	go manager.Run(workers, stop)
+	go sidecar.Run(workers, stop)
 	end()
-	close(stop)
-	running.Wait()
 	return nil
 }

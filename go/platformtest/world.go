@@ -1,10 +1,6 @@
 package platformtest
 
-import (
-	"testing"
-
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
-)
+import "testing"
 
 // extension starts whatever handles Infrastructures and Workers: startShim or startGoExtension.
 type extension func(*testing.T, *seed, service) (stop func())
@@ -56,15 +52,14 @@ func (w *world) moveToNewSeed() {
 	w.handOverTo(startShim)
 }
 
-// assertRunning holds the Machines against the VMs. It does not wait: a ready Worker promises this.
+// assertRunning allows no time for Machines to come up, since a ready Worker promises that they have.
+// It promises nothing about those that MCM is still to remove.
 func (w *world) assertRunning(count int) {
 	w.t.Helper()
-	var running []string
-	for _, machine := range w.seed.machines() {
-		if machine.(*machinev1alpha1.Machine).Status.CurrentStatus.Phase == machinev1alpha1.MachineRunning {
-			running = append(running, machine.GetName())
-		}
+	if running := w.seed.runningMachines(); len(running) < count {
+		w.t.Fatalf("want %d running Machines, got %v", count, running)
 	}
-	equal(w.t, "running Machines", w.vms.names(), running)
-	equal(w.t, "number of VMs", count, len(running))
+	eventually(w.t, "surplus Machines are gone", func() bool { return len(w.seed.machines()) <= count })
+	equal(w.t, "running Machines", w.vms.names(), w.seed.runningMachines())
+	equal(w.t, "number of VMs", count, len(w.vms.names()))
 }

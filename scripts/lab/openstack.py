@@ -9,9 +9,9 @@ import sys
 
 
 def loopback_only(event, args):
-    if event in ("socket.bind", "socket.connect", "socket.sendto"):
-        if isinstance(args[1], tuple) and args[1][0] != "127.0.0.1":
-            raise OSError(f"{event} {args[1]}: only 127.0.0.1 is allowed")
+    on_socket = event in ("socket.bind", "socket.connect", "socket.sendto")
+    if on_socket and isinstance(args[1], tuple) and args[1][0] != "127.0.0.1":
+        raise OSError(f"{event} {args[1]}: only 127.0.0.1 is allowed")
 
 
 sys.addaudithook(loopback_only)

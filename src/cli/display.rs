@@ -17,6 +17,8 @@ use trowel_api::{
 
 use super::operate::{Job, Summary};
 
+const UUID_LENGTH: usize = 36;
+
 pub struct Display {
     mode: Mode,
     /// Each step's line, in the order of their first words.
@@ -69,7 +71,7 @@ impl Display {
         }
         let bar = match (&self.mode, known) {
             (Mode::Live(_), Some(index)) => self.steps[index].1.clone(),
-            (Mode::Live(live), None) => live.add(spinner()),
+            (Mode::Live(live), None) => spinner(live),
             _ => ProgressBar::hidden(),
         };
         match self.mode {
@@ -149,9 +151,10 @@ fn verdict(job: Job, summary: &Summary) {
     }
 }
 
-fn spinner() -> ProgressBar {
+fn spinner(live: &MultiProgress) -> ProgressBar {
     let look = ProgressStyle::with_template("  {spinner:.cyan} {wide_msg}").expect("a valid template");
-    let bar = ProgressBar::new_spinner().with_style(look);
+    // Hidden until it has its place, or it would draw itself on standard error.
+    let bar = live.add(ProgressBar::hidden().with_style(look));
     bar.enable_steady_tick(Duration::from_millis(80));
     bar
 }
@@ -177,7 +180,7 @@ fn mark(progress: &Progress) -> String {
 fn line(progress: &Progress) -> String {
     let (step, message, id) = (safe(&progress.step), safe(&progress.message), safe(&progress.id));
     let narrow = Term::stdout().size_checked().is_some_and(|(_, columns)| columns < 100);
-    let id = if narrow { id.chars().take(8).collect() } else { id };
+    let id = if narrow && id.len() == UUID_LENGTH { id.chars().take(8).collect() } else { id };
     let id = if id.is_empty() { id } else { format!(" {}", style(id).dim()) };
     let message = if id.is_empty() { message } else { format!("{message:<12}") };
     format!("{step:<40} {}{id}", colour(progress).apply_to(message))
