@@ -30,6 +30,21 @@ func TestAMigrationKeepsEveryMachineAndItsServerGroup(t *testing.T) {
 	equal(t, "server groups after the deletion", nil, w.cloud.ids("server_groups"))
 }
 
+func TestAHibernatedShootSleepsThroughAMigrationAndWakesOnTheNewSeed(t *testing.T) {
+	w := newWorld(t, startShim)
+	w.shoot.setHibernation(true)
+	w.createShoot()
+	cloud := w.cloud.inventory()
+
+	w.migrateShoot()
+	equal(t, "MCM's replicas", 0, w.mcm.replicas())
+	equal(t, "VMs ever created", 0, w.vms.everCreated())
+
+	w.wake()
+	w.assertRunning(3)
+	equal(t, "cloud", cloud, w.cloud.inventory())
+}
+
 // migrateShoot follows gardenlet's two flows, but leaves the old seed's machine objects lying.
 func (w *world) migrateShoot() {
 	w.t.Helper()

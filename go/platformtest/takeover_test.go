@@ -9,15 +9,15 @@ import (
 )
 
 func TestTakingOverFromTheGoExtensionChangesNothing(t *testing.T) {
-	assertSeamlessHandover(t, startGoExtension, startShim)
+	assertSeamlessHandover(t, startGoExtension, startShim, "dual-stack", "varied")
 }
 
 func TestHandingBackToTheGoExtensionChangesNothing(t *testing.T) {
-	assertSeamlessHandover(t, startShim, startGoExtension)
+	assertSeamlessHandover(t, startShim, startGoExtension, "dual-stack", "varied", "capabilities")
 }
 
-func assertSeamlessHandover(t *testing.T, first, second extension) {
-	w := newWorld(t, first, "dual-stack", "varied")
+func assertSeamlessHandover(t *testing.T, first, second extension, variants ...string) {
+	w := newWorld(t, first, variants...)
 	empty := w.cloud.inventory()
 	w.createShoot()
 	w.assertRunning(4)

@@ -10,7 +10,6 @@ import (
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
-	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -108,9 +107,7 @@ func TestHibernationEndsEveryMachineBeforeMCMAndWakingReturnsToTheMinimum(t *tes
 	w.reconcileWorker()
 	equal(t, "MCM's replicas after another pass", 0, w.mcm.replicas())
 
-	w.shoot.setHibernation(false)
-	w.mcm.scale(1)
-	w.reconcileWorker()
+	w.wake()
 	equal(t, "replicas after waking", map[string]int32{"main-z1": 1, "main-z2": 1, "spread-z1": 1}, w.seed.replicas())
 	w.assertRunning(3)
 }
@@ -127,15 +124,6 @@ func TestAFailedMachineReachesGardenletWithItsCodeAndBlocksNoDeletion(t *testing
 
 	w.destroy(worker)
 	equal(t, "machine objects after the deletion", nil, w.seed.machineObjects())
-}
-
-// autoscale does what the cluster-autoscaler would, and waits for the machines.
-func (w *world) autoscale(deployment string, replicas int32) {
-	name := deploymentName(deployment)
-	w.seed.patch(&machinev1alpha1.MachineDeployment{ObjectMeta: named(name)}, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))
-	eventually(w.t, name+" has scaled", func() bool {
-		return get(w.seed, name, &machinev1alpha1.MachineDeployment{}).Status.AvailableReplicas == replicas
-	})
 }
 
 func common(a, b []string) []string {

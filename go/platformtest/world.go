@@ -1,6 +1,11 @@
 package platformtest
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+
+	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+)
 
 // extension starts whatever handles Infrastructures and Workers: startShim or startGoExtension.
 type extension func(*testing.T, *seed, service) (stop func())
@@ -39,6 +44,23 @@ func (w *world) createShoot() {
 	w.t.Helper()
 	w.prepareForWorker()
 	w.reconcileWorker()
+}
+
+// wake scales MCM up first, which is gardenlet's job.
+func (w *world) wake() {
+	w.t.Helper()
+	w.shoot.setHibernation(false)
+	w.mcm.scale(1)
+	w.reconcileWorker()
+}
+
+// autoscale does what the cluster-autoscaler would, and waits for the machines.
+func (w *world) autoscale(deployment string, replicas int32) {
+	name := deploymentName(deployment)
+	w.seed.patch(&machinev1alpha1.MachineDeployment{ObjectMeta: named(name)}, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))
+	eventually(w.t, name+" has scaled", func() bool {
+		return get(w.seed, name, &machinev1alpha1.MachineDeployment{}).Status.AvailableReplicas == replicas
+	})
 }
 
 func (w *world) handOverTo(start extension) {

@@ -22,7 +22,7 @@ async fn an_unchanged_cluster_costs_six_reads_in_one_round_trip_and_no_login() {
         let all_six = Arc::new(Barrier::new(6));
         world.simulator().intercept(move |_| {
             let all_six = all_six.clone();
-            Fault::HoldRequest(Box::pin(async move { drop(all_six.wait().await) }))
+            Fault::HoldRequest(Box::pin(async move { _ = all_six.wait().await }))
         });
         world.reconcile().await;
         let requests = world.simulator().take_requests();

@@ -160,3 +160,16 @@ async fn an_interface_whose_port_is_hidden_is_detached_all_the_same() {
     world.simulator().clear_intercept();
     assert_eq!(world.counts().await, json!({}));
 }
+
+#[tokio::test]
+async fn a_page_whose_marker_was_deleted_meanwhile_is_read_again() {
+    let mut world = World::on(Cloud::simulated_with(|options| options.page_size = Some(1)).await).await;
+    world.reconcile().await;
+    let mut once = Some(json!({"faultcode": "Client", "faultstring": "Supplied pagination marker is not valid"}));
+    world.simulator().intercept(move |request| {
+        let refusal = once.take_if(|_| request.query.contains("marker"));
+        refusal.map_or(Fault::None, |body| reply(400, &body))
+    });
+    world.reconcile().await;
+    assert!(world.simulator().take_requests().iter().any(|request| request.query.contains("marker")));
+}

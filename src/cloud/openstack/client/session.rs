@@ -93,8 +93,11 @@ impl<'a> Session<'a> {
         let (mut all, mut seen) = (Vec::new(), HashSet::new());
         for _ in 0..MAX_PAGES {
             // A list that is "not found" has lost its marker, which says nothing about the rest.
+            // Octavia calls that a bad request.
+            let is_later_page = url != first;
             let body = self.read(T::SERVICE, url).await.map_err(|error| match error.kind {
                 Kind::Gone => Kind::Unavailable.because(error.message),
+                Kind::Configuration if is_later_page => Kind::Waiting.because(error.message),
                 _ => error,
             })?;
             let page: Vec<T> = unwrap(T::SERVICE, &body, &key)?;
@@ -191,7 +194,7 @@ impl Request<'_> {
     }
 
     /// Takes back this pass's own write, which is worth doing even when the caller has gone.
-    pub fn as_undo(self) -> Self {
+    pub fn undoing(self) -> Self {
         Self { undoes: true, ..self }
     }
 

@@ -164,7 +164,8 @@ impl Supplied {
     pub fn read(infrastructure: &Extension) -> Result<Self, FieldError> {
         let networks = &infrastructure.spec.provider_config["networks"];
         let status = &infrastructure.status;
-        if !networks.is_object() && !(status.state.is_null() && status.provider_status.is_null()) {
+        let has_ids = !status.state.is_null() || !status.provider_status.is_null();
+        if has_ids && !networks.is_object() {
             return Err(wrong("networks", "is required, to tell the cluster's resources from the user's"));
         }
         let id = |field: &str| {

@@ -49,7 +49,7 @@ impl OwnKeyPair<'_> {
             fields["public_key"] = json!(public_key);
         }
         let request = self.0.session.request(Service::Nova, Method::POST, &[PATH])?.body(json!({KEY: fields}));
-        if replaces { request.as_undo() } else { request }.reply(KEY).await
+        if replaces { request.undoing() } else { request }.reply(KEY).await
     }
 }
 

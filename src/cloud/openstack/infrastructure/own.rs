@@ -208,7 +208,7 @@ impl<T: Holder> Resource for Own<'_, T> {
         if !self.can_have_twin || self.named().await?.iter().all(|other| other.id() == made.id()) {
             return Ok(false);
         }
-        self.cx.session.about(made, Method::DELETE, &[])?.as_undo().send().await?;
+        self.cx.session.about(made, Method::DELETE, &[])?.undoing().send().await?;
         Ok(true)
     }
 }
