@@ -6,7 +6,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["trowel/v1/infrastructure.proto", "trowel/v1/providers.proto"];
+    let files = ["trowel/v1/infrastructure.proto", "trowel/v1/providers.proto", "trowel/v1/worker.proto"];
     let descriptors = protox::compile(files, ["proto"])?;
     let encoded = descriptors.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;

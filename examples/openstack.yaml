@@ -30,18 +30,34 @@ spec:
     apiVersion: core.gardener.cloud/v1beta1
     kind: CloudProfile
     spec:
+      machineTypes:
+        - {name: m1.small, cpu: "1", gpu: "0", memory: 2Gi}
+        - {name: m1.large, cpu: "4", gpu: "0", memory: 8Gi}
       providerConfig:
         apiVersion: openstack.provider.extensions.gardener.cloud/v1alpha1
         kind: CloudProfileConfig
         keystoneURL: http://127.0.0.1:5080/identity/v3
         dnsServers: [192.0.2.53, 192.0.2.54]
+        machineImages:
+          - name: gardenlinux
+            versions:
+              - {version: 1877.3.0, image: gardenlinux-1877.3}
+              - {version: 1877.4.0, image: gardenlinux-1877.4}
   seed:
     apiVersion: core.gardener.cloud/v1beta1
     kind: Seed
   shoot:
     apiVersion: core.gardener.cloud/v1beta1
     kind: Shoot
+    metadata:
+      uid: 5f0c2a9e-7b1d-4c3a-9e55-0d6f3b8a1c42
+    status:
+      technicalID: shoot--dev--demo
+      gardener:
+        version: v1.150.0
     spec:
+      kubernetes:
+        version: 1.34.2
       networking:
         nodes: 10.250.0.0/19
         pods: 100.96.0.0/11

@@ -17,10 +17,10 @@ metadata:
   name: trowel-shim
 rules:
   - apiGroups: [extensions.gardener.cloud]
-    resources: [infrastructures]
+    resources: [infrastructures, workers]
     verbs: [get, list, watch, patch]
   - apiGroups: [extensions.gardener.cloud]
-    resources: [infrastructures/status]
+    resources: [infrastructures/status, workers/status]
     verbs: [patch]
   - apiGroups: [extensions.gardener.cloud]
     resources: [clusters]
@@ -28,10 +28,30 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # Credentials are only read. The rest is for clearing away what Terraformer left.
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machinedeployments, machinesets]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machineclasses, machines]
+    verbs: [list, create, patch, delete]
+  # To start and stop machine-controller-manager.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [machine-controller-manager]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [machine-controller-manager]
+    verbs: [patch]
+  # Credentials and user data are only read. The rest is for the classes' Secrets and Terraformer's.
   - apiGroups: [""]
-    resources: [secrets, configmaps]
+    resources: [secrets]
+    verbs: [get, list, create, patch, delete]
+  # What Terraformer left.
+  - apiGroups: [""]
+    resources: [configmaps]
     verbs: [get, patch, delete]
+  # Terraformer's, and those of a stuck machine-controller-manager.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, delete]

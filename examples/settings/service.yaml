@@ -4,7 +4,7 @@
 maxCalls: 1024
 # After this a call starts no more cloud writes, and asks to be called again.
 callBudget: 10m
-# A longer wait for the cloud is reported as a failure.
+# A wait that shows no progress for longer is reported as a failure.
 waitLimit: 5m
 cloudRequestTimeout: 60s
 
@@ -13,3 +13,9 @@ openstack:
   maxTokens: 4096
   # The release of Gardener's Go extension that runs beside Trowel, if it is older than v1.55.
   # goExtension: v1.50
+
+workers:
+  # Migrate stores and removes the machine objects itself, as before Gardener v1.82.
+  olderMigrate: false
+  # Gardener's version, if the Clusters do not state it.
+  # gardenerVersion: v1.150

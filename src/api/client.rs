@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use prost::Message;
 use tonic::{
     Status, Streaming,
     transport::{Channel, Endpoint},
@@ -9,10 +10,11 @@ use tonic::{
 use url::{Host, Url};
 
 use crate::{
-    MAX_MESSAGE_BYTES, Operation,
+    MAX_MESSAGE_BYTES, Operation, Request, Wire,
     v1::{
-        Event, InfrastructureRequest, ListProvidersRequest, ListProvidersResponse,
+        Event, ListProvidersRequest, ListProvidersResponse,
         infrastructure_actuator_client::InfrastructureActuatorClient, providers_client::ProvidersClient,
+        worker_actuator_client::WorkerActuatorClient,
     },
 };
 
@@ -54,26 +56,33 @@ impl Client {
         Ok(ProvidersClient::new(self.channel.clone()).list(ListProvidersRequest {}).await?.into_inner())
     }
 
-    pub async fn infrastructure(
-        &self,
-        operation: Operation,
-        request: InfrastructureRequest,
-    ) -> Result<Streaming<Event>, Status> {
-        // Checked here, because a failure while sending would look like a broken connection.
-        let size = prost::Message::encoded_len(&request);
-        if size > MAX_MESSAGE_BYTES {
-            let message = format!("the request is {size} bytes, and the limit is {MAX_MESSAGE_BYTES}");
-            return Err(Status::out_of_range(message));
+    pub async fn call(&self, operation: Operation, request: impl Into<Request>) -> Result<Streaming<Event>, Status> {
+        // The generated clients have the same methods, but no trait in common.
+        macro_rules! send {
+            ($client:ident, $request:ident) => {{
+                check_size($request.encoded_len())?;
+                let mut actuator = $client::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+                match operation {
+                    Operation::Reconcile => actuator.reconcile($request).await,
+                    Operation::Delete => actuator.delete($request).await,
+                    Operation::Migrate => actuator.migrate($request).await,
+                    Operation::Restore => actuator.restore($request).await,
+                }
+            }};
         }
-        let mut actuator =
-            InfrastructureActuatorClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let reply = match operation {
-            Operation::Reconcile => actuator.reconcile(request).await,
-            Operation::Delete => actuator.delete(request).await,
-            Operation::Migrate => actuator.migrate(request).await,
-            Operation::Restore => actuator.restore(request).await,
+        let reply = match Wire::from(request.into()) {
+            Wire::Infrastructure(request) => send!(InfrastructureActuatorClient, request),
+            Wire::Worker(request) => send!(WorkerActuatorClient, request),
         };
         Ok(reply?.into_inner())
+    }
+}
+
+/// Checked beforehand, because a failure while sending would look like a broken connection.
+fn check_size(size: usize) -> Result<(), Status> {
+    match size {
+        ..=MAX_MESSAGE_BYTES => Ok(()),
+        _ => Err(Status::out_of_range(format!("the request is {size} bytes, and the limit is {MAX_MESSAGE_BYTES}"))),
     }
 }
 

@@ -68,6 +68,7 @@ pub fn decode<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T,
         let field = match (root, path.as_str()) {
             (root, ".") => root.to_owned(),
             ("", path) => path.to_owned(),
+            (root, path) if path.starts_with('[') => format!("{root}{path}"),
             (root, path) => format!("{root}.{path}"),
         };
         let cause = error.into_inner().to_string();
@@ -138,5 +139,6 @@ pub(crate) mod tests {
         assert_eq!(error(json!({"a": {}})).to_string(), "spec.a.size: is required");
         assert_eq!(error(json!({"a": {"size": "x"}})).field, "spec.a.size");
         assert_eq!(error(json!(1)).field, "spec");
+        assert_eq!(decode::<Vec<Pool>>("pools", &json!([{}])).unwrap_err().field, "pools[0].size");
     }
 }

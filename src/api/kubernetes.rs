@@ -1,12 +1,16 @@
 //! Queries and changes: building them, and matching them against objects.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     json::{self, FieldError, text_at},
-    v1::{Change, Delete, ObjectRef, Observed, Patch, Query, Secret, change::Action},
+    patch,
+    v1::{Change, Create, Delete, ObjectRef, Observed, Patch, Query, Secret, change::Action, create::Body},
 };
 
 /// An object as a caller read it, with the query that found it.
@@ -19,6 +23,10 @@ pub struct Found {
 /// An object's namespace and name; each is empty if it is missing.
 pub fn names(object: &Value) -> (&str, &str) {
     (text_at(object, "/metadata/namespace"), text_at(object, "/metadata/name"))
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
 }
 
 impl ObjectRef {
@@ -54,6 +62,19 @@ impl Query {
         }
     }
 
+    pub fn labelled(mut self, (key, value): (&str, &str)) -> Self {
+        self.labels.insert(key.to_owned(), value.to_owned());
+        self
+    }
+
+    pub fn metadata(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    pub fn only(self, fields: &[&str]) -> Self {
+        Self { fields: fields.iter().map(|field| (*field).to_owned()).collect(), ..self }
+    }
+
     pub fn matches(&self, object: &Value) -> bool {
         let selected = match self.name.as_str() {
             "" => self.labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == **value),
@@ -66,29 +87,41 @@ impl Query {
     }
 
     /// Only what the query asked for.
-    fn trim(&self, mut object: Value) -> Value {
-        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+    pub fn trim(&self, object: &Value) -> Value {
+        let mut trimmed = match self.metadata_only || !self.fields.is_empty() {
+            true => json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": object["metadata"]}),
+            false => object.clone(),
+        };
+        for field in self.fields.iter().filter(|_| !self.metadata_only) {
+            let value = field.split('.').fold(object, |value, key| &value[key]);
+            if !value.is_null() {
+                patch::apply(&mut trimmed, &field.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner})));
+            }
+        }
+        if let Some(Value::Object(metadata)) = trimmed.get_mut("metadata") {
             metadata.remove("managedFields");
         }
-        if let (true, Value::Object(fields)) = (self.metadata_only, &mut object) {
-            fields.retain(|field, _| ["apiVersion", "kind", "metadata"].contains(&field.as_str()));
-        }
-        object
+        trimmed
     }
 }
 
 impl Observed {
     /// Collects query results, so that each object appears once with all that was asked of it.
-    pub fn collect(fetched: &[Query], mut found: Vec<Found>) -> Result<Self, FieldError> {
-        let mut objects = BTreeMap::new();
+    pub fn collect(fetched: &[Query], found: &[Found]) -> Result<Self, FieldError> {
+        let mut objects = BTreeMap::<String, Value>::new();
         let mut secrets = BTreeMap::<String, Secret>::new();
-        // A whole object comes last, and so replaces its bare metadata.
-        found.sort_by_key(|found| !found.query.metadata_only);
         for Found { query, object } in found {
-            let (target, object) = (ObjectRef::of(&object), query.trim(object));
+            let (target, mut object) = (ObjectRef::of(object), query.trim(object));
             let key = format!("{} {target}", target.api_version);
             if query.kind != "Secret" {
-                objects.insert(key, json::to_struct(&object));
+                match objects.get_mut(&key) {
+                    // The first reading's metadata stay, so that a change that rests on it is refused if stale.
+                    Some(first) => {
+                        patch::apply(&mut object, &json!({"metadata": null}));
+                        patch::apply(first, &object);
+                    }
+                    None => drop(objects.insert(key, object)),
+                }
                 continue;
             }
             let mut secret = Secret::from_object(&object)
@@ -98,7 +131,7 @@ impl Observed {
             secrets.insert(key, secret);
         }
         Ok(Self {
-            objects: objects.into_values().collect(),
+            objects: objects.values().map(json::to_struct).collect(),
             secrets: secrets.into_values().collect(),
             fetched: fetched.to_vec(),
             complete: false,
@@ -109,8 +142,39 @@ impl Observed {
 impl Change {
     /// A merge patch of this very object, and not of a successor with its name.
     pub fn patch(object: &Value, subresource: &str, merge: &Value, reason: &str) -> Self {
-        let patch = Patch { merge: Some(json::to_struct(merge)), subresource: subresource.to_owned() };
+        let patch = Patch { merge: Some(json::to_struct(merge)), subresource: subresource.to_owned(), values: None };
         Self::of(object, Action::Patch(patch), reason)
+    }
+
+    /// Sets some of a Secret's values, and removes others.
+    pub fn patch_secret(shell: &Value, data: HashMap<String, Vec<u8>>, removed: &[&str], reason: &str) -> Self {
+        let merge = json!({"data": Value::from_iter(removed.iter().map(|key| (*key, Value::Null)))});
+        let values = Some(Secret { data, ..Secret::default() });
+        Self::of(
+            shell,
+            Action::Patch(Patch { merge: Some(json::to_struct(&merge)), subresource: String::new(), values }),
+            reason,
+        )
+    }
+
+    pub fn create(object: &Value, reason: &str) -> Self {
+        Self::of(object, Action::Create(Create { body: Some(Body::Object(json::to_struct(object))) }), reason)
+    }
+
+    pub fn create_secret(secret: Secret, reason: &str) -> Self {
+        Self::of(&secret.shell(), Action::Create(Create { body: Some(Body::Secret(secret)) }), reason)
+    }
+
+    /// Empties any Secret's values, so that the change can be shown.
+    pub fn hide_values(&mut self) {
+        if let Some(
+            Action::Create(Create { body: Some(Body::Secret(secret)) })
+            | Action::Patch(Patch { values: Some(secret), .. }),
+        ) = &mut self.action
+        {
+            secret.data.values_mut().for_each(Vec::clear);
+            secret.string_data.values_mut().for_each(String::clear);
+        }
     }
 
     pub fn delete(object: &Value, reason: &str) -> Self {
@@ -129,7 +193,29 @@ impl Change {
             uid: text_at(object, "/metadata/uid").to_owned(),
             resource_version: String::new(),
             action: Some(action),
+            concurrent: false,
         }
+    }
+}
+
+impl Create {
+    /// As Kubernetes takes it, and so with a Secret's values.
+    pub fn object(&self) -> Option<Value> {
+        Some(match self.body.as_ref()? {
+            Body::Object(object) => json::from_struct(object),
+            Body::Secret(secret) => secret.to_object(),
+        })
+    }
+}
+
+impl Patch {
+    /// As Kubernetes takes it, and so with a Secret's values.
+    pub fn body(&self) -> Value {
+        let mut merge = self.merge.as_ref().map_or(json!({}), json::from_struct);
+        if let Some(values) = &self.values {
+            patch::apply(&mut merge, &json!({"data": values.to_object()["data"]}));
+        }
+        merge
     }
 }
 
@@ -148,8 +234,6 @@ impl fmt::Display for Change {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -160,9 +244,10 @@ mod tests {
         });
         let key = |key: &str| Query { keys: vec![key.to_owned()], ..Query::core("Secret", "n", "s") };
         let queries = [key("a"), Query { metadata_only: true, ..Query::core("Secret", "n", "s") }, key("b")];
-        let found = queries.iter().map(|query| Found { query: query.clone(), object: object.clone() }).collect();
+        let found =
+            queries.iter().map(|query| Found { query: query.clone(), object: object.clone() }).collect::<Vec<_>>();
 
-        let observed = Observed::collect(&queries, found).unwrap();
+        let observed = Observed::collect(&queries, &found).unwrap();
         assert!(observed.objects.is_empty());
         assert_eq!(format!("{:?}", observed.secrets), r#"[Secret { name: "s", keys: {"a", "b"} }]"#);
     }

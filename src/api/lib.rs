@@ -6,6 +6,7 @@
 pub mod client;
 pub mod codec;
 pub mod json;
+pub mod memory;
 pub mod patch;
 pub mod step;
 pub mod text;
@@ -13,9 +14,11 @@ pub mod time;
 
 mod event;
 mod kubernetes;
+mod request;
 mod secret;
 
-pub use kubernetes::{Found, names};
+pub use kubernetes::{Found, is_deleting, names};
+pub use request::{Actuator, Request, Wire};
 
 /// The messages and services of `trowel.v1`.
 #[allow(clippy::all, clippy::unwrap_used, clippy::panic)]

@@ -21,6 +21,25 @@ pub fn replacing(before: &[&Value], wanted: &Value) -> Option<Value> {
     Some(Value::Object(patch))
 }
 
+/// The patch from one object to another, or `None` if they are the same to Go, which cannot tell an
+/// absent field from a `null`, an empty map or an empty list.
+pub fn between(before: &Value, wanted: &Value) -> Option<Value> {
+    replacing(&[&pruned(before)], &pruned(wanted))
+}
+
+/// Without the fields that are `null`, or hold nothing.
+pub fn pruned(value: &Value) -> Value {
+    let is_empty = |value: &Value| {
+        value.is_null() || value.as_object().is_some_and(Map::is_empty) || value.as_array().is_some_and(Vec::is_empty)
+    };
+    match value {
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key, pruned(value))).filter(|(_, value)| !is_empty(value)).collect()
+        }
+        other => other.clone(),
+    }
+}
+
 /// Whether applying the patch would leave the object as it is.
 pub fn is_idle(object: &Value, patch: &Value) -> bool {
     let mut patched = object.clone();
@@ -45,6 +64,12 @@ mod tests {
                 patch.iter().for_each(|patch| apply(&mut object, patch));
                 prop_assert_eq!(&object, &wanted);
             }
+        }
+
+        #[test]
+        fn after_its_patch_an_object_needs_no_other(mut object in objects(), wanted in objects()) {
+            between(&object.clone(), &wanted).iter().for_each(|patch| apply(&mut object, patch));
+            prop_assert_eq!(between(&object, &wanted), None);
         }
 
         #[test]

@@ -38,6 +38,22 @@ impl Secret {
         self.string_data.get(key).map(String::as_bytes).or_else(|| self.data.get(key).map(Vec::as_slice))
     }
 
+    pub fn keys(&self) -> BTreeSet<&str> {
+        self.data.keys().chain(self.string_data.keys()).map(String::as_str).collect()
+    }
+
+    /// As Kubernetes takes it, with its values. Never log this.
+    pub fn to_object(&self) -> Value {
+        let mut object = self.shell();
+        object["type"] = Value::from(if self.r#type.is_empty() { "Opaque" } else { &self.r#type });
+        object["data"] = self
+            .keys()
+            .into_iter()
+            .map(|key| (key, BASE64_STANDARD.encode(self.value(key).unwrap_or_default())))
+            .collect();
+        object
+    }
+
     /// The Secret as an object with no values.
     pub fn shell(&self) -> Value {
         let metadata = self.metadata.as_ref().map(json::from_struct);
@@ -60,9 +76,8 @@ fn strings<'a>(object: &'a Value, field: &str) -> Result<Vec<(&'a str, &'a str)>
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: BTreeSet<_> = self.data.keys().chain(self.string_data.keys()).collect();
         let shell = self.shell();
-        f.debug_struct("Secret").field("name", &text_at(&shell, "/metadata/name")).field("keys", &keys).finish()
+        f.debug_struct("Secret").field("name", &text_at(&shell, "/metadata/name")).field("keys", &self.keys()).finish()
     }
 }
 

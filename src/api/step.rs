@@ -8,14 +8,11 @@ use serde_json::Value;
 use tonic::Status;
 
 use crate::{
-    Found, Operation,
+    Actuator, Found, Operation, Request,
     client::Client,
     json::{self, FieldError},
     text, time,
-    v1::{
-        Change, CloudChange, Continuation, Failure, InfrastructureRequest, Observed, Outcome, Progress, Query, Wait,
-        event::Kind, outcome,
-    },
+    v1::{Change, CloudChange, Continuation, Failure, Observed, Outcome, Progress, Query, Wait, event::Kind, outcome},
 };
 
 const MAX_NEEDS: usize = 5;
@@ -35,12 +32,14 @@ pub trait Objects: Send + Sync {
 }
 
 pub struct Step<'a> {
+    pub actuator: Actuator,
     pub operation: Operation,
     pub cluster: Option<&'a Value>,
     /// What to send without being asked.
     pub queries: Vec<Query>,
     pub dry_run: bool,
     pub force: bool,
+    pub status_only: bool,
     pub continuation: Option<Continuation>,
 }
 
@@ -98,7 +97,7 @@ impl Step<'_> {
         for _ in 0..=MAX_NEEDS {
             found.extend(objects.fetch(&self.queries[fetched..]).await.map_err(Error::Objects)?);
             fetched = self.queries.len();
-            let observed = Observed::collect(&self.queries, found.clone()).map_err(Error::Unsendable)?;
+            let observed = Observed::collect(&self.queries, &found).map_err(Error::Unsendable)?;
 
             let request = self.request(objects.subject(), observed);
             let Outcome { changes, cloud_changes, warnings, result } =
@@ -127,9 +126,11 @@ impl Step<'_> {
         Err(Error::EndlessNeeds)
     }
 
-    pub fn request(&self, subject: &Value, observed: Observed) -> InfrastructureRequest {
-        InfrastructureRequest {
-            infrastructure: Some(json::to_struct(subject)),
+    pub fn request(&self, subject: &Value, observed: Observed) -> Request {
+        Request {
+            actuator: self.actuator,
+            status_only: self.status_only,
+            subject: Some(json::to_struct(subject)),
             cluster: self.cluster.map(json::to_struct),
             observed: Some(observed),
             dry_run: self.dry_run,
@@ -142,11 +143,11 @@ impl Step<'_> {
     async fn call<O: Objects>(
         &self,
         client: &Client,
-        request: InfrastructureRequest,
+        request: Request,
         objects: &mut O,
         show: &mut impl FnMut(Progress),
     ) -> Result<Outcome, Error<O::Error>> {
-        let mut events = client.infrastructure(self.operation, request).await.map_err(Error::Refused)?;
+        let mut events = client.call(self.operation, request).await.map_err(Error::Refused)?;
         let broken = |status: Status| Error::Broken(status.message().to_owned());
         while let Some(event) = events.message().await.map_err(broken)? {
             match event.kind {

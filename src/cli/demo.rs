@@ -8,8 +8,16 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Operation, client::Client, json::text_at};
-use trowel_sandbox::openstack::{Options, Simulator};
+use trowel_api::{
+    Actuator::{self, Infrastructure, Worker},
+    Operation,
+    client::Client,
+    json::text_at,
+};
+use trowel_sandbox::{
+    mcm,
+    openstack::{Options, Simulator},
+};
 use trowel_service::{Service, Settings};
 
 use super::{
@@ -21,13 +29,15 @@ use super::{
 };
 
 const EXAMPLE: &str = include_str!("../../examples/openstack.yaml");
+const WORKER_EXAMPLE: &str = include_str!("../../examples/openstack-worker.yaml");
 /// Enough to see which steps run side by side.
 const LATENCY: Duration = Duration::from_millis(100);
 
 struct Demo {
     cloud: Simulator,
     service: Client,
-    cluster: Namespace,
+    infrastructure: Namespace,
+    worker: Namespace,
 }
 
 pub async fn run() -> anyhow::Result<()> {
@@ -35,22 +45,32 @@ pub async fn run() -> anyhow::Result<()> {
     let console = Console::log_in(&demo.cloud).await?;
     let job = |operation| Job { operation, dry_run: false, force: false };
 
-    demo.show("1. Ask what a new cluster needs", Job { dry_run: true, ..job(Operation::Reconcile) }).await?;
-    demo.show("2. Create it", job(Operation::Reconcile)).await?;
-    demo.show("3. Reconcile again: nothing to do", job(Operation::Reconcile)).await?;
+    demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Operation::Reconcile) })
+        .await?;
+    demo.show("2. Create it", Infrastructure, job(Operation::Reconcile)).await?;
+    demo.show("3. Reconcile again: nothing to do", Infrastructure, job(Operation::Reconcile)).await?;
 
-    let router = text_at(&demo.cluster.infrastructure, "/status/providerStatus/networks/router/id");
+    let router = text_at(&demo.infrastructure.objects.subject, "/status/providerStatus/networks/router/id");
     let no_gateway = json!({"router": {"external_gateway_info": null}});
     console.call(Method::PUT, &format!("network/v2.0/routers/{router}"), Some(no_gateway)).await?;
-    demo.show("4. Somebody clears the router's gateway: repair it", job(Operation::Reconcile)).await?;
+    demo.show("4. Somebody clears the router's gateway: repair it", Infrastructure, job(Operation::Reconcile)).await?;
 
-    demo.show("5. The control plane leaves this seed", job(Operation::Migrate)).await?;
-    let status = &mut demo.cluster.infrastructure["status"];
+    demo.show("5. The control plane leaves this seed", Infrastructure, job(Operation::Migrate)).await?;
+    let status = &mut demo.infrastructure.objects.subject["status"];
     *status = json!({"state": status["state"]});
-    demo.show("6. It arrives on another, with only its state", job(Operation::Restore)).await?;
-    demo.show("7. Delete the cluster", job(Operation::Delete)).await?;
+    demo.show("6. It arrives on another, with only its state", Infrastructure, job(Operation::Restore)).await?;
 
-    let left = console.count_named(text_at(&demo.cluster.infrastructure, "/metadata/namespace")).await?;
+    demo.worker.learn_from(&demo.infrastructure.objects.subject);
+    demo.show("7. Give it nodes; machine-controller-manager is simulated too", Worker, job(Operation::Reconcile))
+        .await?;
+    let pool = &mut demo.worker.objects.subject["spec"]["pools"][0];
+    pool["machineImage"]["version"] = json!("1877.4.0");
+    pool["nodeAgentSecretName"] = json!("gardener-node-agent-cpu-2");
+    demo.show("8. A new image rolls that one pool", Worker, job(Operation::Reconcile)).await?;
+    demo.show("9. Delete the nodes", Worker, job(Operation::Delete)).await?;
+    demo.show("10. Delete the infrastructure", Infrastructure, job(Operation::Delete)).await?;
+
+    let left = console.count_named(text_at(&demo.infrastructure.objects.subject, "/metadata/namespace")).await?;
     ensure!(left == 0, "the deletion left {left} resources behind");
     say("\nThe cloud lists nothing of the cluster any more.");
     say("Next: `trowel serve --sandbox`, and beside it `trowel reconcile -f examples/openstack.yaml`.");
@@ -70,16 +90,19 @@ impl Demo {
         ));
 
         let example = EXAMPLE.replace(&format!("http://{SANDBOX_ADDRESS}/identity/v3"), &cloud.auth_url());
-        let manifests = Manifests::new(documents::parse("examples/openstack.yaml", example.as_bytes())?)?;
-        let (_, cluster) = manifests.namespaces()?.pop().context("the example is empty")?;
-        Ok(Self { cloud, service: Client::new(&address.to_string(), false)?, cluster })
+        let manifests =
+            Manifests::new(documents::parse("examples", format!("{example}---\n{WORKER_EXAMPLE}").as_bytes())?)?;
+        let [(_, infrastructure), (_, worker)] =
+            manifests.namespaces()?.try_into().ok().context("the examples have changed")?;
+        Ok(Self { cloud, service: Client::new(&address.to_string(), false)?, infrastructure, worker })
     }
 
-    async fn show(&mut self, title: &str, job: Job) -> anyhow::Result<()> {
+    async fn show(&mut self, title: &str, kind: Actuator, job: Job) -> anyhow::Result<()> {
         let display = Display::new();
         say("");
         display.heading(title);
-        let summary = job.perform(&self.service, &mut self.cluster, display).await;
+        let namespace = if kind == Worker { &mut self.worker } else { &mut self.infrastructure };
+        let summary = job.perform(&self.service, namespace, display, Some(mcm::play)).await;
         ensure!(summary.succeeded, "the demo cannot go on");
         let requests = self.cloud.take_requests();
         let writes = requests.iter().filter(|request| request.is_write()).count();
@@ -119,6 +142,7 @@ impl Console {
             count +=
                 self.call(Method::GET, path, None).await?.to_string().matches(&format!(r#""name":"{name}""#)).count();
         }
-        Ok(count)
+        let groups = self.call(Method::GET, "compute/v2.1/os-server-groups", None).await?;
+        Ok(count + groups["server_groups"].as_array().map_or(0, Vec::len))
     }
 }

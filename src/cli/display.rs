@@ -12,7 +12,7 @@ use trowel_api::{
     Operation,
     json::text_at,
     text::printable,
-    v1::{CloudChange, Progress, cloud_change::Action, progress::State},
+    v1::{Change, CloudChange, Progress, cloud_change::Action, progress::State},
 };
 
 use super::operate::{Job, Summary};
@@ -117,16 +117,31 @@ impl Display {
             say(safe(&format!("  {} {}", change.kind, change.name)));
             change.differences.iter().for_each(|difference| say(style(safe(&format!("    {difference}"))).dim()));
         }
-        for change in
-            summary.changes.iter().filter(|change| change.target.as_ref().is_some_and(|t| t.kind != "Infrastructure"))
-        {
-            say(safe(&format!("  in a seed cluster, the shim would {change}")));
-        }
+        list_changes(summary);
         summary
             .warnings
             .iter()
             .for_each(|warning| say(format_args!("  {} {}", style("warning:").yellow(), safe(warning))));
         verdict(job, summary);
+    }
+}
+
+/// The writes that a shim would make, other than to the object itself.
+fn list_changes(summary: &Summary) {
+    const LISTED: usize = 12;
+    let kind = |change: &Change| change.target.as_ref().map(|target| target.kind.clone()).unwrap_or_default();
+    let changes: Vec<_> = summary.changes.iter().filter(|change| kind(change) != summary.kind).collect();
+    if !changes.is_empty() {
+        say("  in the seed cluster:");
+    }
+    for alike in changes.chunk_by(|a, b| kind(a) == kind(b) && a.reason == b.reason) {
+        for change in alike.iter().take(LISTED) {
+            let what = change.to_string().replace(&format!(" {}/", summary.namespace), " ");
+            say(format_args!("    {} {}", safe(&what), style(format_args!("({})", safe(&change.reason))).dim()));
+        }
+        if alike.len() > LISTED {
+            say(format_args!("    and {} more alike", alike.len() - LISTED));
+        }
     }
 }
 
@@ -138,8 +153,11 @@ fn verdict(job: Job, summary: &Summary) {
     });
     let counts = counts.reduce(|all, next| format!("{all}, {next}")).unwrap_or("no change in the cloud".to_owned());
     let took = format!("{:.1} s", summary.took.as_secs_f32());
+    if let Some(awaited) = &summary.awaited {
+        return say(format_args!("{} after {took}, with {counts}: {}", style("Waiting").cyan().bold(), safe(awaited)));
+    }
     let Some(failure) = &summary.failure else {
-        let address = text_at(&summary.infrastructure, "/status/egressCIDRs/0");
+        let address = text_at(&summary.object, "/status/egressCIDRs/0");
         let shown =
             !address.is_empty() && !job.dry_run && matches!(job.operation, Operation::Reconcile | Operation::Restore);
         let egress = if shown { format!("; egress from {}", safe(address)) } else { String::new() };

@@ -1,30 +1,32 @@
-//! Manifests as a cluster in memory: they answer the service's needs and take its changes.
+//! Manifests, sorted into the objects to work on and what each can see.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
 use trowel_api::{
-    Found,
-    json::{self, text_at},
-    names, patch,
-    step::Objects,
-    v1::{Change, ObjectRef, Query, Secret, change::Action},
+    Actuator,
+    json::text_at,
+    memory::Memory,
+    names,
+    v1::{ObjectRef, Query, Secret},
 };
+use trowel_gardener::machine::CLASS_LABEL;
 
 use super::documents::{self, Document};
 
-/// What an operation reads. Anything else in the files is never sent anywhere.
-const KINDS: [&str; 5] = ["Infrastructure", "Cluster", "Secret", "ConfigMap", "Pod"];
+/// What an operation reads beside its own object. Anything else in the files is never sent anywhere.
+const OBSERVED: [&str; 8] =
+    ["Secret", "ConfigMap", "Pod", "Deployment", "MachineClass", "MachineDeployment", "MachineSet", "Machine"];
 
 pub struct Manifests(Vec<Document>);
 
-/// One Infrastructure, and what it can see.
+/// One Infrastructure or Worker, and what it can see.
 #[derive(Clone)]
 pub struct Namespace {
-    pub infrastructure: Value,
+    pub actuator: Actuator,
+    pub objects: Memory,
     pub cluster: Option<Value>,
-    others: Vec<Value>,
 }
 
 impl Manifests {
@@ -57,7 +59,8 @@ impl Manifests {
                 ensure!(!text_at(&value, pointer).is_empty(), "{source}: {field} is required, as text");
             }
             let kind = text_at(&value, "/kind");
-            if let Some(meant) = KINDS.iter().find(|known| known.eq_ignore_ascii_case(kind) && **known != kind) {
+            let mut known = OBSERVED.into_iter().chain(Actuator::ALL.map(Actuator::kind)).chain(["Cluster"]);
+            if let Some(meant) = known.find(|known| known.eq_ignore_ascii_case(kind) && *known != kind) {
                 bail!("{source}: kind must be spelled {meant}");
             }
             if value["kind"] == "Secret" {
@@ -69,35 +72,24 @@ impl Manifests {
         Ok(Self(objects.into_values().collect()))
     }
 
-    /// With the place where each Infrastructure was written.
+    /// With the place where each object was written. An Infrastructure comes before its Worker.
     pub fn namespaces(&self) -> anyhow::Result<Vec<(&str, Namespace)>> {
-        let infrastructures = self.0.iter().filter(|document| document.value["kind"] == "Infrastructure");
-        let namespaces: Vec<_> =
-            infrastructures.map(|found| (found.source.as_str(), self.around(&found.value))).collect();
-        ensure!(!namespaces.is_empty(), "the files hold no Infrastructure; see examples/openstack.yaml");
+        let subjects = self.0.iter().filter_map(|document| Some((document, Actuator::of(&document.value)?)));
+        let mut namespaces: Vec<_> =
+            subjects.map(|(found, actuator)| (found.source.as_str(), self.around(actuator, &found.value))).collect();
+        ensure!(!namespaces.is_empty(), "the files hold no Infrastructure and no Worker; see examples/openstack.yaml");
+        namespaces.sort_by_key(|(_, namespace)| namespace.actuator);
         Ok(namespaces)
     }
 
-    fn around(&self, infrastructure: &Value) -> Namespace {
-        let namespace = names(infrastructure).0;
+    fn around(&self, actuator: Actuator, subject: &Value) -> Namespace {
+        let namespace = names(subject).0;
         let objects = || self.0.iter().map(|document| &document.value);
         let cluster = objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
-        let homes = ["", namespace, text_at(infrastructure, "/spec/secretRef/namespace")];
-        let others = objects()
-            .filter(|object| KINDS[2..].contains(&text_at(object, "/kind")) && homes.contains(&names(object).0));
-        // As if applied with `kubectl -n`.
-        let placed = |object: &Value| {
-            let mut object = object.clone();
-            if names(&object).0.is_empty() {
-                patch::apply(&mut object, &json!({"metadata": {"namespace": namespace}}));
-            }
-            object
-        };
-        Namespace {
-            infrastructure: infrastructure.clone(),
-            cluster: cluster.cloned(),
-            others: others.map(placed).collect(),
-        }
+        let homes = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
+        let others =
+            objects().filter(|object| OBSERVED.contains(&text_at(object, "/kind")) && homes.contains(&names(object).0));
+        Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), cluster: cluster.cloned() }
     }
 }
 
@@ -118,45 +110,25 @@ fn items(Document { source, mut value }: Document) -> Vec<Document> {
 impl Namespace {
     /// Queries for all that the service could ask about.
     pub fn everything(&self) -> Vec<Query> {
-        let secret = text_at(&self.infrastructure, "/spec/secretRef/name");
+        let spec = &self.objects.subject["spec"];
+        let pools = spec["pools"].as_array().into_iter().flatten();
+        let named: Vec<_> =
+            pools.map(|pool| &pool["userDataSecretRef"]["name"]).chain([&spec["secretRef"]["name"]]).collect();
         let query = |object: &Value| {
-            let ObjectRef { kind, namespace, name, .. } = ObjectRef::of(object);
-            Query { metadata_only: kind == "Secret" && name != secret, ..Query::core(&kind, &namespace, &name) }
+            let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(object);
+            let of_a_class =
+                self.actuator == Actuator::Worker && object["metadata"]["labels"][CLASS_LABEL.0] == CLASS_LABEL.1;
+            let metadata_only = kind == "Secret" && !of_a_class && named.iter().all(|secret| **secret != name);
+            Query { api_version, metadata_only, ..Query::core(&kind, &namespace, &name) }
         };
-        self.others.iter().map(query).collect()
-    }
-}
-
-impl Objects for Namespace {
-    type Error = anyhow::Error;
-
-    fn subject(&self) -> &Value {
-        &self.infrastructure
+        self.objects.objects().map(query).collect()
     }
 
-    async fn fetch(&self, queries: &[Query]) -> anyhow::Result<Vec<Found>> {
-        let pairs = queries.iter().flat_map(|query| self.others.iter().map(move |object| (query, object)));
-        let matching = pairs.filter(|(query, object)| query.matches(object));
-        Ok(matching.map(|(query, object)| Found { query: query.clone(), object: object.clone() }).collect())
-    }
-
-    async fn apply(&mut self, changes: &[Change]) -> anyhow::Result<()> {
-        for change in changes {
-            let is_target = |object: &Value| change.target == Some(ObjectRef::of(object));
-            match &change.action {
-                Some(Action::Patch(asked)) => {
-                    let mut objects = self.others.iter_mut().chain([&mut self.infrastructure]);
-                    let object = objects
-                        .find(|object| is_target(object))
-                        .ok_or_else(|| anyhow!("cannot {change}: it is gone"))?;
-                    patch::apply(object, &asked.merge.as_ref().map_or(json!({}), json::from_struct));
-                }
-                Some(Action::Delete(_)) => self.others.retain(|object| !is_target(object)),
-                _ => bail!("cannot {change}: this version of the command line does not know how"),
-            }
+    /// As gardenlet does, unless the Worker has an `infrastructureProviderStatus` already.
+    pub fn learn_from(&mut self, infrastructure: &Value) {
+        let worker = &mut self.objects.subject;
+        if worker["spec"].is_object() && worker["spec"]["infrastructureProviderStatus"].is_null() {
+            worker["spec"]["infrastructureProviderStatus"] = infrastructure["status"]["providerStatus"].clone();
         }
-        // Nothing here would ever finish deleting one, so a pod that is stopping has stopped.
-        self.others.retain(|object| object["kind"] != "Pod" || object["metadata"]["deletionTimestamp"].is_null());
-        Ok(())
     }
 }

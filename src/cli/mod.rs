@@ -32,7 +32,7 @@ enum Command {
     /// Forward a platform's custom resources to the service
     #[command(subcommand)]
     Shim(shim::Platform),
-    /// Create or repair the cloud resources that manifests describe
+    /// Create or repair the cloud resources and machine objects that manifests describe
     Reconcile(operate::Args),
     /// Remove the cloud resources that manifests describe
     Delete {

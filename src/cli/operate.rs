@@ -10,9 +10,11 @@ use std::{
 use serde::Serialize;
 use serde_json::{Value, json};
 use trowel_api::{
-    Operation,
+    Actuator, Operation, Wire,
     client::Client,
-    json, names,
+    json,
+    memory::Memory,
+    names,
     step::{End, Objects, Step},
     time,
     v1::{Change, CloudChange, Failure, Observed},
@@ -26,9 +28,12 @@ use super::{
     serve,
 };
 
+/// Long enough to see each turn of a played machine-controller-manager.
+const MCM_TURN: Duration = Duration::from_millis(200);
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Manifests: an Infrastructure, its Cluster and its Secret. A directory or - works too
+    /// Manifests: an Infrastructure or a Worker, its Cluster and its Secret. A directory or - works too
     #[arg(short, long, env = "TROWEL_FILENAME", value_name = "FILE", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
     /// The service, such as http://127.0.0.1:50051 [default: one inside this process]
@@ -63,19 +68,22 @@ pub struct Job {
     pub force: bool,
 }
 
-/// What an operation on one Infrastructure came to. This is also the JSON output.
+/// What an operation on one object came to. This is also the JSON output.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    pub kind: &'static str,
     pub namespace: String,
     pub name: String,
     pub succeeded: bool,
     pub failure: Option<Failure>,
+    /// What only a cluster's own controllers could bring about, and so ended the operation early.
+    pub awaited: Option<String>,
     pub cloud_changes: Vec<CloudChange>,
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
     /// With its new status, for the next operation.
-    pub infrastructure: Value,
+    pub object: Value,
     #[serde(skip)]
     pub took: Duration,
 }
@@ -83,7 +91,7 @@ pub struct Summary {
 pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Result<ExitCode> {
     let job = Job { operation, dry_run: args.dry_run, force };
     let manifests = Manifests::read(&args.filename)?;
-    let namespaces = manifests.namespaces()?;
+    let mut namespaces = manifests.namespaces()?;
     if args.print_request {
         for (_, namespace) in &namespaces {
             say(format_args!("{:#}", job.request(namespace, std::io::stdout().is_terminal()).await?));
@@ -94,12 +102,34 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
         Some(address) => args.plaintext.client(address)?,
         None => Service::new(serve::settings(args.config.as_deref())?, &mut Default::default()).in_process(),
     };
-    let mut results = Vec::new();
+    // Machines leave before their network does.
+    if matches!(operation, Operation::Delete | Operation::Migrate) {
+        namespaces.sort_by_key(|(_, namespace)| std::cmp::Reverse(namespace.actuator));
+    }
+    let mut results: Vec<Summary> = Vec::new();
     for (source, mut namespace) in namespaces {
         let display = if args.output == Output::Json { Display::silent() } else { Display::new() };
-        let (name, dry) = (names(&namespace.infrastructure), if job.dry_run { " (dry run)" } else { "" });
-        display.heading(&format!("{operation} Infrastructure {}/{}{dry}, from {source}", name.0, name.1));
-        results.push(job.perform(&service, &mut namespace, display).await);
+        let (name, dry) = (names(&namespace.objects.subject), if job.dry_run { " (dry run)" } else { "" });
+        display.heading(&format!(
+            "{operation} {} {}/{}{dry}, from {source}",
+            namespace.actuator.kind(),
+            name.0,
+            name.1
+        ));
+        let sibling =
+            results.iter().find(|earlier| earlier.namespace == name.0 && earlier.kind != namespace.actuator.kind());
+        match sibling {
+            Some(worker) if operation == Operation::Delete && !worker.is_done() => {
+                let awaited = Some(format!("the Worker {} must be gone first", worker.name));
+                results.push(job.conclude(&namespace, Summary { awaited, ..Summary::default() }, display));
+                continue;
+            }
+            Some(infrastructure) if namespace.actuator == Actuator::Worker => {
+                namespace.learn_from(&infrastructure.outcome())
+            }
+            _ => {}
+        }
+        results.push(job.perform(&service, &mut namespace, display, None).await);
     }
     if args.output == Output::Json {
         say(format_args!("{:#}", json!({"operation": operation.as_str(), "dryRun": job.dry_run, "results": results})));
@@ -107,15 +137,36 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
     Ok(ExitCode::from(u8::from(!results.iter().all(|result| result.succeeded))))
 }
 
+impl Summary {
+    fn is_done(&self) -> bool {
+        self.succeeded && self.awaited.is_none()
+    }
+
+    /// The object as it now is or, after a dry run, would be.
+    fn outcome(&self) -> Value {
+        let mut memory = Memory::new(self.object.clone(), []);
+        // Those of other objects fail, and do not matter here.
+        self.changes.iter().for_each(|change| drop(memory.change(change)));
+        memory.subject
+    }
+}
+
 impl Job {
-    /// Plays the shim until the operation is done or has failed.
-    pub async fn perform(self, service: &Client, namespace: &mut Namespace, mut display: Display) -> Summary {
+    /// Plays the shim until the operation is done or has failed, or until it waits for machines and
+    /// there is no `mcm` to play their controller.
+    pub async fn perform(
+        self,
+        service: &Client,
+        namespace: &mut Namespace,
+        mut display: Display,
+        mcm: Option<fn(&mut Memory)>,
+    ) -> Summary {
         let (started, cluster) = (Instant::now(), namespace.cluster.clone());
         let (mut summary, mut continuation) = (Summary::default(), None);
         let failure = |message| Some(Failure { message, ..Failure::default() });
         summary.failure = loop {
-            let step = Step { continuation, ..self.step(cluster.as_ref()) };
-            let report = match step.run(service, namespace, |progress| display.progress(&progress)).await {
+            let step = Step { continuation, ..self.step(namespace.actuator, cluster.as_ref()) };
+            let report = match step.run(service, &mut namespace.objects, |progress| display.progress(&progress)).await {
                 Ok(report) => report,
                 Err(error) => break failure(error.to_string()),
             };
@@ -127,6 +178,15 @@ impl Job {
                 End::Done => break None,
                 End::Failure(failure) => break Some(failure),
                 End::Wait(wait) if self.dry_run => break failure(wait.message),
+                End::Wait(wait) if !wait.wake_on.is_empty() => {
+                    let Some(play) = mcm else {
+                        summary.awaited = Some(wait.message);
+                        break None;
+                    };
+                    tokio::time::sleep(MCM_TURN).await;
+                    play(&mut namespace.objects);
+                    continuation = wait.continuation;
+                }
                 End::Wait(wait) => {
                     display.waiting(&wait.message, time::delay(wait.delay));
                     tokio::time::sleep(time::delay(wait.delay)).await;
@@ -134,30 +194,48 @@ impl Job {
                 }
             }
         };
-        let infrastructure = namespace.infrastructure.clone();
-        (summary.namespace, summary.name) = (names(&infrastructure).0.to_owned(), names(&infrastructure).1.to_owned());
+        self.conclude(namespace, Summary { took: started.elapsed(), ..summary }, display)
+    }
+
+    fn conclude(self, namespace: &Namespace, mut summary: Summary, display: Display) -> Summary {
+        let object = namespace.objects.subject.clone();
+        (summary.namespace, summary.name) = (names(&object).0.to_owned(), names(&object).1.to_owned());
+        summary.changes.iter_mut().for_each(Change::hide_values);
         let summary =
-            Summary { succeeded: summary.failure.is_none(), infrastructure, took: started.elapsed(), ..summary };
+            Summary { kind: namespace.actuator.kind(), succeeded: summary.failure.is_none(), object, ..summary };
         display.summary(self, &summary);
         summary
     }
 
-    fn step(self, cluster: Option<&Value>) -> Step<'_> {
+    fn step(self, actuator: Actuator, cluster: Option<&Value>) -> Step<'_> {
         let Self { operation, dry_run, force } = self;
-        Step { operation, cluster, queries: Vec::new(), dry_run, force, continuation: None }
+        Step {
+            actuator,
+            operation,
+            cluster,
+            queries: Vec::new(),
+            dry_run,
+            force,
+            status_only: false,
+            continuation: None,
+        }
     }
 
     /// A request that needs no shim.
     async fn request(self, namespace: &Namespace, hide_secrets: bool) -> anyhow::Result<Value> {
-        let observed = Observed::collect(&[], namespace.fetch(&namespace.everything()).await?)?;
+        let observed = Observed::collect(
+            &[],
+            &namespace.objects.fetch(&namespace.everything()).await.map_err(anyhow::Error::msg)?,
+        )?;
         let mut observed = Observed { complete: true, ..observed };
         for secret in observed.secrets.iter_mut().filter(|_| hide_secrets) {
             let hidden = |key| (key, "(hidden on a terminal; pipe the output to see it)".to_owned());
             secret.string_data = std::mem::take(&mut secret.data).into_keys().map(hidden).collect();
         }
-        let mut request = self.step(namespace.cluster.as_ref()).request(namespace.subject(), observed);
+        let mut request =
+            self.step(namespace.actuator, namespace.cluster.as_ref()).request(&namespace.objects.subject, observed);
         request.now = None;
         // Through the one conversion, so that whole numbers are not printed as `1.0`.
-        Ok(json::from_struct(&json::to_struct(&serde_json::to_value(request)?)))
+        Ok(json::from_struct(&json::to_struct(&serde_json::to_value(Wire::from(request))?)))
     }
 }

@@ -4,16 +4,17 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, value_parser};
 use prometheus_client::registry::Registry;
+use trowel_api::Actuator;
 use trowel_shim::{
     Election,
-    gardener::{Heartbeat, Options, Shim},
+    gardener::{Duty, Heartbeat, Options, Shim},
 };
 
 use super::{Plaintext, daemon::Daemon};
 
 #[derive(clap::Subcommand)]
 pub enum Platform {
-    /// Handle Gardener's Infrastructure resources in a seed cluster
+    /// Handle Gardener's Infrastructure and Worker resources in a seed cluster
     Gardener(Gardener),
 }
 
@@ -29,6 +30,10 @@ pub struct Gardener {
     /// The values of spec.type to handle [default: all that the service offers]
     #[arg(long, env = "TROWEL_TYPES", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<String>,
+    /// The kinds to leave to another controller
+    #[arg(long, env = "TROWEL_DISABLE_CONTROLLERS", value_name = "KIND", value_delimiter = ',')]
+    #[arg(value_parser = Actuator::ALL.map(Actuator::name))]
+    disable_controllers: Vec<String>,
     /// The values of spec.class to handle
     #[arg(long, env = "TROWEL_EXTENSION_CLASSES", value_delimiter = ',', default_value = "shoot")]
     #[arg(value_name = "CLASS", value_parser = ["shoot", "seed", "garden"])]
@@ -37,9 +42,12 @@ pub struct Gardener {
     #[arg(long, env = "TROWEL_IGNORE_OPERATION_ANNOTATION", value_name = "BOOL", default_value_t = false)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     ignore_operation_annotation: bool,
-    /// How many objects are worked on at once; one that waits does not count
+    /// How many Infrastructures are worked on at once; one that waits does not count
     #[arg(long, env = "TROWEL_INFRASTRUCTURE_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "50")]
     infrastructure_max_concurrent_reconciles: NonZeroUsize,
+    /// The same for Workers
+    #[arg(long, env = "TROWEL_WORKER_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "20")]
+    worker_max_concurrent_reconciles: NonZeroUsize,
     /// Work only while holding a Lease
     #[arg(long, env = "TROWEL_LEADER_ELECTION", value_name = "BOOL", default_value_t = true)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
@@ -71,6 +79,14 @@ pub struct Gardener {
 }
 
 pub async fn run(Platform::Gardener(args): Platform) -> anyhow::Result<()> {
+    let slots = [args.infrastructure_max_concurrent_reconciles, args.worker_max_concurrent_reconciles];
+    let enabled = Actuator::ALL
+        .into_iter()
+        .zip(slots)
+        .filter(|(it, _)| args.disable_controllers.iter().all(|name| name != it.name()));
+    let duties: Vec<_> =
+        enabled.map(|(actuator, concurrency)| Duty { actuator, types: args.types.clone(), concurrency }).collect();
+    anyhow::ensure!(!duties.is_empty(), "--disable-controllers leaves nothing to do");
     let service = args.plaintext.client(&args.service)?;
     let shutdown = args.daemon.start()?;
     let seed = trowel_shim::connect(args.kubeconfig.as_deref()).await?;
@@ -80,10 +96,9 @@ pub async fn run(Platform::Gardener(args): Platform) -> anyhow::Result<()> {
         args.leader_election_namespace.or(from_chart).unwrap_or_else(|| seed.default_namespace().to_owned());
     let seconds = |count: u16| Duration::from_secs(count.into());
     let options = Options {
-        types: args.types,
+        duties,
         classes: args.extension_classes,
         ignore_operation_annotation: args.ignore_operation_annotation,
-        concurrency: args.infrastructure_max_concurrent_reconciles,
         settle_time: seconds(args.settle_seconds),
         quiet_time: seconds(args.quiet_seconds),
         heartbeat: Heartbeat {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::or_default;
+use crate::{Version, or_default};
 
 /// A view of a Cluster object. Most of one is never read, so nothing is decoded up front.
 #[derive(Clone, Copy)]
@@ -36,7 +36,40 @@ impl<'a> Cluster<'a> {
 
     /// The CloudProfile's `providerConfig`.
     pub fn profile_config(self) -> &'a Value {
-        &self.0["spec"]["cloudProfile"]["spec"]["providerConfig"]
+        &self.profile()["providerConfig"]
+    }
+
+    /// The CloudProfile's `spec`.
+    pub fn profile(self) -> &'a Value {
+        &self.0["spec"]["cloudProfile"]["spec"]
+    }
+
+    /// The namespace's name, unless the Shoot hosts itself.
+    pub fn technical_id(self) -> Option<&'a str> {
+        filled(&self.shoot()["status"]["technicalID"])
+    }
+
+    pub fn shoot_uid(self) -> Option<&'a str> {
+        filled(&self.shoot()["metadata"]["uid"]).or(filled(&self.shoot()["status"]["uid"]))
+    }
+
+    pub fn kubernetes_version(self) -> Option<Version> {
+        self.shoot()["spec"]["kubernetes"]["version"].as_str()?.parse().ok()
+    }
+
+    /// That of the seed's gardenlet, else of the last one to work on the Shoot.
+    pub fn gardener_version(self) -> Option<Version> {
+        let version = |object: &Value| object["status"]["gardener"]["version"].as_str()?.parse().ok();
+        version(&self.0["spec"]["seed"]).or(version(self.shoot()))
+    }
+
+    pub fn hibernation_enabled(self) -> bool {
+        self.shoot()["spec"]["hibernation"]["enabled"] == true
+    }
+
+    /// Asleep already, and meant to stay so.
+    pub fn is_hibernated(self) -> bool {
+        self.hibernation_enabled() && self.shoot()["status"]["hibernated"] == true
     }
 
     /// Extensions leave a failed Shoot alone until its owner retries it.
@@ -50,9 +83,13 @@ impl<'a> Cluster<'a> {
         matches!(annotation.as_str(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
     }
 
-    fn shoot(self) -> &'a Value {
+    pub(crate) fn shoot(self) -> &'a Value {
         &self.0["spec"]["shoot"]
     }
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
 }
 
 impl Networking {

@@ -12,7 +12,7 @@ pub const OPERATION_ANNOTATION: &str = "gardener.cloud/operation";
 /// gardenlet's stamp on each request. It is only ever read.
 pub const TIMESTAMP_ANNOTATION: &str = "gardener.cloud/timestamp";
 
-/// An Infrastructure, or any other object with Gardener's default spec and status.
+/// An Infrastructure, a Worker, or any other object with Gardener's default spec and status.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Extension {
     pub metadata: Metadata,
@@ -48,6 +48,11 @@ pub struct Spec {
     pub provider_config: Value,
     /// In base64.
     pub ssh_public_key: Option<String>,
+    /// A Worker's. They are decoded later, so that a mistake in one is its own Worker's failure.
+    #[serde(default)]
+    pub pools: Value,
+    #[serde(default)]
+    pub infrastructure_provider_status: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

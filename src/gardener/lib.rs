@@ -3,11 +3,16 @@
 //! Plain data and pure functions, shared by the service and the shim. Each type holds only the
 //! fields that are used and ignores the rest, since Gardener adds fields all the time.
 
+pub mod machine;
 pub mod terraformer;
+pub mod worker;
 
 mod cluster;
 mod code;
 mod extension;
+mod go_time;
+mod quantity;
+mod version;
 
 pub use cluster::{Cluster, Networking};
 pub use code::Code;
@@ -15,9 +20,18 @@ pub use extension::{
     API_VERSION, Extension, LastError, LastOperation, Metadata, OPERATION_ANNOTATION, OperationType, Requested, State,
     TIMESTAMP_ANNOTATION,
 };
+pub use go_time::{GoDuration, go_time};
+pub use quantity::Quantity;
 use serde::{Deserialize, Deserializer};
+pub use version::Version;
 
 /// For `#[serde(deserialize_with)]`: Go writes an empty list or map as `null`.
 pub fn or_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// The settings of every property test here.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
 }

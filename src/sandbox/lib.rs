@@ -4,4 +4,5 @@
 //! crate must not depend on the client, or the two could share a mistake. It ships in the product,
 //! so no request may make it panic.
 
+pub mod mcm;
 pub mod openstack;

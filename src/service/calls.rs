@@ -21,11 +21,12 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 use tracing::Instrument;
 use trowel_api::{
-    Operation,
-    v1::{Event, Outcome, event::Kind, outcome},
+    text::printable,
+    v1::{Event, Outcome, Progress, event::Kind, outcome},
 };
+use trowel_cloud::{Caller, State};
 
-use crate::Settings;
+use crate::{Settings, call::Call};
 
 /// Unbounded, so that a slow reader cannot stall the work. A pass sends a few events for each step.
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
@@ -37,7 +38,7 @@ pub struct Calls {
     draining: CancellationToken,
     tasks: TaskTracker,
     in_flight: Gauge,
-    finished: Family<[(&'static str, &'static str); 2], Counter>,
+    finished: Family<[(&'static str, &'static str); 3], Counter>,
 }
 
 /// A running call's line to its caller.
@@ -47,10 +48,10 @@ pub struct Line {
     draining: CancellationToken,
 }
 
-/// Frees the call's place and its namespace, even if the task panics.
+/// Frees the call's place and its object, even if the task panics.
 struct Admission {
     calls: Arc<Calls>,
-    namespace: Option<String>,
+    subject: Option<String>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -66,35 +67,42 @@ impl Calls {
             finished: Family::default(),
         };
         metrics.register("trowel_calls_in_flight", "Calls that are running", calls.in_flight.clone());
-        metrics.register("trowel_calls", "Calls that have ended, by operation and result", calls.finished.clone());
+        metrics.register(
+            "trowel_calls",
+            "Calls that have ended, by kind, operation and result",
+            calls.finished.clone(),
+        );
         calls
     }
 
-    /// Calls that write to one namespace never overlap: Neutron would let both create.
-    pub fn start<Work>(
-        self: &Arc<Self>,
-        operation: Operation,
-        namespace: &str,
-        dry_run: bool,
-        work: impl FnOnce(Line) -> Work,
-    ) -> Result<Events, Status>
+    /// One actuator's calls that write to one namespace never overlap: the cloud would let both create.
+    pub fn start<Work>(self: &Arc<Self>, call: Call, work: impl FnOnce(Call, Line) -> Work) -> Result<Events, Status>
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let admission = self.admit((!dry_run).then_some(namespace))?;
+        let Call { actuator, operation, dry_run, .. } = call;
+        let (kind, namespace) = (actuator.kind(), &call.subject.metadata.namespace);
+        let span = tracing::info_span!("call", %kind, %operation, %namespace, dry_run);
+        let admission = self.admit((!dry_run).then(|| format!("the {kind} of {namespace}")))?;
         let (events, stream) = mpsc::unbounded_channel();
         let started = Instant::now();
-        let work =
-            work(Line { events: events.clone(), deadline: started + self.budget, draining: self.draining.clone() });
+        let work = work(
+            call,
+            Line { events: events.clone(), deadline: started + self.budget, draining: self.draining.clone() },
+        );
         let task = async move {
             let outcome = work.await;
             let result = log(&outcome, started.elapsed());
-            admission.calls.finished.get_or_create(&[("operation", operation.as_str()), ("result", result)]).inc();
+            admission
+                .calls
+                .finished
+                .get_or_create(&[("kind", kind), ("operation", operation.as_str()), ("result", result)])
+                .inc();
             // First, so that a caller who calls again at once is let in.
             drop(admission);
             let _ = events.send(Ok(Kind::Outcome(outcome).into()));
         };
-        self.tasks.spawn(task.instrument(tracing::info_span!("call", %operation, %namespace, dry_run)));
+        self.tasks.spawn(task.instrument(span));
         Ok(Events::new(stream))
     }
 
@@ -104,26 +112,26 @@ impl Calls {
         self.tasks.wait().await;
     }
 
-    fn admit(self: &Arc<Self>, namespace: Option<&str>) -> Result<Admission, Status> {
+    fn admit(self: &Arc<Self>, subject: Option<String>) -> Result<Admission, Status> {
         if self.draining.is_cancelled() {
             return Err(Status::unavailable("this replica is shutting down"));
         }
         let place = self.places.clone().try_acquire_owned();
         let place =
             place.map_err(|_| Status::resource_exhausted("this replica is at its limit of calls (maxCalls)"))?;
-        if let Some(namespace) = namespace.filter(|namespace| !self.busy.lock().insert((*namespace).to_owned())) {
-            return Err(Status::aborted(format!("another call for {namespace} is still running")));
+        if let Some(subject) = subject.as_ref().filter(|subject| !self.busy.lock().insert((*subject).clone())) {
+            return Err(Status::aborted(format!("another call for {subject} is still running")));
         }
         self.in_flight.inc();
-        Ok(Admission { calls: self.clone(), namespace: namespace.map(str::to_owned), _place: place })
+        Ok(Admission { calls: self.clone(), subject, _place: place })
     }
 }
 
 impl Drop for Admission {
     fn drop(&mut self) {
         self.calls.in_flight.dec();
-        if let Some(namespace) = &self.namespace {
-            self.calls.busy.lock().remove(namespace);
+        if let Some(subject) = &self.subject {
+            self.calls.busy.lock().remove(subject);
         }
     }
 }
@@ -132,6 +140,11 @@ impl Line {
     /// If the caller has gone, [`Self::interruption`] says so.
     pub fn send(&self, event: Kind) {
         let _ = self.events.send(Ok(event.into()));
+    }
+
+    pub fn progress(&self, Progress { step, state, message, id }: Progress) {
+        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
+        self.send(Kind::Progress(Progress { step, state, message, id }));
     }
 
     pub fn interruption(&self) -> Option<&'static str> {
@@ -152,6 +165,19 @@ impl Line {
             () = self.draining.cancelled() => {}
         }
         self.interruption().is_none()
+    }
+}
+
+/// For a pass that keeps no state, since all that it makes can be found by name.
+impl Caller for Line {
+    fn progress(&self, progress: Progress) {
+        Self::progress(self, progress);
+    }
+
+    fn checkpoint(&self, _: &State) {}
+
+    fn interruption(&self) -> Option<&'static str> {
+        Self::interruption(self)
     }
 }
 

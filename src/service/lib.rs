@@ -1,13 +1,15 @@
 //! Trowel's gRPC service. It decides and talks to clouds; it stores nothing, and must never name a
 //! Kubernetes client.
 //!
-//! `calls` admits a call and gives it a task. `infrastructure` does the work of one.
+//! `calls` admits a call and gives it a task. `infrastructure` and `worker` do the work of one.
 
+mod call;
 mod calls;
 mod infrastructure;
 mod observed;
 mod outcome;
 mod settings;
+mod worker;
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,10 +31,13 @@ use trowel_api::{
         ListProvidersRequest, ListProvidersResponse,
         infrastructure_actuator_server::{self, InfrastructureActuatorServer},
         providers_server::{self, ProvidersServer},
+        worker_actuator_server::{self, WorkerActuatorServer},
     },
 };
 
-use crate::{calls::Calls, infrastructure::Actuator};
+use trowel_cloud::{Transport, openstack::OpenStack};
+
+use crate::calls::Calls;
 
 /// How long the last replies get to reach their callers, once all work has ended.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -42,12 +47,25 @@ pub struct Service {
     routes: Routes,
 }
 
+/// What outlives a call.
+struct Shared {
+    calls: Arc<Calls>,
+    settings: Settings,
+    openstack: OpenStack,
+}
+
 impl Service {
     pub fn new(settings: Settings, metrics: &mut Registry) -> Self {
         let calls = Arc::new(Calls::new(&settings, metrics));
-        let actuator = InfrastructureActuatorServer::new(Actuator::new(calls.clone(), settings));
-        let routes = Routes::new(actuator.max_decoding_message_size(MAX_MESSAGE_BYTES));
-        Self { calls, routes: routes.add_service(ProvidersServer::new(Providers)) }
+        let transport = Arc::new(Transport::new(settings.cloud_request_timeout));
+        let openstack = OpenStack::new(transport, settings.openstack.max_tokens);
+        let shared = Arc::new(Shared { calls: calls.clone(), settings, openstack });
+        let infrastructure = InfrastructureActuatorServer::new(infrastructure::Actuator(shared.clone()));
+        let worker = WorkerActuatorServer::new(worker::Actuator(shared));
+        let routes = Routes::new(ProvidersServer::new(Providers))
+            .add_service(infrastructure.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(worker.max_decoding_message_size(MAX_MESSAGE_BYTES));
+        Self { calls, routes }
     }
 
     /// Serves until `shutdown`. Then it starts no more cloud writes, lets those in flight finish,
@@ -55,7 +73,12 @@ impl Service {
     pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> Result<(), transport::Error> {
         let (reporter, health) = tonic_health::server::health_reporter();
         let report = async |status| {
-            for name in ["", infrastructure_actuator_server::SERVICE_NAME, providers_server::SERVICE_NAME] {
+            for name in [
+                "",
+                infrastructure_actuator_server::SERVICE_NAME,
+                worker_actuator_server::SERVICE_NAME,
+                providers_server::SERVICE_NAME,
+            ] {
                 reporter.set_service_status(name, status).await;
             }
         };
@@ -109,6 +132,9 @@ struct Providers;
 impl providers_server::Providers for Providers {
     async fn list(&self, _: Request<ListProvidersRequest>) -> Result<Response<ListProvidersResponse>, Status> {
         let infrastructure_types = infrastructure::TYPES.map(str::to_owned).to_vec();
-        Ok(Response::new(ListProvidersResponse { infrastructure_types }))
+        Ok(Response::new(ListProvidersResponse {
+            infrastructure_types,
+            worker_types: worker::TYPES.map(str::to_owned).to_vec(),
+        }))
     }
 }

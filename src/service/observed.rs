@@ -50,9 +50,18 @@ impl Observed {
     /// Those of the queries that the caller has yet to run.
     pub fn unanswered(&self, queries: impl IntoIterator<Item = Query>) -> Vec<Query> {
         let answered = |query: &Query| {
-            self.complete || self.fetched.contains(query) || (!query.name.is_empty() && !self.find(query).is_empty())
+            // What another query found may have been cut down for that one.
+            let is_unasked = |object: &&Value| !self.fetched.iter().any(|other| other.matches(object));
+            let was_sent = !query.name.is_empty() && self.find(query).iter().any(is_unasked);
+            self.complete || self.fetched.contains(query) || was_sent
         };
-        queries.into_iter().filter(|query| !answered(query)).collect()
+        let mut unanswered = Vec::new();
+        for query in queries {
+            if !answered(&query) && !unanswered.contains(&query) {
+                unanswered.push(query);
+            }
+        }
+        unanswered
     }
 
     pub fn find(&self, query: &Query) -> Vec<&Value> {

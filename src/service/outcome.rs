@@ -10,7 +10,7 @@ use trowel_api::{
 };
 use trowel_cloud::{Error, Kind};
 
-const MAX_MESSAGE: usize = 2000;
+pub const MAX_MESSAGE: usize = 2000;
 const MAX_FIELD: usize = 300;
 
 /// Times the waits of one operation.
@@ -42,13 +42,17 @@ impl Clock {
         outcome::Result::Wait(Wait {
             delay: Some(delay.max(retry_after.unwrap_or_default()).into()),
             message: message("", &waits),
-            continuation: Some(Continuation { phase: phase.to_owned(), since: Some(time::to_wire(since)) }),
+            continuation: Some(Continuation {
+                phase: phase.to_owned(),
+                since: Some(time::to_wire(since)),
+                progress: String::new(),
+            }),
             wake_on: Vec::new(),
         })
     }
 }
 
-fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> outcome::Result {
+pub fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> outcome::Result {
     let codes: BTreeSet<_> = errors.iter().map(|error| error.kind.code()).collect();
     let mut blockers: Vec<Blocker> = Vec::new();
     for blocker in errors.iter().flat_map(|error| &error.blockers) {

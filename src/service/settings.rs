@@ -4,8 +4,8 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
-use trowel_cloud::openstack::infrastructure::GoExtension;
-use trowel_gardener::or_default;
+use trowel_cloud::openstack::GoExtension;
+use trowel_gardener::{Version, or_default};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
@@ -22,6 +22,17 @@ pub struct Settings {
     pub cloud_request_timeout: Duration,
     #[serde(deserialize_with = "or_default")]
     pub openstack: OpenStack,
+    #[serde(deserialize_with = "or_default")]
+    pub workers: Workers,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
+pub struct Workers {
+    /// Overrules the version that a Cluster states.
+    pub gardener_version: Option<Version>,
+    /// Migrate stores and removes the machine objects itself.
+    pub older_migrate: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -40,6 +51,7 @@ impl Default for Settings {
             wait_limit: Duration::from_secs(300),
             cloud_request_timeout: Duration::from_secs(60),
             openstack: OpenStack::default(),
+            workers: Workers::default(),
         }
     }
 }

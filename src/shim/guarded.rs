@@ -1,6 +1,6 @@
 //! The seed cluster as the service gets to see it: through the policy.
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use serde_json::Value;
 use trowel_api::{
     Found, patch,
@@ -12,6 +12,9 @@ use crate::{
     policy::{Denied, Policy, Write},
     seed::{self, Place, Seed},
 };
+
+/// How many of one object's independent writes are in flight together.
+const AT_ONCE: usize = 16;
 
 pub struct Guarded<'a> {
     pub seed: &'a Seed,
@@ -51,15 +54,19 @@ impl Objects for Guarded<'_> {
         for change in changes {
             writes.extend(self.judge(change).await?);
         }
-        for (change, place, write) in writes {
-            match write {
-                Write::Patch { subresource, merge } if self.is_subject(change) => {
-                    if !patch::is_idle(self.subject, &merge) {
-                        *self.subject = self.seed.patch_same(place.kind, self.subject, subresource, &merge).await?;
+        for together in
+            writes.chunk_by(|a, b| b.0.concurrent && !self.is_subject(a.0) && !self.is_subject(b.0)).collect::<Vec<_>>()
+        {
+            match together {
+                [(change, place, Write::Patch { subresource, merge })] if self.is_subject(change) => {
+                    if !patch::is_idle(self.subject, merge) {
+                        *self.subject = self.seed.patch_same(place.kind, self.subject, subresource, merge).await?;
                     }
                 }
-                Write::Patch { subresource, merge } => drop(self.seed.patch(place, subresource, &merge).await?),
-                Write::Delete(params) => self.seed.delete(place, &params).await?,
+                _ => {
+                    let writes: Vec<_> = together.iter().map(|(_, place, write)| self.write(*place, write)).collect();
+                    stream::iter(writes).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+                }
             }
         }
         Ok(())
@@ -69,15 +76,24 @@ impl Objects for Guarded<'_> {
 impl Guarded<'_> {
     /// `None` if there is nothing left to do.
     async fn judge<'c>(&self, change: &'c Change) -> Result<Option<(&'c Change, Place<'c>, Write)>, Error> {
-        let place = self.policy.target(change)?;
-        if self.is_subject(change) {
-            return Ok(Some((change, place, self.policy.write(change, self.subject)?)));
+        let (place, mut judged) = self.policy.target(change)?;
+        if judged.is_none() {
+            judged =
+                if self.is_subject(change) { Some(self.subject.clone()) } else { self.seed.read(place, true).await? };
         }
-        match (self.seed.read(place, true).await?, &change.action) {
-            (Some(live), _) => Ok(Some((change, place, self.policy.write(change, &live)?))),
+        match (judged, &change.action) {
+            (Some(object), _) => Ok(Some((change, place, self.policy.write(change, &object)?))),
             (None, Some(Action::Delete(_))) => Ok(None),
             (None, Some(Action::Patch(_))) => Err(Error::Gone(change.to_string())),
             (None, _) => Err(crate::policy::denied(change).into()),
+        }
+    }
+
+    async fn write(&self, place: Place<'_>, write: &Write) -> Result<(), seed::Error> {
+        match write {
+            Write::Create(object) => self.seed.create(place, object.clone()).await.map(drop),
+            Write::Patch { subresource, merge } => self.seed.patch(place, subresource, merge).await.map(drop),
+            Write::Delete(params) => self.seed.delete(place, params).await,
         }
     }
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use kube::api::{DeleteParams, Preconditions, PropagationPolicy};
 use serde_json::{Value, json};
 use trowel_api::{
-    json::{self, text_at},
+    json::text_at,
     patch,
     text::printable,
     v1::{Change, ObjectRef, Query, change::Action},
@@ -23,28 +23,40 @@ pub struct Policy {
 pub struct Rule {
     pub kind: Kind,
     pub scope: Scope,
-    pub allows: &'static [Verb],
+    pub allows: Vec<Verb>,
 }
 
 pub enum Scope {
     Named(String),
     /// Judged by the live object, not by what the service says of it.
     Labelled(HashMap<String, String>),
+    Any,
 }
 
-#[derive(PartialEq)]
+/// Judges the body of a create or a patch, given the object's name.
+pub type Check = Box<dyn Fn(&str, &Value) -> bool + Send + Sync>;
+
 pub enum Verb {
     Read,
     ReadMetadata,
+    /// This one value of a Secret.
+    ReadKey(String),
+    /// No body may hold more metadata than a name, labels and annotations.
+    Create(Check),
+    Patch(Check),
     /// These fields of `status`, and no others.
     PatchStatus(&'static [&'static str]),
-    RemoveFinalizer(&'static str),
+    /// To no replica or to one.
+    Scale,
+    RemoveFinalizers(&'static [&'static str]),
+    RemoveAllFinalizers,
     Delete,
 }
 
-/// A change that has passed, with its conditions in place.
-#[derive(Debug, PartialEq)]
+/// A change that has passed, with its conditions in place. It may hold a Secret's values.
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Write {
+    Create(Value),
     Patch { subresource: &'static str, merge: Value },
     Delete(DeleteParams),
 }
@@ -59,32 +71,50 @@ impl Policy {
             let in_scope = match &rule.scope {
                 Scope::Named(name) => query.name == *name && !name.is_empty(),
                 Scope::Labelled(labels) => query.name.is_empty() && query.labels == *labels,
+                Scope::Any => true,
             };
             in_scope
-                && (rule.allows.contains(&Verb::Read)
-                    || (query.metadata_only && rule.allows.contains(&Verb::ReadMetadata)))
+                && rule.allows.iter().any(|verb| match verb {
+                    Verb::Read => true,
+                    Verb::ReadMetadata => query.metadata_only,
+                    Verb::ReadKey(key) => query.keys == [key.as_str()],
+                    _ => false,
+                })
         };
         let Query { api_version, kind, namespace, name, .. } = query;
         let rule = self.rules_for(api_version, kind, namespace).find(allows);
         rule.map(|rule| rule.kind).ok_or_else(|| denied(format!("read {kind} {namespace}/{name}")))
     }
 
-    /// Where the change's object is, if any rule could be about it. Read it, and pass it to `write`.
-    pub fn target<'a>(&self, change: &'a Change) -> Result<Place<'a>, Denied> {
+    /// Where the change's object is, if any rule could be about it. With it comes what to pass to
+    /// [`Self::write`], or `None` if that must be the live object.
+    pub fn target<'a>(&self, change: &'a Change) -> Result<(Place<'a>, Option<Value>), Denied> {
         let ObjectRef { api_version, kind, namespace, name } = change.target.as_ref().ok_or_else(|| denied(change))?;
         let could_cover = |rule: &&Rule| !matches!(&rule.scope, Scope::Named(own) if own != name);
         let rule = self.rules_for(api_version, kind, namespace).find(could_cover);
-        rule.map(|rule| rule.kind.at(namespace, name)).ok_or_else(|| denied(change))
+        let rule = rule.filter(|rule| rule.kind.at(namespace, name).can_exist()).ok_or_else(|| denied(change))?;
+        let judged = match (&change.action, &rule.scope) {
+            (Some(Action::Create(create)), _) => {
+                let named_alike = create.object().filter(|object| Some(ObjectRef::of(object)) == change.target);
+                Some(named_alike.ok_or_else(|| denied(change))?)
+            }
+            (_, Scope::Any) => Some(
+                json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}}),
+            ),
+            _ => None,
+        };
+        Ok((rule.kind.at(namespace, name), judged))
     }
 
-    pub fn write(&self, change: &Change, live: &Value) -> Result<Write, Denied> {
-        let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(live);
+    pub fn write(&self, change: &Change, object: &Value) -> Result<Write, Denied> {
+        let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(object);
         let covers = |rule: &&Rule| match &rule.scope {
             Scope::Named(own) => *own == name,
-            Scope::Labelled(labels) => labels.iter().all(|(key, value)| live["metadata"]["labels"][key] == **value),
+            Scope::Labelled(labels) => labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == **value),
+            Scope::Any => true,
         };
-        let mut verbs = self.rules_for(&api_version, &kind, &namespace).filter(covers).flat_map(|rule| rule.allows);
-        verbs.find_map(|verb| verb.admit(change, live)).ok_or_else(|| denied(change))
+        let mut verbs = self.rules_for(&api_version, &kind, &namespace).filter(covers).flat_map(|rule| &rule.allows);
+        verbs.find_map(|verb| verb.admit(change, object)).ok_or_else(|| denied(change))
     }
 
     fn rules_for(&self, api_version: &str, kind: &str, namespace: &str) -> impl Iterator<Item = &Rule> {
@@ -94,50 +124,73 @@ impl Policy {
 }
 
 impl Verb {
-    fn admit(&self, change: &Change, live: &Value) -> Option<Write> {
+    fn admit(&self, change: &Change, object: &Value) -> Option<Write> {
         // The write must hit the object that was judged, even if the service set no condition.
-        let condition = |asked: &str, field| if asked.is_empty() { text_at(live, field) } else { asked }.to_owned();
-        let uid = condition(&change.uid, "/metadata/uid");
-        let version = Some(change.resource_version.clone()).filter(|version| !version.is_empty());
-        match (self, change.action.as_ref()?) {
-            (Self::PatchStatus(fields), Action::Patch(asked)) if asked.subresource == "status" => {
-                let mut merge = json::from_struct(asked.merge.as_ref()?);
-                only(&merge, "status")?.as_object()?.keys().all(|key| fields.contains(&key.as_str())).then_some(())?;
-                // A null sets nothing, so an absent version is left out.
-                patch::apply(&mut merge, &json!({"metadata": {"uid": uid, "resourceVersion": version}}));
-                Some(Write::Patch { subresource: "status", merge })
+        let first = |texts: [&str; 2]| texts.into_iter().find(|text| !text.is_empty()).map(str::to_owned);
+        let (name, uid) = (text_at(object, "/metadata/name"), first([&change.uid, text_at(object, "/metadata/uid")]));
+        let mut version = first([&change.resource_version, ""]);
+        let asked = match (self, change.action.as_ref()?) {
+            (Self::Create(check), Action::Create(_)) => {
+                let is_plain = has_only(&object["metadata"], &["namespace", "name", "labels", "annotations"]);
+                return (is_plain && check(name, object)).then(|| Write::Create(object.clone()));
             }
-            (Self::RemoveFinalizer(finalizer), Action::Patch(asked)) if asked.subresource.is_empty() => {
-                let asked = json::from_struct(asked.merge.as_ref()?);
-                let kept = only(only(&asked, "metadata")?, "finalizers")?.as_array()?;
-                let present = live["metadata"]["finalizers"].as_array().into_iter().flatten();
-                let version = condition(&change.resource_version, "/metadata/resourceVersion");
+            (Self::Delete, Action::Delete(asked)) => {
+                let preconditions = Some(Preconditions { uid, resource_version: version });
+                let propagation_policy = propagation(&asked.propagation_policy)?;
+                return Some(Write::Delete(DeleteParams {
+                    preconditions,
+                    propagation_policy,
+                    ..DeleteParams::default()
+                }));
+            }
+            (_, Action::Patch(asked)) => asked,
+            _ => return None,
+        };
+        let mut merge = asked.body();
+        let (subresource, allowed) = match (self, asked.subresource.as_str()) {
+            (Self::Patch(check), "") => (
+                "",
+                merge.get("metadata").is_none_or(|it| has_only(it, &["labels", "annotations"])) && check(name, &merge),
+            ),
+            (Self::PatchStatus(fields), "status") => {
+                ("status", has_only(&merge, &["status"]) && has_only(&merge["status"], fields))
+            }
+            (Self::Scale, "scale") => {
+                ("scale", [0, 1].iter().any(|count| merge == json!({"spec": {"replicas": count}})))
+            }
+            (Self::RemoveAllFinalizers, "") => ("", merge == json!({"metadata": {"finalizers": null}})),
+            (Self::RemoveFinalizers(finalizers), "") => {
+                let present = object["metadata"]["finalizers"].as_array().into_iter().flatten();
+                let others: Vec<_> = present.filter(|name| finalizers.iter().all(|ours| *name != *ours)).collect();
+                let (only_those, current) =
+                    (json!({"metadata": {"finalizers": others}}), text_at(object, "/metadata/resourceVersion"));
                 // A stale change is a conflict, not an offence, but its list is still not used.
-                let stale = live["metadata"]["resourceVersion"] != *version;
-                let others: Vec<_> = present.filter(|name| *name != *finalizer).collect();
-                (stale || kept.iter().eq(others.iter().copied())).then_some(())?;
-                let merge = json!({"metadata": {"finalizers": others, "uid": uid, "resourceVersion": version}});
-                Some(Write::Patch { subresource: "", merge })
+                let stale =
+                    version.get_or_insert(current.to_owned()) != current && merge["metadata"]["finalizers"].is_array();
+                ("", std::mem::replace(&mut merge, only_those) == merge || stale)
             }
-            (Self::Delete, Action::Delete(asked)) => Some(Write::Delete(DeleteParams {
-                preconditions: Some(Preconditions { uid: Some(uid), resource_version: version }),
-                propagation_policy: match asked.propagation_policy.as_str() {
-                    "" => None,
-                    "Orphan" => Some(PropagationPolicy::Orphan),
-                    "Background" => Some(PropagationPolicy::Background),
-                    "Foreground" => Some(PropagationPolicy::Foreground),
-                    _ => return None,
-                },
-                ..DeleteParams::default()
-            })),
-            _ => None,
-        }
+            _ => return None,
+        };
+        // A null sets nothing, so an absent condition is left out.
+        patch::apply(&mut merge, &json!({"metadata": {"uid": uid, "resourceVersion": version}}));
+        allowed.then_some(Write::Patch { subresource, merge })
     }
 }
 
-/// The value of an object's one and only key.
-fn only<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    object.as_object().filter(|fields| fields.len() == 1)?.get(key)
+/// `None` for an unknown policy.
+fn propagation(policy: &str) -> Option<Option<PropagationPolicy>> {
+    match policy {
+        "" => Some(None),
+        "Orphan" => Some(Some(PropagationPolicy::Orphan)),
+        "Background" => Some(Some(PropagationPolicy::Background)),
+        "Foreground" => Some(Some(PropagationPolicy::Foreground)),
+        _ => None,
+    }
+}
+
+/// Whether it is an object with no other keys.
+pub fn has_only(object: &Value, keys: &[&str]) -> bool {
+    object.as_object().is_some_and(|fields| fields.keys().all(|key| keys.contains(&key.as_str())))
 }
 
 pub fn denied(request: impl ToString) -> Denied {

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use tokio::time::Instant;
 use tokio_util::time::{DelayQueue, delay_queue};
 
 /// A namespace and a name.
@@ -33,6 +34,21 @@ impl Queue {
             None => {}
         }
         self.make_ready(key);
+    }
+
+    /// Runs the object within `delay`, unless it is running or about to.
+    pub fn hasten(&mut self, key: Key, delay: Duration) {
+        match self.turns.get(&key) {
+            Some(Turn::Waiting(timer)) if self.timers.deadline(timer) > Instant::now() + delay => {
+                self.timers.reset(timer, delay)
+            }
+            None => self.finish(key, Some(delay)),
+            _ => {}
+        }
+    }
+
+    pub fn is_running(&self, key: &Key) -> bool {
+        matches!(self.turns.get(key), Some(Turn::Running { .. }))
     }
 
     pub fn start(&mut self) -> Option<Key> {

@@ -8,11 +8,15 @@ use kube::{
 };
 use serde_json::{Value, json};
 use trowel_api::{
+    Actuator,
+    json::text_at,
     names,
     text::{printable, with_causes},
     v1::Query,
 };
+use trowel_gardener::machine;
 
+const PAGE: u32 = 500;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MANAGER: &str = "trowel";
 
@@ -25,11 +29,17 @@ pub struct Kind {
 
 pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "clusters");
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
+pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
 pub const INFRASTRUCTURE: Kind = Kind::new(trowel_gardener::API_VERSION, "Infrastructure", "infrastructures");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
+pub const MACHINE: Kind = Kind::new(machine::API_VERSION, "Machine", "machines");
+pub const MACHINE_CLASS: Kind = Kind::new(machine::API_VERSION, "MachineClass", "machineclasses");
+pub const MACHINE_DEPLOYMENT: Kind = Kind::new(machine::API_VERSION, "MachineDeployment", "machinedeployments");
+pub const MACHINE_SET: Kind = Kind::new(machine::API_VERSION, "MachineSet", "machinesets");
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
+pub const WORKER: Kind = Kind::new(trowel_gardener::API_VERSION, "Worker", "workers");
 
 /// One object's address. The namespace is empty for a cluster-scoped kind.
 #[derive(Clone, Copy)]
@@ -81,6 +91,15 @@ impl Kind {
     }
 }
 
+impl From<Actuator> for Kind {
+    fn from(actuator: Actuator) -> Self {
+        match actuator {
+            Actuator::Infrastructure => INFRASTRUCTURE,
+            Actuator::Worker => WORKER,
+        }
+    }
+}
+
 impl Place<'_> {
     fn request(self) -> Request {
         let root = if self.kind.api_version.contains('/') { "apis" } else { "api" };
@@ -89,7 +108,7 @@ impl Place<'_> {
     }
 
     /// A name from a spec is anybody's text, and must not become a path or a query.
-    fn can_exist(self) -> bool {
+    pub fn can_exist(self) -> bool {
         let plain = |name: &str| name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-' || c == b'.');
         plain(self.namespace) && plain(self.name) && self.name.starts_with(|c: char| c.is_ascii_alphanumeric())
     }
@@ -145,10 +164,21 @@ impl Seed {
             return Ok(Vec::new());
         }
         let selector: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let (request, params) = (place.request(), ListParams::default().labels(&selector.join(",")));
-        let request = if query.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
-        let list = self.send("list", place, request).await?;
-        Ok(list["items"].as_array().into_iter().flatten().map(|item| kind.tidy(item.clone())).collect())
+        let (mut params, mut objects) = (ListParams::default().labels(&selector.join(",")).limit(PAGE), Vec::new());
+        // In pages, each cut down at once: thousands of whole Machines would not fit in memory.
+        loop {
+            let request = if query.metadata_only {
+                place.request().list_metadata(&params)
+            } else {
+                place.request().list(&params)
+            };
+            let page = self.send("list", place, request).await?;
+            objects.extend(page["items"].as_array().into_iter().flatten().map(|item| kind.tidy(query.trim(item))));
+            match text_at(&page, "/metadata/continue") {
+                "" => return Ok(objects),
+                token => params = params.continue_token(token),
+            }
+        }
     }
 
     pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<Value, Error> {
@@ -208,11 +238,9 @@ impl Seed {
         place: Place<'_>,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Value, Error> {
-        let failed = |status, cause: &str| Error {
-            attempt: format!("{verb} {} {}", place.kind.kind, place.name).trim_end().to_owned(),
-            cause: printable(cause, 500),
-            status,
-        };
+        let attempt = format!("{verb} {} {}", place.kind.kind, place.name).trim_end().to_owned();
+        tracing::debug!("seed request: {attempt}");
+        let failed = |status, cause: &str| Error { attempt: attempt.clone(), cause: printable(cause, 500), status };
         let request = request.map_err(|error| failed(None, &error.to_string()))?;
         // As text, because kube logs a body that it cannot decode, and this one may be a Secret.
         match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await {

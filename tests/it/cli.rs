@@ -28,7 +28,21 @@ async fn the_demo_takes_a_cluster_through_its_life_in_plain_lines() {
     let verdicts: Vec<_> =
         output.lines().filter_map(|line| line.strip_prefix("Done in ")?.split([':', ';']).nth(1)).collect();
     let unchanged = " no change in the cloud";
-    assert_eq!(verdicts, [" 6 to create", " 6 created", unchanged, " 1 updated", unchanged, unchanged, " 5 deleted"]);
+    assert_eq!(
+        verdicts,
+        [
+            " 6 to create",
+            " 6 created",
+            unchanged,
+            " 1 updated",
+            unchanged,
+            unchanged,
+            " 1 created",
+            unchanged,
+            " 1 deleted",
+            " 5 deleted"
+        ]
+    );
     assert_contains(&output, "Cloud requests: 6, of which writes: 0");
     assert!(!output.contains(['\u{1b}', '\r']) && !output.contains("demo-password"));
 }
@@ -53,7 +67,7 @@ async fn the_examples_work_in_process_and_through_a_service() {
     }
     assert_contains(
         sandbox.daemon.probe("/metrics").await,
-        r#"trowel_calls_total{operation="restore",result="done"} 2"#,
+        r#"trowel_calls_total{kind="Infrastructure",operation="restore",result="done"} 2"#,
     );
     sandbox.daemon.probe("/readyz").await;
 }
@@ -70,9 +84,9 @@ async fn json_output_carries_the_status_on_to_the_next_operation() {
     );
     assert!(!output.to_string().contains("demo-password"));
 
-    let again = format!("{manifests}---\n{}", result["infrastructure"]);
+    let again = format!("{manifests}---\n{}", result["object"]);
     let again = with_input(&["reconcile", "-o", "json"], &again).await.exited(0).json()["results"][0].take();
-    assert_eq!((&again["changes"], &again["infrastructure"]), (&json!([]), &result["infrastructure"]));
+    assert_eq!((&again["changes"], &again["object"]), (&json!([]), &result["object"]));
 }
 
 #[tokio::test]

@@ -12,3 +12,4 @@ mod infrastructure;
 mod protocol;
 mod shim;
 mod support;
+mod worker;

@@ -23,7 +23,7 @@ use crate::support::{
 };
 
 async fn refusal(world: &World, operation: Operation, request: InfrastructureRequest, code: Code) -> Status {
-    let status = world.service.client.infrastructure(operation, request).await.unwrap_err();
+    let status = world.service.client.call(operation, request).await.unwrap_err();
     assert_eq!(status.code(), code, "{}", status.message());
     status
 }

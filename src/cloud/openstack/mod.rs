@@ -2,11 +2,14 @@
 //! that a Gardener cluster has there.
 
 pub mod infrastructure;
+pub mod worker;
 
 mod client;
+mod go_extension;
 mod profile;
 
 pub use client::OpenStack;
+pub use go_extension::GoExtension;
 
 /// The API version of every `providerConfig`, `providerStatus` and `state`.
 const API_VERSION: &str = "openstack.provider.extensions.gardener.cloud/v1alpha1";

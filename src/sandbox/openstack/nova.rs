@@ -1,5 +1,6 @@
-//! Nova's key pairs at microversion 2.1. They belong to a user, not to a project.
+//! Nova at microversion 2.1, but for the soft policies of 2.15. Key pairs belong to a user, not to a project.
 
+mod server_groups;
 mod ssh;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,10 @@ const DEFAULT_QUOTA: i64 = 1000;
 pub struct Nova {
     /// By user ID, then by name.
     key_pairs: BTreeMap<String, BTreeMap<String, Value>>,
-    /// Set for a project, and counted for each of its users.
-    quotas: BTreeMap<String, i64>,
+    /// By project ID.
+    server_groups: BTreeMap<String, Vec<Value>>,
+    /// By project ID and resource. Key pairs are counted for each of its users.
+    quotas: BTreeMap<(String, String), i64>,
     last_id: u64,
 }
 
@@ -42,6 +45,7 @@ impl Nova {
                 self.pairs_of(&caller).remove(*name).ok_or_else(|| not_found(&caller, name))?;
                 Ok(Reply::empty(202))
             }
+            (_, ["os-server-groups", rest @ ..]) => self.server_groups(call, &caller, rest),
             ("PUT", ["os-quota-sets", project_id]) => self.set_quota(&caller, project_id, &call.body()["quota_set"]),
             _ => Err(Reply::no_such_path()),
         }
@@ -59,7 +63,7 @@ impl Nova {
 
     fn create(&mut self, caller: &Caller, fields: &Value) -> Outcome {
         check_schema(fields)?;
-        let quota = self.quotas.get(&caller.project_id).copied().unwrap_or(DEFAULT_QUOTA);
+        let quota = self.quotas.get(&(caller.project_id.clone(), "key_pairs".into())).copied().unwrap_or(DEFAULT_QUOTA);
         if usize::try_from(quota).is_ok_and(|quota| self.pairs_of(caller).len() >= quota) {
             return Err(Reply::fault(403, "Quota exceeded, too many key pairs."));
         }
@@ -102,9 +106,10 @@ impl Nova {
             let message = "Policy doesn't allow os_compute_api:os-quota-sets:update to be performed.";
             return Err(Reply::fault(403, message));
         }
-        let limit = limits["key_pairs"].as_i64().ok_or_else(|| invalid("key_pairs"))?;
-        self.quotas.insert(project_id.into(), limit);
-        Ok(Reply::ok(json!({"quota_set": {"key_pairs": limit}})))
+        for (resource, limit) in limits.as_object().ok_or_else(|| invalid("quota_set"))? {
+            self.quotas.insert((project_id.into(), resource.clone()), limit.as_i64().ok_or_else(|| invalid(resource))?);
+        }
+        Ok(Reply::ok(json!({"quota_set": limits})))
     }
 }
 
@@ -144,7 +149,7 @@ fn version(call: &Call) -> Value {
     json!({
         "id": "v2.1",
         "status": "CURRENT",
-        "version": "2.1",
+        "version": "2.15",
         "min_version": "2.1",
         "updated": "2013-07-23T11:33:21Z",
         "links": [{"rel": "self", "href": call.url("/v2.1/")}],

@@ -1,12 +1,10 @@
 //! `InfrastructureActuator`: the four operations, around whichever provider the object names.
 
-mod call;
 mod reporter;
 mod terraformer;
 
 use std::{sync::Arc, time::Instant};
 
-use call::Call;
 use reporter::Reporter;
 use serde_json::{Value, json};
 use terraformer::Leftovers;
@@ -16,17 +14,15 @@ use trowel_api::{
     v1::{InfrastructureRequest, Need, Outcome, infrastructure_actuator_server::InfrastructureActuator, outcome},
 };
 use trowel_cloud::{
-    Error, Kind, Pass, Record, State, Transport,
-    openstack::{
-        OpenStack,
-        infrastructure::{self as openstack, Input, state::Opened},
-    },
+    Error, Kind, Pass, Record, State,
+    openstack::infrastructure::{self as openstack, Input, state::Opened},
 };
 use trowel_gardener::Cluster;
 
 use crate::{
-    Settings,
-    calls::{Calls, Events, Line},
+    Shared,
+    call::Call,
+    calls::{Events, Line},
     outcome::{Clock, report},
 };
 
@@ -35,42 +31,25 @@ pub const TYPES: [&str; 1] = ["openstack"];
 /// The longest wait that a call made by hand sits out.
 const SHORT_WAIT: std::time::Duration = std::time::Duration::from_secs(10);
 
-pub struct Actuator {
-    calls: Arc<Calls>,
-    shared: Arc<Shared>,
-}
-
-struct Shared {
-    settings: Settings,
-    openstack: OpenStack,
-}
+pub struct Actuator(pub Arc<Shared>);
 
 impl Actuator {
-    pub fn new(calls: Arc<Calls>, settings: Settings) -> Self {
-        let transport = Arc::new(Transport::new(settings.cloud_request_timeout));
-        let openstack = OpenStack::new(transport, settings.openstack.max_tokens);
-        Self { calls, shared: Arc::new(Shared { settings, openstack }) }
-    }
-
     fn start(&self, operation: Operation, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
-        let call = Call::new(operation, request.into_inner())?;
-        let (namespace, shared) = (call.infrastructure.metadata.namespace.clone(), self.shared.clone());
-        let events =
-            self.calls.start(operation, &namespace, call.dry_run, |line| async move { shared.run(&call, &line).await });
-        events.map(Response::new)
+        let (call, shared) = (Call::new(operation, request.into_inner().into(), &TYPES)?, self.0.clone());
+        self.0.calls.start(call, |call, line| async move { shared.run(&call, &line).await }).map(Response::new)
     }
 }
 
 impl Shared {
     async fn run(&self, call: &Call, line: &Line) -> Outcome {
-        let queries = terraformer::queries(&call.infrastructure).into_iter().chain(call.credentials_query());
+        let queries = terraformer::queries(&call.subject).into_iter().chain(call.credentials_query());
         let queries = call.observed.unanswered(queries);
         if !queries.is_empty() {
             return Outcome { result: Some(outcome::Result::Need(Need { queries })), ..Outcome::default() };
         }
         let clock =
             Clock { now: call.now, continuation: call.continuation.clone(), wait_limit: self.settings.wait_limit };
-        let leftovers = Leftovers::find(&call.observed, &call.infrastructure);
+        let leftovers = Leftovers::find(&call.observed, &call.subject);
         let ended = |changes, phase, errors: &[Error]| Outcome {
             changes,
             result: Some(clock.result(phase, errors)),
@@ -80,7 +59,7 @@ impl Shared {
             let warnings = vec!["the deletion is forced, so whatever the cluster has in the cloud stays".to_owned()];
             return Outcome { warnings, ..ended([leftovers.stop_pods(), leftovers.remove()].concat(), "", &[]) };
         }
-        let opened = match openstack::state::open(&call.infrastructure, leftovers.summary()) {
+        let opened = match openstack::state::open(&call.subject, leftovers.summary()) {
             Ok(opened) => opened,
             Err(error) => return ended(Vec::new(), "", &[error]),
         };
@@ -143,11 +122,11 @@ impl Shared {
     /// With the other fields of the status, if a reconcile succeeded.
     async fn pass(&self, call: &Call, reporter: &Reporter<'_>, state: State) -> (Record, Option<Value>) {
         let Some(credentials) = call.credentials_query().and_then(|query| call.observed.secret(&query)) else {
-            let (namespace, name) = call.infrastructure.secret();
+            let (namespace, name) = call.subject.secret();
             let missing = Kind::Configuration.because(format!("spec.secretRef: there is no Secret {namespace}/{name}"));
             return (Record { state, errors: vec![missing], ..Record::default() }, None);
         };
-        let input = Input { infrastructure: &call.infrastructure, cluster: Cluster(&call.cluster), credentials };
+        let input = Input { infrastructure: &call.subject, cluster: Cluster(&call.cluster), credentials };
         let pass = Pass::new(reporter, call.dry_run, state);
         if call.operation == Operation::Delete {
             openstack::delete(&self.openstack, &input, &pass).await;
@@ -156,7 +135,7 @@ impl Shared {
         let reader = self.settings.openstack.go_extension;
         let fields = openstack::reconcile(&self.openstack, &input, &pass).await.map(|status| status.fields(reader));
         let mut record = pass.finish();
-        let doubt = reader.doubt(&call.infrastructure.status.provider_status).filter(|_| fields.is_some());
+        let doubt = reader.doubt(&call.subject.status.provider_status).filter(|_| fields.is_some());
         record.warnings.extend(doubt.map(str::to_owned));
         (record, fields)
     }

@@ -4,13 +4,11 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use trowel_api::{
     patch,
-    text::printable,
     v1::{Change, Checkpoint, Progress, event::Kind},
 };
-use trowel_cloud::{Caller, State, openstack::infrastructure::GoExtension};
+use trowel_cloud::{Caller, State, openstack::GoExtension};
 
-use super::Call;
-use crate::calls::Line;
+use crate::{call::Call, calls::Line};
 
 pub struct Reporter<'a> {
     object: &'a Value,
@@ -22,7 +20,7 @@ pub struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub fn new(call: &'a Call, line: &'a Line, reader: GoExtension) -> Self {
-        Self { object: &call.object, line, reader, states: Mutex::new(vec![call.infrastructure.status.state.clone()]) }
+        Self { object: &call.object, line, reader, states: Mutex::new(vec![call.subject.status.state.clone()]) }
     }
 
     pub fn has_checkpointed(&self) -> bool {
@@ -46,9 +44,8 @@ impl<'a> Reporter<'a> {
 }
 
 impl Caller for Reporter<'_> {
-    fn progress(&self, Progress { step, state, message, id }: Progress) {
-        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
-        self.line.send(Kind::Progress(Progress { step, state, message, id }));
+    fn progress(&self, progress: Progress) {
+        self.line.progress(progress);
     }
 
     fn checkpoint(&self, state: &State) {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::{
+    is_deleting,
     json::text_at,
     v1::{Change, Query},
 };
@@ -20,10 +21,9 @@ pub struct Leftovers<'a> {
 /// For the pods, and then the three objects. Only the state is read whole.
 pub fn queries(infrastructure: &Extension) -> [Query; 4] {
     let (namespace, name) = (&infrastructure.metadata.namespace, &infrastructure.metadata.name);
-    let metadata = |query| Query { metadata_only: true, ..query };
     let pods = Query { labels: terraformer::pod_labels(name).into(), ..Query::core("Pod", namespace, "") };
     let [state, variables, config] = terraformer::objects(name).map(|(kind, name)| Query::core(kind, namespace, &name));
-    [metadata(pods), state, metadata(variables), metadata(config)]
+    [pods.metadata(), state, variables.metadata(), config.metadata()]
 }
 
 impl<'a> Leftovers<'a> {
@@ -62,8 +62,4 @@ impl<'a> Leftovers<'a> {
         }
         changes
     }
-}
-
-fn is_deleting(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
 }

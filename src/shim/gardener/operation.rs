@@ -1,4 +1,4 @@
-//! One run for one Infrastructure: choose the operation, call the service, and report, in the
+//! One run for one object: choose the operation, call the service, and report, in the
 //! order of writes that gardenlet relies on.
 
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tonic::Code;
 use trowel_api::{
-    Operation,
+    Actuator, Operation,
     json::{self, FieldError},
     step::{self, End, Report, Step},
     time,
@@ -14,15 +14,12 @@ use trowel_api::{
 };
 use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
 
-use super::{
-    Shim, rules,
-    status::{FINALIZER, Writer},
-};
+use super::{Duty, Shim, machines, rules, status::Writer, trigger};
 use crate::{
     guarded::{self, Guarded},
     queue::Key,
     retry::BackOff,
-    seed::{self, CLUSTER, INFRASTRUCTURE},
+    seed::{self, CLUSTER, Kind},
 };
 
 /// Changes to a Cluster are not watched, so a failed Shoot is looked at again after this long.
@@ -36,6 +33,10 @@ pub struct Memory {
     /// No call before this, whatever is asked.
     hold: Option<Instant>,
     attempt: Attempt,
+    /// The pause before the next run may end as soon as a machine object changes.
+    pub listens: bool,
+    /// Nothing but such a change has asked for the next run.
+    pub only_machines_changed: bool,
 }
 
 #[derive(Default)]
@@ -68,29 +69,38 @@ impl Memory {
 }
 
 /// Returns when to run again, if at all.
-pub async fn run(shim: &Shim, key: &Key, memory: &mut Memory) -> Option<Duration> {
+pub async fn run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Option<Duration> {
+    memory.listens = false;
     if let Some(rest) = memory.hold.and_then(|hold| hold.checked_duration_since(Instant::now())) {
         return Some(rest);
     }
-    match try_run(shim, key, memory).await {
+    match try_run(shim, duty, key, memory).await {
         Ok(again_after) => again_after,
         Err(trouble) => Some(trouble.retry_quietly(&mut memory.attempt)),
     }
 }
 
-async fn try_run(shim: &Shim, (namespace, name): &Key, memory: &mut Memory) -> Result<Option<Duration>, Trouble> {
-    let (object, cluster) =
-        tokio::try_join!(shim.seed.get(INFRASTRUCTURE.at(namespace, name)), shim.seed.get(CLUSTER.at("", namespace)))?;
+async fn try_run(
+    shim: &Shim,
+    duty: &Duty,
+    (namespace, name): &Key,
+    memory: &mut Memory,
+) -> Result<Option<Duration>, Trouble> {
+    let actuator = duty.actuator;
+    let (object, cluster) = tokio::try_join!(
+        shim.seed.get(Kind::from(actuator).at(namespace, name)),
+        shim.seed.get(CLUSTER.at("", namespace))
+    )?;
     let Some(object) = object else { return Ok(None) };
-    let infrastructure: Extension = json::decode("", &object)?;
-    let due = infrastructure.has_work() || shim.options.ignore_operation_annotation;
-    if !due || !shim.handles(&infrastructure) || infrastructure.requested() == Some(Requested::WaitForState) {
+    let subject: Extension = json::decode("", &object)?;
+    let due = subject.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
+    let wanted = due || trigger::follows_machines(&subject);
+    if !wanted || !shim.handles(duty, &subject) || subject.requested() == Some(Requested::WaitForState) {
         return Ok(None);
     }
-    let mut writer = Writer::new(&shim.seed, object, &infrastructure);
-    let has_finalizer = infrastructure.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
+    let mut writer = Writer::new(&shim.seed, actuator, object, &subject);
     let Some(operation) =
-        infrastructure.next_operation().filter(|next| *next != OperationType::Delete || has_finalizer)
+        subject.next_operation().filter(|next| *next != OperationType::Delete || writer.has_finalizer())
     else {
         writer.acknowledge(false).await?;
         return Ok(None);
@@ -101,18 +111,20 @@ async fn try_run(shim: &Shim, (namespace, name): &Key, memory: &mut Memory) -> R
         return Ok(Some(FAILED_SHOOT));
     }
 
-    let metadata = &infrastructure.metadata;
+    let metadata = &subject.metadata;
     let stamp = metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned();
     let request = Some((metadata.uid.clone(), metadata.generation, operation, stamp));
     if memory.attempt.request != request {
         memory.attempt = Attempt { request, ..Attempt::default() };
     }
-    Run { shim, infrastructure: &infrastructure, cluster: &cluster, operation, writer, memory }.perform().await
+    let mut run = Run { shim, actuator, subject: &subject, cluster: &cluster, operation, writer, memory };
+    if due { run.perform().await } else { Ok(run.call(true).await.map(|_| None)?) }
 }
 
 struct Run<'a> {
     shim: &'a Shim,
-    infrastructure: &'a Extension,
+    actuator: Actuator,
+    subject: &'a Extension,
     cluster: &'a Value,
     operation: OperationType,
     writer: Writer<'a>,
@@ -125,7 +137,7 @@ impl Run<'_> {
         self.writer.begin(self.operation).await?;
         self.writer.acknowledge(!matches!(self.operation, OperationType::Delete | OperationType::Migrate)).await?;
 
-        let report = match self.call().await {
+        let report = match self.call(false).await {
             Ok(report) => report,
             Err(error) => return self.troubled(error).await.map(Some),
         };
@@ -135,6 +147,7 @@ impl Run<'_> {
             End::Done => self.succeed().await.map(|()| None),
             End::Failure(failure) => self.fail(failure).await.map(Some),
             End::Wait(wait) => {
+                self.memory.listens = machines::end(&wait);
                 self.memory.attempt.continuation = wait.continuation;
                 self.writer.waiting(self.operation, &wait.message).await?;
                 Ok(Some(time::delay(wait.delay)))
@@ -142,23 +155,27 @@ impl Run<'_> {
         }
     }
 
-    async fn call(&mut self) -> Result<Report, step::Error<guarded::Error>> {
+    async fn call(&mut self, status_only: bool) -> Result<Report, step::Error<guarded::Error>> {
         let operation = call_for(self.operation);
         let force = operation == Operation::Delete && Cluster(self.cluster).force_deletion();
         let uses_cloud = operation != Operation::Migrate && !force;
-        let (namespace, name) = self.infrastructure.secret();
+        let is_worker = self.actuator == Actuator::Worker;
+        let (namespace, name) = self.subject.secret();
         let step = Step {
+            actuator: self.actuator,
             operation,
-            cluster: uses_cloud.then_some(self.cluster),
-            queries: (uses_cloud && !name.is_empty())
+            cluster: (uses_cloud || is_worker).then_some(self.cluster),
+            // Most steps of a Worker need no credentials.
+            queries: (uses_cloud && !is_worker && !name.is_empty())
                 .then(|| Query::core("Secret", namespace, name))
                 .into_iter()
                 .collect(),
             dry_run: false,
             force,
+            status_only,
             continuation: self.memory.attempt.continuation.clone(),
         };
-        let policy = rules::for_infrastructure(self.infrastructure);
+        let policy = rules::policy(self.actuator, self.subject, operation);
         let mut objects = Guarded { seed: &self.shim.seed, policy, subject: &mut self.writer.object };
         step.run(&self.shim.service, &mut objects, |progress| {
             tracing::debug!("{}: {}", progress.step, progress.message)
@@ -169,11 +186,12 @@ impl Run<'_> {
     async fn succeed(&mut self) -> Result<(), Trouble> {
         let writer = &mut self.writer;
         // The annotation outlives a failure, so that a retry is still a restore or a migration.
-        if self.operation == OperationType::Restore {
+        if (self.actuator, self.operation) == (Actuator::Infrastructure, OperationType::Restore) {
             writer.release(Some(Requested::Restore), false).await?;
         }
         writer.succeeded(self.operation).await?;
         match self.operation {
+            OperationType::Restore => writer.release(Some(Requested::Restore), false).await?,
             OperationType::Delete => writer.release(None, true).await?,
             OperationType::Migrate => writer.release(Some(Requested::Migrate), true).await?,
             _ => {}
@@ -229,7 +247,11 @@ impl Run<'_> {
         self.shim
             .metrics
             .operations
-            .get_or_create(&[("operation", call_for(self.operation).as_str()), ("result", result)])
+            .get_or_create(&[
+                ("kind", self.actuator.kind()),
+                ("operation", call_for(self.operation).as_str()),
+                ("result", result),
+            ])
             .inc();
     }
 }

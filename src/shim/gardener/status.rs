@@ -1,20 +1,20 @@
-//! The shim's own writes to an Infrastructure: `lastOperation`, `lastError`, the finalizer, the
+//! The shim's own writes to an Infrastructure or a Worker: `lastOperation`, `lastError`, the finalizer, the
 //! operation annotation, and events.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use trowel_api::{json::text_at, patch, text::printable, v1::Failure};
+use trowel_api::{Actuator, json::text_at, patch, text::printable, v1::Failure};
 use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, TIMESTAMP_ANNOTATION};
 
-use crate::seed::{EVENT, Error, INFRASTRUCTURE, Seed};
-
-/// The Go extension's, so that objects need no editing when one takes over from the other.
-pub const FINALIZER: &str = "extensions.gardener.cloud/infrastructure";
+use crate::seed::{EVENT, Error, Kind, Seed};
 
 const MAX_DESCRIPTION: usize = 2500;
 
 pub struct Writer<'a> {
     seed: &'a Seed,
+    kind: Kind,
+    /// The Go extension's, so that objects need no editing when one takes over from the other.
+    finalizer: String,
     /// As the last write left it.
     pub object: Value,
     /// As it was when the operation was chosen.
@@ -22,8 +22,18 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(seed: &'a Seed, object: Value, chosen: &'a Extension) -> Self {
-        Self { seed, object, chosen }
+    pub fn new(seed: &'a Seed, actuator: Actuator, object: Value, chosen: &'a Extension) -> Self {
+        Self {
+            seed,
+            kind: actuator.into(),
+            finalizer: format!("extensions.gardener.cloud/{}", actuator.name()),
+            object,
+            chosen,
+        }
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.chosen.metadata.finalizers.contains(&self.finalizer)
     }
 
     /// Fails with a conflict if the object has changed since the operation was chosen.
@@ -32,7 +42,7 @@ impl<'a> Writer<'a> {
         if last.is_some_and(|last| (last.r#type, last.state) == (operation, State::Processing)) {
             return Ok(());
         }
-        let description = format!("{} Infrastructure", capitalised(words(operation).0));
+        let description = format!("{} {}", capitalised(words(operation).0), self.kind.kind);
         let status = json!({"lastOperation": self.last_operation(operation, State::Processing, &description)});
         self.write("status", json!({"metadata": self.if_unchanged(), "status": status})).await
     }
@@ -44,15 +54,15 @@ impl<'a> Writer<'a> {
             metadata["annotations"] = json!({OPERATION_ANNOTATION: null});
         }
         let finalizers = &self.chosen.metadata.finalizers;
-        if hold && !finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
-            metadata["finalizers"] = finalizers.iter().map(String::as_str).chain([FINALIZER]).collect();
+        if hold && !self.has_finalizer() {
+            metadata["finalizers"] = finalizers.iter().chain([&self.finalizer]).map(String::as_str).collect();
         }
         self.write("", json!({"metadata": metadata})).await
     }
 
     pub async fn waiting(&mut self, operation: OperationType, message: &str) -> Result<(), Error> {
         let description =
-            printable(&format!("{} Infrastructure: {message}", capitalised(words(operation).0)), MAX_DESCRIPTION);
+            printable(&format!("{} {}: {message}", capitalised(words(operation).0), self.kind.kind), MAX_DESCRIPTION);
         if self.object["status"]["lastOperation"]["description"] == *description {
             return Ok(());
         }
@@ -61,15 +71,17 @@ impl<'a> Writer<'a> {
     }
 
     pub async fn succeeded(&mut self, operation: OperationType) -> Result<(), Error> {
-        let description = format!("Successfully {} Infrastructure", words(operation).1);
+        let description = format!("Successfully {} {}", words(operation).1, self.kind.kind);
         self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
         self.event("Normal", &format!("{operation:?}Succeeded"), &description).await;
         Ok(())
     }
 
     pub async fn failed(&mut self, operation: OperationType, failure: &Failure) -> Result<(), Error> {
-        let description =
-            printable(&format!("Error {} Infrastructure: {}", words(operation).0, failure.message), MAX_DESCRIPTION);
+        let description = printable(
+            &format!("Error {} {}: {}", words(operation).0, self.kind.kind, failure.message),
+            MAX_DESCRIPTION,
+        );
         let codes = Some(&failure.codes).filter(|codes| !codes.is_empty());
         let error = json!({"description": description, "codes": codes, "lastUpdateTime": self.time(), "taskID": null});
         self.end(self.last_operation(operation, State::Error, &description), error).await?;
@@ -88,13 +100,13 @@ impl<'a> Writer<'a> {
                 metadata["annotations"] = json!({OPERATION_ANNOTATION: null});
             }
             if let (true, Some(finalizers)) = (finalizer, self.object["metadata"]["finalizers"].as_array()) {
-                metadata["finalizers"] = finalizers.iter().filter(|name| *name != FINALIZER).cloned().collect();
+                metadata["finalizers"] = finalizers.iter().filter(|name| *name != &self.finalizer).cloned().collect();
             }
             attempts += 1;
             match self.write("", json!({"metadata": metadata})).await {
                 // The work is done, and is not worth doing again because somebody touched the object.
                 Err(error) if error.is_conflict() && attempts < 5 => {
-                    match self.seed.get(INFRASTRUCTURE.of(&self.object)).await? {
+                    match self.seed.get(self.kind.of(&self.object)).await? {
                         Some(object) if object["metadata"]["uid"] == *self.chosen.metadata.uid => self.object = object,
                         _ => return Ok(()),
                     }
@@ -115,8 +127,8 @@ impl<'a> Writer<'a> {
         let event = json!({
             "metadata": {"generateName": format!("{}-", metadata.name)},
             "involvedObject": {
-                "apiVersion": INFRASTRUCTURE.api_version,
-                "kind": INFRASTRUCTURE.kind,
+                "apiVersion": self.kind.api_version,
+                "kind": self.kind.kind,
                 "namespace": metadata.namespace,
                 "name": metadata.name,
                 "uid": metadata.uid,
@@ -145,7 +157,7 @@ impl<'a> Writer<'a> {
     async fn write(&mut self, subresource: &str, mut merge: Value) -> Result<(), Error> {
         merge["metadata"]["uid"] = json!(self.chosen.metadata.uid);
         if !patch::is_idle(&self.object, &merge) {
-            self.object = self.seed.patch_same(INFRASTRUCTURE, &self.object, subresource, &merge).await?;
+            self.object = self.seed.patch_same(self.kind, &self.object, subresource, &merge).await?;
         }
         Ok(())
     }

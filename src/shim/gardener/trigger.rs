@@ -10,6 +10,7 @@ pub struct Seen {
     requested: Option<Requested>,
     generation: i64,
     rest: u64,
+    pub follows_machines: bool,
 }
 
 impl Seen {
@@ -22,8 +23,22 @@ impl Seen {
             .iter()
             .filter(|(key, _)| *key != OPERATION_ANNOTATION)
             .for_each(|a| a.hash(&mut hasher));
-        Self { requested: object.requested(), generation: object.metadata.generation, rest: hasher.finish() }
+        Self {
+            requested: object.requested(),
+            generation: object.metadata.generation,
+            rest: hasher.finish(),
+            follows_machines: follows_machines(object),
+        }
     }
+}
+
+/// A manual in-place update goes on after the reconcile, and gardenlet must hear of its end.
+pub fn follows_machines(object: &Extension) -> bool {
+    object
+        .spec
+        .pools
+        .as_array()
+        .is_some_and(|pools| pools.iter().any(|pool| pool["updateStrategy"] == "ManualInPlaceUpdate"))
 }
 
 /// `before` is `None` for an object that is new to this process.

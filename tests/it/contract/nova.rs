@@ -10,6 +10,7 @@ on_both_clouds!(
     a_key_is_generated_when_none_is_sent,
     a_bad_key_or_name_is_refused,
     a_full_key_pair_quota_is_forbidden,
+    server_groups_belong_to_the_project_and_are_paged_by_offset,
     the_path_may_hold_the_callers_project_id,
 );
 
@@ -90,4 +91,36 @@ async fn the_path_may_hold_the_callers_project_id(cloud: Cloud) {
         let reply = project.call(Compute, "GET", &format!("{prefix}/os-keypairs"), Value::Null).await;
         assert_eq!(reply.status, status, "{prefix}");
     }
+}
+
+async fn server_groups_belong_to_the_project_and_are_paged_by_offset(cloud: Cloud) {
+    let (project, stranger) = (cloud.project().await, cloud.project().await);
+    let create = async |policy| {
+        project
+            .call(Compute, "POST", "os-server-groups", json!({"server_group": {"name": "same", "policies": [policy]}}))
+            .await
+    };
+    let list = async |project: &Project, query| {
+        project.ok(Compute, "GET", &format!("os-server-groups{query}"), Value::Null).await["server_groups"].take()
+    };
+    let first = create("anti-affinity").await.body["server_group"].take();
+    assert_eq!(
+        first,
+        json!({"id": first["id"], "name": "same", "policies": ["anti-affinity"], "members": [], "metadata": {}})
+    );
+    assert_eq!(create("affinity").await.status, 200);
+    // It needs a later microversion.
+    assert_fault(create("soft-affinity").await, 400, "badRequest");
+    project.set_quota("server_groups", 2).await;
+    assert_fault(create("affinity").await, 403, "forbidden");
+
+    let all = list(&project.another_user().await, "").await;
+    assert_eq!(
+        [list(&project, "?offset=1").await, list(&project, "?offset=2").await, list(&stranger, "").await],
+        [json!([all[1]]), json!([]), json!([])]
+    );
+    let path = format!("os-server-groups/{}", text(&first["id"]));
+    assert_fault(stranger.call(Compute, "GET", &path, Value::Null).await, 404, "itemNotFound");
+    assert_eq!(project.call(Compute, "DELETE", &path, Value::Null).await.status, 204);
+    assert_fault(project.call(Compute, "DELETE", &path, Value::Null).await, 404, "itemNotFound");
 }

@@ -61,7 +61,7 @@ async fn every_operation_writes_in_gardeners_order(stage: Stage) {
     assert_eq!(world.counts().await, json!({}));
     assert_contains(
         shim.probe("/metrics").await,
-        r#"trowel_shim_operations_total{operation="reconcile",result="succeeded"} 2"#,
+        r#"trowel_shim_operations_total{kind="Infrastructure",operation="reconcile",result="succeeded"} 2"#,
     );
 }
 

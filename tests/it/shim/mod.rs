@@ -7,6 +7,7 @@ mod policy;
 mod restarts;
 mod terraformer;
 mod triggers;
+mod workers;
 
 use serde_json::Value;
 

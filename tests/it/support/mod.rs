@@ -1,6 +1,8 @@
 pub mod cloud;
 pub mod faults;
 pub mod inventory;
+pub mod mcm;
+pub mod nodes;
 pub mod process;
 pub mod seed;
 pub mod shoot;

@@ -33,11 +33,28 @@ pub struct Seed {
     _turn: tokio::sync::MutexGuard<'static, ()>,
 }
 
+/// The Infrastructure of a Shoot, or a Worker.
+pub trait Subject {
+    fn object(&self) -> &Value;
+}
+
+impl Subject for Shoot {
+    fn object(&self) -> &Value {
+        &self.infrastructure
+    }
+}
+
+impl Subject for Value {
+    fn object(&self) -> &Value {
+        self
+    }
+}
+
 /// Every revision of one Infrastructure.
 pub struct History(Arc<Mutex<Vec<Value>>>);
 
 impl Seed {
-    /// Removes all Infrastructures, which is why `KUBECONFIG` is never used.
+    /// Removes all Infrastructures and Workers, which is why `KUBECONFIG` is never used.
     pub async fn take() -> Self {
         let _turn = TURN.lock().await;
         let path = std::env::var_os("TROWEL_TEST_KUBECONFIG").expect("needs TROWEL_TEST_KUBECONFIG: run scripts/test");
@@ -56,9 +73,11 @@ impl Seed {
         });
         std::fs::write(&seed.shim_kubeconfig, kubeconfig.to_string()).unwrap();
 
-        for left in seed.list(&format!("/apis/{EXTENSIONS}/infrastructures")).await {
-            seed.patch(&left, json!({"metadata": {"finalizers": null}})).await;
-            seed.delete(&left).await;
+        for kind in ["infrastructures", "workers"] {
+            for left in seed.list(&format!("/apis/{EXTENSIONS}/{kind}")).await {
+                seed.patch(&left, json!({"metadata": {"finalizers": null}})).await;
+                seed.delete(&left).await;
+            }
         }
         seed.send("DELETE", "/apis/coordination.k8s.io/v1/namespaces/trowel/leases", &Value::Null).await.unwrap();
         seed
@@ -89,8 +108,8 @@ impl Seed {
         self.create(&merged(shoot.infrastructure.clone(), asking("reconcile"))).await;
     }
 
-    pub async fn ask(&self, shoot: &Shoot, operation: &str) {
-        self.patch(&shoot.infrastructure, asking(operation)).await;
+    pub async fn ask(&self, subject: &impl Subject, operation: &str) {
+        self.patch(subject.object(), asking(operation)).await;
     }
 
     /// The destination seed's side of a migration.
@@ -101,32 +120,32 @@ impl Seed {
     }
 
     /// Waits until gardenlet would call it ready, and returns its status.
-    pub async fn ready(&self, shoot: &Shoot) -> Value {
-        self.until(shoot, "ready", is_ready).await["status"].take()
+    pub async fn ready(&self, subject: &impl Subject) -> Value {
+        self.until(subject, "ready", is_ready).await["status"].take()
     }
 
     /// Waits for a `lastError`, and returns the status.
-    pub async fn failed(&self, shoot: &Shoot) -> Value {
-        self.until(shoot, "an error", |object| object["status"]["lastOperation"]["state"] == "Error").await["status"]
+    pub async fn failed(&self, subject: &impl Subject) -> Value {
+        self.until(subject, "an error", |object| object["status"]["lastOperation"]["state"] == "Error").await["status"]
             .take()
     }
 
-    pub async fn migrated(&self, shoot: &Shoot) -> Value {
-        self.until(shoot, "migrated", |object| summary(object) == "Migrate/Succeeded").await["status"].take()
+    pub async fn migrated(&self, subject: &impl Subject) -> Value {
+        self.until(subject, "migrated", |object| summary(object) == "Migrate/Succeeded").await["status"].take()
     }
 
-    pub async fn until(&self, shoot: &Shoot, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    pub async fn until(&self, subject: &impl Subject, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
         eventually(what, async || {
-            let object = self.get(&shoot.infrastructure).await;
+            let object = self.get(subject.object()).await;
             if holds(&object) { Ok(object) } else { Err(object.to_string()) }
         })
         .await
     }
 
-    /// Deletes the Infrastructure, and waits until it is gone.
-    pub async fn destroy(&self, shoot: &Shoot) {
-        self.delete(&shoot.infrastructure).await;
-        self.until(shoot, "the deletion", Value::is_null).await;
+    /// Deletes it, and waits until it is gone.
+    pub async fn destroy(&self, subject: &impl Subject) {
+        self.delete(subject.object()).await;
+        self.until(subject, "the deletion", Value::is_null).await;
     }
 
     /// Changes the Shoot inside the Cluster.
@@ -177,13 +196,22 @@ impl Seed {
         self.unless_gone("GET", object).await
     }
 
+    /// Byte for byte.
+    pub async fn get_text(&self, object: &Value) -> String {
+        self.client.request_text(http::Request::get(path(object)).body(Vec::new()).unwrap()).await.unwrap()
+    }
+
     pub async fn delete(&self, object: &Value) {
         self.unless_gone("DELETE", object).await;
     }
 
     pub async fn patch(&self, object: &Value, merge: Value) {
+        self.try_patch(object, merge).await.unwrap();
+    }
+
+    pub async fn try_patch(&self, object: &Value, merge: Value) -> kube::Result<Value> {
         let subresource = if merge["status"].is_null() { "" } else { "/status" };
-        self.send("PATCH", &(path(object) + subresource), &merge).await.unwrap();
+        self.send("PATCH", &(path(object) + subresource), &merge).await
     }
 
     pub async fn list(&self, path: &str) -> Vec<Value> {
@@ -197,7 +225,7 @@ impl Seed {
         }
     }
 
-    async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
+    pub async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
         let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = http::Request::builder().method(method).uri(path).header("content-type", format);
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
@@ -231,17 +259,19 @@ pub fn asking(operation: &str) -> Value {
 /// The annotation, the last operation, and `held` for the finalizer. For example `restore Restore/Error held`.
 pub fn summary(object: &Value) -> String {
     let (metadata, last) = (&object["metadata"], &object["status"]["lastOperation"]);
+    let finalizer =
+        json!(format!("extensions.gardener.cloud/{}", object["kind"].as_str().unwrap_or_default().to_lowercase()));
     let parts = [
         object.is_null().then(|| "gone".to_owned()),
         metadata["annotations"][OPERATION].as_str().map(str::to_owned),
         last.is_object().then(|| format!("{}/{}", text(&last["type"]), text(&last["state"]))),
-        metadata["finalizers"].as_array().is_some_and(|all| all.contains(&json!(FINALIZER))).then(|| "held".to_owned()),
+        metadata["finalizers"].as_array().is_some_and(|all| all.contains(&finalizer)).then(|| "held".to_owned()),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }
 
 /// gardenlet's conditions.
-fn is_ready(object: &Value) -> bool {
+pub fn is_ready(object: &Value) -> bool {
     let (metadata, status) = (&object["metadata"], &object["status"]);
     let second = |time: &Value| time.as_str().map(|time| time.parse::<Timestamp>().unwrap().as_second());
     status["lastError"].is_null()
@@ -251,9 +281,10 @@ fn is_ready(object: &Value) -> bool {
         && second(&status["lastOperation"]["lastUpdateTime"]) >= second(&metadata["annotations"][TIMESTAMP])
 }
 
-fn path(object: &Value) -> String {
+pub fn path(object: &Value) -> String {
     let (version, metadata) = (text(&object["apiVersion"]), &object["metadata"]);
     let root = if version.contains('/') { "apis" } else { "api" };
     let scope = metadata["namespace"].as_str().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
-    format!("/{root}/{version}/{scope}{}s/{}", text(&object["kind"]).to_lowercase(), text(&metadata["name"]))
+    let plural = format!("{}s", text(&object["kind"]).to_lowercase()).replace("sss", "sses");
+    format!("/{root}/{version}/{scope}{plural}/{}", text(&metadata["name"]))
 }

@@ -56,7 +56,7 @@ impl Replica {
     /// Waits its turn if an abandoned call is still running.
     pub async fn open(&self, operation: Operation, request: InfrastructureRequest) -> Result<Streaming<Event>, Status> {
         loop {
-            match self.client.infrastructure(operation, request.clone()).await {
+            match self.client.call(operation, request.clone()).await {
                 Err(status) if status.code() == Code::Aborted => tokio::time::sleep(Duration::from_millis(10)).await,
                 result => return result,
             }

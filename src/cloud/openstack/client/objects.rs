@@ -178,6 +178,20 @@ pub struct ShareNetwork {
     pub neutron_subnet_id: Option<String>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+pub struct ServerGroup {
+    #[serde(flatten)]
+    pub identity: Identity,
+    #[serde(default, deserialize_with = "or_default")]
+    pub policies: Vec<String>,
+}
+
+impl ServerGroup {
+    pub fn policy(&self) -> &str {
+        self.policies.first().map_or("", String::as_str)
+    }
+}
+
 macro_rules! objects {
     ($($object:ty: $service:ident, $kind:literal, $key:literal, $path:expr;)*) => {$(
         impl Object for $object {
@@ -200,6 +214,7 @@ objects! {
     Port: Neutron, "port", "port", ["ports"];
     SecurityGroup: Neutron, "security group", "security_group", ["security-groups"];
     Rule: Neutron, "rule", "security_group_rule", ["security-group-rules"];
+    ServerGroup: Nova, "server group", "server_group", ["os-server-groups"];
     LoadBalancer: Octavia, "load balancer", "loadbalancer", ["lbaas", "loadbalancers"];
     ShareNetwork: Manila, "share network", "share_network", ["share-networks"];
 }

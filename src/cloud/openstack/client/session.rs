@@ -50,6 +50,7 @@ pub struct Request<'a> {
     url: Url,
     body: Option<Value>,
     revision: Option<u64>,
+    microversion: Option<&'static str>,
     undoes: bool,
 }
 
@@ -84,8 +85,9 @@ impl<'a> Session<'a> {
         if filter.iter().any(|(_, value)| value == UNKNOWN) {
             return Ok(Vec::new());
         }
-        let by_offset = T::SERVICE == Service::Manila;
-        let mut first = self.url(T::SERVICE, &[T::PATH, if by_offset { &["detail"] } else { &[] }].concat())?;
+        let by_offset = matches!(T::SERVICE, Service::Manila | Service::Nova);
+        let mut first =
+            self.url(T::SERVICE, &[T::PATH, if T::SERVICE == Service::Manila { &["detail"] } else { &[] }].concat())?;
         if !filter.is_empty() {
             first.query_pairs_mut().extend_pairs(filter);
         }
@@ -149,7 +151,7 @@ impl<'a> Session<'a> {
     }
 
     fn request_to(&self, service: Service, method: Method, url: Url) -> Request<'_> {
-        Request { session: self, service, method, url, body: None, revision: None, undoes: false }
+        Request { session: self, service, method, url, body: None, revision: None, microversion: None, undoes: false }
     }
 
     async fn read(&self, service: Service, url: Url) -> Result<Arc<Value>> {
@@ -191,6 +193,11 @@ impl Request<'_> {
     /// Writes only if the object is still at this revision.
     pub fn if_revision(self, revision: Option<u64>) -> Self {
         Self { revision, ..self }
+    }
+
+    /// Of Nova. Without one it speaks its oldest.
+    pub fn microversion(self, microversion: Option<&'static str>) -> Self {
+        Self { microversion, ..self }
     }
 
     /// Takes back this pass's own write, which is worth doing even when the caller has gone.
@@ -240,6 +247,9 @@ impl Request<'_> {
             request = request.header("x-auth-token", &token.header).header("accept", "application/json");
             if let Some(revision) = self.revision {
                 request = request.header("if-match", format!("revision_number={revision}"));
+            }
+            if let Some(microversion) = self.microversion {
+                request = request.header("x-openstack-nova-api-version", microversion);
             }
             Ok(match &self.body {
                 Some(body) => request.json(body),

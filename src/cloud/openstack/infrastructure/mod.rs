@@ -27,7 +27,7 @@ mod status;
 mod supplied;
 mod terraform;
 
-pub use status::{GoExtension, Status};
+pub use status::Status;
 use trowel_api::v1::Secret;
 use trowel_gardener::{Cluster, Extension};
 

@@ -156,7 +156,8 @@ mod tests {
     use serde::Deserialize;
     use serde_json::json;
 
-    use super::{super::GoExtension, *};
+    use super::*;
+    use crate::openstack::GoExtension;
 
     fn opened(status: Value, state_file: Option<&str>) -> Result<Opened> {
         let object = json!({

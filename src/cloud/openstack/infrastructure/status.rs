@@ -1,7 +1,6 @@
 //! The status of a reconciled Infrastructure, in the form that the Go extension reads.
 
 use ipnet::Ipv6Net;
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trowel_gardener::Networking;
 
@@ -9,7 +8,7 @@ use super::network::{Allocated, Purpose};
 use crate::{
     State,
     openstack::{
-        API_VERSION,
+        API_VERSION, GoExtension,
         client::{Network, Object, Router, SecurityGroup, ShareNetwork},
     },
 };
@@ -31,29 +30,7 @@ pub(super) struct Connected {
     pub share_network: Option<ShareNetwork>,
 }
 
-/// The release of the Go extension that runs beside Trowel; by default, the newest.
-///
-/// Its other controllers refuse a `providerStatus` with a field that they do not know.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct GoExtension {
-    minor: Option<u32>,
-}
-
-impl TryFrom<String> for GoExtension {
-    type Error = &'static str;
-
-    fn try_from(version: String) -> Result<Self, Self::Error> {
-        let minor = version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse().ok());
-        Ok(Self { minor: Some(minor.filter(|minor| *minor >= 36).ok_or("must be like v1.50, and at least v1.36")?) })
-    }
-}
-
 impl GoExtension {
-    fn is_at_least(self, minor: u32) -> bool {
-        self.minor.is_none_or(|own| own >= minor)
-    }
-
     /// The value of `status.state`.
     pub fn state(self, state: &State) -> Value {
         let kind = if self.is_at_least(41) { "InfrastructureState" } else { "FlowState" };
@@ -63,7 +40,7 @@ impl GoExtension {
     /// A warning if nobody has named the release, and the last status is that of an older one.
     pub fn doubt(self, provider_status: &Value) -> Option<&'static str> {
         let subnet = &provider_status["networks"]["subnets"][0];
-        (self.minor.is_none() && subnet.is_object() && subnet["cidr"].is_null()).then_some(
+        (!self.is_named() && subnet.is_object() && subnet["cidr"].is_null()).then_some(
             "the last status came from a Go extension before v1.55, which cannot read the new one; \
              if it still runs, set openstack.goExtension in the service's configuration",
         )

@@ -139,10 +139,10 @@ impl Project {
         ApplicationCredential { id, name, secret }
     }
 
-    /// `resource` is a Neutron kind, or `key_pairs`.
+    /// `resource` is a Neutron kind, `key_pairs` or `server_groups`.
     pub async fn set_quota(&self, resource: &str, limit: i64) {
         let (service, collection, wrapper) = match resource {
-            "key_pairs" => (Compute, "os-quota-sets", "quota_set"),
+            "key_pairs" | "server_groups" => (Compute, "os-quota-sets", "quota_set"),
             _ => (Network, "quotas", "quota"),
         };
         let path = format!("{collection}/{}", self.id);

@@ -1,9 +1,10 @@
-//! What the service may touch for one Infrastructure.
+//! For an Infrastructure: its status, and what Terraformer has left.
 
 use trowel_gardener::{Extension, terraformer};
 
+use super::named;
 use crate::{
-    policy::{Policy, Rule, Scope, Verb},
+    policy::{Rule, Scope, Verb},
     seed::{CONFIG_MAP, INFRASTRUCTURE, POD, SECRET},
 };
 
@@ -13,35 +14,36 @@ const STATUS_FIELDS: &[&str] = &["state", "providerStatus", "networking", "egres
 /// The provider types whose Go extension once ran Terraformer.
 const TERRAFORMED: [&str; 1] = ["openstack"];
 
-pub fn for_infrastructure(infrastructure: &Extension) -> Policy {
+pub fn rules(infrastructure: &Extension) -> Vec<Rule> {
     let name = &infrastructure.metadata.name;
-    let named = |kind, name: &str, allows| Rule { kind, scope: Scope::Named(name.to_owned()), allows };
-    let mut rules = vec![named(INFRASTRUCTURE, name, &[Verb::PatchStatus(STATUS_FIELDS)])];
-    if infrastructure.secret().0 == infrastructure.metadata.namespace {
-        rules.push(named(SECRET, infrastructure.secret().1, &[Verb::Read]));
-    }
+    let mut rules = vec![named(INFRASTRUCTURE, name, vec![Verb::PatchStatus(STATUS_FIELDS)])];
     if TERRAFORMED.contains(&infrastructure.spec.r#type.as_str()) {
-        const RELEASE: Verb = Verb::RemoveFinalizer(terraformer::FINALIZER);
+        let leftover = |kind, name, read| {
+            named(kind, name, vec![read, Verb::RemoveFinalizers(&[terraformer::FINALIZER]), Verb::Delete])
+        };
         let [(_, state), (_, variables), (_, config)] = terraformer::objects(name);
         let pods = Scope::Labelled(terraformer::pod_labels(name).into());
         rules.extend([
-            named(CONFIG_MAP, &state, &[Verb::Read, RELEASE, Verb::Delete]),
-            named(SECRET, &variables, &[Verb::ReadMetadata, RELEASE, Verb::Delete]),
-            named(CONFIG_MAP, &config, &[Verb::ReadMetadata, RELEASE, Verb::Delete]),
-            Rule { kind: POD, scope: pods, allows: &[Verb::ReadMetadata, Verb::Delete] },
+            leftover(CONFIG_MAP, &state, Verb::Read),
+            leftover(SECRET, &variables, Verb::ReadMetadata),
+            leftover(CONFIG_MAP, &config, Verb::ReadMetadata),
+            Rule { kind: POD, scope: pods, allows: vec![Verb::ReadMetadata, Verb::Delete] },
         ]);
     }
-    Policy { namespace: infrastructure.metadata.namespace.clone(), rules }
+    rules
 }
 
 #[cfg(test)]
 mod tests {
     use serde::Deserialize;
     use serde_json::{Value, json};
-    use trowel_api::v1::{Change, Create, Query, change::Action};
+    use trowel_api::{
+        Actuator, Operation,
+        v1::{Change, Query},
+    };
 
     use super::*;
-    use crate::policy::Write;
+    use crate::policy::{Policy, Write};
 
     fn infrastructure(r#type: &str) -> Value {
         json!({
@@ -52,7 +54,8 @@ mod tests {
     }
 
     fn policy(r#type: &str) -> Policy {
-        for_infrastructure(&Extension::deserialize(infrastructure(r#type)).unwrap())
+        let object = Extension::deserialize(infrastructure(r#type)).unwrap();
+        super::super::policy(Actuator::Infrastructure, &object, Operation::Reconcile)
     }
 
     fn core(kind: &str, namespace: &str, name: &str) -> Value {
@@ -64,8 +67,7 @@ mod tests {
     }
 
     fn judge(change: Change, live: &Value) -> Option<Write> {
-        let policy = policy("openstack");
-        policy.target(&change).and_then(|_| policy.write(&change, live)).ok()
+        super::super::judge(&policy("openstack"), &change, live)
     }
 
     #[test]
@@ -130,10 +132,7 @@ mod tests {
         assert_eq!(judge(Change::delete(&pod, ""), &pod), None);
         pod["metadata"]["labels"] = Value::from_iter(terraformer::pod_labels("a"));
         assert!(judge(Change::delete(&pod, ""), &pod).is_some());
-        assert_eq!(
-            judge(Change { action: Some(Action::Create(Create::default())), ..Change::delete(&pod, "") }, &pod),
-            None
-        );
+        assert_eq!(judge(Change::create(&pod, ""), &pod), None);
 
         for live in [core("Secret", "own", "cloudprovider"), core("ConfigMap", "other", "a.infra.tf-state")] {
             assert_eq!(judge(Change::delete(&live, ""), &live), None);

@@ -1,0 +1,29 @@
+//! The release of the Go extension that runs beside Trowel.
+
+use serde::Deserialize;
+use trowel_gardener::Version;
+
+/// By default, the newest. Its other controllers, and the machine driver that it deploys, refuse an
+/// object with a field that they do not know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct GoExtension(Option<Version>);
+
+impl TryFrom<String> for GoExtension {
+    type Error = &'static str;
+
+    fn try_from(version: String) -> Result<Self, Self::Error> {
+        let version = version.parse().ok().filter(|version| *version >= Version(1, 36));
+        Ok(Self(Some(version.ok_or("must be like v1.50, and at least v1.36")?)))
+    }
+}
+
+impl GoExtension {
+    pub(super) fn is_named(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(super) fn is_at_least(self, minor: u32) -> bool {
+        self.0.is_none_or(|own| own >= Version(1, minor))
+    }
+}

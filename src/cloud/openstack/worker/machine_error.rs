@@ -1,0 +1,64 @@
+//! What a failed machine's description means. MCM passes on only text, so this is the one place
+//! where words decide.
+
+use crate::Kind;
+
+/// The first row with a phrase in the description decides. A passing fault comes first, so that
+/// whatever else its text holds cannot fail the Shoot.
+const PHRASES: [(Kind, &[&str]); 8] = [
+    (
+        Kind::Unavailable,
+        &["but got 5", "but got 429", "internal server error", "service unavailable", "too many requests"],
+    ),
+    (
+        Kind::Quota,
+        &[
+            "quota exceeded",
+            "exceeded quota",
+            "overquota",
+            "exceedsavailablequota",
+            "volumelimitexceeded",
+            "maximum number of",
+        ],
+    ),
+    (
+        Kind::Unauthenticated,
+        &["but got 401", "authentication failed", "could not find application credential", "[unauthenticated]"],
+    ),
+    (Kind::Unauthorized, &["policynotauthorized", "policy doesn't allow", "not authorized", "[permissiondenied]"]),
+    (Kind::Depleted, &["[resourceexhausted]", "no valid host", "not enough hosts", "no more ip addresses"]),
+    (Kind::Blocked, &["ports still in use"]),
+    (Kind::Platform, &["requires zero voluntary evictions"]),
+    (
+        Kind::Configuration,
+        &[
+            "invalid key_name",
+            "availability zone is not available",
+            "unable to find flavor",
+            "unable to find image",
+            "unable to find security group",
+        ],
+    ),
+];
+
+/// `None` if the description says nothing that we know.
+pub fn classify(description: &str, cluster_name: &str) -> Option<Kind> {
+    // URLs and names are anybody's words.
+    let words = description.split_whitespace().filter(|word| !word.contains("://"));
+    let text = Vec::from_iter(words).join(" ").replace(cluster_name, "").to_lowercase();
+    PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase))).map(|(kind, _)| *kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_a_name_nor_a_url_nor_a_passing_fault_fails_the_shoot() {
+        let kind = |description| classify(description, "shoot--overquota--a");
+        assert_eq!(kind("Machine shoot--overquota--a-cpu-z1 failed to join the cluster in 20m0s"), None);
+        assert_eq!(kind("accessing [GET https://nova.example/PolicyNotAuthorized], timed out"), None);
+        assert_eq!(kind("but got 503 instead: cannot tell if Quota exceeded"), Some(Kind::Unavailable));
+        assert_eq!(kind("code = [ResourceExhausted] message = [Quota exceeded for cores]"), Some(Kind::Quota));
+    }
+}

@@ -1,0 +1,106 @@
+//! A Gardener Worker on OpenStack: each pool's image, server group and MachineClasses. The servers
+//! themselves are made by machine-controller-manager.
+
+pub mod server_group;
+
+mod class;
+mod config;
+mod image;
+mod machine_error;
+mod status;
+
+pub use class::Spelling;
+use config::WorkerConfig;
+pub use machine_error::classify;
+use serde_json::Value;
+pub use status::WorkerStatus;
+use trowel_api::json::FieldError;
+use trowel_gardener::{
+    Cluster, Extension,
+    worker::{Blueprint, Pool, Zone},
+};
+
+use super::GoExtension;
+use crate::Result;
+
+/// The keys of a credentials Secret that say who logs in. Older class Secrets hold a copy.
+pub const IDENTITY_KEYS: [&str; 7] = [
+    "domainName",
+    "tenantName",
+    "username",
+    "password",
+    "applicationCredentialID",
+    "applicationCredentialName",
+    "applicationCredentialSecret",
+];
+/// And those that say where. A credentials Secret may lack them.
+pub const ENDPOINT_KEYS: [&str; 3] = ["authURL", "caCert", "insecure"];
+
+/// A Worker's pools, checked. Only their server groups' IDs are still open.
+pub struct Pools<'a> {
+    /// The start of every name.
+    cluster_name: &'a str,
+    pools: Vec<Checked<'a>>,
+}
+
+struct Checked<'a> {
+    pool: &'a Pool,
+    config: WorkerConfig,
+    image: image::Image,
+    /// For any zone.
+    class: Value,
+}
+
+impl<'a> Pools<'a> {
+    pub fn check(worker: &'a Extension, cluster: Cluster<'a>, pools: &'a [Pool], spelling: Spelling) -> Result<Self> {
+        let cluster_name = cluster.technical_id().unwrap_or(&worker.metadata.namespace);
+        let mut checked = Vec::new();
+        if !pools.is_empty() {
+            let (surroundings, images) =
+                (class::Surroundings::read(worker, cluster, cluster_name)?, image::Images::read(worker, cluster)?);
+            for (index, pool) in pools.iter().enumerate() {
+                let within =
+                    |error: FieldError| FieldError::new(format!("spec.pools[{index}].{}", error.field), error.cause);
+                let check = || {
+                    let machine_type = class::machine_type(cluster, pool)?;
+                    let (config, image) = (WorkerConfig::read(pool)?, images.choose(pool, &machine_type)?);
+                    let class = surroundings.class(pool, &config, &machine_type, &image, spelling)?;
+                    Ok(Checked { pool, config, image, class })
+                };
+                checked.push(check().map_err(within)?);
+            }
+        }
+        Ok(Self { cluster_name, pools: checked })
+    }
+
+    /// `status` must have each pool's server group by now.
+    pub fn blueprints(&self, status: &WorkerStatus) -> Vec<Blueprint<'a>> {
+        self.pools
+            .iter()
+            .flat_map(|checked| self.blueprints_of(checked, status.server_group(&checked.pool.name)))
+            .collect()
+    }
+
+    /// Notes the images that are now in use, and returns the value of `status.providerStatus`.
+    pub fn record_images(&self, status: &mut WorkerStatus, reader: GoExtension) -> Value {
+        status.set_images(self.pools.iter().map(|checked| &checked.image), reader);
+        status.to_value()
+    }
+
+    fn blueprints_of(&self, checked: &Checked<'a>, server_group: Option<&str>) -> Vec<Blueprint<'a>> {
+        let (pool, server_group) = (checked.pool, server_group.filter(|_| checked.config.policy().is_some()));
+        let blueprint = |(index, zone): (u32, &String)| {
+            let topology =
+                ["cinder", "manila"].map(|driver| (format!("topology.{driver}.csi.openstack.org/zone"), zone.clone()));
+            Blueprint {
+                name: format!("{}-{}-z{}", self.cluster_name, pool.name, index + 1),
+                pool,
+                zone: Zone { index, of: pool.zones.len() as u32 },
+                node_labels: pool.labels.clone().into_iter().chain(topology).collect(),
+                class: class::in_zone(&checked.class, zone, server_group),
+                hashed: checked.config.hashed(server_group),
+            }
+        };
+        (0..).zip(&pool.zones).map(blueprint).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! Kubernetes quantities in their canonical spelling, which is what Go hashes and stores.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/// From 10^-9 upwards.
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const NANOS: u128 = 1_000_000_000;
+
+/// Never negative.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "Value")]
+pub struct Quantity(String);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Notation {
+    Binary,
+    Decimal,
+    Exponent,
+}
+
+impl TryFrom<Value> for Quantity {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let (nanos, notation) =
+            parse(&text).ok_or_else(|| format!("{value} is not a quantity such as 500m or 16Gi"))?;
+        Ok(Self(spell(nanos, notation)))
+    }
+}
+
+impl Quantity {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Rounded up to billionths.
+fn parse(text: &str) -> Option<(u128, Notation)> {
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as u32);
+    let (factor, exponent, notation) = match (position(&DECIMAL), position(&BINARY)) {
+        (Some(at), _) => (1, i64::from(at) * 3 - 9, Notation::Decimal),
+        (_, Some(at)) => (1024u128.pow(at), 0, Notation::Binary),
+        _ => (1, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(), Notation::Exponent),
+    };
+    let shift = exponent + 9 - i64::try_from(fraction.len()).ok()?;
+    let (scaled, power) = (digits.checked_mul(factor)?, 10u128.checked_pow(shift.unsigned_abs().try_into().ok()?)?);
+    Some((if shift < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }, notation))
+}
+
+/// With the largest suffix that leaves a whole number.
+fn spell(nanos: u128, notation: Notation) -> String {
+    let reduce = |mut number: u128, base: u128, most: usize| {
+        let mut steps = 0;
+        while number.is_multiple_of(base) && steps < most {
+            (number, steps) = (number / base, steps + 1);
+        }
+        (number, steps)
+    };
+    if nanos == 0 {
+        return "0".to_owned();
+    }
+    if notation == Notation::Binary && nanos.is_multiple_of(NANOS) && nanos >= 1024 * NANOS {
+        let (number, steps) = reduce(nanos / NANOS, 1024, BINARY.len() - 1);
+        return format!("{number}{}", BINARY[steps]);
+    }
+    match (reduce(nanos, 1000, DECIMAL.len() - 1), notation) {
+        ((number, steps), Notation::Exponent) if steps != 3 => format!("{number}e{}", steps as i32 * 3 - 9),
+        ((number, steps), _) => format!("{number}{}", DECIMAL[steps]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn each_notation_has_one_spelling() {
+        let spelled = ["2048Mi", "0.25", "1.5Ki", "0.5Ki", "3000", "12e2", "0Gi"]
+            .map(|text| Quantity::try_from(Value::from(text)).unwrap().0);
+        assert_eq!(spelled, ["2Gi", "250m", "1536", "512", "3k", "1200", "0"]);
+        for text in ["", "Gi", "-1", "1 Gi", "1GB", "1.2.3", "1e999"] {
+            assert!(Quantity::try_from(Value::from(text)).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn spelling_keeps_the_amount(text in r"[0-9]{1,7}(\.[0-9]{0,4})?(m|k|G|Ki|Gi|e-?[0-9])?") {
+            let spelled = Quantity::try_from(Value::from(text.as_str())).unwrap();
+            prop_assert_eq!(parse(&spelled.0).unwrap().0, parse(&text).unwrap().0);
+        }
+
+        #[test]
+        fn no_text_panics(text in r"[-+0-9.eEKi]{0,45}") {
+            prop_assert_eq!(Quantity::try_from(Value::from(text.as_str())).is_ok(), parse(&text).is_some());
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The pool hash, which ends the name of a MachineClass. A new name rolls the pool's nodes, so every
+//! byte here must be Gardener's.
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::Value;
+
+use super::Pool;
+use crate::{Cluster, Quantity, Version, go_time};
+
+/// Three releases of Gardener that each made the first hash in another way.
+pub const V1_21: Version = Version(1, 21);
+pub const V1_81: Version = Version(1, 81);
+pub const V1_145: Version = Version(1, 145);
+
+/// What goes into the hashes of one pool.
+#[derive(Clone, Copy)]
+pub struct Hashes<'a> {
+    pool: &'a Pool,
+    shoot: &'a Value,
+    kubernetes: Version,
+}
+
+impl<'a> Hashes<'a> {
+    /// `None` if there is no Kubernetes version to hash. An in-place pool must state its own.
+    pub fn of(pool: &'a Pool, cluster: Cluster<'a>) -> Option<Self> {
+        let shoots = cluster.kubernetes_version().filter(|_| !pool.is_in_place());
+        Some(Self { pool, shoot: cluster.shoot(), kubernetes: pool.kubernetes_version.or(shoots)? })
+    }
+
+    pub fn kubernetes(self) -> Version {
+        self.kubernetes
+    }
+
+    /// The hash that the pool's fields call for. `extra` is the provider's part, for a rolling pool.
+    pub fn current(self, extra: &[String]) -> String {
+        match &self.pool.node_agent_secret_name {
+            name if self.pool.is_in_place() => self.in_place(name.as_deref(), &[]),
+            Some(name) => combine([name].into_iter().chain(extra), 5),
+            None => self.first(V1_145, false, extra),
+        }
+    }
+
+    /// What earlier algorithms make of the very same pool. A class that bears one needs no roll.
+    ///
+    /// The oldest is blind to rotations, and would hide one that has just begun. So it counts only
+    /// under a `gardener` that knew of none.
+    pub fn former(self, extra: &[String], gardener: Option<Version>) -> Vec<String> {
+        if self.pool.is_in_place() {
+            return vec![self.in_place(None, &[])];
+        }
+        let oldest = gardener.filter(|version| *version < Version(1, 37)).map(|_| V1_21);
+        let releases = [V1_145, V1_81].into_iter().chain(oldest);
+        releases.flat_map(|release| [false, true].map(|with_config| self.first(release, with_config, extra))).collect()
+    }
+
+    pub fn in_place(self, node_agent_secret: Option<&str>, extra: &[String]) -> String {
+        let status = self.status();
+        combine(node_agent_secret.into_iter().chain([status.as_str()]).chain(extra.iter().map(String::as_str)), 5)
+    }
+
+    /// For `status.inPlaceUpdates`, where gardenlet compares it with its own.
+    pub fn status(self) -> String {
+        let mut items = vec![self.kubernetes.to_string(), self.pool.machine_image.version.clone()];
+        items.extend(self.rotations());
+        if let Some(kubelet) = &self.pool.kubelet_config {
+            items.extend(kubelet.kube_reserved.as_ref().map(|reserved| {
+                let keys = ["cpu", "memory", "pid", "ephemeralStorage"];
+                keys.map(|key| reserved.get(key).map_or("<nil>", Quantity::as_str)).join("-")
+            }));
+            items.extend(kubelet.eviction_hard.as_ref().map(|limits| {
+                let keys =
+                    ["imageFSAvailable", "imageFSInodesFree", "memoryAvailable", "nodeFSAvailable", "nodeFSInodesFree"];
+                keys.map(|key| limits.get(key).map_or("", String::as_str)).join("-")
+            }));
+            items.extend(kubelet.cpu_manager_policy.clone());
+        }
+        combine(items, 16)
+    }
+
+    /// The hash of a pool with no `nodeAgentSecretName`, as that `release` of Gardener made it.
+    pub fn first(self, release: Version, with_config: bool, extra: &[String]) -> String {
+        let (pool, spec) = (self.pool, &self.shoot["spec"]);
+        let shoots = spec["kubernetes"]["version"].as_str().and_then(|version| version.parse().ok());
+        let kubernetes = shoots.filter(|_| release < Version(1, 37)).unwrap_or(self.kubernetes);
+        let image = format!("{}{}", pool.machine_image.name, pool.machine_image.version);
+
+        let mut items = vec![kubernetes.to_string(), pool.machine_type.clone(), image];
+        items
+            .extend(pool.volume.iter().flat_map(|volume| [Some(volume.size.clone()), volume.r#type.clone()]).flatten());
+        items.extend((with_config && !pool.provider_config.is_null()).then(|| as_served(&pool.provider_config)));
+        items.extend_from_slice(extra);
+
+        let runtime = named(&spec["provider"]["workers"], &pool.name).and_then(|worker| worker["cri"]["name"].as_str());
+        let skips_docker = (Version(1, 26)..=Version(1, 88)).contains(&release);
+        items.extend(runtime.filter(|name| !(skips_docker && *name == "docker")).map(str::to_owned));
+        if release >= Version(1, 49) {
+            items.extend(self.rotations());
+            let proxy = &spec["kubernetes"]["kubeProxy"];
+            let needs_roll = release < Version(1, 126)
+                || kubernetes < Version(1, 34)
+                || (proxy["enabled"] == true && proxy["mode"] == "IPVS");
+            let enabled = spec["systemComponents"]["nodeLocalDNS"]["enabled"] == true;
+            items.extend((enabled && needs_roll).then(|| "node-local-dns".to_owned()));
+        }
+        combine(items, 5)
+    }
+
+    /// A pool whose part in a rotation is still pending keeps the time of the one before.
+    fn rotations(self) -> impl Iterator<Item = String> {
+        ["certificateAuthorities", "serviceAccountKey"].into_iter().filter_map(move |kind| {
+            let rotation = &self.shoot["status"]["credentials"]["rotation"][kind];
+            let entry = named(&rotation["pendingWorkersRollouts"], &self.pool.name).unwrap_or(rotation);
+            entry["lastInitiationTime"].as_str()?.parse().ok().map(go_time)
+        })
+    }
+}
+
+pub fn sha256(text: &str) -> String {
+    digest(&SHA256, text.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The bytes that the API server sends for a value: compact, keys sorted, and safe inside HTML.
+pub fn as_served(value: &Value) -> String {
+    let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(value.to_string(), escape)
+}
+
+fn combine(items: impl IntoIterator<Item = impl AsRef<str>>, length: usize) -> String {
+    sha256(&items.into_iter().map(|item| sha256(item.as_ref())).collect::<String>())[..length].to_owned()
+}
+
+fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
+    list.as_array()?.iter().find(|entry| entry["name"] == name)
+}

@@ -1,0 +1,142 @@
+//! An entry of a Worker's `spec.pools`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Allowance;
+use crate::{GoDuration, Quantity, Version, or_default};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pool {
+    pub name: String,
+    pub machine_type: String,
+    pub machine_image: Image,
+    architecture: Option<String>,
+    pub minimum: u32,
+    pub maximum: u32,
+    pub max_surge: Allowance,
+    pub max_unavailable: Allowance,
+    pub priority: Option<i32>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub zones: Vec<String>,
+    pub volume: Option<Volume>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub taints: Vec<Taint>,
+    pub node_template: Option<NodeTemplate>,
+    #[serde(default)]
+    pub provider_config: Value,
+    pub user_data_secret_ref: Option<KeyRef>,
+    /// In base64. Before Gardener v1.105.
+    pub user_data: Option<String>,
+    pub kubernetes_version: Option<Version>,
+    pub kubelet_config: Option<Kubelet>,
+    pub node_agent_secret_name: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub update_strategy: Strategy,
+    #[serde(default, deserialize_with = "or_default")]
+    pub machine_controller_manager: MachineSettings,
+    #[serde(default, deserialize_with = "or_default")]
+    pub cluster_autoscaler: Autoscaler,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Image {
+    pub name: String,
+    #[serde(default)]
+    pub version: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Volume {
+    pub size: String,
+    pub r#type: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    key: String,
+    effect: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    value: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_added: Option<jiff::Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTemplate {
+    #[serde(deserialize_with = "or_default")]
+    pub capacity: BTreeMap<String, Quantity>,
+    #[serde(deserialize_with = "or_default")]
+    pub virtual_capacity: BTreeMap<String, Quantity>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct KeyRef {
+    pub name: String,
+    pub key: String,
+}
+
+/// The settings that enter the hash of an in-place pool.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kubelet {
+    pub kube_reserved: Option<BTreeMap<String, Quantity>>,
+    pub eviction_hard: Option<BTreeMap<String, String>>,
+    pub cpu_manager_policy: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Strategy {
+    #[default]
+    #[serde(rename = "AutoRollingUpdate")]
+    Rolling,
+    #[serde(rename = "AutoInPlaceUpdate")]
+    AutoInPlace,
+    #[serde(rename = "ManualInPlaceUpdate")]
+    ManualInPlace,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineSettings {
+    pub machine_drain_timeout: Option<GoDuration>,
+    pub machine_health_timeout: Option<GoDuration>,
+    pub machine_creation_timeout: Option<GoDuration>,
+    pub in_place_update_timeout: Option<GoDuration>,
+    pub machine_preserve_timeout: Option<GoDuration>,
+    pub disable_health_timeout: Option<bool>,
+    pub max_evict_retries: Option<i32>,
+    #[serde(deserialize_with = "or_default")]
+    pub node_conditions: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub auto_preserve_failed_machine_max: u32,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Autoscaler {
+    pub scale_down_utilization_threshold: Option<String>,
+    pub scale_down_gpu_utilization_threshold: Option<String>,
+    pub scale_down_unneeded_time: Option<GoDuration>,
+    pub scale_down_unready_time: Option<GoDuration>,
+    pub max_node_provision_time: Option<GoDuration>,
+}
+
+impl Pool {
+    pub fn architecture(&self) -> &str {
+        self.architecture.as_deref().filter(|name| !name.is_empty()).unwrap_or("amd64")
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.update_strategy != Strategy::Rolling
+    }
+}

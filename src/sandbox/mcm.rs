@@ -1,0 +1,159 @@
+//! Plays machine-controller-manager (MCM) on the objects of one namespace. It has no servers: a
+//! Machine runs from the turn after its creation.
+
+use serde_json::{Value, json};
+use trowel_api::{is_deleting, json::text_at, memory::Memory, names, patch};
+
+const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
+const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
+const PROVIDER_FINALIZER: &str = "machine.sapcloud.io/machine-controller";
+
+/// Takes every deployment one turn further, unless MCM's own Deployment is scaled to nothing.
+pub fn play(cluster: &mut Memory) {
+    if cluster.get("Deployment", "machine-controller-manager").is_some_and(|own| number(&own["spec"]["replicas"]) == 0)
+    {
+        return;
+    }
+    for deployment in all(cluster, "MachineDeployment") {
+        match is_deleting(&deployment) {
+            true => dismantle(cluster, deployment),
+            false => roll(cluster, deployment),
+        }
+    }
+    for loose in all(cluster, "Machine").into_iter().chain(all(cluster, "MachineSet")) {
+        if is_deleting(&loose) {
+            cluster.remove(&loose);
+        } else if loose["metadata"]["finalizers"].is_null() {
+            hold(cluster, loose, FINALIZER, true);
+        }
+    }
+    hold_what_machines_need(cluster);
+}
+
+/// New machines come first, and old ones go once those run. A manual update waits for the user.
+fn roll(cluster: &mut Memory, mut deployment: Value) {
+    let (wanted, class) =
+        (number(&deployment["spec"]["replicas"]), deployment["spec"]["template"]["spec"]["class"]["name"].clone());
+    let is_manual = deployment["spec"]["strategy"]["inPlaceUpdate"]["orchestrationType"] == "Manual" && wanted > 0;
+    let mut sets = members(cluster, "MachineSet", &deployment);
+    let current = sets.iter().position(|set| set["spec"]["template"]["spec"]["class"]["name"] == class);
+    let current = current.map(|at| sets.remove(at)).unwrap_or_else(|| new_set(&deployment, &sets));
+
+    let (mut new, mut old): (Vec<_>, Vec<_>) =
+        members(cluster, "Machine", &deployment).into_iter().partition(|it| it["spec"]["class"]["name"] == class);
+    let room = if is_manual { wanted.saturating_sub(old.len()) } else { wanted };
+    let mut leaving = new.split_off(room.min(new.len()));
+    if !is_manual && new.len() == wanted {
+        leaving.append(&mut old);
+    }
+    leaving.iter().for_each(|machine| cluster.remove(machine));
+    let (available, updated) = (new.len() + old.len(), room);
+    for _ in new.len()..room {
+        cluster.insert(new_machine(&current));
+    }
+    for set in sets {
+        let own =
+            old.iter().filter(|machine| machine["spec"]["class"] == set["spec"]["template"]["spec"]["class"]).count();
+        resize(cluster, set, own);
+    }
+    resize(cluster, current, updated);
+
+    let condition = json!({"type": "Available", "status": if available >= wanted { "True" } else { "False" }});
+    let status = json!({
+        "observedGeneration": deployment["metadata"]["generation"],
+        "replicas": updated + old.len(),
+        "updatedReplicas": updated,
+        "availableReplicas": available,
+        "unavailableReplicas": room - new.len(),
+        "conditions": [condition],
+    });
+    patch::apply(&mut deployment, &json!({"status": status}));
+    hold(cluster, deployment, FINALIZER, true);
+}
+
+fn dismantle(cluster: &mut Memory, deployment: Value) {
+    let left = ["Machine", "MachineSet"].map(|kind| members(cluster, kind, &deployment));
+    match left.iter().find(|objects| !objects.is_empty()) {
+        Some(objects) => objects.iter().for_each(|object| cluster.remove(object)),
+        None => hold(cluster, deployment, FINALIZER, false),
+    }
+}
+
+fn hold_what_machines_need(cluster: &mut Memory) {
+    for class in all(cluster, "MachineClass") {
+        let needed = cluster.of_kind("Machine").any(|machine| machine["spec"]["class"]["name"] == names(&class).1);
+        hold(cluster, class, FINALIZER, needed);
+    }
+    for secret in all(cluster, "Secret") {
+        let names_it = |class: &Value| {
+            ["secretRef", "credentialsSecretRef"].iter().any(|field| class[field]["name"] == names(&secret).1)
+        };
+        let needed = cluster.of_kind("MachineClass").any(names_it);
+        hold(cluster, secret, PROVIDER_FINALIZER, needed);
+    }
+}
+
+fn new_set(deployment: &Value, others: &[Value]) -> Value {
+    const REVISION: &str = "deployment.kubernetes.io/revision";
+    let revisions =
+        others.iter().filter_map(|set| set["metadata"]["annotations"][REVISION].as_str()?.parse::<u32>().ok());
+    let mut set =
+        member("MachineSet", deployment, names(deployment).1, json!({"template": deployment["spec"]["template"]}));
+    set["metadata"]["annotations"] = json!({REVISION: (revisions.max().unwrap_or(0) + 1).to_string()});
+    set
+}
+
+fn new_machine(set: &Value) -> Value {
+    let mut machine =
+        member("Machine", set, text_at(set, "/metadata/labels/name"), set["spec"]["template"]["spec"].clone());
+    let name = names(&machine).1.to_owned();
+    patch::apply(
+        &mut machine,
+        &json!({"metadata": {"labels": {"node": name}}, "spec": {"providerID": format!("simulated:///{name}")}}),
+    );
+    machine
+}
+
+fn member(kind: &str, owner: &Value, deployment: &str, spec: Value) -> Value {
+    let (namespace, owners_name) = names(owner);
+    let reference = json!({"apiVersion": API_VERSION, "kind": owner["kind"], "name": owners_name, "uid": "simulated"});
+    let metadata = json!({
+        "namespace": namespace,
+        "name": format!("{owners_name}-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]),
+        "labels": {"name": deployment},
+        "ownerReferences": [reference],
+        "finalizers": [FINALIZER],
+    });
+    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+fn resize(cluster: &mut Memory, mut set: Value, replicas: usize) {
+    patch::apply(&mut set, &json!({"spec": {"replicas": replicas}, "status": {"replicas": replicas}}));
+    cluster.insert(set);
+}
+
+fn hold(cluster: &mut Memory, mut object: Value, finalizer: &str, held: bool) {
+    let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+    if finalizers.contains(&json!(finalizer)) != held && !(held && is_deleting(&object)) {
+        finalizers.retain(|other| other != finalizer);
+        finalizers.extend(held.then(|| json!(finalizer)));
+        object["metadata"]["finalizers"] = json!(finalizers);
+    }
+    cluster.settle(object);
+}
+
+fn members(cluster: &Memory, kind: &str, deployment: &Value) -> Vec<Value> {
+    cluster
+        .of_kind(kind)
+        .filter(|object| text_at(object, "/metadata/labels/name") == names(deployment).1)
+        .cloned()
+        .collect()
+}
+
+fn all(cluster: &Memory, kind: &str) -> Vec<Value> {
+    cluster.of_kind(kind).cloned().collect()
+}
+
+fn number(value: &Value) -> usize {
+    value.as_u64().unwrap_or(0) as usize
+}

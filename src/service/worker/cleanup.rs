@@ -1,0 +1,53 @@
+//! Removing what no pool wants. It comes after the wanted machines are available, so that capacity
+//! never dips.
+
+use serde_json::Value;
+use trowel_api::{is_deleting, v1::Change};
+use trowel_gardener::worker::Strategy;
+
+use super::{
+    availability::fail_for_machines,
+    objects::{Ask, class_of, count, name},
+    reconcile::CLEANUP,
+    step::{FALLBACK, Flow, Step},
+    wanted::Wanted,
+};
+
+pub fn clean_up(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
+    let seen = step.seen;
+    step.need(seen.queries(&[Ask::Classes, Ask::ClassSecrets]))?;
+    let (mut classes, mut spent): (Vec<&str>, _) =
+        (wanted.iter().map(|zone| zone.class_name.as_str()).collect(), Vec::new());
+    for zone in wanted {
+        for set in
+            seen.sets_of(zone.name()).into_iter().filter(|set| class_of(set) != zone.class_name && !is_deleting(set))
+        {
+            if count(set, "/spec/replicas") == 0 && count(set, "/status/replicas") == 0 {
+                spent.push(Change::delete(set, "it is old and has no machines").if_unchanged(set));
+            } else if zone.blueprint.pool.update_strategy == Strategy::ManualInPlace {
+                // Its machines run on until the user updates them.
+                classes.push(class_of(set));
+            }
+        }
+    }
+    let mut unwanted = seen.deployments();
+    unwanted.retain(|live| wanted.iter().all(|zone| zone.name() != live.name()));
+    delete(step, unwanted.iter().map(|live| live.0), "no pool needs it");
+    // MCM's finalizers keep a class and its Secret for as long as a machine needs them.
+    for ask in [Ask::Classes, Ask::ClassSecrets] {
+        delete(step, seen.find(ask).into_iter().filter(|object| !classes.contains(&name(object))), "no pool needs it");
+    }
+    step.change(spent);
+
+    if unwanted.is_empty() || !seen.controller_runs() || step.call.dry_run {
+        return Ok(());
+    }
+    fail_for_machines(step, unwanted.iter().copied().filter(|live| is_deleting(live.0)))?;
+    let left = unwanted.iter().map(|live| format!("{} ({} machine(s))", live.name(), live.counted("replicas")));
+    step.wait(CLEANUP, &format!("waiting for the deletion of {}", Vec::from_iter(left).join(", ")), FALLBACK)
+}
+
+/// Those that are not being deleted already.
+pub fn delete<'v>(step: &mut Step<'_>, objects: impl IntoIterator<Item = &'v Value>, reason: &str) {
+    step.change(objects.into_iter().filter(|object| !is_deleting(object)).map(|object| Change::delete(object, reason)));
+}

@@ -1,0 +1,133 @@
+//! Delete: first the machines, then their classes, then what they needed in the cloud.
+//!
+//! MCM needs a machine's class to delete its server. So no class goes while a Machine is left, and
+//! a Worker without machines is deleted without a look at its pools.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use trowel_api::is_deleting;
+use trowel_gardener::worker::state::MachineState;
+
+use super::{
+    availability::fail_for_machines,
+    class,
+    cleanup::delete as remove,
+    deployment,
+    objects::{Ask, class_of, count, deployment_of, finalizers, is_held_by_mcm, owner},
+    provider::Provider,
+    step::{FALLBACK, Flow, POLL, Step},
+    wanted::{self, Naming},
+};
+
+const DELETE: &str = "delete";
+const REASON: &str = "the Worker is being deleted";
+/// How long MCM gets to put its finalizer on the credentials of a new class.
+const ACQUIRING: Duration = Duration::from_secs(10);
+
+pub async fn delete(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow {
+    let asks = [
+        Ask::Deployments,
+        Ask::Sets,
+        Ask::Machines,
+        Ask::Classes,
+        Ask::ClassSecrets,
+        Ask::Controller,
+        Ask::CredentialsMetadata,
+    ];
+    step.need(step.seen.queries(&asks))?;
+    remove_machines(step, provider)?;
+    remove_classes(step)?;
+    provider.tidy(step, true).await
+}
+
+fn remove_machines(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow {
+    let seen = step.seen;
+    let (deployments, sets, machines) = (seen.deployments(), seen.find(Ask::Sets), seen.find(Ask::Machines));
+    if !machines.is_empty() {
+        class::need_credentials(step)?;
+        class::refresh_credentials(step, &[]);
+        if let Err(stop) = replace_missing_classes(step, provider) {
+            let Some(cause) = stop.message() else { return Err(stop) };
+            step.warn(format!("a MachineClass is missing, and cannot be made again: {cause}"));
+        }
+        deployment::skip_draining(step, REASON);
+    }
+    remove(step, deployments.iter().map(|live| live.0), REASON);
+    // An unfinished restore leaves objects that nothing owns. Deleting a Machine before MCM holds
+    // it would leak its server.
+    if deployments.is_empty() {
+        remove(step, sets.iter().copied().filter(|set| machines.is_empty() || is_held_by_mcm(set)), REASON);
+        let is_loose = |machine: &&Value| sets.is_empty() || owner(machine, "MachineSet").is_none();
+        remove(step, machines.iter().copied().filter(is_loose).filter(|machine| is_held_by_mcm(machine)), REASON);
+    }
+    if !step.call.dry_run {
+        fail_for_machines(
+            step,
+            deployments.iter().copied().filter(|live| is_deleting(live.0) && !machines.is_empty()),
+        )?;
+    }
+    let left = [(machines.len(), "Machine"), (sets.len(), "MachineSet"), (deployments.len(), "MachineDeployment")];
+    wait_for_none(step, &left, if deployments.is_empty() { POLL } else { FALLBACK })
+}
+
+fn remove_classes(step: &mut Step<'_>) -> Flow {
+    let seen = step.seen;
+    let (classes, secrets) = (seen.find(Ask::Classes), seen.find(Ask::ClassSecrets));
+    let is_held = seen.find(Ask::CredentialsMetadata).pop().map(is_held_by_mcm);
+    // A finalizer that MCM added after our last look would stay for ever, since MCM is removed next.
+    let is_new = |class: &&Value| !is_deleting(class) && step.is_younger_than(class, ACQUIRING);
+    if is_held == Some(false) && seen.controller_runs() && classes.iter().any(is_new) {
+        step.wait(DELETE, "waiting for machine-controller-manager to take up the credentials", POLL)?;
+    }
+    remove(step, classes.iter().copied(), REASON);
+    remove(step, secrets.iter().copied(), REASON);
+    step.look_again(DELETE, "the machine classes are deleted")?;
+
+    let held_secrets = secrets.iter().filter(|secret| !finalizers(secret).is_empty()).count();
+    wait_for_none(step, &[(classes.len(), "MachineClass"), (held_secrets, "class Secret")], POLL)?;
+    if is_held == Some(true) {
+        let name = step.call.subject.secret().1;
+        step.wait(
+            DELETE,
+            &format!("waiting for machine-controller-manager to release the Secret {name}{}", idle(step)),
+            POLL,
+        )?;
+    }
+    Ok(())
+}
+
+fn replace_missing_classes(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow {
+    let seen = step.seen;
+    let mut sets = seen.find(Ask::Sets);
+    sets.retain(|set| seen.named(Ask::Classes, class_of(set)).is_none() && count(set, "/status/replicas") > 0);
+    if sets.is_empty() {
+        return Ok(());
+    }
+    let pools = wanted::pools(&step.call.subject.spec.pools, step.cluster())?;
+    step.need(class::queries(step, &pools))?;
+    let (checked, user_data) = (provider.check(step, &pools)?, class::user_data(step, &pools)?);
+    let stored = MachineState::default();
+    let wanted = provider.wanted(&checked, Naming { seen, stored: &stored, cluster: step.cluster(), gardener: None });
+    // To delete a server, any class of its zone will do.
+    let zone_of = |set| wanted.iter().find(|zone| zone.name() == deployment_of(set));
+    class::write(step, sets.into_iter().filter_map(|set| Some((class_of(set), zone_of(set)?))), &user_data);
+    Ok(())
+}
+
+fn wait_for_none(step: &Step<'_>, left: &[(usize, &str)], delay: Duration) -> Flow {
+    let left: Vec<_> =
+        left.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{kind}: {count}")).collect();
+    if left.is_empty() {
+        return Ok(());
+    }
+    step.wait(
+        DELETE,
+        &format!("waiting for machine-controller-manager to delete what is left ({}){}", left.join(", "), idle(step)),
+        delay,
+    )
+}
+
+fn idle(step: &Step<'_>) -> &'static str {
+    if step.seen.controller_runs() { "" } else { "; it is not running" }
+}

@@ -1,0 +1,183 @@
+//! The objects in a Worker's namespace: how to ask for them, and how to read them.
+
+use serde_json::Value;
+use trowel_api::{
+    json::text_at,
+    names,
+    v1::{Query, Secret},
+};
+use trowel_gardener::machine::{self, CLASS_LABEL, CONTROLLER, CONTROLLER_POD_LABEL};
+
+use crate::{call::Call, observed::Observed};
+
+#[derive(Clone, Copy)]
+pub struct Seen<'a> {
+    observed: &'a Observed,
+    pub namespace: &'a str,
+    credentials: (&'a str, &'a str),
+}
+
+/// What a step may ask for. Each has only the fields that are read.
+#[derive(Clone, Copy)]
+pub enum Ask {
+    Deployments,
+    Sets,
+    /// Only their metadata.
+    Machines,
+    Classes,
+    ClassSecrets,
+    /// MCM's Deployment.
+    Controller,
+    ControllerPods,
+    Credentials,
+    CredentialsMetadata,
+}
+
+/// A MachineDeployment.
+#[derive(Clone, Copy)]
+pub struct Deployment<'a>(pub &'a Value);
+
+impl<'a> Seen<'a> {
+    pub fn new(call: &'a Call) -> Self {
+        Self {
+            observed: &call.observed,
+            namespace: &call.subject.metadata.namespace,
+            credentials: call.subject.secret(),
+        }
+    }
+
+    pub fn query(self, ask: Ask) -> Query {
+        let of_mcm = |kind| self.all(machine::API_VERSION, kind);
+        match ask {
+            Ask::Deployments => of_mcm("MachineDeployment"),
+            Ask::Sets => of_mcm("MachineSet").only(&["spec.replicas", "spec.template.spec.class", "status.replicas"]),
+            Ask::Machines => of_mcm("Machine").metadata(),
+            Ask::Classes => of_mcm("MachineClass"),
+            Ask::ClassSecrets => self.all("v1", "Secret").labelled(CLASS_LABEL),
+            Ask::Controller => Query { name: CONTROLLER.to_owned(), ..self.all("apps/v1", "Deployment") }
+                .only(&["spec.replicas", "status.replicas"]),
+            Ask::ControllerPods => self.all("v1", "Pod").labelled(CONTROLLER_POD_LABEL).metadata(),
+            Ask::Credentials => Query::core("Secret", self.credentials.0, self.credentials.1),
+            Ask::CredentialsMetadata => self.query(Ask::Credentials).metadata(),
+        }
+    }
+
+    pub fn queries(self, asks: &[Ask]) -> Vec<Query> {
+        asks.iter().map(|ask| self.query(*ask)).collect()
+    }
+
+    pub fn all(self, api_version: &str, kind: &str) -> Query {
+        Query { api_version: api_version.to_owned(), ..Query::core(kind, self.namespace, "") }
+    }
+
+    pub fn find(self, ask: Ask) -> Vec<&'a Value> {
+        self.observed.find(&self.query(ask))
+    }
+
+    pub fn named(self, ask: Ask, wanted: &str) -> Option<&'a Value> {
+        self.observed.find(&Query { name: wanted.to_owned(), ..self.query(ask) }).pop()
+    }
+
+    /// With its values.
+    pub fn secret(self, name: &str) -> Option<&'a Secret> {
+        self.observed.secret(&Query::core("Secret", self.namespace, name))
+    }
+
+    pub fn credentials(self) -> Option<&'a Secret> {
+        self.observed.secret(&self.query(Ask::Credentials))
+    }
+
+    pub fn deployments(self) -> Vec<Deployment<'a>> {
+        self.find(Ask::Deployments).into_iter().map(Deployment).collect()
+    }
+
+    pub fn deployment(self, name: &str) -> Option<Deployment<'a>> {
+        self.named(Ask::Deployments, name).map(Deployment)
+    }
+
+    pub fn sets_of(self, deployment: &str) -> Vec<&'a Value> {
+        self.find(Ask::Sets).into_iter().filter(|set| deployment_of(set) == deployment).collect()
+    }
+
+    pub fn controller(self) -> Option<&'a Value> {
+        self.find(Ask::Controller).pop()
+    }
+
+    pub fn controller_runs(self) -> bool {
+        self.controller().is_some_and(|controller| count(controller, "/spec/replicas") > 0)
+    }
+}
+
+impl<'a> Deployment<'a> {
+    pub fn name(self) -> &'a str {
+        name(self.0)
+    }
+
+    pub fn class(self) -> &'a str {
+        class_of(self.0)
+    }
+
+    pub fn replicas(self) -> u32 {
+        count(self.0, "/spec/replicas")
+    }
+
+    /// A counter of its status.
+    pub fn counted(self, counter: &str) -> u32 {
+        count(&self.0["status"][counter], "")
+    }
+
+    /// Whether its status is about its present spec.
+    pub fn is_observed(self) -> bool {
+        self.counted("observedGeneration") >= count(self.0, "/metadata/generation")
+    }
+
+    /// `True`, `False`, `Unknown`, or empty if it has no such condition.
+    pub fn condition(self, r#type: &str) -> &'a str {
+        condition(self.0, r#type).map_or("", |condition| text_at(condition, "/status"))
+    }
+
+    /// Each one's name and description.
+    pub fn failed_machines(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        items(&self.0["status"]["failedMachines"])
+            .map(|failed| (text_at(failed, "/name"), text_at(failed, "/lastOperation/description")))
+    }
+}
+
+pub fn name(object: &Value) -> &str {
+    names(object).1
+}
+
+/// Go leaves a zero out.
+pub fn count(object: &Value, pointer: &str) -> u32 {
+    object.pointer(pointer).and_then(Value::as_u64).map_or(0, |number| number.try_into().unwrap_or(u32::MAX))
+}
+
+/// Of a MachineDeployment or a MachineSet.
+pub fn class_of(object: &Value) -> &str {
+    text_at(object, "/spec/template/spec/class/name")
+}
+
+pub fn condition<'a>(object: &'a Value, r#type: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"]).find(|condition| condition["type"] == r#type)
+}
+
+pub fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
+    items(&object["metadata"]["ownerReferences"]).find(|owner| owner["kind"] == kind)?["name"].as_str()
+}
+
+/// Of a MachineSet or a Machine. One that was just restored has only its label.
+pub fn deployment_of(object: &Value) -> &str {
+    owner(object, "MachineDeployment").unwrap_or(text_at(object, "/metadata/labels/name"))
+}
+
+pub fn finalizers(object: &Value) -> Vec<&str> {
+    items(&object["metadata"]["finalizers"]).filter_map(Value::as_str).collect()
+}
+
+pub fn is_held_by_mcm(object: &Value) -> bool {
+    finalizers(object).iter().any(|finalizer| machine::FINALIZERS.contains(finalizer))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,88 @@
+//! Reconcile: write what is wanted, wait until it is available, and only then remove the rest.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use trowel_api::{Operation, json::text_at, patch};
+use trowel_gardener::worker::state::MachineState;
+
+use super::{
+    availability, class, cleanup, deployment,
+    objects::Ask,
+    provider::Provider,
+    restore,
+    step::{Flow, Step},
+    wanted::{self, Naming, Wanted},
+};
+
+/// The phases after the first. Each is entered once the changes of the one before have landed.
+pub const APPLY: &str = "apply";
+pub const AWAIT: &str = "await";
+pub const CLEANUP: &str = "cleanup";
+
+pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow {
+    let (call, phase) = (step.call, step.phase());
+    let applying = !matches!(phase, AWAIT | CLEANUP) && !call.status_only;
+    let restoring = applying && phase != APPLY && call.operation == Operation::Restore;
+    let pools = wanted::pools(&call.subject.spec.pools, step.cluster())?;
+
+    let mut queries = step.seen.queries(&[Ask::Deployments, Ask::Sets, Ask::Controller]);
+    if applying {
+        queries.extend(class::queries(step, &pools));
+        queries.extend(provider.asks(step).map(|ask| step.seen.query(ask)));
+    }
+    if restoring || (step.cluster().hibernation_enabled() && !call.status_only) {
+        queries.push(step.seen.query(Ask::Machines));
+    }
+    step.need(queries)?;
+
+    // Whatever can be wrong with the input is found before anything changes.
+    let checked = provider.check(step, &pools)?;
+    let stored = if restoring { restore::open(step)? } else { MachineState::default() };
+    let naming =
+        Naming { seen: step.seen, stored: &stored, cluster: step.cluster(), gardener: step.gardener_version() };
+    if applying {
+        let user_data = class::user_data(step, &pools)?;
+        class::need_credentials(step)?;
+        provider.prepare(step, &checked, naming).await?;
+        let wanted = provider.wanted(&checked, naming);
+        if restoring {
+            restore::recreate(step, &wanted, &stored, &user_data)?;
+        }
+        class::write(step, wanted.iter().map(|wanted| (wanted.class_name.as_str(), wanted)), &user_data);
+        class::refresh_credentials(step, &wanted);
+        deployment::write(step, &wanted);
+        announce(step, &wanted);
+        step.look_again(AWAIT, "the machine objects are written")?;
+    }
+
+    let wanted = provider.wanted(&checked, naming);
+    availability::record_in_place_updates(step, &wanted);
+    if call.status_only {
+        return Ok(());
+    }
+    if phase != CLEANUP {
+        availability::wait(step, &wanted)?;
+    }
+    cleanup::clean_up(step, &wanted)?;
+    provider.tidy(step, false).await?;
+    if step.cluster().hibernation_enabled() {
+        deployment::scale_controller(step, 0, "the Shoot is hibernated");
+    }
+    Ok(())
+}
+
+/// gardenlet makes the autoscaler's node groups from these, and does not go on until their time is
+/// later than before, in whole seconds.
+fn announce(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
+    if wanted.is_empty() {
+        return;
+    }
+    let entry = |wanted: &Wanted<'_>| {
+        let (minimum, maximum, priority) = (wanted.minimum(), wanted.maximum(), wanted.blueprint.pool.priority);
+        patch::pruned(&json!({"name": wanted.name(), "minimum": minimum, "maximum": maximum, "priority": priority}))
+    };
+    let before = text_at(step.status(), "/machineDeploymentsLastUpdateTime").parse::<Timestamp>().ok();
+    let soonest = before.and_then(|before| before.checked_add(SignedDuration::from_secs(1)).ok());
+    let time = format!("{:.0}", step.call.now.max(soonest.unwrap_or_default()));
+    step.set_status(json!({"machineDeployments": Value::from_iter(wanted.iter().map(entry)), "machineDeploymentsLastUpdateTime": time}));
+}

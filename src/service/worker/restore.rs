@@ -1,0 +1,114 @@
+//! Restore: the machine objects come back from the state while MCM is stopped. If it ran, it would
+//! replace the machines that it does not know yet, and collect their servers as orphans.
+//!
+//! A MachineDeployment is created after all of its sets and machines. One that exists is therefore
+//! whole, and is never restored again: that would revive what MCM has deleted since.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+use trowel_api::v1::Change;
+use trowel_cloud::Kind;
+use trowel_gardener::{
+    Version,
+    worker::state::{MachineState, Stored, StoredObject},
+};
+
+use super::{
+    class::{self, UserData},
+    deployment,
+    objects::{Ask, count, name},
+    reconcile::APPLY,
+    step::{BATCH, Flow, POLL, Step},
+    wanted::Wanted,
+};
+
+const RESTORE: &str = "restore";
+/// From this release on, gardenlet always puts the machine state into the Worker.
+const STATE_IN_WORKER: Version = Version(1, 134);
+
+/// Fails unless the state is known to be whole.
+pub fn open(step: &Step<'_>) -> Flow<MachineState> {
+    let refuse = |fault: String| Kind::Platform.because(format!("status.state {fault}"));
+    let state = MachineState::open(&step.call.subject.status.state).map_err(refuse)?;
+    let needs_none = step.cluster().is_hibernated() || !step.seen.deployments().is_empty();
+    let doubt = match step.gardener_version() {
+        _ if needs_none || !state.machine_deployments.is_empty() => return Ok(state),
+        Some(version) if version >= STATE_IN_WORKER => return Ok(state),
+        Some(version) => format!("Gardener v{version} keeps the machines in the garden cluster"),
+        None => format!(
+            "a Gardener before v{STATE_IN_WORKER} keeps the machines in the garden cluster (if this one is newer, set workers.gardenerVersion)"
+        ),
+    };
+    let advice = "restoring from nothing would replace every node, so copy the data of the ShootState's machine-state entry there";
+    Err(refuse(format!("is empty, and {doubt}")).advice(advice).into())
+}
+
+pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState, user_data: &UserData<'_>) -> Flow {
+    let mut missing = Vec::new();
+    for (name, stored) in state.machine_deployments.iter().filter(|(_, stored)| !stored.machine_sets.is_empty()) {
+        match wanted.iter().find(|zone| zone.name() == name) {
+            Some(zone) => missing.extend(step.seen.deployment(name).is_none().then_some((zone, stored))),
+            None => step.warn(format!(
+                "no pool wants {name} any more, so its {} machine(s) are not restored",
+                stored.machines.len()
+            )),
+        }
+    }
+    if !missing.is_empty() {
+        stop_controller(step, RESTORE, "it must not run until the machines are restored")?;
+        create_missing(step, Ask::Machines, "Machine", missing.iter().flat_map(|(_, stored)| &stored.machines))?;
+        create_missing(step, Ask::Sets, "MachineSet", missing.iter().flat_map(|(_, stored)| &stored.machine_sets))?;
+        // In the middle of a roll, MCM needs the old machines' classes to delete them.
+        let classes: BTreeMap<_, _> = missing
+            .iter()
+            .flat_map(|(zone, stored)| classes(stored).chain([zone.class_name.as_str()]).map(|name| (name, *zone)))
+            .collect();
+        class::write(step, classes.into_iter(), user_data);
+        let asleep = step.cluster().hibernation_enabled();
+        let deployments: Vec<_> = missing
+            .iter()
+            .map(|(zone, stored)| deployment::create(step, zone, if asleep { 0 } else { stored.replicas }))
+            .collect();
+        step.change(deployments);
+    }
+    if !step.cluster().is_hibernated() {
+        deployment::scale_controller(step, 1, "the machines are restored");
+    }
+    step.look_again(APPLY, "the machines are restored")
+}
+
+/// Goes on only once MCM has no pod.
+pub fn stop_controller(step: &mut Step<'_>, phase: &str, reason: &str) -> Flow {
+    deployment::scale_controller(step, 0, reason);
+    step.look_again(phase, "machine-controller-manager is scaled down")?;
+    match step.seen.controller().is_some_and(|controller| count(controller, "/status/replicas") > 0) {
+        true => step.wait(phase, "waiting for machine-controller-manager to stop", POLL),
+        false => Ok(()),
+    }
+}
+
+fn create_missing<'s>(
+    step: &mut Step<'_>,
+    ask: Ask,
+    kind: &str,
+    stored: impl Iterator<Item = &'s StoredObject>,
+) -> Flow {
+    let present: HashSet<_> = step.seen.find(ask).into_iter().map(name).collect();
+    let missing: Vec<_> = stored.filter(|object| !present.contains(object.metadata.name.as_str())).collect();
+    let (namespace, batch) = (step.seen.namespace, if step.call.dry_run { usize::MAX } else { BATCH });
+    step.change(
+        missing
+            .iter()
+            .take(batch)
+            .map(|object| Change::create(&object.manifest(kind, namespace), "it is in the machine state")),
+    );
+    match missing.len().saturating_sub(batch) {
+        0 => Ok(()),
+        left => step.look_again(RESTORE, &format!("{left} {kind}(s) are still to be restored")),
+    }
+}
+
+fn classes(stored: &Stored) -> impl Iterator<Item = &str> {
+    stored.machines.iter().filter_map(|machine| machine.spec.get("class")?.get("name").and_then(Value::as_str))
+}

@@ -1,0 +1,229 @@
+//! One call's work on a Worker: what it has seen, the changes so far, and how it ends.
+
+use std::{collections::HashSet, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use trowel_api::{
+    json::{FieldError, text_at},
+    patch,
+    text::printable,
+    time,
+    v1::{
+        Change, Continuation, Done, Failure, Need, Outcome, Progress, Query, Wait, change::Action, outcome,
+        progress::State,
+    },
+};
+use trowel_cloud::{Error, Record};
+use trowel_gardener::{Cluster, Version, machine};
+
+use super::objects::Seen;
+use crate::{
+    Settings,
+    call::Call,
+    outcome::{Clock, MAX_MESSAGE, failure, report},
+};
+
+/// How many Machines one outcome creates or removes, to stay far below the limit of a message.
+pub const BATCH: usize = 1000;
+/// For a wait that a change to a MachineDeployment or MachineSet is sure to end.
+pub const FALLBACK: Duration = Duration::from_secs(30);
+/// For any other.
+pub const POLL: Duration = Duration::from_secs(2);
+
+/// `Ok` goes on to what comes next, and in the end is `Done`.
+pub type Flow<T = ()> = Result<T, Stop>;
+
+pub struct Stop(Box<outcome::Result>);
+
+pub struct Step<'a> {
+    pub call: &'a Call,
+    pub settings: &'a Settings,
+    pub seen: Seen<'a>,
+    outcome: Outcome,
+    progress: Vec<Progress>,
+    /// The Worker's, with the changes so far.
+    status: Value,
+    created: HashSet<String>,
+    /// Whether an object other than the Worker is to change, so that `seen` is out of date.
+    touched: bool,
+}
+
+impl<'a> Step<'a> {
+    pub fn new(call: &'a Call, settings: &'a Settings) -> Self {
+        let (outcome, progress, created) = Default::default();
+        Self {
+            call,
+            settings,
+            seen: Seen::new(call),
+            outcome,
+            progress,
+            status: call.object["status"].clone(),
+            created,
+            touched: false,
+        }
+    }
+
+    pub fn cluster(&self) -> Cluster<'a> {
+        Cluster(&self.call.cluster)
+    }
+
+    pub fn gardener_version(&self) -> Option<Version> {
+        self.settings.workers.gardener_version.or(self.cluster().gardener_version())
+    }
+
+    /// That of the last wait. Empty at the start.
+    pub fn phase(&self) -> &'a str {
+        self.call.continuation.as_ref().map_or("", |continuation| &continuation.phase)
+    }
+
+    /// An object with no creation time is taken to be old.
+    pub fn is_younger_than(&self, object: &Value, age: Duration) -> bool {
+        text_at(object, "/metadata/creationTimestamp").parse().is_ok_and(|created| self.time_since(created) < age)
+    }
+
+    /// Stops unless the caller has run all of these.
+    pub fn need(&self, queries: impl IntoIterator<Item = Query>) -> Flow {
+        let queries = self.call.observed.unanswered(queries);
+        if queries.is_empty() { Ok(()) } else { Err(outcome::Result::Need(Need { queries }).into()) }
+    }
+
+    /// Adds changes that do not depend on one another.
+    pub fn change(&mut self, changes: impl IntoIterator<Item = Change>) {
+        // A dry run goes through several phases without seeing what the earlier ones create.
+        let is_new = |change: &Change| {
+            !matches!(change.action, Some(Action::Create(_))) || self.created.insert(change.to_string())
+        };
+        let changes = changes.into_iter().filter(is_new).enumerate();
+        let before = self.outcome.changes.len();
+        self.outcome.changes.extend(changes.map(|(index, change)| Change { concurrent: index > 0, ..change }));
+        self.touched |= self.outcome.changes.len() > before;
+    }
+
+    pub fn status(&self) -> &Value {
+        &self.status
+    }
+
+    /// Replaces these fields of the Worker's status, where they differ.
+    pub fn set_status(&mut self, fields: Value) {
+        let differing = fields.as_object().into_iter().flatten();
+        let differing =
+            differing.filter_map(|(field, wanted)| Some((field, patch::replacing(&[&self.status[field]], wanted)?)));
+        let (names, patches): (Vec<_>, Vec<_>) =
+            differing.map(|(field, patch)| (field.as_str(), (field, patch))).unzip();
+        if !names.is_empty() {
+            let merge = Value::from_iter(patches);
+            patch::apply(&mut self.status, &merge);
+            let reason = format!("store {}", names.join(", "));
+            self.outcome.changes.push(Change::patch(&self.call.object, "status", &json!({"status": merge}), &reason));
+        }
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        report(&mut self.outcome, Vec::new(), vec![warning]);
+    }
+
+    pub fn show(&mut self, step: String, state: State, message: String) {
+        self.progress.push(Progress { step, state: state.into(), message, id: String::new() });
+    }
+
+    /// Reports a pass over the cloud, and stops if it did not succeed.
+    pub fn report(&mut self, record: Record) -> Flow {
+        report(&mut self.outcome, record.changes, record.warnings);
+        let clock = Clock {
+            now: self.call.now,
+            continuation: self.call.continuation.clone(),
+            wait_limit: self.settings.wait_limit,
+        };
+        if record.errors.is_empty() { Ok(()) } else { Err(clock.result("cloud", &record.errors).into()) }
+    }
+
+    /// Goes on with `phase` in a new call if the changes so far must be seen to have landed.
+    pub fn look_again(&self, phase: &str, message: &str) -> Flow {
+        if self.touched && !self.call.dry_run { Err(self.again(phase, message, Duration::ZERO)) } else { Ok(()) }
+    }
+
+    /// Asks for another call, for a reason other than waiting for MCM.
+    pub fn again(&self, phase: &str, message: &str, delay: Duration) -> Stop {
+        outcome::Result::Wait(self.pause(phase, message, delay)).into()
+    }
+
+    /// Waits for MCM. The same message for longer than the limit is a failure; a slow but moving
+    /// rollout is none. A dry run goes on as if the wait were over.
+    pub fn wait(&self, phase: &str, message: &str, delay: Duration) -> Flow {
+        let waited = self.waited(phase, message);
+        let wake_on =
+            ["MachineDeployment", "MachineSet"].map(|kind| self.seen.all(machine::API_VERSION, kind).metadata());
+        match self.call.dry_run {
+            true => Ok(()),
+            false if waited >= self.settings.wait_limit => {
+                Err(Stop::failure(&format!("no progress after {} s: {message}", waited.as_secs()), Vec::new()))
+            }
+            false => {
+                Err(outcome::Result::Wait(Wait { wake_on: wake_on.into(), ..self.pause(phase, message, delay) }).into())
+            }
+        }
+    }
+
+    /// For how long this very message has been the reason for waiting.
+    pub fn waited(&self, phase: &str, message: &str) -> Duration {
+        self.time_since(self.since(phase, &printable(message, MAX_MESSAGE)))
+    }
+
+    pub fn end(self, flow: Flow) -> (Vec<Progress>, Outcome) {
+        match flow.map_or_else(|stop| *stop.0, |()| outcome::Result::Done(Done {})) {
+            // The next call comes to the same changes, and to more.
+            need @ outcome::Result::Need(_) => (Vec::new(), Outcome { result: Some(need), ..Outcome::default() }),
+            result => (self.progress, Outcome { result: Some(result), ..self.outcome }),
+        }
+    }
+
+    fn pause(&self, phase: &str, message: &str, delay: Duration) -> Wait {
+        let message = printable(message, MAX_MESSAGE);
+        let since = Some(time::to_wire(self.since(phase, &message)));
+        let continuation = Continuation { phase: phase.to_owned(), since, progress: message.clone() };
+        Wait { delay: Some(delay.into()), message, continuation: Some(continuation), wake_on: Vec::new() }
+    }
+
+    fn since(&self, phase: &str, message: &str) -> Timestamp {
+        let same = self.call.continuation.as_ref().filter(|last| last.phase == phase && last.progress == message);
+        same.and_then(|last| time::from_wire(last.since?)).unwrap_or(self.call.now)
+    }
+
+    fn time_since(&self, then: Timestamp) -> Duration {
+        Duration::try_from(self.call.now.duration_since(then)).unwrap_or_default()
+    }
+}
+
+impl Stop {
+    pub fn failure(message: &str, codes: Vec<String>) -> Self {
+        outcome::Result::Failure(Failure { message: printable(message, MAX_MESSAGE), codes, ..Failure::default() })
+            .into()
+    }
+
+    /// `None` unless it is a failure.
+    pub fn message(&self) -> Option<&str> {
+        match &*self.0 {
+            outcome::Result::Failure(failure) => Some(&failure.message),
+            _ => None,
+        }
+    }
+}
+
+impl From<outcome::Result> for Stop {
+    fn from(result: outcome::Result) -> Self {
+        Self(Box::new(result))
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        failure(&[&error], "", None).into()
+    }
+}
+
+impl From<FieldError> for Stop {
+    fn from(error: FieldError) -> Self {
+        Error::from(error).into()
+    }
+}

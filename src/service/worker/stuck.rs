@@ -1,0 +1,39 @@
+//! MCM can stop acting on MachineDeployments while it still runs. A restart cures that.
+
+use std::time::Duration;
+
+use trowel_api::{is_deleting, v1::Change};
+
+use super::{
+    objects::{Ask, class_of, is_held_by_mcm},
+    step::{Flow, Step},
+};
+
+/// How long MCM gets to make a deployment's MachineSet.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Returns whether it is being restarted.
+pub fn restart_if_stuck(step: &mut Step<'_>) -> Flow<bool> {
+    let seen = step.seen;
+    let mut neglected = seen.deployments();
+    neglected.retain(|live| {
+        let has_set = seen.sets_of(live.name()).iter().any(|set| class_of(set) == live.class());
+        !has_set && is_held_by_mcm(live.0) && !is_deleting(live.0) && !step.is_younger_than(live.0, PATIENCE)
+    });
+    if neglected.is_empty() {
+        return Ok(false);
+    }
+    step.need(seen.queries(&[Ask::Classes, Ask::ControllerPods]))?;
+    // A healthy MCM looks just the same right after a change of class, and right after its start.
+    neglected.retain(|live| {
+        !seen.named(Ask::Classes, live.class()).is_some_and(|class| step.is_younger_than(class, PATIENCE))
+    });
+    let mut pods = seen.find(Ask::ControllerPods);
+    pods.retain(|pod| !is_deleting(pod) && !step.is_younger_than(pod, PATIENCE));
+    let Some(deployment) = neglected.first().filter(|_| !pods.is_empty()) else { return Ok(false) };
+
+    let reason = format!("machine-controller-manager has made no MachineSet for {}", deployment.name());
+    step.change(pods.into_iter().map(|pod| Change::delete(pod, &reason)));
+    step.warn(format!("{reason}, so it is restarted"));
+    Ok(true)
+}

@@ -1,0 +1,125 @@
+//! The MachineDeployments that a Worker should have, and the name of each one's class.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use trowel_api::{
+    UNKNOWN,
+    json::{self, FieldError, text_at},
+};
+use trowel_gardener::{
+    Cluster, Version,
+    worker::{Blueprint, Pool, hash::Hashes, state::MachineState},
+};
+
+use super::objects::Seen;
+
+/// On a MachineDeployment: `<class>=<hash>`, the class that stands in for that pool hash.
+pub const KEPT_CLASS: &str = "trowel/kept-class";
+
+pub struct Wanted<'a> {
+    pub blueprint: Blueprint<'a>,
+    pub hashes: Hashes<'a>,
+    pub class_name: String,
+    /// The value of [`KEPT_CLASS`], if the class has an older algorithm's name.
+    pub kept: Option<String>,
+    /// The machine template that runs today, if it stays.
+    pub template: Option<&'a Value>,
+}
+
+/// What decides a class's name, beside the pool.
+#[derive(Clone, Copy)]
+pub struct Naming<'a> {
+    pub seen: Seen<'a>,
+    /// What is being restored counts as running.
+    pub stored: &'a MachineState,
+    pub cluster: Cluster<'a>,
+    pub gardener: Option<Version>,
+}
+
+/// The Worker's pools, with the checks that hold for any provider.
+pub fn pools(spec: &Value, cluster: Cluster<'_>) -> Result<Vec<Pool>, FieldError> {
+    let pools: Vec<Pool> = json::decode::<Option<_>>("spec.pools", spec)?.unwrap_or_default();
+    let mut names = BTreeSet::new();
+    for (index, pool) in pools.iter().enumerate() {
+        let is_label = |name: &str| {
+            !name.is_empty() && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
+        };
+        let checks = [
+            (is_label(&pool.name), "name", "must be lower-case letters, digits and '-'"),
+            (names.insert(&pool.name), "name", "is that of an earlier pool too"),
+            (pool.minimum <= pool.maximum, "maximum", "is less than minimum"),
+            (Hashes::of(pool, cluster).is_some(), "kubernetesVersion", "is required"),
+        ];
+        if let Some((_, field, cause)) = checks.iter().find(|(holds, ..)| !holds) {
+            return Err(FieldError::new(format!("spec.pools[{index}].{field}"), cause));
+        }
+    }
+    Ok(pools)
+}
+
+impl<'a> Naming<'a> {
+    pub fn name_all(self, blueprints: Vec<Blueprint<'a>>) -> Vec<Wanted<'a>> {
+        blueprints.into_iter().filter_map(|blueprint| self.name(blueprint)).collect()
+    }
+
+    /// The template that runs under this name today, and its [`KEPT_CLASS`].
+    pub fn running(self, name: &str) -> Option<(&'a Value, &'a str)> {
+        if let Some(deployment) = self.seen.deployment(name) {
+            let kept = deployment.0["metadata"]["annotations"][KEPT_CLASS].as_str();
+            return Some((&deployment.0["spec"]["template"], kept.unwrap_or_default()));
+        }
+        // MCM copies a deployment's annotations to its newest set.
+        let sets = self.stored.machine_deployments.get(name)?.machine_sets.iter();
+        let newest = sets.max_by_key(|set| {
+            set.metadata
+                .annotations
+                .get("deployment.kubernetes.io/revision")
+                .and_then(|number| number.parse::<u64>().ok())
+        })?;
+        Some((newest.spec.get("template")?, newest.metadata.annotations.get(KEPT_CLASS).map_or("", String::as_str)))
+    }
+
+    /// A class keeps a name that differs only by its algorithm. The hash that it stands in for is
+    /// noted, since the older algorithms miss some of the changes that must roll a pool.
+    ///
+    /// `None` only for a pool that [`pools`] refuses.
+    fn name(self, blueprint: Blueprint<'a>) -> Option<Wanted<'a>> {
+        let hashes = Hashes::of(blueprint.pool, self.cluster)?;
+        let is_known = blueprint.pool.is_in_place() || blueprint.hashed.iter().all(|item| item != UNKNOWN);
+        let hash = if is_known { hashes.current(&blueprint.hashed) } else { UNKNOWN.to_owned() };
+        let with_hash = |hash: &str| format!("{}-{hash}", blueprint.name);
+
+        let (template, noted) = self.running(&blueprint.name).unzip();
+        let running = template.map_or("", |template| text_at(template, "/spec/class/name"));
+        let is_kept = running != with_hash(&hash)
+            && match noted.and_then(|noted| noted.strip_prefix(running)?.strip_prefix('=')) {
+                Some(noted_hash) => noted_hash == hash,
+                None => {
+                    hashes.former(&blueprint.hashed, self.gardener).iter().any(|former| with_hash(former) == running)
+                }
+            };
+        let class_name = if is_kept { running.to_owned() } else { with_hash(&hash) };
+        let template = template.filter(|_| class_name == running);
+        Some(Wanted { kept: is_kept.then(|| format!("{running}={hash}")), blueprint, hashes, class_name, template })
+    }
+}
+
+impl Wanted<'_> {
+    pub fn name(&self) -> &str {
+        &self.blueprint.name
+    }
+
+    pub fn minimum(&self) -> u32 {
+        self.blueprint.zone.share(self.blueprint.pool.minimum)
+    }
+
+    pub fn maximum(&self) -> u32 {
+        self.blueprint.zone.share(self.blueprint.pool.maximum)
+    }
+}
+
+/// A pool's deployments are next to one another.
+pub fn by_pool<'w, 'a>(wanted: &'w [Wanted<'a>]) -> impl Iterator<Item = (&'a Pool, &'w [Wanted<'a>])> {
+    wanted.chunk_by(|a, b| a.blueprint.pool.name == b.blueprint.pool.name).map(|zones| (zones[0].blueprint.pool, zones))
+}

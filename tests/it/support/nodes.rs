@@ -1,0 +1,298 @@
+//! A Worker, and a seed cluster in memory where the test plays the shim and takes MCM's turns.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use trowel_api::{
+    Actuator, Operation,
+    memory::Memory,
+    names, patch,
+    step::{Objects, Step},
+    time,
+    v1::{Change, Continuation, Observed, Wait, outcome},
+};
+use trowel_gardener::worker::state::{MachineState, Stored, StoredObject};
+use trowel_sandbox::{mcm, openstack::Service::Compute};
+
+use super::{
+    cloud::{Cloud, text},
+    merged,
+    shoot::{EXTENSIONS, PROVIDER, Shoot},
+    world::{Reply, World},
+};
+
+pub const MCM: &str = "machine-controller-manager";
+
+pub struct Nodes {
+    pub world: World,
+    /// Its subject is the Worker.
+    pub seed: Memory,
+    pub now: Timestamp,
+    pub continuation: Option<Continuation>,
+    pub dry_run: bool,
+    /// What has been applied.
+    log: Vec<Change>,
+}
+
+/// Two to four machines in two zones, with `more` merged in.
+pub fn pool(name: &str, more: Value) -> Value {
+    let plain = json!({
+        "name": name, "machineType": "small", "machineImage": {"name": "linux", "version": "1.0"},
+        "kubernetesVersion": "1.33.4", "nodeAgentSecretName": "agent-1", "zones": ["a", "b"],
+        "minimum": 2, "maximum": 4, "maxSurge": 1, "maxUnavailable": 0,
+        "userDataSecretRef": {"name": "user-data", "key": "cloud_config"},
+    });
+    merged(plain, more)
+}
+
+/// To merge into a pool.
+pub fn worker_config(fields: Value) -> Value {
+    json!({"providerConfig": merged(json!({"apiVersion": PROVIDER, "kind": "WorkerConfig"}), fields)})
+}
+
+pub fn server_group(policy: &str) -> Value {
+    worker_config(json!({"serverGroup": {"policy": policy}}))
+}
+
+impl Shoot {
+    /// Adds all that a Worker needs, and returns one with the pool `cpu`.
+    pub fn with_worker(&mut self) -> Value {
+        let versions = ["1.0", "2.0"].map(|version| json!({"version": version, "image": format!("linux-{version}")}));
+        let profile = json!({"machineTypes": [{"name": "small"}], "providerConfig": {"machineImages": [{"name": "linux", "versions": versions}]}});
+        let shoot = json!({
+            "metadata": {"uid": uuid::Uuid::new_v4().to_string()}, "spec": {"kubernetes": {"version": "1.33.4"}},
+            "status": {"technicalID": self.name, "gardener": {"version": "v1.150.0"}},
+        });
+        patch::apply(&mut self.cluster, &json!({"spec": {"cloudProfile": {"spec": profile}, "shoot": shoot}}));
+
+        let metadata = |name| json!({"namespace": self.name, "name": name});
+        let (role, containers) = (json!({"role": MCM}), json!([{"name": "mcm", "image": "mcm"}]));
+        let template = json!({"metadata": {"labels": role}, "spec": {"containers": containers}});
+        self.others.extend([
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata("user-data"), "stringData": {"cloud_config": "boot-token", "other": "x"}}),
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata(MCM), "spec": {"replicas": 1, "selector": {"matchLabels": role}, "template": template}}),
+        ]);
+        let infrastructure = json!({
+            "networks": {"id": "network", "subnets": [{"purpose": "nodes", "id": "subnet"}]},
+            "node": {"keyName": "key"}, "securityGroups": [{"purpose": "nodes", "id": "1", "name": "nodes"}],
+        });
+        json!({
+            "apiVersion": EXTENSIONS, "kind": "Worker", "metadata": metadata("test"),
+            "spec": {
+                "type": "openstack", "region": "RegionOne", "secretRef": metadata("cloudprovider"),
+                "infrastructureProviderStatus": infrastructure, "pools": [pool("cpu", json!({}))],
+            },
+        })
+    }
+}
+
+impl Nodes {
+    pub async fn simulated() -> Self {
+        Self::on(Cloud::simulated().await).await
+    }
+
+    pub async fn on(cloud: Cloud) -> Self {
+        Self::of(World::on(cloud).await)
+    }
+
+    pub fn of(mut world: World) -> Self {
+        let worker = world.shoot.with_worker();
+        let seed = Memory::new(worker, world.shoot.others.iter().chain([&world.shoot.secret]).cloned());
+        Self { world, seed, now: Timestamp::now(), continuation: None, dry_run: false, log: Vec::new() }
+    }
+
+    /// With these pools, reconciled.
+    pub async fn running(pools: &[Value]) -> Self {
+        let mut nodes = Self::simulated().await;
+        nodes.pools(pools).reconcile().await;
+        nodes
+    }
+
+    pub fn pools(&mut self, pools: &[Value]) -> &mut Self {
+        self.seed.subject["spec"]["pools"] = json!(pools);
+        self.continuation = None;
+        self
+    }
+
+    /// This and the next two take a merge patch. This one is for the first pool.
+    pub fn pool(&mut self, merge: Value) -> &mut Self {
+        patch::apply(&mut self.seed.subject["spec"]["pools"][0], &merge);
+        self.continuation = None;
+        self
+    }
+
+    pub fn shoot(&mut self, merge: Value) -> &mut Self {
+        patch::apply(&mut self.world.shoot.cluster["spec"]["shoot"], &merge);
+        self
+    }
+
+    pub fn edit(&mut self, kind: &str, name: &str, merge: Value) -> &mut Self {
+        self.seed.change(&Change::patch(self.get(kind, name), "", &merge, "")).unwrap();
+        self
+    }
+
+    pub fn hibernate(&mut self, enabled: bool) -> &mut Self {
+        self.shoot(json!({"spec": {"hibernation": {"enabled": enabled}}}))
+    }
+
+    pub fn pass_time(&mut self, seconds: i64) -> &mut Self {
+        self.now += SignedDuration::from_secs(seconds);
+        self
+    }
+
+    /// A name may leave out the cluster's.
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> &Value {
+        let whole = format!("{}-{name}", self.world.shoot.name);
+        self.seed.get(kind, name).or(self.seed.get(kind, &whole)).unwrap_or_else(|| panic!("no {kind} {name}"))
+    }
+
+    /// Without the cluster's name.
+    pub fn names(&self, kind: &str) -> Vec<String> {
+        self.seed.of_kind(kind).map(|object| self.short(names(object).1)).collect()
+    }
+
+    pub fn deployment(&self, name: &str) -> &Value {
+        self.get("MachineDeployment", name)
+    }
+
+    pub fn class_of(&self, deployment: &str) -> &Value {
+        self.get("MachineClass", &text(&self.deployment(deployment)["spec"]["template"]["spec"]["class"]["name"]))
+    }
+
+    pub fn replicas(&self) -> Vec<u64> {
+        self.seed.of_kind("MachineDeployment").map(|it| it["spec"]["replicas"].as_u64().unwrap_or(0)).collect()
+    }
+
+    pub fn status(&self) -> &Value {
+        &self.seed.subject["status"]
+    }
+
+    /// Since the last look, and other than to the Worker; for example `patch MachineDeployment cpu-z1`.
+    pub fn writes(&mut self) -> Vec<String> {
+        let log = std::mem::take(&mut self.log);
+        log.iter().map(|change| self.short(&change.to_string())).filter(|line| !line.contains(" Worker ")).collect()
+    }
+
+    pub async fn server_groups(&self) -> Vec<Value> {
+        let listed = self.world.project.ok(Compute, "GET", "os-server-groups", Value::Null).await;
+        listed["server_groups"].as_array().unwrap().clone()
+    }
+
+    pub fn step(&self, operation: Operation) -> Step<'_> {
+        let (cluster, continuation) = (Some(&self.world.shoot.cluster), self.continuation.clone());
+        Step {
+            actuator: Actuator::Worker,
+            operation,
+            cluster,
+            queries: Vec::new(),
+            dry_run: self.dry_run,
+            force: false,
+            status_only: false,
+            continuation,
+        }
+    }
+
+    /// One step, with its needs answered and its changes not applied.
+    pub async fn ask(&self, operation: Operation) -> Reply {
+        let (step, mut queries) = (self.step(operation), Vec::new());
+        for _ in 0..=5 {
+            let observed = Observed::collect(&queries, &self.seed.fetch(&queries).await.unwrap()).unwrap();
+            let mut request = step.request(&self.seed.subject, observed);
+            request.now = Some(time::to_wire(self.now));
+            let reply = Reply::read(self.world.service.client.call(operation, request).await.unwrap()).await;
+            match reply.outcome.result {
+                Some(outcome::Result::Need(need)) => queries.extend(need.queries),
+                _ => return reply,
+            }
+        }
+        panic!("endless needs")
+    }
+
+    pub fn apply(&mut self, changes: &[Change]) {
+        for change in changes {
+            self.seed.change(change).unwrap();
+            self.log.push(change.clone());
+        }
+    }
+
+    /// Until it ends or waits for MCM. The reply has the warnings and cloud changes of all steps.
+    pub async fn advance(&mut self, operation: Operation) -> Reply {
+        let (mut warnings, mut cloud_changes) = (Vec::new(), Vec::new());
+        for _ in 0..20 {
+            let mut reply = self.ask(operation).await;
+            self.apply(&reply.outcome.changes);
+            warnings.append(&mut reply.outcome.warnings);
+            cloud_changes.append(&mut reply.outcome.cloud_changes);
+            let wait = reply.wait();
+            self.continuation = wait.and_then(|wait| wait.continuation.clone());
+            if wait.is_none_or(|wait| !wait.wake_on.is_empty()) {
+                (reply.outcome.warnings, reply.outcome.cloud_changes) = (warnings, cloud_changes);
+                return reply;
+            }
+        }
+        panic!("it neither ends nor waits for MCM")
+    }
+
+    /// To its end, with a turn of MCM at each wait.
+    pub async fn finish(&mut self, operation: Operation) -> Reply {
+        for _ in 0..20 {
+            let reply = self.advance(operation).await;
+            if reply.wait().is_none() {
+                return reply;
+            }
+            mcm::play(&mut self.seed);
+            self.pass_time(5);
+        }
+        panic!("it waits for ever: {:?}", self.continuation)
+    }
+
+    /// Must succeed. Returns its writes.
+    pub async fn reconcile(&mut self) -> Vec<String> {
+        self.finish(Operation::Reconcile).await.done();
+        mcm::play(&mut self.seed);
+        self.writes()
+    }
+
+    /// As gardenlet does: only the state travels, and MCM is deployed with no replica.
+    pub fn move_to_another_seed(&mut self) {
+        let state = machine_state(&self.seed).packed();
+        self.start_on_another_seed(state);
+    }
+
+    pub fn start_on_another_seed(&mut self, state: Value) {
+        let shoot = &self.world.shoot;
+        self.seed = Memory::new(self.seed.subject.clone(), shoot.others.iter().chain([&shoot.secret]).cloned());
+        self.seed.subject["status"] = json!({"state": state});
+        self.edit("Deployment", MCM, json!({"spec": {"replicas": 0}}));
+    }
+
+    fn short(&self, text: &str) -> String {
+        let name = &self.world.shoot.name;
+        text.replace(&format!("{name}/"), "").replace(&format!("{name}-"), "")
+    }
+}
+
+impl Reply {
+    pub fn wait(&self) -> Option<&Wait> {
+        match &self.outcome.result {
+            Some(outcome::Result::Wait(wait)) => Some(wait),
+            _ => None,
+        }
+    }
+}
+
+/// What gardenlet saves.
+pub fn machine_state(seed: &Memory) -> MachineState {
+    let stored = |deployment: &Value| {
+        let name = names(deployment).1;
+        let own = |kind| {
+            seed.of_kind(kind)
+                .filter(|it| it["metadata"]["labels"]["name"] == name)
+                .map(|it| StoredObject::of(it).unwrap())
+                .collect()
+        };
+        let replicas = deployment["spec"]["replicas"].as_u64().unwrap_or(0) as u32;
+        (name.to_owned(), Stored { replicas, machine_sets: own("MachineSet"), machines: own("Machine") })
+    };
+    MachineState { machine_deployments: seed.of_kind("MachineDeployment").map(stored).collect() }
+}

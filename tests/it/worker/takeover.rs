@@ -1,0 +1,140 @@
+//! (R1) Taking over a Worker rolls no node, and keeping an old class name hides no real change.
+
+use serde_json::{Value, json};
+use trowel_api::{
+    Operation::{Reconcile, Restore},
+    memory::Memory,
+    names, patch,
+};
+use trowel_sandbox::openstack::Fault;
+
+use super::NOTHING;
+use crate::support::{
+    assert_contains,
+    cloud::text,
+    faults::reply,
+    nodes::{Nodes, pool},
+    read_json, upstream_data,
+    world::Replica,
+};
+
+fn rolls(writes: &[String]) -> bool {
+    writes.iter().any(|write| write.starts_with("create MachineClass"))
+}
+
+#[tokio::test]
+async fn a_class_keeps_its_older_name_through_a_migration_until_the_pool_changes() {
+    for strategy in ["AutoRollingUpdate", "AutoInPlaceUpdate"] {
+        let mut nodes =
+            Nodes::running(&[pool("cpu", json!({"nodeAgentSecretName": null, "updateStrategy": strategy}))]).await;
+        let machines = nodes.names("Machine");
+        let reply = nodes.pool(json!({"nodeAgentSecretName": "agent-1"})).finish(Reconcile).await.done();
+        assert_contains(reply.warnings(), "pool cpu keeps the class names of an older pool hash");
+        assert_eq!(nodes.writes(), ["patch MachineDeployment cpu-z1", "patch MachineDeployment cpu-z2"]);
+        assert_eq!(nodes.reconcile().await, NOTHING);
+
+        nodes.move_to_another_seed();
+        nodes.finish(Restore).await.done();
+        assert_eq!(nodes.names("Machine"), machines);
+        nodes.writes();
+
+        // A kubelet setting, say, which the older hash does not see.
+        assert!(rolls(&nodes.pool(json!({"nodeAgentSecretName": "agent-2"})).reconcile().await));
+        assert_eq!(patch::pruned(&nodes.deployment("cpu-z1")["metadata"])["annotations"], Value::Null);
+    }
+}
+
+#[tokio::test]
+async fn a_rotation_or_a_new_image_rolls_a_pool_whichever_hash_named_it() {
+    let rotation = json!({"status": {"credentials": {"rotation": {"certificateAuthorities": {"lastInitiationTime": "2026-01-01T00:00:00Z"}}}}});
+    let dns = json!({"spec": {"systemComponents": {"nodeLocalDNS": {"enabled": true}}}});
+    let changes = [(rotation, json!({})), (dns, json!({})), (json!({}), json!({"machineImage": {"version": "2.0"}}))];
+    for ((shoot, change), agent) in changes.iter().flat_map(|change| [(change, None), (change, Some("agent-1"))]) {
+        let mut nodes = Nodes::running(&[pool("cpu", json!({"nodeAgentSecretName": null}))]).await;
+        nodes.shoot(shoot.clone()).pool(change.clone()).pool(json!({"nodeAgentSecretName": agent}));
+        assert!(rolls(&nodes.reconcile().await), "{shoot} {change} {agent:?}");
+    }
+}
+
+/// The recorded Worker, Cluster and objects, on a cloud that has the recorded server group.
+async fn recorded(case: &str) -> Option<Nodes> {
+    let peer = upstream_data("openstack-peer")?;
+    let (folder, mut nodes) = (peer.join("worker").join(case), Nodes::simulated().await);
+    let mut cluster = read_json(peer.join("input/cluster.json"));
+    if !matches!(case, "create" | "image-changed") {
+        patch::apply(
+            &mut cluster,
+            &read_json(peer.join("worker/rotation-and-node-local-dns/cluster-merge-patch.json")),
+        );
+    }
+    let (shoot, namespace) = (&mut nodes.world.shoot, text(&cluster["metadata"]["name"]));
+    let keystone = json!({"keystoneURL": nodes.world.cloud.auth_url, "keystoneURLs": null});
+    (shoot.cluster, shoot.name, shoot.others) = (cluster, namespace, Vec::new());
+    shoot.profile(keystone).secret["metadata"]["namespace"] = json!(shoot.name);
+
+    let objects = read_json(folder.join("objects.json"));
+    let objects = objects.as_array().or(objects["items"].as_array()).unwrap();
+    nodes.seed = Memory::new(read_json(folder.join("worker.json")), objects.iter().chain([&shoot.secret]).cloned());
+    let groups = read_json(peer.join("worker/create/cloud-objects.json"));
+    nodes.world.simulator().intercept(move |request| {
+        if request.path.ends_with("os-server-groups") && !request.is_write() {
+            reply(200, &groups)
+        } else {
+            Fault::None
+        }
+    });
+    nodes.world.service = Replica::start(json!({"openstack": {"goExtension": "v1.38"}})).await;
+    Some(nodes)
+}
+
+#[tokio::test]
+async fn the_go_extensions_recorded_objects_keep_their_class_names_and_templates() {
+    for case in ["create", "image-changed", "rotation-and-node-local-dns", "restore"] {
+        for upgraded in [false, true] {
+            let Some(mut nodes) = recorded(case).await else { return };
+            for pool in nodes.seed.subject["spec"]["pools"].as_array_mut().unwrap().iter_mut().filter(|_| upgraded) {
+                pool["nodeAgentSecretName"] = json!("from-a-newer-gardenlet");
+            }
+            let before = nodes.seed.clone();
+            let reply = nodes.ask(Reconcile).await;
+            nodes.apply(&reply.outcome.changes);
+            assert!(
+                reply.outcome.cloud_changes.is_empty()
+                    && nodes.writes().iter().all(|write| write.starts_with("patch Machine")),
+                "{case}"
+            );
+            assert_eq!(before.of_kind("MachineDeployment").count(), 4);
+            for (kind, part) in [
+                ("MachineDeployment", "/spec/template"),
+                ("MachineDeployment", "/spec/replicas"),
+                ("MachineDeployment", "/spec/strategy"),
+                ("MachineClass", "/providerSpec"),
+                ("Secret", "/data"),
+            ] {
+                for object in before.of_kind(kind) {
+                    assert_eq!(nodes.get(kind, names(object).1).pointer(part), object.pointer(part), "{case}");
+                }
+            }
+            for field in ["providerStatus", "machineDeployments"] {
+                assert_eq!(nodes.status()[field], before.subject["status"][field], "{case}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_state_that_the_go_extension_could_not_restore_keeps_every_machine() {
+    let Some(mut nodes) = recorded("restore").await else { return };
+    let (classes, state) = (nodes.names("MachineClass"), nodes.status()["state"].clone());
+    nodes.seed = Memory::new(nodes.seed.subject.clone(), [nodes.world.shoot.secret.clone()]);
+    nodes.seed.subject["status"] = json!({"state": state});
+    let reply = nodes.finish(Restore).await.done();
+
+    let stored =
+        state["machineDeployments"].as_object().unwrap().values().flat_map(|it| it["machines"].as_array().unwrap());
+    assert_eq!(stored.filter(|machine| nodes.seed.get("Machine", names(machine).1).is_some()).count(), 5);
+    assert_eq!(
+        (nodes.names("MachineClass"), nodes.names("Machine").len(), reply.cloud_changes().len()),
+        (classes, 5, 0)
+    );
+}
