@@ -160,3 +160,33 @@ async fn proxy_variables_apply_to_a_cloud_that_is_not_on_loopback() {
         ran = reconcile(&world) => panic!("the proxy was passed over: {}", ran.stdout),
     }
 }
+
+#[tokio::test]
+async fn a_worker_runs_after_its_infrastructure_up_to_the_wait_for_machines_and_shows_no_user_data() {
+    let sandbox = Sandbox::start(&[]).await;
+    let manifests = format!("{}---\n{}", sandbox.example("examples/openstack-worker.yaml"), sandbox.example(EXAMPLE));
+    let results = async |operation, more: &str| {
+        with_input(&[operation, "-o", "json"], &format!("{manifests}{more}")).await.exited(0).json()["results"].take()
+    };
+    assert_contains(
+        with_input(&["reconcile", "--dry-run"], &manifests).await.exited(0).stdout,
+        "create MachineDeployment shoot--dev--demo-db-z1",
+    );
+
+    let worker = results("reconcile", "").await[1].take();
+    assert_contains(worker["awaited"].as_str().unwrap(), "pool cpu has 0 updated");
+    let created = |kind: &str| {
+        &worker["changes"].as_array().unwrap().iter().find(|change| change["target"]["kind"] == kind).unwrap()["create"]
+    };
+    assert_eq!(created("Secret")["secret"]["data"], json!({"userData": ""}));
+
+    // While a machine is left, the network stays.
+    let machine = "---\n{apiVersion: machine.sapcloud.io/v1alpha1, kind: Machine, metadata: {name: m}}";
+    let waiting = results("delete", machine).await;
+    assert_eq!(
+        (&waiting[1]["awaited"], &waiting[1]["cloudChanges"]),
+        (&json!("the Worker demo must be gone first"), &json!([]))
+    );
+    let deleted = results("delete", "").await;
+    assert_eq!([0, 1].map(|at| deleted[at]["cloudChanges"].as_array().unwrap().len()), [1, 5]);
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::support::{
-    assert_contains,
+    assert_contains, merged,
     process::{Ran, Sandbox, run, trowel},
     repository,
 };
@@ -93,4 +93,25 @@ async fn reflection_explains_the_api_and_its_errors() {
     let refusal = grpcurl(&sandbox, "Reconcile", "{}").await.stderr;
     assert_contains(&refusal, "InvalidArgument");
     assert_contains(&refusal, r#""field": "infrastructure""#);
+}
+
+#[tokio::test]
+#[ignore = "needs grpcurl: run scripts/test"]
+async fn the_example_worker_and_a_printed_one_list_their_machine_objects() {
+    let sandbox = Sandbox::start(&[]).await;
+    let example = sandbox.example("examples/grpcurl/worker.json");
+    let request: Value = serde_json::from_str(&example).unwrap();
+    let [cluster, secret] = [("Cluster", &request["cluster"]), ("Secret", &request["observed"]["secrets"][0])]
+        .map(|(kind, object)| merged(object.clone(), json!({"apiVersion": "v1", "kind": kind})));
+    let manifests = format!("{}\n{cluster}\n{secret}", request["worker"]);
+    let printed =
+        run(&mut trowel(&["reconcile", "--dry-run", "--print-request", "-f", "-"]), &manifests).await.exited(0).stdout;
+    for request in [example, printed] {
+        let arguments = ["-plaintext", "-d", "@", &sandbox.address, "trowel.v1.WorkerActuator/Reconcile"];
+        let outcome = done(run(Command::new("grpcurl").args(arguments), &request).await);
+        let kinds = Value::from_iter(
+            outcome["changes"].as_array().unwrap().iter().map(|change| change["target"]["kind"].clone()),
+        );
+        assert_eq!(kinds, json!(["Worker", "Secret", "MachineClass", "MachineDeployment", "Worker"]));
+    }
 }

@@ -7,11 +7,11 @@ use trowel_api::{is_deleting, json::text_at, patch, text::printable, v1::progres
 use trowel_gardener::{machine, worker::Strategy};
 
 use super::{
+    controller,
     objects::{Ask, Deployment, class_of, condition, count, deployment_of, name, owner},
     provider,
     reconcile::{APPLY, AWAIT},
     step::{FALLBACK, Flow, POLL, Step, Stop},
-    stuck,
     wanted::{Wanted, by_pool},
 };
 
@@ -35,7 +35,7 @@ pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
     // A failure that MCM noted before our last write may be the very one that the write corrects.
     let telling = zones.iter().copied().filter(|live| live.is_observed() || live.counted("observedGeneration") == 0);
     if let Err(failure) = fail_for_machines(step, telling) {
-        stuck::restart_if_stuck(step)?;
+        controller::restart_if_stuck(step)?;
         return Err(failure);
     }
     if step.cluster().hibernation_enabled() {
@@ -43,9 +43,9 @@ pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
     }
     let Some(message) = awaited(step, wanted)? else { return Ok(()) };
     let waiting = step.wait(AWAIT, &message, FALLBACK);
-    let overdue =
-        waiting.as_ref().is_err_and(|stop| stop.message().is_some()) || step.waited(AWAIT, &message) >= stuck::PATIENCE;
-    if overdue && stuck::restart_if_stuck(step)? {
+    let overdue = waiting.as_ref().is_err_and(|stop| stop.message().is_some())
+        || step.waited(AWAIT, &message) >= controller::PATIENCE;
+    if overdue && controller::restart_if_stuck(step)? {
         return Err(Stop::failure(
             &format!("machine-controller-manager is stuck, and is being restarted: {message}"),
             Vec::new(),

@@ -8,7 +8,7 @@ use trowel_gardener::{
 };
 
 use super::{
-    objects::{Ask, Deployment, count},
+    objects::{Ask, Deployment},
     step::Step,
     wanted::{KEPT_CLASS, Wanted},
 };
@@ -61,16 +61,6 @@ pub fn skip_draining(step: &mut Step<'_>, reason: &str) {
         step.seen.find(Ask::Machines).into_iter().filter(|machine| machine["metadata"]["labels"][key] != value);
     step.change(
         unlabelled.map(|machine| Change::patch(machine, "", &json!({"metadata": {"labels": {key: value}}}), reason)),
-    );
-}
-
-/// Starts or stops MCM, if it is deployed.
-pub fn scale_controller(step: &mut Step<'_>, replicas: u32, reason: &str) {
-    let differing =
-        step.seen.controller().filter(|controller| (count(controller, "/spec/replicas") > 0) != (replicas > 0));
-    step.change(
-        differing
-            .map(|controller| Change::patch(controller, "scale", &json!({"spec": {"replicas": replicas}}), reason)),
     );
 }
 

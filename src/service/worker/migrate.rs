@@ -15,8 +15,8 @@ use trowel_gardener::{
 
 use super::{
     cleanup::delete,
+    controller,
     objects::{Ask, deployment_of, finalizers, name},
-    restore::stop_controller,
     step::{BATCH, Flow, Step},
 };
 
@@ -47,7 +47,7 @@ pub fn migrate(step: &mut Step<'_>) -> Flow {
     let bare = [Ask::Classes, Ask::ClassSecrets, Ask::CredentialsMetadata].map(|ask| seen.query(ask).metadata());
     step.need(seen.queries(&[Ask::Deployments, Ask::Controller]).into_iter().chain(whole).chain(bare))?;
 
-    stop_controller(step, MIGRATE, REASON)?;
+    controller::stop(step, MIGRATE, REASON)?;
     store_state(step);
     let kinds = [Ask::Machines, Ask::Sets, Ask::Deployments, Ask::Classes, Ask::ClassSecrets];
     let left: Vec<_> = kinds.into_iter().flat_map(|ask| seen.find(ask)).collect();

@@ -9,6 +9,7 @@
 mod availability;
 mod class;
 mod cleanup;
+mod controller;
 mod delete;
 mod deployment;
 mod migrate;
@@ -17,7 +18,6 @@ mod provider;
 mod reconcile;
 mod restore;
 mod step;
-mod stuck;
 mod wanted;
 
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use trowel_api::{Operation, json::text_at, patch};
 use trowel_gardener::worker::state::MachineState;
 
 use super::{
-    availability, class, cleanup, deployment,
+    availability, class, cleanup, controller, deployment,
     objects::Ask,
     provider::Provider,
     restore,
@@ -66,7 +66,7 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow
     cleanup::clean_up(step, &wanted)?;
     provider.tidy(step, false).await?;
     if step.cluster().hibernation_enabled() {
-        deployment::scale_controller(step, 0, "the Shoot is hibernated");
+        controller::scale(step, 0, "the Shoot is hibernated");
     }
     Ok(())
 }

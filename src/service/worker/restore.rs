@@ -16,10 +16,10 @@ use trowel_gardener::{
 
 use super::{
     class::{self, UserData},
-    deployment,
-    objects::{Ask, count, name},
+    controller, deployment,
+    objects::{Ask, name},
     reconcile::APPLY,
-    step::{BATCH, Flow, POLL, Step},
+    step::{BATCH, Flow, Step},
     wanted::Wanted,
 };
 
@@ -56,7 +56,7 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState
         }
     }
     if !missing.is_empty() {
-        stop_controller(step, RESTORE, "it must not run until the machines are restored")?;
+        controller::stop(step, RESTORE, "it must not run until the machines are restored")?;
         create_missing(step, Ask::Machines, "Machine", missing.iter().flat_map(|(_, stored)| &stored.machines))?;
         create_missing(step, Ask::Sets, "MachineSet", missing.iter().flat_map(|(_, stored)| &stored.machine_sets))?;
         // In the middle of a roll, MCM needs the old machines' classes to delete them.
@@ -73,19 +73,9 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState
         step.change(deployments);
     }
     if !step.cluster().is_hibernated() {
-        deployment::scale_controller(step, 1, "the machines are restored");
+        controller::scale(step, 1, "the machines are restored");
     }
     step.look_again(APPLY, "the machines are restored")
-}
-
-/// Goes on only once MCM has no pod.
-pub fn stop_controller(step: &mut Step<'_>, phase: &str, reason: &str) -> Flow {
-    deployment::scale_controller(step, 0, reason);
-    step.look_again(phase, "machine-controller-manager is scaled down")?;
-    match step.seen.controller().is_some_and(|controller| count(controller, "/status/replicas") > 0) {
-        true => step.wait(phase, "waiting for machine-controller-manager to stop", POLL),
-        false => Ok(()),
-    }
 }
 
 fn create_missing<'s>(

@@ -320,3 +320,52 @@ async fn errors_recorded_from_real_servers_get_the_right_code() {
         assert_eq!(failure.codes, [code], "{name}: {}", failure.message);
     }
 }
+
+#[tokio::test]
+async fn upstreams_vectors_for_pool_names_keystone_urls_and_dns_servers_hold() {
+    let Some(vectors) = upstream_data("openstack/vectors.json").map(read_json) else { return };
+    let cases = |section: &str| vectors[section]["cases"].as_array().unwrap().clone();
+    for case in cases("poolNameMatch") {
+        let mut world = World::simulated().await;
+        world.cloud.admin().await.update("network", &world.public_network().await, json!({"name": case["text"]})).await;
+        let pools = json!([{"name": case["pattern"], "region": "RegionOne", "defaultFloatingSubnet": "*-b"}]);
+        world
+            .shoot
+            .config(json!({"floatingPoolName": case["text"]}))
+            .profile(json!({"constraints": {"floatingPools": pools}}));
+        world.reconcile().await;
+        // As upstream, a match counts only with a score.
+        assert_eq!(
+            world.shoot.status()["state"]["data"]["FloatingPoolSubnetName"].is_string(),
+            case["score"] != 0,
+            "{case}"
+        );
+    }
+    for case in cases("keystoneURL") {
+        let mut world = World::simulated().await;
+        let url = |name: &Value| match name {
+            name if *name == case["url"] => json!(world.cloud.auth_url),
+            name => name.clone(),
+        };
+        let region = |name: &Value| if *name == case["region"] { json!("RegionOne") } else { name.clone() };
+        let regional = case["keystoneURLs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!({"url": url(&it["url"]), "region": region(&it["region"])}));
+        let profile = json!({"keystoneURL": url(&case["keystoneURL"]), "keystoneURLs": Value::from_iter(regional)});
+        world.shoot.profile(profile);
+        match case["url"].is_null() {
+            true => drop(world.reconcile_fails(super::PLATFORM, "has no keystoneURL").await),
+            false => drop(world.reconcile().await),
+        }
+    }
+    for case in cases("dnsServers") {
+        let mut world = World::simulated().await;
+        world.shoot.dual_stack().profile(json!({"dnsServers": case["servers"]}));
+        world.reconcile().await;
+        let subnets = world.project.list("subnet").await;
+        let subnet = subnets.iter().find(|subnet| case["family"] == format!("IPv{}", subnet["ip_version"])).unwrap();
+        assert_eq!(subnet["dns_nameservers"], case["result"]);
+    }
+}

@@ -1,18 +1,39 @@
-//! MCM can stop acting on MachineDeployments while it still runs. A restart cures that.
+//! MCM itself. gardenlet deploys it; Trowel only starts, stops and restarts it.
 
 use std::time::Duration;
 
+use serde_json::json;
 use trowel_api::{is_deleting, v1::Change};
 
 use super::{
-    objects::{Ask, class_of, is_held_by_mcm},
-    step::{Flow, Step},
+    objects::{Ask, class_of, count, is_held_by_mcm},
+    step::{Flow, POLL, Step},
 };
 
 /// How long MCM gets to make a deployment's MachineSet.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Returns whether it is being restarted.
+/// Starts or stops MCM, if it is deployed.
+pub fn scale(step: &mut Step<'_>, replicas: u32, reason: &str) {
+    let differing =
+        step.seen.controller().filter(|controller| (count(controller, "/spec/replicas") > 0) != (replicas > 0));
+    step.change(
+        differing
+            .map(|controller| Change::patch(controller, "scale", &json!({"spec": {"replicas": replicas}}), reason)),
+    );
+}
+
+/// Goes on only once MCM has no pod.
+pub fn stop(step: &mut Step<'_>, phase: &str, reason: &str) -> Flow {
+    scale(step, 0, reason);
+    step.look_again(phase, "machine-controller-manager is scaled down")?;
+    match step.seen.controller().is_some_and(|controller| count(controller, "/status/replicas") > 0) {
+        true => step.wait(phase, "waiting for machine-controller-manager to stop", POLL),
+        false => Ok(()),
+    }
+}
+
+/// MCM can stop acting on deployments while it still runs. Returns whether it is being restarted.
 pub fn restart_if_stuck(step: &mut Step<'_>) -> Flow<bool> {
     let seen = step.seen;
     let mut neglected = seen.deployments();
