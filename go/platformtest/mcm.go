@@ -104,7 +104,8 @@ func (m *mcm) runUntil(end func()) error {
 
 	managerMachines, managerTarget := newInformers()
 	kinds, managerDefaults := managerMachines.Machine().V1alpha1(), manageroptions.NewMCMServer()
-	manager, err := controller.NewController(namespace, machines.MachineV1alpha1(), control, target, managerTarget,
+	managerClient := cachedCreation{machines.MachineV1alpha1(), kinds.Machines().Lister()}
+	manager, err := controller.NewController(namespace, managerClient, control, target, managerTarget,
 		kinds.Machines(), kinds.MachineSets(), kinds.MachineDeployments(), events,
 		managerDefaults.SafetyOptions, managerDefaults.AutoscalerScaleDownAnnotationDuringRollout)
 	if err != nil {

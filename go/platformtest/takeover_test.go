@@ -1,6 +1,8 @@
 package platformtest
 
 import (
+	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,7 +26,7 @@ func assertSeamlessHandover(t *testing.T, first, second extension, variants ...s
 
 	// With MCM at rest, any write to a machine object is the extension's.
 	w.mcm.halt()
-	cloud, objects, status := w.cloud.inventory(), w.seed.machineObjects(), reported(w)
+	cloud, objects, status, state := w.cloud.inventory(), w.seed.machineObjects(), reported(w), stored(w)
 
 	// The Go extension does not make sure that its time stamp is later than the last, and gardenlet insists on it.
 	stamp := w.workerStatus().MachineDeploymentsLastUpdateTime
@@ -43,6 +45,11 @@ func assertSeamlessHandover(t *testing.T, first, second extension, variants ...s
 	equal(t, "cloud after the Worker", cloud, w.cloud.inventory())
 	equal(t, "status", status, reported(w))
 
+	// Trowel may add keys of its own, and the Go extension must carry them along.
+	newState := stored(w)
+	maps.DeleteFunc(newState, func(key, _ string) bool { return strings.HasPrefix(key, "Trowel") && state[key] == "" })
+	equal(t, "Infrastructure state", state, newState)
+
 	// The successor has also understood what there is to remove.
 	w.mcm.resume()
 	w.destroy(w.worker())
@@ -51,16 +58,12 @@ func assertSeamlessHandover(t *testing.T, first, second extension, variants ...s
 	equal(t, "cloud after the deletion", empty, w.cloud.inventory())
 }
 
-// reported is all that other controllers and the next extension read in the two statuses.
+// reported is all that other controllers read in the two statuses.
 func reported(w *world) map[string]any {
 	w.t.Helper()
 	infrastructure, worker := w.infrastructureStatus(), w.workerStatus()
-	recognised, err := helper.HasFlowState(infrastructure)
-	must(w.t, err)
-	equal(w.t, "the Go extension recognises the state", true, recognised)
 	return map[string]any{
 		"Infrastructure providerStatus": decodeStrictly(w.t, infrastructure.ProviderStatus, &openstack.InfrastructureStatus{}),
-		"Infrastructure state":          decodeStrictly(w.t, infrastructure.State, &openstack.InfrastructureState{}),
 		"networking":                    infrastructure.Networking,
 		"nodesCIDR":                     infrastructure.NodesCIDR,
 		"egressCIDRs":                   infrastructure.EgressCIDRs,
@@ -68,4 +71,14 @@ func reported(w *world) map[string]any {
 		"machineDeployments":            worker.MachineDeployments,
 		"inPlaceUpdates":                worker.InPlaceUpdates,
 	}
+}
+
+// stored is the Infrastructure's state, as the Go extension reads it.
+func stored(w *world) map[string]string {
+	w.t.Helper()
+	infrastructure := w.infrastructureStatus()
+	recognised, err := helper.HasFlowState(infrastructure)
+	must(w.t, err)
+	equal(w.t, "the Go extension recognises the state", true, recognised)
+	return decodeStrictly(w.t, infrastructure.State, &openstack.InfrastructureState{}).Data
 }
