@@ -132,7 +132,8 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
         results.push(job.perform(&service, &mut namespace, display, None).await);
     }
     if args.output == Output::Json {
-        say(format_args!("{:#}", json!({"operation": operation.as_str(), "dryRun": job.dry_run, "results": results})));
+        let output = json!({"operation": operation.as_str(), "dryRun": job.dry_run, "results": results});
+        say(format_args!("{:#}", with_integers(&output)));
     }
     Ok(ExitCode::from(u8::from(!results.iter().all(|result| result.succeeded))))
 }
@@ -198,7 +199,7 @@ impl Job {
     }
 
     fn conclude(self, namespace: &Namespace, mut summary: Summary, display: Display) -> Summary {
-        let object = namespace.objects.subject.clone();
+        let object = without_user_data(&namespace.objects.subject);
         (summary.namespace, summary.name) = (names(&object).0.to_owned(), names(&object).1.to_owned());
         summary.changes.iter_mut().for_each(Change::hide_values);
         let summary =
@@ -232,10 +233,27 @@ impl Job {
             let hidden = |key| (key, "(hidden on a terminal; pipe the output to see it)".to_owned());
             secret.string_data = std::mem::take(&mut secret.data).into_keys().map(hidden).collect();
         }
-        let mut request =
-            self.step(namespace.actuator, namespace.cluster.as_ref()).request(&namespace.objects.subject, observed);
+        let subject = &namespace.objects.subject;
+        let subject = if hide_secrets { without_user_data(subject) } else { subject.clone() };
+        let mut request = self.step(namespace.actuator, namespace.cluster.as_ref()).request(&subject, observed);
         request.now = None;
-        // Through the one conversion, so that whole numbers are not printed as `1.0`.
-        Ok(json::from_struct(&json::to_struct(&serde_json::to_value(Wire::from(request))?)))
+        Ok(with_integers(&serde_json::to_value(Wire::from(request))?))
     }
+}
+
+/// Through the one conversion, so that whole numbers are not printed as `1.0`.
+fn with_integers(object: &Value) -> Value {
+    json::from_struct(&json::to_struct(object))
+}
+
+/// An older Worker holds it inline, with a bootstrap token.
+fn without_user_data(object: &Value) -> Value {
+    let mut object = object.clone();
+    let pools = object.pointer_mut("/spec/pools").and_then(Value::as_array_mut).into_iter().flatten();
+    pools.filter_map(|pool| pool.get_mut("userData")).for_each(|inline| *inline = json!(""));
+    // kubectl keeps a copy of the whole object there.
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+    object
 }

@@ -180,6 +180,10 @@ async fn a_worker_runs_after_its_infrastructure_up_to_the_wait_for_machines_and_
     };
     assert_eq!(created("Secret")["secret"]["data"], json!({"userData": ""}));
 
+    assert_eq!(created("MachineDeployment")["object"]["spec"]["minReadySeconds"].to_string(), "500");
+    let inline = manifests.replace("userDataSecretRef: {name: user-data, key: cloud_config}", "userData: dG9rZW4=");
+    assert!(!with_input(&["reconcile", "-o", "json"], &inline).await.exited(0).stdout.contains("dG9rZW4="));
+
     // While a machine is left, the network stays.
     let machine = "---\n{apiVersion: machine.sapcloud.io/v1alpha1, kind: Machine, metadata: {name: m}}";
     let waiting = results("delete", machine).await;

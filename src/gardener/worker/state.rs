@@ -62,6 +62,30 @@ struct OldStatus {
 impl MachineState {
     /// Reads a Worker's `status.state`, in either shape. The error follows the field's name.
     pub fn open(stored: &Value) -> Result<Self, String> {
+        let state = Self::decode(stored)?;
+        for (name, stored) in &state.machine_deployments {
+            let lacks = |objects: &[StoredObject], field| {
+                objects.iter().position(|object| !object.spec.get(field).is_some_and(Value::is_object))
+            };
+            let fault = match (lacks(&stored.machine_sets, "template"), lacks(&stored.machines, "class")) {
+                (Some(index), _) => format!("machineSets[{index}].spec: it has no template"),
+                (_, Some(index)) => format!("machines[{index}].spec: it has no class"),
+                _ if stored.machine_sets.is_empty() && !stored.machines.is_empty() => {
+                    "machineSets: its machines have none".to_owned()
+                }
+                _ => continue,
+            };
+            return Err(format!("is damaged at machineDeployments.{name}.{fault}"));
+        }
+        Ok(state)
+    }
+
+    pub fn provider_ids(&self) -> impl Iterator<Item = &str> {
+        let machines = self.machine_deployments.values().flat_map(|stored| &stored.machines);
+        machines.filter_map(|machine| machine.spec.get("providerID")?.as_str())
+    }
+
+    fn decode(stored: &Value) -> Result<Self, String> {
         match (&stored["state"], stored.get("machineDeployments")) {
             (Value::String(packed), _) => Self::unpack(packed),
             (Value::Null, Some(_)) => serde_path_to_error::deserialize(stored).map_err(damaged),
@@ -147,7 +171,11 @@ mod tests {
             assert_eq!(MachineState::open(&empty), Ok(MachineState::default()), "{empty}");
         }
         let nameless = json!({"machineDeployments": {"a": {"machines": [{"metadata": {}, "spec": {}}]}}});
+        let holding =
+            |spec| json!({"machineDeployments": {"a": {"machines": [{"metadata": {"name": "m"}, "spec": spec}]}}});
         let cases = [
+            (holding(json!({})), "a.machines[0].spec: it has no class"),
+            (holding(json!({"class": {}})), "a.machineSets: its machines have none"),
             (json!({"firewalls": []}), "is not a machine state"),
             (json!({"state": "!"}), "not base64"),
             (json!({"state": "AAAAAAAAAAAAAAAA"}), "is damaged"),
@@ -174,7 +202,7 @@ mod tests {
 
         #[test]
         fn both_shapes_open_to_what_was_stored(names in prop::collection::vec("\\PC{1,5}", 0..4), replicas: u32) {
-            let objects = || names.iter().map(|name| json!({"metadata": {"name": name}, "spec": {"a": name}}));
+            let objects = || names.iter().map(|name| json!({"metadata": {"name": name}, "spec": {"class": {"name": name}, "template": {}}}));
             let objects = || objects().map(|live| StoredObject::of(&live).unwrap()).collect();
             let stored = Stored { replicas, machine_sets: objects(), machines: objects() };
             let state = MachineState { machine_deployments: [("a".to_owned(), stored)].into() };

@@ -10,7 +10,7 @@ use super::{
     controller,
     objects::{Ask, Deployment, class_of, condition, count, deployment_of, name, owner},
     provider,
-    reconcile::{APPLY, AWAIT},
+    reconcile::AWAIT,
     step::{FALLBACK, Flow, POLL, Step, Stop},
     wanted::{Wanted, by_pool},
 };
@@ -19,19 +19,7 @@ pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
     if step.call.dry_run {
         return Ok(());
     }
-    let mut zones = Vec::new();
-    for wanted in wanted {
-        match step.seen.deployment(wanted.name()) {
-            Some(live) if live.class() == wanted.class_name || is_deleting(live.0) => zones.push(live),
-            _ => {
-                return Err(step.again(
-                    APPLY,
-                    &format!("MachineDeployment {} must be written again", wanted.name()),
-                    POLL,
-                ));
-            }
-        }
-    }
+    let zones: Vec<_> = wanted.iter().filter_map(|zone| step.seen.deployment(zone.name())).collect();
     // A failure that MCM noted before our last write may be the very one that the write corrects.
     let telling = zones.iter().copied().filter(|live| live.is_observed() || live.counted("observedGeneration") == 0);
     if let Err(failure) = fail_for_machines(step, telling) {
@@ -82,7 +70,8 @@ pub fn record_in_place_updates(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     let is_updated = |zone: &Wanted<'_>| {
         step.seen.deployment(zone.name()).is_some_and(|live| {
             let (machines, updated) = (live.counted("replicas"), live.counted("updatedReplicas"));
-            live.class() == zone.class_name && (machines == 0 || (live.is_observed() && updated >= machines))
+            live.class() == zone.class_name
+                && if live.is_observed() { updated >= machines } else { machines == 0 && live.replicas() == 0 }
         })
     };
     let hashes = by_pool(wanted).filter(|(pool, _)| pool.is_in_place()).map(|(pool, zones)| {

@@ -27,7 +27,10 @@ pub fn scale(step: &mut Step<'_>, replicas: u32, reason: &str) {
 pub fn stop(step: &mut Step<'_>, phase: &str, reason: &str) -> Flow {
     scale(step, 0, reason);
     step.look_again(phase, "machine-controller-manager is scaled down")?;
-    match step.seen.controller().is_some_and(|controller| count(controller, "/status/replicas") > 0) {
+    step.need([step.seen.query(Ask::ControllerPods)])?;
+    // A Deployment does not count the pods that are stopping.
+    let is_stopping = step.seen.find(Ask::ControllerPods).into_iter().any(is_deleting);
+    match is_stopping || step.seen.controller().is_some_and(|controller| count(controller, "/status/replicas") > 0) {
         true => step.wait(phase, "waiting for machine-controller-manager to stop", POLL),
         false => Ok(()),
     }

@@ -36,9 +36,22 @@ pub async fn delete(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow {
         Ask::CredentialsMetadata,
     ];
     step.need(step.seen.queries(&asks))?;
+    warn_of_unrestored(step);
     remove_machines(step, provider)?;
     remove_classes(step)?;
     provider.tidy(step, true).await
+}
+
+/// MCM cannot delete the server of a Machine that it has never seen.
+fn warn_of_unrestored(step: &mut Step<'_>) {
+    let never_announced = step.status()["machineDeployments"].is_null();
+    let Some(state) = never_announced.then(|| MachineState::open(&step.status()["state"]).ok()).flatten() else {
+        return;
+    };
+    let servers: Vec<_> = state.provider_ids().collect();
+    if !servers.is_empty() {
+        step.warn(format!("the restore never finished, so check that these servers are gone: {}", servers.join(", ")));
+    }
 }
 
 fn remove_machines(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow {
@@ -108,7 +121,7 @@ fn replace_missing_classes(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow
     step.need(class::queries(step, &pools))?;
     let (checked, user_data) = (provider.check(step, &pools)?, class::user_data(step, &pools)?);
     let stored = MachineState::default();
-    let wanted = provider.wanted(&checked, Naming { seen, stored: &stored, cluster: step.cluster(), gardener: None });
+    let wanted = provider.wanted(&checked, Naming::new(step, &stored));
     // To delete a server, any class of its zone will do.
     let zone_of = |set| wanted.iter().find(|zone| zone.name() == deployment_of(set));
     class::write(step, sets.into_iter().filter_map(|set| Some((class_of(set), zone_of(set)?))), &user_data);

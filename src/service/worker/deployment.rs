@@ -47,6 +47,14 @@ pub fn write(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     }
 }
 
+/// Whether the live one is still as [`write`] would leave it, in what the later phases rely on.
+pub fn is_written(step: &Step<'_>, wanted: &Wanted<'_>) -> bool {
+    step.seen.deployment(wanted.name()).is_some_and(|live| {
+        is_deleting(live.0)
+            || (live.class() == wanted.class_name && (live.replicas() == 0 || !step.cluster().hibernation_enabled()))
+    })
+}
+
 pub fn create(step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32) -> Change {
     let metadata = json!({"namespace": step.seen.namespace, "name": wanted.name()});
     let bare = json!({"apiVersion": machine::API_VERSION, "kind": "MachineDeployment", "metadata": metadata});

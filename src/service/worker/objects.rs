@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use trowel_api::{
+    is_deleting,
     json::text_at,
     names,
     v1::{Query, Secret},
@@ -136,9 +137,13 @@ impl<'a> Deployment<'a> {
         condition(self.0, r#type).map_or("", |condition| text_at(condition, "/status"))
     }
 
-    /// Each one's name and description.
+    /// Each one's name and description. Once it is being deleted, only a failed deletion matters.
     pub fn failed_machines(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let matters = move |failed: &&Value| {
+            !is_deleting(self.0) || matches!(text_at(failed, "/lastOperation/type"), "Delete" | "")
+        };
         items(&self.0["status"]["failedMachines"])
+            .filter(matters)
             .map(|failed| (text_at(failed, "/name"), text_at(failed, "/lastOperation/description")))
     }
 }

@@ -60,7 +60,8 @@ impl<'a> Provider<'a> {
                 zones if zones.iter().any(|zone| naming.running(zone.name()).is_some()) => Deployed::Different,
                 _ => Deployed::Nothing,
             };
-            server_group::ensure(&self.input(step)?, &pass, &pools.0, &mut self.status, deployed).await;
+            let input = Input { provider_ids: naming.stored.provider_ids().collect(), ..self.input(step)? };
+            server_group::ensure(&input, &pass, &pools.0, &mut self.status, deployed).await;
         }
         let status = pools.0.record_images(&mut self.status, self.shared.settings.openstack.go_extension);
         step.set_status(serde_json::json!({"providerStatus": status}));
@@ -87,6 +88,7 @@ impl<'a> Provider<'a> {
             worker: &step.call.subject,
             cluster: step.cluster(),
             credentials: credentials(step)?,
+            provider_ids: Vec::new(),
         })
     }
 }

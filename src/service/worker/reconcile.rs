@@ -10,7 +10,7 @@ use super::{
     objects::Ask,
     provider::Provider,
     restore,
-    step::{Flow, Step},
+    step::{Flow, POLL, Step},
     wanted::{self, Naming, Wanted},
 };
 
@@ -38,8 +38,7 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow
     // Whatever can be wrong with the input is found before anything changes.
     let checked = provider.check(step, &pools)?;
     let stored = if restoring { restore::open(step)? } else { MachineState::default() };
-    let naming =
-        Naming { seen: step.seen, stored: &stored, cluster: step.cluster(), gardener: step.gardener_version() };
+    let naming = Naming::new(step, &stored);
     if applying {
         let user_data = class::user_data(step, &pools)?;
         class::need_credentials(step)?;
@@ -59,6 +58,10 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow
     availability::record_in_place_updates(step, &wanted);
     if call.status_only {
         return Ok(());
+    }
+    // The Cluster can change during a wait, and somebody may delete a deployment.
+    if let Some(zone) = wanted.iter().find(|zone| !call.dry_run && !deployment::is_written(step, zone)) {
+        return Err(step.again(APPLY, &format!("MachineDeployment {} must be written again", zone.name()), POLL));
     }
     if phase != CLEANUP {
         availability::wait(step, &wanted)?;

@@ -45,6 +45,11 @@ pub fn open(step: &Step<'_>) -> Flow<MachineState> {
 }
 
 pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState, user_data: &UserData<'_>) -> Flow {
+    let is_ours = wanted.iter().any(|zone| state.machine_deployments.contains_key(zone.name()));
+    if !is_ours && state.provider_ids().next().is_some() && step.seen.deployments().is_empty() {
+        let fault = Kind::Platform.because("status.state has machines, but none for any of the pools");
+        return Err(fault.advice("if every node is meant to be replaced, empty it").into());
+    }
     let mut missing = Vec::new();
     for (name, stored) in state.machine_deployments.iter().filter(|(_, stored)| !stored.machine_sets.is_empty()) {
         match wanted.iter().find(|zone| zone.name() == name) {
@@ -57,14 +62,14 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState
     }
     if !missing.is_empty() {
         controller::stop(step, RESTORE, "it must not run until the machines are restored")?;
-        create_missing(step, Ask::Machines, "Machine", missing.iter().flat_map(|(_, stored)| &stored.machines))?;
-        create_missing(step, Ask::Sets, "MachineSet", missing.iter().flat_map(|(_, stored)| &stored.machine_sets))?;
-        // In the middle of a roll, MCM needs the old machines' classes to delete them.
+        // First, since MCM can delete no machine without its class. In mid-roll that is an older one.
         let classes: BTreeMap<_, _> = missing
             .iter()
             .flat_map(|(zone, stored)| classes(stored).chain([zone.class_name.as_str()]).map(|name| (name, *zone)))
             .collect();
         class::write(step, classes.into_iter(), user_data);
+        create_missing(step, Ask::Machines, "Machine", missing.iter().flat_map(|(_, stored)| &stored.machines))?;
+        create_missing(step, Ask::Sets, "MachineSet", missing.iter().flat_map(|(_, stored)| &stored.machine_sets))?;
         let asleep = step.cluster().hibernation_enabled();
         let deployments: Vec<_> = missing
             .iter()

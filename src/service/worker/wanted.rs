@@ -9,10 +9,14 @@ use trowel_api::{
 };
 use trowel_gardener::{
     Cluster, Version,
-    worker::{Blueprint, Pool, hash::Hashes, state::MachineState},
+    worker::{
+        Blueprint, Pool,
+        hash::{Hashes, V1_145},
+        state::MachineState,
+    },
 };
 
-use super::objects::Seen;
+use super::{objects::Seen, step::Step};
 
 /// On a MachineDeployment: `<class>=<hash>`, the class that stands in for that pool hash.
 pub const KEPT_CLASS: &str = "trowel/kept-class";
@@ -30,11 +34,14 @@ pub struct Wanted<'a> {
 /// What decides a class's name, beside the pool.
 #[derive(Clone, Copy)]
 pub struct Naming<'a> {
-    pub seen: Seen<'a>,
+    seen: Seen<'a>,
     /// What is being restored counts as running.
     pub stored: &'a MachineState,
-    pub cluster: Cluster<'a>,
-    pub gardener: Option<Version>,
+    cluster: Cluster<'a>,
+    gardener: Option<Version>,
+    /// Up to v1.145, gardenlet names a node agent's Secret only once the pool must roll. Later it
+    /// names them all.
+    names_to_roll: bool,
 }
 
 /// The Worker's pools, with the checks that hold for any provider.
@@ -59,6 +66,15 @@ pub fn pools(spec: &Value, cluster: Cluster<'_>) -> Result<Vec<Pool>, FieldError
 }
 
 impl<'a> Naming<'a> {
+    pub fn new(step: &Step<'a>, stored: &'a MachineState) -> Self {
+        let (worker, gardener) = (&step.call.object, step.gardener_version());
+        let is_as_before = worker["status"]["lastError"].is_null()
+            && worker["status"]["observedGeneration"] == worker["metadata"]["generation"];
+        let names_to_roll =
+            gardener.is_some_and(|version| version <= V1_145) && !is_as_before && stored.machine_deployments.is_empty();
+        Self { seen: step.seen, stored, cluster: step.cluster(), gardener, names_to_roll }
+    }
+
     pub fn name_all(self, blueprints: Vec<Blueprint<'a>>) -> Vec<Wanted<'a>> {
         blueprints.into_iter().filter_map(|blueprint| self.name(blueprint)).collect()
     }
@@ -95,6 +111,7 @@ impl<'a> Naming<'a> {
         let is_kept = running != with_hash(&hash)
             && match noted.and_then(|noted| noted.strip_prefix(running)?.strip_prefix('=')) {
                 Some(noted_hash) => noted_hash == hash,
+                None if self.names_to_roll && blueprint.pool.node_agent_secret_name.is_some() => false,
                 None => {
                     hashes.former(&blueprint.hashed, self.gardener).iter().any(|former| with_hash(former) == running)
                 }

@@ -175,7 +175,7 @@ impl Run<'_> {
             status_only,
             continuation: self.memory.attempt.continuation.clone(),
         };
-        let policy = rules::policy(self.actuator, self.subject, operation);
+        let policy = rules::policy(self.actuator, self.subject, Cluster(self.cluster), operation);
         let mut objects = Guarded { seed: &self.shim.seed, policy, subject: &mut self.writer.object };
         step.run(&self.shim.service, &mut objects, |progress| {
             tracing::debug!("{}: {}", progress.step, progress.message)

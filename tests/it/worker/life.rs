@@ -179,3 +179,20 @@ async fn a_dry_run_lists_every_phase_and_touches_nothing() {
     ];
     assert_eq!(counts, [2, 1, 1, 2], "{changes:#?}");
 }
+
+#[tokio::test]
+async fn a_cluster_that_changes_during_the_last_wait_sends_the_work_back_to_its_start() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({})), pool("old", json!({}))]).await;
+    nodes.pools(&[pool("cpu", json!({}))]).advance(Reconcile).await.waiting("the deletion of");
+    nodes.hibernate(true).reconcile().await;
+    assert_eq!((nodes.replicas(), nodes.names("Machine").len()), (vec![0, 0], 0));
+}
+
+#[tokio::test]
+async fn removing_a_pool_that_could_not_be_created_is_no_failure() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({})), pool("old", json!({}))]).await;
+    let failed = json!([{"name": "m", "lastOperation": {"type": "Create", "description": "Quota exceeded"}}]);
+    nodes.edit("MachineDeployment", "old-z1", json!({"status": {"failedMachines": failed}}));
+    nodes.pools(&[pool("cpu", json!({}))]).reconcile().await;
+    assert_eq!(nodes.names("MachineDeployment"), ["cpu-z1", "cpu-z2"]);
+}

@@ -1,7 +1,7 @@
 //! Moving a Worker to another seed.
 
 use serde_json::{Value, json};
-use trowel_api::Operation::{Migrate, Reconcile, Restore};
+use trowel_api::Operation::{Delete, Migrate, Reconcile, Restore};
 use trowel_gardener::worker::state::MachineState;
 use trowel_sandbox::mcm;
 
@@ -26,7 +26,7 @@ async fn both_shapes_of_the_state_bring_back_every_machine_before_mcm_starts() {
         let mut kinds: Vec<_> =
             nodes.writes().iter().map(|write| write.rsplit(' ').nth(1).unwrap().to_owned()).collect();
         kinds.dedup();
-        assert_eq!(kinds, ["Machine", "MachineSet", "Secret", "MachineClass", "MachineDeployment", "Deployment"]);
+        assert_eq!(kinds, ["Secret", "MachineClass", "Machine", "MachineSet", "MachineDeployment", "Deployment"]);
     }
 }
 
@@ -37,7 +37,11 @@ async fn an_mcm_that_runs_already_is_stopped_first() {
     nodes.edit("Deployment", MCM, json!({"spec": {"replicas": 1}, "status": {"replicas": 1}}));
     nodes.advance(Restore).await.waiting("machine-controller-manager to stop");
     assert_eq!(nodes.names("Machine"), NOTHING);
-    nodes.edit("Deployment", MCM, json!({"status": null})).finish(Restore).await.done();
+    let stopping = json!({"name": "mcm", "labels": {"role": MCM}, "deletionTimestamp": nodes.now});
+    nodes.seed.insert(json!({"apiVersion": "v1", "kind": "Pod", "metadata": stopping}));
+    nodes.edit("Deployment", MCM, json!({"status": null})).advance(Restore).await.waiting("to stop");
+    nodes.seed.remove(&nodes.get("Pod", "mcm").clone());
+    nodes.finish(Restore).await.done();
 }
 
 #[tokio::test]
@@ -135,4 +139,22 @@ async fn the_older_migrate_is_never_run_under_a_gardener_that_would_lose_the_mac
     let reply = nodes.shoot(json!({"status": {"gardener": {"version": "v1.82.0"}}})).advance(Migrate).await.done();
     assert_contains(reply.warnings(), "workers.olderMigrate is ignored");
     assert_eq!(nodes.writes(), NOTHING);
+}
+
+#[tokio::test]
+async fn a_pending_manual_update_is_still_pending_after_a_restore() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({"updateStrategy": "ManualInPlaceUpdate"}))]).await;
+    nodes.pool(json!({"machineImage": {"version": "2.0"}})).reconcile().await;
+    nodes.move_to_another_seed();
+    nodes.finish(Restore).await.done();
+    assert_eq!(nodes.status()["inPlaceUpdates"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_state_that_fits_no_pool_is_refused_and_a_deletion_names_its_servers() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+    nodes.move_to_another_seed();
+    nodes.pools(&[pool("other", json!({}))]).advance(Restore).await.failed(PLATFORM, "none for any of the pools");
+    assert_eq!(nodes.writes(), NOTHING);
+    assert_contains(nodes.advance(Delete).await.done().warnings(), "check that these servers are gone: simulated:///");
 }

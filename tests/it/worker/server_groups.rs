@@ -154,3 +154,29 @@ async fn a_lost_reply_makes_no_second_group() {
     nodes.finish(Delete).await.done();
     assert_eq!(ids(&nodes).await, NOTHING);
 }
+
+/// (O2)
+#[tokio::test]
+async fn a_restored_in_place_pool_prefers_its_own_group_to_an_ambiguous_name() {
+    let mut nodes =
+        Nodes::running(&[pool("b-c", merged(server_group(POLICY), json!({"updateStrategy": "AutoInPlaceUpdate"})))])
+            .await;
+    let (ours, theirs) =
+        (used(&nodes, "b-c-z1"), make(&nodes, &format!("{}-b-c-0123456789", nodes.world.shoot.name)).await);
+    nodes.move_to_another_seed();
+    nodes.finish(Restore).await.done();
+    assert_eq!(used(&nodes, "b-c-z1"), ours);
+    nodes.finish(Delete).await.done();
+    assert_eq!(ids(&nodes).await, [theirs]);
+}
+
+#[tokio::test]
+async fn a_group_with_an_ambiguous_name_is_known_by_its_servers_when_a_restored_pool_must_roll() {
+    let (mut nodes, ours) = with_an_old_group("foo", "my-db", json!({})).await;
+    let mut groups = nodes.server_groups().await;
+    groups[0]["members"] = json!([nodes.seed.of_kind("Machine").next().unwrap()["metadata"]["name"]]);
+    nodes.world.answer("GET", "os-server-groups", 200, json!({"server_groups": groups}));
+    nodes.pool(json!({"nodeAgentSecretName": "agent-2"})).move_to_another_seed();
+    nodes.finish(Restore).await.done();
+    assert_eq!(used(&nodes, "shoot--p--foo-my-db-z1"), ours);
+}

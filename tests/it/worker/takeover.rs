@@ -56,6 +56,21 @@ async fn a_rotation_or_a_new_image_rolls_a_pool_whichever_hash_named_it() {
     }
 }
 
+#[tokio::test]
+async fn before_v1_146_a_newly_named_secret_asks_for_a_roll_and_one_named_all_along_does_not() {
+    for (generation, rolled) in [(2, true), (1, false)] {
+        let mut nodes = Nodes::running(&[pool("cpu", json!({"nodeAgentSecretName": null}))]).await;
+        patch::apply(
+            &mut nodes.seed.subject,
+            &json!({"metadata": {"generation": generation}, "status": {"observedGeneration": 1}}),
+        );
+        nodes
+            .shoot(json!({"status": {"gardener": {"version": "v1.130.0"}}}))
+            .pool(json!({"nodeAgentSecretName": "agent-1"}));
+        assert_eq!(rolls(&nodes.reconcile().await), rolled);
+    }
+}
+
 /// The recorded Worker, Cluster and objects, on a cloud that has the recorded server group.
 async fn recorded(case: &str) -> Option<Nodes> {
     let peer = upstream_data("openstack-peer")?;

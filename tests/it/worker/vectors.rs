@@ -153,13 +153,14 @@ async fn openstacks_hashes_names_and_deployments_are_the_go_extensions() {
     for case in cases(&deployments["pools"]) {
         let mut nodes = offering("my-os", version, "large").await;
         nodes.shoot(json!({"status": {"technicalID": deployments["technicalID"]}}));
-        let nodes = written(
+        let mut nodes = written(
             nodes,
             &Value::Null,
             json!({}),
             merged(merged(common.clone(), case.clone()), json!({"zones": deployments["zones"]})),
         )
         .await;
+        nodes.reconcile().await;
         let ours = nodes.seed.of_kind("MachineDeployment").zip(cases(&nodes.status()["machineDeployments"])).map(|(deployment, announced)| {
             let strategy = &deployment["spec"]["strategy"];
             let limits = strategy.get("rollingUpdate").unwrap_or(&strategy["inPlaceUpdate"]);

@@ -184,6 +184,9 @@ pub struct ServerGroup {
     pub identity: Identity,
     #[serde(default, deserialize_with = "or_default")]
     pub policies: Vec<String>,
+    /// The IDs of its servers.
+    #[serde(default, deserialize_with = "or_default")]
+    pub members: Vec<String>,
 }
 
 impl ServerGroup {

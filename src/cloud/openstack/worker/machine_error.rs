@@ -18,7 +18,8 @@ const PHRASES: [(Kind, &[&str]); 8] = [
             "overquota",
             "exceedsavailablequota",
             "volumelimitexceeded",
-            "maximum number of",
+            "maximum number of ports",
+            "maximum number of volumes",
         ],
     ),
     (
@@ -26,7 +27,16 @@ const PHRASES: [(Kind, &[&str]); 8] = [
         &["but got 401", "authentication failed", "could not find application credential", "[unauthenticated]"],
     ),
     (Kind::Unauthorized, &["policynotauthorized", "policy doesn't allow", "not authorized", "[permissiondenied]"]),
-    (Kind::Depleted, &["[resourceexhausted]", "no valid host", "not enough hosts", "no more ip addresses"]),
+    (
+        Kind::Depleted,
+        &[
+            "[resourceexhausted]",
+            "no valid host",
+            "not enough hosts",
+            "maximum number of retries",
+            "no more ip addresses",
+        ],
+    ),
     (Kind::Blocked, &["ports still in use"]),
     (Kind::Platform, &["requires zero voluntary evictions"]),
     (
@@ -58,6 +68,7 @@ mod tests {
         let kind = |description| classify(description, "shoot--overquota--a");
         assert_eq!(kind("Machine shoot--overquota--a-cpu-z1 failed to join the cluster in 20m0s"), None);
         assert_eq!(kind("accessing [GET https://nova.example/PolicyNotAuthorized], timed out"), None);
+        assert_eq!(kind("Exceeded maximum number of retries. Exhausted all hosts"), Some(Kind::Depleted));
         assert_eq!(kind("but got 503 instead: cannot tell if Quota exceeded"), Some(Kind::Unavailable));
         assert_eq!(kind("code = [ResourceExhausted] message = [Quota exceeded for cores]"), Some(Kind::Quota));
     }

@@ -3,6 +3,8 @@
 //! A group that is ours but no longer wanted is *retired*: it stays in the status, under a pool name
 //! that no pool can have, until its servers are gone. The Go extension deletes such an entry too.
 
+use std::collections::HashSet;
+
 use reqwest::Method;
 use serde_json::json;
 use trowel_api::v1::{Difference, Secret};
@@ -35,6 +37,8 @@ pub struct Input<'a> {
     pub worker: &'a Extension,
     pub cluster: Cluster<'a>,
     pub credentials: &'a Secret,
+    /// Those of the Machines that are being restored.
+    pub provider_ids: Vec<&'a str>,
 }
 
 /// What a pool's machines run today, judged for one group's blueprints.
@@ -125,8 +129,14 @@ async fn with_session(input: &Input<'_>, pass: &Pass<'_>, work: impl AsyncFnOnce
     let attempt = async {
         let access = Access::new(input.credentials, &Profile::for_login(input.cluster)?, &input.worker.spec.region)?;
         let cluster_name = input.cluster.technical_id().unwrap_or(&input.worker.metadata.namespace);
-        let cx =
-            Context { pass, session: input.cloud.session(&access, pass).await?, cluster: input.cluster, cluster_name };
+        let servers = input.provider_ids.iter().filter_map(|id| id.rsplit('/').next()).collect();
+        let cx = Context {
+            pass,
+            session: input.cloud.session(&access, pass).await?,
+            cluster: input.cluster,
+            cluster_name,
+            servers,
+        };
         Ok(work(&cx).await)
     };
     if let Err(error) = attempt.await {
@@ -143,6 +153,8 @@ struct Context<'a> {
     session: Session<'a>,
     cluster: Cluster<'a>,
     cluster_name: &'a str,
+    /// The IDs of the cluster's servers, as far as they are known.
+    servers: HashSet<&'a str>,
 }
 
 impl Context<'_> {
@@ -178,22 +190,30 @@ impl Context<'_> {
         let new_style = || fitting().filter(|group| group.name() == new_name);
         let old_style: Vec<_> = fitting().filter(|group| self.old_style_pool(group) == Some(&pool.name)).collect();
         // Another cluster's group can bear the same name, but then the pool would have two.
+        let may_be_ours = |group: &&ServerGroup| self.servers.is_empty() || group.members.is_empty();
         let lone =
             old_style.first().copied().filter(|group| old_style.len() == 1 && deployed(group) != Deployed::Nothing);
+        let proven = old_style.iter().copied().find(|group| self.has_our_server(group));
 
         // The hash of an in-place pool ignores the group, and its servers could never move to another.
         if pool.is_in_place() {
-            return recorded.or(lone).or(new_style().next());
+            return recorded.or(proven).or(new_style().next()).or(lone.filter(may_be_ours));
         }
         let mut candidates = recorded.into_iter().chain(new_style()).chain(old_style.iter().copied());
         let in_use = candidates.find(|group| deployed(group) == Deployed::TheSame);
         let keeps_old_names = Hashes::of(pool, self.cluster).is_none_or(|hashes| hashes.kubernetes() < NEW_NAMES_ONLY);
-        let known = recorded.or(new_style().next()).or(lone.filter(|group| self.is_named_for_us(group)));
+        let known = recorded.or(proven).or(new_style().next()).or(lone.filter(|group| self.is_named_for_us(group)));
         in_use.or(known.filter(|group| keeps_old_names || group.name() == new_name)).or(new_style().next())
     }
 
     fn is_ours(&self, group: &ServerGroup, status: &WorkerStatus) -> bool {
-        status.server_groups.iter().any(|entry| entry.id == group.id()) || self.is_named_for_us(group)
+        status.server_groups.iter().any(|entry| entry.id == group.id())
+            || self.is_named_for_us(group)
+            || (self.old_style_pool(group).is_some() && self.has_our_server(group))
+    }
+
+    fn has_our_server(&self, group: &ServerGroup) -> bool {
+        group.members.iter().any(|server| self.servers.contains(server.as_str()))
     }
 
     /// Whether no other cluster's group could have this name. In the old style, pool `b-c` of Shoot
@@ -272,6 +292,10 @@ impl Spec<Own<'_>> for Own<'_> {
     }
 
     fn planned(&self, _: Option<ServerGroup>) -> ServerGroup {
-        ServerGroup { identity: Identity::planned(&self.name), policies: vec![self.policy.to_owned()] }
+        ServerGroup {
+            identity: Identity::planned(&self.name),
+            policies: vec![self.policy.to_owned()],
+            members: Vec::new(),
+        }
     }
 }

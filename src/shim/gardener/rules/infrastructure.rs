@@ -55,7 +55,12 @@ mod tests {
 
     fn policy(r#type: &str) -> Policy {
         let object = Extension::deserialize(infrastructure(r#type)).unwrap();
-        super::super::policy(Actuator::Infrastructure, &object, Operation::Reconcile)
+        super::super::policy(
+            Actuator::Infrastructure,
+            &object,
+            trowel_gardener::Cluster(&Value::Null),
+            Operation::Reconcile,
+        )
     }
 
     fn core(kind: &str, namespace: &str, name: &str) -> Value {

@@ -4,17 +4,19 @@ mod infrastructure;
 mod worker;
 
 use trowel_api::{Actuator, Operation};
-use trowel_gardener::Extension;
+use trowel_gardener::{Cluster, Extension};
 
 use crate::{
     policy::{Policy, Rule, Scope, Verb},
     seed::{Kind, SECRET},
 };
 
-pub fn policy(actuator: Actuator, object: &Extension, operation: Operation) -> Policy {
+pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, operation: Operation) -> Policy {
     let mut rules = match actuator {
         Actuator::Infrastructure => infrastructure::rules(object),
-        Actuator::Worker => worker::rules(object, operation),
+        Actuator::Worker => {
+            worker::rules(object, cluster.technical_id().unwrap_or(&object.metadata.namespace), operation)
+        }
     };
     if object.secret().0 == object.metadata.namespace {
         rules.push(named(SECRET, object.secret().1, vec![Verb::Read]));

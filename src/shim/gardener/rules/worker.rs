@@ -17,7 +17,7 @@ use crate::{
 const STATUS_FIELDS: &[&str] =
     &["providerStatus", "machineDeployments", "machineDeploymentsLastUpdateTime", "inPlaceUpdates"];
 
-pub fn rules(worker: &Extension, operation: Operation) -> Vec<Rule> {
+pub fn rules(worker: &Extension, cluster_name: &str, operation: Operation) -> Vec<Rule> {
     let any = |kind, allows| Rule { kind, scope: Scope::Any, allows };
     let class_secrets = |allows| labelled(SECRET, CLASS_LABEL, allows);
     let force_deletion = Box::new(|_: &str, merge: &Value| {
@@ -29,11 +29,21 @@ pub fn rules(worker: &Extension, operation: Operation) -> Vec<Rule> {
         any(MACHINE_DEPLOYMENT, vec![Verb::Read, Verb::Create(only_spec()), Verb::Patch(only_spec()), Verb::Delete]),
         any(
             MACHINE_CLASS,
-            vec![Verb::Read, Verb::Create(own_secrets(worker)), Verb::Patch(own_secrets(worker)), Verb::Delete],
+            vec![
+                Verb::Read,
+                Verb::Create(named_for(cluster_name, own_secrets(worker))),
+                Verb::Patch(own_secrets(worker)),
+                Verb::Delete,
+            ],
         ),
         any(MACHINE_SET, vec![Verb::Read, Verb::Delete]),
         any(MACHINE, vec![Verb::Read, Verb::Patch(force_deletion)]),
-        class_secrets(vec![Verb::Read, Verb::Create(Box::new(is_inert)), Verb::Patch(only_data), Verb::Delete]),
+        class_secrets(vec![
+            Verb::Read,
+            Verb::Create(named_for(cluster_name, Box::new(is_inert))),
+            Verb::Patch(only_data),
+            Verb::Delete,
+        ]),
         named(DEPLOYMENT, CONTROLLER, vec![Verb::Read, Verb::Scale]),
         labelled(POD, CONTROLLER_POD_LABEL, vec![Verb::ReadMetadata, Verb::Delete]),
     ];
@@ -60,6 +70,12 @@ pub fn rules(worker: &Extension, operation: Operation) -> Vec<Rule> {
 
 fn labelled(kind: Kind, (key, value): (&str, &str), allows: Vec<Verb>) -> Rule {
     Rule { kind, scope: Scope::Labelled([(key.to_owned(), value.to_owned())].into()), allows }
+}
+
+/// A class's name is that of its Secret, so it must not be free to be any Secret's.
+fn named_for(cluster_name: &str, check: Check) -> Check {
+    let prefix = format!("{cluster_name}-");
+    Box::new(move |name, body| name.starts_with(&prefix) && check(name, body))
 }
 
 fn only_spec() -> Check {
@@ -102,12 +118,11 @@ mod tests {
         let spec = json!({"type": "t", "region": "r", "secretRef": {"name": "cloudprovider"}, "pools": pools});
         let worker =
             Extension::deserialize(json!({"metadata": {"namespace": "own", "name": "a"}, "spec": spec})).unwrap();
-        super::super::policy(Actuator::Worker, &worker, operation)
+        super::super::policy(Actuator::Worker, &worker, trowel_gardener::Cluster(&Value::Null), operation)
     }
 
     fn object(kind: Kind, more: Value) -> Value {
-        let mut object =
-            json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"namespace": "own", "name": "x"}});
+        let mut object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"namespace": "own", "name": "own-x"}});
         patch::apply(&mut object, &more);
         object
     }
@@ -141,19 +156,21 @@ mod tests {
         };
         assert_eq!(
             verdicts(
-                json!({"secretRef": {"namespace": "own", "name": "x"}, "credentialsSecretRef": {"name": "cloudprovider"}})
+                json!({"secretRef": {"namespace": "own", "name": "own-x"}, "credentialsSecretRef": {"name": "cloudprovider"}})
             ),
             [true; 2]
         );
         let denied = [
             json!({"secretRef": {"name": "ca"}}),
-            json!({"secretRef": {"namespace": "garden", "name": "x"}}),
+            json!({"secretRef": {"namespace": "garden", "name": "own-x"}}),
             json!({"credentialsSecretRef": {"namespace": "other", "name": "cloudprovider"}}),
             json!({"metadata": {"finalizers": ["a"]}}),
             json!({"metadata": {"ownerReferences": []}}),
             json!({"metadata": {"namespace": "other"}}),
             json!({"metadata": {"name": "../../secrets/ca"}}),
         ];
+        let of_the_ca = object(MACHINE_CLASS, json!({"metadata": {"name": "ca"}, "secretRef": {"name": "ca"}}));
+        assert!(!allows(Operation::Reconcile, Change::create(&of_the_ca, ""), &Value::Null));
         for body in denied {
             assert_eq!(verdicts(body.clone()), [false; 2], "{body}");
         }
