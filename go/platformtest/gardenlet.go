@@ -40,7 +40,7 @@ func newGardenlet(t *testing.T, seed *seed, shoot *shoot) *gardenlet {
 	must(t, seed.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: role}}))
 	must(t, seed.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: named(constants.SecretNameCloudProvider),
-		Data:       credentials(shoot.keystoneURL),
+		Data:       shoot.credentials,
 	}))
 	must(t, seed.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: named("user-data"),
@@ -103,10 +103,14 @@ func (g *gardenlet) workerStatus() extensionsv1alpha1.WorkerStatus {
 	return get(g.seed, shootName, &extensionsv1alpha1.Worker{}).Status
 }
 
+// reconcileInfrastructure also gives a Shoot without a node CIDR the one that the extension chose.
 func (g *gardenlet) reconcileInfrastructure() infrastructure.Interface {
 	g.t.Helper()
 	c := g.infrastructure()
 	g.run(c.Deploy, c.Wait)
+	if networking, found := g.shoot.Spec.Networking, c.NodesCIDRs(); networking.Nodes == nil && len(found) > 0 {
+		networking.Nodes = &found[0]
+	}
 	return c
 }
 

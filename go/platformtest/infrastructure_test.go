@@ -8,7 +8,7 @@ import (
 )
 
 func TestGardenletCreatesMigratesAndDestroysAnInfrastructure(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	empty := w.cloud.inventory()
 
 	created := w.reconcileInfrastructure()

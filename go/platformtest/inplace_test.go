@@ -7,7 +7,7 @@ import (
 )
 
 func TestAnInPlaceUpdateKeepsTheVMsAndIsReportedOnlyOnceItIsDone(t *testing.T) {
-	w := newWorld(t, startShim, "in-place")
+	w := newOpenStackWorld(t, startShim, "in-place")
 	background(t, w.vms.nodes.updateInPlace)
 	w.createShoot()
 	vms, before := w.vms.names(), wantedHashes(w)
@@ -27,7 +27,7 @@ func TestAnInPlaceUpdateKeepsTheVMsAndIsReportedOnlyOnceItIsDone(t *testing.T) {
 }
 
 // wantedHashes are what gardenlet compares with, to clear the Shoot's pending updates.
-func wantedHashes(w *world) map[string]string {
+func wantedHashes(w *openStackWorld) map[string]string {
 	hashes, kubernetes := map[string]string{}, w.shoot.Spec.Kubernetes
 	for _, pool := range w.shoot.Spec.Provider.Workers {
 		hash, err := gardenerutils.CalculateWorkerPoolHashForInPlaceUpdate(
@@ -38,7 +38,7 @@ func wantedHashes(w *world) map[string]string {
 	return hashes
 }
 
-func reportedHashes(w *world) map[string]string {
+func reportedHashes(w *openStackWorld) map[string]string {
 	if updates := w.workerStatus().InPlaceUpdates; updates != nil {
 		return updates.WorkerPoolToHashMap
 	}

@@ -1,14 +1,12 @@
 package platformtest
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -46,6 +44,7 @@ func (s *seed) classes() []client.Object {
 	return s.objects(&machinev1alpha1.MachineClassList{})
 }
 
+// classSecrets goes by the label that the generic clean-up selects.
 func (s *seed) classSecrets() []client.Object {
 	return s.objects(&corev1.SecretList{}, client.MatchingLabels{constants.GardenerPurpose: constants.GardenPurposeMachineClass})
 }
@@ -63,15 +62,7 @@ func (s *seed) replicas() map[string]int32 {
 	return all
 }
 
-// machineObjects returns each whole, with its resourceVersion, so that any write shows.
 func (s *seed) machineObjects() map[string]map[string]any {
-	all := map[string]map[string]any{}
 	sets := s.objects(&machinev1alpha1.MachineSetList{})
-	for _, object := range slices.Concat(s.classes(), s.classSecrets(), s.deployments(), sets, s.machines()) {
-		object.SetManagedFields(nil)
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		must(s.t, err)
-		all[fmt.Sprintf("%T %s", object, object.GetName())] = fields
-	}
-	return all
+	return s.whole(slices.Concat(s.classes(), s.classSecrets(), s.deployments(), sets, s.machines()))
 }

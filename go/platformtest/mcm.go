@@ -3,7 +3,6 @@ package platformtest
 import (
 	"context"
 	"fmt"
-	"testing"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/gardener/gardener/pkg/apis/core/v1beta1/constants"
@@ -16,8 +15,6 @@ import (
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/machineutils"
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -44,17 +41,8 @@ type mcm struct {
 	halt func()
 }
 
-func deployMCM(t *testing.T, seed *seed, vms *vms, replicas int32) *mcm {
-	labels := map[string]string{"role": mcmName}
-	must(t, seed.Create(t.Context(), &appsv1.Deployment{ObjectMeta: named(mcmName), Spec: appsv1.DeploymentSpec{
-		Replicas: &replicas,
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: mcmName, Image: "never-pulled"}}},
-		},
-	}}))
-
+func deployMCM(seed *seed, vms *vms, replicas int32) *mcm {
+	seed.deploy(mcmName, replicas)
 	m := &mcm{seed: seed, vms: vms}
 	m.resume()
 	return m

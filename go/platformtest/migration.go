@@ -31,3 +31,30 @@ func (g *gardenlet) restore(deployed component.DeployMigrateWaiter, state *garde
 	g.t.Helper()
 	g.run(func(ctx context.Context) error { return deployed.Restore(ctx, state) }, deployed.Wait)
 }
+
+// migrateShoot follows gardenlet's two flows, but leaves the old seed's machine objects lying.
+func (w *world) migrateShoot() {
+	w.t.Helper()
+	w.restoreOnNewSeed(w.leaveSeed())
+}
+
+func (w *world) leaveSeed() *gardencorev1beta1.ShootState {
+	w.t.Helper()
+	w.mcm.halt()
+	objects := w.seed.machineObjects()
+	w.migrate(w.worker())
+	state := w.saveState()
+	w.destroy(w.worker())
+	equal(w.t, "machine objects on the old seed", objects, w.seed.machineObjects())
+	w.migrate(w.infrastructure())
+	w.destroy(w.infrastructure())
+	return state
+}
+
+func (w *world) restoreOnNewSeed(state *gardencorev1beta1.ShootState) {
+	w.t.Helper()
+	w.moveToNewSeed()
+	w.restore(w.infrastructure(), state)
+	w.deployControlPlane(0)
+	w.restore(w.worker(), state)
+}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAMigrationKeepsEveryMachineAndItsServerGroup(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.createShoot()
 	w.autoscale("main-z2", 2)
 	vms, machines, cloud := w.vms.all(), namesOf(w.seed.machines()), w.cloud.inventory()
@@ -31,7 +31,7 @@ func TestAMigrationKeepsEveryMachineAndItsServerGroup(t *testing.T) {
 }
 
 func TestAHibernatedShootSleepsThroughAMigrationAndWakesOnTheNewSeed(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.shoot.setHibernation(true)
 	w.createShoot()
 	cloud := w.cloud.inventory()
@@ -43,22 +43,4 @@ func TestAHibernatedShootSleepsThroughAMigrationAndWakesOnTheNewSeed(t *testing.
 	w.wake()
 	w.assertRunning(3)
 	equal(t, "cloud", cloud, w.cloud.inventory())
-}
-
-// migrateShoot follows gardenlet's two flows, but leaves the old seed's machine objects lying.
-func (w *world) migrateShoot() {
-	w.t.Helper()
-	w.mcm.halt()
-	objects := w.seed.machineObjects()
-	w.migrate(w.worker())
-	state := w.saveState()
-	w.destroy(w.worker())
-	equal(w.t, "machine objects on the old seed", objects, w.seed.machineObjects())
-	w.migrate(w.infrastructure())
-	w.destroy(w.infrastructure())
-
-	w.moveToNewSeed()
-	w.restore(w.infrastructure(), state)
-	w.mcm = deployMCM(w.t, w.seed, w.vms, 0)
-	w.restore(w.worker(), state)
 }

@@ -11,6 +11,7 @@ import (
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
 	"github.com/gardener/gardener/pkg/client/kubernetes"
 	machinev1alpha1 "github.com/gardener/machine-controller-manager/pkg/apis/machine/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -31,8 +32,8 @@ type seed struct {
 	config *rest.Config
 }
 
-func startSeed(t *testing.T) *seed {
-	config := startAPIServer(t)
+func startSeed(t *testing.T, settings ...string) *seed {
+	config := startAPIServer(t, settings...)
 	_, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{
 		Paths: []string{
 			inModule(t, "github.com/gardener/gardener", "pkg/component/extensions/crds/assets"),
@@ -50,7 +51,8 @@ func startSeed(t *testing.T) *seed {
 	must(t, kubernetes.NewApplier(c, c.RESTMapper()).ApplyManifest(t.Context(), kubernetes.NewManifestReader(rights), nil))
 
 	s := &seed{Client: c, t: t, config: config}
-	t.Cleanup(s.explainFailure)
+	s.explainFailure(&extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.WorkerList{},
+		&machinev1alpha1.MachineDeploymentList{}, &machinev1alpha1.MachineList{})
 	return s
 }
 
@@ -101,23 +103,58 @@ func (s *seed) objects(list client.ObjectList, options ...client.ListOption) (al
 
 func (s *seed) patch(object client.Object, merge string) {
 	s.t.Helper()
-	must(s.t, s.Patch(s.t.Context(), object, client.RawPatch("application/merge-patch+json", []byte(merge))))
+	must(s.t, s.Patch(s.t.Context(), object, mergePatch(merge)))
 }
 
-func (s *seed) explainFailure() {
-	if !s.t.Failed() {
-		return
+func (s *seed) patchStatus(object client.Object, merge string) {
+	s.t.Helper()
+	must(s.t, s.Status().Patch(s.t.Context(), object, mergePatch(merge)))
+}
+
+func mergePatch(text string) client.Patch {
+	return client.RawPatch("application/merge-patch+json", []byte(text))
+}
+
+// whole returns each object with its resourceVersion, so that any write shows.
+func (s *seed) whole(objects []client.Object) map[string]map[string]any {
+	all := map[string]map[string]any{}
+	for _, object := range objects {
+		kind, err := s.GroupVersionKindFor(object)
+		must(s.t, err)
+		object.SetManagedFields(nil)
+		all[kind.Kind+" "+object.GetName()], err = runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		must(s.t, err)
 	}
-	for _, list := range []client.ObjectList{
-		&extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.WorkerList{},
-		&machinev1alpha1.MachineDeploymentList{}, &machinev1alpha1.MachineList{},
-	} {
-		for _, object := range s.objects(list) {
-			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-			must(s.t, err)
-			status, err := yaml.Marshal(fields["status"])
-			must(s.t, err)
-			s.t.Logf("status of %T %s:\n%s", object, object.GetName(), status)
+	return all
+}
+
+// explainFailure has a failed test end by printing the statuses of these kinds.
+func (s *seed) explainFailure(lists ...client.ObjectList) {
+	s.t.Cleanup(func() {
+		if !s.t.Failed() {
+			return
 		}
-	}
+		for _, list := range lists {
+			for name, fields := range s.whole(s.objects(list)) {
+				status, err := yaml.Marshal(fields["status"])
+				must(s.t, err)
+				s.t.Logf("status of %s:\n%s", name, status)
+			}
+		}
+	})
+}
+
+// deploy creates a Deployment. It runs nothing, since the seed has no kubelet.
+func (s *seed) deploy(name string, replicas int32) *appsv1.Deployment {
+	labels := map[string]string{"role": name}
+	deployment := &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
+		Replicas: &replicas,
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: labels},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: name, Image: "never-pulled"}}},
+		},
+	}}
+	must(s.t, s.Create(s.t.Context(), deployment))
+	return deployment
 }

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// As in testdata/plain.yaml.
+// As in testdata/*/plain.yaml.
 const (
 	shootName = "demo"
 	namespace = "shoot--dev--demo"
@@ -22,19 +22,19 @@ const (
 type shoot struct {
 	gardencorev1beta1.Shoot
 	profile     gardencorev1beta1.CloudProfile
-	keystoneURL string
+	credentials map[string][]byte
 	// nodeGeneration stands for all that gardenlet hashes into the name of a pool's node-agent Secret.
 	nodeGeneration map[string]int
 }
 
 // newShoot lays the variants, which are files in testdata, over the plain Shoot and CloudProfile.
-func newShoot(t *testing.T, keystoneURL string, variants ...string) *shoot {
-	s := &shoot{keystoneURL: keystoneURL, nodeGeneration: map[string]int{}}
+func newShoot(t *testing.T, on platform, variants ...string) *shoot {
+	s := &shoot{credentials: on.credentials, nodeGeneration: map[string]int{}}
 	document := []byte("{}")
 	for _, name := range append([]string{"plain"}, variants...) {
-		text, err := os.ReadFile("testdata/" + name + ".yaml")
+		text, err := os.ReadFile("testdata/" + on.name + "/" + name + ".yaml")
 		must(t, err)
-		layer, err := yaml.YAMLToJSON(bytes.ReplaceAll(text, []byte("KEYSTONE_URL"), []byte(keystoneURL)))
+		layer, err := yaml.YAMLToJSON(bytes.ReplaceAll(text, []byte("CLOUD_URL"), []byte(on.url)))
 		must(t, err)
 		document, err = jsonpatch.MergePatch(document, layer)
 		must(t, err)

@@ -19,7 +19,7 @@ func TestHandingBackToTheGoExtensionChangesNothing(t *testing.T) {
 }
 
 func assertSeamlessHandover(t *testing.T, first, second extension, variants ...string) {
-	w := newWorld(t, first, variants...)
+	w := newOpenStackWorld(t, first, variants...)
 	empty := w.cloud.inventory()
 	w.createShoot()
 	w.assertRunning(4)
@@ -59,7 +59,7 @@ func assertSeamlessHandover(t *testing.T, first, second extension, variants ...s
 }
 
 // reported is all that other controllers read in the two statuses.
-func reported(w *world) map[string]any {
+func reported(w *openStackWorld) map[string]any {
 	w.t.Helper()
 	infrastructure, worker := w.infrastructureStatus(), w.workerStatus()
 	return map[string]any{
@@ -74,7 +74,7 @@ func reported(w *world) map[string]any {
 }
 
 // stored is the Infrastructure's state, as the Go extension reads it.
-func stored(w *world) map[string]string {
+func stored(w *openStackWorld) map[string]string {
 	w.t.Helper()
 	infrastructure := w.infrastructureStatus()
 	recognised, err := helper.HasFlowState(infrastructure)

@@ -20,16 +20,16 @@ type process struct {
 	stop    func()
 }
 
-// service is `trowel serve`, with the simulated cloud that it carries.
+// service is `trowel serve`, with the simulated clouds that it carries.
 type service struct {
-	url, keystoneURL string
+	url, sandboxURL string
 }
 
-func startService(t *testing.T) service {
-	p := startTrowel(t, "serve", "--sandbox", "--listen", "127.0.0.1:0", "--sandbox-listen", "127.0.0.1:0")
+func startService(t *testing.T, flags ...string) service {
+	p := startTrowel(t, append([]string{"serve", "--sandbox", "--listen", "127.0.0.1:0", "--sandbox-listen", "127.0.0.1:0"}, flags...)...)
 	return service{
-		url:         "http://" + p.said(`serving gRPC on (\S+)\s`),
-		keystoneURL: p.said(`simulating OpenStack at (\S+)\s`),
+		url:        "http://" + p.said(`serving gRPC on (\S+)\s`),
+		sandboxURL: p.said(`simulating OpenStack at (http://[^/]+)/`),
 	}
 }
 

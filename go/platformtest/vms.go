@@ -2,13 +2,11 @@ package platformtest
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
-	"github.com/gardener/gardener-extension-provider-openstack/pkg/openstack"
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/driver"
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/machinecodes/codes"
 	"github.com/gardener/machine-controller-manager/pkg/util/provider/machinecodes/status"
@@ -20,9 +18,10 @@ type vm struct {
 	AvailabilityZone, ImageID, NetworkID, ServerGroupID string
 }
 
-// vms is MCM's driver, in place of Nova. A VM has its Machine's name, and so has its Node.
+// vms is MCM's driver, in place of the cloud's. A VM has its Machine's name, and so has its Node.
 type vms struct {
-	nodes *nodes
+	nodes    *nodes
+	platform platform
 
 	mutex   sync.Mutex
 	running map[string]vm
@@ -55,23 +54,24 @@ func (v *vms) refuse(message string) {
 }
 
 func providerID(name string) string {
-	return "openstack:///RegionOne/" + name
+	return "sandbox:///" + name
 }
 
 // MCM merges the two Secrets that a class names. Without either, no real VM would come or go.
-func checkSecret(secret *corev1.Secret) error {
-	if string(secret.Data["userData"]) != userData || len(secret.Data[openstack.Password]) == 0 {
+func (v *vms) checkSecret(secret *corev1.Secret) error {
+	lacks := func(key string) bool { return len(secret.Data[key]) == 0 }
+	if string(secret.Data["userData"]) != userData || slices.ContainsFunc(v.platform.driverNeeds, lacks) {
 		return status.Error(codes.InvalidArgument, "the class lacks its user data or its credentials")
 	}
 	return nil
 }
 
 func (v *vms) CreateMachine(ctx context.Context, request *driver.CreateMachineRequest) (*driver.CreateMachineResponse, error) {
-	if err := checkSecret(request.Secret); err != nil {
+	if err := v.checkSecret(request.Secret); err != nil {
 		return nil, err
 	}
-	var class struct{ Spec vm }
-	if err := json.Unmarshal(request.MachineClass.ProviderSpec.Raw, &class); err != nil {
+	wanted, err := v.platform.readClass(request.MachineClass.ProviderSpec.Raw)
+	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 
@@ -84,13 +84,13 @@ func (v *vms) CreateMachine(ctx context.Context, request *driver.CreateMachineRe
 	if err := v.nodes.register(ctx, name); err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
-	v.running[name] = class.Spec
+	v.running[name] = wanted
 	v.created++
 	return &driver.CreateMachineResponse{ProviderID: providerID(name), NodeName: name}, nil
 }
 
 func (v *vms) DeleteMachine(_ context.Context, request *driver.DeleteMachineRequest) (*driver.DeleteMachineResponse, error) {
-	if err := checkSecret(request.Secret); err != nil {
+	if err := v.checkSecret(request.Secret); err != nil {
 		return nil, err
 	}
 	v.mutex.Lock()

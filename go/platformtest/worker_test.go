@@ -14,7 +14,7 @@ import (
 )
 
 func TestAWorkerBringsUpItsMachinesAndItsDeletionLeavesNothing(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.prepareForWorker()
 	worker := w.reconcileWorker()
 
@@ -46,7 +46,7 @@ func TestAWorkerBringsUpItsMachinesAndItsDeletionLeavesNothing(t *testing.T) {
 }
 
 func TestScalingFollowsTheBoundsAndNeverUndoesTheAutoscaler(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.createShoot()
 
 	w.autoscale("main-z1", 3)
@@ -63,7 +63,7 @@ func TestScalingFollowsTheBoundsAndNeverUndoesTheAutoscaler(t *testing.T) {
 }
 
 func TestARollReplacesOnlyTheChangedPoolAndDropsItsOldClasses(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.createShoot()
 	oldVMs, oldClasses := w.vms.names(), namesOf(w.seed.classes())
 
@@ -81,7 +81,7 @@ func TestARollReplacesOnlyTheChangedPoolAndDropsItsOldClasses(t *testing.T) {
 }
 
 func TestARemovedPoolTakesItsMachinesAndItsServerGroupAlong(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.createShoot()
 	kept := ofPool("main", w.vms.names())
 
@@ -94,7 +94,7 @@ func TestARemovedPoolTakesItsMachinesAndItsServerGroupAlong(t *testing.T) {
 }
 
 func TestHibernationEndsEveryMachineBeforeMCMAndWakingReturnsToTheMinimum(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.createShoot()
 	w.autoscale("main-z1", 2)
 
@@ -113,7 +113,7 @@ func TestHibernationEndsEveryMachineBeforeMCMAndWakingReturnsToTheMinimum(t *tes
 }
 
 func TestAFailedMachineReachesGardenletWithItsCodeAndBlocksNoDeletion(t *testing.T) {
-	w := newWorld(t, startShim)
+	w := newOpenStackWorld(t, startShim)
 	w.prepareForWorker()
 	w.vms.refuse("Quota exceeded for cores: Requested 2, but already used 20 of 20 cores")
 

@@ -10,25 +10,37 @@ import (
 // extension starts whatever handles Infrastructures and Workers: startShim or startGoExtension.
 type extension func(*testing.T, *seed, service) (stop func())
 
-// world is one shoot, its cloud, and the seed that it is on.
+// platform is what differs between clouds.
+type platform struct {
+	// name is a directory in testdata, whose files get the url in place of CLOUD_URL.
+	name, url   string
+	credentials map[string][]byte
+	startSeed   func() *seed
+	// driverNeeds are the keys that MCM's driver for this cloud reads in a class's Secrets.
+	driverNeeds []string
+	readClass   func(providerSpec []byte) (vm, error)
+	// deployControlPlane, if set, does the part of the Go extension's ControlPlane controller.
+	deployControlPlane func(*seed)
+}
+
+// world is one shoot and the seed that it is on.
 type world struct {
 	*gardenlet
 	service       service
-	cloud         cloud
+	platform      platform
 	vms           *vms
 	mcm           *mcm
 	stopExtension func()
 }
 
 // newWorld has deployed nothing yet. The variants are files in testdata.
-func newWorld(t *testing.T, start extension, variants ...string) *world {
-	t.Parallel()
-	service, seed := startService(t), startSeed(t)
+func newWorld(t *testing.T, service service, on platform, start extension, variants ...string) *world {
+	seed := on.startSeed()
 	return &world{
-		gardenlet:     newGardenlet(t, seed, newShoot(t, service.keystoneURL, variants...)),
+		gardenlet:     newGardenlet(t, seed, newShoot(t, on, variants...)),
 		service:       service,
-		cloud:         logIn(t, service.keystoneURL),
-		vms:           &vms{nodes: &nodes{cluster: seed}, running: map[string]vm{}},
+		platform:      on,
+		vms:           &vms{nodes: &nodes{cluster: seed}, platform: on, running: map[string]vm{}},
 		stopExtension: start(t, seed, service),
 	}
 }
@@ -37,7 +49,14 @@ func newWorld(t *testing.T, start extension, variants ...string) *world {
 func (w *world) prepareForWorker() {
 	w.t.Helper()
 	w.reconcileInfrastructure()
-	w.mcm = deployMCM(w.t, w.seed, w.vms, 1)
+	w.deployControlPlane(1)
+}
+
+func (w *world) deployControlPlane(mcmReplicas int32) {
+	w.mcm = deployMCM(w.seed, w.vms, mcmReplicas)
+	if deploy := w.platform.deployControlPlane; deploy != nil {
+		deploy(w.seed)
+	}
 }
 
 func (w *world) createShoot() {
@@ -70,7 +89,7 @@ func (w *world) handOverTo(start extension) {
 
 // moveToNewSeed starts a second seed with a shim of its own. All later calls go there.
 func (w *world) moveToNewSeed() {
-	w.gardenlet = newGardenlet(w.t, startSeed(w.t), w.shoot)
+	w.gardenlet = newGardenlet(w.t, w.platform.startSeed(), w.shoot)
 	w.handOverTo(startShim)
 }
 

@@ -1,9 +1,9 @@
 package platformtest
 
 import (
+	"encoding/json"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gardener/gardener-extension-provider-openstack/pkg/openstack"
@@ -11,6 +11,37 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	corev1 "k8s.io/api/core/v1"
 )
+
+type openStackWorld struct {
+	*world
+	cloud cloud
+}
+
+func newOpenStackWorld(t *testing.T, start extension, variants ...string) *openStackWorld {
+	t.Parallel()
+	service := startService(t)
+	keystoneURL := service.sandboxURL + "/identity/v3"
+	on := platform{
+		name: "openstack",
+		url:  keystoneURL,
+		credentials: map[string][]byte{
+			// The Go extension reads the URL from here, where its webhook would have put it.
+			openstack.AuthURL:    []byte(keystoneURL),
+			openstack.DomainName: []byte("Default"),
+			openstack.TenantName: []byte("demo"),
+			openstack.UserName:   []byte("demo"),
+			openstack.Password:   []byte("demo-password"),
+		},
+		startSeed:   func() *seed { return startSeed(t) },
+		driverNeeds: []string{openstack.Password},
+		readClass: func(providerSpec []byte) (vm, error) {
+			var class struct{ Spec vm }
+			err := json.Unmarshal(providerSpec, &class)
+			return class.Spec, err
+		},
+	}
+	return &openStackWorld{newWorld(t, service, on, start, variants...), logIn(t, service.sandboxURL, on.credentials)}
+}
 
 // The path that lists each kind, by the key under which it answers.
 var cloudKinds = map[string]string{
@@ -32,23 +63,12 @@ type cloud struct {
 	client *gophercloud.ProviderClient
 }
 
-func credentials(keystoneURL string) map[string][]byte {
-	return map[string][]byte{
-		// The Go extension reads the URL from here, where its webhook would have put it.
-		openstack.AuthURL:    []byte(keystoneURL),
-		openstack.DomainName: []byte("Default"),
-		openstack.TenantName: []byte("demo"),
-		openstack.UserName:   []byte("demo"),
-		openstack.Password:   []byte("demo-password"),
-	}
-}
-
-func logIn(t *testing.T, keystoneURL string) cloud {
-	login, err := openstack.ExtractCredentials(&corev1.Secret{Data: credentials(keystoneURL)}, false)
+func logIn(t *testing.T, origin string, credentials map[string][]byte) cloud {
+	login, err := openstack.ExtractCredentials(&corev1.Secret{Data: credentials}, false)
 	must(t, err)
 	client, err := openstackclient.NewProviderClient(t.Context(), login)
 	must(t, err)
-	c := cloud{t: t, origin: strings.TrimSuffix(keystoneURL, "/identity/v3"), client: client}
+	c := cloud{t: t, origin: origin, client: client}
 	c.ids("security_groups") // Neutron creates the project's default group on the first look.
 	return c
 }

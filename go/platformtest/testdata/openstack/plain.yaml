@@ -43,7 +43,7 @@ cloudProfile:
     providerConfig:
       apiVersion: openstack.provider.extensions.gardener.cloud/v1alpha1
       kind: CloudProfileConfig
-      keystoneURL: KEYSTONE_URL
+      keystoneURL: CLOUD_URL
       dnsServers: [192.0.2.53, 192.0.2.54]
       machineImages:
         - name: gardenlinux
