@@ -81,3 +81,34 @@ metadata:
   namespace: trowel
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shim}
 subjects: [{kind: ServiceAccount, name: shim, namespace: trowel}]
+---
+# For metal-stack only. RBAC cannot limit the webhook configurations to a prefix; the shim's own
+# policy allows only the two that are named after the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trowel-shim-metal
+rules:
+  - apiGroups: [firewall.metal-stack.io]
+    resources: [firewalldeployments]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [firewall.metal-stack.io]
+    resources: [firewallsets]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [firewall.metal-stack.io]
+    resources: [firewalls]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [firewall-controller-manager]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: trowel-shim-metal
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim-metal}
+subjects: [{kind: ServiceAccount, name: shim, namespace: trowel}]

@@ -3,6 +3,7 @@
 pub use pbjson_types::Struct;
 use pbjson_types::{ListValue, value::Kind};
 use serde::Deserialize;
+use serde_ignored::Path;
 use serde_json::{Map, Value};
 
 /// How deep an object may nest. prost decodes 100 levels, and spends three on each of ours.
@@ -80,6 +81,24 @@ pub fn decode<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T,
     })
 }
 
+/// Like [`decode`], but a field that `T` does not have is an error too.
+pub fn decode_strictly<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T, FieldError> {
+    let mut unknown = None;
+    let _: Result<T, _> = serde_ignored::deserialize(value, |path| _ = unknown.get_or_insert(spelled(root, &path)));
+    unknown.map_or_else(|| decode(root, value), |field| Err(FieldError::new(field, "is not a known field")))
+}
+
+fn spelled(root: &str, path: &Path<'_>) -> String {
+    match path {
+        Path::Root => root.to_owned(),
+        Path::Seq { parent, index } => format!("{}[{index}]", spelled(root, parent)),
+        Path::Map { parent, key } => format!("{}.{key}", spelled(root, parent)),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
+            spelled(root, parent)
+        }
+    }
+}
+
 /// The string at a JSON pointer, or "" if there is none.
 pub fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
@@ -140,5 +159,8 @@ pub(crate) mod tests {
         assert_eq!(error(json!({"a": {"size": "x"}})).field, "spec.a.size");
         assert_eq!(error(json!(1)).field, "spec");
         assert_eq!(decode::<Vec<Pool>>("pools", &json!([{}])).unwrap_err().field, "pools[0].size");
+        let extra = json!([{"size": 1, "sise": 2}]);
+        assert!(decode::<Option<Vec<Pool>>>("pools", &extra).is_ok());
+        assert_eq!(decode_strictly::<Option<Vec<Pool>>>("pools", &extra).unwrap_err().field, "pools[0].sise");
     }
 }

@@ -13,6 +13,10 @@ use crate::{
     v1::{Change, Create, Delete, ObjectRef, Observed, Patch, Query, Secret, change::Action, create::Body},
 };
 
+pub const WEBHOOK_API_VERSION: &str = "admissionregistration.k8s.io/v1";
+/// The only cluster-scoped kinds that an operation sees.
+pub const WEBHOOK_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+
 /// An object as a caller read it, with the query that found it.
 #[derive(Clone)]
 pub struct Found {
@@ -27,6 +31,17 @@ pub fn names(object: &Value) -> (&str, &str) {
 
 pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn finalizers(object: &Value) -> Vec<&str> {
+    object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// Gives the namespace to an object that needs one and has none, as `kubectl -n` does.
+pub fn place_in(object: &mut Value, namespace: &str) {
+    if names(object).0.is_empty() && !WEBHOOK_KINDS.contains(&text_at(object, "/kind")) {
+        patch::apply(object, &json!({"metadata": {"namespace": namespace}}));
+    }
 }
 
 impl ObjectRef {
@@ -60,6 +75,15 @@ impl Query {
             name: name.to_owned(),
             ..Self::default()
         }
+    }
+
+    /// All of a kind, whole.
+    pub fn all(api_version: &str, kind: &str, namespace: &str) -> Self {
+        Self { api_version: api_version.to_owned(), ..Self::core(kind, namespace, "") }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
     }
 
     pub fn labelled(mut self, (key, value): (&str, &str)) -> Self {
@@ -179,6 +203,18 @@ impl Change {
 
     pub fn delete(object: &Value, reason: &str) -> Self {
         Self::of(object, Action::Delete(Delete::default()), reason)
+    }
+
+    /// Deletes the object but none of those that it owns.
+    pub fn orphan(object: &Value, reason: &str) -> Self {
+        Self::of(object, Action::Delete(Delete { propagation_policy: "Orphan".to_owned() }), reason)
+    }
+
+    /// Removes these finalizers and keeps the others. `None` if it has none of them.
+    pub fn release(object: &Value, removed: &[&str], reason: &str) -> Option<Self> {
+        let (gone, kept): (Vec<_>, Vec<_>) = finalizers(object).into_iter().partition(|name| removed.contains(name));
+        let merge = json!({"metadata": {"finalizers": kept}});
+        (!gone.is_empty()).then(|| Self::patch(object, "", &merge, reason).if_unchanged(object))
     }
 
     /// Makes the change conditional on the object being as it was read.

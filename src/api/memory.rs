@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::{
-    Found, is_deleting, names, patch,
+    Found, is_deleting, names, patch, place_in,
     step::Objects,
     v1::{Change, ObjectRef, Query, Secret, change::Action},
 };
@@ -28,9 +28,7 @@ impl Memory {
     }
 
     pub fn insert(&mut self, mut object: Value) {
-        if names(&object).0.is_empty() {
-            patch::apply(&mut object, &json!({"metadata": {"namespace": names(&self.subject).0}}));
-        }
+        place_in(&mut object, names(&self.subject).0);
         // As the API server does; otherwise `stringData` would overrule a later patch.
         if let Some(secret) =
             Some(&object).filter(|it| it["kind"] == "Secret").and_then(|it| Secret::from_object(it).ok())

@@ -4,17 +4,20 @@
 //! [`resource::Spec`]. A [`Pass`] runs that description for real or as a dry run, and collects
 //! what changed, what failed and what must be stored.
 
+pub mod metal;
 pub mod openstack;
 
 mod error;
 mod guard;
 mod http;
 mod pass;
+mod phrases;
 mod resource;
 
 pub use error::{Error, Kind, Result};
 pub use http::Transport;
-pub use pass::{Caller, Pass, Record, State};
+pub use pass::{Caller, Input, Pass, Record, State};
+pub use phrases::Phrases;
 
 /// The settings of every property test here.
 #[cfg(test)]

@@ -3,12 +3,20 @@
 use std::{collections::BTreeMap, fmt};
 
 use parking_lot::Mutex;
-use trowel_api::v1::{CloudChange, Progress, progress};
+use trowel_api::v1::{CloudChange, Progress, Secret, progress};
+use trowel_gardener::{Cluster, Extension};
 
 use crate::{Error, Kind, Result};
 
 /// What is stored between passes. It is a hint: every resource can be found without it.
 pub type State = BTreeMap<String, String>;
+
+/// What any provider's pass over an Infrastructure starts from.
+pub struct Input<'a> {
+    pub infrastructure: &'a Extension,
+    pub cluster: Cluster<'a>,
+    pub credentials: &'a Secret,
+}
 
 /// The call that a pass runs for.
 pub trait Caller: Sync {
@@ -99,7 +107,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub(crate) fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         self.record.lock().warnings.push(warning);
     }
 
@@ -116,6 +124,11 @@ impl<'a> Pass<'a> {
     pub(crate) fn stop(&self, error: Error) -> Stopped {
         self.record.lock().errors.push(error);
         Stopped(())
+    }
+
+    /// Stops if the result is an error.
+    pub(crate) fn check<T>(&self, result: Result<T, impl Into<Error>>) -> Step<T> {
+        result.map_err(|error| self.stop(error.into()))
     }
 
     pub(crate) fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {

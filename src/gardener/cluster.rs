@@ -1,9 +1,10 @@
 //! The `Cluster`: gardenlet's snapshot of a Shoot and its CloudProfile.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Version, or_default};
+use crate::{Version, maintenance, or_default};
 
 /// A view of a Cluster object. Most of one is never read, so nothing is decoded up front.
 #[derive(Clone, Copy)]
@@ -24,6 +25,30 @@ pub struct Networking {
 impl<'a> Cluster<'a> {
     pub fn networking(self) -> &'a Value {
         &self.shoot()["spec"]["networking"]
+    }
+
+    /// The Shoot's `spec.provider`.
+    pub fn provider(self) -> &'a Value {
+        &self.shoot()["spec"]["provider"]
+    }
+
+    /// gardenlet copies it from the Infrastructure's status, unless the user has set it.
+    pub fn node_range(self) -> Option<&'a str> {
+        filled(&self.networking()["nodes"])
+    }
+
+    pub fn shoot_name(self) -> Option<&'a str> {
+        filled(&self.shoot()["metadata"]["name"])
+    }
+
+    /// One of the Shoot's.
+    pub fn annotation(self, key: &str) -> Option<&'a str> {
+        self.shoot()["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn is_in_maintenance(self, now: Timestamp) -> bool {
+        let time = |end: &str| self.shoot()["spec"]["maintenance"]["timeWindow"][end].as_str().unwrap_or_default();
+        maintenance::is_open(time("begin"), time("end"), now)
     }
 
     /// The one in the Shoot's spec, then the others in its status.
@@ -78,9 +103,9 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn force_deletion(self) -> bool {
-        let annotation = &self.shoot()["metadata"]["annotations"]["confirmation.gardener.cloud/force-deletion"];
+        let annotation = self.annotation("confirmation.gardener.cloud/force-deletion");
         // What Go's strconv.ParseBool takes for true.
-        matches!(annotation.as_str(), Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
+        matches!(annotation, Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
     }
 
     pub(crate) fn shoot(self) -> &'a Value {

@@ -3,6 +3,7 @@
 //! Plain data and pure functions, shared by the service and the shim. Each type holds only the
 //! fields that are used and ignores the rest, since Gardener adds fields all the time.
 
+pub mod firewall;
 pub mod machine;
 pub mod terraformer;
 pub mod worker;
@@ -11,6 +12,7 @@ mod cluster;
 mod code;
 mod extension;
 mod go_time;
+mod maintenance;
 mod quantity;
 mod version;
 

@@ -10,13 +10,34 @@ use trowel_api::{
     json::{self, FieldError, text_at},
     text::printable,
     time,
-    v1::{Continuation, Query},
+    v1::{Continuation, Query, Secret},
 };
+use trowel_cloud::Kind;
 use trowel_gardener::{API_VERSION, Extension};
 
 use crate::observed::Observed;
 
+/// The providers that are served, for Infrastructure and Worker alike.
+#[derive(Clone, Copy)]
+pub enum Provider {
+    OpenStack,
+    Metal,
+}
+
+impl Provider {
+    pub const ALL: [Self; 2] = [Self::OpenStack, Self::Metal];
+
+    /// Its `spec.type`.
+    pub fn r#type(self) -> &'static str {
+        match self {
+            Self::OpenStack => "openstack",
+            Self::Metal => trowel_gardener::firewall::PROVIDER,
+        }
+    }
+}
+
 pub struct Call {
+    pub provider: Provider,
     pub actuator: Actuator,
     pub operation: Operation,
     pub object: Value,
@@ -32,9 +53,8 @@ pub struct Call {
 }
 
 impl Call {
-    /// `types` are the values of `spec.type` that are served.
-    pub fn new(operation: Operation, request: Request, types: &[&str]) -> Result<Self, Status> {
-        Self::check(operation, request, types).map_err(|error| {
+    pub fn new(operation: Operation, request: Request) -> Result<Self, Status> {
+        Self::check(operation, request).map_err(|error| {
             let (field, cause) = (printable(&error.field, 200), printable(&error.cause, 300));
             let details = ErrorDetails::with_bad_request_violation(&field, &cause);
             Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
@@ -47,11 +67,17 @@ impl Call {
         self.uses_cloud().then(|| Query::core("Secret", namespace, name))
     }
 
+    pub fn credentials(&self) -> trowel_cloud::Result<&Secret> {
+        let (namespace, name) = self.subject.secret();
+        let missing = || Kind::Configuration.because(format!("spec.secretRef: there is no Secret {namespace}/{name}"));
+        self.observed.secret(&Query::core("Secret", namespace, name)).ok_or_else(missing)
+    }
+
     fn uses_cloud(&self) -> bool {
         self.operation != Operation::Migrate && !self.force
     }
 
-    fn check(operation: Operation, request: Request, types: &[&str]) -> Result<Self, FieldError> {
+    fn check(operation: Operation, request: Request) -> Result<Self, FieldError> {
         let (root, kind) = (request.actuator.name(), request.actuator.kind());
         let require_own = |field: &str, holds, cause: &str| require(&format!("{root}.{field}"), holds, cause);
         require("force", !request.force || operation == Operation::Delete, "is for Delete only")?;
@@ -71,11 +97,18 @@ impl Call {
             !moved_away,
             "says that the cluster now lives on another seed, so it must not be deleted here",
         )?;
-        let served = format!("{:?} is not served; the types are: {}", spec.r#type, types.join(", "));
-        require_own("spec.type", types.contains(&spec.r#type.as_str()), &served)?;
+        let provider =
+            Provider::ALL.into_iter().find(|provider| provider.r#type() == spec.r#type).ok_or_else(|| {
+                let types = Provider::ALL.map(Provider::r#type).join(", ");
+                FieldError::new(
+                    format!("{root}.spec.type"),
+                    format!("{:?} is not served; the types are: {types}", spec.r#type),
+                )
+            })?;
 
         let now = request.now.map_or(Some(Timestamp::now()), time::from_wire);
         let call = Self {
+            provider,
             actuator: request.actuator,
             operation,
             observed: Observed::new(request.observed.unwrap_or_default(), &metadata.namespace)?,

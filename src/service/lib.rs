@@ -5,6 +5,7 @@
 
 mod call;
 mod calls;
+mod fcm;
 mod infrastructure;
 mod observed;
 mod outcome;
@@ -35,9 +36,9 @@ use trowel_api::{
     },
 };
 
-use trowel_cloud::{Transport, openstack::OpenStack};
+use trowel_cloud::{Transport, metal::Metal, openstack::OpenStack};
 
-use crate::calls::Calls;
+use crate::{call::Provider, calls::Calls};
 
 /// How long the last replies get to reach their callers, once all work has ended.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -52,14 +53,15 @@ struct Shared {
     calls: Arc<Calls>,
     settings: Settings,
     openstack: OpenStack,
+    metal: Metal,
 }
 
 impl Service {
     pub fn new(settings: Settings, metrics: &mut Registry) -> Self {
         let calls = Arc::new(Calls::new(&settings, metrics));
         let transport = Arc::new(Transport::new(settings.cloud_request_timeout));
-        let openstack = OpenStack::new(transport, settings.openstack.max_tokens);
-        let shared = Arc::new(Shared { calls: calls.clone(), settings, openstack });
+        let openstack = OpenStack::new(transport.clone(), settings.openstack.max_tokens);
+        let shared = Arc::new(Shared { calls: calls.clone(), settings, openstack, metal: Metal::new(transport) });
         let infrastructure = InfrastructureActuatorServer::new(infrastructure::Actuator(shared.clone()));
         let worker = WorkerActuatorServer::new(worker::Actuator(shared));
         let routes = Routes::new(ProvidersServer::new(Providers))
@@ -131,10 +133,7 @@ struct Providers;
 #[tonic::async_trait]
 impl providers_server::Providers for Providers {
     async fn list(&self, _: Request<ListProvidersRequest>) -> Result<Response<ListProvidersResponse>, Status> {
-        let infrastructure_types = infrastructure::TYPES.map(str::to_owned).to_vec();
-        Ok(Response::new(ListProvidersResponse {
-            infrastructure_types,
-            worker_types: worker::TYPES.map(str::to_owned).to_vec(),
-        }))
+        let types = Provider::ALL.map(|provider| provider.r#type().to_owned()).to_vec();
+        Ok(Response::new(ListProvidersResponse { infrastructure_types: types.clone(), worker_types: types }))
     }
 }

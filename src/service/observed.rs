@@ -1,7 +1,7 @@
 //! What the caller has read from the cluster. "Fetched, none" differs from "not fetched": taking
 //! one for the other would end a deletion early.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use trowel_api::{
     json::{self, FieldError, text_at},
     v1::{self, Query, Secret},
@@ -23,9 +23,7 @@ impl Observed {
                     return Err(FieldError::new(format!("{field}.{required}"), "is required"));
                 }
             }
-            if object["metadata"]["namespace"].is_null() {
-                trowel_api::patch::apply(&mut object, &json!({"metadata": {"namespace": namespace}}));
-            }
+            trowel_api::place_in(&mut object, namespace);
             Ok(object)
         };
         let (mut objects, mut secrets) = (Vec::new(), Vec::new());
@@ -65,7 +63,11 @@ impl Observed {
     }
 
     pub fn find(&self, query: &Query) -> Vec<&Value> {
-        self.objects.iter().filter(|object| query.matches(object)).collect()
+        self.find_any(std::slice::from_ref(query))
+    }
+
+    pub fn find_any(&self, queries: &[Query]) -> Vec<&Value> {
+        self.objects.iter().filter(|object| queries.iter().any(|query| query.matches(object))).collect()
     }
 
     pub fn secret(&self, query: &Query) -> Option<&Secret> {

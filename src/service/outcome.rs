@@ -10,6 +10,8 @@ use trowel_api::{
 };
 use trowel_cloud::{Error, Kind};
 
+use crate::{Settings, call::Call};
+
 pub const MAX_MESSAGE: usize = 2000;
 const MAX_FIELD: usize = 300;
 
@@ -21,6 +23,10 @@ pub struct Clock {
 }
 
 impl Clock {
+    pub fn of(call: &Call, settings: &Settings) -> Self {
+        Self { now: call.now, continuation: call.continuation.clone(), wait_limit: settings.wait_limit }
+    }
+
     pub fn result(&self, phase: &str, errors: &[Error]) -> outcome::Result {
         let faults: Vec<&Error> = errors.iter().filter(|error| error.kind != Kind::Waiting).collect();
         let retry_after = errors.iter().filter_map(|error| error.retry_after).max();
@@ -50,6 +56,10 @@ impl Clock {
             wake_on: Vec::new(),
         })
     }
+}
+
+pub fn is_done(outcome: &Outcome) -> bool {
+    matches!(outcome.result, Some(outcome::Result::Done(_)))
 }
 
 pub fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> outcome::Result {

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
-use trowel_cloud::openstack::GoExtension;
+use trowel_cloud::{metal::ControllerConfig, openstack::GoExtension};
 use trowel_gardener::{Version, or_default};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Settings {
     pub cloud_request_timeout: Duration,
     #[serde(deserialize_with = "or_default")]
     pub openstack: OpenStack,
+    #[serde(deserialize_with = "or_default")]
+    pub metal: ControllerConfig,
     #[serde(deserialize_with = "or_default")]
     pub workers: Workers,
 }
@@ -51,6 +53,7 @@ impl Default for Settings {
             wait_limit: Duration::from_secs(300),
             cloud_request_timeout: Duration::from_secs(60),
             openstack: OpenStack::default(),
+            metal: ControllerConfig::default(),
             workers: Workers::default(),
         }
     }

@@ -1,9 +1,12 @@
 //! The seed cluster as the service gets to see it: through the policy.
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use kube::api::DeleteParams;
 use serde_json::Value;
 use trowel_api::{
-    Found, patch,
+    Found,
+    json::text_at,
+    patch,
     step::Objects,
     v1::{Change, ObjectRef, Query, change::Action},
 };
@@ -54,6 +57,7 @@ impl Objects for Guarded<'_> {
         for change in changes {
             writes.extend(self.judge(change).await?);
         }
+        let mut patched = None;
         for together in
             writes.chunk_by(|a, b| b.0.concurrent && !self.is_subject(a.0) && !self.is_subject(b.0)).collect::<Vec<_>>()
         {
@@ -63,6 +67,12 @@ impl Objects for Guarded<'_> {
                         *self.subject = self.seed.patch_same(place.kind, self.subject, subresource, merge).await?;
                     }
                 }
+                [(change, place, Write::Patch { subresource, merge })] => {
+                    patched = Some((*change, self.seed.patch(*place, subresource, merge).await?));
+                }
+                [(change, place, Write::Delete(params))] => {
+                    self.seed.delete(*place, &following(params, change, patched.take())).await?;
+                }
                 _ => {
                     let writes: Vec<_> = together.iter().map(|(_, place, write)| self.write(*place, write)).collect();
                     stream::iter(writes).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
@@ -71,6 +81,17 @@ impl Objects for Guarded<'_> {
         }
         Ok(())
     }
+}
+
+/// A delete under the same condition as the patch before it is meant for what that patch has left.
+fn following(params: &DeleteParams, delete: &Change, patched: Option<(&Change, Value)>) -> DeleteParams {
+    let mut params = params.clone();
+    if let Some(((patch, object), conditions)) = patched.zip(params.preconditions.as_mut())
+        && (&patch.target, Some(&patch.resource_version)) == (&delete.target, conditions.resource_version.as_ref())
+    {
+        conditions.resource_version = Some(text_at(&object, "/metadata/resourceVersion").to_owned());
+    }
+    params
 }
 
 impl Guarded<'_> {

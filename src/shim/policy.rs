@@ -12,9 +12,11 @@ use trowel_api::{
     v1::{Change, ObjectRef, Query, change::Action},
 };
 
-use crate::seed::{Kind, Place};
+use crate::seed::{Kind, Place, WEBHOOKS};
 
-/// The rules for one call. All of them apply only inside its namespace.
+const METADATA: [&str; 5] = ["finalizers", "namespace", "name", "labels", "annotations"];
+
+/// The rules for one call. They apply only inside its namespace or, for a cluster-scoped kind, to one name.
 pub struct Policy {
     pub namespace: String,
     pub rules: Vec<Rule>,
@@ -43,6 +45,8 @@ pub enum Verb {
     ReadKey(String),
     /// No body may hold more metadata than a name, labels and annotations.
     Create(Check),
+    /// Like `Create`, but the object has this one finalizer.
+    CreateHeld(&'static str, Check),
     Patch(Check),
     /// These fields of `status`, and no others.
     PatchStatus(&'static [&'static str]),
@@ -119,7 +123,11 @@ impl Policy {
 
     fn rules_for(&self, api_version: &str, kind: &str, namespace: &str) -> impl Iterator<Item = &Rule> {
         let about = move |rule: &&Rule| (rule.kind.api_version, rule.kind.kind) == (api_version, kind);
-        self.rules.iter().filter(move |_| namespace == self.namespace).filter(about)
+        let reaches = move |rule: &&Rule| match WEBHOOKS.contains(&rule.kind) {
+            true => namespace.is_empty() && matches!(rule.scope, Scope::Named(_)),
+            false => namespace == self.namespace,
+        };
+        self.rules.iter().filter(reaches).filter(about)
     }
 }
 
@@ -131,7 +139,12 @@ impl Verb {
         let mut version = first([&change.resource_version, ""]);
         let asked = match (self, change.action.as_ref()?) {
             (Self::Create(check), Action::Create(_)) => {
-                let is_plain = has_only(&object["metadata"], &["namespace", "name", "labels", "annotations"]);
+                let is_plain = has_only(&object["metadata"], &METADATA[1..]);
+                return (is_plain && check(name, object)).then(|| Write::Create(object.clone()));
+            }
+            (Self::CreateHeld(finalizer, check), Action::Create(_)) => {
+                let is_plain =
+                    has_only(&object["metadata"], &METADATA) && object["metadata"]["finalizers"] == json!([finalizer]);
                 return (is_plain && check(name, object)).then(|| Write::Create(object.clone()));
             }
             (Self::Delete, Action::Delete(asked)) => {

@@ -8,13 +8,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 use trowel_api::{
-    Actuator,
+    Actuator, WEBHOOK_API_VERSION, WEBHOOK_KINDS,
     json::text_at,
     names,
     text::{printable, with_causes},
     v1::Query,
 };
-use trowel_gardener::machine;
+use trowel_gardener::{firewall, machine};
 
 const PAGE: u32 = 500;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,6 +31,9 @@ pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "cl
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
+pub const FIREWALL: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[2], "firewalls");
+pub const FIREWALL_DEPLOYMENT: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[0], "firewalldeployments");
+pub const FIREWALL_SET: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[1], "firewallsets");
 pub const INFRASTRUCTURE: Kind = Kind::new(trowel_gardener::API_VERSION, "Infrastructure", "infrastructures");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const MACHINE: Kind = Kind::new(machine::API_VERSION, "Machine", "machines");
@@ -39,6 +42,10 @@ pub const MACHINE_DEPLOYMENT: Kind = Kind::new(machine::API_VERSION, "MachineDep
 pub const MACHINE_SET: Kind = Kind::new(machine::API_VERSION, "MachineSet", "machinesets");
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
+pub const WEBHOOKS: [Kind; 2] = [
+    Kind::new(WEBHOOK_API_VERSION, WEBHOOK_KINDS[0], "mutatingwebhookconfigurations"),
+    Kind::new(WEBHOOK_API_VERSION, WEBHOOK_KINDS[1], "validatingwebhookconfigurations"),
+];
 pub const WORKER: Kind = Kind::new(trowel_gardener::API_VERSION, "Worker", "workers");
 
 /// One object's address. The namespace is empty for a cluster-scoped kind.

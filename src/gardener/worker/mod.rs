@@ -6,7 +6,7 @@ pub mod state;
 mod pool;
 mod zone;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use pool::{Autoscaler, MachineSettings, NodeTemplate, Pool, Strategy};
 use serde_json::Value;
@@ -17,9 +17,15 @@ pub struct Blueprint<'a> {
     pub name: String,
     pub pool: &'a Pool,
     pub zone: Zone,
+    /// The pool's, if the provider supports that.
+    pub strategy: Strategy,
     pub node_labels: BTreeMap<String, String>,
     /// The MachineClass, less its name and its references to Secrets.
     pub class: Value,
+    /// What the class's Secret holds beside the user data.
+    pub secret_values: HashMap<String, Vec<u8>>,
     /// What the provider adds to the pool's hash.
     pub hashed: Vec<String>,
+    /// Ends the class's name in place of the pool's hash.
+    pub pinned_hash: Option<String>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Allowance;
 use crate::{GoDuration, Quantity, Version, or_default};
@@ -129,6 +129,19 @@ pub struct Autoscaler {
     pub scale_down_unneeded_time: Option<GoDuration>,
     pub scale_down_unready_time: Option<GoDuration>,
     pub max_node_provision_time: Option<GoDuration>,
+}
+
+impl NodeTemplate {
+    /// What the autoscaler takes a node to be while the pool has none. It lacks the zone.
+    pub fn for_class(&self, pool: &Pool, region: &str) -> Value {
+        json!({
+            "architecture": pool.architecture(),
+            "instanceType": pool.machine_type,
+            "region": region,
+            "capacity": self.capacity,
+            "virtualCapacity": self.virtual_capacity,
+        })
+    }
 }
 
 impl Pool {

@@ -1,6 +1,6 @@
 //! What Terraformer leaves in a cluster's namespace, and clearing it away.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use trowel_api::{
     is_deleting,
     json::text_at,
@@ -50,12 +50,7 @@ impl<'a> Leftovers<'a> {
         const REASON: &str = "Terraformer no longer runs";
         let mut changes = Vec::new();
         for object in &self.objects {
-            let finalizers = object["metadata"]["finalizers"].as_array().map(Vec::as_slice).unwrap_or_default();
-            let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != terraformer::FINALIZER).collect();
-            if others.len() < finalizers.len() {
-                let patch = json!({"metadata": {"finalizers": others}});
-                changes.push(Change::patch(object, "", &patch, REASON).if_unchanged(object));
-            }
+            changes.extend(Change::release(object, &[terraformer::FINALIZER], REASON));
             if !is_deleting(object) {
                 changes.push(Change::delete(object, REASON));
             }

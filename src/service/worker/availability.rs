@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use trowel_api::{is_deleting, json::text_at, patch, text::printable, v1::progress::State};
+use trowel_cloud::Kind;
 use trowel_gardener::{machine, worker::Strategy};
 
 use super::{
     controller,
     objects::{Ask, Deployment, class_of, condition, count, deployment_of, name, owner},
-    provider,
     reconcile::AWAIT,
     step::{FALLBACK, Flow, POLL, Step, Stop},
     wanted::{Wanted, by_pool},
@@ -49,8 +49,10 @@ pub fn fail_for_machines<'a>(step: &Step<'_>, deployments: impl Iterator<Item = 
     for (machine, description) in deployments.flat_map(Deployment::failed_machines) {
         by_description.entry(description).or_default().push(machine);
     }
-    let codes: BTreeSet<_> =
-        by_description.keys().filter_map(|description| provider::code(step, description)).collect();
+    let codes: BTreeSet<_> = by_description
+        .keys()
+        .filter_map(|description| step.quirks.failures.classify(description, step.seen.namespace).map(Kind::code))
+        .collect();
     let line = |(description, machines): (&&str, &Vec<&str>)| {
         let more = if machines.len() > NAMED { format!(" and {} more", machines.len() - NAMED) } else { String::new() };
         format!(
@@ -142,7 +144,7 @@ fn obstacle(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Option<
         if is_manual(zone) { (old_machines(step, zone), being_updated(step, &old)) } else { (0, 0) };
     let outdated =
         live.counted("replicas").saturating_sub(live.counted("updatedReplicas")).saturating_sub(left_to_user);
-    let verb = if zone.blueprint.pool.is_in_place() { "updated" } else { "replaced" };
+    let verb = if zone.is_in_place() { "updated" } else { "replaced" };
     let unhealthy = [
         ("Available", &["True"][..]),
         ("Progressing", &["", "True"]),
@@ -162,7 +164,7 @@ fn obstacle(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Option<
 }
 
 fn is_manual(zone: &Wanted<'_>) -> bool {
-    zone.blueprint.pool.update_strategy == Strategy::ManualInPlace
+    zone.blueprint.strategy == Strategy::ManualInPlace
 }
 
 fn old_machines(step: &Step<'_>, zone: &Wanted<'_>) -> u32 {

@@ -17,7 +17,7 @@ use trowel_gardener::{
 
 use super::{
     objects::{Ask, name},
-    provider::{ENDPOINT_KEYS, IDENTITY_KEYS},
+    provider::Quirks,
     step::{Flow, Step},
     wanted::Wanted,
 };
@@ -74,17 +74,21 @@ pub fn write<'w>(
     for (class_name, wanted) in classes {
         let pool = wanted.blueprint.pool.name.as_str();
         let reason = format!("pool {pool} needs it");
-        let metadata =
-            json!({"namespace": step.seen.namespace, "name": class_name, "labels": {CLASS_LABEL.0: CLASS_LABEL.1}});
-        let values = HashMap::from([(USER_DATA.to_owned(), user_data.get(pool).cloned().unwrap_or_default())]);
+        let labelled = |other: Option<(&str, &str)>| {
+            let labels = Value::from_iter([CLASS_LABEL].into_iter().chain(other));
+            json!({"namespace": step.seen.namespace, "name": class_name, "labels": labels})
+        };
+        let mut values = wanted.blueprint.secret_values.clone();
+        values.insert(USER_DATA.to_owned(), user_data.get(pool).cloned().unwrap_or_default());
         match step.seen.named(Ask::ClassSecrets, class_name).zip(step.seen.secret(class_name)) {
             Some((shell, live)) => changed_secrets.extend(replace_values(shell, live, values, |_| true, &reason)),
             None => {
-                let secret = Secret { metadata: Some(to_struct(&metadata)), data: values, ..Secret::default() };
+                let metadata = Some(to_struct(&labelled(step.quirks.class_secret_label)));
+                let secret = Secret { metadata, data: values, ..Secret::default() };
                 new_secrets.push(Change::create_secret(secret, &reason));
             }
         }
-        let class = manifest(step, wanted, &metadata);
+        let class = manifest(step, wanted, &labelled(None));
         written.extend(match step.seen.named(Ask::Classes, class_name) {
             Some(live) => update(live, &class).map(|merge| Change::patch(live, "", &merge, &reason)),
             None => Some(Change::create(&class, &reason)),
@@ -104,17 +108,18 @@ pub fn need_credentials(step: &Step<'_>) -> Flow {
 /// After a rotation, MCM could otherwise no longer delete the machines of an older class.
 pub fn refresh_credentials(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     let Some(credentials) = step.seen.credentials() else { return };
-    let keys = IDENTITY_KEYS.iter().chain(&ENDPOINT_KEYS);
+    let Quirks { identity_keys, endpoint_keys, .. } = step.quirks;
+    let keys = identity_keys.iter().chain(*endpoint_keys);
     let values: HashMap<_, _> =
         keys.filter_map(|key| Some(((*key).to_owned(), credentials.value(key)?.to_vec()))).collect();
     // Credentials that say nothing would wipe out those that may still work.
-    if IDENTITY_KEYS.iter().all(|key| !values.contains_key(*key)) {
+    if identity_keys.iter().all(|key| !values.contains_key(*key)) {
         return;
     }
     let older = with_own_credentials(step)
         .into_iter()
         .filter(|(shell, _)| wanted.iter().all(|it| it.class_name != name(shell)));
-    let is_identity = |key: &str| IDENTITY_KEYS.contains(&key);
+    let is_identity = |key: &str| identity_keys.contains(&key);
     step.change(older.filter_map(|(shell, live)| {
         replace_values(shell, live, values.clone(), is_identity, "the credentials have changed")
     }));
@@ -130,7 +135,7 @@ fn with_own_credentials<'a>(step: &Step<'a>) -> Vec<(&'a Value, &'a Secret)> {
     };
     let secrets = step.seen.find(Ask::ClassSecrets).into_iter().filter(|shell| !is_overruled(shell));
     let secrets = secrets.filter_map(|shell| Some((shell, step.seen.secret(name(shell))?)));
-    secrets.filter(|(_, secret)| IDENTITY_KEYS.iter().any(|key| secret.value(key).is_some())).collect()
+    secrets.filter(|(_, secret)| step.quirks.identity_keys.iter().any(|key| secret.value(key).is_some())).collect()
 }
 
 /// Sets the values that differ, and removes the other keys that are `ours`.

@@ -24,7 +24,7 @@ pub fn clean_up(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
         {
             if count(set, "/spec/replicas") == 0 && count(set, "/status/replicas") == 0 {
                 spent.push(Change::delete(set, "it is old and has no machines").if_unchanged(set));
-            } else if zone.blueprint.pool.update_strategy == Strategy::ManualInPlace {
+            } else if zone.blueprint.strategy == Strategy::ManualInPlace {
                 // Its machines run on until the user updates them.
                 classes.push(class_of(set));
             }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use trowel_api::is_deleting;
+use trowel_api::{finalizers, is_deleting};
 use trowel_gardener::worker::state::MachineState;
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
     class,
     cleanup::delete as remove,
     deployment,
-    objects::{Ask, class_of, count, deployment_of, finalizers, is_held_by_mcm, owner},
+    objects::{Ask, class_of, count, deployment_of, is_held_by_mcm, owner},
     provider::Provider,
     step::{FALLBACK, Flow, POLL, Step},
     wanted::{self, Naming},
@@ -25,7 +25,7 @@ const REASON: &str = "the Worker is being deleted";
 /// How long MCM gets to put its finalizer on the credentials of a new class.
 const ACQUIRING: Duration = Duration::from_secs(10);
 
-pub async fn delete(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow {
+pub async fn delete(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
     let asks = [
         Ask::Deployments,
         Ask::Sets,
@@ -37,9 +37,9 @@ pub async fn delete(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow {
     ];
     step.need(step.seen.queries(&asks))?;
     warn_of_unrestored(step);
-    remove_machines(step, provider)?;
+    remove_machines(step, provider).await?;
     remove_classes(step)?;
-    provider.tidy(step, true).await
+    provider.delete(step).await
 }
 
 /// MCM cannot delete the server of a Machine that it has never seen.
@@ -54,13 +54,13 @@ fn warn_of_unrestored(step: &mut Step<'_>) {
     }
 }
 
-fn remove_machines(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow {
+async fn remove_machines(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
     let seen = step.seen;
     let (deployments, sets, machines) = (seen.deployments(), seen.find(Ask::Sets), seen.find(Ask::Machines));
     if !machines.is_empty() {
         class::need_credentials(step)?;
         class::refresh_credentials(step, &[]);
-        if let Err(stop) = replace_missing_classes(step, provider) {
+        if let Err(stop) = replace_missing_classes(step, provider).await {
             let Some(cause) = stop.message() else { return Err(stop) };
             step.warn(format!("a MachineClass is missing, and cannot be made again: {cause}"));
         }
@@ -110,7 +110,7 @@ fn remove_classes(step: &mut Step<'_>) -> Flow {
     Ok(())
 }
 
-fn replace_missing_classes(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow {
+async fn replace_missing_classes(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
     let seen = step.seen;
     let mut sets = seen.find(Ask::Sets);
     sets.retain(|set| seen.named(Ask::Classes, class_of(set)).is_none() && count(set, "/status/replicas") > 0);
@@ -119,9 +119,9 @@ fn replace_missing_classes(step: &mut Step<'_>, provider: &Provider<'_>) -> Flow
     }
     let pools = wanted::pools(&step.call.subject.spec.pools, step.cluster())?;
     step.need(class::queries(step, &pools))?;
-    let (checked, user_data) = (provider.check(step, &pools)?, class::user_data(step, &pools)?);
-    let stored = MachineState::default();
-    let wanted = provider.wanted(&checked, Naming::new(step, &stored));
+    let (user_data, stored) = (class::user_data(step, &pools)?, MachineState::default());
+    provider.look_up(step).await?;
+    let wanted = provider.wanted(step, &pools, Naming::new(step, &stored))?;
     // To delete a server, any class of its zone will do.
     let zone_of = |set| wanted.iter().find(|zone| zone.name() == deployment_of(set));
     class::write(step, sets.into_iter().filter_map(|set| Some((class_of(set), zone_of(set)?))), &user_data);

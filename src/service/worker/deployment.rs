@@ -75,7 +75,7 @@ pub fn skip_draining(step: &mut Step<'_>, reason: &str) {
 fn update(step: &Step<'_>, wanted: &Wanted<'_>, live: Deployment<'_>, replicas: u32) -> Option<Change> {
     let mut merge = patch::between(live.0, &shaped(live.0.clone(), step, wanted, replicas))?;
     let scales = replicas != live.replicas();
-    let reason = match wanted.blueprint.pool.is_in_place() {
+    let reason = match wanted.is_in_place() {
         _ if live.class() == wanted.class_name && scales => format!("scale from {} to {replicas}", live.replicas()),
         _ if live.class() == wanted.class_name => "its settings have changed; no node is replaced".to_owned(),
         true => format!("update its nodes in place, to the class {}", wanted.class_name),
@@ -121,7 +121,7 @@ fn strategy(wanted: &Wanted<'_>) -> Value {
         "maxSurge": zone.allowance(pool.max_surge, pool.maximum),
         "maxUnavailable": zone.allowance(pool.max_unavailable, pool.minimum),
     });
-    limits["orchestrationType"] = match pool.update_strategy {
+    limits["orchestrationType"] = match wanted.blueprint.strategy {
         Strategy::Rolling => return json!({"type": "RollingUpdate", "rollingUpdate": limits}),
         Strategy::AutoInPlace => json!("Auto"),
         Strategy::ManualInPlace => json!("Manual"),
@@ -137,7 +137,7 @@ fn template(step: &Step<'_>, wanted: &Wanted<'_>, live: &Value) -> Value {
     let (mut labels, annotations) = match wanted.template {
         Some(running) => (running["metadata"]["labels"].clone(), &running["metadata"]["annotations"]),
         None => (
-            json!({"worker.gardener.cloud/name": pool.is_in_place().then_some(&step.call.subject.metadata.name)}),
+            json!({"worker.gardener.cloud/name": wanted.is_in_place().then_some(&step.call.subject.metadata.name)}),
             &live["metadata"]["annotations"],
         ),
     };

@@ -6,7 +6,10 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
-use trowel_api::v1::Change;
+use trowel_api::{
+    finalizers,
+    v1::{Change, Query},
+};
 use trowel_gardener::{
     Version,
     machine::{self, FINALIZERS},
@@ -16,7 +19,7 @@ use trowel_gardener::{
 use super::{
     cleanup::delete,
     controller,
-    objects::{Ask, deployment_of, finalizers, name},
+    objects::{Ask, deployment_of, name},
     step::{BATCH, Flow, Step},
 };
 
@@ -44,7 +47,8 @@ pub fn migrate(step: &mut Step<'_>) -> Flow {
         seen.all(machine::API_VERSION, "MachineSet").only(&["spec"]),
         seen.all(machine::API_VERSION, "Machine").only(&["spec", "status.node"]),
     ];
-    let bare = [Ask::Classes, Ask::ClassSecrets, Ask::CredentialsMetadata].map(|ask| seen.query(ask).metadata());
+    let bare =
+        seen.queries(&[Ask::Classes, Ask::ClassSecrets, Ask::CredentialsMetadata]).into_iter().map(Query::metadata);
     step.need(seen.queries(&[Ask::Deployments, Ask::Controller]).into_iter().chain(whole).chain(bare))?;
 
     controller::stop(step, MIGRATE, REASON)?;
@@ -57,14 +61,9 @@ pub fn migrate(step: &mut Step<'_>) -> Flow {
     delete(step, batch.iter().copied(), REASON);
     step.look_again(MIGRATE, &format!("{} machine object(s) are still to be removed", left.len() - batch.len()))?;
 
-    let release = |secret: &Value| {
-        let others: Vec<_> =
-            finalizers(secret).into_iter().filter(|finalizer| !FINALIZERS.contains(finalizer)).collect();
-        let change =
-            Change::patch(secret, "", &json!({"metadata": {"finalizers": others}}), REASON).if_unchanged(secret);
-        (others.len() < finalizers(secret).len()).then_some(change)
-    };
-    step.change(seen.find(Ask::CredentialsMetadata).pop().and_then(release));
+    step.change(
+        seen.find(Ask::CredentialsMetadata).pop().and_then(|secret| Change::release(secret, &FINALIZERS, REASON)),
+    );
     Ok(())
 }
 

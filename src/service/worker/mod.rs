@@ -1,7 +1,7 @@
 //! `WorkerActuator`: Gardener's generic Worker actuator, as steps that never block.
 //!
 //! Each call observes, adds changes to a [`Step`], and ends at the first thing that it needs or must
-//! wait for. Only `provider` talks to a cloud; the rest are functions of objects and time.
+//! wait for. Only a [`Provider`] talks to a cloud; the rest are functions of objects and time.
 //!
 //! Reconcile remembers its phase in the continuation. Delete, Migrate and Restore read theirs off
 //! the objects, so a caller that dies at any point repeats nothing harmful.
@@ -12,8 +12,10 @@ mod cleanup;
 mod controller;
 mod delete;
 mod deployment;
+mod metal;
 mod migrate;
 mod objects;
+mod openstack;
 mod provider;
 mod reconcile;
 mod restore;
@@ -22,6 +24,8 @@ mod wanted;
 
 use std::sync::Arc;
 
+use metal::Metal;
+use openstack::OpenStack;
 use provider::Provider;
 use step::{Flow, Step};
 use tonic::{Request, Response, Status};
@@ -32,38 +36,40 @@ use trowel_api::{
 
 use crate::{
     Shared,
-    call::Call,
+    call::{self, Call},
     calls::{Events, Line},
 };
-
-pub const TYPES: [&str; 1] = ["openstack"];
 
 pub struct Actuator(pub Arc<Shared>);
 
 impl Actuator {
     fn start(&self, operation: Operation, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        let (call, shared) = (Call::new(operation, request.into_inner().into(), &TYPES)?, self.0.clone());
+        let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
         self.0.calls.start(call, |call, line| async move { run(&shared, &call, &line).await }).map(Response::new)
     }
 }
 
 async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
-    let mut step = Step::new(call, &shared.settings);
-    let flow = operate(shared, line, &mut step).await;
+    match call.provider {
+        call::Provider::OpenStack => run_with(OpenStack::new(shared, call, line), shared, call, line).await,
+        call::Provider::Metal => run_with(Metal::new(shared, line), shared, call, line).await,
+    }
+}
+
+async fn run_with<P: Provider>(mut provider: P, shared: &Shared, call: &Call, line: &Line) -> Outcome {
+    let mut step = Step::new(call, &shared.settings, P::QUIRKS);
+    let flow = operate(&mut step, &mut provider).await;
     let (progress, outcome) = step.end(flow);
     progress.into_iter().for_each(|progress| line.progress(progress));
     outcome
 }
 
-async fn operate<'a>(shared: &'a Shared, line: &'a Line, step: &mut Step<'a>) -> Flow {
-    let call = step.call;
-    match call.operation {
-        Operation::Delete if call.force => Ok(()),
-        Operation::Migrate => migrate::migrate(step),
-        Operation::Delete => delete::delete(step, &mut Provider::new(shared, call, line)).await,
-        Operation::Reconcile | Operation::Restore => {
-            reconcile::reconcile(step, &mut Provider::new(shared, call, line)).await
-        }
+async fn operate(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
+    match step.call.operation {
+        Operation::Delete if step.call.force => provider.let_go(step),
+        Operation::Migrate => migrate::migrate(step).and_then(|()| provider.let_go(step)),
+        Operation::Delete => delete::delete(step, provider).await,
+        Operation::Reconcile | Operation::Restore => reconcile::reconcile(step, provider).await,
     }
 }
 

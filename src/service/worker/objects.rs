@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 use trowel_api::{
-    is_deleting,
+    finalizers, is_deleting,
     json::text_at,
     names,
     v1::{Query, Secret},
 };
 use trowel_gardener::machine::{self, CLASS_LABEL, CONTROLLER, CONTROLLER_POD_LABEL};
 
+use super::provider::Quirks;
 use crate::{call::Call, observed::Observed};
 
 #[derive(Clone, Copy)]
@@ -16,6 +17,7 @@ pub struct Seen<'a> {
     observed: &'a Observed,
     pub namespace: &'a str,
     credentials: (&'a str, &'a str),
+    quirks: &'static Quirks,
 }
 
 /// What a step may ask for. Each has only the fields that are read.
@@ -39,11 +41,12 @@ pub enum Ask {
 pub struct Deployment<'a>(pub &'a Value);
 
 impl<'a> Seen<'a> {
-    pub fn new(call: &'a Call) -> Self {
+    pub fn new(call: &'a Call, quirks: &'static Quirks) -> Self {
         Self {
             observed: &call.observed,
             namespace: &call.subject.metadata.namespace,
             credentials: call.subject.secret(),
+            quirks,
         }
     }
 
@@ -55,8 +58,9 @@ impl<'a> Seen<'a> {
             Ask::Machines => of_mcm("Machine").metadata(),
             Ask::Classes => of_mcm("MachineClass"),
             Ask::ClassSecrets => self.all("v1", "Secret").labelled(CLASS_LABEL),
-            Ask::Controller => Query { name: CONTROLLER.to_owned(), ..self.all("apps/v1", "Deployment") }
-                .only(&["spec.replicas", "status.replicas"]),
+            Ask::Controller => {
+                self.all("apps/v1", "Deployment").named(CONTROLLER).only(&["spec.replicas", "status.replicas"])
+            }
             Ask::ControllerPods => self.all("v1", "Pod").labelled(CONTROLLER_POD_LABEL).metadata(),
             Ask::Credentials => Query::core("Secret", self.credentials.0, self.credentials.1),
             Ask::CredentialsMetadata => self.query(Ask::Credentials).metadata(),
@@ -64,19 +68,23 @@ impl<'a> Seen<'a> {
     }
 
     pub fn queries(self, asks: &[Ask]) -> Vec<Query> {
-        asks.iter().map(|ask| self.query(*ask)).collect()
+        let with_other_label = |ask: &Ask| {
+            let label = self.quirks.class_secret_label.filter(|_| matches!(ask, Ask::ClassSecrets));
+            [Some(self.query(*ask)), label.map(|label| self.all("v1", "Secret").labelled(label))]
+        };
+        asks.iter().flat_map(with_other_label).flatten().collect()
     }
 
     pub fn all(self, api_version: &str, kind: &str) -> Query {
-        Query { api_version: api_version.to_owned(), ..Query::core(kind, self.namespace, "") }
+        Query::all(api_version, kind, self.namespace)
     }
 
     pub fn find(self, ask: Ask) -> Vec<&'a Value> {
-        self.observed.find(&self.query(ask))
+        self.observed.find_any(&self.queries(&[ask]))
     }
 
     pub fn named(self, ask: Ask, wanted: &str) -> Option<&'a Value> {
-        self.observed.find(&Query { name: wanted.to_owned(), ..self.query(ask) }).pop()
+        self.observed.find(&self.query(ask).named(wanted)).pop()
     }
 
     /// With its values.
@@ -173,10 +181,6 @@ pub fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
 /// Of a MachineSet or a Machine. One that was just restored has only its label.
 pub fn deployment_of(object: &Value) -> &str {
     owner(object, "MachineDeployment").unwrap_or(text_at(object, "/metadata/labels/name"))
-}
-
-pub fn finalizers(object: &Value) -> Vec<&str> {
-    items(&object["metadata"]["finalizers"]).filter_map(Value::as_str).collect()
 }
 
 pub fn is_held_by_mcm(object: &Value) -> bool {

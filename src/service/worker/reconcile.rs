@@ -19,31 +19,33 @@ pub const APPLY: &str = "apply";
 pub const AWAIT: &str = "await";
 pub const CLEANUP: &str = "cleanup";
 
-pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow {
+pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
     let (call, phase) = (step.call, step.phase());
     let applying = !matches!(phase, AWAIT | CLEANUP) && !call.status_only;
     let restoring = applying && phase != APPLY && call.operation == Operation::Restore;
-    let pools = wanted::pools(&call.subject.spec.pools, step.cluster())?;
 
     let mut queries = step.seen.queries(&[Ask::Deployments, Ask::Sets, Ask::Controller]);
+    queries.extend(provider.queries(step, applying));
+    let pools = wanted::pools(&call.subject.spec.pools, step.cluster())?;
     if applying {
         queries.extend(class::queries(step, &pools));
-        queries.extend(provider.asks(step).map(|ask| step.seen.query(ask)));
     }
     if restoring || (step.cluster().hibernation_enabled() && !call.status_only) {
         queries.push(step.seen.query(Ask::Machines));
     }
     step.need(queries)?;
+    provider.follow(step);
 
     // Whatever can be wrong with the input is found before anything changes.
-    let checked = provider.check(step, &pools)?;
     let stored = if restoring { restore::open(step)? } else { MachineState::default() };
     let naming = Naming::new(step, &stored);
+    let mut wanted = provider.wanted(step, &pools, naming)?;
     if applying {
         let user_data = class::user_data(step, &pools)?;
         class::need_credentials(step)?;
-        provider.prepare(step, &checked, naming).await?;
-        let wanted = provider.wanted(&checked, naming);
+        provider.look_up(step).await?;
+        provider.prepare(step, &pools, naming).await?;
+        wanted = provider.wanted(step, &pools, naming)?;
         if restoring {
             restore::recreate(step, &wanted, &stored, &user_data)?;
         }
@@ -54,7 +56,6 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow
         step.look_again(AWAIT, "the machine objects are written")?;
     }
 
-    let wanted = provider.wanted(&checked, naming);
     availability::record_in_place_updates(step, &wanted);
     if call.status_only {
         return Ok(());
@@ -67,7 +68,7 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut Provider<'_>) -> Flow
         availability::wait(step, &wanted)?;
     }
     cleanup::clean_up(step, &wanted)?;
-    provider.tidy(step, false).await?;
+    provider.tidy(step).await?;
     if step.cluster().hibernation_enabled() {
         controller::scale(step, 0, "the Shoot is hibernated");
     }

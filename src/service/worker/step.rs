@@ -10,14 +10,17 @@ use trowel_api::{
     text::printable,
     time,
     v1::{
-        Change, Continuation, Done, Failure, Need, Outcome, Progress, Query, Wait, change::Action, outcome,
+        Change, Continuation, Done, Failure, Need, Outcome, Progress, Query, Secret, Wait, change::Action, outcome,
         progress::State,
     },
 };
 use trowel_cloud::{Error, Record};
 use trowel_gardener::{Cluster, Version, machine};
 
-use super::objects::Seen;
+use super::{
+    objects::{Ask, Seen},
+    provider::Quirks,
+};
 use crate::{
     Settings,
     call::Call,
@@ -39,27 +42,29 @@ pub struct Stop(Box<outcome::Result>);
 pub struct Step<'a> {
     pub call: &'a Call,
     pub settings: &'a Settings,
+    pub quirks: &'static Quirks,
     pub seen: Seen<'a>,
     outcome: Outcome,
     progress: Vec<Progress>,
     /// The Worker's, with the changes so far.
     status: Value,
-    created: HashSet<String>,
+    listed: HashSet<String>,
     /// Whether an object other than the Worker is to change, so that `seen` is out of date.
     touched: bool,
 }
 
 impl<'a> Step<'a> {
-    pub fn new(call: &'a Call, settings: &'a Settings) -> Self {
-        let (outcome, progress, created) = Default::default();
+    pub fn new(call: &'a Call, settings: &'a Settings, quirks: &'static Quirks) -> Self {
+        let (outcome, progress, listed) = Default::default();
         Self {
             call,
             settings,
-            seen: Seen::new(call),
+            quirks,
+            seen: Seen::new(call, quirks),
             outcome,
             progress,
             status: call.object["status"].clone(),
-            created,
+            listed,
             touched: false,
         }
     }
@@ -88,12 +93,16 @@ impl<'a> Step<'a> {
         if queries.is_empty() { Ok(()) } else { Err(outcome::Result::Need(Need { queries }).into()) }
     }
 
+    pub fn credentials(&self) -> Flow<&'a Secret> {
+        self.need([self.seen.query(Ask::Credentials)])?;
+        Ok(self.call.credentials()?)
+    }
+
     /// Adds changes that do not depend on one another.
     pub fn change(&mut self, changes: impl IntoIterator<Item = Change>) {
-        // A dry run goes through several phases without seeing what the earlier ones create.
-        let is_new = |change: &Change| {
-            !matches!(change.action, Some(Action::Create(_))) || self.created.insert(change.to_string())
-        };
+        // A dry run goes through several phases without seeing what the earlier ones create and delete.
+        let is_new =
+            |change: &Change| matches!(change.action, Some(Action::Patch(_))) || self.listed.insert(change.to_string());
         let changes = changes.into_iter().filter(is_new).enumerate();
         let before = self.outcome.changes.len();
         self.outcome.changes.extend(changes.map(|(index, change)| Change { concurrent: index > 0, ..change }));
@@ -130,12 +139,12 @@ impl<'a> Step<'a> {
     /// Reports a pass over the cloud, and stops if it did not succeed.
     pub fn report(&mut self, record: Record) -> Flow {
         report(&mut self.outcome, record.changes, record.warnings);
-        let clock = Clock {
-            now: self.call.now,
-            continuation: self.call.continuation.clone(),
-            wait_limit: self.settings.wait_limit,
-        };
-        if record.errors.is_empty() { Ok(()) } else { Err(clock.result("cloud", &record.errors).into()) }
+        if record.errors.is_empty() { Ok(()) } else { Err(self.stop_for(&record.errors)) }
+    }
+
+    /// A cloud's answer to a read. If the cloud is only busy, that is a wait and no failure.
+    pub fn answer<T>(&self, result: Result<T, Error>) -> Flow<T> {
+        result.map_err(|error| self.stop_for(&[error]))
     }
 
     /// Goes on with `phase` in a new call if the changes so far must be seen to have landed.
@@ -176,6 +185,10 @@ impl<'a> Step<'a> {
             need @ outcome::Result::Need(_) => (Vec::new(), Outcome { result: Some(need), ..Outcome::default() }),
             result => (self.progress, Outcome { result: Some(result), ..self.outcome }),
         }
+    }
+
+    fn stop_for(&self, errors: &[Error]) -> Stop {
+        Clock::of(self.call, self.settings).result("cloud", errors).into()
     }
 
     fn pause(&self, phase: &str, message: &str, delay: Duration) -> Wait {

@@ -10,7 +10,7 @@ use trowel_api::{
 use trowel_gardener::{
     Cluster, Version,
     worker::{
-        Blueprint, Pool,
+        Blueprint, Pool, Strategy,
         hash::{Hashes, V1_145},
         state::MachineState,
     },
@@ -104,6 +104,7 @@ impl<'a> Naming<'a> {
         let hashes = Hashes::of(blueprint.pool, self.cluster)?;
         let is_known = blueprint.pool.is_in_place() || blueprint.hashed.iter().all(|item| item != UNKNOWN);
         let hash = if is_known { hashes.current(&blueprint.hashed) } else { UNKNOWN.to_owned() };
+        let hash = blueprint.pinned_hash.clone().unwrap_or(hash);
         let with_hash = |hash: &str| format!("{}-{hash}", blueprint.name);
 
         let (template, noted) = self.running(&blueprint.name).unzip();
@@ -125,6 +126,10 @@ impl<'a> Naming<'a> {
 impl Wanted<'_> {
     pub fn name(&self) -> &str {
         &self.blueprint.name
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.blueprint.strategy != Strategy::Rolling
     }
 
     pub fn minimum(&self) -> u32 {

@@ -53,6 +53,8 @@ pub struct Controller {
     running: JoinSet<(Key, Memory, Option<Duration>)>,
     /// The objects of the list that is being read.
     listed: HashSet<Key>,
+    /// Whether a Worker with a firewall has been seen.
+    has_firewalls: bool,
 }
 
 #[derive(Default)]
@@ -64,21 +66,26 @@ pub struct Metrics {
 impl Controller {
     pub fn new(shim: Arc<Shim>, duty: Duty) -> Self {
         let (queue, seen, stirred, memories, running, listed) = Default::default();
-        Self { shim, duty: Arc::new(duty), queue, seen, stirred, memories, running, listed }
+        Self { shim, duty: Arc::new(duty), queue, seen, stirred, memories, running, listed, has_firewalls: false }
     }
 
     pub async fn run(mut self, shutdown: &CancellationToken) {
         let kind = Kind::from(self.duty.actuator);
         tracing::info!(types = ?self.duty.types, "watching {}s", kind.kind);
         let mut machine_changes = match self.duty.actuator {
-            Actuator::Worker => machines::changes(&self.shim.seed).boxed(),
-            Actuator::Infrastructure => stream::pending().boxed(),
+            Actuator::Worker => machines::changes(&self.shim.seed),
+            Actuator::Infrastructure => stream::SelectAll::new(),
         };
+        let mut watches_firewalls = false;
         // Untyped, because one object that does not decode would end a typed watch for all.
         let api = Api::<DynamicObject>::all_with(self.shim.seed.client.clone(), &kind.resource());
         let mut events = pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
         loop {
             self.start_runs();
+            // Not from the start, since other seeds have neither the kind nor the right to watch it.
+            if self.has_firewalls && !std::mem::replace(&mut watches_firewalls, true) {
+                machine_changes.push(machines::firewall_changes(&self.shim.seed));
+            }
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 () = self.queue.tick() => {}
@@ -170,6 +177,7 @@ impl Controller {
                 return tracing::warn!(namespace = %key.0, name = %key.1, "skipping the {}: {error}", self.duty.actuator.kind());
             }
         };
+        self.has_firewalls |= trigger::has_firewall(&object);
         let before = self.seen.insert(key.clone(), Seen::of(&object));
         let idle = !self.queue.holds(&key);
         if before.is_none() && idle && object.last_state() == Some(State::Processing) {

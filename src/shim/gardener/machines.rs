@@ -1,30 +1,54 @@
-//! Hears when machine-controller-manager has done something, so that no Worker need be polled.
+//! Hears when the controllers of machines and firewalls have done something, so that no Worker need be polled.
 
-use futures::{Stream, StreamExt, stream};
+use std::{
+    collections::HashMap,
+    future::ready,
+    hash::{BuildHasher, RandomState},
+};
+
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream, SelectAll},
+};
 use kube::{
     Api,
-    api::{DynamicObject, PartialObjectMeta},
-    runtime::{WatchStreamExt, watcher},
+    api::{DynamicObject, ObjectMeta, PartialObjectMeta},
+    runtime::{WatchStreamExt, watcher, watcher::Event},
 };
 use trowel_api::v1::Wait;
 
-use crate::seed::{Kind, MACHINE_DEPLOYMENT, MACHINE_SET, Seed};
+use crate::seed::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET, Seed};
 
 /// Not Machines: there are far more, and whatever matters about them shows in these.
 const WATCHED: [Kind; 2] = [MACHINE_DEPLOYMENT, MACHINE_SET];
 
 /// The namespace of each change. Only metadata are read, and nothing is kept.
-pub fn changes(seed: &Seed) -> impl Stream<Item = String> + Send + use<> {
-    let watch = |kind: Kind| {
-        let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(seed.client.clone(), &kind.resource());
-        let events = watcher(api, watcher::Config::default()).default_backoff().touched_objects();
-        let namespace = move |event: watcher::Result<PartialObjectMeta<DynamicObject>>| {
-            let object = event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind));
-            std::future::ready(object.ok().and_then(|object| object.metadata.namespace))
-        };
-        events.filter_map(namespace).boxed()
+pub fn changes(seed: &Seed) -> SelectAll<BoxStream<'static, String>> {
+    let namespaces = |kind| watch(seed, kind).filter_map(|(object, _)| ready(object.namespace)).boxed();
+    stream::select_all(WATCHED.map(namespaces))
+}
+
+/// The namespace of each change to a Firewall. Not of one to its status, which comes every few seconds.
+pub fn firewall_changes(seed: &Seed) -> BoxStream<'static, String> {
+    let (mut known, hasher) = (HashMap::new(), RandomState::new());
+    let news = move |(object, is_gone): (ObjectMeta, bool)| {
+        let print = hasher.hash_one((object.generation, &object.labels, &object.annotations));
+        let before = if is_gone { known.remove(&object.uid) } else { known.insert(object.uid, print) };
+        ready(object.namespace.filter(|_| is_gone || before != Some(print)))
     };
-    stream::select_all(WATCHED.map(watch))
+    watch(seed, FIREWALL).filter_map(news).boxed()
+}
+
+/// Each object that is listed or changes, and whether it is gone.
+fn watch(seed: &Seed, kind: Kind) -> impl Stream<Item = (ObjectMeta, bool)> + Send + use<> {
+    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(seed.client.clone(), &kind.resource());
+    watcher(api, watcher::Config::default()).default_backoff().filter_map(move |event| {
+        ready(match event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind)) {
+            Ok(Event::Apply(object) | Event::InitApply(object)) => Some((object.metadata, false)),
+            Ok(Event::Delete(object)) => Some((object.metadata, true)),
+            Ok(Event::Init | Event::InitDone) | Err(_) => None,
+        })
+    })
 }
 
 /// Whether one of these changes should end the wait.

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use trowel_gardener::{Extension, OPERATION_ANNOTATION, Requested};
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, Requested, firewall};
 
 /// The parts of an object that others change to ask for something. The status is not among them.
 #[derive(Debug)]
@@ -32,13 +32,20 @@ impl Seen {
     }
 }
 
-/// A manual in-place update goes on after the reconcile, and gardenlet must hear of its end.
+/// Only a Worker has pools.
+pub fn has_firewall(object: &Extension) -> bool {
+    object.spec.r#type == firewall::PROVIDER && object.spec.pools.is_array()
+}
+
+/// Some things go on after the reconcile, and must be recorded: a manual in-place update, and the
+/// making or replacing of a firewall.
 pub fn follows_machines(object: &Extension) -> bool {
-    object
-        .spec
-        .pools
-        .as_array()
-        .is_some_and(|pools| pools.iter().any(|pool| pool["updateStrategy"] == "ManualInPlaceUpdate"))
+    has_firewall(object)
+        || object
+            .spec
+            .pools
+            .as_array()
+            .is_some_and(|pools| pools.iter().any(|pool| pool["updateStrategy"] == "ManualInPlaceUpdate"))
 }
 
 /// `before` is `None` for an object that is new to this process.

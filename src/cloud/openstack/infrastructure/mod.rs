@@ -28,22 +28,14 @@ mod supplied;
 mod terraform;
 
 pub use status::Status;
-use trowel_api::v1::Secret;
-use trowel_gardener::{Cluster, Extension};
 
 use super::{
     OpenStack,
     client::{Access, Filter, Session},
     profile::Profile,
 };
-use crate::{Pass, Result};
+use crate::{Input, Pass, Result};
 use config::{Config, Supplied};
-
-pub struct Input<'a> {
-    pub infrastructure: &'a Extension,
-    pub cluster: Cluster<'a>,
-    pub credentials: &'a Secret,
-}
 
 /// `None` if the pass has errors.
 pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) -> Option<Status> {

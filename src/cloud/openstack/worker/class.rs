@@ -144,16 +144,11 @@ impl<'a> Surroundings<'a> {
         labels.map(|(key, value)| (allowed(key), value.clone())).chain(own.map(|key| (key, "1".to_owned()))).collect()
     }
 
-    /// What the autoscaler takes a node to be while the pool has none.
     fn node_template(&self, pool: &Pool, config: &WorkerConfig) -> Option<Value> {
-        let (base, extra) = (pool.node_template.as_ref()?, &config.node_template);
-        Some(json!({
-            "architecture": pool.architecture(),
-            "instanceType": pool.machine_type,
-            "region": self.region,
-            "capacity": BTreeMap::from_iter(base.capacity.iter().chain(&extra.capacity)),
-            "virtualCapacity": BTreeMap::from_iter(base.virtual_capacity.iter().chain(&extra.virtual_capacity)),
-        }))
+        let (mut template, extra) = (pool.node_template.clone()?, config.node_template.clone());
+        template.capacity.extend(extra.capacity);
+        template.virtual_capacity.extend(extra.virtual_capacity);
+        Some(template.for_class(pool, self.region))
     }
 }
 

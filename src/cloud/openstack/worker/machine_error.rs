@@ -1,11 +1,8 @@
-//! What a failed machine's description means. MCM passes on only text, so this is the one place
-//! where words decide.
+//! What machine-controller-manager says of a server that OpenStack refused.
 
-use crate::Kind;
+use crate::{Kind, Phrases};
 
-/// The first row with a phrase in the description decides. A passing fault comes first, so that
-/// whatever else its text holds cannot fail the Shoot.
-const PHRASES: [(Kind, &[&str]); 8] = [
+pub const FAILURES: Phrases = Phrases(&[
     (
         Kind::Unavailable,
         &["but got 5", "but got 429", "internal server error", "service unavailable", "too many requests"],
@@ -49,15 +46,7 @@ const PHRASES: [(Kind, &[&str]); 8] = [
             "unable to find security group",
         ],
     ),
-];
-
-/// `None` if the description says nothing that we know.
-pub fn classify(description: &str, cluster_name: &str) -> Option<Kind> {
-    // URLs and names are anybody's words.
-    let words = description.split_whitespace().filter(|word| !word.contains("://"));
-    let text = Vec::from_iter(words).join(" ").replace(cluster_name, "").to_lowercase();
-    PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase))).map(|(kind, _)| *kind)
-}
+]);
 
 #[cfg(test)]
 mod tests {
@@ -65,7 +54,7 @@ mod tests {
 
     #[test]
     fn neither_a_name_nor_a_url_nor_a_passing_fault_fails_the_shoot() {
-        let kind = |description| classify(description, "shoot--overquota--a");
+        let kind = |description| FAILURES.classify(description, "shoot--overquota--a");
         assert_eq!(kind("Machine shoot--overquota--a-cpu-z1 failed to join the cluster in 20m0s"), None);
         assert_eq!(kind("accessing [GET https://nova.example/PolicyNotAuthorized], timed out"), None);
         assert_eq!(kind("Exceeded maximum number of retries. Exhausted all hosts"), Some(Kind::Depleted));

@@ -11,7 +11,7 @@ mod status;
 
 pub use class::Spelling;
 use config::WorkerConfig;
-pub use machine_error::classify;
+pub use machine_error::FAILURES;
 use serde_json::Value;
 pub use status::WorkerStatus;
 use trowel_api::json::FieldError;
@@ -96,9 +96,12 @@ impl<'a> Pools<'a> {
                 name: format!("{}-{}-z{}", self.cluster_name, pool.name, index + 1),
                 pool,
                 zone: Zone { index, of: pool.zones.len() as u32 },
+                strategy: pool.update_strategy,
                 node_labels: pool.labels.clone().into_iter().chain(topology).collect(),
                 class: class::in_zone(&checked.class, zone, server_group),
+                secret_values: Default::default(),
                 hashed: checked.config.hashed(server_group),
+                pinned_hash: None,
             }
         };
         (0..).zip(&pool.zones).map(blueprint).collect()

@@ -1,5 +1,6 @@
 //! What the service may touch for one object.
 
+mod firewall;
 mod infrastructure;
 mod worker;
 
@@ -7,7 +8,7 @@ use trowel_api::{Actuator, Operation};
 use trowel_gardener::{Cluster, Extension};
 
 use crate::{
-    policy::{Policy, Rule, Scope, Verb},
+    policy::{Check, Policy, Rule, Scope, Verb, has_only},
     seed::{Kind, SECRET},
 };
 
@@ -18,6 +19,9 @@ pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, oper
             worker::rules(object, cluster.technical_id().unwrap_or(&object.metadata.namespace), operation)
         }
     };
+    if object.spec.r#type == trowel_gardener::firewall::PROVIDER {
+        rules.extend(firewall::rules(actuator, object, operation, cluster.force_deletion()));
+    }
     if object.secret().0 == object.metadata.namespace {
         rules.push(named(SECRET, object.secret().1, vec![Verb::Read]));
     }
@@ -26,6 +30,19 @@ pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, oper
 
 fn named(kind: Kind, name: &str, allows: Vec<Verb>) -> Rule {
     Rule { kind, scope: Scope::Named(name.to_owned()), allows }
+}
+
+fn labelled(kind: Kind, labels: &[(&str, &str)], allows: Vec<Verb>) -> Rule {
+    let labels = labels.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
+    Rule { kind, scope: Scope::Labelled(labels.collect()), allows }
+}
+
+fn only(fields: &'static [&'static str]) -> Check {
+    Box::new(move |_, body| has_only(body, fields))
+}
+
+fn only_spec() -> Check {
+    only(&["apiVersion", "kind", "metadata", "spec"])
 }
 
 /// As the shim judges a change, given the object that it would read.

@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 use trowel_api::{Operation, json::text_at};
 use trowel_gardener::{
     Extension,
+    firewall::CLASS_SECRET_LABEL,
     machine::{CLASS_LABEL, CONTROLLER, CONTROLLER_POD_LABEL, FINALIZERS, FORCE_DELETION_LABEL},
 };
 
-use super::named;
+use super::{labelled, named, only, only_spec};
 use crate::{
     policy::{Check, Rule, Scope, Verb, has_only},
-    seed::{DEPLOYMENT, Kind, MACHINE, MACHINE_CLASS, MACHINE_DEPLOYMENT, MACHINE_SET, POD, SECRET, WORKER},
+    seed::{DEPLOYMENT, MACHINE, MACHINE_CLASS, MACHINE_DEPLOYMENT, MACHINE_SET, POD, SECRET, WORKER},
 };
 
 /// `state` is gardenlet's, except in the older Migrate.
@@ -19,11 +20,10 @@ const STATUS_FIELDS: &[&str] =
 
 pub fn rules(worker: &Extension, cluster_name: &str, operation: Operation) -> Vec<Rule> {
     let any = |kind, allows| Rule { kind, scope: Scope::Any, allows };
-    let class_secrets = |allows| labelled(SECRET, CLASS_LABEL, allows);
+    let class_secrets = |allows| labelled(SECRET, &[CLASS_LABEL], allows);
     let force_deletion = Box::new(|_: &str, merge: &Value| {
         *merge == json!({"metadata": {"labels": {FORCE_DELETION_LABEL.0: FORCE_DELETION_LABEL.1}}})
     });
-    let only_data = Box::new(|_: &str, merge: &Value| has_only(merge, &["data"]));
     let mut rules = vec![
         named(WORKER, &worker.metadata.name, vec![Verb::PatchStatus(STATUS_FIELDS)]),
         any(MACHINE_DEPLOYMENT, vec![Verb::Read, Verb::Create(only_spec()), Verb::Patch(only_spec()), Verb::Delete]),
@@ -41,11 +41,11 @@ pub fn rules(worker: &Extension, cluster_name: &str, operation: Operation) -> Ve
         class_secrets(vec![
             Verb::Read,
             Verb::Create(named_for(cluster_name, Box::new(is_inert))),
-            Verb::Patch(only_data),
+            Verb::Patch(only(&["data"])),
             Verb::Delete,
         ]),
         named(DEPLOYMENT, CONTROLLER, vec![Verb::Read, Verb::Scale]),
-        labelled(POD, CONTROLLER_POD_LABEL, vec![Verb::ReadMetadata, Verb::Delete]),
+        labelled(POD, &[CONTROLLER_POD_LABEL], vec![Verb::ReadMetadata, Verb::Delete]),
     ];
     for pool in worker.spec.pools.as_array().into_iter().flatten() {
         let [name, key] = ["name", "key"].map(|field| text_at(&pool["userDataSecretRef"], &format!("/{field}")));
@@ -68,18 +68,10 @@ pub fn rules(worker: &Extension, cluster_name: &str, operation: Operation) -> Ve
     rules
 }
 
-fn labelled(kind: Kind, (key, value): (&str, &str), allows: Vec<Verb>) -> Rule {
-    Rule { kind, scope: Scope::Labelled([(key.to_owned(), value.to_owned())].into()), allows }
-}
-
 /// A class's name is that of its Secret, so it must not be free to be any Secret's.
 fn named_for(cluster_name: &str, check: Check) -> Check {
     let prefix = format!("{cluster_name}-");
     Box::new(move |name, body| name.starts_with(&prefix) && check(name, body))
-}
-
-fn only_spec() -> Check {
-    Box::new(|_, body| has_only(body, &["apiVersion", "kind", "metadata", "spec"]))
 }
 
 /// MCM reads whatever Secret a class names, and puts it into a server.
@@ -99,7 +91,9 @@ fn own_secrets(worker: &Extension) -> Check {
 /// Another type, label or annotation could make some controller fill the Secret with a token.
 fn is_inert(_: &str, secret: &Value) -> bool {
     let metadata = &secret["metadata"];
-    secret["type"] == "Opaque" && metadata["annotations"].is_null() && has_only(&metadata["labels"], &[CLASS_LABEL.0])
+    secret["type"] == "Opaque"
+        && metadata["annotations"].is_null()
+        && has_only(&metadata["labels"], &[CLASS_LABEL.0, CLASS_SECRET_LABEL.0])
 }
 
 #[cfg(test)]
@@ -111,7 +105,7 @@ mod tests {
     };
 
     use super::{super::judge, *};
-    use crate::policy::Policy;
+    use crate::{policy::Policy, seed::Kind};
 
     fn policy(operation: Operation) -> Policy {
         let pools = json!([{"userDataSecretRef": {"name": "user-data", "key": "cloud_config"}}]);

@@ -1,0 +1,193 @@
+//! The eight calls that Trowel makes to metal-api.
+//!
+//! A search with no filter returns everybody's resources, and a server ignores a filter that it does
+//! not know. So each result is checked against what was asked for.
+
+mod auth;
+mod classify;
+mod objects;
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+pub use auth::{CREDENTIAL_KEYS, Credentials};
+pub use classify::{HAS_IPS, allocation_fault};
+use jiff::Timestamp;
+use lru::LruCache;
+pub use objects::{Ip, Machine, Network};
+use parking_lot::Mutex;
+use reqwest::{Client, Method};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use trowel_api::v1::Secret;
+use url::Url;
+
+use super::{
+    config::Home,
+    profile::ControlPlane,
+    tag::{CLUSTER, Owner},
+};
+use crate::{
+    Kind, Pass, Result, Transport,
+    http::{self, Repeat, Trust},
+};
+
+/// How many node networks are remembered. The least recently used one goes first.
+const MAX_NETWORKS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
+
+/// What calls share: connections, and the node networks that were looked up lately.
+pub struct Metal {
+    transport: Arc<Transport>,
+    /// Each one's ID, and when it was read.
+    pub(super) networks: Mutex<LruCache<String, (String, Timestamp)>>,
+}
+
+/// One cluster's view of its project.
+pub struct Api<'a> {
+    pub pass: &'a Pass<'a>,
+    pub home: &'a Home,
+    pub owner: Owner<'a>,
+    pub credentials: Credentials<'a>,
+    url: Url,
+    http: Client,
+}
+
+impl Metal {
+    pub fn new(transport: Arc<Transport>) -> Self {
+        Self { transport, networks: Mutex::new(LruCache::sparse(MAX_NETWORKS)) }
+    }
+
+    pub(super) fn api<'a>(
+        &self,
+        control_plane: &ControlPlane<'_>,
+        (home, owner): (&'a Home, Owner<'a>),
+        secret: &'a Secret,
+        pass: &'a Pass<'a>,
+    ) -> Result<Api<'a>> {
+        let (url, credentials) = (control_plane.url.clone(), Credentials::read(secret)?);
+        Ok(Api { http: self.transport.client(&url, &Trust::SystemRoots)?, pass, home, owner, credentials, url })
+    }
+}
+
+impl Api<'_> {
+    /// Those with the cluster's label, the oldest first.
+    pub async fn own_networks(&self) -> Result<Vec<Network>> {
+        let mut found = self.networks(json!({"labels": {CLUSTER: self.owner.uid()}})).await?;
+        found.retain(|network| network.is_of(self.owner));
+        found.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        Ok(found)
+    }
+
+    /// The one network of the project with this prefix. Of several, the one that is the cluster's.
+    pub async fn network_with(&self, prefix: &str) -> Result<Option<Network>> {
+        let mut found = self.networks(json!({"prefixes": [prefix]})).await?;
+        found.retain(|network| network.has(prefix));
+        if found.iter().any(|network| network.is_of(self.owner)) {
+            found.retain(|network| network.is_of(self.owner));
+        }
+        if let [first, second, ..] = &found[..] {
+            let (first, second) = (&first.id, &second.id);
+            return Err(Kind::Blocked.because(format!("both {first} and {second} have the prefix {prefix}")));
+        }
+        Ok(found.pop())
+    }
+
+    pub async fn allocate_network(&self, name: &str) -> Result<Network> {
+        let (Home { project, partition, .. }, uid) = (self.home, self.owner.uid());
+        let body = json!({"projectid": project, "partitionid": partition, "name": name, "description": uid, "labels": {CLUSTER: uid}});
+        self.write(Method::POST, &["network", "allocate"], body).await
+    }
+
+    pub async fn free_network(&self, id: &str) -> Result<()> {
+        self.free(&["network", "free", id]).await
+    }
+
+    /// Frees a network that this very pass has made, even if the call may start nothing new.
+    pub async fn take_back_network(&self, id: &str) -> Result<()> {
+        self.send::<Value>(Method::DELETE, &["network", "free", id], Value::Null, Repeat::IfThrottled, || Ok(()))
+            .await
+            .map(drop)
+    }
+
+    /// Those of the project that pass the filter.
+    pub async fn ips(&self, mut filter: Value) -> Result<Vec<Ip>> {
+        filter["projectid"] = json!(self.home.project);
+        let mut found: Vec<Ip> = self.find("ip", filter).await?;
+        found.retain(|ip| ip.project == self.home.project);
+        found.sort_by_key(|ip| ip.address.clone());
+        Ok(found)
+    }
+
+    pub async fn ip(&self, address: &str) -> Result<Option<Ip>> {
+        Ok(self.ips(json!({"ipaddress": address})).await?.into_iter().find(|ip| ip.address == address))
+    }
+
+    /// Replaces all of its tags. The last writer wins.
+    pub async fn set_tags(&self, address: &str, tags: &[String]) -> Result<Ip> {
+        self.write(Method::POST, &["ip"], json!({"ipaddress": address, "tags": tags})).await
+    }
+
+    pub async fn free_ip(&self, address: &str) -> Result<()> {
+        self.free(&["ip", "free", address]).await
+    }
+
+    /// Those with the cluster's tag.
+    pub async fn firewalls(&self) -> Result<Vec<Machine>> {
+        let (project, tag) = (&self.home.project, self.owner.machine_tag());
+        let mut found: Vec<Machine> =
+            self.find("firewall", json!({"allocation_project": project, "tags": [tag]})).await?;
+        found.retain(|machine| machine.allocation.project == *project && machine.tags.contains(&tag));
+        found.sort_by_key(|machine| machine.id.clone());
+        Ok(found)
+    }
+
+    pub async fn free_machine(&self, id: &str) -> Result<()> {
+        self.free(&["machine", id, "free"]).await
+    }
+
+    async fn networks(&self, mut filter: Value) -> Result<Vec<Network>> {
+        filter["projectid"] = json!(self.home.project);
+        let mut found: Vec<Network> = self.find("network", filter).await?;
+        found.retain(|network| network.project == self.home.project);
+        Ok(found)
+    }
+
+    async fn find<T: DeserializeOwned>(&self, kind: &str, filter: Value) -> Result<Vec<T>> {
+        self.send(Method::POST, &[kind, "find"], filter, Repeat::Freely, || Ok(())).await
+    }
+
+    async fn free(&self, path: &[&str]) -> Result<()> {
+        self.write::<Value>(Method::DELETE, path, Value::Null).await.map(drop)
+    }
+
+    async fn write<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: Value) -> Result<T> {
+        self.send(method, path, body, Repeat::IfThrottled, || self.pass.may_go_on()).await
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: Value,
+        repeat: Repeat,
+        may_start: impl Fn() -> Result<()>,
+    ) -> Result<T> {
+        let mut url = self.url.clone();
+        url.path_segments_mut().iter_mut().for_each(|segments| _ = segments.pop_if_empty().push("v1").extend(path));
+        let build = || {
+            may_start()?;
+            let request = self.http.request(method.clone(), url.clone()).header("accept", "application/json");
+            let request = if body.is_null() { request } else { request.json(&body) };
+            Ok(request.headers(self.credentials.headers(&method)?))
+        };
+        let reply = http::send(self.pass, repeat, build).await?;
+        let may_land = repeat != Repeat::Freely;
+        if !reply.status.is_success() {
+            let error = classify::reply(&reply);
+            return Err(if may_land && reply.status.is_server_error() { error.unsettled() } else { error });
+        }
+        serde_json::from_value(reply.body).map_err(|_| {
+            let error = Kind::Unavailable.because("the reply is not one of metal-api's");
+            if may_land { error.unsettled() } else { error }
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! What Trowel reads of metal-api's replies.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::Deserialize;
+use trowel_gardener::or_default;
+
+use crate::metal::tag::{CLUSTER, Owner};
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Network {
+    pub id: String,
+    #[serde(rename = "projectid", default, deserialize_with = "or_default")]
+    pub project: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub prefixes: Vec<String>,
+    pub created: Option<Timestamp>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Ip {
+    #[serde(rename = "ipaddress")]
+    pub address: String,
+    #[serde(rename = "projectid")]
+    pub project: String,
+    #[serde(rename = "networkid")]
+    pub network: String,
+    /// `static` or `ephemeral`.
+    pub r#type: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
+}
+
+/// A firewall. Its user data hold tokens, and are never decoded.
+#[derive(Clone, Deserialize)]
+pub struct Machine {
+    pub id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) tags: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) size: Reference,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) partition: Reference,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) allocation: Allocation,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Allocation {
+    pub name: String,
+    pub project: String,
+    #[serde(deserialize_with = "or_default")]
+    pub image: Reference,
+    #[serde(deserialize_with = "or_default")]
+    pub ssh_pub_keys: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Reference {
+    pub id: String,
+}
+
+impl Network {
+    pub fn is_of(&self, owner: Owner<'_>) -> bool {
+        self.labels.get(CLUSTER).is_some_and(|uid| uid == owner.uid())
+    }
+
+    pub fn has(&self, prefix: &str) -> bool {
+        self.prefixes.iter().any(|own| own.parse::<IpNet>().is_ok_and(|own| prefix.parse() == Ok(own)))
+    }
+
+    /// metal-api lists the two families in either order.
+    pub fn node_range(&self) -> Option<&str> {
+        self.prefixes.iter().min_by_key(|prefix| prefix.contains(':')).map(String::as_str)
+    }
+}
+
+impl Machine {
+    /// That of its Firewall object too.
+    pub fn name(&self) -> &str {
+        &self.allocation.name
+    }
+}

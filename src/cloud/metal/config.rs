@@ -1,0 +1,106 @@
+//! What the cluster's owner and the platform's operator have configured.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use trowel_api::json::{self, FieldError};
+use trowel_gardener::or_default;
+
+/// The part of the Go extension's `ControllerConfiguration` that Infrastructure and Worker use.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a map of settings")]
+pub struct ControllerConfig {
+    #[serde(deserialize_with = "or_default")]
+    pub(super) machine_images: Vec<Image>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) firewall_internal_prefixes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Image {
+    pub name: String,
+    pub version: String,
+    /// metal-api's ID.
+    pub image: String,
+}
+
+/// Where a cluster lives. A deletion reads no more than this.
+#[derive(Deserialize)]
+pub(super) struct Home {
+    #[serde(rename = "projectID")]
+    pub project: String,
+    #[serde(rename = "partitionID")]
+    pub partition: String,
+    /// The path of the InfrastructureConfig, for errors.
+    #[serde(skip)]
+    pub field: &'static str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Firewall {
+    pub size: String,
+    pub image: String,
+    #[serde(deserialize_with = "or_default")]
+    pub networks: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub rate_limits: Vec<RateLimit>,
+    #[serde(deserialize_with = "or_default")]
+    pub egress_rules: Vec<EgressRule>,
+    #[serde(deserialize_with = "or_default")]
+    pub controller_version: String,
+    #[serde(deserialize_with = "or_default")]
+    pub log_accepted_connections: bool,
+    #[serde(deserialize_with = "or_default")]
+    pub auto_update_machine_image: bool,
+    // The ControlPlane controller's.
+    #[serde(rename = "firewallHealthTimeout")]
+    _health_timeout: Option<String>,
+    #[serde(rename = "firewallCreateTimeout")]
+    _create_timeout: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct RateLimit {
+    #[serde(rename = "networkID")]
+    pub network: String,
+    pub rate_limit: u32,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct EgressRule {
+    #[serde(rename = "networkID")]
+    pub network: String,
+    #[serde(deserialize_with = "or_default")]
+    pub ips: Vec<String>,
+}
+
+impl Home {
+    pub fn read(field: &'static str, config: &Value) -> Result<Self, FieldError> {
+        let home: Self =
+            json::decode::<Option<_>>(field, config)?.ok_or_else(|| FieldError::new(field, "is required"))?;
+        match [("projectID", &home.project), ("partitionID", &home.partition)].iter().find(|(_, id)| id.is_empty()) {
+            Some((name, _)) => Err(FieldError::new(format!("{field}.{name}"), "is required")),
+            None => Ok(Self { field, ..home }),
+        }
+    }
+}
+
+impl Firewall {
+    /// As Go's Infrastructure controller, which ignores unknown fields.
+    pub fn read(field: &str, config: &Value) -> Result<Self, FieldError> {
+        Ok(json::decode::<Option<_>>(&format!("{field}.firewall"), &config["firewall"])?.unwrap_or_default())
+    }
+
+    /// As Go's Worker controller, which refuses them.
+    pub fn read_strictly(field: &str, config: &Value) -> Result<Self, FieldError> {
+        let known = ["apiVersion", "kind", "projectID", "partitionID", "firewall"];
+        if let Some(key) = config.as_object().into_iter().flat_map(Map::keys).find(|key| !known.contains(&key.as_str()))
+        {
+            return Err(FieldError::new(format!("{field}.{key}"), "is not a known field"));
+        }
+        Ok(json::decode_strictly::<Option<_>>(&format!("{field}.firewall"), &config["firewall"])?.unwrap_or_default())
+    }
+}

@@ -1,0 +1,104 @@
+//! A Gardener Worker on metal-stack: its MachineClasses and its FirewallDeployment. It only ever
+//! reads from metal-api.
+
+mod class;
+mod firewall;
+
+pub use class::{FAILURES, IDENTITY_KEYS, Images};
+pub use firewall::Wish;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use trowel_api::{UNKNOWN, json, v1::Secret};
+use trowel_gardener::{Cluster, Extension};
+
+use super::{
+    ControllerConfig, Machine, Metal,
+    client::Api,
+    config::{Firewall, Home},
+    profile::{ControlPlane, Isolation, Offer},
+    tag::Owner,
+};
+use crate::{Kind, Pass, Result, pass::Label};
+
+const FIELD: &str = "Shoot spec.provider.infrastructureConfig";
+/// For how long a node network's ID is not looked up again.
+const NETWORK_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
+
+/// All that the Shoot, the CloudProfile and the operator say about a Worker, checked.
+pub struct Site<'a> {
+    worker: &'a Extension,
+    settings: &'a ControllerConfig,
+    owner: Owner<'a>,
+    home: Home,
+    firewall: Firewall,
+    control_plane: ControlPlane<'a>,
+    offer: Offer,
+    access: Access,
+}
+
+/// The ControlPlaneConfig's `networkAccessType`.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Access {
+    #[default]
+    Baseline,
+    Restricted,
+    Forbidden,
+}
+
+/// A way to metal-api.
+pub struct Line<'a> {
+    pub cloud: &'a Metal,
+    pub credentials: &'a Secret,
+    pub pass: &'a Pass<'a>,
+}
+
+impl<'a> Site<'a> {
+    pub fn read(worker: &'a Extension, cluster: Cluster<'a>, settings: &'a ControllerConfig) -> Result<Self> {
+        const ACCESS: &str = "Shoot spec.provider.controlPlaneConfig.networkAccessType";
+        let config = &cluster.provider()["infrastructureConfig"];
+        let (home, firewall) = (Home::read(FIELD, config)?, Firewall::read_strictly(FIELD, config)?);
+        let control_plane = ControlPlane::of(cluster, &home)?;
+        let access: Option<_> = json::decode(ACCESS, &cluster.provider()["controlPlaneConfig"]["networkAccessType"])?;
+        let (owner, offer) = (Owner::of(cluster)?, control_plane.offer(&home)?);
+        Ok(Self { worker, settings, owner, home, firewall, control_plane, offer, access: access.unwrap_or_default() })
+    }
+
+    /// The ID of the project's network with this range. Only a success is remembered.
+    pub async fn node_network(&self, line: &Line<'_>, range: &str, now: Timestamp) -> Result<String> {
+        if range == UNKNOWN && line.pass.is_dry_run() {
+            return Ok(UNKNOWN.to_owned());
+        }
+        let (api, project) = (self.api(line)?, &self.home.project);
+        // The UID is in the key because the next cluster may get a freed range at once.
+        let key =
+            format!("{:?}", [self.control_plane.endpoint, &api.credentials.digest(), project, range, self.owner.uid()]);
+        let remembered = line.cloud.networks.lock().get(&key).cloned();
+        if let Some((id, _)) = remembered.filter(|(_, read)| now.duration_since(*read).abs() < NETWORK_LIFETIME) {
+            return Ok(id);
+        }
+        let label = Label { kind: "node network", name: range };
+        let found = api.network_with(range).await.map_err(|error| error.context(label))?;
+        let missing = || {
+            Kind::Configuration
+                .because(format!("{FIELD}.projectID: {project:?} has no network with the prefix {range}"))
+        };
+        let id = found.ok_or_else(missing)?.id;
+        line.cloud.networks.lock().put(key, (id.clone(), now));
+        Ok(id)
+    }
+
+    /// The machines that bear the cluster's tag.
+    pub async fn firewall_machines(&self, line: &Line<'_>) -> Result<Vec<Machine>> {
+        self.api(line)?.firewalls().await.map_err(|error| error.context("firewalls"))
+    }
+
+    fn api<'l>(&'l self, line: &Line<'l>) -> Result<Api<'l>> {
+        line.cloud.api(&self.control_plane, (&self.home, self.owner), line.credentials, line.pass)
+    }
+
+    /// The partition's, if the cluster is to use them.
+    fn isolation(&self) -> Option<&Isolation> {
+        (self.access != Access::Baseline).then_some(&self.offer.partition.network_isolation)
+    }
+}

@@ -1,0 +1,75 @@
+//! An Infrastructure on OpenStack: its state in any of the stored formats, and Terraformer's leftovers.
+
+use serde_json::{Value, json};
+use trowel_api::{Operation, v1::Outcome};
+use trowel_cloud::{Error, Input, Kind, Pass, State, openstack::infrastructure as openstack};
+
+use super::{
+    passes::{Cloud, Passes},
+    terraformer::Leftovers,
+};
+use crate::{
+    Shared,
+    call::Call,
+    calls::Line,
+    outcome::{Clock, is_done, report},
+};
+
+struct OpenStack<'a>(&'a Shared, Operation);
+
+pub async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
+    let (clock, leftovers) = (Clock::of(call, &shared.settings), Leftovers::find(&call.observed, &call.subject));
+    let ended = |changes, phase, errors: &[Error]| Outcome {
+        changes,
+        result: Some(clock.result(phase, errors)),
+        ..Outcome::default()
+    };
+    if call.force {
+        return ended([leftovers.stop_pods(), leftovers.remove()].concat(), "", &[]);
+    }
+    let opened = match openstack::state::open(&call.subject, leftovers.summary()) {
+        Ok(opened) => opened,
+        Err(error) => return ended(Vec::new(), "", &[error]),
+    };
+    // Terraform may be changing the cloud right now, and writes its last state as it stops.
+    if leftovers.has_pods() && !call.dry_run && !call.observed.complete {
+        let waiting = Kind::Waiting.because("waiting for Terraformer's pods to stop");
+        return ended(leftovers.stop_pods(), "terraformer", &[waiting]);
+    }
+
+    let mut outcome = ended(leftovers.stop_pods(), "", &[]);
+    let passes = Passes::new(OpenStack(shared, call.operation), call, line);
+    report(&mut outcome, Vec::new(), opened.warnings.clone());
+    match call.operation {
+        Operation::Migrate => {
+            outcome.changes.extend(passes.store(Some(&opened.state).filter(|_| opened.converted), json!({})))
+        }
+        _ => passes.run(clock, &opened.state, &mut outcome).await,
+    }
+    // After the state, so that Terraformer's copy is never the only one and then gone.
+    if is_done(&outcome) {
+        outcome.changes.extend(leftovers.remove());
+    }
+    outcome
+}
+
+impl Cloud for OpenStack<'_> {
+    const STATE_FIELD: &'static str = "state";
+
+    fn stored(&self, state: &State) -> Value {
+        self.0.settings.openstack.go_extension.state(state)
+    }
+
+    async fn pass(&self, input: &Input<'_>, pass: &Pass<'_>) -> Option<Value> {
+        let Self(Shared { openstack: cloud, settings, .. }, operation) = self;
+        if *operation == Operation::Delete {
+            openstack::delete(cloud, input, pass).await;
+            return None;
+        }
+        let (status, reader) = (openstack::reconcile(cloud, input, pass).await?, settings.openstack.go_extension);
+        if let Some(doubt) = reader.doubt(&input.infrastructure.status.provider_status) {
+            pass.warn(doubt.to_owned());
+        }
+        Some(status.fields(reader))
+    }
+}
