@@ -14,10 +14,7 @@ use trowel_api::{
     client::Client,
     json::text_at,
 };
-use trowel_sandbox::{
-    mcm,
-    openstack::{Options, Simulator},
-};
+use trowel_sandbox::{Options, Simulator, mcm};
 use trowel_service::{Service, Settings};
 
 use super::{

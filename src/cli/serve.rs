@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use trowel_api::json;
-use trowel_sandbox::openstack::{Options, Simulator};
+use trowel_sandbox::{Options, Simulator};
 use trowel_service::{Service, Settings};
 
 use super::{Plaintext, daemon::Daemon, documents};

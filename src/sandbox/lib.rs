@@ -3,6 +3,22 @@
 //! A simulator follows the cloud's published API and its real server, never Trowel's client: this
 //! crate must not depend on the client, or the two could share a mistake. It ships in the product,
 //! so no request may make it panic.
+//!
+//! ```text
+//! Simulator ── server: records, delays, injects faults ─┬─ /metal       metal
+//!                                                       └─ other paths  openstack
+//! ```
 
+mod json;
 pub mod mcm;
+pub mod metal;
 pub mod openstack;
+mod options;
+mod reply;
+mod request;
+mod server;
+mod simulator;
+
+pub use options::{Options, Tls};
+pub use request::{Fault, Request, Service};
+pub use simulator::Simulator;

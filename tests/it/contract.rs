@@ -19,7 +19,7 @@ mod security_groups;
 mod subnets;
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::Network;
+use trowel_sandbox::Service::Network;
 
 use crate::support::cloud::{Cloud, Project, Reply, collection, random_name, text};
 

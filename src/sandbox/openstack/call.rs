@@ -3,8 +3,8 @@
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::server::Door;
-use super::{Options, Request};
+use crate::server::Door;
+use crate::{Options, Request};
 
 pub struct Call<'a> {
     pub request: &'a Request,
@@ -31,10 +31,8 @@ impl Caller {
 
 impl<'a> Call<'a> {
     pub fn new(request: &'a Request, options: &'a Options, origin: String, door: Door) -> Self {
-        let path = request.path.strip_suffix('/').unwrap_or(&request.path);
-        let segments = path.split('/').skip(1).map(percent_decode).collect();
         let query = form_urlencoded::parse(request.query.as_bytes()).into_owned().collect();
-        Call { request, options, origin, door, query, segments }
+        Call { request, options, origin, door, query, segments: request.segments() }
     }
 
     pub fn method(&self) -> &str {
@@ -79,10 +77,4 @@ impl<'a> Call<'a> {
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         serde_json::json!({"rel": rel, "href": format!("{origin}{prefix}{path}?{query}")})
     }
-}
-
-fn percent_decode(segment: &str) -> String {
-    // The form decoder does it, once the characters that it treats specially are hidden from it.
-    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
 }

@@ -1,13 +1,14 @@
 //! The state of all services, and the way from a request to the one that answers it.
 
-use super::Service;
 use super::call::{Call, Caller};
 use super::keystone::Keystone;
 use super::manila::Manila;
 use super::neutron::Neutron;
 use super::nova::Nova;
 use super::octavia::Octavia;
-use super::reply::{Outcome, Reply};
+use crate::Service;
+use crate::json::new_uuid;
+use crate::reply::{Outcome, Reply};
 
 #[derive(Default)]
 pub struct Cloud {
@@ -44,7 +45,8 @@ impl Cloud {
             Service::Compute => self.nova.answer(call, caller),
             Service::LoadBalancer => self.octavia.answer(call, caller, &mut self.neutron),
             Service::Share => self.manila.answer(call, caller),
+            Service::Metal => Err(Reply::no_such_path()),
         };
-        outcome.unwrap_or_else(|refusal| refusal)
+        outcome.unwrap_or_else(|refusal| refusal).header("x-openstack-request-id", format!("req-{}", new_uuid()))
     }
 }

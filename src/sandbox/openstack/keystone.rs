@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::call::{Call, Caller};
-use super::json::Fields;
-use super::reply::{Outcome, Reply};
+use crate::json::Fields;
+use crate::reply::{Outcome, Reply};
 use directory::{ApplicationCredential, Project, User};
 use tokens::Token;
 

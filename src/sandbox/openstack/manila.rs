@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::call::{Call, Caller};
-use super::json::{Fields, new_uuid, now, overlay, pick, plain};
 use super::nova::without_project_id;
-use super::reply::{Outcome, Reply};
+use crate::json::{Fields, new_uuid, now, overlay, pick, plain};
+use crate::reply::{Outcome, Reply};
 
 #[derive(Default)]
 pub struct Manila {

@@ -23,10 +23,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Options;
 use super::call::{Call, Caller};
-use super::json::Fields;
-use super::reply::{Outcome, Reply};
+use crate::Options;
+use crate::json::Fields;
+use crate::reply::{Outcome, Reply};
 use errors::{disallowed, error, malformed};
 use kind::Kind;
 

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::call::{Call, Caller};
-use super::json::{Fields, now, pick};
-use super::reply::{Outcome, Reply};
+use crate::json::{Fields, now, pick};
+use crate::reply::{Outcome, Reply};
 
 const DEFAULT_QUOTA: i64 = 1000;
 

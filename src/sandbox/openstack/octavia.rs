@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Options;
 use super::call::{Call, Caller};
-use super::json::{Fields, new_uuid, now, overlay, pick, plain};
 use super::neutron::Neutron;
-use super::reply::{Outcome, Reply};
+use crate::Options;
+use crate::json::{Fields, new_uuid, now, overlay, pick, plain};
+use crate::reply::{Outcome, Reply};
 
 const FILTERS: &str = "id name description project_id provider provisioning_status \
     operating_status vip_address vip_network_id vip_port_id vip_subnet_id";

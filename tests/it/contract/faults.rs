@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use trowel_sandbox::openstack::Fault;
-use trowel_sandbox::openstack::Service::{Compute, Identity, LoadBalancer, Network, Share};
+use trowel_sandbox::Fault;
+use trowel_sandbox::Service::{Compute, Identity, LoadBalancer, Network, Share};
 
 use super::keystone::password;
 use super::security_groups::ingress;

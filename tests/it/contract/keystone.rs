@@ -1,6 +1,6 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::{Compute, Identity, Network};
+use trowel_sandbox::Service::{Compute, Identity, Network};
 
 use crate::support::cloud::{ApplicationCredential, Cloud, Project, Reply, on_both_clouds, text};
 

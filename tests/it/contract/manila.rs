@@ -1,7 +1,7 @@
 //! The real test cloud has no Manila, so these follow its published API and source.
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::Share;
+use trowel_sandbox::Service::Share;
 
 use super::nova::assert_fault;
 use super::{each, id};

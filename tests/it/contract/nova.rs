@@ -1,6 +1,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::Compute;
+use trowel_sandbox::Service::Compute;
 
 use crate::support::cloud::{Cloud, Project, Reply, on_both_clouds, text};
 

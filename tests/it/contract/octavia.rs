@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::LoadBalancer;
+use trowel_sandbox::Service::LoadBalancer;
 
 use super::listing::next_query;
 use super::{Neutron, assert_refused, each, id, with};

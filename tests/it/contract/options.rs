@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use trowel_sandbox::openstack::Tls;
+use trowel_sandbox::Tls;
 
 use super::faults::Client;
 use super::{Neutron, assert_refused};

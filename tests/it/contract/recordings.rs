@@ -1,7 +1,7 @@
 //! Replays exchanges recorded under Neutron's stock policy, which the real test cloud does not use.
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::Network;
+use trowel_sandbox::Service::Network;
 use uuid::Uuid;
 
 use crate::support::cloud::{Cloud, text};

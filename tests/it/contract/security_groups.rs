@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::Network;
+use trowel_sandbox::Service::Network;
 
 use super::{NO_SUCH_ID, Neutron, assert_refused, each, id, with};
 use crate::support::cloud::{Cloud, on_both_clouds};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::sync::Barrier;
 use trowel_api::{Operation, v1::event::Kind};
-use trowel_sandbox::openstack::{Fault, Service};
+use trowel_sandbox::{Fault, Service};
 
 use crate::support::world::World;
 

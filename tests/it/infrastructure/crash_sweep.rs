@@ -12,7 +12,7 @@ use trowel_api::{
     Operation::{self, Delete, Reconcile},
     v1::{event::Kind, outcome},
 };
-use trowel_sandbox::openstack::{
+use trowel_sandbox::{
     Fault,
     Service::{LoadBalancer, Share},
 };

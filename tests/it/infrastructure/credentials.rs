@@ -3,7 +3,7 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
 use trowel_api::{Operation, time};
-use trowel_sandbox::openstack::{Fault, Service, Tls};
+use trowel_sandbox::{Fault, Service, Tls};
 
 use super::{CONFIGURATION, PASSING, PLATFORM, UNAUTHENTICATED};
 use crate::support::{

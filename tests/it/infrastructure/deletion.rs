@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use trowel_api::{Operation, v1::InfrastructureRequest};
-use trowel_sandbox::openstack::{
+use trowel_sandbox::{
     Fault,
     Service::{LoadBalancer, Share},
 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use trowel_api::{Operation, time};
-use trowel_sandbox::openstack::Fault;
+use trowel_sandbox::Fault;
 
 use super::{CONFIGURATION, PASSING, QUOTA, UNAUTHORIZED};
 use crate::support::{

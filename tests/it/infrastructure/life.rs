@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::{Operation, UNKNOWN, v1::InfrastructureRequest};
-use trowel_sandbox::openstack::Service::Compute;
+use trowel_sandbox::Service::Compute;
 
 use crate::support::{
     assert_contains,

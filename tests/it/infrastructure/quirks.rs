@@ -1,7 +1,7 @@
 //! The ways in which real clouds differ.
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::{Fault, Service::Share};
+use trowel_sandbox::{Fault, Service::Share};
 
 use super::{CONFIGURATION, PASSING, UNAUTHORIZED};
 use crate::support::{

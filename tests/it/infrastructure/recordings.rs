@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use serde_json::{Value, json};
 use trowel_api::{Operation, v1::outcome};
-use trowel_sandbox::openstack::{Fault, Service};
+use trowel_sandbox::{Fault, Service};
 
 use super::*;
 use crate::support::{

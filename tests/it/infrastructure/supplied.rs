@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation;
-use trowel_sandbox::openstack::Service::Share;
+use trowel_sandbox::Service::Share;
 
 use super::CONFIGURATION;
 use crate::support::{

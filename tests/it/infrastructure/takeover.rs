@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use trowel_api::Operation;
-use trowel_sandbox::openstack::Service::Compute;
+use trowel_sandbox::Service::Compute;
 
 use super::PLATFORM;
 use crate::support::{

@@ -1,7 +1,7 @@
 //! The options of the `providerConfig` and the CloudProfile.
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::Share;
+use trowel_sandbox::Service::Share;
 
 use super::{CONFIGURATION, DEPENDENCIES, DEPLETED};
 use crate::support::{

@@ -8,7 +8,7 @@ mod project;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::{Options, Service, Simulator};
+use trowel_sandbox::{Options, Service, Simulator};
 use uuid::Uuid;
 
 use api::Api;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
-use trowel_sandbox::openstack::{Fault, Simulator};
+use trowel_sandbox::{Fault, Simulator};
 
 pub fn reply(status: u16, body: &Value) -> Fault {
     Fault::Reply { status, headers: Vec::new(), body: body.as_str().map_or(body.to_string(), str::to_owned) }

@@ -11,7 +11,7 @@ use trowel_api::{
     v1::{Change, Continuation, Observed, Wait, outcome},
 };
 use trowel_gardener::worker::state::{MachineState, Stored, StoredObject};
-use trowel_sandbox::{mcm, openstack::Service::Compute};
+use trowel_sandbox::{Service::Compute, mcm};
 
 use super::{
     cloud::{Cloud, text},

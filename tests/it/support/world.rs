@@ -14,7 +14,7 @@ use trowel_api::{
     patch,
     v1::{Change, Event, Failure, InfrastructureRequest, Outcome, Wait, change::Action, event::Kind, outcome},
 };
-use trowel_sandbox::openstack::{Fault, Request, Service::Network, Simulator};
+use trowel_sandbox::{Fault, Request, Service::Network, Simulator};
 use trowel_service::{Service, Settings};
 
 use super::{

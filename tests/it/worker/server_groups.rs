@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation::{Delete, Reconcile, Restore};
-use trowel_sandbox::openstack::{Fault, Service::Compute};
+use trowel_sandbox::{Fault, Service::Compute};
 
 use super::NOTHING;
 use crate::support::{

@@ -6,7 +6,7 @@ use trowel_api::{
     memory::Memory,
     names, patch,
 };
-use trowel_sandbox::openstack::Fault;
+use trowel_sandbox::Fault;
 
 use super::NOTHING;
 use crate::support::{

@@ -11,7 +11,7 @@ use trowel_gardener::{
         state::MachineState,
     },
 };
-use trowel_sandbox::openstack::Fault;
+use trowel_sandbox::Fault;
 
 use crate::support::{
     cloud::text,

@@ -6,9 +6,9 @@ use jiff::tz::Offset;
 use serde_json::{Value, json};
 
 use super::{Keystone, error, not_found, required, unauthorized};
+use crate::json::new_hex_id;
 use crate::openstack::call::Caller;
-use crate::openstack::json::new_hex_id;
-use crate::openstack::reply::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 /// A role's name doubles as its ID.
 const ROLES: [&str; 2] = ["admin", "member"];

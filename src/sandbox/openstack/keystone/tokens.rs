@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::directory::{ApplicationCredential, Project, User};
 use super::{Keystone, error, not_found, unauthorized};
+use crate::json::{Fields, new_hex_id, time};
 use crate::openstack::call::{Call, Caller};
-use crate::openstack::json::{Fields, new_hex_id, time};
-use crate::openstack::reply::{Outcome, Reply};
-use crate::openstack::server::Door;
+use crate::reply::{Outcome, Reply};
+use crate::server::Door;
 
 const REGION: &str = "RegionOne";
 

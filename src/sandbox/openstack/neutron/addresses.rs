@@ -11,8 +11,8 @@ use super::Neutron;
 use super::errors::{error, invalid_input};
 use super::kind::Kind;
 use super::ports::is_router_port;
-use crate::openstack::json::{Fields, plain};
-use crate::openstack::reply::{Outcome, Reply};
+use crate::json::{Fields, plain};
+use crate::reply::{Outcome, Reply};
 
 impl Neutron {
     /// The `fixed_ips` of `port`: as `asked`, or else one address of each family.

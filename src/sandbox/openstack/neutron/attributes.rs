@@ -5,9 +5,9 @@ use uuid::Uuid;
 
 use super::errors::{disallowed, invalid_attribute, invalid_input, malformed};
 use super::kind::{Kind, Names};
+use crate::json::plain;
 use crate::openstack::call::Caller;
-use crate::openstack::json::plain;
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 const OWNER: Names = Names("project_id tenant_id");
 const READ_ONLY: Names = Names("id status tags routes revision_number created_at updated_at");

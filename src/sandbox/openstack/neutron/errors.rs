@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::json;
 
-use crate::openstack::reply::Reply;
+use crate::reply::Reply;
 
 pub fn error(status: u16, type_name: &str, message: impl Into<String>) -> Reply {
     let error = json!({"type": type_name, "message": message.into(), "detail": ""});

@@ -7,9 +7,9 @@ use super::addresses::{address, cidr, held_by, overlap};
 use super::errors::{bad_request, error};
 use super::kind::Kind;
 use super::ports::{subnet_ids, uses_subnet};
+use crate::json::Fields;
 use crate::openstack::call::{Call, Caller};
-use crate::openstack::json::Fields;
-use crate::openstack::reply::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 impl Neutron {
     pub(super) fn add_interface(&mut self, call: &Call, caller: &Caller, id: &str) -> Outcome {

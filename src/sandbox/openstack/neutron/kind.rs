@@ -1,7 +1,7 @@
 //! The kinds of resource: what each is called, and what a client may do with its attributes.
 
 use super::errors::error;
-use crate::openstack::reply::Reply;
+use crate::reply::Reply;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

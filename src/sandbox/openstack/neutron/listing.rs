@@ -8,9 +8,9 @@ use super::Neutron;
 use super::attributes::boolean;
 use super::errors::{bad_request, invalid_input, malformed};
 use super::kind::{Kind, Names};
+use crate::json::{Fields, pick, plain};
 use crate::openstack::call::{Call, Caller};
-use crate::openstack::json::{Fields, pick, plain};
-use crate::openstack::reply::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 const COMMON_FILTERS: Names = Names("id project_id tenant_id description revision_number tags");
 const NOT_FILTERS: Names = Names("fields limit marker");

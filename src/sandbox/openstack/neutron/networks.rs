@@ -6,9 +6,9 @@ use super::Neutron;
 use super::errors::error;
 use super::kind::Kind;
 use super::ports::goes_with_its_network;
+use crate::json::{Fields, overlay};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, overlay};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 impl Neutron {
     pub fn seed(&mut self, admin: &Caller) -> Outcome<()> {

@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::Neutron;
 use super::errors::error;
 use super::kind::Kind;
+use crate::json::{Fields, overlay, plain};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, overlay, plain};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 pub const GATEWAY_OWNER: &str = "network:router_gateway";
 const INTERFACE_OWNERS: [&str; 3] =

@@ -6,7 +6,7 @@ use super::Neutron;
 use super::errors::{disallowed, error, invalid_attribute};
 use super::kind::Kind;
 use crate::openstack::call::{Call, Caller};
-use crate::openstack::reply::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 const UNLIMITED: i64 = -1;
 

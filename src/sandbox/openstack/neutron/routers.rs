@@ -9,9 +9,9 @@ use super::attributes::convert;
 use super::errors::{bad_request, disallowed, error, invalid_attribute};
 use super::kind::Kind;
 use super::ports::{GATEWAY_OWNER, is_router_interface, is_router_port};
+use crate::json::{Fields, new_uuid, overlay};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, new_uuid, overlay};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 const GATEWAY: &str = "external_gateway_info";
 

@@ -9,9 +9,9 @@ use super::Neutron;
 use super::attributes;
 use super::errors::{error, invalid_attribute, malformed};
 use super::kind::Kind;
+use crate::json::{Fields, overlay, pick, plain};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, overlay, pick, plain};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 const PROTOCOLS: [(&str, u8); 12] = [
     ("icmp", 1),

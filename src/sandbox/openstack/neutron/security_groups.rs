@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::Neutron;
 use super::errors::error;
 use super::kind::Kind;
+use crate::json::{Fields, overlay};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, overlay};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 impl Neutron {
     pub(super) fn create_security_group(&mut self, fields: &Value) -> Outcome<Value> {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Neutron;
 use super::kind::Kind;
+use crate::json::{Fields, new_uuid, now, overlay};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, new_uuid, now, overlay};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 impl Neutron {
     pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {

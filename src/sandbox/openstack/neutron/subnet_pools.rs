@@ -8,9 +8,9 @@ use super::addresses::{after, cidr, overlap, version};
 use super::errors::{bad_request, error};
 use super::kind::Kind;
 use super::subnets::parse_cidr;
+use crate::json::{Fields, overlay, plain};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, overlay, plain};
-use crate::openstack::reply::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 impl Neutron {
     pub(super) fn create_subnet_pool(&mut self, fields: &Value) -> Outcome<Value> {

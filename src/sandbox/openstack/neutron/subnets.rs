@@ -10,9 +10,9 @@ use super::addresses::{self, address, cidr, is_slaac, overlap, version};
 use super::errors::{bad_request, error, invalid_attribute, invalid_input};
 use super::kind::Kind;
 use super::ports::{goes_with_its_network, is_router_interface, is_router_port, uses_subnet};
+use crate::json::{Fields, overlay, plain};
 use crate::openstack::call::Caller;
-use crate::openstack::json::{Fields, overlay, plain};
-use crate::openstack::reply::Outcome;
+use crate::reply::Outcome;
 
 impl Neutron {
     pub(super) fn create_subnet(&mut self, caller: &Caller, fields: &Value) -> Outcome<Value> {

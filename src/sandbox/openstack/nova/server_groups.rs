@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{DEFAULT_QUOTA, Nova, invalid};
+use crate::json::{Fields, new_uuid};
 use crate::openstack::call::{Call, Caller};
-use crate::openstack::json::{Fields, new_uuid};
-use crate::openstack::reply::{Outcome, Reply};
+use crate::reply::{Outcome, Reply};
 
 /// The last two since microversion 2.15.
 const POLICIES: [&str; 4] = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"];

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service;
+use trowel_sandbox::Service;
 
 use super::text;
 

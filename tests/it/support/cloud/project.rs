@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trowel_sandbox::openstack::Service::{self, Compute, Identity, Network};
+use trowel_sandbox::Service::{self, Compute, Identity, Network};
 
 use super::{Api, Reply, random_name, text};
 

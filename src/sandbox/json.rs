@@ -10,6 +10,10 @@ pub trait Fields {
     fn items(&self, name: &str) -> &[Value];
     fn flag(&self, name: &str) -> bool;
 
+    fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.items(name).iter().filter_map(Value::as_str)
+    }
+
     fn id(&self) -> &str {
         self.text("id")
     }

@@ -1,4 +1,4 @@
-//! Replies, and the error bodies that several services share.
+//! What a cloud answers, before it is HTTP.
 
 use serde_json::{Value, json};
 
@@ -8,13 +8,15 @@ pub type Outcome<T = Reply> = Result<T, Reply>;
 pub struct Reply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
-    /// `Null` is sent as nothing, and a string as plain text.
+    /// `Null` is sent as nothing.
     pub body: Value,
+    pub is_json: bool,
 }
 
 impl Reply {
+    /// A string is sent as plain text.
     pub fn new(status: u16, body: Value) -> Reply {
-        Reply { status, headers: Vec::new(), body }
+        Reply { status, headers: Vec::new(), is_json: !body.is_string(), body }
     }
 
     pub fn ok(body: Value) -> Reply {
@@ -30,18 +32,6 @@ impl Reply {
         Reply::new(404, json!("404 Not Found\n\nThe resource could not be found.\n"))
     }
 
-    /// The error body of Nova and Manila, whose one key follows from the status.
-    pub fn fault(status: u16, message: impl Into<String>) -> Reply {
-        let name = match status {
-            400 => "badRequest",
-            403 => "forbidden",
-            404 => "itemNotFound",
-            409 => "conflictingRequest",
-            _ => "computeFault",
-        };
-        Reply::new(status, json!({name: {"code": status, "message": message.into()}}))
-    }
-
     pub fn header(mut self, name: &str, value: impl Into<String>) -> Reply {
         self.headers.push((name.into(), value.into()));
         self
@@ -50,7 +40,7 @@ impl Reply {
     pub fn text(&self) -> String {
         match &self.body {
             Value::Null => String::new(),
-            Value::String(text) => text.clone(),
+            Value::String(text) if !self.is_json => text.clone(),
             json => json.to_string(),
         }
     }

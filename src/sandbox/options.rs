@@ -7,7 +7,7 @@ use std::time::Duration;
 pub struct Options {
     pub listen: SocketAddr,
     pub tls: Option<Tls>,
-    /// Keep every request for [`take_requests`](super::Simulator::take_requests).
+    /// Keep every request for [`take_requests`](crate::Simulator::take_requests).
     pub record: bool,
     /// Added to every request.
     pub latency: Duration,
@@ -29,6 +29,10 @@ pub struct Options {
     pub load_balancer_creation: Duration,
     /// How long a load balancer is `PENDING_DELETE`, during which its VIP port stays.
     pub load_balancer_deletion: Duration,
+    /// The HMAC key of metal-api's scheme `Metal-Admin`.
+    pub metal_admin_key: Vec<u8>,
+    /// Whether metal-api refuses a signature whose date is too old.
+    pub metal_signatures_expire: bool,
 }
 
 #[derive(Clone)]
@@ -60,6 +64,8 @@ impl Default for Options {
             port_activation: Some(Duration::ZERO),
             load_balancer_creation: Duration::ZERO,
             load_balancer_deletion: Duration::ZERO,
+            metal_admin_key: b"metal-admin".into(),
+            metal_signatures_expire: true,
         }
     }
 }

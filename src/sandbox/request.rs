@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::pin::Pin;
 
 use serde_json::Value;
+use url::form_urlencoded;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -19,10 +20,16 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it asks for a change. A login does not.
+    /// Whether it asks for a change. A login does not, nor does a search.
     pub fn is_write(&self) -> bool {
         let is_login = self.service == Service::Identity && self.path.ends_with("/auth/tokens");
-        self.method != "GET" && !is_login
+        let is_search = self.service == Service::Metal && self.method == "POST" && self.path.ends_with("/find");
+        self.method != "GET" && !is_login && !is_search
+    }
+
+    pub(crate) fn segments(&self) -> Vec<String> {
+        let path = self.path.strip_suffix('/').unwrap_or(&self.path);
+        path.split('/').skip(1).map(percent_decode).collect()
     }
 }
 
@@ -33,23 +40,25 @@ pub enum Service {
     Compute,
     LoadBalancer,
     Share,
+    Metal,
 }
 
 impl Service {
-    pub(super) fn prefix(self) -> &'static str {
+    pub(crate) fn prefix(self) -> &'static str {
         match self {
             Service::Identity => "/identity",
             Service::Network => "/network",
             Service::Compute => "/compute",
             Service::LoadBalancer => "/load-balancer",
             Service::Share => "/share",
+            Service::Metal => "/metal",
         }
     }
 
     /// The service that owns `path`, and the path within it.
-    pub(super) fn route(path: &str) -> Option<(Service, &str)> {
+    pub(crate) fn route(path: &str) -> Option<(Service, &str)> {
         use Service::*;
-        [Identity, Network, Compute, LoadBalancer, Share].into_iter().find_map(|service| {
+        [Identity, Network, Compute, LoadBalancer, Share, Metal].into_iter().find_map(|service| {
             let rest = path.strip_prefix(service.prefix())?;
             (rest.is_empty() || rest.starts_with('/')).then_some((service, rest))
         })
@@ -70,4 +79,10 @@ pub enum Fault {
     HoldRequest(Pin<Box<dyn Future<Output = ()> + Send>>),
     /// Act, wait for the future, then reply. The future is first polled after acting.
     HoldReply(Pin<Box<dyn Future<Output = ()> + Send>>),
+}
+
+fn percent_decode(segment: &str) -> String {
+    // The form decoder does it, once the characters that it treats specially are hidden from it.
+    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
 }

@@ -1,4 +1,4 @@
-//! HTTP and TLS, and everything that happens to a request around the cloud's acting on it.
+//! HTTP and TLS, and everything that happens to a request around a cloud's acting on it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,11 +23,10 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::sync::CancellationToken;
 
-use super::call::Call;
-use super::cloud::Cloud;
-use super::json::new_uuid;
-use super::reply::Reply;
-use super::{Fault, Options, Request, Service, Tls};
+use crate::metal::{self, Metal};
+use crate::openstack::{Call, Cloud};
+use crate::reply::Reply;
+use crate::{Fault, Options, Request, Service, Tls};
 
 const BODY_LIMIT: usize = 1 << 20;
 
@@ -37,12 +36,13 @@ type Response = hyper::Response<Full<Bytes>>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Door {
     Front,
-    /// See [`super::Simulator::open_back_door`].
+    /// See [`crate::Simulator::open_back_door`].
     Back,
 }
 
 pub struct Server {
-    pub cloud: Mutex<Cloud>,
+    pub openstack: Mutex<Cloud>,
+    pub metal: Mutex<Metal>,
     pub options: Mutex<Options>,
     pub requests: Mutex<Vec<Request>>,
     pub rule: Mutex<Rule>,
@@ -53,9 +53,10 @@ pub struct Server {
 
 impl Server {
     pub fn new(options: Options) -> io::Result<Server> {
-        let cloud = Cloud::seeded().map_err(|refusal| io::Error::other(refusal.text()))?;
+        let unseeded = |refusal: Reply| io::Error::other(refusal.text());
         Ok(Server {
-            cloud: Mutex::new(cloud),
+            openstack: Mutex::new(Cloud::seeded().map_err(unseeded)?),
+            metal: Mutex::new(Metal::seeded().map_err(unseeded)?),
             record: options.record,
             options: Mutex::new(options),
             requests: Mutex::default(),
@@ -184,8 +185,12 @@ impl Listener {
 
     fn act(&self, request: &Request) -> Reply {
         let options = self.server.options.lock().clone();
+        if request.service == Service::Metal {
+            let refusal = metal::authorize(request, &options).err();
+            return refusal.unwrap_or_else(|| self.server.metal.lock().answer(request));
+        }
         let origin = self.origin(request.headers.get("host"));
-        self.server.cloud.lock().answer(&Call::new(request, &options, origin, self.door))
+        self.server.openstack.lock().answer(&Call::new(request, &options, origin, self.door))
     }
 
     /// Prefers the name that the client used, so that the catalog works through a port mapping.
@@ -206,9 +211,8 @@ fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Box<dyn std::error::Error + Send +
 }
 
 fn respond(reply: Reply) -> io::Result<Response> {
-    let content_type = if reply.body.is_string() { "text/plain" } else { "application/json" };
-    let reply =
-        reply.header("content-type", content_type).header("x-openstack-request-id", format!("req-{}", new_uuid()));
+    let content_type = if reply.is_json { "application/json" } else { "text/plain" };
+    let reply = reply.header("content-type", content_type);
     let body = reply.text();
     response(reply.status, reply.headers, body)
 }

@@ -1,0 +1,22 @@
+//! The server's error bodies.
+
+use serde_json::json;
+
+use crate::reply::Reply;
+
+pub fn refusal(status: u16, message: impl Into<String>) -> Reply {
+    Reply::new(status, json!({"statuscode": status, "message": message.into()}))
+}
+
+pub fn bad_request(message: impl Into<String>) -> Reply {
+    refusal(400, message)
+}
+
+pub fn not_found(kind: &str, id: &str) -> Reply {
+    refusal(404, format!("NotFound no {kind} with id {id:?} found"))
+}
+
+/// What the server says of any error that it has no class for.
+pub fn unprocessable(message: impl Into<String>) -> Reply {
+    refusal(422, message)
+}

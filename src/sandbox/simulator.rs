@@ -1,0 +1,87 @@
+//! The handle by which a test or a demo starts, arranges and watches the clouds.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use serde_json::Value;
+
+use crate::server::{Door, Server};
+use crate::{Fault, Options, Request, Service};
+
+/// A running simulator. It stops when dropped.
+pub struct Simulator {
+    server: Arc<Server>,
+    origin: String,
+}
+
+impl Simulator {
+    pub async fn start(options: Options) -> io::Result<Simulator> {
+        let server = Arc::new(Server::new(options.clone())?);
+        let origin = server.listen(Door::Front, options.listen, options.tls.as_ref()).await?;
+        Ok(Simulator { server, origin })
+    }
+
+    /// Where OpenStack's clients log in.
+    pub fn auth_url(&self) -> String {
+        format!("{}/identity/v3", self.origin)
+    }
+
+    /// The endpoint of metal-api, to which a client appends `/v1/...`.
+    pub fn metal_url(&self) -> String {
+        format!("{}{}", self.origin, Service::Metal.prefix())
+    }
+
+    /// Calls metal-api unseen and without credentials, to arrange or inspect it. `path` is like
+    /// `/v1/network/find`.
+    pub fn metal(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+        let (method, path, query, headers) = (method.into(), path.into(), String::new(), Default::default());
+        let request = Request { service: Service::Metal, method, path, query, body, headers };
+        let reply = self.server.metal.lock().answer(&request);
+        (reply.status, reply.body)
+    }
+
+    /// Changes options from the next request on. `listen`, `tls` and `record` stay as they began.
+    pub fn configure(&self, change: impl FnOnce(&mut Options)) {
+        change(&mut self.server.options.lock());
+    }
+
+    /// The requests since the last take, in order of arrival. Empty unless [`Options::record`].
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.server.requests.lock())
+    }
+
+    /// Lets `rule` pick the fate of each request as it arrives, in place of the previous rule.
+    pub fn intercept(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
+        *self.server.rule.lock() = Box::new(rule);
+    }
+
+    pub fn clear_intercept(&self) {
+        self.intercept(|_| Fault::None);
+    }
+
+    /// Makes Keystone forget the tokens that it has issued.
+    pub fn revoke_tokens(&self) {
+        self.server.openstack.lock().revoke_tokens();
+    }
+
+    /// How many TCP connections have been accepted.
+    pub fn connections(&self) -> usize {
+        self.server.connections.load(Ordering::Relaxed)
+    }
+
+    /// Opens a second, plain HTTP listener on loopback, and returns its origin.
+    ///
+    /// It lets a test arrange and inspect the cloud unseen: its traffic is not counted, recorded,
+    /// delayed or intercepted, and its tokens neither expire nor fall to [`Self::revoke_tokens`].
+    pub async fn open_back_door(&self) -> io::Result<String> {
+        self.server.listen(Door::Back, (Ipv4Addr::LOCALHOST, 0).into(), None).await
+    }
+}
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        self.server.stop.cancel();
+    }
+}
