@@ -9,6 +9,8 @@
 //!                                                       └─ other paths  openstack
 //! ```
 
+mod controller;
+pub mod fcm;
 mod json;
 pub mod mcm;
 pub mod metal;

@@ -4,14 +4,15 @@
 use serde_json::{Value, json};
 use trowel_api::{is_deleting, json::text_at, memory::Memory, names, patch};
 
+use crate::controller::{all, hold, is_stopped, number};
+
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
 const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 const PROVIDER_FINALIZER: &str = "machine.sapcloud.io/machine-controller";
 
 /// Takes every deployment one turn further, unless MCM's own Deployment is scaled to nothing.
 pub fn play(cluster: &mut Memory) {
-    if cluster.get("Deployment", "machine-controller-manager").is_some_and(|own| number(&own["spec"]["replicas"]) == 0)
-    {
+    if is_stopped(cluster, "machine-controller-manager") {
         return;
     }
     for deployment in all(cluster, "MachineDeployment") {
@@ -132,28 +133,10 @@ fn resize(cluster: &mut Memory, mut set: Value, replicas: usize) {
     cluster.insert(set);
 }
 
-fn hold(cluster: &mut Memory, mut object: Value, finalizer: &str, held: bool) {
-    let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-    if finalizers.contains(&json!(finalizer)) != held && !(held && is_deleting(&object)) {
-        finalizers.retain(|other| other != finalizer);
-        finalizers.extend(held.then(|| json!(finalizer)));
-        object["metadata"]["finalizers"] = json!(finalizers);
-    }
-    cluster.settle(object);
-}
-
 fn members(cluster: &Memory, kind: &str, deployment: &Value) -> Vec<Value> {
     cluster
         .of_kind(kind)
         .filter(|object| text_at(object, "/metadata/labels/name") == names(deployment).1)
         .cloned()
         .collect()
-}
-
-fn all(cluster: &Memory, kind: &str) -> Vec<Value> {
-    cluster.of_kind(kind).cloned().collect()
-}
-
-fn number(value: &Value) -> usize {
-    value.as_u64().unwrap_or(0) as usize
 }

@@ -1,0 +1,61 @@
+//! A FirewallDeployment rolls from one FirewallSet to the next.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use trowel_api::{json::text_at, memory::Memory, names, patch};
+
+use super::{delete, dependent, owned};
+use crate::controller::number;
+use crate::json::{Fields, overlay, pick};
+
+const REVISION: &str = "firewall.metal-stack.io/revision";
+
+pub fn reconcile(cluster: &mut Memory, deployment: &mut Value) {
+    // The webhook sees only creations, and what FCM has seen before has a status.
+    if deployment["status"].is_null() {
+        fill_defaults(deployment);
+    }
+    let mut old = owned(cluster, "FirewallSet", deployment);
+    old.sort_by_key(revision);
+    let mut latest = match old.pop_if(|set| machine(set) == machine(deployment)) {
+        Some(set) => set,
+        None => new_set(deployment, old.last().map_or(0, |set| revision(set).saturating_add(1))),
+    };
+    latest["spec"] = overlay(latest["spec"].take(), &pick(&deployment["spec"], &["replicas", "template"]));
+
+    let (wanted, ready) = (number(&latest["spec"]["replicas"]), number(&latest["status"]["readyReplicas"]));
+    let status = json!({"targetReplicas": wanted, "readyReplicas": ready, "observedRevision": revision(&latest)});
+    patch::apply(deployment, &json!({"status": status}));
+    cluster.insert(latest);
+    // The oldest set carries the traffic until the latest is ready.
+    old.into_iter().skip(usize::from(ready != wanted)).for_each(|set| delete(cluster, set));
+}
+
+fn fill_defaults(deployment: &mut Value) {
+    let or = |pointer, default| Some(text_at(deployment, pointer)).filter(|it| !it.is_empty()).unwrap_or(default);
+    let template = json!({"spec": {
+        "interval": or("/spec/template/spec/interval", "10s"),
+        "userdata": or("/spec/template/spec/userdata", r#"{"ignition":{"version":"2.3.0"}}"#),
+    }});
+    let defaults = json!({"spec": {"strategy": or("/spec/strategy", "RollingUpdate"), "template": template}});
+    patch::apply(deployment, &defaults);
+}
+
+/// What cannot change without a new machine.
+fn machine(owner: &Value) -> (&str, &str, BTreeSet<&str>) {
+    let spec = &owner["spec"]["template"]["spec"];
+    (spec.text("size"), spec.text("image"), spec.texts("networks").collect())
+}
+
+/// Its selector is the template's labels: FCM does not hand on the deployment's own.
+fn new_set(deployment: &Value, revision: u32) -> Value {
+    let spec = json!({"selector": deployment["spec"]["template"]["metadata"]["labels"], "distance": 0});
+    let mut set = dependent("FirewallSet", deployment, names(deployment).1, &spec);
+    set["metadata"]["annotations"] = json!({REVISION: revision.to_string()});
+    set
+}
+
+fn revision(set: &Value) -> u32 {
+    set["metadata"]["annotations"].text(REVISION).parse().unwrap_or(0)
+}
