@@ -2,11 +2,13 @@
 //!
 //! Most tests run on both the simulator and a real cloud, which is what makes the simulator worth
 //! trusting. Where the two disagree, the real one is right.
+//! [`metal`] does the same for metal-api, on the simulator alone.
 
 mod faults;
 mod keystone;
 mod listing;
 mod manila;
+mod metal;
 mod networks;
 mod nova;
 mod octavia;

@@ -6,6 +6,7 @@ pub mod nodes;
 pub mod process;
 pub mod seed;
 pub mod shoot;
+pub mod swagger;
 pub mod world;
 
 use std::{
