@@ -3,21 +3,26 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use trowel_api::{
-    Actuator,
+    Actuator, WEBHOOK_KINDS,
     json::text_at,
     memory::Memory,
     names,
     v1::{ObjectRef, Query, Secret},
 };
-use trowel_gardener::machine::CLASS_LABEL;
+use trowel_gardener::{
+    firewall::{self, CLASS_SECRET_LABEL, SSH_LABELS, SSH_PUBLIC_KEY},
+    machine::CLASS_LABEL,
+};
 
 use super::documents::{self, Document};
 
 /// What an operation reads beside its own object. Anything else in the files is never sent anywhere.
-const OBSERVED: [&str; 8] =
-    ["Secret", "ConfigMap", "Pod", "Deployment", "MachineClass", "MachineDeployment", "MachineSet", "Machine"];
+fn observed_kinds() -> impl Iterator<Item = &'static str> {
+    let machines = ["MachineClass", "MachineDeployment", "MachineSet", "Machine"];
+    ["Secret", "ConfigMap", "Pod", "Deployment"].into_iter().chain(machines).chain(firewall::KINDS).chain(WEBHOOK_KINDS)
+}
 
 pub struct Manifests(Vec<Document>);
 
@@ -51,7 +56,7 @@ impl Manifests {
     /// Of two versions of one object, the later counts.
     pub fn new(documents: Vec<Document>) -> anyhow::Result<Self> {
         let mut objects = BTreeMap::new();
-        for Document { source, value } in documents.into_iter().flat_map(items) {
+        for Document { source, mut value } in documents.into_iter().flat_map(items) {
             ensure!(value.is_object(), "{source}: expected a Kubernetes object, with apiVersion and kind");
             for (field, pointer) in
                 [("apiVersion", "/apiVersion"), ("kind", "/kind"), ("metadata.name", "/metadata/name")]
@@ -59,7 +64,7 @@ impl Manifests {
                 ensure!(!text_at(&value, pointer).is_empty(), "{source}: {field} is required, as text");
             }
             let kind = text_at(&value, "/kind");
-            let mut known = OBSERVED.into_iter().chain(Actuator::ALL.map(Actuator::kind)).chain(["Cluster"]);
+            let mut known = observed_kinds().chain(Actuator::ALL.map(Actuator::kind)).chain(["Cluster"]);
             if let Some(meant) = known.find(|known| known.eq_ignore_ascii_case(kind) && *known != kind) {
                 bail!("{source}: kind must be spelled {meant}");
             }
@@ -67,6 +72,10 @@ impl Manifests {
                 Secret::from_object(&value).with_context(|| source.clone())?;
             }
             let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(&value);
+            // They hold tokens, and no operation reads them.
+            for spec in ["/spec", "/spec/template/spec"].iter().filter(|_| api_version == firewall::API_VERSION) {
+                value.pointer_mut(spec).and_then(Value::as_object_mut).and_then(|spec| spec.remove("userdata"));
+            }
             objects.insert((namespace, name, kind, api_version), Document { source, value });
         }
         Ok(Self(objects.into_values().collect()))
@@ -87,10 +96,18 @@ impl Manifests {
         let objects = || self.0.iter().map(|document| &document.value);
         let cluster = objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
         let homes = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
-        let others =
-            objects().filter(|object| OBSERVED.contains(&text_at(object, "/kind")) && homes.contains(&names(object).0));
+        let is_observed = |object: &&Value| {
+            observed_kinds().any(|kind| object["kind"] == kind)
+                || (object["kind"] == "Infrastructure" && has_firewall(subject))
+        };
+        let others = objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
         Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), cluster: cluster.cloned() }
     }
+}
+
+/// Such a Worker reads its Infrastructure, and saves its firewalls there.
+fn has_firewall(subject: &Value) -> bool {
+    subject["kind"] == "Worker" && subject["spec"]["type"] == firewall::PROVIDER
 }
 
 /// Unpacks what `kubectl get` prints for several objects, and a bare JSON array.
@@ -116,16 +133,27 @@ impl Namespace {
             pools.map(|pool| &pool["userDataSecretRef"]["name"]).chain([&spec["secretRef"]["name"]]).collect();
         let query = |object: &Value| {
             let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(object);
-            let of_a_class =
-                self.actuator == Actuator::Worker && object["metadata"]["labels"][CLASS_LABEL.0] == CLASS_LABEL.1;
-            let metadata_only = kind == "Secret" && !of_a_class && named.iter().all(|secret| **secret != name);
-            Query { api_version, metadata_only, ..Query::core(&kind, &namespace, &name) }
+            let has = |(key, value): (&str, &str)| {
+                self.actuator == Actuator::Worker && object["metadata"]["labels"][key] == value
+            };
+            let keys = Vec::from_iter(SSH_LABELS.into_iter().all(has).then(|| SSH_PUBLIC_KEY.to_owned()));
+            let is_read =
+                has(CLASS_LABEL) || has(CLASS_SECRET_LABEL) || !keys.is_empty() || named.contains(&&json!(name));
+            Query {
+                api_version,
+                keys,
+                metadata_only: kind == "Secret" && !is_read,
+                ..Query::core(&kind, &namespace, &name)
+            }
         };
         self.objects.objects().map(query).collect()
     }
 
     /// As gardenlet does, unless the Worker has an `infrastructureProviderStatus` already.
     pub fn learn_from(&mut self, infrastructure: &Value) {
+        if has_firewall(&self.objects.subject) {
+            self.objects.insert(infrastructure.clone());
+        }
         let worker = &mut self.objects.subject;
         if worker["spec"].is_object() && worker["spec"]["infrastructureProviderStatus"].is_null() {
             worker["spec"]["infrastructureProviderStatus"] = infrastructure["status"]["providerStatus"].clone();

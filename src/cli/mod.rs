@@ -7,6 +7,7 @@ mod documents;
 mod manifests;
 mod operate;
 mod serve;
+mod settings;
 mod shim;
 
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Take a cluster through its life on a simulated cloud, with no set-up
-    Demo,
+    Demo(demo::Args),
     /// Run the gRPC service
     Serve(serve::Args),
     /// Forward a platform's custom resources to the service
@@ -71,7 +72,7 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let ended = match command {
-        Command::Demo => demo::run().await,
+        Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Shim(platform) => shim::run(platform).await,
         Command::Reconcile(args) => return operate::run(Operation::Reconcile, false, args).await,

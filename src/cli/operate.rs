@@ -25,7 +25,7 @@ use super::{
     Plaintext,
     display::{Display, say},
     manifests::{Manifests, Namespace},
-    serve,
+    settings,
 };
 
 /// Long enough to see each turn of a played machine-controller-manager.
@@ -37,11 +37,10 @@ pub struct Args {
     #[arg(short, long, env = "TROWEL_FILENAME", value_name = "FILE", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
     /// The service, such as http://127.0.0.1:50051 [default: one inside this process]
-    #[arg(long, env = "TROWEL_SERVICE", value_name = "URL")]
+    #[arg(long, env = "TROWEL_SERVICE", value_name = "URL", conflicts_with_all = ["config", "metal_config"])]
     service: Option<String>,
-    /// Settings for the service inside this process
-    #[arg(long, env = "TROWEL_CONFIG", value_name = "FILE", conflicts_with = "service")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    settings: settings::Files,
     /// Show what would change, and change nothing
     #[arg(long, env = "TROWEL_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
     dry_run: bool,
@@ -100,7 +99,7 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
     }
     let service = match &args.service {
         Some(address) => args.plaintext.client(address)?,
-        None => Service::new(serve::settings(args.config.as_deref())?, &mut Default::default()).in_process(),
+        None => Service::new(args.settings.read()?, &mut Default::default()).in_process(),
     };
     // Machines leave before their network does.
     if matches!(operation, Operation::Delete | Operation::Migrate) {
@@ -154,13 +153,13 @@ impl Summary {
 
 impl Job {
     /// Plays the shim until the operation is done or has failed, or until it waits for machines and
-    /// there is no `mcm` to play their controller.
+    /// there is nobody to play their `controllers`.
     pub async fn perform(
         self,
         service: &Client,
         namespace: &mut Namespace,
         mut display: Display,
-        mcm: Option<fn(&mut Memory)>,
+        controllers: Option<&(dyn Fn(&mut Memory) + Sync)>,
     ) -> Summary {
         let (started, cluster) = (Instant::now(), namespace.cluster.clone());
         let (mut summary, mut continuation) = (Summary::default(), None);
@@ -180,7 +179,7 @@ impl Job {
                 End::Failure(failure) => break Some(failure),
                 End::Wait(wait) if self.dry_run => break failure(wait.message),
                 End::Wait(wait) if !wait.wake_on.is_empty() => {
-                    let Some(play) = mcm else {
+                    let Some(play) = controllers else {
                         summary.awaited = Some(wait.message);
                         break None;
                     };

@@ -22,7 +22,8 @@ pub struct Settings {
     pub cloud_request_timeout: Duration,
     #[serde(deserialize_with = "or_default")]
     pub openstack: OpenStack,
-    #[serde(deserialize_with = "or_default")]
+    /// From a file of its own.
+    #[serde(skip)]
     pub metal: ControllerConfig,
     #[serde(deserialize_with = "or_default")]
     pub workers: Workers,

@@ -13,7 +13,7 @@ mod profile;
 mod tag;
 mod version;
 
-pub use client::{Machine, Metal};
+pub use client::{Machine, Metal, sign};
 pub use config::ControllerConfig;
 pub use firewall_state::SavedFirewalls;
 

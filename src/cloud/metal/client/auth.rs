@@ -43,7 +43,15 @@ impl<'a> Credentials<'a> {
     pub fn headers(self, method: &Method) -> Result<HeaderMap> {
         let headers = match self {
             Self::Bearer(token) => vec![(AUTHORIZATION, [b"Bearer ", token].concat())],
-            Self::Hmac(key) => signature(key, Timestamp::now(), method.as_str(), &salt()?),
+            Self::Hmac(key) => {
+                let salt = salt()?;
+                let (date, mac) = sign(key, Timestamp::now(), method.as_str(), &salt);
+                vec![
+                    (AUTHORIZATION, format!("Metal-Admin {mac}").into()),
+                    (HeaderName::from_static("x-date"), date.into()),
+                    (HeaderName::from_static("x-data-salt"), salt.into()),
+                ]
+            }
         };
         let header = |(name, bytes): (HeaderName, Vec<u8>)| {
             let unfit = |_| {
@@ -57,15 +65,11 @@ impl<'a> Credentials<'a> {
     }
 }
 
-/// Neither the path nor the body is signed.
-fn signature(key: &[u8], time: Timestamp, method: &str, salt: &[u8]) -> Vec<(HeaderName, Vec<u8>)> {
+/// The request's date and its MAC. Neither the path nor the body is signed.
+pub fn sign(key: &[u8], time: Timestamp, method: &str, salt: &[u8]) -> (String, String) {
     let date = time.strftime("%FT%TZ").to_string();
     let mac = mac(key, &[date.as_bytes(), method.as_bytes(), salt].concat());
-    vec![
-        (AUTHORIZATION, format!("Metal-Admin {mac}").into()),
-        (HeaderName::from_static("x-date"), date.into()),
-        (HeaderName::from_static("x-data-salt"), salt.into()),
-    ]
+    (date, mac)
 }
 
 fn mac(key: &[u8], data: &[u8]) -> String {

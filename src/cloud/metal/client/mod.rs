@@ -9,7 +9,7 @@ mod objects;
 
 use std::{num::NonZeroUsize, sync::Arc};
 
-pub use auth::{CREDENTIAL_KEYS, Credentials};
+pub use auth::{CREDENTIAL_KEYS, Credentials, sign};
 pub use classify::{HAS_IPS, allocation_fault};
 use jiff::Timestamp;
 use lru::LruCache;

@@ -1,46 +1,25 @@
-//! `trowel demo`: the example cluster's whole life, over gRPC, on the simulated OpenStack.
-
-use std::time::Duration;
+//! The demo on OpenStack.
 
 use anyhow::{Context, ensure};
-use console::style;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 use trowel_api::{
-    Actuator::{self, Infrastructure, Worker},
+    Actuator::{Infrastructure, Worker},
     Operation,
-    client::Client,
     json::text_at,
 };
-use trowel_sandbox::{Options, Simulator, mcm};
-use trowel_service::{Service, Settings};
+use trowel_sandbox::Simulator;
+use trowel_service::Settings;
 
-use super::{
-    display::{Display, say},
-    documents,
-    manifests::{Manifests, Namespace},
-    operate::Job,
-    serve::SANDBOX_ADDRESS,
-};
+use super::{Demo, job};
+use crate::cli::{display::say, operate::Job};
 
-const EXAMPLE: &str = include_str!("../../examples/openstack.yaml");
-const WORKER_EXAMPLE: &str = include_str!("../../examples/openstack-worker.yaml");
-/// Enough to see which steps run side by side.
-const LATENCY: Duration = Duration::from_millis(100);
-
-struct Demo {
-    cloud: Simulator,
-    service: Client,
-    infrastructure: Namespace,
-    worker: Namespace,
-}
+const EXAMPLES: [&str; 2] =
+    [include_str!("../../../examples/openstack.yaml"), include_str!("../../../examples/openstack-worker.yaml")];
 
 pub async fn run() -> anyhow::Result<()> {
-    let mut demo = Demo::start().await?;
+    let mut demo = Demo::start(&EXAMPLES.join("---\n"), Settings::default()).await?;
     let console = Console::log_in(&demo.cloud).await?;
-    let job = |operation| Job { operation, dry_run: false, force: false };
 
     demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Operation::Reconcile) })
         .await?;
@@ -70,42 +49,9 @@ pub async fn run() -> anyhow::Result<()> {
     let left = console.count_named(text_at(&demo.infrastructure.objects.subject, "/metadata/namespace")).await?;
     ensure!(left == 0, "the deletion left {left} resources behind");
     say("\nThe cloud lists nothing of the cluster any more.");
+    say("`trowel demo metal` shows the same on metal-stack.");
     say("Next: `trowel serve --sandbox`, and beside it `trowel reconcile -f examples/openstack.yaml`.");
     Ok(())
-}
-
-impl Demo {
-    /// On ports of its own, so that it runs beside `serve --sandbox`.
-    async fn start() -> anyhow::Result<Self> {
-        let cloud = Simulator::start(Options { record: true, latency: LATENCY, ..Options::default() }).await?;
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let address = listener.local_addr()?;
-        let service = Service::new(Settings::default(), &mut Default::default());
-        tokio::spawn(service.serve(listener, CancellationToken::new()));
-        say(format_args!(
-            "The service is on {address}. OpenStack is simulated, and takes {LATENCY:?} for each request."
-        ));
-
-        let example = EXAMPLE.replace(&format!("http://{SANDBOX_ADDRESS}/identity/v3"), &cloud.auth_url());
-        let manifests =
-            Manifests::new(documents::parse("examples", format!("{example}---\n{WORKER_EXAMPLE}").as_bytes())?)?;
-        let [(_, infrastructure), (_, worker)] =
-            manifests.namespaces()?.try_into().ok().context("the examples have changed")?;
-        Ok(Self { cloud, service: Client::new(&address.to_string(), false)?, infrastructure, worker })
-    }
-
-    async fn show(&mut self, title: &str, kind: Actuator, job: Job) -> anyhow::Result<()> {
-        let display = Display::new();
-        say("");
-        display.heading(title);
-        let namespace = if kind == Worker { &mut self.worker } else { &mut self.infrastructure };
-        let summary = job.perform(&self.service, namespace, display, Some(mcm::play)).await;
-        ensure!(summary.succeeded, "the demo cannot go on");
-        let requests = self.cloud.take_requests();
-        let writes = requests.iter().filter(|request| request.is_write()).count();
-        say(style(format_args!("Cloud requests: {}, of which writes: {writes}", requests.len())).dim());
-        Ok(())
-    }
 }
 
 /// Somebody else with access to the project, who goes to the cloud directly.

@@ -1,0 +1,58 @@
+//! The demo on metal-stack.
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+use trowel_api::{
+    Actuator::{Infrastructure, Worker},
+    Operation::{Delete, Migrate, Reconcile, Restore},
+    json, names,
+};
+use trowel_gardener::firewall;
+use trowel_sandbox::fcm;
+use trowel_service::Settings;
+
+use super::{Demo, job};
+use crate::cli::{display::say, documents, operate::Job};
+
+const EXAMPLE: &str = include_str!("../../../examples/metal.yaml");
+const SETTINGS: &[u8] = include_bytes!("../../../examples/settings/metal.yaml");
+
+pub async fn run() -> anyhow::Result<()> {
+    let config = documents::parse("examples", SETTINGS)?.pop().context("the examples have changed")?;
+    let mut demo =
+        Demo::start(EXAMPLE, Settings { metal: json::decode("", &config.value)?, ..Settings::default() }).await?;
+    let metadata = json!({"name": firewall::CONTROLLER});
+    let running = json!({"spec": {"replicas": 1}, "status": {"readyReplicas": 1}});
+    let mut controller = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata});
+    trowel_api::patch::apply(&mut controller, &running);
+    demo.worker.objects.insert(controller);
+
+    demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Reconcile) }).await?;
+    demo.show("2. Create it", Infrastructure, job(Reconcile)).await?;
+    demo.worker.learn_from(&demo.infrastructure.objects.subject);
+    demo.show("3. Give it a firewall and nodes; their controllers are simulated too", Worker, job(Reconcile)).await?;
+    demo.show("4. Reconcile again: nothing to do", Worker, job(Reconcile)).await?;
+
+    let before = found(&demo, "firewall");
+    demo.show("5. The control plane leaves this seed", Worker, job(Migrate)).await?;
+    demo.show("6. It comes back, and finds its firewall running", Worker, job(Restore)).await?;
+    fcm::play(&mut demo.worker.objects, &demo.cloud);
+    ensure!(before.len() == 1 && found(&demo, "firewall") == before, "the firewall was replaced");
+    say(format_args!("The firewall is still the machine {}.", before.join("")));
+
+    demo.show("7. Delete the nodes, and then the firewall", Worker, job(Delete)).await?;
+    demo.show("8. Delete the infrastructure", Infrastructure, job(Delete)).await?;
+    let left = [found(&demo, "firewall"), found(&demo, "network")].concat();
+    ensure!(left.is_empty(), "the deletion of {} left {left:?} behind", names(&demo.worker.objects.subject).0);
+    say("\nThe cloud lists nothing of the cluster any more.");
+    say("Next: `trowel serve --sandbox`, and beside it the commands at the top of examples/metal.yaml.");
+    Ok(())
+}
+
+/// The IDs of all of a kind in the cluster's project.
+fn found(demo: &Demo, kind: &str) -> Vec<String> {
+    let project = &demo.infrastructure.objects.subject["spec"]["providerConfig"]["projectID"];
+    let filter = json!({if kind == "firewall" { "allocation_project" } else { "projectid" }: project});
+    let (_, list) = demo.cloud.metal("POST", &format!("/v1/{kind}/find"), filter);
+    list.as_array().into_iter().flatten().filter_map(|it: &Value| Some(it["id"].as_str()?.to_owned())).collect()
+}

@@ -1,0 +1,44 @@
+//! The files that configure the service, whether it runs on its own or inside a command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use trowel_api::json;
+use trowel_service::Settings;
+
+use super::documents::{self, Document};
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// The service's settings, in YAML or JSON
+    #[arg(long, env = "TROWEL_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The ControllerConfiguration of metal-stack's Go extension, as it is
+    #[arg(long, env = "TROWEL_METAL_CONFIG", value_name = "FILE")]
+    metal_config: Option<PathBuf>,
+}
+
+impl Files {
+    pub fn read(&self) -> anyhow::Result<Settings> {
+        let mut settings = match self.config.as_deref().map(one_document).transpose()?.flatten() {
+            Some(Document { source, value }) => json::decode("", &value).context(source)?,
+            None => Settings::default(),
+        };
+        if let Some(file) = &self.metal_config {
+            let Document { source, value } =
+                one_document(file)?.with_context(|| format!("{}: is empty", file.display()))?;
+            // Unknown fields are ignored, so any other file would pass for one with no images.
+            ensure!(value["kind"] == "ControllerConfiguration", "{source}: kind must be ControllerConfiguration");
+            settings.metal = json::decode("", &value).context(source)?;
+        }
+        Ok(settings)
+    }
+}
+
+fn one_document(file: &Path) -> anyhow::Result<Option<Document>> {
+    let mut documents = documents::read(file)?.into_iter();
+    match (documents.next(), documents.next()) {
+        (_, Some(second)) => bail!("{}: the settings must be one document", second.source),
+        (first, None) => Ok(first),
+    }
+}
