@@ -122,3 +122,26 @@ impl Guarded<'_> {
         change.target.as_ref() == Some(&ObjectRef::of(self.subject))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kube::api::Preconditions;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_delete_rests_on_the_version_that_its_own_patch_returned_and_on_no_other() {
+        let object =
+            |name, version| json!({"metadata": {"name": name, "resourceVersion": version, "finalizers": ["f"]}});
+        let version_after = |patched: Value| {
+            let (read, patch) = (object("a", "1"), Change::release(&patched, &["f"], "").unwrap());
+            let preconditions = Some(Preconditions { uid: None, resource_version: Some("1".to_owned()) });
+            let params = DeleteParams { preconditions, ..DeleteParams::default() };
+            let params =
+                following(&params, &Change::orphan(&read, "").if_unchanged(&read), Some((&patch, object("a", "2"))));
+            params.preconditions.unwrap().resource_version.unwrap()
+        };
+        assert_eq!([object("a", "1"), object("b", "1"), object("a", "0")].map(version_after), ["2", "1", "1"]);
+    }
+}

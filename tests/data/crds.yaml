@@ -108,3 +108,51 @@ spec:
       subresources: {status: {}}
       schema:
         openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: firewalldeployments.firewall.metal-stack.io
+spec:
+  group: firewall.metal-stack.io
+  names: {kind: FirewallDeployment, plural: firewalldeployments}
+  scope: Namespaced
+  versions:
+    - name: v2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: firewallsets.firewall.metal-stack.io
+spec:
+  group: firewall.metal-stack.io
+  names: {kind: FirewallSet, plural: firewallsets}
+  scope: Namespaced
+  versions:
+    - name: v2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: firewalls.firewall.metal-stack.io
+spec:
+  group: firewall.metal-stack.io
+  names: {kind: Firewall, plural: firewalls}
+  scope: Namespaced
+  versions:
+    - name: v2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -194,3 +194,22 @@ async fn a_worker_runs_after_its_infrastructure_up_to_the_wait_for_machines_and_
     let deleted = results("delete", "").await;
     assert_eq!([0, 1].map(|at| deleted[at]["cloudChanges"].as_array().unwrap().len()), [1, 5]);
 }
+
+#[tokio::test]
+async fn the_metal_demo_and_example_work() {
+    let output = run(&mut trowel(&["demo", "metal"]), "").await.exited(0).stdout;
+    assert_contains(&output, "The firewall is still the machine");
+
+    let sandbox = Sandbox::start(&["--metal-config", "examples/settings/metal.yaml"]).await;
+    let manifests = sandbox.example("examples/metal.yaml");
+    let says = async |args: &[&str], code, verdict| {
+        assert_contains(with_input(args, &manifests).await.exited(code).stdout, verdict)
+    };
+    says(&["reconcile", "--dry-run"], 1, "is not among the machineImages of --metal-config").await;
+    says(&["reconcile", "--dry-run", "--metal-config", "examples/settings/metal.yaml"], 0, "create FirewallDeployment")
+        .await;
+    says(&["reconcile", "--service", &sandbox.address], 0, "create FirewallDeployment").await;
+    says(&["delete"], 0, "1 updated, 1 deleted").await;
+    let wrong_file = with_input(&["reconcile", "--metal-config", "examples/settings/service.yaml"], &manifests).await;
+    assert_contains(wrong_file.exited(1).stderr, "service.yaml:4: kind must be ControllerConfiguration");
+}

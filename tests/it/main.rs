@@ -9,6 +9,7 @@ mod contract;
 mod end_to_end;
 mod grpcurl;
 mod infrastructure;
+mod metal;
 mod protocol;
 mod shim;
 mod support;

@@ -3,6 +3,7 @@
 mod failures;
 mod leadership;
 mod life;
+mod metal;
 mod policy;
 mod restarts;
 mod terraformer;

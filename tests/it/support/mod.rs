@@ -2,6 +2,7 @@ pub mod cloud;
 pub mod faults;
 pub mod inventory;
 pub mod mcm;
+pub mod metal;
 pub mod nodes;
 pub mod process;
 pub mod seed;

@@ -11,7 +11,7 @@ use trowel_api::{
     v1::{Change, Continuation, Observed, Wait, outcome},
 };
 use trowel_gardener::worker::state::{MachineState, Stored, StoredObject};
-use trowel_sandbox::{Service::Compute, mcm};
+use trowel_sandbox::{Service::Compute, fcm, mcm};
 
 use super::{
     cloud::{Cloud, text},
@@ -29,6 +29,8 @@ pub struct Nodes {
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
     pub dry_run: bool,
+    pub force: bool,
+    pub status_only: bool,
     /// What has been applied.
     log: Vec<Change>,
 }
@@ -97,7 +99,16 @@ impl Nodes {
     pub fn of(mut world: World) -> Self {
         let worker = world.shoot.with_worker();
         let seed = Memory::new(worker, world.shoot.others.iter().chain([&world.shoot.secret]).cloned());
-        Self { world, seed, now: Timestamp::now(), continuation: None, dry_run: false, log: Vec::new() }
+        Self {
+            world,
+            seed,
+            now: Timestamp::now(),
+            continuation: None,
+            dry_run: false,
+            force: false,
+            status_only: false,
+            log: Vec::new(),
+        }
     }
 
     /// With these pools, reconciled.
@@ -181,13 +192,13 @@ impl Nodes {
     pub fn step(&self, operation: Operation) -> Step<'_> {
         let (cluster, continuation) = (Some(&self.world.shoot.cluster), self.continuation.clone());
         Step {
-            actuator: Actuator::Worker,
+            actuator: Actuator::of(&self.seed.subject).unwrap(),
             operation,
             cluster,
             queries: Vec::new(),
             dry_run: self.dry_run,
-            force: false,
-            status_only: false,
+            force: self.force,
+            status_only: self.status_only,
             continuation,
         }
     }
@@ -233,23 +244,36 @@ impl Nodes {
         panic!("it neither ends nor waits for MCM")
     }
 
-    /// To its end, with a turn of MCM at each wait.
+    /// A turn of MCM, and one of FCM if there are firewall objects.
+    pub fn play(&mut self) {
+        mcm::play(&mut self.seed);
+        if let Some(simulator) = self.world.cloud.try_simulator() {
+            fcm::play(&mut self.seed, simulator);
+        }
+    }
+
+    /// To its end, with a turn of the controllers at each wait.
     pub async fn finish(&mut self, operation: Operation) -> Reply {
+        let reply = self.finish_until_stuck(operation).await;
+        assert!(reply.wait().is_none(), "it waits for ever: {:?}", self.continuation);
+        reply
+    }
+
+    pub async fn finish_until_stuck(&mut self, operation: Operation) -> Reply {
         for _ in 0..20 {
             let reply = self.advance(operation).await;
             if reply.wait().is_none() {
                 return reply;
             }
-            mcm::play(&mut self.seed);
-            self.pass_time(5);
+            self.pass_time(5).play();
         }
-        panic!("it waits for ever: {:?}", self.continuation)
+        self.advance(operation).await
     }
 
     /// Must succeed. Returns its writes.
     pub async fn reconcile(&mut self) -> Vec<String> {
         self.finish(Operation::Reconcile).await.done();
-        mcm::play(&mut self.seed);
+        self.play();
         self.writes()
     }
 

@@ -45,10 +45,14 @@ pub struct Reply {
 }
 
 impl Replica {
-    pub async fn start(settings: Value) -> Self {
+    /// The key `metal` stands for the file of `--metal-config`.
+    pub async fn start(mut settings: Value) -> Self {
+        let metal = settings.as_object_mut().unwrap().remove("metal").unwrap_or(json!({}));
+        let settings =
+            Settings { metal: Deserialize::deserialize(metal).unwrap(), ..Settings::deserialize(settings).unwrap() };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, shutdown) = (format!("http://{}", listener.local_addr().unwrap()), CancellationToken::new());
-        let service = Service::new(Settings::deserialize(settings).unwrap(), &mut Default::default());
+        let service = Service::new(settings, &mut Default::default());
         tokio::spawn(service.serve(listener, shutdown.clone()));
         Self { client: Client::new(&url, false).unwrap(), url, shutdown }
     }

@@ -18,7 +18,7 @@ async fn crash(nodes: &mut Nodes, operation: Operation, mut limit: usize) -> boo
         let reply = nodes.ask(operation).await;
         let changes = &reply.outcome.changes;
         nodes.apply(&changes[..limit.min(changes.len())]);
-        mcm::play(&mut nodes.seed);
+        nodes.play();
         nodes.continuation = reply.wait().and_then(|wait| wait.continuation.clone()).filter(|_| limit > changes.len());
         if nodes.continuation.is_none() {
             return limit <= changes.len();
@@ -27,17 +27,30 @@ async fn crash(nodes: &mut Nodes, operation: Operation, mut limit: usize) -> boo
     }
 }
 
-/// `between` acts after the crash, and `check` judges the end.
 async fn sweep(
     prepare: impl AsyncFn(&mut Nodes),
     operation: Operation,
     between: impl Fn(&mut Nodes),
     check: impl AsyncFn(&Nodes, &Memory),
 ) {
-    for limit in 0.. {
+    let start = async || {
         let mut nodes = Nodes::simulated().await;
         nodes.pools(&[pool("cpu", server_group("affinity")), pool("old", json!({"zones": ["a"]}))]);
         prepare(&mut nodes).await;
+        nodes
+    };
+    sweep_from(start, operation, between, check).await;
+}
+
+/// `between` acts after the crash, and `check` judges the end.
+pub async fn sweep_from(
+    start: impl AsyncFn() -> Nodes,
+    operation: Operation,
+    between: impl Fn(&mut Nodes),
+    check: impl AsyncFn(&Nodes, &Memory),
+) {
+    for limit in 0.. {
+        let mut nodes = start().await;
         let was_cut_off = crash(&mut nodes, operation, limit).await;
         between(&mut nodes);
         let before = nodes.seed.clone();

@@ -2,7 +2,7 @@
 
 mod availability;
 mod classes;
-mod crash_sweep;
+pub mod crash_sweep;
 mod deletion;
 mod errors;
 mod life;

@@ -1,0 +1,153 @@
+//! Each fault gets the right code: seven of them fail the Shoot, so a passing one never may.
+
+use serde_json::{Value, json};
+use trowel_api::Operation::Reconcile;
+
+use super::{CONFIGURATION, NOTHING, RETRYABLE};
+use crate::support::{merged, nodes::Nodes};
+
+const PLATFORM: &str = "ERR_RETRYABLE_CONFIGURATION_PROBLEM";
+const UNAUTHENTICATED: &str = "ERR_INFRA_UNAUTHENTICATED";
+
+#[tokio::test]
+async fn refused_credentials_are_told_apart_and_never_quoted() {
+    let cases = [
+        (json!({"metalAPIHMac": "hunter2"}), UNAUTHENTICATED, "metalAPIHMac is wrong"),
+        (json!({"metalAPIKey": "hunter2"}), UNAUTHENTICATED, "wrong or have expired"),
+        (json!({"metalAPIKey": "hunter2\nhunter2"}), CONFIGURATION, "holds a line break"),
+        (json!({"metalAPIKey": "metal-view-token"}), "ERR_INFRA_UNAUTHORIZED", "role does not allow"),
+        (json!({"metalAPIKey": "other-tenant-token"}), "ERR_INFRA_UNAUTHORIZED", "tenant is not allowed"),
+        (json!({"metalAPIURL": "hunter2"}), CONFIGURATION, "neither metalAPIHMac nor metalAPIKey"),
+    ];
+    for (values, code, saying) in cases {
+        let mut nodes = Nodes::metal().await;
+        let reply = nodes.credentials(merged(json!({"metalAPIHMac": ""}), values)).infrastructure(Reconcile).await;
+        assert!(!format!("{:?}{:?}", reply.events, reply.outcome).contains("hunter2"));
+        reply.failed(code, saying);
+    }
+}
+
+#[tokio::test]
+async fn a_passing_fault_is_retryable_whatever_its_status() {
+    let own = |status: u16, message| (status, json!({"statuscode": status, "message": message}));
+    let faults = [
+        own(422, "rethinkdb: the connection is closed"),
+        own(403, "the timestamp in your header is too old: \"2026-01-01T00:00:00Z\""),
+        own(403, "failed to verify signature: fetching keys oidc: get keys failed"),
+        own(500, "internal"),
+        (403, json!("<html>Forbidden</html>")),
+        (404, json!("404 page not found")),
+        (400, json!({"message": "bad gateway configuration"})),
+        (200, json!("<html>Welcome</html>")),
+        (200, Value::Null),
+    ];
+    let mut nodes = Nodes::metal().await;
+    for (status, body) in faults {
+        nodes.world.answer("POST", "network/find", status, body);
+        nodes.infrastructure(Reconcile).await.failed(RETRYABLE, "node network");
+    }
+    assert_eq!(nodes.networks(), NOTHING);
+}
+
+#[tokio::test]
+async fn a_wrong_place_names_its_field_and_changes_nothing() {
+    let cases = [
+        (
+            json!({"partitionID": "part-z"}),
+            CONFIGURATION,
+            "spec.providerConfig.partitionID: \"part-z\" is no partition",
+        ),
+        (json!({"partitionID": "listed"}), CONFIGURATION, "spec.providerConfig.partitionID: metal-api does not know"),
+        (json!({"partitionID": "part-bare"}), PLATFORM, "no super network"),
+        (json!({"projectID": "nobody"}), CONFIGURATION, "spec.providerConfig.projectID: metal-api does not know"),
+        (json!({"projectID": ""}), CONFIGURATION, "spec.providerConfig.projectID: is required"),
+    ];
+    for (config, code, saying) in cases {
+        let mut nodes = Nodes::metal().await;
+        nodes
+            .control_plane(json!({"partitions": {"listed": {}, "part-bare": {}}}))
+            .config(json!({"firewall": {"egressRules": []}}));
+        nodes.config(config).infrastructure(Reconcile).await.failed(code, saying);
+        assert_eq!([nodes.networks(), nodes.writes()].concat(), NOTHING);
+    }
+}
+
+#[tokio::test]
+async fn a_partition_with_no_range_left_is_depleted() {
+    let mut nodes = Nodes::metal().await;
+    nodes.control_plane(json!({"partitions": {"part-tiny": {}}})).config(json!({"partitionID": "part-tiny"}));
+    nodes.metal_api(
+        "POST",
+        "network/allocate",
+        json!({"projectid": crate::support::metal::PROJECT, "partitionid": "part-tiny"}),
+    );
+    nodes.infrastructure(Reconcile).await.failed("ERR_INFRA_RESOURCES_DEPLETED", "no prefix found");
+}
+
+#[tokio::test]
+async fn a_broken_profile_or_a_shoot_without_a_uid_is_the_platforms_fault() {
+    let profile = |config| json!({"cloudProfile": {"spec": {"providerConfig": config}}});
+    let cases = [
+        (profile(Value::Null), "metalControlPlanes: is required"),
+        (
+            profile(json!({"metalControlPlanes": {"sandbox": {"endpoint": "metal.example"}}})),
+            "sandbox.endpoint is not a URL",
+        ),
+        (profile(json!({"metalControlPlanes": {"twin": {"partitions": {"part-a": {}}}}})), "have \"part-a\""),
+        (json!({"shoot": {"metadata": {"uid": ""}}}), "Shoot metadata.uid: is required"),
+    ];
+    for (merge, saying) in cases {
+        let mut nodes = Nodes::metal().await;
+        trowel_api::patch::apply(&mut nodes.world.shoot.cluster["spec"], &merge);
+        nodes.infrastructure(Reconcile).await.failed(PLATFORM, saying);
+        assert_eq!(nodes.metal_requests().len(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_worker_names_its_field_and_changes_nothing() {
+    let cases = [
+        (
+            json!({"controllerVersion": "v9"}),
+            json!({}),
+            "infrastructureConfig.firewall.controllerVersion: \"v9\" is not among",
+        ),
+        (
+            json!({"image": "firewall-ubuntu-9"}),
+            json!({}),
+            "infrastructureConfig.firewall.image: \"firewall-ubuntu-9\" is not one",
+        ),
+        (json!({"size": "huge"}), json!({}), "infrastructureConfig.firewall.size: \"huge\" is not one"),
+        (
+            json!({"rateLimits": [{"rate": 1}]}),
+            json!({}),
+            "infrastructureConfig.firewall.rateLimits[0].rate: is not a known field",
+        ),
+        (
+            json!({"size": "c1-small-x86"}),
+            json!({"machineImage": {"version": "9"}}),
+            "spec.pools[0].machineImage: \"ubuntu\" in version \"9\"",
+        ),
+    ];
+    for (firewall, pool, saying) in cases {
+        for mut nodes in [Nodes::metal().await, Nodes::running_on_metal().await] {
+            // The Infrastructure minds none of these.
+            nodes.config(json!({"firewall": firewall})).pool(pool.clone()).infrastructure(Reconcile).await.done();
+            nodes.writes();
+            nodes.finish(Reconcile).await.failed(CONFIGURATION, saying);
+            assert_eq!(nodes.writes(), NOTHING);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_machine_that_metal_api_refuses_is_reported_with_a_code() {
+    let mut nodes = Nodes::running_on_metal().await;
+    let description =
+        "Cloud provider message - machine codes error: code = [Internal] message = [no machine available (422)]";
+    nodes.change(
+        "MachineDeployment",
+        json!({"status": {"failedMachines": [{"name": "m", "lastOperation": {"description": description}}]}}),
+    );
+    nodes.advance(Reconcile).await.failed("ERR_INFRA_RESOURCES_DEPLETED", "no machine available");
+}

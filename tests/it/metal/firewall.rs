@@ -1,0 +1,128 @@
+//! The FirewallDeployment and its update rules.
+
+use serde_json::{Value, json};
+use trowel_api::Operation::Reconcile;
+
+use super::{CONFIGURATION, NOTHING};
+use crate::support::{assert_contains, nodes::Nodes};
+
+const PATCH: [&str; 1] = ["patch FirewallDeployment shoot-firewall"];
+
+fn template(spec: Value) -> Value {
+    json!({"spec": {"template": {"spec": spec}}})
+}
+
+#[tokio::test]
+async fn it_waits_for_the_webhook_and_comes_before_the_machines() {
+    let mut nodes = Nodes::metal().await;
+    nodes.finish(Reconcile).await.failed("ERR_RETRYABLE_CONFIGURATION_PROBLEM", "status.nodesCIDR is set");
+    nodes.infrastructure(Reconcile).await.done();
+    let webhook = nodes.the("MutatingWebhookConfiguration").clone();
+    nodes.seed.remove(&webhook);
+    nodes.writes();
+    nodes.advance(Reconcile).await.waiting("have its MutatingWebhookConfiguration");
+    nodes.seed.insert(webhook);
+    nodes.run_fcm(0).advance(Reconcile).await.waiting("to start; it has no ready replica");
+    assert_eq!(nodes.writes(), NOTHING);
+    assert_eq!(nodes.run_fcm(1).reconcile().await[0], "create FirewallDeployment shoot-firewall");
+    assert_eq!(nodes.firewall_machines().len(), 1);
+}
+
+#[tokio::test]
+async fn a_change_keeps_what_others_have_set_and_says_whether_it_replaces_the_machine() {
+    let mut nodes = Nodes::running_on_metal().await;
+    let (machine, user_data) = (nodes.firewall_machines(), nodes.firewall()["userdata"].clone());
+    nodes.change("FirewallDeployment", template(json!({"dryRun": true, "interval": "30s"})));
+    nodes.config(json!({"firewall": {"rateLimits": [{"networkID": "internet", "rateLimit": 7}], "egressRules": null}}));
+    let change = nodes.ask(Reconcile).await.outcome.changes.remove(0);
+    assert_contains(&change.reason, "is not replaced");
+    assert_contains(format!("{change:?}"), "firewall.metal-stack.io/reconcile");
+    assert_eq!(nodes.reconcile().await[..1], PATCH);
+    let spec = nodes.firewall();
+    assert_eq!([&spec["rateLimits"][0]["rate"], &spec["egressRules"]], [&json!(7), &Value::Null]);
+    assert_eq!([&spec["userdata"], &spec["dryRun"], &spec["interval"]], [&user_data, &json!(true), &json!("30s")]);
+    assert_eq!((user_data.is_string(), nodes.firewall_machines()), (true, machine));
+
+    let change = nodes
+        .config(json!({"firewall": {"image": "firewall-ubuntu-3.1"}}))
+        .ask(Reconcile)
+        .await
+        .outcome
+        .changes
+        .remove(0);
+    assert_eq!(change.reason, "replace the firewall");
+}
+
+#[tokio::test]
+async fn an_image_that_fcm_has_updated_stays_unless_the_release_changes() {
+    const UPDATED: &str = "firewall-ubuntu-3.0.20240201";
+    let cases = [
+        (true, UPDATED, "firewall-ubuntu-3.0", UPDATED),
+        (true, UPDATED, "firewall-ubuntu-3.0.20240101", UPDATED),
+        (true, UPDATED, "firewall-ubuntu-3.1", "firewall-ubuntu-3.1"),
+        (true, "", "firewall-ubuntu-3.0", "firewall-ubuntu-3.0"),
+        (false, UPDATED, "firewall-ubuntu-3.0", "firewall-ubuntu-3.0"),
+    ];
+    for (automatic, live, configured, expected) in cases {
+        let mut nodes = Nodes::running_on_metal().await;
+        nodes.change("FirewallDeployment", template(json!({"image": live})));
+        nodes.config(json!({"firewall": {"image": configured, "autoUpdateMachineImage": automatic}})).reconcile().await;
+        assert_eq!(nodes.firewall()["image"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_firewall_keeps_a_size_and_an_image_that_are_no_longer_on_offer() {
+    let mut nodes = Nodes::running_on_metal().await;
+    nodes.control_plane(json!({"firewallImages": ["new"], "partitions": {"part-a": {"firewallTypes": ["new"]}}}));
+    assert_eq!(nodes.reconcile().await, NOTHING);
+}
+
+#[tokio::test]
+async fn isolation_comes_and_goes_with_the_access_type() {
+    let mut nodes = Nodes::running_on_metal().await;
+    let access = |r#type| json!({"spec": {"provider": {"controlPlaneConfig": {"networkAccessType": r#type}}}});
+    nodes
+        .shoot(access("forbidden"))
+        .finish(Reconcile)
+        .await
+        .failed(CONFIGURATION, "no networkIsolation.allowedNetworks.egress");
+    let allowed = json!({"ingress": ["192.0.2.0/24"], "egress": ["198.51.100.0/24"]});
+    nodes.control_plane(json!({"partitions": {"part-a": {"networkIsolation": {"allowedNetworks": allowed, "dnsServers": ["2001:db8::53"]}}}}));
+    let server = json!("2001:db8::53");
+    for (r#type, expected) in
+        [("forbidden", [&allowed, &server]), ("restricted", [&Value::Null, &server]), ("baseline", [&Value::Null; 2])]
+    {
+        nodes.shoot(access(r#type)).reconcile().await;
+        assert_eq!([&nodes.firewall()["allowedNetworks"], &nodes.firewall()["dnsServerAddress"]], expected);
+    }
+}
+
+#[tokio::test]
+async fn the_newest_ssh_key_counts_and_none_is_needed() {
+    let mut nodes = Nodes::running_on_metal().await;
+    assert_eq!(nodes.firewall()["sshPublicKeys"], Value::Null);
+    for (name, issued) in [("a", "999"), ("b", "1000"), ("c", "soon")] {
+        let labels = json!({"managed-by": "secrets-manager", "manager-identity": "gardenlet", "name": "ssh-keypair", "issued-at-time": issued});
+        let values = json!({"id_rsa.pub": name, "id_rsa": "private"});
+        nodes.seed.insert(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": values}));
+    }
+    nodes.reconcile().await;
+    assert_eq!(nodes.firewall()["sshPublicKeys"], json!(["b"]));
+}
+
+#[tokio::test]
+async fn hibernation_leaves_the_firewall_running_and_a_change_waits_for_the_morning() {
+    let mut nodes = Nodes::running_on_metal().await;
+    let machine = nodes.firewall_machines();
+    nodes.hibernate(true).run_fcm(0).config(json!({"firewall": {"logAcceptedConnections": true}})).reconcile().await;
+    assert_eq!(nodes.shoot(json!({"status": {"hibernated": true}})).reconcile().await, NOTHING);
+    assert_eq!((&nodes.firewall()["logAcceptedConnections"], nodes.names("Machine").len()), (&Value::Null, 0));
+    nodes
+        .hibernate(false)
+        .run_fcm(1)
+        .edit("Deployment", crate::support::nodes::MCM, json!({"spec": {"replicas": 1}}))
+        .reconcile()
+        .await;
+    assert_eq!((&nodes.firewall()["logAcceptedConnections"], nodes.firewall_machines()), (&json!(true), machine));
+}

@@ -1,0 +1,132 @@
+//! metal-stack through the shim. No garbage collector runs here: the tests in `go/` have one.
+
+use serde_json::{Value, json};
+use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER};
+
+use super::{Stage, on_stage};
+use crate::support::{
+    assert_contains, merged,
+    nodes::Nodes,
+    process::Daemon,
+    seed::{Seed, asking, is_ready},
+};
+
+on_stage!(
+    the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order,
+    a_forced_deletion_leaves_no_object_held
+);
+
+struct Running {
+    seed: Seed,
+    nodes: Nodes,
+    _shim: Daemon,
+}
+
+impl Running {
+    async fn on(Stage { seed, .. }: Stage) -> Self {
+        let nodes = Nodes::metal().await;
+        let (shim, shoot) = (seed.shim(&nodes.world.service.url, &[]).await, &nodes.world.shoot);
+        seed.deploy(shoot).await;
+        assert_eq!(seed.ready(shoot).await["nodesCIDR"], "10.0.0.0/22");
+        seed.create(&merged(nodes.seed.subject.clone(), asking("reconcile"))).await;
+        seed.play_until(&nodes.seed.subject, is_ready).await;
+        Self { seed, nodes, _shim: shim }
+    }
+
+    fn object(&self, kind: &str, name: &str) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"namespace": self.nodes.world.shoot.name, "name": name}})
+    }
+
+    /// As FCM would.
+    async fn add_firewall(&self, name: &str) -> Value {
+        let template = self.seed.get(&self.object("FirewallDeployment", DEPLOYMENT)).await["spec"]["template"].take();
+        let spec = merged(template["spec"].clone(), json!({"userdata": "firewall-token"}));
+        let firewall = merged(
+            self.object("Firewall", name),
+            json!({"metadata": {"finalizers": [FINALIZER]}, "distance": 0, "spec": spec}),
+        );
+        self.seed.create(&firewall).await;
+        firewall
+    }
+
+    async fn until_saved(&self, name: &str) -> Value {
+        let is_only = |object: &Value| {
+            object["status"]["state"]["firewalls"]
+                .as_array()
+                .is_some_and(|all| all.len() == 1 && all[0].to_string().contains(name))
+        };
+        self.seed.until(&self.nodes.world.shoot, "the state", is_only).await["status"].take()
+    }
+
+    /// Plays the garbage collector once the object waits for nothing else.
+    async fn collect(&self, object: &Value) {
+        self.seed
+            .until(object, "an orphaning deletion", |live| live["metadata"]["finalizers"] == json!(["orphan"]))
+            .await;
+        self.seed.patch(object, json!({"metadata": {"finalizers": null}})).await;
+    }
+}
+
+async fn the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order(stage: Stage) {
+    let running = Running::on(stage).await;
+    let (seed, shoot, worker) = (&running.seed, &running.nodes.world.shoot, &running.nodes.seed.subject);
+    let old = running.add_firewall("old-firewall").await;
+    running.until_saved("old-firewall").await;
+
+    // FCM writes to the same status all the while.
+    let busy = async {
+        for count in 0.. {
+            seed.patch(
+                &shoot.infrastructure,
+                json!({"status": {"egressCIDRs": [format!("203.0.113.{}/32", count % 200)]}}),
+            )
+            .await;
+            tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+        }
+    };
+    let replace = async {
+        seed.patch(&old, json!({"metadata": {"finalizers": null}})).await;
+        seed.delete(&old).await;
+        let new = running.add_firewall("new-firewall").await;
+        seed.ask(shoot, "reconcile").await;
+        seed.ready(shoot).await;
+        (new, running.until_saved("new-firewall").await)
+    };
+    let (new, status) = tokio::select! { replaced = replace => replaced, () = busy => unreachable!() };
+    assert!(
+        status["egressCIDRs"].is_array()
+            && status["lastError"].is_null()
+            && !status.to_string().contains("firewall-token")
+    );
+
+    seed.ask(worker, "migrate").await;
+    let deployment = running.object("FirewallDeployment", DEPLOYMENT);
+    let waits =
+        |object: &Value| object["status"]["lastOperation"]["description"].to_string().contains("held by orphan");
+    seed.until(worker, "a wait for the garbage collector", waits).await;
+    assert_eq!(seed.get(&new).await["metadata"]["finalizers"], json!([FINALIZER]));
+    running.collect(&deployment).await;
+    running.collect(&new).await;
+    seed.migrated(worker).await;
+    seed.ask(shoot, "migrate").await;
+    assert_contains(seed.migrated(shoot).await["state"].to_string(), "new-firewall");
+    assert_eq!(seed.get(running.nodes.the("MutatingWebhookConfiguration")).await, Value::Null);
+}
+
+async fn a_forced_deletion_leaves_no_object_held(stage: Stage) {
+    let running = Running::on(stage).await;
+    let (seed, shoot, worker) = (&running.seed, &running.nodes.world.shoot, &running.nodes.seed.subject);
+    let firewall = running.add_firewall("firewall").await;
+    seed.patch_shoot(
+        shoot,
+        json!({"metadata": {"annotations": {"confirmation.gardener.cloud/force-deletion": "true"}}}),
+    )
+    .await;
+    seed.delete(worker).await;
+    running.collect(&running.object("FirewallDeployment", DEPLOYMENT)).await;
+    running.collect(&firewall).await;
+    seed.destroy(worker).await;
+    seed.destroy(shoot).await;
+    assert_eq!(seed.get(running.nodes.the("MutatingWebhookConfiguration")).await, Value::Null);
+    assert_eq!(running.nodes.networks().len(), 1);
+}
