@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,12 +21,11 @@ const repository = "../.."
 const whileInputIsOpen = `"$0" up "$1" || exit; read -r; "$0" down "$1"`
 
 // startAPIServer starts an empty cluster, and returns its administrator's access.
-// The settings are variables of scripts/lab/kubernetes.sh.
-func startAPIServer(t *testing.T, settings ...string) *rest.Config {
+func startAPIServer(t *testing.T) *rest.Config {
 	dir := t.TempDir()
 	// A port that was free a moment ago may have been taken since.
 	for attempt := 1; ; attempt++ {
-		err := tryAPIServer(t, dir, settings)
+		err := tryAPIServer(t, dir)
 		if err == nil {
 			break
 		}
@@ -41,9 +39,9 @@ func startAPIServer(t *testing.T, settings ...string) *rest.Config {
 	return config
 }
 
-func tryAPIServer(t *testing.T, dir string, settings []string) error {
+func tryAPIServer(t *testing.T, dir string) error {
 	command := exec.Command("bash", "-c", whileInputIsOpen, filepath.Join(repository, "scripts/lab/kubernetes.sh"), dir)
-	command.Env = slices.Concat(os.Environ(), settings, freePorts(t, "KUBE_PORT", "ETCD_PORT", "ETCD_PEER_PORT"))
+	command.Env = append(os.Environ(), freePorts(t, "KUBE_PORT", "ETCD_PORT", "ETCD_PEER_PORT")...)
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // It must outlive a Ctrl-C to clean up.
 	var complaints strings.Builder
 	command.Stderr = &complaints

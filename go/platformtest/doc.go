@@ -1,9 +1,11 @@
 // Package platformtest holds Trowel to the platform's own code. gardenlet's components drive it,
 // machine-controller-manager (MCM) acts on what it writes, and the Go extension swaps places with it.
 //
-//	gardenlet ──▶ seed (kube-apiserver) ◀── shim ──▶ service ──▶ simulated OpenStack
+//	gardenlet ──▶ seed (kube-apiserver) ◀── shim ──▶ service ──▶ simulated cloud
 //	               ▲                ▲                             ▲
 //	              MCM ──▶ vms       └───────── Go extension ──────┘
+//
+// On metal-stack a stand-in plays firewall-controller-manager, and there is no Go extension.
 //
 // Every test starts servers of its own on loopback. It needs two variables:
 //

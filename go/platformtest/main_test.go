@@ -12,7 +12,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	for _, name := range []string{binaryVariable, "KUBE_TOOLS"} {
+	for _, name := range []string{binaryVariable, toolsVariable} {
 		if value := os.Getenv(name); !filepath.IsAbs(value) {
 			fmt.Fprintf(os.Stderr, "%s must be an absolute path, and is %q: run scripts/test\n", name, value)
 			os.Exit(1)

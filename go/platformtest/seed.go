@@ -32,8 +32,8 @@ type seed struct {
 	config *rest.Config
 }
 
-func startSeed(t *testing.T, settings ...string) *seed {
-	config := startAPIServer(t, settings...)
+func startSeed(t *testing.T) *seed {
+	config := startAPIServer(t)
 	_, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{
 		Paths: []string{
 			inModule(t, "github.com/gardener/gardener", "pkg/component/extensions/crds/assets"),
@@ -67,13 +67,24 @@ func (s *seed) shimKubeconfig() (path string) {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "trowel", Name: "shim"}}
 	request := &authenticationv1.TokenRequest{}
 	must(s.t, s.SubResource("token").Create(s.t.Context(), account, request))
+	return s.kubeconfig(request.Status.Token)
+}
 
+// collectGarbage must follow the last CRD. The collector finds later ones only every 30 s, and may then
+// see an owner before what it owns: it orphans nothing, and deletes the rest as left over.
+func (s *seed) collectGarbage() {
+	startProcess(s.t, filepath.Join(os.Getenv(toolsVariable), "bin/kube-controller-manager"),
+		"--controllers=garbagecollector", "--kubeconfig", s.kubeconfig(s.config.BearerToken), "--secure-port=0", "--leader-elect=false",
+	).said(`(Proceeding to collect garbage)`)
+}
+
+func (s *seed) kubeconfig(token string) (path string) {
 	path = filepath.Join(s.t.TempDir(), "kubeconfig")
 	must(s.t, clientcmd.WriteToFile(clientcmdapi.Config{
-		CurrentContext: "shim",
-		Contexts:       map[string]*clientcmdapi.Context{"shim": {Cluster: "seed", AuthInfo: "shim", Namespace: "trowel"}},
+		CurrentContext: "seed",
+		Contexts:       map[string]*clientcmdapi.Context{"seed": {Cluster: "seed", AuthInfo: "user", Namespace: "trowel"}},
 		Clusters:       map[string]*clientcmdapi.Cluster{"seed": {Server: s.config.Host, CertificateAuthority: s.config.CAFile}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"shim": {Token: request.Status.Token}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"user": {Token: token}},
 	}, path))
 	return path
 }

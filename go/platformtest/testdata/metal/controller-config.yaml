@@ -1,0 +1,5 @@
+apiVersion: metal.provider.extensions.config.gardener.cloud/v1alpha1
+kind: ControllerConfiguration
+machineImages:
+  - {name: ubuntu, version: "24.4", image: ubuntu-24.4}
+firewallInternalPrefixes: [10.0.0.0/8]
