@@ -37,6 +37,11 @@ pub fn finalizers(object: &Value) -> Vec<&str> {
     object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
+pub fn finalizers_after<'a>(object: &'a Value, removed: &[&str], added: Option<&'a str>) -> Vec<&'a str> {
+    let kept = finalizers(object).into_iter().filter(|name| !removed.contains(name) && Some(*name) != added);
+    kept.chain(added).collect()
+}
+
 /// Gives the namespace to an object that needs one and has none, as `kubectl -n` does.
 pub fn place_in(object: &mut Value, namespace: &str) {
     if names(object).0.is_empty() && !WEBHOOK_KINDS.contains(&text_at(object, "/kind")) {
@@ -212,9 +217,14 @@ impl Change {
 
     /// Removes these finalizers and keeps the others. `None` if it has none of them.
     pub fn release(object: &Value, removed: &[&str], reason: &str) -> Option<Self> {
-        let (gone, kept): (Vec<_>, Vec<_>) = finalizers(object).into_iter().partition(|name| removed.contains(name));
-        let merge = json!({"metadata": {"finalizers": kept}});
-        (!gone.is_empty()).then(|| Self::patch(object, "", &merge, reason).if_unchanged(object))
+        Self::refinalize(object, removed, None, reason)
+    }
+
+    /// Like [`Self::release`], but it also adds one. `None` if that changes nothing.
+    pub fn refinalize(object: &Value, removed: &[&str], added: Option<&str>, reason: &str) -> Option<Self> {
+        let after = finalizers_after(object, removed, added);
+        let merge = json!({"metadata": {"finalizers": after}});
+        (after != finalizers(object)).then(|| Self::patch(object, "", &merge, reason).if_unchanged(object))
     }
 
     /// Makes the change conditional on the object being as it was read.

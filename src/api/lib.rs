@@ -17,7 +17,9 @@ mod kubernetes;
 mod request;
 mod secret;
 
-pub use kubernetes::{Found, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, is_deleting, names, place_in};
+pub use kubernetes::{
+    Found, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,
+};
 pub use request::{Actuator, Request, Wire};
 
 /// The messages and services of `trowel.v1`.

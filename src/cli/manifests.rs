@@ -11,6 +11,7 @@ use trowel_api::{
     names,
     v1::{ObjectRef, Query, Secret},
 };
+use trowel_cloud::metal::SavedFirewalls;
 use trowel_gardener::{
     firewall::{self, CLASS_SECRET_LABEL, SSH_LABELS, SSH_PUBLIC_KEY},
     machine::CLASS_LABEL,
@@ -72,10 +73,7 @@ impl Manifests {
                 Secret::from_object(&value).with_context(|| source.clone())?;
             }
             let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(&value);
-            // They hold tokens, and no operation reads them.
-            for spec in ["/spec", "/spec/template/spec"].iter().filter(|_| api_version == firewall::API_VERSION) {
-                value.pointer_mut(spec).and_then(Value::as_object_mut).and_then(|spec| spec.remove("userdata"));
-            }
+            drop_firewall_user_data(&mut value);
             objects.insert((namespace, name, kind, api_version), Document { source, value });
         }
         Ok(Self(objects.into_values().collect()))
@@ -102,6 +100,21 @@ impl Manifests {
         };
         let others = objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
         Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), cluster: cluster.cloned() }
+    }
+}
+
+/// They hold tokens, no operation reads them, and some outputs repeat the input.
+fn drop_firewall_user_data(object: &mut Value) {
+    let is_firewall = object["apiVersion"] == firewall::API_VERSION;
+    let mut remove = |pointer, key| object.pointer_mut(pointer).and_then(Value::as_object_mut)?.remove(key);
+    if is_firewall {
+        remove("/spec", "userdata");
+        remove("/spec/template/spec", "userdata");
+        remove("/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
+    }
+    let saved = SavedFirewalls::open(&object["status"]["state"]);
+    if let Some((saved, list)) = saved.ok().zip(object.pointer_mut("/status/state/firewalls")) {
+        *list = saved.to_value();
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use trowel_api::json;
+use trowel_cloud::metal::ControllerConfig;
 use trowel_service::Settings;
 
 use super::documents::{self, Document};
@@ -27,9 +28,7 @@ impl Files {
         if let Some(file) = &self.metal_config {
             let Document { source, value } =
                 one_document(file)?.with_context(|| format!("{}: is empty", file.display()))?;
-            // Unknown fields are ignored, so any other file would pass for one with no images.
-            ensure!(value["kind"] == "ControllerConfiguration", "{source}: kind must be ControllerConfiguration");
-            settings.metal = json::decode("", &value).context(source)?;
+            settings.metal = ControllerConfig::read(&value).context(source)?;
         }
         Ok(settings)
     }

@@ -12,6 +12,8 @@ pub const DEPLOYMENT: &str = "shoot-firewall";
 pub const CONTROLLER: &str = "firewall-controller-manager";
 /// Deleting a Firewall that has this frees its machine.
 pub const FINALIZER: &str = "firewall.metal-stack.io/firewall-controller-manager";
+/// Ours, in a migration: it keeps an owner until nothing names it as its owner.
+pub const DISOWNING_FINALIZER: &str = "extensions.gardener.cloud/trowel-disowning";
 /// Lets FCM update the image. FCM removes it.
 pub const MAINTAIN_ANNOTATION: &str = "firewall.metal-stack.io/maintain";
 

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use kube::api::{DeleteParams, Preconditions, PropagationPolicy};
 use serde_json::{Value, json};
 use trowel_api::{
+    finalizers_after,
     json::text_at,
     patch,
     text::printable,
@@ -53,7 +54,11 @@ pub enum Verb {
     /// To no replica or to one.
     Scale,
     RemoveFinalizers(&'static [&'static str]),
+    /// The first for the second.
+    SwapFinalizer(&'static str, &'static str),
     RemoveAllFinalizers,
+    /// Removes the references to its owners.
+    Disown,
     Delete,
 }
 
@@ -172,22 +177,33 @@ impl Verb {
                 ("scale", [0, 1].iter().any(|count| merge == json!({"spec": {"replicas": count}})))
             }
             (Self::RemoveAllFinalizers, "") => ("", merge == json!({"metadata": {"finalizers": null}})),
-            (Self::RemoveFinalizers(finalizers), "") => {
-                let present = object["metadata"]["finalizers"].as_array().into_iter().flatten();
-                let others: Vec<_> = present.filter(|name| finalizers.iter().all(|ours| *name != *ours)).collect();
-                let (only_those, current) =
-                    (json!({"metadata": {"finalizers": others}}), text_at(object, "/metadata/resourceVersion"));
-                // A stale change is a conflict, not an offence, but its list is still not used.
-                let stale =
-                    version.get_or_insert(current.to_owned()) != current && merge["metadata"]["finalizers"].is_array();
-                ("", std::mem::replace(&mut merge, only_those) == merge || stale)
+            (Self::RemoveFinalizers(removed), "") => {
+                ("", refinalize(object, (removed, None), &mut merge, &mut version))
             }
+            (Self::SwapFinalizer(old, new), "") => {
+                ("", refinalize(object, (&[old], Some(new)), &mut merge, &mut version))
+            }
+            (Self::Disown, "") => ("", merge == json!({"metadata": {"ownerReferences": null}})),
             _ => return None,
         };
         // A null sets nothing, so an absent condition is left out.
         patch::apply(&mut merge, &json!({"metadata": {"uid": uid, "resourceVersion": version}}));
         allowed.then_some(Write::Patch { subresource, merge })
     }
+}
+
+/// Whether the patch removes and adds exactly these. It is made conditional on the version judged.
+fn refinalize(
+    object: &Value,
+    (removed, added): (&[&str], Option<&str>),
+    merge: &mut Value,
+    version: &mut Option<String>,
+) -> bool {
+    let only_those = json!({"metadata": {"finalizers": finalizers_after(object, removed, added)}});
+    let current = text_at(object, "/metadata/resourceVersion");
+    // A stale change is a conflict, not an offence, but its list is still not used.
+    let stale = version.get_or_insert(current.to_owned()) != current && merge["metadata"]["finalizers"].is_array();
+    std::mem::replace(merge, only_those) == *merge || stale
 }
 
 /// `None` for an unknown policy.

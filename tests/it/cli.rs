@@ -210,6 +210,25 @@ async fn the_metal_demo_and_example_work() {
         .await;
     says(&["reconcile", "--service", &sandbox.address], 0, "create FirewallDeployment").await;
     says(&["delete"], 0, "1 updated, 1 deleted").await;
-    let wrong_file = with_input(&["reconcile", "--metal-config", "examples/settings/service.yaml"], &manifests).await;
-    assert_contains(wrong_file.exited(1).stderr, "service.yaml:4: kind must be ControllerConfiguration");
+
+    let firewall = "metadata: {name: f}\nspec: {userdata: firewall-token}";
+    let stored = format!("kind: Infrastructure\nstatus: {}\n", json!({"state": {"firewalls": [firewall]}}));
+    let with_state = manifests.replace("kind: Infrastructure\n", &stored);
+    for flags in [&["-o", "json"][..], &["--print-request"]] {
+        let output = with_input(&[&["migrate"], flags].concat(), &with_state).await.exited(0).stdout;
+        assert!(output.contains("firewalls") && !output.contains("firewall-token"));
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_metal_config_is_refused_by_file_and_field() {
+    let cases = [
+        ("kind: ConfigMap", "kind: must be ControllerConfiguration"),
+        ("kind: ControllerConfiguration\nmachineImages: [{name: a}]", "machineImages[0].image: is required"),
+        ("kind: ControllerConfiguration\nfirewallInternalPrefixes: [a]", "firewallInternalPrefixes[0]: is not a CIDR"),
+    ];
+    for (file, saying) in cases {
+        let ran = run(&mut trowel(&["serve", "--listen", "127.0.0.1:0", "--metal-config", "-"]), file).await;
+        assert_contains(ran.exited(1).stderr, format!("standard input:1: {saying}"));
+    }
 }

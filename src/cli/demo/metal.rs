@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use trowel_api::{
     Actuator::{Infrastructure, Worker},
     Operation::{Delete, Migrate, Reconcile, Restore},
-    json, names,
+    names,
 };
+use trowel_cloud::metal::ControllerConfig;
 use trowel_gardener::firewall;
 use trowel_sandbox::fcm;
 use trowel_service::Settings;
@@ -20,7 +21,7 @@ const SETTINGS: &[u8] = include_bytes!("../../../examples/settings/metal.yaml");
 pub async fn run() -> anyhow::Result<()> {
     let config = documents::parse("examples", SETTINGS)?.pop().context("the examples have changed")?;
     let mut demo =
-        Demo::start(EXAMPLE, Settings { metal: json::decode("", &config.value)?, ..Settings::default() }).await?;
+        Demo::start(EXAMPLE, Settings { metal: ControllerConfig::read(&config.value)?, ..Settings::default() }).await?;
     let metadata = json!({"name": firewall::CONTROLLER});
     let running = json!({"spec": {"replicas": 1}, "status": {"readyReplicas": 1}});
     let mut controller = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata});

@@ -1,5 +1,6 @@
 //! What the cluster's owner and the platform's operator have configured.
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trowel_api::json::{self, FieldError};
@@ -75,6 +76,24 @@ pub(super) struct EgressRule {
     pub network: String,
     #[serde(deserialize_with = "or_default")]
     pub ips: Vec<String>,
+}
+
+impl ControllerConfig {
+    /// A mistake here would reach every cluster, so it is refused at the start.
+    pub fn read(file: &Value) -> Result<Self, FieldError> {
+        // Unknown fields are ignored, so any other file would pass for one with no images.
+        if file["kind"] != "ControllerConfiguration" {
+            return Err(FieldError::new("kind", "must be ControllerConfiguration"));
+        }
+        let config: Self = json::decode("", file)?;
+        if let Some(index) = config.machine_images.iter().position(|entry| entry.image.is_empty()) {
+            return Err(FieldError::new(format!("machineImages[{index}].image"), "is required"));
+        }
+        match config.firewall_internal_prefixes.iter().position(|prefix| prefix.parse::<IpNet>().is_err()) {
+            Some(index) => Err(FieldError::new(format!("firewallInternalPrefixes[{index}]"), "is not a CIDR")),
+            None => Ok(config),
+        }
+    }
 }
 
 impl Home {

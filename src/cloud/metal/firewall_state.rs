@@ -5,8 +5,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use trowel_api::{json::MAX_DEPTH, names, patch};
+use trowel_api::{is_deleting, json::MAX_DEPTH, names, patch};
 use trowel_gardener::firewall::API_VERSION;
+
+/// That of a firewall which gets no traffic. One that is being deleted is saved with it.
+const LONGEST_DISTANCE: u64 = 8;
 
 /// By name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,7 +64,7 @@ fn portable(firewall: &Value) -> Value {
         "apiVersion": API_VERSION,
         "kind": "Firewall",
         "metadata": Value::from_iter(metadata),
-        "distance": firewall["distance"].as_u64().unwrap_or(0),
+        "distance": if is_deleting(firewall) { LONGEST_DISTANCE } else { firewall["distance"].as_u64().unwrap_or(0) },
         "spec": firewall["spec"],
     });
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": null});

@@ -4,8 +4,10 @@ use serde_json::json;
 
 use crate::reply::Reply;
 
+/// A JSON string that holds the documented object: the server's error type marshals itself as text.
 pub fn refusal(status: u16, message: impl Into<String>) -> Reply {
-    Reply::new(status, json!({"statuscode": status, "message": message.into()}))
+    let object = json!({"statuscode": status, "message": message.into()});
+    Reply { is_json: true, ..Reply::new(status, json!(object.to_string())) }
 }
 
 pub fn bad_request(message: impl Into<String>) -> Reply {

@@ -37,7 +37,10 @@ impl Metal {
         let response = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
         assert_eq!(response.headers()["content-type"], "application/json");
         let (status, body): Reply = (response.status().as_u16(), response.json().await.unwrap());
-        // The server's tenant filter departs from the document.
+        // The server departs from the document: an error is a string, which holds the documented
+        // object unless it is the tenant filter's.
+        assert_eq!(body.is_string(), status >= 400, "{body}");
+        let body = body.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(body);
         if !(status == 403 && body.is_string()) {
             check_reply(method, path, status, &body);
         }

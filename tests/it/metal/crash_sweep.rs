@@ -10,6 +10,7 @@ use trowel_sandbox::Fault;
 use super::{NOTHING, egress_tag, migration::saved, service_tag};
 use crate::{
     support::{
+        cloud::text,
         faults::reply,
         metal::{EGRESS_IP, UID},
         nodes::Nodes,
@@ -97,7 +98,14 @@ async fn migrating_never_frees_or_forgets_the_firewall() {
         keeps_the_first(nodes, before).await;
         assert_eq!(trowel_gardener::firewall::KINDS.map(|kind| nodes.names(kind)).concat(), NOTHING);
     };
-    sweep_from(running, Migrate, |_| {}, check).await;
+    // The garbage collector would delete such an object, and FCM then free the machine.
+    let no_owner_is_missing = |nodes: &mut Nodes| {
+        for object in ["FirewallSet", "Firewall"].into_iter().flat_map(|kind| nodes.seed.of_kind(kind)) {
+            let owner = &object["metadata"]["ownerReferences"][0];
+            assert!(owner.is_null() || nodes.seed.get(&text(&owner["kind"]), &text(&owner["name"])).is_some());
+        }
+    };
+    sweep_from(running, Migrate, no_owner_is_missing, check).await;
 }
 
 #[tokio::test]

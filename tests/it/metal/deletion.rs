@@ -26,6 +26,7 @@ async fn the_machines_go_first_then_the_firewall_then_the_network_and_the_webhoo
     nodes.metal_requests();
 }
 
+/// L3.
 #[tokio::test]
 async fn the_network_is_freed_wherever_its_range_is_recorded_with_its_duplicates_and_no_other() {
     for (in_shoot, in_status) in [(true, false), (false, true), (false, false)] {
@@ -119,6 +120,16 @@ async fn a_deletion_says_when_it_waits_for_an_fcm_that_does_not_run() {
         .waiting("delete FirewallDeployment shoot-firewall; it has no ready replica");
     nodes.run_fcm(1).finish(Delete).await.done();
     assert_eq!(nodes.firewall_machines(), NOTHING);
+}
+
+#[tokio::test]
+async fn a_hibernated_cluster_is_deleted_although_fcm_sleeps_on() {
+    let mut nodes = Nodes::running_on_metal().await;
+    nodes.hibernate(true).reconcile().await;
+    nodes.run_fcm(0).edit("Deployment", crate::support::nodes::MCM, json!({"spec": {"replicas": 1}}));
+    nodes.finish(Delete).await.done();
+    nodes.infrastructure(Delete).await.done();
+    assert_eq!([nodes.names("Firewall"), nodes.firewall_machines(), nodes.networks()].concat(), NOTHING);
 }
 
 #[tokio::test]

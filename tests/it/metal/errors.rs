@@ -34,6 +34,8 @@ async fn a_passing_fault_is_retryable_whatever_its_status() {
         own(422, "rethinkdb: the connection is closed"),
         own(403, "the timestamp in your header is too old: \"2026-01-01T00:00:00Z\""),
         own(403, "failed to verify signature: fetching keys oidc: get keys failed"),
+        own(403, "cannot fetch dex keys from https://dex.example/keys: EOF"),
+        own(403, "503 Service Unavailable: upstream"),
         own(500, "internal"),
         (403, json!("<html>Forbidden</html>")),
         (404, json!("404 page not found")),
@@ -143,11 +145,20 @@ async fn a_wrong_worker_names_its_field_and_changes_nothing() {
 #[tokio::test]
 async fn a_machine_that_metal_api_refuses_is_reported_with_a_code() {
     let mut nodes = Nodes::running_on_metal().await;
-    let description =
-        "Cloud provider message - machine codes error: code = [Internal] message = [no machine available (422)]";
-    nodes.change(
-        "MachineDeployment",
-        json!({"status": {"failedMachines": [{"name": "m", "lastOperation": {"description": description}}]}}),
-    );
-    nodes.advance(Reconcile).await.failed("ERR_INFRA_RESOURCES_DEPLETED", "no machine available");
+    let cases = [
+        (422, "no machine available", "ERR_INFRA_RESOURCES_DEPLETED"),
+        (500, "cannot allocate free ip in ipam, no ips left", "ERR_INFRA_RESOURCES_DEPLETED"),
+        (422, "project quota for machines reached max:3", "ERR_INFRA_QUOTA_EXCEEDED"),
+        (403, "Wrong HMAC found", UNAUTHENTICATED),
+        (404, "no image for id:ubuntu-9 found", CONFIGURATION),
+        (503, "no image for id:ubuntu-9 found", RETRYABLE),
+    ];
+    for (status, message, code) in cases {
+        let description = format!(
+            "code = [Internal] message = [[POST /v1/machine/allocate][{status}] allocateMachine default {message}]"
+        );
+        let failed = json!([{"name": "m", "lastOperation": {"description": description}}]);
+        nodes.change("MachineDeployment", json!({"status": {"failedMachines": failed}}));
+        nodes.advance(Reconcile).await.failed(code, message);
+    }
 }

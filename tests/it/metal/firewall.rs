@@ -43,16 +43,12 @@ async fn a_change_keeps_what_others_have_set_and_says_whether_it_replaces_the_ma
     assert_eq!([&spec["userdata"], &spec["dryRun"], &spec["interval"]], [&user_data, &json!(true), &json!("30s")]);
     assert_eq!((user_data.is_string(), nodes.firewall_machines()), (true, machine));
 
-    let change = nodes
-        .config(json!({"firewall": {"image": "firewall-ubuntu-3.1"}}))
-        .ask(Reconcile)
-        .await
-        .outcome
-        .changes
-        .remove(0);
-    assert_eq!(change.reason, "replace the firewall");
+    nodes.reconcile().await;
+    nodes.config(json!({"firewall": {"image": "firewall-ubuntu-3.1"}}));
+    assert_eq!(nodes.ask(Reconcile).await.outcome.changes[0].reason, "replace the firewall");
 }
 
+/// R4.
 #[tokio::test]
 async fn an_image_that_fcm_has_updated_stays_unless_the_release_changes() {
     const UPDATED: &str = "firewall-ubuntu-3.0.20240201";

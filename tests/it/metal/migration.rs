@@ -8,6 +8,7 @@ use super::NOTHING;
 use crate::support::{
     assert_contains,
     cloud::text,
+    merged,
     nodes::{MCM, Nodes},
 };
 
@@ -101,7 +102,7 @@ async fn a_hibernated_cluster_moves_without_fcm_and_then_wakes_or_is_deleted_wit
         assert_contains(&nodes.writes()[0], "delete MutatingWebhookConfiguration");
         nodes.move_metal_to_another_seed();
         nodes.run_fcm(0).finish(Restore).await.done();
-        nodes.run_fcm(1).edit("Deployment", MCM, json!({"spec": {"replicas": 1}}));
+        nodes.run_fcm(wakes.into()).edit("Deployment", MCM, json!({"spec": {"replicas": 1}}));
         if wakes {
             nodes.hibernate(false).reconcile().await;
             assert_eq!(nodes.firewall_machines(), machine);
@@ -114,14 +115,52 @@ async fn a_hibernated_cluster_moves_without_fcm_and_then_wakes_or_is_deleted_wit
 }
 
 #[tokio::test]
-async fn migrate_leaves_the_orphan_finalizer_and_touches_nothing_below_an_owner_that_is_left() {
+async fn a_change_that_was_pending_in_a_migration_still_replaces_the_firewall() {
+    let mut nodes = Nodes::running_on_metal().await;
+    nodes.config(json!({"firewall": {"image": "firewall-ubuntu-3.1"}})).move_metal_to_another_seed();
+    nodes.advance(Restore).await.waiting("to adopt the running firewall");
+    assert_eq!(nodes.firewall()["image"], "firewall-ubuntu-3.0");
+    nodes.finish(Restore).await.done();
+    (0..5).for_each(|_| nodes.play());
+    let machines = nodes.metal_api("POST", "firewall/find", json!({}));
+    assert_eq!(
+        (&machines[0]["allocation"]["image"]["id"], &machines[1]),
+        (&json!("firewall-ubuntu-3.1.20250101"), &Value::Null)
+    );
+}
+
+#[tokio::test]
+async fn of_two_firewalls_in_mid_replacement_the_one_with_the_traffic_is_marked_to_stay() {
+    for other in
+        [json!({"distance": 8}), json!({"distance": 0, "metadata": {"deletionTimestamp": "2026-03-01T00:00:00Z"}})]
+    {
+        let mut nodes = Nodes::running_on_metal().await;
+        let serving = live(&nodes).remove(0);
+        nodes.allocate_firewall("a-second");
+        let second = merged(nodes.the("Firewall").clone(), json!({"metadata": {"name": "a-second"}}));
+        nodes.seed.insert(merged(second, other));
+        nodes.run_fcm(0).finish(Migrate).await.done();
+        nodes.move_metal_to_another_seed();
+        nodes.advance(Restore).await;
+        let weight = |name| &nodes.get("Firewall", name)["metadata"]["annotations"]["firewall.metal-stack.io/weight"];
+        assert_eq!([weight(&serving), weight("a-second")], [&json!("1"), &Value::Null]);
+    }
+}
+
+#[tokio::test]
+async fn migrate_leaves_the_orphan_finalizer_and_releases_nothing_below_an_owner_that_is_left() {
     let mut nodes = Nodes::running_on_metal().await;
     nodes.change("FirewallDeployment", json!({"metadata": {"finalizers": [FINALIZER, "orphan"]}}));
     for _twice in 0..2 {
         nodes.advance(Migrate).await.waiting("FirewallDeployment shoot-firewall to go, held by orphan");
         nodes.play();
     }
-    assert_eq!(nodes.writes(), ["patch FirewallDeployment shoot-firewall", "delete FirewallDeployment shoot-firewall"]);
+    let writes = Vec::from_iter(nodes.writes().iter().map(|write| write.rsplit_once(' ').unwrap().0.to_owned()));
+    assert_eq!(
+        writes,
+        ["patch FirewallDeployment", "delete FirewallDeployment", "patch FirewallSet", "patch FirewallDeployment"]
+    );
+    assert_eq!(nodes.the("FirewallSet")["metadata"]["finalizers"], json!([FINALIZER]));
     assert_eq!(nodes.firewall_machines().len(), 1);
 }
 

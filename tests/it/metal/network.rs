@@ -140,6 +140,20 @@ async fn an_unfit_egress_ip_is_named_and_nothing_changes() {
 }
 
 #[tokio::test]
+async fn an_egress_ip_that_another_cluster_takes_meanwhile_is_not_shared() {
+    let mut nodes = Nodes::metal().await;
+    let (cloud, gate) = (nodes.world.cloud.clone(), Gate::before_creating(nodes.world.simulator(), "network/allocate"));
+    let theirs = json!([format!("{CLUSTER}/egress=other")]);
+    let other_cluster = async {
+        gate.reached().await;
+        cloud.simulator().metal("POST", "/v1/ip", json!({"ipaddress": EGRESS_IP, "tags": theirs}));
+        gate.open();
+    };
+    tokio::join!(nodes.infrastructure(Reconcile), other_cluster).0.failed(CONFIGURATION, "it is in use");
+    assert_eq!(nodes.tags(EGRESS_IP), theirs);
+}
+
+#[tokio::test]
 async fn the_firewall_may_update_itself_only_in_the_maintenance_window_and_while_fcm_runs() {
     let mut nodes = Nodes::running_on_metal().await;
     let mut annotated = async |time: &str, fcm| {

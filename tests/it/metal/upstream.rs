@@ -16,6 +16,9 @@ use crate::support::{
     world::World,
 };
 
+/// The ID that the examples assume.
+const NETWORK: &str = "7367e552-2126-4fee-a072-8a7b1c6173f8";
+
 fn example(name: &str) -> Option<String> {
     Some(std::fs::read_to_string(upstream_data(&format!("metal/examples/{name}.yaml"))?).unwrap())
 }
@@ -26,7 +29,7 @@ async fn worked_example() -> Option<(Nodes, Vec<Value>)> {
     let mut nodes = Nodes::metal_from(World::simulated().await, yaml(&example("input")?), config).await;
     let network =
         nodes.allocate_network(json!({CLUSTER: nodes.world.shoot.cluster["spec"]["shoot"]["metadata"]["uid"]}));
-    let expected = example("expected")?.replace("7367e552-2126-4fee-a072-8a7b1c6173f8", &text(&network["id"]));
+    let expected = example("expected")?.replace(NETWORK, &text(&network["id"]));
     let webhook = json!({
         "apiVersion": trowel_api::WEBHOOK_API_VERSION, "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": "firewall-controller-manager-shoot--demo--alpha"},
@@ -73,7 +76,7 @@ async fn the_worked_example_gives_gos_objects_but_for_the_labels_and_the_endpoin
 async fn taking_over_gos_objects_touches_neither_the_firewall_nor_a_node() {
     let Some((mut nodes, expected)) = worked_example().await else { return };
     expected.into_iter().for_each(|object| nodes.seed.insert(object));
-    (0..2).for_each(|_| nodes.play());
+    (0..4).for_each(|_| nodes.play());
     let fixed = |nodes: &Nodes| {
         (nodes.deployment("default")["spec"].clone(), nodes.the("FirewallDeployment").clone(), nodes.names("Machine"))
     };
@@ -93,7 +96,7 @@ async fn gos_saved_state_restores_and_loses_its_user_data() {
     let tag = format!("{CLUSTER}={}", text(&nodes.world.shoot.cluster["spec"]["shoot"]["metadata"]["uid"]));
     let id = nodes.allocate_firewall(NAME);
     nodes.metal_api("POST", "machine", json!({"id": id, "tags": [tag]}));
-    nodes.seed.insert(yaml(&stored).remove(0));
+    nodes.seed.insert(yaml(&stored.replace(NETWORK, &nodes.networks()[0])).remove(0));
     nodes.world.shoot.cluster["spec"]["seed"]["status"] = json!({"gardener": {"version": "v1.136.7"}});
     nodes.advance(Restore).await.waiting("pool default");
     assert_eq!(

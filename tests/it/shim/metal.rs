@@ -99,13 +99,21 @@ async fn the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order(s
             && !status.to_string().contains("firewall-token")
     );
 
+    let deployment = seed.get(&running.object("FirewallDeployment", DEPLOYMENT)).await;
+    let owner = json!({"apiVersion": API_VERSION, "kind": "FirewallDeployment", "name": DEPLOYMENT, "uid": deployment["metadata"]["uid"]});
+    let spec = json!({"replicas": 1, "distance": 0, "template": deployment["spec"]["template"]});
+    let set =
+        merged(running.object("FirewallSet", "set"), json!({"metadata": {"ownerReferences": [owner]}, "spec": spec}));
+    seed.create(&set).await;
+
     seed.ask(worker, "migrate").await;
-    let deployment = running.object("FirewallDeployment", DEPLOYMENT);
     let waits =
         |object: &Value| object["status"]["lastOperation"]["description"].to_string().contains("held by orphan");
     seed.until(worker, "a wait for the garbage collector", waits).await;
     assert_eq!(seed.get(&new).await["metadata"]["finalizers"], json!([FINALIZER]));
+    assert_eq!(seed.get(&set).await["metadata"]["ownerReferences"], Value::Null);
     running.collect(&deployment).await;
+    running.collect(&set).await;
     running.collect(&new).await;
     seed.migrated(worker).await;
     seed.ask(shoot, "migrate").await;

@@ -16,7 +16,7 @@ use tokio::{
 use super::{eventually, repository};
 
 /// Where the files in `examples/` expect the simulated cloud.
-const SANDBOX_URL: &str = "http://127.0.0.1:5080/identity/v3";
+const SANDBOX_URL: &str = "http://127.0.0.1:5080";
 
 /// A command that has ended.
 pub struct Ran {
@@ -136,6 +136,7 @@ impl Sandbox {
 
     /// A file of the repository, with nothing changed but the simulated cloud's port.
     pub fn example(&self, path: impl AsRef<Path>) -> String {
-        std::fs::read_to_string(repository().join(path)).unwrap().replace(SANDBOX_URL, &self.auth_url)
+        let origin = self.auth_url.strip_suffix("/identity/v3").unwrap();
+        std::fs::read_to_string(repository().join(path)).unwrap().replace(SANDBOX_URL, origin)
     }
 }

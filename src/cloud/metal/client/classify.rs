@@ -3,6 +3,7 @@
 //!
 //! A reply that is not in metal-api's own format comes from a proxy, and is a passing fault.
 
+use serde_json::Value;
 use trowel_api::{json::FieldError, text::printable};
 
 use crate::{Error, Kind, http::Reply, metal::config::Home};
@@ -10,21 +11,38 @@ use crate::{Error, Kind, http::Reply, metal::config::Home};
 /// In the refusal to free a network.
 pub const HAS_IPS: &str = "has ips";
 
+/// metal-api passes on whatever its token verifier says. A verifier that fails to fetch its keys
+/// names a URL, a status or a network fault.
+const ISSUER_AWAY: &[&str] = &[
+    "fetching keys",
+    "cannot fetch dex keys",
+    "openid-configuration",
+    "Internal Server Error",
+    "Bad Gateway",
+    "Service Unavailable",
+    "Gateway Timeout",
+    "Too Many Requests",
+    "connection re",
+    "TLS handshake",
+    "no such host",
+    "deadline exceeded",
+    "i/o timeout",
+];
+
 /// For 403. The server's words are never passed on, because they can repeat a token.
 const REFUSALS: [(&[&str], Kind, &str); 4] = [
     (&["timestamp"], Kind::Unavailable, "its clock and Trowel's are too far apart"),
-    (
-        &["fetching keys", "get keys failed", "connection refused", "no such host", "deadline exceeded", "i/o timeout"],
-        Kind::Unavailable,
-        "it cannot reach the issuer of the token",
-    ),
+    (ISSUER_AWAY, Kind::Unavailable, "it cannot reach the issuer of the token"),
     (&["you are not member"], Kind::Unauthorized, "the credentials' role does not allow this"),
     (&["Wrong HMAC"], Kind::Unauthenticated, "metalAPIHMac is wrong; a line break at its end counts too"),
 ];
 
 pub fn reply(reply: &Reply) -> Error {
     let status = reply.status.as_u16();
-    let message = reply.body["message"].as_str().filter(|_| reply.body["statuscode"] == status);
+    // The server wraps the documented object in a JSON string.
+    let unwrapped: Option<Value> = reply.body.as_str().and_then(|text| serde_json::from_str(text).ok());
+    let body = unwrapped.as_ref().unwrap_or(&reply.body);
+    let message = body["message"].as_str().filter(|_| body["statuscode"] == status);
     let is_about_tenant =
         reply.body.as_str().is_some_and(|text| text.starts_with("tenant ") && text.ends_with(" not allowed"));
     let (kind, cause) = match (status, message) {

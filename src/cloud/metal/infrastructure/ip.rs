@@ -165,6 +165,9 @@ impl Spec<Address<'_>> for Tags<'_> {
     }
 
     async fn update(&self, ip: &Ip) -> Result<Ip> {
+        if matches!(self.how, Retag::AddEgress) && !ip.tags.is_empty() {
+            return Err(Kind::Waiting.because("somebody has just tagged it"));
+        }
         self.address.api.set_tags(&ip.address, &self.after(ip)).await
     }
 

@@ -60,7 +60,7 @@ pub async fn free_all(api: &Api<'_>, name: &str) -> Step<()> {
     let free = async |network: &Network| {
         api.pass.remove(&OwnNetwork { api, name, id: Some(&network.id) }, Some(network)).await
     };
-    pass::all(found.iter().map(|network| free(network)).collect()).await
+    pass::all(found.iter().map(free).collect()).await
 }
 
 impl OwnNetwork<'_> {

@@ -27,13 +27,13 @@ pub const IDENTITY_KEYS: [&str; 2] = CREDENTIAL_KEYS;
 
 /// What machine-controller-manager says of a machine that metal-api refused.
 pub const FAILURES: Phrases = Phrases(&[
-    (Kind::Unavailable, &["timestamp", "connection refused", "deadline exceeded", "(502)", "(503)", "(504)"]),
-    (Kind::Quota, &["quota for machines reached", "quota for ips reached"]),
+    (Kind::Unavailable, &["timestamp", "connection refused", "deadline exceeded", "[502]", "[503]", "[504]"]),
+    (Kind::Quota, &["quota for machines reached"]),
     (Kind::Unauthenticated, &["wrong hmac", "token is expired"]),
     (Kind::Unauthorized, &["you are not member"]),
-    (Kind::Depleted, &["no machine available", "no machine candidate", "no more ips"]),
+    (Kind::Depleted, &["no machine available", "no ips left"]),
     (Kind::Platform, &["requires zero voluntary evictions"]),
-    (Kind::Configuration, &["no size with id", "no image for os", "no partition with id"]),
+    (Kind::Configuration, &["no size with id", "no image for ", "no partition with id"]),
 ]);
 
 /// Each pool's image, in the order of the pools.

@@ -97,8 +97,9 @@ impl<'a> Site<'a> {
 }
 
 impl Wish<'_> {
-    /// The object to create.
-    pub fn deployment(&self) -> Value {
+    /// The object to create. It describes the `running` firewall, if any, because FCM replaces a
+    /// machine only when the deployment changes.
+    pub fn deployment(&self, running: &Value) -> Value {
         let (home, namespace) = (&self.site.home, &self.site.worker.metadata.namespace);
         let bare = json!({
             "apiVersion": API_VERSION,
@@ -106,7 +107,13 @@ impl Wish<'_> {
             "metadata": {"namespace": namespace, "name": DEPLOYMENT, "annotations": {RECONCILE_ANNOTATION: "true"}, "finalizers": [FINALIZER]},
             "spec": {"template": {"spec": {"partition": home.partition, "project": home.project}}},
         });
-        patch::pruned(&self.shaped(bare))
+        let mut object = self.shaped(bare);
+        for field in ["size", "image", "networks"].into_iter().filter(|field| !running[field].is_null()) {
+            if !(field == "image" && runs(text_at(&self.spec, "/image"), &running[field])) {
+                object["spec"]["template"]["spec"][field] = running[field].clone();
+            }
+        }
+        patch::pruned(&object)
     }
 
     /// The patch for the live one, and whether that replaces the machine. `None` if nothing differs.
@@ -170,13 +177,17 @@ impl Machine {
 
 /// A firewall that runs may keep a size or an image that is no longer on offer.
 fn offered<'a>(field: &str, wanted: &'a str, running: &Value, offer: &[String]) -> Result<&'a str, FieldError> {
-    let current = running[field].as_str().unwrap_or_default();
-    let runs = current.strip_prefix(wanted).is_some_and(|patch| patch.is_empty() || patch.starts_with('.'));
     match wanted {
         "" => Err(wrong(field, "is required".to_owned())),
-        _ if runs || offer.is_empty() || offer.iter().any(|it| it == wanted) => Ok(wanted),
+        _ if runs(wanted, &running[field]) || offer.is_empty() || offer.iter().any(|it| it == wanted) => Ok(wanted),
         _ => Err(wrong(field, format!("{wanted:?} is not one of the CloudProfile's: {}", offer.join(", ")))),
     }
+}
+
+/// A machine has the whole version of an image that was asked for without its patch level.
+fn runs(wanted: &str, current: &Value) -> bool {
+    let rest = current.as_str().and_then(|current| current.strip_prefix(wanted));
+    rest.is_some_and(|patch| patch.is_empty() || patch.starts_with('.'))
 }
 
 /// An IP or a name, with or without a port.

@@ -22,8 +22,14 @@ use trowel_gardener::firewall::{SSH_LABELS, SSH_PUBLIC_KEY};
 use super::{FIREWALL, state, wait_for_fcm};
 use crate::{
     fcm::Fcm,
-    worker::step::{Flow, Step},
+    worker::{
+        objects::owner,
+        step::{Flow, Step},
+    },
 };
+
+/// Of the Firewalls that it adopts, FCM keeps the heaviest.
+const WEIGHT_ANNOTATION: &str = "firewall.metal-stack.io/weight";
 
 pub fn ssh_keys(step: &Step<'_>) -> Query {
     let labelled = SSH_LABELS.into_iter().fold(step.seen.all("v1", "Secret"), Query::labelled);
@@ -36,14 +42,19 @@ pub async fn ensure(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, netwo
     if is_deleting(live) {
         return wait_for_fcm(step, "delete the former FirewallDeployment");
     }
-    if let Some((merge, replaces)) = wish.update(live)
-        && may_write(step, false)?
-    {
-        let reason =
-            if replaces { "replace the firewall" } else { "its settings have changed; the firewall is not replaced" };
-        // FCM may have updated the image since we read it.
-        step.change([Change::patch(live, "", &merge, reason).if_unchanged(live)]);
+    let Some((merge, replaces)) = wish.update(live) else { return Ok(()) };
+    if !may_write(step, false)? {
+        return Ok(());
     }
+    // A set that was made from the new template would adopt the old machine, and never replace it.
+    let firewalls = Fcm::of(step.call).firewalls();
+    if replaces && !firewalls.is_empty() && firewalls.iter().all(|firewall| owner(firewall, "FirewallSet").is_none()) {
+        wait_for_fcm(step, "adopt the running firewall")?;
+    }
+    let reason =
+        if replaces { "replace the firewall" } else { "its settings have changed; the firewall is not replaced" };
+    // FCM may have updated the image since we read it.
+    step.change([Change::patch(live, "", &merge, reason).if_unchanged(live)]);
     Ok(())
 }
 
@@ -55,32 +66,42 @@ async fn create(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, network: 
         SavedFirewalls::default()
     });
     let machines = site.firewall_machines(line).await;
-    let machines = choose(step, step.answer(machines)?, &saved)?;
-    let existing = Fcm::of(step.call).firewalls();
-    let running = existing.first().map(|firewall| firewall["spec"].clone()).or_else(|| {
-        let machine = machines.first()?;
-        Some(saved.get(machine.name()).map_or_else(|| machine.as_spec(), |firewall| firewall["spec"].clone()))
-    });
-    let wish = site.firewall(network, ssh_key(step), &running.unwrap_or_default())?;
+    let mut machines = choose(step, step.answer(machines)?, &saved)?;
+    // In mid-replacement, the traffic goes to the one with the shortest distance.
+    machines.sort_by_key(|machine| saved.get(machine.name()).and_then(|firewall| firewall["distance"].as_u64()));
+    let spec_of =
+        |machine: &Machine| saved.get(machine.name()).map_or_else(|| machine.as_spec(), |it| it["spec"].clone());
+    let running = machines.first().map(spec_of).unwrap_or_default();
+    let wish = site.firewall(network, ssh_key(step), &running)?;
     if !may_write(step, true)? {
         return Ok(());
     }
 
-    let missing = machines.iter().filter(|machine| existing.iter().all(|firewall| names(firewall).1 != machine.name()));
-    let adopt = |machine: &Machine| {
+    let (existing, namespace) = (Fcm::of(step.call).firewalls(), step.seen.namespace);
+    let adopt = |(index, machine): (usize, &Machine)| {
         let mut firewall = saved.get(machine.name()).unwrap_or_else(|| wish.adopting(machine));
+        let annotations = json!({WEIGHT_ANNOTATION: (index == 0 && machines.len() > 1).then_some("1")});
         // FCM adds its own finalizer, and nobody here would remove another.
-        patch::apply(&mut firewall, &json!({"metadata": {"namespace": step.seen.namespace, "finalizers": null}}));
-        Change::create(&firewall, &format!("keep the firewall machine {}", machine.id))
+        let metadata = json!({"namespace": namespace, "finalizers": null, "annotations": annotations});
+        patch::apply(&mut firewall, &json!({"metadata": metadata}));
+        let is_missing = existing.iter().all(|firewall| names(firewall).1 != machine.name());
+        is_missing
+            .then(|| Change::create(&patch::pruned(&firewall), &format!("keep the firewall machine {}", machine.id)))
     };
-    let adopted: Vec<_> = missing.map(adopt).collect();
+    let adopted: Vec<_> = machines.iter().enumerate().filter_map(adopt).collect();
     if !adopted.is_empty() {
         step.change(adopted);
         step.look_again(FIREWALL, "the running firewall is taken over")?;
     }
-    let reason = if machines.is_empty() { "the cluster needs a firewall" } else { "it adopts the running firewall" };
-    step.change([Change::create(&wish.deployment(), reason)]);
-    Ok(())
+    let deployment = wish.deployment(&running);
+    let is_outdated = wish.update(&deployment).is_some();
+    let reason = match (machines.is_empty(), is_outdated) {
+        (true, _) => "the cluster needs a firewall",
+        (false, false) => "it adopts the running firewall",
+        (false, true) => "it adopts the running firewall, and is then changed to replace the firewall",
+    };
+    step.change([Change::create(&deployment, reason)]);
+    if is_outdated { step.look_again(FIREWALL, "the running firewall is adopted") } else { Ok(()) }
 }
 
 /// FCM frees all but one of the Firewalls that it adopts, so of several machines only those count

@@ -3,8 +3,11 @@
 use serde_json::{Value, json};
 use trowel_api::{Actuator, Operation};
 use trowel_gardener::{
-    Extension,
-    firewall::{self, CLASS_SECRET_LABEL, CONTROLLER, FINALIZER, MAINTAIN_ANNOTATION, SSH_LABELS, SSH_PUBLIC_KEY},
+    Cluster, Extension,
+    firewall::{
+        self, CLASS_SECRET_LABEL, CONTROLLER, DISOWNING_FINALIZER, FINALIZER, MAINTAIN_ANNOTATION, SSH_LABELS,
+        SSH_PUBLIC_KEY,
+    },
     machine,
 };
 
@@ -14,7 +17,7 @@ use crate::{
     seed::{DEPLOYMENT, FIREWALL, FIREWALL_DEPLOYMENT, FIREWALL_SET, INFRASTRUCTURE, SECRET, WEBHOOKS},
 };
 
-pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, force: bool) -> Vec<Rule> {
+pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, cluster: Cluster<'_>) -> Vec<Rule> {
     use Operation::{Delete, Migrate, Reconcile, Restore};
 
     // With no labels: all of a kind, each judged by the live object.
@@ -26,7 +29,8 @@ pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, force
     let webhooks = |verb: fn() -> Verb| {
         WEBHOOKS.map(|kind| named(kind, &firewall::webhooks(&object.metadata.namespace), vec![verb()]))
     };
-    let letting_go = operation == Migrate || (operation == Delete && force);
+    let without_fcm = cluster.force_deletion() || cluster.hibernation_enabled();
+    let letting_go = operation == Migrate || (operation == Delete && without_fcm);
 
     let mut rules = vec![named(DEPLOYMENT, CONTROLLER, vec![Verb::Read])];
     rules.extend(webhooks(|| Verb::ReadMetadata));
@@ -58,7 +62,10 @@ pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, force
         Delete | Migrate => rules.extend(all_kinds(|| vec![Verb::Delete])),
     }
     if letting_go {
-        rules.extend(all_kinds(|| vec![Verb::RemoveFinalizers(&[FINALIZER])]));
+        rules.extend(all_kinds(|| {
+            let release = Verb::RemoveFinalizers(&[FINALIZER, DISOWNING_FINALIZER]);
+            vec![release, Verb::SwapFinalizer(FINALIZER, DISOWNING_FINALIZER), Verb::Disown]
+        }));
         rules.push(class_secrets(vec![Verb::RemoveAllFinalizers]));
     }
     rules
@@ -68,7 +75,6 @@ pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, force
 mod tests {
     use serde::Deserialize;
     use trowel_api::v1::{Change, Query};
-    use trowel_gardener::Cluster;
 
     use super::{super::judge, *};
     use crate::{policy::Policy, seed::Kind};
@@ -106,6 +112,8 @@ mod tests {
         let live = object(FIREWALL, json!({"namespace": "own", "name": "f", "finalizers": [FINALIZER, "orphan"]}));
         assert_eq!(verdicts(&Change::delete(&live, ""), &live), [false, true, true]);
         assert_eq!(verdicts(&Change::release(&live, &[FINALIZER], "").unwrap(), &live), [false, false, true]);
+        let swap = |added| verdicts(&Change::refinalize(&live, &[FINALIZER], Some(added), "").unwrap(), &live);
+        assert_eq!([DISOWNING_FINALIZER, "foregroundDeletion"].map(swap), [[false, false, true], [false; 3]]);
         assert_eq!(verdicts(&Change::release(&live, &[FINALIZER, "orphan"], "").unwrap(), &live), [false; 3]);
     }
 

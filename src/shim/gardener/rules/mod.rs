@@ -20,7 +20,7 @@ pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, oper
         }
     };
     if object.spec.r#type == trowel_gardener::firewall::PROVIDER {
-        rules.extend(firewall::rules(actuator, object, operation, cluster.force_deletion()));
+        rules.extend(firewall::rules(actuator, object, operation, cluster));
     }
     if object.secret().0 == object.metadata.namespace {
         rules.push(named(SECRET, object.secret().1, vec![Verb::Read]));
