@@ -18,7 +18,8 @@ import (
 const repository = "../.."
 
 // The servers stop when standard input closes, and so also if the tests crash.
-const whileInputIsOpen = `"$0" up "$1" || exit; read -r; "$0" down "$1"`
+// A crash during `up` fails it at its last line, when the servers already run.
+const whileInputIsOpen = `"$0" up "$1" || { "$0" down "$1"; exit 1; }; read -r; "$0" down "$1"`
 
 // startAPIServer starts an empty cluster, and returns its administrator's access.
 func startAPIServer(t *testing.T) *rest.Config {
