@@ -104,7 +104,7 @@ mod tests {
     fn every_flag_has_a_variable_named_after_it() {
         let mut commands = vec![super::Cli::command()];
         while let Some(command) = commands.pop() {
-            for flag in command.get_arguments() {
+            for flag in command.get_arguments().filter(|arg| !arg.is_positional()) {
                 let expected = format!("TROWEL_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
                 assert_eq!(flag.get_env().and_then(|name| name.to_str()), Some(expected.as_str()));
             }
