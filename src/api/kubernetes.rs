@@ -13,6 +13,9 @@ use crate::{
     v1::{Change, Create, Delete, ObjectRef, Observed, Patch, Query, Secret, change::Action, create::Body},
 };
 
+/// The annotation in which kubectl keeps a copy of the whole object, secrets and all.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 pub const WEBHOOK_API_VERSION: &str = "admissionregistration.k8s.io/v1";
 /// The only cluster-scoped kinds that an operation sees.
 pub const WEBHOOK_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];

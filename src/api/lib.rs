@@ -18,7 +18,7 @@ mod request;
 mod secret;
 
 pub use kubernetes::{
-    Found, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,
+    Found, LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,
 };
 pub use request::{Actuator, Request, Wire};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::{
-    Found, is_deleting, names, patch, place_in,
+    Found, finalizers, is_deleting, names, patch, place_in,
     step::Objects,
     v1::{Change, ObjectRef, Query, Secret, change::Action},
 };
@@ -91,8 +91,7 @@ impl Memory {
 
     /// Stores the object, or removes it if it is being deleted and nothing holds it.
     pub fn settle(&mut self, object: Value) {
-        let is_held = object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty());
-        if is_deleting(&object) && !is_held { self.remove(&object) } else { self.insert(object) }
+        if is_deleting(&object) && finalizers(&object).is_empty() { self.remove(&object) } else { self.insert(object) }
     }
 }
 

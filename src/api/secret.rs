@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use crate::{
+    LAST_APPLIED,
     json::{self, FieldError, text_at},
     v1::Secret,
 };
@@ -14,9 +15,8 @@ impl Secret {
     /// Reads a Secret as Kubernetes writes it. Decoded by hand, because serde's errors quote values.
     pub fn from_object(object: &Value) -> Result<Self, FieldError> {
         let mut metadata = object["metadata"].clone();
-        // kubectl keeps a copy of the whole Secret there.
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            annotations.remove(LAST_APPLIED);
         }
         let mut secret = Self {
             metadata: Some(json::to_struct(&metadata)),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use trowel_api::{
-    Actuator, WEBHOOK_KINDS,
+    Actuator, LAST_APPLIED, WEBHOOK_KINDS,
     json::text_at,
     memory::Memory,
     names,
@@ -110,7 +110,7 @@ fn drop_firewall_user_data(object: &mut Value) {
     if is_firewall {
         remove("/spec", "userdata");
         remove("/spec/template/spec", "userdata");
-        remove("/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
+        remove("/metadata/annotations", LAST_APPLIED);
     }
     let saved = SavedFirewalls::open(&object["status"]["state"]);
     if let Some((saved, list)) = saved.ok().zip(object.pointer_mut("/status/state/firewalls")) {

@@ -10,7 +10,7 @@ use std::{
 use serde::Serialize;
 use serde_json::{Value, json};
 use trowel_api::{
-    Actuator, Operation, Wire,
+    Actuator, LAST_APPLIED, Operation, Wire,
     client::Client,
     json,
     memory::Memory,
@@ -250,9 +250,8 @@ fn without_user_data(object: &Value) -> Value {
     let mut object = object.clone();
     let pools = object.pointer_mut("/spec/pools").and_then(Value::as_array_mut).into_iter().flatten();
     pools.filter_map(|pool| pool.get_mut("userData")).for_each(|inline| *inline = json!(""));
-    // kubectl keeps a copy of the whole object there.
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.remove(LAST_APPLIED);
     }
     object
 }

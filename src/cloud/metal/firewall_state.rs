@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use trowel_api::{is_deleting, json::MAX_DEPTH, names, patch};
+use trowel_api::{LAST_APPLIED, is_deleting, json::MAX_DEPTH, names, patch};
 use trowel_gardener::firewall::API_VERSION;
 
 /// That of a firewall which gets no traffic. One that is being deleted is saved with it.
@@ -67,7 +67,7 @@ fn portable(firewall: &Value) -> Value {
         "distance": if is_deleting(firewall) { LONGEST_DISTANCE } else { firewall["distance"].as_u64().unwrap_or(0) },
         "spec": firewall["spec"],
     });
-    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": null});
+    let annotations = json!({LAST_APPLIED: null});
     patch::apply(&mut kept, &json!({"metadata": {"annotations": annotations}, "spec": {"userdata": null}}));
     patch::pruned(&kept)
 }

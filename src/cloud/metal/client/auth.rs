@@ -7,6 +7,7 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
 };
 use trowel_api::v1::Secret;
+use trowel_gardener::worker::hash::hex;
 
 use crate::{Kind, Result};
 
@@ -73,11 +74,7 @@ pub fn sign(key: &[u8], time: Timestamp, method: &str, salt: &[u8]) -> (String, 
 }
 
 fn mac(key: &[u8], data: &[u8]) -> String {
-    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), data)
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), data).as_ref())
 }
 
 fn salt() -> Result<[u8; 24]> {

@@ -34,9 +34,9 @@ pub fn open(step: &Step<'_>) -> Result<SavedFirewalls, String> {
 /// objects are being removed or restored, and the state is all that is left of them.
 pub fn save(step: &mut Step<'_>) {
     let (fcm, infrastructure, before) = (Fcm::of(step.call), infrastructure(step), open(step));
-    let saved = match (fcm.deployment().filter(|live| !is_deleting(live)), before.clone()) {
+    let saved = match (fcm.deployment().filter(|live| !is_deleting(live)), &before) {
         (Some(_), _) => SavedFirewalls::default(),
-        (None, Ok(saved)) if !fcm.firewalls().is_empty() => saved,
+        (None, Ok(saved)) if !fcm.firewalls().is_empty() => saved.clone(),
         (None, _) => return,
     };
     let saved = saved.with(&fcm.firewalls());
