@@ -5,10 +5,14 @@
 //! so no request may make it panic.
 //!
 //! ```text
-//! Simulator ── server: records, delays, injects faults ─┬─ /metal       metal
+//! Simulator ── server: records, delays, injects faults ─┬─ /aws         aws
+//!                                                       ├─ /azure       azure
+//!                                                       ├─ /metal       metal
 //!                                                       └─ other paths  openstack
 //! ```
 
+pub mod aws;
+pub mod azure;
 mod controller;
 pub mod fcm;
 mod json;

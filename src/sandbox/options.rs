@@ -33,6 +33,8 @@ pub struct Options {
     pub metal_admin_key: Vec<u8>,
     /// Whether metal-api refuses a signature whose date is too old.
     pub metal_signatures_expire: bool,
+    pub aws: crate::aws::Options,
+    pub azure: crate::azure::Options,
 }
 
 #[derive(Clone)]
@@ -66,6 +68,8 @@ impl Default for Options {
             load_balancer_deletion: Duration::ZERO,
             metal_admin_key: b"metal-admin".into(),
             metal_signatures_expire: true,
+            aws: Default::default(),
+            azure: Default::default(),
         }
     }
 }

@@ -13,8 +13,10 @@ pub struct Request {
     /// Without the service's prefix or the query, as in `/v2.0/routers`.
     pub path: String,
     pub query: String,
-    /// `Null` if there is none, or if it is not JSON.
+    /// A form is an object of strings. `Null` if there is none, or if it is neither JSON nor a form.
     pub body: Value,
+    /// The body as it was sent, which is what a signature covers.
+    pub text: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
 }
@@ -22,9 +24,19 @@ pub struct Request {
 impl Request {
     /// Whether it asks for a change. A login does not, nor does a search.
     pub fn is_write(&self) -> bool {
-        let is_login = self.service == Service::Identity && self.path.ends_with("/auth/tokens");
-        let is_search = self.service == Service::Metal && self.method == "POST" && self.path.ends_with("/find");
-        self.method != "GET" && !is_login && !is_search
+        let only_reads = match self.service {
+            Service::Identity => self.path.ends_with("/auth/tokens"),
+            Service::Metal => self.method == "POST" && self.path.ends_with("/find"),
+            Service::Aws => ["Describe", "Get", "List", "AssumeRole"].iter().any(|it| self.action().starts_with(it)),
+            Service::Azure => self.path.ends_with("/oauth2/v2.0/token"),
+            _ => false,
+        };
+        self.method != "GET" && !only_reads
+    }
+
+    /// What a request to AWS asks for, as in `DescribeVpcs`.
+    pub fn action(&self) -> &str {
+        self.body["Action"].as_str().unwrap_or_default()
     }
 
     pub(crate) fn segments(&self) -> Vec<String> {
@@ -41,6 +53,8 @@ pub enum Service {
     LoadBalancer,
     Share,
     Metal,
+    Aws,
+    Azure,
 }
 
 impl Service {
@@ -52,13 +66,15 @@ impl Service {
             Service::LoadBalancer => "/load-balancer",
             Service::Share => "/share",
             Service::Metal => "/metal",
+            Service::Aws => "/aws",
+            Service::Azure => "/azure",
         }
     }
 
     /// The service that owns `path`, and the path within it.
     pub(crate) fn route(path: &str) -> Option<(Service, &str)> {
         use Service::*;
-        [Identity, Network, Compute, LoadBalancer, Share, Metal].into_iter().find_map(|service| {
+        [Identity, Network, Compute, LoadBalancer, Share, Metal, Aws, Azure].into_iter().find_map(|service| {
             let rest = path.strip_prefix(service.prefix())?;
             (rest.is_empty() || rest.starts_with('/')).then_some((service, rest))
         })
@@ -79,6 +95,13 @@ pub enum Fault {
     HoldRequest(Pin<Box<dyn Future<Output = ()> + Send>>),
     /// Act, wait for the future, then reply. The future is first polled after acting.
     HoldReply(Pin<Box<dyn Future<Output = ()> + Send>>),
+}
+
+pub(crate) fn decode_body(content_type: Option<&String>, text: &str) -> Value {
+    if content_type.is_some_and(|it| it.starts_with("application/x-www-form-urlencoded")) {
+        return form_urlencoded::parse(text.as_bytes()).collect();
+    }
+    serde_json::from_str(text).unwrap_or_default()
 }
 
 fn percent_decode(segment: &str) -> String {

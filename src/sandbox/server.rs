@@ -23,9 +23,12 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::sync::CancellationToken;
 
+use crate::aws::Aws;
+use crate::azure::Azure;
 use crate::metal::{self, Metal};
 use crate::openstack::{Call, Cloud};
 use crate::reply::Reply;
+use crate::request::decode_body;
 use crate::{Fault, Options, Request, Service, Tls};
 
 const BODY_LIMIT: usize = 1 << 20;
@@ -43,6 +46,8 @@ pub enum Door {
 pub struct Server {
     pub openstack: Mutex<Cloud>,
     pub metal: Mutex<Metal>,
+    pub aws: Mutex<Aws>,
+    pub azure: Mutex<Azure>,
     pub options: Mutex<Options>,
     pub requests: Mutex<Vec<Request>>,
     pub rule: Mutex<Rule>,
@@ -57,6 +62,8 @@ impl Server {
         Ok(Server {
             openstack: Mutex::new(Cloud::seeded().map_err(unseeded)?),
             metal: Mutex::new(Metal::seeded().map_err(unseeded)?),
+            aws: Mutex::default(),
+            azure: Mutex::default(),
             record: options.record,
             options: Mutex::new(options),
             requests: Mutex::default(),
@@ -146,12 +153,14 @@ impl Listener {
         let headers: BTreeMap<_, _> = (head.headers.iter())
             .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into()))
             .collect();
+        let text = String::from_utf8_lossy(&body.to_bytes()).into_owned();
         let request = Request {
             service,
             method: head.method.to_string(),
             path: path.into(),
             query: head.uri.query().unwrap_or_default().into(),
-            body: serde_json::from_slice(&body.to_bytes()).unwrap_or_default(),
+            body: decode_body(headers.get("content-type"), &text),
+            text,
             headers,
         };
         // A task of its own, because a real server carries on after its client hangs up.
@@ -185,12 +194,16 @@ impl Listener {
 
     fn act(&self, request: &Request) -> Reply {
         let options = self.server.options.lock().clone();
-        if request.service == Service::Metal {
-            let refusal = metal::authorize(request, &options).err();
-            return refusal.unwrap_or_else(|| self.server.metal.lock().answer(request));
-        }
         let origin = self.origin(request.headers.get("host"));
-        self.server.openstack.lock().answer(&Call::new(request, &options, origin, self.door))
+        match request.service {
+            Service::Aws => self.server.aws.lock().answer(request, &options.aws),
+            Service::Azure => self.server.azure.lock().answer(request, &options.azure, &origin),
+            Service::Metal => {
+                let refusal = metal::authorize(request, &options).err();
+                refusal.unwrap_or_else(|| self.server.metal.lock().answer(request))
+            }
+            _ => self.server.openstack.lock().answer(&Call::new(request, &options, origin, self.door)),
+        }
     }
 
     /// Prefers the name that the client used, so that the catalog works through a port mapping.
@@ -212,7 +225,8 @@ fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Box<dyn std::error::Error + Send +
 
 fn respond(reply: Reply) -> io::Result<Response> {
     let content_type = if reply.is_json { "application/json" } else { "text/plain" };
-    let reply = reply.header("content-type", content_type);
+    let is_typed = reply.headers.iter().any(|(name, _)| name == "content-type");
+    let reply = if is_typed { reply } else { reply.header("content-type", content_type) };
     let body = reply.text();
     response(reply.status, reply.headers, body)
 }

@@ -33,11 +33,21 @@ impl Simulator {
         format!("{}{}", self.origin, Service::Metal.prefix())
     }
 
+    /// The one endpoint of EC2, IAM and STS.
+    pub fn aws_url(&self) -> String {
+        format!("{}{}", self.origin, Service::Aws.prefix())
+    }
+
+    /// The endpoint of Azure Resource Manager, and of its login.
+    pub fn azure_url(&self) -> String {
+        format!("{}{}", self.origin, Service::Azure.prefix())
+    }
+
     /// Calls metal-api unseen and without credentials, to arrange or inspect it. `path` is like
     /// `/v1/network/find`.
     pub fn metal(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
         let (method, path, query, headers) = (method.into(), path.into(), String::new(), Default::default());
-        let request = Request { service: Service::Metal, method, path, query, body, headers };
+        let request = Request { service: Service::Metal, method, path, query, text: body.to_string(), body, headers };
         let reply = self.server.metal.lock().answer(&request);
         (reply.status, reply.body)
     }

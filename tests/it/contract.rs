@@ -4,6 +4,8 @@
 //! trusting. Where the two disagree, the real one is right.
 //! [`metal`] does the same for metal-api, on the simulator alone.
 
+mod aws;
+mod azure;
 mod faults;
 mod keystone;
 mod listing;

@@ -1,3 +1,5 @@
+pub mod aws;
+pub mod azure;
 pub mod cloud;
 pub mod faults;
 pub mod inventory;
