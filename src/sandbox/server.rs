@@ -197,7 +197,7 @@ impl Listener {
         let origin = self.origin(request.headers.get("host"));
         match request.service {
             Service::Aws => self.server.aws.lock().answer(request, &options.aws),
-            Service::Azure => self.server.azure.lock().answer(request, &options.azure, &origin),
+            Service::Azure => self.server.azure.lock().answer(request, &options.azure, &origin, self.door),
             Service::Metal => {
                 let refusal = metal::authorize(request, &options).err();
                 refusal.unwrap_or_else(|| self.server.metal.lock().answer(request))
