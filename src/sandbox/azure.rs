@@ -8,7 +8,8 @@
 //! | client | `00000000-0000-0000-0000-00000000000c`, with the secret `sandbox-secret` |
 //!
 //! It follows the published API and traffic recorded by Azure's SDKs. The specification lists no
-//! error codes, so those come from Azure's documentation and from its users' reports.
+//! error codes, so those come from Azure's documentation and its users' reports, and the rarer ones
+//! are guesses. A client should not depend on the code of a 400 for a malformed body.
 
 mod body;
 mod compute;

@@ -24,7 +24,7 @@ pub fn check_network(network: &Value) -> Outcome<()> {
             has_size && space.iter().any(|range| range.contains(prefix))
         };
         taken.extend(&own);
-        // Since 2023 Azure also tells these apart, as NetcfgSubnetRangeOutsideVnet and NetcfgSubnetRangesOverlap.
+        // Newer reports tell these apart, as NetcfgSubnetRangeOutsideVnet and NetcfgSubnetRangesOverlap.
         if !own.iter().all(fits) || overlap(taken.clone()) {
             let (subnet, network) = (subnet.text("name"), network.text("name"));
             let message = format!("Subnet '{subnet}' is not valid in virtual network '{network}'.");

@@ -6,7 +6,8 @@ use crate::contract::{each, with};
 pub fn rule(name: &str, properties: Value) -> Value {
     let ssh = json!({
         "direction": "Inbound", "priority": 100, "protocol": "Tcp", "access": "Allow",
-        "sourceAddressPrefix": "*", "sourcePortRange": "*", "destinationAddressPrefix": "*", "destinationPortRange": "22",
+        "sourceAddressPrefix": "*", "sourcePortRange": "*",
+        "destinationAddressPrefix": "*", "destinationPortRange": "22",
     });
     json!({"name": name, "properties": with(ssh, properties)})
 }
