@@ -1,0 +1,92 @@
+//! One account's IAM.
+
+mod entity;
+mod profiles;
+mod roles;
+mod users;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::call::Call;
+use super::policy::Policy;
+use super::wire::{Outcome, Refusal};
+use super::{Holder, Key};
+use profiles::Profile;
+use roles::Role;
+
+type Policies = BTreeMap<String, Policy>;
+
+/// Users, roles and profiles are kept by lower-case name, as case does not tell two apart.
+#[derive(Default)]
+pub struct Iam {
+    users: BTreeMap<String, Policies>,
+    roles: BTreeMap<String, Role>,
+    profiles: BTreeMap<String, Profile>,
+    /// By ARN.
+    managed: Policies,
+}
+
+impl Iam {
+    pub fn act(&mut self, call: &Call, keys: &mut BTreeMap<String, Key>) -> Outcome {
+        let done = |()| Value::Null;
+        match call.action {
+            "CreateRole" => self.create_role(call),
+            "GetRole" => self.get_role(call),
+            "ListRoles" => call.page("Roles", self.roles.iter().map(|(key, role)| (key.clone(), role.summary()))),
+            "DeleteRole" => self.delete_role(call).map(done),
+            "TagRole" => self.role(call)?.entity.tag(call).map(done),
+            "UntagRole" => Ok(self.role(call)?.entity.untag(call)),
+            "PutRolePolicy" => self.role(call)?.put_policy(call).map(done),
+            "GetRolePolicy" => self.role(call)?.get_policy(call),
+            "ListRolePolicies" => self.role(call)?.list_policies(call),
+            "DeleteRolePolicy" => self.role(call)?.delete_policy(call).map(done),
+            "CreatePolicy" => self.create_policy(call),
+            "AttachRolePolicy" => self.attach_policy(call).map(done),
+            "ListAttachedRolePolicies" => self.role(call)?.list_attached(call),
+            "DetachRolePolicy" => self.role(call)?.detach_policy(call).map(done),
+            "CreateInstanceProfile" => self.create_profile(call),
+            "GetInstanceProfile" => self.get_profile(call),
+            "ListInstanceProfiles" => self.list_profiles(call, None),
+            "ListInstanceProfilesForRole" => {
+                self.role(call).map(|it| it.entity.key()).and_then(|role| self.list_profiles(call, Some(role)))
+            }
+            "DeleteInstanceProfile" => self.delete_profile(call).map(done),
+            "TagInstanceProfile" => self.profile(call)?.entity.tag(call).map(done),
+            "UntagInstanceProfile" => Ok(self.profile(call)?.entity.untag(call)),
+            "AddRoleToInstanceProfile" => self.add_role(call).map(done),
+            "RemoveRoleFromInstanceProfile" => self.remove_role(call).map(done),
+            "CreateUser" => self.create_user(call),
+            "PutUserPolicy" => self.put_user_policy(call).map(done),
+            "CreateAccessKey" => self.create_access_key(call, keys),
+            _ => Err(call.unknown_action()),
+        }
+    }
+
+    pub fn policies_of(&self, holder: &Holder) -> Vec<&Policy> {
+        match holder {
+            Holder::User(name) => self.users.get(&name.to_lowercase()).into_iter().flat_map(Policies::values).collect(),
+            Holder::Session { role, .. } => {
+                let Some(role) = self.roles.get(&role.to_lowercase()) else { return Vec::new() };
+                role.inline.values().chain(role.attached.iter().filter_map(|arn| self.managed.get(arn))).collect()
+            }
+        }
+    }
+}
+
+fn no_such(kind: &str, name: &str) -> Refusal {
+    Refusal::new(404, "NoSuchEntity", format!("The {kind} with name {name} cannot be found."))
+}
+
+fn taken(kind: &str, name: &str) -> Refusal {
+    Refusal::new(409, "EntityAlreadyExists", format!("{kind} with name {name} already exists."))
+}
+
+fn delete_conflict(first: &str) -> Refusal {
+    Refusal::new(409, "DeleteConflict", format!("Cannot delete entity, must {first} first."))
+}
+
+fn over_quota(quota: &str) -> Refusal {
+    Refusal::new(409, "LimitExceeded", format!("Cannot exceed quota for {quota}"))
+}

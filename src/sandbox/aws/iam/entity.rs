@@ -1,0 +1,72 @@
+//! What roles, profiles, users and managed policies have in common: a name, a path and tags.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::over_quota;
+use crate::aws::call::Call;
+use crate::aws::form::violation;
+use crate::aws::new_id;
+use crate::aws::wire::Outcome;
+use crate::json::{now, overlay};
+
+pub struct Entity {
+    pub name: String,
+    pub id: String,
+    pub arn: String,
+    path: String,
+    created: String,
+    tags: BTreeMap<String, String>,
+}
+
+impl Entity {
+    /// `kind` is as in its ARN.
+    pub fn new(call: &Call, kind: &str, id_prefix: &str, name: &str) -> Outcome<Entity> {
+        let path = call.form.get("Path").unwrap_or("/");
+        if !(path.starts_with('/') && path.ends_with('/')) {
+            return Err(violation("Path", "begin and end with /"));
+        }
+        let (id, arn) = (new_id(id_prefix), call.own_arn(&format!("{kind}{path}{name}")));
+        let (name, path, created, tags) = (name.into(), path.into(), now("Z"), BTreeMap::new());
+        let mut entity = Entity { name, id, arn, path, created, tags };
+        entity.tag(call)?;
+        Ok(entity)
+    }
+
+    pub fn key(&self) -> String {
+        self.name.to_lowercase()
+    }
+
+    /// `kind` is as in its fields' names. Lists leave tags out, so this does too.
+    pub fn summary(&self, kind: &str) -> Value {
+        json!({
+            format!("{kind}Name"): self.name, format!("{kind}Id"): self.id,
+            "Arn": self.arn, "Path": self.path, "CreateDate": self.created,
+        })
+    }
+
+    pub fn with_tags(&self, summary: Value) -> Value {
+        let tags: Vec<_> = self.tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect();
+        overlay(summary, &json!({"Tags": (!tags.is_empty()).then_some(tags)}))
+    }
+
+    pub fn tag(&mut self, call: &Call) -> Outcome<()> {
+        let mut tags = self.tags.clone();
+        for tag in call.form.list("Tags.member") {
+            // Unlike in EC2, a value may be empty but not absent.
+            tags.insert(tag.sized("Key", 1..=128)?.into(), tag.sized("Value", 0..=256)?.into());
+        }
+        if tags.len() > 50 {
+            return Err(over_quota("tags: 50"));
+        }
+        self.tags = tags;
+        Ok(())
+    }
+
+    pub fn untag(&mut self, call: &Call) -> Value {
+        let keys = call.form.texts("TagKeys.member");
+        self.tags.retain(|key, _| !keys.contains(&key.as_str()));
+        Value::Null
+    }
+}

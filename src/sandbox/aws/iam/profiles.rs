@@ -1,0 +1,79 @@
+//! Instance profiles. The API speaks of a list of roles, but one is all that fits.
+
+use serde_json::{Value, json};
+
+use super::entity::Entity;
+use super::roles::Role;
+use super::{Iam, delete_conflict, no_such, over_quota, taken};
+use crate::aws::call::Call;
+use crate::aws::wire::Outcome;
+use crate::json::overlay;
+
+pub struct Profile {
+    pub entity: Entity,
+    /// By its key.
+    pub role: Option<String>,
+}
+
+impl Iam {
+    pub(super) fn profile(&mut self, call: &Call) -> Outcome<&mut Profile> {
+        let name = profile_name(call)?;
+        self.profiles.get_mut(&name.to_lowercase()).ok_or_else(|| no_such("instance profile", name))
+    }
+
+    pub(super) fn create_profile(&mut self, call: &Call) -> Outcome {
+        let entity = Entity::new(call, "instance-profile", "AIPA", profile_name(call)?)?;
+        if self.profiles.contains_key(&entity.key()) {
+            return Err(taken("Instance Profile", &entity.name));
+        }
+        self.profiles.insert(entity.key(), Profile { entity, role: None });
+        self.get_profile(call)
+    }
+
+    pub(super) fn get_profile(&self, call: &Call) -> Outcome {
+        let name = profile_name(call)?;
+        let profile = self.profiles.get(&name.to_lowercase()).ok_or_else(|| no_such("instance profile", name))?;
+        Ok(json!({"InstanceProfile": profile.entity.with_tags(self.summary(profile))}))
+    }
+
+    /// All of them, or those that hold `role`.
+    pub(super) fn list_profiles(&self, call: &Call, role: Option<String>) -> Outcome {
+        let found = self.profiles.iter().filter(|(_, profile)| role.is_none() || profile.role == role);
+        call.page("InstanceProfiles", found.map(|(key, profile)| (key.clone(), self.summary(profile))))
+    }
+
+    pub(super) fn delete_profile(&mut self, call: &Call) -> Outcome<()> {
+        let profile = self.profile(call)?;
+        if profile.role.is_some() {
+            return Err(delete_conflict("remove roles from instance profile"));
+        }
+        let key = profile.entity.key();
+        self.profiles.remove(&key);
+        Ok(())
+    }
+
+    pub(super) fn add_role(&mut self, call: &Call) -> Outcome<()> {
+        let role = self.role(call)?.entity.key();
+        let profile = self.profile(call)?;
+        if profile.role.is_some() {
+            return Err(over_quota("InstanceSessionsPerInstanceProfile: 1"));
+        }
+        profile.role = Some(role);
+        Ok(())
+    }
+
+    pub(super) fn remove_role(&mut self, call: &Call) -> Outcome<()> {
+        let role = self.role(call)?.entity.key();
+        let removed = self.profile(call)?.role.take_if(|held| *held == role);
+        removed.map(drop).ok_or_else(|| no_such("role in the instance profile", &role))
+    }
+
+    fn summary(&self, profile: &Profile) -> Value {
+        let roles: Vec<_> = profile.role.iter().filter_map(|key| self.roles.get(key)).map(Role::summary).collect();
+        overlay(profile.entity.summary("InstanceProfile"), &json!({"Roles": roles}))
+    }
+}
+
+fn profile_name<'a>(call: &Call<'a>) -> Outcome<&'a str> {
+    call.form.name("InstanceProfileName", 1..=128)
+}

@@ -1,0 +1,110 @@
+//! Policies: whether one is well formed, and what it allows.
+//!
+//! Only actions, trusted principals and the external ID count. Resources and other conditions are
+//! taken to match.
+
+use serde_json::Value;
+
+use super::call::Call;
+use super::wire::{Api, Outcome, Refusal, bad_request};
+
+#[derive(Clone)]
+pub struct Policy {
+    /// As it was sent, which is how it is returned.
+    pub text: String,
+    document: Value,
+}
+
+impl Policy {
+    pub fn everything() -> Policy {
+        let document = serde_json::json!({"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}});
+        Policy { text: document.to_string(), document }
+    }
+
+    /// What an identity may do.
+    pub fn permissions(call: &Call) -> Outcome<Policy> {
+        Policy::parse(call.form.sized("PolicyDocument", 1..=131_072)?, "Resource", "Principal")
+    }
+
+    /// Who may assume a role.
+    pub fn trust(call: &Call) -> Outcome<Policy> {
+        Policy::parse(call.form.sized("AssumeRolePolicyDocument", 1..=131_072)?, "Principal", "Resource")
+    }
+
+    fn parse(text: &str, needed: &str, prohibited: &str) -> Outcome<Policy> {
+        let policy = Policy { text: text.into(), document: serde_json::from_str(text).unwrap_or_default() };
+        let is_sound = |statement: &Value| {
+            let has = |field: &str| !statement[field].is_null() || !statement[format!("Not{field}")].is_null();
+            matches!(statement["Effect"].as_str(), Some("Allow" | "Deny"))
+                && (has("Action") && has(needed) && !has(prohibited))
+        };
+        if policy.statements().is_empty() || !policy.statements().iter().all(is_sound) {
+            return Err(bad_request("MalformedPolicyDocument", "Syntax errors in policy."));
+        }
+        Ok(policy)
+    }
+
+    /// As IAM's quotas count it.
+    pub fn size(&self) -> usize {
+        self.text.chars().filter(|it| !it.is_whitespace()).count()
+    }
+
+    /// Whether a caller known by any of `names` may assume the role.
+    pub fn trusts(&self, names: &[&str], external_id: Option<&str>) -> bool {
+        allows(self.statements().iter().filter(|statement| {
+            let wanted_id = &statement["Condition"]["StringEquals"]["sts:ExternalId"];
+            let mut principals = texts(&statement["Principal"]["AWS"]).chain(texts(&statement["Principal"]));
+            covers(statement, "sts:AssumeRole")
+                && principals.any(|principal| principal == "*" || names.contains(&principal))
+                && (wanted_id.is_null() || texts(wanted_id).any(|id| Some(id) == external_id))
+        }))
+    }
+
+    fn statements(&self) -> &[Value] {
+        one_or_many(&self.document["Statement"])
+    }
+}
+
+pub fn authorize(call: &Call, policies: Vec<&Policy>) -> Outcome<()> {
+    let action = format!("{}:{}", call.api.name(), call.action);
+    let statements = policies.into_iter().flat_map(Policy::statements).filter(|statement| covers(statement, &action));
+    // No policy can forbid asking who one is.
+    if action == "sts:GetCallerIdentity" || allows(statements) { Ok(()) } else { Err(denial(call)) }
+}
+
+pub fn denial(call: &Call) -> Refusal {
+    let code = if call.api == Api::Ec2 { "UnauthorizedOperation" } else { "AccessDenied" };
+    let (caller, service, action) = (call.caller(), call.api.name(), call.action);
+    Refusal::new(403, code, format!("User: {caller} is not authorized to perform: {service}:{action}"))
+}
+
+/// Some statement must apply, and none that applies may deny.
+fn allows<'a>(applying: impl Iterator<Item = &'a Value>) -> bool {
+    applying.map(|statement| statement["Effect"] == "Allow").min() == Some(true)
+}
+
+fn covers(statement: &Value, action: &str) -> bool {
+    let lists = |field| texts(&statement[field]).any(|it| is_like(&action.to_lowercase(), &it.to_lowercase()));
+    if statement["NotAction"].is_null() { lists("Action") } else { !lists("NotAction") }
+}
+
+fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+fn texts(value: &Value) -> impl Iterator<Item = &str> {
+    one_or_many(value).iter().filter_map(Value::as_str)
+}
+
+/// Matches with the wildcards of policies and of EC2's filters, `*` and `?`.
+pub fn is_like(text: &str, pattern: &str) -> bool {
+    let fits = |start: usize, piece: &str| {
+        let here = text.as_bytes().get(start..start + piece.len());
+        here.is_some_and(|here| here.iter().zip(piece.bytes()).all(|(&byte, wanted)| wanted == b'?' || wanted == byte))
+    };
+    let Some((first, rest)) = pattern.split_once('*') else { return text.len() == pattern.len() && fits(0, pattern) };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let after = |from, piece: &str| (from..=text.len()).find(|&start| fits(start, piece)).map(|at| at + piece.len());
+    let end = middle.split('*').try_fold(first.len(), after);
+    fits(0, first) && end.is_some_and(|end| end + last.len() <= text.len() && fits(text.len() - last.len(), last))
+}

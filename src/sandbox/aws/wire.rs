@@ -1,0 +1,113 @@
+//! Replies and refusals as XML, in EC2's dialect and in that of IAM and STS.
+
+use serde_json::{Value, json};
+
+use crate::json::{new_uuid, overlay, plain};
+use crate::reply::Reply;
+
+pub type Outcome<T = Value> = Result<T, Refusal>;
+
+pub struct Refusal {
+    status: u16,
+    code: &'static str,
+    message: String,
+}
+
+impl Refusal {
+    pub fn new(status: u16, code: &'static str, message: impl Into<String>) -> Refusal {
+        Refusal { status, code, message: message.into() }
+    }
+}
+
+pub fn bad_request(code: &'static str, message: impl Into<String>) -> Refusal {
+    Refusal::new(400, code, message)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Api {
+    Ec2,
+    Iam,
+    Sts,
+}
+
+impl Api {
+    pub fn of_version(version: &str) -> Option<Api> {
+        [Api::Ec2, Api::Iam, Api::Sts].into_iter().find(|api| api.version() == version)
+    }
+
+    /// As in a signature's scope and a policy's actions.
+    pub fn name(self) -> &'static str {
+        match self {
+            Api::Ec2 => "ec2",
+            Api::Iam => "iam",
+            Api::Sts => "sts",
+        }
+    }
+
+    fn version(self) -> &'static str {
+        match self {
+            Api::Ec2 => "2016-11-15",
+            Api::Iam => "2010-05-08",
+            Api::Sts => "2011-06-15",
+        }
+    }
+
+    /// A `Null` result is that of an action with nothing to say.
+    pub fn reply(self, action: &str, result: Value) -> Reply {
+        let body = match (self, result) {
+            (Api::Ec2, Value::Null) => json!({"requestId": new_uuid(), "return": true}),
+            (Api::Ec2, result) => overlay(result, &json!({"requestId": new_uuid()})),
+            (_, result) => json!({format!("{action}Result"): result, "ResponseMetadata": {"RequestId": new_uuid()}}),
+        };
+        self.document(200, &format!("{action}Response"), &body)
+    }
+
+    pub fn refuse(self, Refusal { status, code, message }: Refusal) -> Reply {
+        if self == Api::Ec2 {
+            let body = json!({"Errors": {"Error": {"Code": code, "Message": message}}, "RequestID": new_uuid()});
+            return self.document(status, "Response", &body);
+        }
+        let body = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}, "RequestId": new_uuid()});
+        self.document(status, "ErrorResponse", &body)
+    }
+
+    fn document(self, status: u16, root: &str, body: &Value) -> Reply {
+        let (name, version, content) = (self.name(), self.version(), self.content(body));
+        let declaration = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
+        let opening = match self {
+            Api::Ec2 if status != 200 => format!("{declaration}\n<{root}>"),
+            Api::Ec2 => format!("{declaration}\n<{root} xmlns=\"http://ec2.amazonaws.com/doc/{version}/\">"),
+            _ => format!("<{root} xmlns=\"https://{name}.amazonaws.com/doc/{version}/\">"),
+        };
+        Reply::new(status, json!(format!("{opening}{content}</{root}>"))).header("content-type", "text/xml")
+    }
+
+    fn content(self, value: &Value) -> String {
+        let entry = if self == Api::Ec2 { "item" } else { "member" };
+        match value {
+            Value::Object(fields) => fields.iter().map(|(name, field)| self.element(name, field)).collect(),
+            Value::Array(items) => items.iter().map(|item| self.element(entry, item)).collect(),
+            scalar => escape(&plain(scalar)),
+        }
+    }
+
+    fn element(self, name: &str, value: &Value) -> String {
+        match self.content(value) {
+            _ if value.is_null() => String::new(),
+            content if content.is_empty() => format!("<{name}/>"),
+            content => format!("<{name}>{content}</{name}>"),
+        }
+    }
+}
+
+fn escape(text: &str) -> String {
+    // XML has no way to write most control characters.
+    let text = text.replace(|it: char| it.is_control() && !it.is_ascii_whitespace(), "\u{fffd}");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+/// RFC 3986's encoding, which signatures and returned policies use: a space is `%20`.
+pub fn percent_encode(text: &str) -> String {
+    let is_kept = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    text.bytes().map(|byte| if is_kept(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+}
