@@ -39,12 +39,22 @@ down() {
 server() {
   cat <<'END'
 import json, os, secrets, sys, threading
+import flask
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
+# Unless the body is kept, moto checks a signature against the form as Python would encode it.
+def keep_body():
+    flask.request.get_data()
+
+def backend(service):
+    app = create_backend_app(service)
+    app.before_request(keep_body)
+    return app
+
 port, env = int(sys.argv[1]), sys.argv[2]
-moto, lock = DomainDispatcherApplication(create_backend_app), threading.Lock()
+moto, lock = DomainDispatcherApplication(backend), threading.Lock()
 everything = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
 
 def open_account(account):

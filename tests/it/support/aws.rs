@@ -1,1 +1,176 @@
+//! An AWS account to test against, simulated or in moto, with a plain signed client to arrange and
+//! inspect it.
+//!
+//! On the simulator this client uses the back door, so a test sees only the product's traffic.
 
+mod identities;
+mod xml;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
+use serde_json::Value;
+use trowel_sandbox::aws::{ACCESS_KEY_ID, ACCOUNT, SECRET_ACCESS_KEY};
+use trowel_sandbox::{Options, Simulator};
+
+use super::cloud::text;
+use super::read_json;
+pub use identities::{allowing, trusting};
+
+pub type Params<'a> = &'a [(&'a str, &'a str)];
+/// The status and the error's code.
+pub type Refusal = (u16, String);
+
+#[derive(Clone)]
+pub struct Aws {
+    /// For the product, which posts to `<endpoint>/`.
+    pub endpoint: String,
+    pub region: String,
+    pub account: String,
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    pub session_token: Option<String>,
+    own_endpoint: String,
+    http: reqwest::Client,
+    simulator: Option<Arc<Simulator>>,
+}
+
+/// For whom and when a request claims to be signed.
+pub struct Scope<'a> {
+    pub service: &'a str,
+    pub region: &'a str,
+    pub time: SystemTime,
+}
+
+impl Aws {
+    pub async fn simulated() -> Aws {
+        Aws::simulated_with(|_| {}).await
+    }
+
+    pub async fn simulated_with(change: impl FnOnce(&mut Options)) -> Aws {
+        let mut options = Options { record: true, ..Options::default() };
+        change(&mut options);
+        let simulator = Simulator::start(options).await.expect("the simulator starts");
+        let origin = simulator.open_back_door().await.expect("the back door opens");
+        Aws::at(simulator.aws_url(), format!("{origin}/aws"), Some(simulator))
+    }
+
+    /// A fresh account in the moto described in the folder `$TROWEL_TEST_AWS`, so that tests can share it.
+    pub async fn moto() -> Aws {
+        let folder = std::env::var_os("TROWEL_TEST_AWS")
+            .map(PathBuf::from)
+            .expect("TROWEL_TEST_AWS must name the folder of a running moto: run scripts/test");
+        let endpoint = text(&read_json(folder.join("env.json"))["endpoint"]);
+        Aws::at(endpoint.clone(), endpoint, None).other_account().await
+    }
+
+    fn at(endpoint: String, own_endpoint: String, simulator: Option<Simulator>) -> Aws {
+        Aws {
+            endpoint,
+            region: "eu-central-1".into(),
+            account: ACCOUNT.into(),
+            access_key_id: ACCESS_KEY_ID.into(),
+            secret_access_key: SECRET_ACCESS_KEY.into(),
+            session_token: None,
+            own_endpoint,
+            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            simulator: simulator.map(Arc::new),
+        }
+    }
+
+    pub fn simulator(&self) -> &Simulator {
+        self.try_simulator().expect("this test needs the simulator, not moto")
+    }
+
+    pub fn try_simulator(&self) -> Option<&Simulator> {
+        self.simulator.as_deref()
+    }
+
+    pub async fn ec2(&self, action: &str, params: Params<'_>) -> Value {
+        self.call("ec2", action, params).await
+    }
+
+    pub async fn iam(&self, action: &str, params: Params<'_>) -> Value {
+        self.call("iam", action, params).await
+    }
+
+    pub async fn sts(&self, action: &str, params: Params<'_>) -> Value {
+        self.call("sts", action, params).await
+    }
+
+    async fn call(&self, service: &str, action: &str, params: Params<'_>) -> Value {
+        let outcome = self.try_call(service, action, params).await;
+        outcome.unwrap_or_else(|refusal| panic!("{action} {params:?}: {refusal:?}"))
+    }
+
+    /// The result without its envelope. Lists are arrays, and every scalar is a string.
+    pub async fn try_call(&self, service: &str, action: &str, params: Params<'_>) -> Result<Value, Refusal> {
+        let region = if service == "iam" { "us-east-1" } else { &self.region };
+        self.try_scoped(Scope { service, region, time: SystemTime::now() }, service, action, params).await
+    }
+
+    pub async fn try_scoped(
+        &self,
+        scope: Scope<'_>,
+        service: &str,
+        action: &str,
+        params: Params<'_>,
+    ) -> Result<Value, Refusal> {
+        let (version, result, error) = match service {
+            "ec2" => ("2016-11-15", String::new(), "/Response/Errors/Error/Code"),
+            "iam" => ("2010-05-08", format!("/{action}Result"), "/ErrorResponse/Error/Code"),
+            "sts" => ("2011-06-15", format!("/{action}Result"), "/ErrorResponse/Error/Code"),
+            _ => panic!("no such service: {service}"),
+        };
+        let form = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("Action", action), ("Version", version)])
+            .extend_pairs(params)
+            .finish();
+        let reply = self.signed(scope, form).send().await.expect("AWS answers");
+        let (status, body) = (reply.status().as_u16(), reply.text().await.unwrap());
+        let document = xml::to_json(&body);
+        if status != 200 {
+            // moto refuses a caller in a shape that is neither EC2's nor IAM's.
+            let in_moto = document.pointer("/ErrorResponse/Errors/Error/Code").filter(|_| self.simulator.is_none());
+            let code = document.pointer(error).or(in_moto);
+            return Err((status, text(code.unwrap_or_else(|| panic!("{action}: {status} with no code: {body}")))));
+        }
+        Ok(document.pointer(&format!("/{action}Response{result}")).cloned().unwrap_or_default())
+    }
+
+    fn signed(&self, scope: Scope, form: String) -> reqwest::RequestBuilder {
+        let url = format!("{}/", self.own_endpoint);
+        let headers = [("content-type", "application/x-www-form-urlencoded; charset=utf-8")];
+        let token = self.session_token.clone();
+        let identity = Credentials::new(&self.access_key_id, &self.secret_access_key, token, None, "test").into();
+        let params = SigningParams::builder().identity(&identity).settings(SigningSettings::default());
+        let params = params.name(scope.service).region(scope.region).time(scope.time).build().unwrap();
+        let request = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(form.as_bytes()));
+        let (signature, _) = sign(request.unwrap(), &params.into()).unwrap().into_parts();
+        let request = self.http.post(&url).body(form);
+        signature.headers().chain(headers).fold(request, |request, (name, value)| request.header(name, value))
+    }
+}
+
+/// Defines `mod $name { simulated; moto }` from each `async fn $name(aws: Aws)`.
+macro_rules! on_both_aws {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn simulated() {
+                super::$name($crate::support::aws::Aws::simulated().await).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs moto: run scripts/test"]
+            async fn moto() {
+                super::$name($crate::support::aws::Aws::moto().await).await;
+            }
+        }
+    )*};
+}
+pub(crate) use on_both_aws;
