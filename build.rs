@@ -6,7 +6,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["trowel/v1/infrastructure.proto", "trowel/v1/providers.proto", "trowel/v1/worker.proto"];
+    let files = ["cluster", "infrastructure", "providers", "worker"].map(|name| format!("trowel/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["proto"])?;
     let encoded = descriptors.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
-        .skip_debug([".trowel.v1.Secret"])
+        .skip_debug([".trowel.v1.Secret", ".trowel.v1.ClusterRequest"])
         .codec_path("crate::codec::Codec")
         .compile_fds(descriptors)?;
     pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".trowel.v1"])?;

@@ -13,6 +13,7 @@ use crate::{
     MAX_MESSAGE_BYTES, Operation, Request, Wire,
     v1::{
         Event, ListProvidersRequest, ListProvidersResponse,
+        cluster_actuator_client::ClusterActuatorClient,
         infrastructure_actuator_client::InfrastructureActuatorClient, providers_client::ProvidersClient,
         worker_actuator_client::WorkerActuatorClient,
     },
@@ -59,20 +60,22 @@ impl Client {
     pub async fn call(&self, operation: Operation, request: impl Into<Request>) -> Result<Streaming<Event>, Status> {
         // The generated clients have the same methods, but no trait in common.
         macro_rules! send {
-            ($client:ident, $request:ident) => {{
+            ($client:ident, $request:ident, $($operation:ident => $method:ident),*) => {{
                 check_size($request.encoded_len())?;
                 let mut actuator = $client::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
                 match operation {
                     Operation::Reconcile => actuator.reconcile($request).await,
                     Operation::Delete => actuator.delete($request).await,
-                    Operation::Migrate => actuator.migrate($request).await,
-                    Operation::Restore => actuator.restore($request).await,
+                    $(Operation::$operation => actuator.$method($request).await,)*
+                    #[allow(unreachable_patterns)]
+                    _ => Err(Status::unimplemented(format!("there is no {operation} for this kind"))),
                 }
             }};
         }
         let reply = match Wire::from(request.into()) {
-            Wire::Infrastructure(request) => send!(InfrastructureActuatorClient, request),
-            Wire::Worker(request) => send!(WorkerActuatorClient, request),
+            Wire::Infrastructure(request) => send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore),
+            Wire::Worker(request) => send!(WorkerActuatorClient, request, Migrate => migrate, Restore => restore),
+            Wire::Cluster(request) => send!(ClusterActuatorClient, request,),
         };
         Ok(reply?.into_inner())
     }

@@ -1,24 +1,32 @@
 //! The request of any actuator. They differ only in the object that they are about.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use crate::{
     json::Struct,
-    v1::{Continuation, InfrastructureRequest, Observed, WorkerRequest},
+    v1::{ClusterRequest, Continuation, InfrastructureRequest, Observed, WorkerRequest},
 };
+
+/// Today's, and that of 2020. They tell Kubermatic's Cluster from Gardener's.
+pub const KUBERMATIC_API_VERSIONS: [&str; 2] = ["kubermatic.k8c.io/v1", "kubermatic.k8s.io/v1"];
 
 /// Named after the kind of object that it serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Actuator {
     Infrastructure,
     Worker,
+    /// Kubermatic's.
+    Cluster,
 }
 
 /// See the proto for the fields.
 pub struct Request {
     pub actuator: Actuator,
     pub subject: Option<Struct>,
-    pub cluster: Option<Struct>,
+    /// Gardener's Cluster, or Kubermatic's Seed.
+    pub context: Option<Struct>,
     pub observed: Option<Observed>,
     pub dry_run: bool,
     pub force: bool,
@@ -33,19 +41,23 @@ pub struct Request {
 pub enum Wire {
     Infrastructure(InfrastructureRequest),
     Worker(WorkerRequest),
+    Cluster(ClusterRequest),
 }
 
 impl Actuator {
-    pub const ALL: [Self; 2] = [Self::Infrastructure, Self::Worker];
+    pub const GARDENER: [Self; 2] = [Self::Infrastructure, Self::Worker];
 
     pub fn of(object: &Value) -> Option<Self> {
-        Self::ALL.into_iter().find(|actuator| object["kind"] == actuator.kind())
+        let is_kubermatics = KUBERMATIC_API_VERSIONS.iter().any(|version| object["apiVersion"] == *version);
+        let mut candidates = Self::GARDENER.into_iter().chain(is_kubermatics.then_some(Self::Cluster));
+        candidates.find(|actuator| object["kind"] == actuator.kind())
     }
 
     pub fn kind(self) -> &'static str {
         match self {
             Self::Infrastructure => "Infrastructure",
             Self::Worker => "Worker",
+            Self::Cluster => "Cluster",
         }
     }
 
@@ -54,59 +66,52 @@ impl Actuator {
         match self {
             Self::Infrastructure => "infrastructure",
             Self::Worker => "worker",
+            Self::Cluster => "cluster",
         }
     }
 }
 
-impl From<InfrastructureRequest> for Request {
-    fn from(request: InfrastructureRequest) -> Self {
-        let InfrastructureRequest { infrastructure: subject, cluster, observed, dry_run, force, now, continuation } =
-            request;
-        Self {
-            actuator: Actuator::Infrastructure,
-            subject,
-            cluster,
-            observed,
-            dry_run,
-            force,
-            now,
-            continuation,
-            status_only: false,
+/// Converts both ways, given what a message calls its subject and its context.
+macro_rules! messages {
+    ($($actuator:ident: $message:ident { $subject:ident, $context:ident $(, $extra:ident)? };)*) => {
+        $(impl From<$message> for Request {
+            fn from(message: $message) -> Self {
+                let $message { $subject: subject, $context: context, observed, dry_run, force, now, continuation, .. } =
+                    message;
+                let (actuator, status_only) = (Actuator::$actuator, false $(|| message.$extra)?);
+                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only }
+            }
+        })*
+
+        impl From<Request> for Wire {
+            fn from(request: Request) -> Self {
+                let Request { actuator, subject, context, observed, dry_run, force, now, continuation, .. } = request;
+                match actuator {
+                    $(Actuator::$actuator => Self::$actuator($message {
+                        $subject: subject,
+                        $context: context,
+                        $($extra: request.$extra,)?
+                        observed,
+                        dry_run,
+                        force,
+                        now,
+                        continuation,
+                    }),)*
+                }
+            }
         }
-    }
+    };
 }
 
-impl From<WorkerRequest> for Request {
-    fn from(request: WorkerRequest) -> Self {
-        let WorkerRequest { worker: subject, cluster, observed, dry_run, force, now, continuation, status_only } =
-            request;
-        Self { actuator: Actuator::Worker, subject, cluster, observed, dry_run, force, now, continuation, status_only }
-    }
+messages! {
+    Infrastructure: InfrastructureRequest { infrastructure, cluster };
+    Worker: WorkerRequest { worker, cluster, status_only };
+    Cluster: ClusterRequest { cluster, seed };
 }
 
-impl From<Request> for Wire {
-    fn from(request: Request) -> Self {
-        let Request { actuator, subject, cluster, observed, dry_run, force, now, continuation, status_only } = request;
-        match actuator {
-            Actuator::Infrastructure => Self::Infrastructure(InfrastructureRequest {
-                infrastructure: subject,
-                cluster,
-                observed,
-                dry_run,
-                force,
-                now,
-                continuation,
-            }),
-            Actuator::Worker => Self::Worker(WorkerRequest {
-                worker: subject,
-                cluster,
-                observed,
-                dry_run,
-                force,
-                now,
-                continuation,
-                status_only,
-            }),
-        }
+/// Without the Cluster, which may hold credentials.
+impl fmt::Debug for ClusterRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClusterRequest").field("dry_run", &self.dry_run).finish_non_exhaustive()
     }
 }

@@ -34,7 +34,8 @@ pub trait Objects: Send + Sync {
 pub struct Step<'a> {
     pub actuator: Actuator,
     pub operation: Operation,
-    pub cluster: Option<&'a Value>,
+    /// Gardener's Cluster, or Kubermatic's Seed.
+    pub context: Option<&'a Value>,
     /// What to send without being asked.
     pub queries: Vec<Query>,
     pub dry_run: bool,
@@ -131,7 +132,7 @@ impl Step<'_> {
             actuator: self.actuator,
             status_only: self.status_only,
             subject: Some(json::to_struct(subject)),
-            cluster: self.cluster.map(json::to_struct),
+            context: self.context.map(json::to_struct),
             observed: Some(observed),
             dry_run: self.dry_run,
             force: self.force,

@@ -74,6 +74,11 @@ impl Error {
         Self { message: format!("{}; {advice}", self.message.trim_end_matches('.')), ..self }
     }
 
+    /// Adds what to check, if it is the credentials that were refused.
+    pub fn on_refusal(self, advice: &str) -> Self {
+        if self.kind == Kind::Unauthenticated { self.advice(advice) } else { self }
+    }
+
     pub fn unsettled(self) -> Self {
         Self { unsettled: true, retry_after: self.retry_after.max(Some(SETTLE_TIME)), ..self }
     }

@@ -4,6 +4,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use serde::Deserialize;
 use url::{Host, Url};
 
 /// Metadata services outside the link-local ranges: Alibaba Cloud's, and AWS's and Google's for IPv6.
@@ -42,6 +43,33 @@ pub fn endpoint(text: &str) -> Result<Url, &'static str> {
     url.set_query(None);
     url.set_fragment(None);
     Ok(url)
+}
+
+/// A base URL in the service's settings, without a slash at its end.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Endpoint(String);
+
+impl TryFrom<String> for Endpoint {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        endpoint(&text.replace("{region}", "region"))?;
+        Ok(Self(text.trim().trim_end_matches('/').to_owned()))
+    }
+}
+
+impl std::fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Adds to a URL's path. `None` if a segment would vanish from it, and so turn a request about one
+/// object into one about all.
+pub fn below(mut url: Url, path: &[&str]) -> Option<Url> {
+    url.path_segments_mut().ok()?.pop_if_empty().extend(path);
+    path.iter().all(|segment| !matches!(*segment, "" | "." | "..")).then_some(url)
 }
 
 /// Applies the same rule to what a name resolves to, at the moment of connecting.

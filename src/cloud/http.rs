@@ -39,6 +39,8 @@ pub struct Reply {
     pub headers: HeaderMap,
     /// `Null` if the body is not JSON.
     pub body: Value,
+    /// The body, if it is not JSON.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,11 +129,27 @@ async fn exchange(request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
         }
         bytes.extend_from_slice(&chunk);
     }
-    let body = serde_json::from_slice(&bytes).unwrap_or_default();
-    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+    Ok(Reply::new(response.status(), std::mem::take(response.headers_mut()), &bytes))
 }
 
 impl Reply {
+    fn new(status: StatusCode, headers: HeaderMap, bytes: &[u8]) -> Self {
+        match serde_json::from_slice(bytes) {
+            Ok(body) => Self { status, headers, body, text: String::new() },
+            Err(_) => Self { status, headers, body: Value::Null, text: String::from_utf8_lossy(bytes).into_owned() },
+        }
+    }
+
+    #[cfg(test)]
+    pub fn of(status: u16, body: impl ToString) -> Self {
+        Self::new(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), body.to_string().as_bytes())
+    }
+
+    /// A gateway that gives up on a write says nothing about the server behind it.
+    pub fn doubt(&self, repeat: Repeat, error: Error) -> Error {
+        if repeat != Repeat::Freely && matches!(self.status.as_u16(), 502 | 504) { error.unsettled() } else { error }
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         retry_after(self.headers.get("retry-after")?.to_str().ok()?, Timestamp::now())
     }

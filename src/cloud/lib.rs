@@ -4,19 +4,25 @@
 //! [`resource::Spec`]. A [`Pass`] runs that description for real or as a dry run, and collects
 //! what changed, what failed and what must be stored.
 
+pub mod aws;
+pub mod azure;
+pub mod kubermatic;
 pub mod metal;
 pub mod openstack;
 
+mod account;
 mod error;
 mod guard;
 mod http;
 mod pass;
 mod phrases;
+mod reads;
 mod resource;
 
 pub use error::{Error, Kind, Result};
+pub use guard::Endpoint;
 pub use http::Transport;
-pub use pass::{Caller, Input, Pass, Record, State};
+pub use pass::{Caller, Input, Pass, Record, State, Step};
 pub use phrases::Phrases;
 
 /// The settings of every property test here.

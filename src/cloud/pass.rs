@@ -82,6 +82,10 @@ impl<'a> Pass<'a> {
         self.record.lock().state.get(key).cloned()
     }
 
+    pub(crate) fn recall_all(&self) -> State {
+        self.record.lock().state.clone()
+    }
+
     pub(crate) fn remember(&self, key: &str, value: &str) {
         self.record.lock().state.insert(key.to_owned(), value.to_owned());
     }

@@ -73,6 +73,12 @@ impl Pass<'_> {
         Ok(found)
     }
 
+    /// Shows that what [`Self::find`] found is not ours to change.
+    pub(crate) fn leave<R: Resource>(&self, resource: &R, found: R::Found) -> R::Found {
+        self.show(resource.label(), State::Unchanged, "found", R::id(&found));
+        found
+    }
+
     /// Brings a resource in line with its spec.
     pub(crate) async fn ensure<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Step<R::Found> {
         let label = resource.label();

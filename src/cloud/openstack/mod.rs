@@ -1,6 +1,7 @@
 //! OpenStack: a small client for Keystone, Neutron, Nova, Octavia and Manila, and the resources
-//! that a Gardener cluster has there.
+//! that a Gardener or Kubermatic cluster has there.
 
+pub mod cluster;
 pub mod infrastructure;
 pub mod worker;
 

@@ -59,13 +59,13 @@ impl Service {
 }
 
 impl Catalog {
-    /// `None` if the cloud does not offer the service in that region.
-    pub fn base(&self, service: Service, region: &str) -> Result<Option<Url>> {
+    /// `None` if the cloud does not offer the service in that region or, without one, in any.
+    pub fn base(&self, service: Service, region: Option<&str>) -> Result<Option<Url>> {
         let entries =
             service.types().iter().flat_map(|&t| self.0.iter().filter(move |e| e.r#type.as_deref() == Some(t)));
         let public = entries.flat_map(|entry| &entry.endpoints).filter(|endpoint| {
             endpoint.interface.as_deref() == Some("public")
-                && [&endpoint.region, &endpoint.region_id].iter().any(|name| name.as_deref() == Some(region))
+                && (region.is_none() || [&endpoint.region, &endpoint.region_id].iter().any(|it| it.as_deref() == region))
         });
         for endpoint in public {
             let url = guard::endpoint(endpoint.url.as_deref().unwrap_or_default())
@@ -141,8 +141,8 @@ mod tests {
             at("public", "eu", "/v2/p"),
         ];
         let catalog = Catalog::deserialize(json!([{"type": "share", "endpoints": endpoints}])).unwrap();
-        assert_eq!(catalog.base(Manila, "eu"), Ok(Some(url("/v2/p"))));
-        assert_eq!((catalog.base(Manila, "ap"), catalog.base(Nova, "eu")), (Ok(None), Ok(None)));
+        assert_eq!(catalog.base(Manila, Some("eu")), Ok(Some(url("/v2/p"))));
+        assert_eq!((catalog.base(Manila, Some("ap")), catalog.base(Nova, Some("eu"))), (Ok(None), Ok(None)));
     }
 
     proptest! {

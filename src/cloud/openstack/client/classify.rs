@@ -41,7 +41,7 @@ pub fn login(reply: &Reply, application_credential: bool) -> Error {
         (404, Some(_)) if application_credential => {
             (Kind::Unauthenticated, "the application credential is deleted, or its project disabled")
         }
-        (300..=399 | 404 | 405, _) => (Kind::Platform, "the CloudProfile's Keystone URL leads to no Keystone v3"),
+        (300..=399 | 404 | 405, _) => (Kind::Platform, "the Keystone URL leads to no Keystone v3"),
         _ => (Kind::Unavailable, "Keystone failed"),
     };
     Error { retry_after: reply.retry_after(), ..kind.because(format!("cannot log in: {what} ({})", reply.status)) }
@@ -96,23 +96,18 @@ fn fault(body: &Value) -> Option<Fault<'_>> {
 
 #[cfg(test)]
 mod tests {
-    use reqwest::StatusCode;
     use serde_json::json;
 
     use super::*;
-
-    fn reply(status: u16, body: Value) -> Reply {
-        Reply { status: StatusCode::from_u16(status).unwrap(), headers: Default::default(), body }
-    }
 
     #[test]
     fn a_proxys_page_is_a_passing_fault_whatever_its_status() {
         for status in [301, 400, 401, 403, 404, 409, 500, 503] {
             for body in [Value::Null, json!({"fault": {"message": "denied"}}), json!({"error": {"message": "denied"}})]
             {
-                assert_eq!(request(Service::Nova, &reply(status, body)).kind, Kind::Unavailable);
+                assert_eq!(request(Service::Nova, &Reply::of(status, body)).kind, Kind::Unavailable);
             }
-            let kind = login(&reply(status, json!({"message": "denied"})), true).kind;
+            let kind = login(&Reply::of(status, json!({"message": "denied"})), true).kind;
             assert!(matches!(kind, Kind::Unavailable | Kind::Platform), "{status}");
         }
     }
@@ -121,13 +116,13 @@ mod tests {
     fn words_in_a_message_decide_nothing() {
         let message = "Quota exceeded Conflict Unauthorized notFound";
         let body = json!({"NeutronError": {"type": "HTTPServiceUnavailable", "message": message}});
-        assert_eq!(request(Service::Neutron, &reply(503, body)).kind, Kind::Unavailable);
+        assert_eq!(request(Service::Neutron, &Reply::of(503, body)).kind, Kind::Unavailable);
     }
 
     #[test]
     fn keystones_words_are_never_repeated() {
         let body = json!({"error": {"message": "Invalid input for field 'password'. The value is 'hunter2'."}});
-        let error = login(&reply(400, body), false);
+        let error = login(&Reply::of(400, body), false);
         assert_eq!(error.message, "cannot log in: Keystone refused the credentials (400 Bad Request)");
     }
 }

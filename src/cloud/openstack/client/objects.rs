@@ -4,10 +4,11 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::{Deserialize, de::DeserializeOwned};
-use trowel_api::UNKNOWN;
+use trowel_api::{UNKNOWN, v1::Blocker};
 use trowel_gardener::or_default;
 
 use super::Service;
+use crate::{Error, Kind};
 
 /// An object in one of a service's collections.
 pub trait Object: DeserializeOwned + Send + Sync {
@@ -27,6 +28,16 @@ pub trait Object: DeserializeOwned + Send + Sync {
     fn name(&self) -> &str {
         &self.identity().name
     }
+
+    fn blocker(&self) -> Blocker {
+        Blocker { kind: Self::KIND.to_owned(), id: self.id().to_owned(), owner: String::new() }
+    }
+}
+
+/// Between these Trowel never guesses.
+pub fn namesakes<T: Object>(named: &[T]) -> Error {
+    let error = Kind::Blocked.because("several have this name; delete or rename those that are not the cluster's");
+    error.with_blockers(named.iter().map(T::blocker).collect())
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,6 +45,8 @@ pub struct Identity {
     pub id: String,
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
     project_id: Option<String>,
     tenant_id: Option<String>,
 }
@@ -86,6 +99,8 @@ pub struct Router {
     #[serde(default, deserialize_with = "or_default")]
     pub routes: Vec<serde_json::Value>,
     pub revision_number: Option<u64>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
 }
 
 impl Router {
@@ -134,6 +149,17 @@ impl Port {
         self.fixed_ips.iter().any(|ip| ip.subnet_id == subnet_id)
     }
 
+    /// Neutron removes such a port along with its network or router.
+    pub fn is_neutrons_own(&self) -> bool {
+        let owners = ["dhcp", "distributed", "router_gateway", "router_centralized_snat"];
+        self.device_owner.strip_prefix("network:").is_some_and(|owner| owners.contains(&owner))
+    }
+
+    /// With the device that it belongs to.
+    pub fn blame(&self) -> Blocker {
+        Blocker { owner: format!("{} {}", self.device_owner, self.device_id).trim().to_owned(), ..self.blocker() }
+    }
+
     pub fn is_router_interface(&self) -> bool {
         let owners = ["router_interface", "router_interface_distributed", "ha_router_replicated_interface"];
         self.device_owner.strip_prefix("network:").is_some_and(|owner| owners.contains(&owner))
@@ -160,7 +186,41 @@ pub struct Rule {
     pub remote_ip_prefix: Option<String>,
     pub remote_group_id: Option<String>,
     pub remote_address_group_id: Option<String>,
-    pub description: Option<String>,
+}
+
+impl Rule {
+    /// By its name, however it is spelled. `None` is any.
+    pub fn protocol(&self) -> Option<String> {
+        let protocol = self.protocol.as_deref().unwrap_or_default().to_lowercase();
+        Some(match protocol.as_str() {
+            "" | "0" | "any" | "ip" => return None,
+            "1" | "58" | "icmpv6" | "ipv6-icmp" => "icmp".to_owned(),
+            "6" => "tcp".to_owned(),
+            "17" => "udp".to_owned(),
+            _ => protocol,
+        })
+    }
+
+    /// `None` is all.
+    pub fn ports(&self) -> Option<(u32, u32)> {
+        let range = (self.port_range_min.unwrap_or(0), self.port_range_max.unwrap_or(0));
+        Some(range).filter(|range| !matches!(range, (0, 0) | (0 | 1, 65535)))
+    }
+
+    pub fn remote_group(&self) -> Option<&str> {
+        self.remote_group_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// `None` is anywhere.
+    pub fn remote_range(&self) -> Option<IpNet> {
+        Some(self.remote_ip_prefix.as_ref()?.parse::<IpNet>().ok()?.trunc()).filter(|range| range.prefix_len() > 0)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct SubnetPool {
+    #[serde(flatten)]
+    pub identity: Identity,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -213,6 +273,7 @@ macro_rules! objects {
 objects! {
     Network: Neutron, "network", "network", ["networks"];
     Subnet: Neutron, "subnet", "subnet", ["subnets"];
+    SubnetPool: Neutron, "subnet pool", "subnetpool", ["subnetpools"];
     Router: Neutron, "router", "router", ["routers"];
     Port: Neutron, "port", "port", ["ports"];
     SecurityGroup: Neutron, "security group", "security_group", ["security-groups"];

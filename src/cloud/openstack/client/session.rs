@@ -1,29 +1,22 @@
 //! The requests of one pass.
-//!
-//! Steps that read the same URL share one request, until a write ends. So each step can simply look
-//! up what it needs, and a pass can ask for everything it expects to need in one round trip.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
-use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 use trowel_api::{UNKNOWN, json};
 use url::{Url, form_urlencoded};
 
 use super::{
-    Identity, Object, Service,
-    account::{Login, Token},
+    Identity, Object, Router, Rule, Service,
     classify,
+    login::{Login, Token},
 };
 use crate::{
-    Kind, Result,
+    Kind, Result, guard,
     http::{self, Repeat},
+    reads::Reads,
 };
 
 /// Ends a list whose links lead in a circle.
@@ -32,13 +25,11 @@ const MAX_PAGES: usize = 1000;
 /// A list's query. Some clouds ignore filters, so check what comes back.
 pub type Filter = Vec<(&'static str, String)>;
 
-type SharedRead = Arc<OnceCell<Result<Arc<Value>>>>;
-
 pub struct Session<'a> {
     login: Login<'a>,
     /// For its catalog and project. Requests take the newest token.
     first_token: Arc<Token>,
-    reads: Mutex<HashMap<Url, SharedRead>>,
+    reads: Reads<Value>,
 }
 
 /// A request that is ready to go.
@@ -51,6 +42,7 @@ pub struct Request<'a> {
     body: Option<Value>,
     revision: Option<u64>,
     microversion: Option<&'static str>,
+    /// It takes back this pass's own write, which is worth doing even when the caller has gone.
     undoes: bool,
 }
 
@@ -58,11 +50,11 @@ impl<'a> Session<'a> {
     pub(super) async fn open(login: Login<'a>) -> Result<Self> {
         let token = login.token(None).await?;
         let first_token = if token.is_retired() { login.token(Some(&token)).await? } else { token };
-        Ok(Self { first_token, login, reads: Mutex::default() })
+        Ok(Self { first_token, login, reads: Reads::default() })
     }
 
     pub fn offers(&self, service: Service) -> Result<bool> {
-        Ok(self.first_token.catalog.base(service, &self.login.access.region)?.is_some())
+        Ok(self.base(service)?.is_some())
     }
 
     /// An administrator's lists, and anybody's shared networks, reach into other projects.
@@ -141,6 +133,28 @@ impl<'a> Session<'a> {
         self.about(object, Method::DELETE, &[])?.send().await.map(drop)
     }
 
+    /// Takes back a create if another object of the name has appeared, and says whether it did.
+    ///
+    /// Whoever sees a twin gives way. The other may have looked earlier, seen none, and built on its own.
+    pub async fn undo_if_twin<T: Object>(&self, made: &T, named: &[T]) -> Result<bool> {
+        let has_twin = named.iter().any(|other| other.id() != made.id());
+        if has_twin {
+            Request { undoes: true, ..self.about(made, Method::DELETE, &[])? }.send().await?;
+        }
+        Ok(has_twin)
+    }
+
+    /// `action` is `add_router_interface` or `remove_router_interface`.
+    pub async fn change_interface(&self, router: &Router, action: &str, subnet_id: &str) -> Result<Value> {
+        self.about(router, Method::PUT, &[action])?.body(json!({"subnet_id": subnet_id})).send().await
+    }
+
+    /// All in one request.
+    pub async fn create_rules(&self, rules: Vec<Value>) -> Result<Vec<Rule>> {
+        const KEY: &str = "security_group_rules";
+        self.request(Rule::SERVICE, Method::POST, Rule::PATH)?.body(json!({KEY: rules})).reply(KEY).await
+    }
+
     /// A request to an object's own URL, or to `action` below it.
     pub fn about<T: Object>(&self, object: &T, method: Method, action: &[&str]) -> Result<Request<'_>> {
         self.request(T::SERVICE, method, &[T::PATH, &[object.id()], action].concat())
@@ -155,28 +169,28 @@ impl<'a> Session<'a> {
     }
 
     async fn read(&self, service: Service, url: Url) -> Result<Arc<Value>> {
-        let shared = self.reads.lock().entry(url.clone()).or_default().clone();
-        let read = || async { Box::pin(self.request_to(service, Method::GET, url).exchange()).await.map(Arc::new) };
-        shared.get_or_init(read).await.clone()
+        let request = self.request_to(service, Method::GET, url);
+        self.reads.share(request.url.as_str(), Box::pin(request.exchange())).await
+    }
+
+    fn base(&self, service: Service) -> Result<Option<Url>> {
+        let (catalog, access) = (&self.first_token.catalog, &self.login.access);
+        match catalog.base(service, Some(&access.region))? {
+            None if access.any_region => catalog.base(service, None),
+            base => Ok(base),
+        }
     }
 
     fn url(&self, service: Service, path: &[&str]) -> Result<Url> {
         let region = &self.login.access.region;
-        let mut url = self.first_token.catalog.base(service, region)?.ok_or_else(|| {
+        let base = self.base(service)?.ok_or_else(|| {
             let r#type = service.types()[0];
             // Every cloud has the others, so they may be back in the next token's catalog.
             self.first_token.retire();
             let kind = if service == Service::Manila { Kind::Configuration } else { Kind::Platform };
             kind.because(format!("the catalog has no public {type} service in the region {region:?}"))
         })?;
-        // These would vanish from the URL, and turn a request about one object into one about all.
-        if path.iter().any(|segment| matches!(*segment, "" | "." | "..")) {
-            return Err(Kind::Unavailable.because(format!("{service:?} gave an unusable ID")));
-        }
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.extend(path);
-        }
-        Ok(url)
+        guard::below(base, path).ok_or_else(|| Kind::Unavailable.because(format!("{service:?} gave an unusable ID")))
     }
 }
 
@@ -200,14 +214,9 @@ impl Request<'_> {
         Self { microversion, ..self }
     }
 
-    /// Takes back this pass's own write, which is worth doing even when the caller has gone.
-    pub fn undoing(self) -> Self {
-        Self { undoes: true, ..self }
-    }
-
     pub async fn send(self) -> Result<Value> {
         let result = self.exchange().await;
-        self.session.reads.lock().clear();
+        self.session.reads.forget();
         result
     }
 
@@ -226,10 +235,11 @@ impl Request<'_> {
         if reply.status.is_success() {
             return Ok(reply.body);
         }
-        let error = classify::request(self.service, &reply);
-        // A gateway that gives up on a write says nothing about the server behind it.
-        let gave_up = self.method != Method::GET && matches!(reply.status.as_u16(), 502 | 504);
-        Err(if gave_up { error.unsettled() } else { error })
+        Err(reply.doubt(self.repeat(), classify::request(self.service, &reply)))
+    }
+
+    fn repeat(&self) -> Repeat {
+        if self.method == Method::GET { Repeat::Freely } else { Repeat::IfThrottled }
     }
 
     async fn attempt(&self, token: &Token) -> Result<http::Reply> {
@@ -238,9 +248,8 @@ impl Request<'_> {
         if token.project_id != self.session.first_token.project_id {
             return Err(Kind::Waiting.because("the credentials now lead to another project"));
         }
-        let writes = self.method != Method::GET;
         let build = || {
-            if writes && !self.undoes {
+            if self.method != Method::GET && !self.undoes {
                 pass.may_go_on()?;
             }
             let mut request = http.request(self.method.clone(), self.url.clone());
@@ -256,7 +265,7 @@ impl Request<'_> {
                 None => request,
             })
         };
-        http::send(pass, if writes { Repeat::IfThrottled } else { Repeat::Freely }, build).await
+        http::send(pass, self.repeat(), build).await
     }
 }
 

@@ -8,10 +8,6 @@ use crate::{
     openstack::client::{LoadBalancer, Network, Object, Port, Router, SecurityGroup, ShareNetwork, Subnet},
 };
 
-/// Neutron removes these ports along with their network or router.
-const NEUTRONS_OWN: [&str; 4] =
-    ["network:dhcp", "network:distributed", "network:router_gateway", "network:router_centralized_snat"];
-
 /// A resource that other things can keep from being deleted.
 pub trait Holder: Object {
     /// The network that it is inside.
@@ -68,10 +64,10 @@ pub async fn by_ports(
     let sorted = async {
         let (mut foreign, mut leaving) = (Vec::new(), Vec::new());
         for port in cx.session.list::<Port>(&vec![(field, value.to_owned())]).await? {
-            if holds(&port) && !is_neutrons_own(&port) {
+            if holds(&port) && !port.is_neutrons_own() {
                 match foreign_blocker(cx, &port).await? {
                     Some(blocker) => foreign.push(blocker),
-                    None => leaving.push(blocker(&port)),
+                    None => leaving.push(port.blame()),
                 }
             }
         }
@@ -87,10 +83,6 @@ pub async fn by_ports(
         Ok(_) => Kind::Waiting.because(format!("it is still in use ({})", error.message)),
         Err(cause) => Kind::Unavailable.because(format!("it is in use, and its ports cannot be listed: {cause}")),
     }
-}
-
-pub fn is_neutrons_own(port: &Port) -> bool {
-    NEUTRONS_OWN.contains(&port.device_owner.as_str())
 }
 
 /// The cluster's load balancers and share network are being deleted, and their ports may lag.
@@ -110,10 +102,5 @@ async fn foreign_blocker(cx: &Context<'_>, port: &Port) -> Result<Option<Blocker
     let leaving = owner.starts_with("octavia")
         || port.name().starts_with("octavia-lb-")
         || (owner.starts_with("manila") && cx.supplied.wants_share_network);
-    Ok((!leaving).then(|| blocker(port)))
-}
-
-fn blocker(port: &Port) -> Blocker {
-    let owner = format!("{} {}", port.device_owner, port.device_id).trim().to_owned();
-    Blocker { kind: Port::KIND.to_owned(), id: port.id().to_owned(), owner }
+    Ok((!leaving).then(|| port.blame()))
 }

@@ -63,8 +63,7 @@ impl Interface<'_> {
     }
 
     async fn change(&self, action: &str) -> Result<Value> {
-        let request = self.cx.session.about(self.router, Method::PUT, &[action])?;
-        request.body(json!({"subnet_id": self.subnet.id()})).send().await
+        self.cx.session.change_interface(self.router, action, self.subnet.id()).await
     }
 }
 

@@ -43,7 +43,7 @@ pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) ->
         let (profile, access) = (Profile::of(input.cluster)?, input.access()?);
         profile.warnings().for_each(|warning| pass.warn(warning));
         let config = Config::new(input, &profile)?;
-        let cx = Context::open(cloud, &access, input, &config.supplied, pass).await?;
+        let cx = Context::open(cloud, access, input, &config.supplied, pass).await?;
         Ok(reconcile::reconcile(&cx, &config).await.ok())
     };
     attempt.await.map_err(|error| pass.stop(error)).ok().flatten()
@@ -53,7 +53,7 @@ pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
     let attempt = async {
         let access = input.access()?;
         let supplied = Supplied::read(input.infrastructure)?;
-        let cx = Context::open(cloud, &access, input, &supplied, pass).await?;
+        let cx = Context::open(cloud, access, input, &supplied, pass).await?;
         delete::delete(&cx, &input.cluster.pod_ranges()).await;
         Ok(())
     };
@@ -64,7 +64,7 @@ pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
 
 impl Input<'_> {
     fn access(&self) -> Result<Access> {
-        Access::new(self.credentials, &Profile::for_login(self.cluster)?, &self.infrastructure.spec.region)
+        Access::for_shoot(self.credentials, &Profile::for_login(self.cluster)?, &self.infrastructure.spec.region)
     }
 }
 
@@ -82,7 +82,7 @@ struct Context<'a> {
 impl<'a> Context<'a> {
     async fn open(
         cloud: &OpenStack,
-        access: &'a Access,
+        access: Access,
         input: &Input<'a>,
         supplied: &'a Supplied,
         pass: &'a Pass<'a>,

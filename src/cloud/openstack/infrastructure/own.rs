@@ -4,13 +4,11 @@
 use std::marker::PhantomData;
 
 use futures::join;
-use reqwest::Method;
-use trowel_api::v1::Blocker;
 
 use super::{Context, blockers::Holder, network::Purpose, state};
 use crate::{
     Kind, Result,
-    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet},
+    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet, namesakes},
     pass::{Label, Step},
     resource::Resource,
 };
@@ -176,10 +174,7 @@ impl<T: Holder> Resource for Own<'_, T> {
         }
         let mut named = self.named().await?;
         if named.len() > 1 {
-            let blocker = |o: &T| Blocker { kind: T::KIND.to_owned(), id: o.id().to_owned(), owner: String::new() };
-            let error =
-                Kind::Blocked.because("several have this name; delete or rename those that are not the cluster's");
-            return Err(error.with_blockers(named.iter().map(blocker).collect()));
+            return Err(namesakes(&named));
         }
         Ok(named.pop())
     }
@@ -203,12 +198,7 @@ impl<T: Holder> Resource for Own<'_, T> {
         }
     }
 
-    // Whoever sees a twin gives way. The other may have looked earlier, seen none, and built on its own.
     async fn undo_if_twin(&self, made: &T) -> Result<bool> {
-        if !self.can_have_twin || self.named().await?.iter().all(|other| other.id() == made.id()) {
-            return Ok(false);
-        }
-        self.cx.session.about(made, Method::DELETE, &[])?.undoing().send().await?;
-        Ok(true)
+        Ok(self.can_have_twin && self.cx.session.undo_if_twin(made, &self.named().await?).await?)
     }
 }

@@ -1,7 +1,6 @@
 //! The nodes' security group and its rules. Rules that anybody else added stay.
 
 use ipnet::{IpNet, Ipv4Net};
-use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::v1::Difference;
 
@@ -52,7 +51,7 @@ pub async fn ensure(cx: &Context<'_>, dual_stack: bool, pods: &[String]) -> Step
 
     // A rule for pods goes when the overlay is back or their range has changed.
     for rule in group.rules.iter().filter(|rule| !spec.rules.iter().any(|wanted| wanted.is_met_by(rule, &group))) {
-        if let Some(description) = rule.description.clone().filter(|text| text.ends_with(FROM_PODS)) {
+        if let Some(description) = Some(rule.identity.description.clone()).filter(|text| text.ends_with(FROM_PODS)) {
             cx.pass.remove(&OwnRule { cx, id: rule.id(), description }, Some(rule)).await?;
         }
     }
@@ -63,7 +62,7 @@ pub async fn ensure(cx: &Context<'_>, dual_stack: bool, pods: &[String]) -> Step
 pub async fn close_ipv6(cx: &Context<'_>, group: &SecurityGroup) -> Step<()> {
     for wanted in INCOMING.map(|traffic| Wanted(Family::Ipv6, traffic)) {
         let description = wanted.description();
-        let ours = |rule: &&Rule| wanted.is_met_by(rule, group) && rule.description.as_ref() == Some(&description);
+        let ours = |rule: &&Rule| wanted.is_met_by(rule, group) && rule.identity.description == description;
         if let Some(rule) = group.rules.iter().find(ours) {
             cx.pass.remove(&OwnRule { cx, id: rule.id(), description }, Some(rule)).await?;
         }
@@ -110,22 +109,9 @@ impl Wanted<'_> {
 
     /// As Neutron judges duplicates: whatever the description, and however "any" is spelled.
     fn is_met_by(self, rule: &Rule, group: &SecurityGroup) -> bool {
-        let protocol = match rule.protocol.as_deref().unwrap_or_default().to_lowercase().as_str() {
-            "" | "0" | "any" | "ip" => None,
-            "6" | "tcp" => Some("tcp"),
-            "17" | "udp" => Some("udp"),
-            _ => return false,
-        };
-        let ports = match (rule.port_range_min.unwrap_or(0), rule.port_range_max.unwrap_or(0)) {
-            (0, 0) | (0 | 1, 65535) => None,
-            range => Some(range),
-        };
-        let remote_group = rule.remote_group_id.as_deref().filter(|id| !id.is_empty());
-        let range =
-            |cidr: &str| cidr.parse::<IpNet>().ok().map(|cidr| cidr.trunc()).filter(|cidr| cidr.prefix_len() > 0);
-        let source = if let Traffic::FromPods(cidr) = self.1 { range(cidr) } else { None };
-        let same_source =
-            rule.remote_ip_prefix.as_deref().and_then(range) == source && rule.remote_address_group_id.is_none();
+        let pods = if let Traffic::FromPods(cidr) = self.1 { cidr.parse::<IpNet>().ok() } else { None };
+        let source = pods.map(|cidr| cidr.trunc()).filter(|cidr| cidr.prefix_len() > 0);
+        let same_source = rule.remote_range() == source && rule.remote_address_group_id.is_none();
         let wanted = match self.1 {
             Traffic::Outgoing => ("egress", None, None, None),
             Traffic::WithinGroup => ("ingress", None, None, Some(group.id())),
@@ -134,7 +120,7 @@ impl Wanted<'_> {
         };
         same_source
             && rule.ethertype == self.ethertype()
-            && (rule.direction.as_str(), protocol, ports, remote_group) == wanted
+            && (rule.direction.as_str(), rule.protocol().as_deref(), rule.ports(), rule.remote_group()) == wanted
     }
 }
 
@@ -161,11 +147,9 @@ impl Spec<Own<'_, SecurityGroup>> for GroupSpec<'_> {
     }
 
     async fn update(&self, group: &SecurityGroup) -> Result<SecurityGroup> {
-        const KEY: &str = "security_group_rules";
         let rules: Vec<Value> = self.missing(Some(group)).into_iter().map(|rule| rule.fields(group)).collect();
-        let request = self.cx.session.request(Rule::SERVICE, Method::POST, Rule::PATH)?;
         let mut group = group.clone();
-        group.rules.extend(request.body(json!({KEY: rules})).reply::<Vec<Rule>>(KEY).await?);
+        group.rules.extend(self.cx.session.create_rules(rules).await?);
         Ok(group)
     }
 

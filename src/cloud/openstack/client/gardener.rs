@@ -1,38 +1,16 @@
-//! Who logs in, and where: the credentials Secret, overruled by the CloudProfile.
+//! Who logs in for a Shoot, and where: the credentials Secret, overruled by the CloudProfile.
 
-use aws_lc_rs::digest;
-use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
 use trowel_api::{names, v1::Secret};
-use url::Url;
 
-use super::catalog;
+use super::{
+    access::{Access, Identity, Project},
+    catalog,
+};
 use crate::{
     Error, Kind, Result, guard,
     http::Trust,
     openstack::profile::{self, Profile},
 };
-
-pub type Fingerprint = [u8; digest::SHA256_OUTPUT_LEN];
-
-/// Everything that a login needs.
-pub struct Access {
-    pub(super) keystone: Url,
-    pub(super) region: String,
-    pub(super) trust: Trust,
-    /// The field that `trust` came from.
-    trust_source: String,
-    identity: Identity,
-    secret: SecretString,
-    /// What to check if Keystone refuses them. It answers alike whichever value is wrong.
-    pub(super) advice: String,
-}
-
-enum Identity {
-    Password { domain: String, project: String, user: String },
-    CredentialId(String),
-    CredentialName { domain: String, user: String, name: String },
-}
 
 /// The Secret's values. An empty one counts as absent, and none is trimmed.
 struct Keys<'a> {
@@ -42,7 +20,7 @@ struct Keys<'a> {
 
 impl Access {
     /// The Secret is tenant input, so its `authURL` and `insecure` are not read.
-    pub(in crate::openstack) fn new(secret: &Secret, profile: &Profile, region: &str) -> Result<Self> {
+    pub(in crate::openstack) fn for_shoot(secret: &Secret, profile: &Profile, region: &str) -> Result<Self> {
         let keys = Keys { secret, name: format!("Secret {}", names(&secret.shell()).1) };
         let (identity, password) = keys.identity()?;
         let keystone = guard::endpoint(profile.keystone_url(region)?)
@@ -56,50 +34,13 @@ impl Access {
         Ok(Self {
             keystone: catalog::keystone(keystone),
             region: region.to_owned(),
+            any_region: false,
             trust,
             trust_source,
             advice: keys.advice(&identity),
             identity,
             secret: password.into(),
         })
-    }
-
-    /// The body of a login request. It holds the secret.
-    pub(super) fn login(&self) -> Value {
-        let secret = self.secret.expose_secret();
-        let user = |name: &str, domain: &str| json!({"name": name, "domain": {"name": domain}});
-        let credential = match &self.identity {
-            Identity::Password { domain, project, user } => {
-                let domain = json!({"name": domain});
-                let password = json!({"user": {"name": user, "password": secret, "domain": domain}});
-                let scope = json!({"project": {"name": project, "domain": domain}});
-                return json!({"auth": {"identity": {"methods": ["password"], "password": password}, "scope": scope}});
-            }
-            Identity::CredentialId(id) => json!({"id": id, "secret": secret}),
-            Identity::CredentialName { domain, user: owner, name } => {
-                json!({"name": name, "secret": secret, "user": user(owner, domain)})
-            }
-        };
-        // Keystone refuses a scope here: the credential has its own.
-        json!({"auth": {"identity": {"methods": ["application_credential"], "application_credential": credential}}})
-    }
-
-    /// Only the Secret is the cluster owner's to correct.
-    pub(super) fn blame_trust(&self, error: Error) -> Error {
-        let kind = if self.trust_source.starts_with(profile::FIELD) { Kind::Platform } else { error.kind };
-        Error { kind, ..error.context(&self.trust_source) }
-    }
-
-    pub(super) fn uses_application_credential(&self) -> bool {
-        !matches!(self.identity, Identity::Password { .. })
-    }
-
-    /// Covers the secret, so that a wrong password never finds the right one's token.
-    pub(super) fn fingerprint(&self) -> Fingerprint {
-        let whole = json!([self.keystone.as_str(), format!("{:?}", self.trust), self.login()]);
-        let mut fingerprint = Fingerprint::default();
-        fingerprint.copy_from_slice(digest::digest(&digest::SHA256, whole.to_string().as_bytes()).as_ref());
-        fingerprint
     }
 }
 
@@ -112,7 +53,7 @@ impl Keys<'_> {
             (None, None) => Err(self.error(format!("lacks the key password, or else {SECRET}"))),
             (Some(password), None) => {
                 let user = self.required("username", ", which password needs")?;
-                Ok((Identity::Password { domain, project, user }, password))
+                Ok((Identity::Password { domain, project: Project::Name(project), user }, password))
             }
             (None, Some(secret)) => {
                 if let Some(id) = self.optional("applicationCredentialID")? {
@@ -127,7 +68,7 @@ impl Keys<'_> {
 
     fn advice(&self, identity: &Identity) -> String {
         let keys: &[&str] = match identity {
-            Identity::Password { .. } => &["username", "password", "domainName", "tenantName"],
+            Identity::Password { .. } | Identity::Token => &["username", "password", "domainName", "tenantName"],
             Identity::CredentialId(_) => &["applicationCredentialID", "applicationCredentialSecret"],
             Identity::CredentialName { .. } => {
                 &["applicationCredentialName", "applicationCredentialSecret", "username", "domainName"]

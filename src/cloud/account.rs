@@ -1,0 +1,96 @@
+//! Tokens: one for each credential, shared by every call that presents it.
+
+use std::{
+    num::NonZeroUsize,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use aws_lc_rs::digest;
+use lru::LruCache;
+use serde_json::Value;
+
+use crate::{Error, Kind, Result};
+
+/// A cloud can lock a user out after a few refused logins, and many clusters may share one user.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+const MAX_BACK_OFF: Duration = Duration::from_secs(300);
+/// What comes with a token, such as a catalog, should not grow stale either.
+const MAX_USE: Duration = Duration::from_secs(3600);
+
+pub struct Accounts<T>(parking_lot::Mutex<LruCache<Vec<u8>, Arc<Account<T>>>>);
+
+/// The lock is held during a login, so that calls arriving together share one.
+pub struct Account<T>(tokio::sync::Mutex<Standing<T>>);
+
+struct Standing<T> {
+    /// With the time when it is to be replaced.
+    token: Option<(Arc<T>, Instant)>,
+    /// The last failed login, and until when it answers for the next.
+    failure: Option<(Error, Instant)>,
+    refusals: u32,
+}
+
+impl<T> Accounts<T> {
+    pub fn new(limit: NonZeroUsize) -> Self {
+        Self(LruCache::sparse(limit).into())
+    }
+
+    /// `login` must cover the secret, so that a wrong password never finds the right one's token.
+    pub fn of(&self, login: &Value) -> Arc<Account<T>> {
+        let fingerprint = digest::digest(&digest::SHA256, login.to_string().as_bytes()).as_ref().to_vec();
+        let new = || Arc::new(Account(Standing { token: None, failure: None, refusals: 0 }.into()));
+        self.0.lock().get_or_insert(fingerprint, new).clone()
+    }
+}
+
+impl<T> Account<T> {
+    /// A fresh token, and one other than `refused`. `log_in` gives one with its lifetime. Its error
+    /// is shared too, and so must not name a cluster or its Secret.
+    pub async fn token(
+        &self,
+        refused: Option<&Arc<T>>,
+        log_in: impl Future<Output = Result<(T, Duration)>>,
+    ) -> Result<Arc<T>> {
+        let asked = Instant::now();
+        let mut standing = self.0.lock().await;
+        standing.token.take_if(|(token, until)| {
+            Instant::now() >= *until || refused.is_some_and(|refused| Arc::ptr_eq(refused, token))
+        });
+        if let Some((token, _)) = &standing.token {
+            return Ok(token.clone());
+        }
+        if let Some((error, until)) = standing.failure.as_ref().filter(|(_, until)| asked < *until) {
+            return Err(Error { retry_after: Some(until.saturating_duration_since(Instant::now())), ..error.clone() });
+        }
+        match log_in.await {
+            Ok((token, lifetime)) => {
+                let (token, until) = (Arc::new(token), Instant::now() + (lifetime / 10 * 9).min(MAX_USE));
+                *standing = Standing { token: Some((token.clone(), until)), failure: None, refusals: 0 };
+                Ok(token)
+            }
+            Err(mut error) => {
+                if error.kind == Kind::Unauthenticated {
+                    error.retry_after = Some(back_off(standing.refusals));
+                    standing.refusals = standing.refusals.saturating_add(1);
+                }
+                standing.failure = Some((error.clone(), Instant::now() + error.retry_after.unwrap_or_default()));
+                Err(error)
+            }
+        }
+    }
+}
+
+fn back_off(refusals: u32) -> Duration {
+    FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(refusals)).min(MAX_BACK_OFF)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refused_logins_back_off_up_to_five_minutes() {
+        assert_eq!([0, 1, 4, 5, u32::MAX].map(|refusals| back_off(refusals).as_secs()), [10, 20, 160, 300, 300]);
+    }
+}

@@ -1,0 +1,107 @@
+//! What an AWS error reply means. Its code decides, not its status: EC2 reports a missing group, a
+//! spent quota and a malformed request all as 400. A reply with no code comes from a proxy.
+
+use serde::Deserialize;
+use trowel_api::text::printable;
+
+use super::Service;
+use crate::{Error, Kind, http::Reply};
+
+/// EC2 wraps the error once more than IAM and STS do.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Body {
+    errors: Option<Errors>,
+    error: Option<Fault>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Errors {
+    error: Vec<Fault>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Fault {
+    code: String,
+    #[serde(default)]
+    message: String,
+}
+
+pub fn request(service: Service, reply: &Reply) -> Error {
+    let body = quick_xml::de::from_str::<Body>(&reply.text).ok();
+    let Some(Fault { code, message }) = body.and_then(|body| body.error.or_else(|| body.errors?.error.into_iter().next())) else {
+        let kind = if reply.status == 429 { Kind::Waiting } else { Kind::Unavailable };
+        return Error { retry_after: reply.retry_after(), ..kind.because(format!("{service} answered {}", reply.status)) };
+    };
+    let (kind, code) = (kind(reply.status.as_u16(), &code), printable(&code, 100));
+    let error = kind.because(match kind {
+        // These messages can repeat the request, with its session token.
+        Kind::Unauthenticated => format!("{service} refused the credentials ({code})"),
+        _ => format!("{service} answered {code}: {}", printable(without_blob(&message), 400)),
+    });
+    // Throttled clusters that came straight back would keep each other out.
+    let retry_after = reply.retry_after().or((kind == Kind::Waiting).then_some(std::time::Duration::from_secs(1)));
+    Error { retry_after, ..error }
+}
+
+/// It differs each time, and so would make every repeat of a failure look new.
+fn without_blob(message: &str) -> &str {
+    message.split(" Encoded authorization failure message").next().unwrap_or_default()
+}
+
+fn kind(status: u16, code: &str) -> Kind {
+    match code {
+        "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "ConcurrentModification"
+        | "ConcurrentTagAccess" | "EntityTemporarilyUnmodifiable" => Kind::Waiting,
+        "AuthFailure" | "SignatureDoesNotMatch" | "InvalidClientTokenId" | "IncompleteSignature" | "ExpiredToken"
+        | "MissingAuthenticationToken" => Kind::Unauthenticated,
+        "AccessDenied" | "UnauthorizedOperation" | "OptInRequired" | "Blocked" => Kind::Unauthorized,
+        "DependencyViolation" | "DeleteConflict" | "CannotDelete" => Kind::Blocked,
+        // Our clock is wrong.
+        "RequestExpired" => Kind::Platform,
+        "NoSuchEntity" => Kind::Gone,
+        "EntityAlreadyExists" => Kind::Exists,
+        _ if code.ends_with(".NotFound") => Kind::Gone,
+        _ if code.ends_with(".Duplicate") => Kind::Exists,
+        _ if code.ends_with("LimitExceeded") => Kind::Quota,
+        _ if status == 400 => Kind::Configuration,
+        _ => Kind::Unavailable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(status: u16, text: &str) -> Error {
+        request(Service::Ec2, &Reply::of(status, text))
+    }
+
+    fn ec2(code: &str, message: &str) -> String {
+        format!("<Response><Errors><Error><Code>{code}</Code><Message>{message}</Message></Error></Errors></Response>")
+    }
+
+    #[test]
+    fn the_code_decides_in_either_wrapping() {
+        let iam = "<ErrorResponse><Error><Type>Sender</Type><Code>NoSuchEntity</Code></Error></ErrorResponse>";
+        assert_eq!(error(404, iam).kind, Kind::Gone);
+        assert_eq!(error(503, &ec2("RequestLimitExceeded", "")).kind, Kind::Waiting);
+        assert_eq!(error(400, &ec2("TagLimitExceeded", "")).kind, Kind::Quota);
+        assert_eq!(error(500, &ec2("InternalError", "NoSuchEntity not found")).kind, Kind::Unavailable);
+        assert_eq!(error(404, "<html>NoSuchEntity</html>").kind, Kind::Unavailable);
+    }
+
+    #[test]
+    fn a_refused_signature_is_not_quoted() {
+        let refusal = error(403, &ec2("SignatureDoesNotMatch", "x-amz-security-token:hunter2"));
+        assert_eq!(refusal.message, "EC2 refused the credentials (SignatureDoesNotMatch)");
+    }
+
+    #[test]
+    fn deep_nesting_is_no_fault_of_ours() {
+        let nested = format!("<R>{}{}</R>", "<Errors>".repeat(100_000), "</Errors>".repeat(100_000));
+        assert_eq!(error(400, &nested).kind, Kind::Unavailable);
+    }
+}

@@ -1,0 +1,115 @@
+//! The AWS objects that Trowel reads, with only the fields that it uses.
+
+use serde::Deserialize;
+
+/// EC2 calls the elements of a list `item`, and IAM `member`.
+#[derive(Clone, Deserialize)]
+pub struct List<T> {
+    #[serde(default = "Vec::new", rename = "item", alias = "member")]
+    pub items: Vec<T>,
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self { items: Vec::new() }
+    }
+}
+
+/// One page of any list. The list itself is required, so that no other reply passes for an empty one.
+#[derive(Deserialize)]
+pub struct Page<T> {
+    #[serde(rename = "vpcSet", alias = "routeTableSet", alias = "subnetSet", alias = "securityGroupInfo")]
+    #[serde(alias = "PolicyNames", alias = "AttachedPolicies")]
+    pub list: List<T>,
+    #[serde(default, rename = "nextToken", alias = "Marker")]
+    pub next: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Tag {
+    #[serde(alias = "Key")]
+    pub key: String,
+    #[serde(default, alias = "Value")]
+    pub value: String,
+}
+
+impl List<Tag> {
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.items.iter().find(|tag| tag.key == key).map(|tag| tag.value.as_str())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Vpc {
+    #[serde(rename = "vpcId")]
+    pub id: String,
+}
+
+/// A route table, a subnet or a security group, as far as tags go.
+#[derive(Clone, Deserialize)]
+pub struct Tagged {
+    #[serde(rename = "routeTableId", alias = "subnetId", alias = "groupId")]
+    pub id: String,
+    #[serde(default, rename = "tagSet")]
+    pub tags: List<Tag>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct SecurityGroup {
+    #[serde(rename = "groupId")]
+    pub id: String,
+    #[serde(rename = "groupName")]
+    pub name: String,
+    #[serde(default, rename = "ipPermissions")]
+    pub permissions: List<Permission>,
+    #[serde(default, rename = "tagSet")]
+    pub tags: List<Tag>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Permission {
+    pub ip_protocol: String,
+    pub from_port: String,
+    pub to_port: String,
+    pub groups: List<Peer>,
+    pub ip_ranges: List<Peer>,
+    pub ipv6_ranges: List<Peer>,
+}
+
+/// A group or a range that a permission lets in.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Peer {
+    #[serde(rename = "groupId", alias = "cidrIp", alias = "cidrIpv6")]
+    pub id: String,
+    pub description: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Role {
+    #[serde(rename = "RoleName")]
+    pub name: String,
+    pub arn: String,
+    #[serde(default)]
+    pub tags: List<Tag>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct InstanceProfile {
+    pub arn: String,
+    #[serde(default)]
+    pub roles: List<Role>,
+    #[serde(default)]
+    pub tags: List<Tag>,
+}
+
+/// The one thing that an action returns.
+#[derive(Deserialize)]
+pub struct One<T> {
+    #[serde(rename = "Role", alias = "InstanceProfile", alias = "PolicyDocument", alias = "PolicyArn")]
+    #[serde(alias = "groupId", alias = "Account", alias = "Credentials")]
+    pub it: T,
+}

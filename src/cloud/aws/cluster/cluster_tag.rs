@@ -1,0 +1,118 @@
+//! The tag by which Kubernetes' cloud provider finds the route table, the subnets and the group.
+
+use futures::future::try_join_all;
+use trowel_api::v1::Difference;
+
+use super::{Context, patiently};
+use crate::{
+    Result,
+    aws::client::{SecurityGroup, Service, Tagged, parameters},
+    pass::{Label, Step},
+    resource::{Resource, Spec},
+};
+
+/// EC2 takes up to 1,000 resources in one call.
+const AT_ONCE: usize = 500;
+
+pub async fn ensure(cx: &Context<'_>, vpc: &str, route_table: Tagged, group: SecurityGroup) -> Step<()> {
+    let tag = ClusterTag { cx, scope: Scope::Vpc(vpc, [route_table, Tagged { id: group.id, tags: group.tags }]) };
+    let wanted = tag.candidates().await.map_err(|error| cx.input.pass.stop_step(tag.label(), error))?;
+    cx.input.pass.ensure(&tag, &On { tag: &tag, ids: wanted.into_iter().map(|it| it.id).collect() }).await.map(drop)
+}
+
+/// `gone` are the groups that have just been deleted, which a list may still show.
+pub async fn remove(cx: &Context<'_>, gone: &[String]) -> Step<()> {
+    cx.input.pass.find_and_remove(&ClusterTag { cx, scope: Scope::Region { gone } }).await
+}
+
+struct ClusterTag<'a> {
+    cx: &'a Context<'a>,
+    scope: Scope<'a>,
+}
+
+enum Scope<'a> {
+    /// Its subnets, and these.
+    Vpc(&'a str, [Tagged; 2]),
+    /// A deletion need not know the VPC.
+    Region { gone: &'a [String] },
+}
+
+impl ClusterTag<'_> {
+    async fn candidates(&self) -> Result<Vec<Tagged>> {
+        let Context { session, cluster_tag, .. } = self.cx;
+        match &self.scope {
+            Scope::Vpc(vpc, others) => {
+                Ok([others.to_vec(), session.describe("DescribeSubnets", &[("vpc-id", vpc)]).await?].concat())
+            }
+            Scope::Region { gone } => {
+                let filter = [("tag-key", cluster_tag.as_str())];
+                let actions = ["DescribeRouteTables", "DescribeSubnets", "DescribeSecurityGroups"];
+                let mut found = try_join_all(actions.map(|it| session.describe::<Tagged>(it, &filter))).await?.concat();
+                // With a value, such as `owned` or `shared`, it is somebody else's.
+                found.retain(|it| it.tags.value(cluster_tag) == Some("") && !gone.contains(&it.id));
+                Ok(found)
+            }
+        }
+    }
+
+    async fn change(&self, action: &str, ids: &[String]) -> Result<()> {
+        for ids in ids.chunks(AT_ONCE) {
+            let mut asked = parameters([("Tag.1.Key", &*self.cx.cluster_tag), ("Tag.1.Value", "")]);
+            asked.extend((1..).zip(ids).map(|(n, id)| (format!("ResourceId.{n}"), id.clone())));
+            // In a deletion too: one resource that has gone spoils the call for all.
+            self.cx.session.write(Service::Ec2, action, asked).await.map_err(patiently)?;
+        }
+        Ok(())
+    }
+}
+
+impl Resource for ClusterTag<'_> {
+    /// The IDs of what bears it.
+    type Found = Vec<String>;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "tag", name: &self.cx.cluster_tag }
+    }
+
+    fn id(_: &Vec<String>) -> &str {
+        ""
+    }
+
+    async fn find(&self) -> Result<Option<Vec<String>>> {
+        let bearers = self.candidates().await?.into_iter().filter(|it| it.tags.value(&self.cx.cluster_tag).is_some());
+        Ok(Some(Vec::from_iter(bearers.map(|it| it.id))).filter(|ids| !ids.is_empty()))
+    }
+
+    async fn delete(&self, bearers: &Vec<String>) -> Result<()> {
+        self.change("DeleteTags", bearers).await
+    }
+}
+
+struct On<'a> {
+    tag: &'a ClusterTag<'a>,
+    ids: Vec<String>,
+}
+
+impl On<'_> {
+    fn lacking(&self, bearers: Option<&Vec<String>>) -> Vec<String> {
+        self.ids.iter().filter(|id| !bearers.is_some_and(|bearers| bearers.contains(id))).cloned().collect()
+    }
+}
+
+impl Spec<ClusterTag<'_>> for On<'_> {
+    fn diff(&self, bearers: Option<&Vec<String>>) -> Vec<Difference> {
+        self.lacking(bearers).iter().filter_map(|id| Difference::between("resource", "", id)).collect()
+    }
+
+    async fn create(&self) -> Result<Vec<String>> {
+        self.update(&Vec::new()).await
+    }
+
+    async fn update(&self, bearers: &Vec<String>) -> Result<Vec<String>> {
+        self.tag.change("CreateTags", &self.lacking(Some(bearers))).await.map(|()| self.ids.clone())
+    }
+
+    fn planned(&self, _: Option<Vec<String>>) -> Vec<String> {
+        self.ids.clone()
+    }
+}

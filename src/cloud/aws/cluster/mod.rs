@@ -1,0 +1,145 @@
+//! A Kubermatic Cluster on AWS.
+//!
+//! ```text
+//! VPC ── route table ──┬── cluster tag       control-plane role ── policy
+//!     ├─ subnets ──────┤                     instance profile ── worker role ── policy
+//!     └─ security group┘
+//! ```
+//!
+//! The VPC, its subnets and the route table are never made or deleted. Anything else is the
+//! cluster's own if it bears the owner tag, or if a finalizer from before that tag says so.
+
+mod cluster_tag;
+mod policies;
+mod policy;
+mod profile;
+mod role;
+mod security_group;
+mod vpc;
+
+use futures::join;
+use serde::Deserialize;
+use trowel_api::v1::Difference;
+use trowel_kubermatic::{Cloud, annotation};
+
+use super::{
+    Aws,
+    client::{List, Region, Session, Tag},
+};
+use crate::{Error, Kind, Result, kubermatic::Input, pass::Step};
+
+const CLOUD: Cloud = Cloud::Aws;
+
+/// The suffixes of the finalizers. Until v2.19 there was one for each resource.
+const EVERYTHING: &str = "";
+const LEGACY_GROUP: &str = "-security-group";
+const LEGACY_PROFILE: &str = "-instance-profile";
+const LEGACY_ROLE: &str = "-control-plane-role";
+const LEGACY_TAGS: &str = "-tags";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    #[serde(rename = "disableIAMReconciling")]
+    leaves_iam_alone: bool,
+    /// The one role of a cluster from before 2020.
+    role_name: String,
+}
+
+#[derive(Deserialize)]
+struct Datacenter {
+    region: String,
+}
+
+/// What every step works with.
+struct Context<'a> {
+    input: Input<'a>,
+    session: Session<'a>,
+    spec: Spec,
+    owner_tag: String,
+    /// By which Kubernetes' cloud provider finds what it may use.
+    cluster_tag: String,
+}
+
+pub async fn reconcile(aws: &Aws, input: Input<'_>) -> Step<()> {
+    let (cx, ledger) = (&input.pass.check(Context::open(aws, input))?, input.ledger);
+    let networking = input.networking(CLOUD)?;
+    input.migration(1, security_group::allow_icmp(cx)).await?;
+    input.migration(2, role::record_arn(cx)).await?;
+
+    let (vpc, route_table) = vpc::read(cx).await?;
+    ledger.annotate(annotation::AWS_REGION, &cx.session.region.name);
+    ledger.claim(EVERYTHING);
+    input.write_ahead()?;
+
+    // Once what they stood for is tagged.
+    let release = |legacy: [&str; 2]| legacy.into_iter().for_each(|suffix| ledger.release(suffix));
+    let network = async {
+        let group = security_group::ensure(cx, &vpc, &networking).await?;
+        cluster_tag::ensure(cx, &vpc, route_table, group).await
+    };
+    let iam = async {
+        if cx.spec.leaves_iam_alone {
+            return Ok(());
+        }
+        let (role, profile) = join!(role::ensure_control_plane(cx), profile::ensure(cx));
+        role.and(profile).inspect(|()| release([LEGACY_ROLE, LEGACY_PROFILE]))
+    };
+    let (network, iam) = join!(network, iam);
+    network.inspect(|()| release([LEGACY_GROUP, LEGACY_TAGS])).and(iam)
+}
+
+pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
+    let cx = &input.pass.check(Context::open(aws, input))?;
+    let network = async {
+        let removed = security_group::remove(cx).await?;
+        cluster_tag::remove(cx, &removed).await
+    };
+    let iam = async {
+        if cx.spec.leaves_iam_alone {
+            return Ok(());
+        }
+        // First, since the oldest clusters have their control-plane role in the profile.
+        profile::remove(cx).await?;
+        role::remove_control_plane(cx).await
+    };
+    let (network, iam) = join!(network, iam);
+    network.and(iam).inspect(|()| input.ledger.release_all())
+}
+
+impl<'a> Context<'a> {
+    fn open(aws: &'a Aws, input: Input<'a>) -> Result<Self> {
+        let (spec, Datacenter { region }) = (input.cluster.spec(CLOUD)?, input.datacenter.spec(CLOUD)?);
+        let malformed = || input.datacenter.fault(CLOUD, "region", format!("{region:?} is not a region's name"));
+        Ok(Self {
+            session: aws.session(input.credentials, Region::new(&region).ok_or_else(malformed)?, input.pass)?,
+            owner_tag: format!("owned-by.kubermatic.k8c.io/{}", input.cluster.name()),
+            cluster_tag: format!("kubernetes.io/cluster/{}", input.cluster.name()),
+            input,
+            spec,
+        })
+    }
+
+    fn is_tagged(&self, tags: &List<Tag>) -> bool {
+        tags.value(&self.owner_tag) == Some("")
+    }
+
+    fn lacking_tag(&self, tags: Option<&List<Tag>>) -> Option<Difference> {
+        Difference::between("tag", "", &self.owner_tag).filter(|_| !tags.is_some_and(|tags| self.is_tagged(tags)))
+    }
+
+    fn with_tag(&self, mut tags: List<Tag>) -> List<Tag> {
+        tags.items.insert(0, Tag { key: self.owner_tag.clone(), value: String::new() });
+        tags
+    }
+
+    /// As IAM takes it.
+    fn tag_parameters(&self) -> [(&str, &str); 2] {
+        [("Tags.member.1.Key", &self.owner_tag), ("Tags.member.1.Value", "")]
+    }
+}
+
+/// AWS may not know for a moment of what it has just made.
+fn patiently(error: Error) -> Error {
+    if error.kind == Kind::Gone { Error { kind: Kind::Waiting, ..error } } else { error }
+}

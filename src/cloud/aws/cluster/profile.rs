@@ -1,0 +1,166 @@
+//! The nodes' instance profile, and the role in it.
+
+use trowel_api::{UNKNOWN, v1::Difference};
+
+use super::{CLOUD, Context, LEGACY_PROFILE, patiently, policies, policy::Policy, role::Role};
+use crate::{
+    Result,
+    aws::client::{InstanceProfile, Parameters, Service, parameters},
+    kubermatic::missing,
+    pass::{Label, Step},
+    resource::{Resource, Spec},
+};
+
+const FIELD: &str = "instanceProfileName";
+
+pub async fn ensure(cx: &Context<'_>) -> Step<()> {
+    let (pass, profile) = (cx.input.pass, Profile::new(cx));
+    match pass.find(&profile).await? {
+        None if profile.name != cx.input.cluster.default_name() => {
+            return Err(pass.stop_step(profile.label(), missing(CLOUD, FIELD)));
+        }
+        Some(found) if !profile.is_own(&found) => drop(pass.leave(&profile, found)),
+        found => {
+            // A profile holds one role, and nodes that run with another one keep it.
+            let (worker, held) = (profile.worker(true), found.iter().flat_map(|it| &it.roles.items).next());
+            if held.is_none_or(|held| held.name == worker.name) {
+                pass.ensure(&worker, &worker).await?;
+                let document = policies::worker(&cx.session.region, cx.input.cluster.name());
+                Policy::new(cx, &worker.name, "kubernetes-worker").ensure(document).await?;
+            }
+            // Once its legacy finalizer is gone, only a tag says that this one is the cluster's.
+            if let Some(old) = profile.old_role().filter(|old| old.vouched)
+                && pass.find(&old).await?.is_some()
+            {
+                pass.ensure(&old, &old).await?;
+            }
+            pass.ensure(&profile, &profile).await?;
+        }
+    }
+    cx.input.ledger.write(FIELD, &profile.name);
+    Ok(())
+}
+
+pub async fn remove(cx: &Context<'_>) -> Step<()> {
+    let (pass, profile) = (cx.input.pass, Profile::new(cx));
+    let found = pass.find(&profile).await?.filter(|found| profile.is_own(found));
+    let worker = profile.worker(found.is_some() || cx.input.ledger.owns(LEGACY_PROFILE));
+    let roles = Vec::from_iter([worker].into_iter().chain(profile.old_role()));
+    for held in found.iter().flat_map(|it| &it.roles.items) {
+        pass.remove(&Membership { profile: &profile, role: &held.name }, Some(&())).await?;
+    }
+    // The profile goes last, since it may be all that vouches for its role.
+    for role in &roles {
+        pass.remove(role, pass.find(role).await?.filter(|found| role.is_own(found)).as_ref()).await?;
+    }
+    pass.remove(&profile, found.as_ref()).await
+}
+
+struct Profile<'a> {
+    cx: &'a Context<'a>,
+    name: String,
+}
+
+impl<'a> Profile<'a> {
+    fn new(cx: &'a Context<'a>) -> Self {
+        Self { cx, name: cx.input.name_in(FIELD) }
+    }
+
+    fn is_own(&self, found: &InstanceProfile) -> bool {
+        self.cx.is_tagged(&found.tags) || self.cx.input.ledger.owns(LEGACY_PROFILE)
+    }
+
+    /// Kubermatic never tagged that of an older cluster, so the profile has to vouch for it.
+    fn worker(&self, vouched: bool) -> Role<'a> {
+        Role { cx: self.cx, name: format!("{}-worker", self.cx.input.cluster.default_name()), vouched }
+    }
+
+    /// That of `roleName`, unless it is looked after as the worker's or the control plane's.
+    fn old_role(&self) -> Option<Role<'a>> {
+        let (cx, name) = (self.cx, self.cx.spec.role_name.clone());
+        let is_other = !name.is_empty() && name != self.worker(false).name && name != Role::control_plane(cx).name;
+        is_other.then(|| Role { cx, name, vouched: cx.input.ledger.owns(LEGACY_PROFILE) })
+    }
+
+    fn parameters(&self, more: &[(&str, &str)]) -> Parameters {
+        parameters([("InstanceProfileName", self.name.as_str())].into_iter().chain(more.iter().copied()))
+    }
+
+    async fn write(&self, action: &str, more: &[(&str, &str)]) -> Result<()> {
+        self.cx.session.write(Service::Iam, action, self.parameters(more)).await.map(drop)
+    }
+}
+
+impl Resource for Profile<'_> {
+    type Found = InstanceProfile;
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "instance profile", name: &self.name }
+    }
+
+    fn id(found: &InstanceProfile) -> &str {
+        &found.arn
+    }
+
+    async fn find(&self) -> Result<Option<InstanceProfile>> {
+        self.cx.session.get("GetInstanceProfile", self.parameters(&[])).await
+    }
+
+    async fn delete(&self, _: &InstanceProfile) -> Result<()> {
+        self.write("DeleteInstanceProfile", &[]).await
+    }
+}
+
+impl Spec<Profile<'_>> for Profile<'_> {
+    fn diff(&self, found: Option<&InstanceProfile>) -> Vec<Difference> {
+        let is_empty = found.is_none_or(|it| it.roles.items.is_empty());
+        let role = Difference::between("role", "", self.worker(true).name).filter(|_| is_empty);
+        self.cx.lacking_tag(found.map(|it| &it.tags)).into_iter().chain(role).collect()
+    }
+
+    async fn create(&self) -> Result<InstanceProfile> {
+        let asked = self.parameters(&self.cx.tag_parameters());
+        let made: InstanceProfile = self.cx.session.create(Service::Iam, "CreateInstanceProfile", asked).await?;
+        Ok(InstanceProfile { tags: self.cx.with_tag(made.tags), ..made })
+    }
+
+    async fn update(&self, found: &InstanceProfile) -> Result<InstanceProfile> {
+        if !self.cx.is_tagged(&found.tags) {
+            self.write("TagInstanceProfile", &self.cx.tag_parameters()).await?;
+        }
+        if found.roles.items.is_empty() {
+            self.write("AddRoleToInstanceProfile", &[("RoleName", &self.worker(true).name)]).await.map_err(patiently)?;
+        }
+        Ok(found.clone())
+    }
+
+    fn planned(&self, found: Option<InstanceProfile>) -> InstanceProfile {
+        found.unwrap_or(InstanceProfile { arn: UNKNOWN.to_owned(), ..InstanceProfile::default() })
+    }
+}
+
+/// A role's place in the profile, which keeps both from being deleted.
+struct Membership<'a> {
+    profile: &'a Profile<'a>,
+    role: &'a str,
+}
+
+impl Resource for Membership<'_> {
+    type Found = ();
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "role link", name: self.role }
+    }
+
+    fn id((): &()) -> &str {
+        ""
+    }
+
+    async fn find(&self) -> Result<Option<()>> {
+        Ok(self.profile.find().await?.filter(|it| it.roles.items.iter().any(|role| role.name == self.role)).map(drop))
+    }
+
+    async fn delete(&self, (): &()) -> Result<()> {
+        self.profile.write("RemoveRoleFromInstanceProfile", &[("RoleName", self.role)]).await
+    }
+}

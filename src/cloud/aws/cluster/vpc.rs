@@ -1,0 +1,43 @@
+//! The user's VPC and route table, which are only read.
+
+use super::{CLOUD, Context};
+use crate::{
+    Kind, Result,
+    aws::client::{Tagged, Vpc},
+    kubermatic::missing,
+    pass::{Label, Step},
+};
+
+/// The named ones, or else the default VPC and its main route table.
+pub async fn read(cx: &Context<'_>) -> Step<(String, Tagged)> {
+    let (pass, ledger) = (cx.input.pass, cx.input.ledger);
+    let (vpc_id, table_id) = (ledger.field("vpcID"), ledger.field("routeTableID"));
+    let vpc = async {
+        let filter = if vpc_id.is_empty() { ("is-default", "true") } else { ("vpc-id", &*vpc_id) };
+        pick(cx.session.describe("DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))
+    };
+    let vpc = pass.read(label("VPC", &vpc_id, "(default)"), vpc, |vpc| &vpc.id).await?.id;
+    let table = async {
+        let filter = if table_id.is_empty() { ("association.main", "true") } else { ("route-table-id", &*table_id) };
+        let tables = cx.session.describe("DescribeRouteTables", &[("vpc-id", &vpc), filter]).await?;
+        pick(tables, |table: &Tagged| &table.id, ("routeTableID", &table_id))
+    };
+    let table = pass.read(label("route table", &table_id, "(main)"), table, |table| &table.id).await?;
+    ledger.write("vpcID", &vpc);
+    ledger.write("routeTableID", &table.id);
+    Ok((vpc, table))
+}
+
+fn label<'a>(kind: &'static str, id: &'a str, default: &'a str) -> Label<'a> {
+    Label { kind, name: if id.is_empty() { default } else { id } }
+}
+
+fn pick<T>(mut found: Vec<T>, id_of: fn(&T) -> &String, (field, id): (&str, &str)) -> Result<T> {
+    found.retain(|it| id.is_empty() || id_of(it) == id);
+    let count = found.len();
+    found.pop().filter(|_| count == 1).ok_or_else(|| match id {
+        "" => Kind::Blocked.because(format!("there are {count} of them; name one in spec.cloud.aws.{field}")),
+        _ => missing(CLOUD, field),
+    })
+}
+

@@ -1,0 +1,7 @@
+//! AWS: a small client for EC2, IAM and STS, and the resources that a Kubermatic cluster has there.
+
+pub mod cluster;
+
+mod client;
+
+pub use client::{Aws, Endpoints};

@@ -1,0 +1,90 @@
+//! A service principal's token, and the hosts of each of Azure's clouds.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use serde::Deserialize;
+use url::{Url, form_urlencoded};
+
+use super::classify;
+use crate::{
+    Endpoint, Kind, Pass, Result, Transport, guard,
+    http::{self, Repeat, Trust},
+    kubermatic::Credentials,
+};
+
+/// The service's settings. Each replaces the URL that goes with the datacenter's location.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
+pub struct Endpoints {
+    pub resource_manager: Option<Endpoint>,
+    pub login: Option<Endpoint>,
+}
+
+pub struct Login {
+    pub resource_manager: Url,
+    pub url: Url,
+    /// It holds the secret.
+    pub form: String,
+}
+
+impl Endpoints {
+    fn at(&self, location: &str) -> [String; 2] {
+        let hosts = match location {
+            _ if location.starts_with("china") => ["management.chinacloudapi.cn", "login.chinacloudapi.cn"],
+            _ if location.starts_with("usgov") || location.starts_with("usdod") => {
+                ["management.usgovcloudapi.net", "login.microsoftonline.us"]
+            }
+            _ => ["management.azure.com", "login.microsoftonline.com"],
+        };
+        let url = |set: &Option<Endpoint>, host| set.as_ref().map_or(format!("https://{host}"), Endpoint::to_string);
+        [url(&self.resource_manager, hosts[0]), url(&self.login, hosts[1])]
+    }
+}
+
+impl Login {
+    pub fn new(endpoints: &Endpoints, location: &str, given: Credentials<'_>) -> Result<Self> {
+        let [resource_manager, login] = endpoints.at(location);
+        let parse = |url: &str| guard::endpoint(url).map_err(|cause| Kind::Platform.because(format!("Azure's URL {cause}")));
+        let url = guard::below(parse(&login)?, &[given.required("tenantID")?, "oauth2", "v2.0", "token"]);
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("grant_type", "client_credentials")
+            .append_pair("client_id", given.required("clientID")?)
+            .append_pair("client_secret", given.required("clientSecret")?)
+            .append_pair("scope", &format!("{resource_manager}/.default"))
+            .finish();
+        let url = url.ok_or_else(|| Kind::Configuration.because("tenantID is not a tenant's ID or name"))?;
+        Ok(Self { resource_manager: parse(&resource_manager)?, url, form })
+    }
+
+    /// The `Authorization` header, and how long it lasts.
+    pub async fn token(&self, transport: &Transport, pass: &Pass<'_>) -> Result<(HeaderValue, Duration)> {
+        let client = transport.client(&self.url, &Trust::SystemRoots)?;
+        let request = || {
+            let request = client.post(self.url.clone()).header("content-type", "application/x-www-form-urlencoded");
+            Ok(request.body(self.form.clone()))
+        };
+        let reply = http::send(pass, Repeat::Freely, request).await.map_err(|error| error.context("cannot log in"))?;
+        if !reply.status.is_success() {
+            return Err(classify::login(&reply));
+        }
+        let header = reply.body["access_token"].as_str().and_then(|token| format!("Bearer {token}").parse().ok());
+        let mut header: HeaderValue =
+            header.ok_or_else(|| Kind::Unavailable.because("Entra ID's reply to the login has no usable token"))?;
+        header.set_sensitive(true);
+        Ok((header, Duration::from_secs(reply.body["expires_in"].as_u64().unwrap_or(600))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sovereign_clouds_secret_never_goes_to_the_public_one() {
+        let login = |location| Endpoints::default().at(location)[1].clone();
+        assert_eq!(login("westeurope"), "https://login.microsoftonline.com");
+        assert_eq!(login("chinanorth3"), "https://login.chinacloudapi.cn");
+        assert_eq!(login("usgovvirginia"), "https://login.microsoftonline.us");
+    }
+}

@@ -1,0 +1,186 @@
+//! Requests to Azure Resource Manager. Most writes only start an operation, which later calls follow.
+
+mod classify;
+mod login;
+
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+
+pub use login::Endpoints;
+use login::Login;
+use reqwest::{Method, StatusCode, header::HeaderValue};
+use serde_json::{Value, json};
+use trowel_api::json::text_at;
+use url::Url;
+
+use crate::{
+    Error, Kind, Pass, Result, Transport,
+    account::{Account, Accounts},
+    guard,
+    http::{self, Repeat, Reply, Trust},
+    kubermatic::Credentials,
+    reads::Reads,
+};
+
+/// What calls share: connections, tokens, and the memory of refused logins.
+pub struct Azure {
+    transport: Arc<Transport>,
+    endpoints: Endpoints,
+    accounts: Accounts<HeaderValue>,
+}
+
+/// The requests of one pass.
+pub struct Session<'a> {
+    transport: &'a Transport,
+    pass: &'a Pass<'a>,
+    login: Login,
+    account: Arc<Account<HeaderValue>>,
+    subscription: &'a str,
+    /// What to check if Azure refuses the credentials.
+    advice: String,
+    reads: Reads<Value>,
+}
+
+/// Where a resource is, or would be.
+pub struct Address {
+    url: Url,
+    pub id: String,
+    /// Such as `Microsoft.Network`.
+    provider: Option<String>,
+}
+
+/// The reply to a write.
+pub struct Accepted {
+    pub body: Value,
+    /// Where to ask how it is going, unless it is through.
+    pub operation: Option<String>,
+    pub retry_after: Option<Duration>,
+}
+
+impl Azure {
+    pub fn new(transport: Arc<Transport>, endpoints: Endpoints, max_tokens: NonZeroUsize) -> Self {
+        Self { transport, endpoints, accounts: Accounts::new(max_tokens) }
+    }
+
+    /// Logs in, unless these very credentials have a token already.
+    pub(super) async fn session<'a>(&'a self, given: Credentials<'a>, location: &str, pass: &'a Pass<'a>) -> Result<Session<'a>> {
+        let login = Login::new(&self.endpoints, location, given)?;
+        let session = Session {
+            account: self.accounts.of(&json!([login.url.as_str(), login.form])),
+            subscription: given.required("subscriptionID")?,
+            advice: given.advice(&["tenantID", "subscriptionID", "clientID", "clientSecret"]),
+            transport: &self.transport,
+            reads: Reads::default(),
+            login,
+            pass,
+        };
+        session.token(None).await?;
+        Ok(session)
+    }
+}
+
+impl Session<'_> {
+    /// `path` begins below the subscription.
+    pub fn address(&self, path: &[&str], api_version: &str) -> Result<Address> {
+        let provider = path.iter().step_by(2).position(|it| *it == "providers").and_then(|at| path.get(2 * at + 1));
+        let path = [&["subscriptions", self.subscription], path].concat();
+        // Azure decodes an escaped slash before it routes.
+        let url = guard::below(self.login.resource_manager.clone(), &path).filter(|_| !path.concat().contains(['/', '\\']));
+        let mut url = url.ok_or_else(|| Kind::Configuration.because("that is not a name which Azure allows"))?;
+        url.query_pairs_mut().append_pair("api-version", api_version);
+        Ok(Address { url, id: format!("/{}", path.join("/")), provider: provider.map(ToString::to_string) })
+    }
+
+    pub async fn get(&self, address: &Address) -> Result<Option<Value>> {
+        let read = async { resource(success(self.exchange(Method::GET, &address.url, None).await?, Repeat::Freely)?.body) };
+        match self.reads.share(address.url.as_str(), Box::pin(read)).await {
+            Err(error) if error.kind == Kind::Gone => Ok(None),
+            found => Ok(Some(Value::clone(&*found?))),
+        }
+    }
+
+    /// Replaces the whole resource, and so only if it still has the body's `etag`.
+    pub async fn put(&self, address: &Address, body: &Value) -> Result<Accepted> {
+        let accepted = self.write(Method::PUT, address, Some(body)).await?;
+        Ok(Accepted { body: resource(accepted.body)?, ..accepted })
+    }
+
+    pub async fn delete(&self, address: &Address) -> Result<Accepted> {
+        self.write(Method::DELETE, address, None).await
+    }
+
+    /// Fails with [`Kind::Waiting`] while the operation runs, and with its cause if it has failed.
+    /// One that cannot be read counts as over, since the resource's own state says the rest.
+    pub async fn follow(&self, operation: &str) -> Result<()> {
+        // The token goes to no other host, whatever a header or a caller has said.
+        let own = Url::parse(operation).ok().filter(|url| url.origin() == self.login.resource_manager.origin());
+        let Some(url) = own else { return Ok(()) };
+        let reply = self.exchange(Method::GET, &url, None).await?;
+        match (reply.status.as_u16(), text_at(&reply.body, "/status")) {
+            (200, "Failed") => Err(classify::operation(&reply.body["error"])),
+            // Azure cancels a write that a later one has overtaken.
+            (200, "" | "Succeeded" | "Canceled") => Ok(()),
+            (200 | 202, _) => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
+            (400 | 409 | 429, _) => Err(classify::request(&reply)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&self, method: Method, address: &Address, body: Option<&Value>) -> Result<Accepted> {
+        let reply = self.exchange(method, &address.url, body).await;
+        self.reads.forget();
+        let reply = reply?;
+        // A new subscription has yet to ask for each kind of resource.
+        if let Some(provider) = address.provider.as_ref().filter(|_| reply.body["error"]["code"] == classify::UNREGISTERED) {
+            let url = self.address(&["providers", provider, "register"], "2021-04-01")?.url;
+            success(self.exchange(Method::POST, &url, None).await?, Repeat::IfThrottled)?;
+        }
+        let reply = success(reply, Repeat::IfThrottled)?;
+        let header = |name: &str| Some(reply.headers.get(name)?.to_str().ok()?.to_owned());
+        let is_accepted = reply.status == StatusCode::ACCEPTED;
+        let operation = header("azure-asyncoperation").or(is_accepted.then(|| header("location").unwrap_or_default()));
+        Ok(Accepted { operation, retry_after: reply.retry_after(), body: reply.body })
+    }
+
+    async fn exchange(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
+        let client = self.transport.client(url, &Trust::SystemRoots)?;
+        let repeat = if method == Method::GET { Repeat::Freely } else { Repeat::IfThrottled };
+        let build = |token: &HeaderValue| {
+            if repeat != Repeat::Freely {
+                self.pass.may_go_on()?;
+            }
+            let request = client.request(method.clone(), url.clone()).header("authorization", token);
+            Ok(match body.map(|body| (body, body["etag"].as_str())) {
+                Some((body, Some(etag))) => request.header("if-match", etag).json(body),
+                Some((body, None)) => request.json(body),
+                None if method == Method::POST => request.header("content-length", 0),
+                None => request,
+            })
+        };
+        let token = self.token(None).await?;
+        let reply = http::send(self.pass, repeat, || build(&token)).await?;
+        if reply.status != StatusCode::UNAUTHORIZED {
+            return Ok(reply);
+        }
+        let token = self.token(Some(&token)).await?;
+        http::send(self.pass, repeat, || build(&token)).await
+    }
+
+    async fn token(&self, refused: Option<&Arc<HeaderValue>>) -> Result<Arc<HeaderValue>> {
+        let token = self.account.token(refused, Box::pin(self.login.token(self.transport, self.pass))).await;
+        token.map_err(|error| error.on_refusal(&self.advice))
+    }
+}
+
+pub fn under_way() -> Error {
+    Kind::Waiting.because("waiting for Azure to finish")
+}
+
+fn success(reply: Reply, repeat: Repeat) -> Result<Reply> {
+    if reply.status.is_success() { Ok(reply) } else { Err(reply.doubt(repeat, classify::request(&reply))) }
+}
+
+/// Steps edit what they find, so its outline must be as they expect.
+fn resource(body: Value) -> Result<Value> {
+    let is_sound = body["id"].is_string() && (body["properties"].is_object() || body["properties"].is_null());
+    is_sound.then_some(body).ok_or_else(|| Kind::Unavailable.because("Azure's reply is not a resource"))
+}

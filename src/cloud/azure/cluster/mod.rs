@@ -1,0 +1,228 @@
+//! A Kubermatic Cluster on Azure.
+//!
+//! ```text
+//! resource group ─┬─ virtual network ─┬─ subnet
+//!                 ├─ route table ─────┘
+//!                 ├─ security group
+//!                 └─ availability set
+//! ```
+//!
+//! As with Kubermatic, a finalizer decides whether a resource is deleted, and the tag whether it is repaired.
+
+mod availability_set;
+mod network;
+mod part;
+mod rules;
+
+use futures::{future::join_all, join};
+use part::{Item, Mend, Part, Shape};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use trowel_api::{json::text_at, patch};
+use trowel_kubermatic::Cloud;
+
+use super::{Azure, client::Session};
+use crate::{
+    Kind, Result,
+    kubermatic::{Input, missing},
+    pass::{Step, all},
+    resource::Resource,
+};
+
+const CLOUD: Cloud = Cloud::Azure;
+const AS_IT_IS: Mend<'static> = &|_| Vec::new();
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    vnet_resource_group: String,
+    assign_availability_set: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Datacenter {
+    location: String,
+}
+
+/// What every step works with.
+struct Context<'a> {
+    input: Input<'a>,
+    session: Session<'a>,
+    spec: Spec,
+    /// As Azure spells it in its replies.
+    location: String,
+}
+
+pub async fn reconcile(azure: &Azure, input: Input<'_>) -> Step<()> {
+    let networking = &input.networking(CLOUD)?;
+    let cx = &Context::open(azure, input).await?;
+    input.migration(1, allow_icmp(cx)).await?;
+    input.migration(2, async { Ok(()) }).await?;
+    claim(cx).await?;
+    input.write_ahead()?;
+
+    cx.ensure(Part::ResourceGroup, json!({}), AS_IT_IS).await?;
+    let network = async {
+        let address_space = |vnet: &mut Value| network::mend_vnet(vnet, &networking.families);
+        let (vnet, table) =
+            join!(cx.ensure(Part::Vnet, json!({}), &address_space), cx.ensure(Part::RouteTable, json!({}), AS_IT_IS));
+        let (_, table) = (vnet?, table?);
+        let mend = |subnet: &mut Value| network::mend_subnet(subnet, &networking.families, text_at(&table, "/id"));
+        cx.ensure(Part::Subnet, json!({}), &mend).await.map(drop)
+    };
+    let rules = |group: &mut Value| rules::mend(group, networking);
+    let set = async {
+        if cx.wants(Part::AvailabilitySet) {
+            cx.ensure(Part::AvailabilitySet, availability_set::fresh(&cx.location), AS_IT_IS).await?;
+        }
+        Ok(())
+    };
+    let (network, group, set) = join!(network, cx.ensure(Part::SecurityGroup, json!({}), &rules), set);
+    network.and(group).and(set)
+}
+
+pub async fn delete(azure: &Azure, input: Input<'_>) -> Step<()> {
+    let cx = &Context::open(azure, input).await?;
+    if input.is_manifest() {
+        survey(cx).await?.iter().for_each(|(item, found)| adopt(cx, item, *found));
+    }
+    // The subnet holds the route table, and the security group too if somebody has attached that.
+    let network = async {
+        cx.remove(Part::Subnet).await?;
+        all([Part::SecurityGroup, Part::RouteTable, Part::Vnet].map(|part| cx.remove(part)).into()).await
+    };
+    let (network, set) = join!(network, cx.remove(Part::AvailabilitySet));
+    network.and(set)?;
+    // With all that Kubernetes has left in it.
+    cx.remove(Part::ResourceGroup).await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    Missing,
+    Tagged,
+    Untagged,
+}
+
+/// Looks for all parts at once.
+async fn survey<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
+    use Part::*;
+    let parts = [ResourceGroup, Vnet, RouteTable, Subnet, SecurityGroup, AvailabilitySet];
+    let look = |part| async move {
+        let item = Item::new(cx, part);
+        let found = match cx.input.pass.find(&item).await? {
+            None => Found::Missing,
+            Some(found) if cx.is_tagged(part, &found).await? => Found::Tagged,
+            Some(_) => Found::Untagged,
+        };
+        Ok((item, found))
+    };
+    join_all(parts.into_iter().filter(|part| cx.wants(*part)).map(look)).await.into_iter().collect()
+}
+
+/// Claims what is missing or tagged, and writes down every name. If one thing is wrong, it does neither.
+async fn claim(cx: &Context<'_>) -> Step<()> {
+    let (Input { pass, ledger, .. }, items) = (cx.input, survey(cx).await?);
+    let vnet = items.iter().find(|(item, _)| item.part == Part::Vnet).map(|(_, found)| *found);
+    for (item, _) in items.iter().filter(|(_, found)| *found == Found::Missing) {
+        let fault = match item.part {
+            Part::Subnet if vnet == Some(Found::Untagged) => Kind::Blocked
+                .because("the user's virtual network has no such subnet, and no range in it is Trowel's to take")
+                .advice("make it there, or name another in spec.cloud.azure.subnet"),
+            part if !item.is_own() && item.name != cx.input.cluster.default_name() => missing(CLOUD, part.field()),
+            Part::Vnet if pass.check(cx.lacks_vnet_group().await)? => {
+                let name = &cx.spec.vnet_resource_group;
+                missing(CLOUD, "vnetResourceGroup").context(format_args!("resource group {name}"))
+            }
+            _ => continue,
+        };
+        return Err(pass.stop_step(item.label(), fault));
+    }
+    for (item, found) in &items {
+        match found {
+            Found::Missing => ledger.claim(item.part.claim()),
+            _ => adopt(cx, item, *found),
+        }
+        ledger.write(item.part.field(), &item.name);
+    }
+    Ok(())
+}
+
+/// A group that the user has named is never adopted, tag or not: all that is in it would go with it.
+fn adopt(cx: &Context<'_>, item: &Item<'_>, found: Found) {
+    let is_named = !cx.input.ledger.field(item.part.field()).is_empty();
+    if found == Found::Tagged && !(is_named && matches!(item.part, Part::ResourceGroup | Part::RouteTable)) {
+        cx.input.ledger.claim(item.part.claim());
+    }
+}
+
+/// The first numbered migration. As in 2020, it is for the user's group too.
+async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
+    let (pass, item) = (cx.input.pass, &Item::new(cx, Part::SecurityGroup));
+    if cx.input.ledger.field(item.part.field()).is_empty() {
+        return Ok(());
+    }
+    let fresh = pass.find(item).await?.ok_or_else(|| pass.stop_step(item.label(), missing(CLOUD, item.part.field())))?;
+    pass.ensure(item, &Shape { item, fresh, mend: &rules::allow_icmp }).await.map(drop)
+}
+
+impl<'a> Context<'a> {
+    /// Stops while an operation of the call before is still running, or if it has failed.
+    async fn open(azure: &'a Azure, input: Input<'a>) -> Step<Self> {
+        let pass = input.pass;
+        let Datacenter { location } = pass.check(input.datacenter.spec(CLOUD))?;
+        let (spec, location) = (pass.check(input.cluster.spec(CLOUD))?, location.to_lowercase().replace(' ', ""));
+        let session = pass.check(azure.session(input.credentials, &location, pass).await)?;
+        let follow = |(step, operation): (String, String)| {
+            let session = &session;
+            async move {
+                let ended = session.follow(&operation).await;
+                pass.check(ended.map(|()| pass.forget(&step)).map_err(|error| error.context(&step)))
+            }
+        };
+        all(pass.recall_all().into_iter().map(follow).collect()).await?;
+        Ok(Self { input, session, spec, location })
+    }
+
+    fn wants(&self, part: Part) -> bool {
+        part != Part::AvailabilitySet || self.spec.assign_availability_set != Some(false)
+    }
+
+    /// A subnet has no tags, and goes by those of its virtual network.
+    async fn is_tagged(&self, part: Part, found: &Value) -> Step<bool> {
+        let vnet = if part == Part::Subnet { self.input.pass.find(&Item::new(self, Part::Vnet)).await? } else { None };
+        Ok(vnet.as_ref().unwrap_or(found)["tags"]["cluster"] == self.input.cluster.name())
+    }
+
+    async fn lacks_vnet_group(&self) -> Result<bool> {
+        let mut group = Item::new(self, Part::ResourceGroup);
+        if ["", &group.name].iter().any(|name| name.eq_ignore_ascii_case(&self.spec.vnet_resource_group)) {
+            return Ok(false);
+        }
+        group.name.clone_from(&self.spec.vnet_resource_group);
+        Ok(group.find().await?.is_none())
+    }
+
+    async fn ensure(&self, part: Part, mut fresh: Value, mend: Mend<'_>) -> Step<Value> {
+        let (pass, item) = (self.input.pass, &Item::new(self, part));
+        let mend = match (pass.find(item).await?, item.is_own()) {
+            (Some(found), false) => return Ok(pass.leave(item, found)),
+            (None, false) => return Err(pass.stop_step(item.label(), missing(CLOUD, part.field()))),
+            (Some(found), true) if !self.is_tagged(part, &found).await? => AS_IT_IS,
+            _ => mend,
+        };
+        if part != Part::Subnet {
+            patch::apply(&mut fresh, &json!({"location": self.location, "tags": {"cluster": self.input.cluster.name()}}));
+        }
+        pass.ensure(item, &Shape { item, fresh, mend }).await
+    }
+
+    async fn remove(&self, part: Part) -> Step<()> {
+        let item = Item::new(self, part);
+        if item.is_own() {
+            self.input.pass.find_and_remove(&item).await?;
+            self.input.ledger.release(part.claim());
+        }
+        Ok(())
+    }
+}

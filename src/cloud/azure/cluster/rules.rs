@@ -1,0 +1,152 @@
+//! The security group's rules. Nine names are Kubermatic's. All other rules stay as they are: the
+//! cluster's cloud controller manager keeps those of its load balancers here.
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+use trowel_api::{json::text_at, patch, v1::Difference};
+use trowel_kubermatic::{Family, Networking};
+
+use super::network::{as_prefixes, prefixes};
+
+const SSH: &str = "ssh_ingress";
+const OUTBOUND: &str = "outbound_allow_all";
+const NODE_PORTS: [&str; 2] = ["node_ports_ingress", "node_ports_ingress_ipv6"];
+const ICMP: &str = "icmp_by_allow_all";
+/// Until v2.24 Azure's rules could not name ICMP. These four made room for an `ICMP` that allowed everything.
+const BETWEEN_NODES: &str = "inter_node_comm";
+const FROM_BALANCER: &str = "azure_load_balancer";
+const DENY: [&str; 2] = ["deny_all_tcp", "deny_all_udp"];
+
+const OURS: [&str; 9] =
+    [SSH, OUTBOUND, NODE_PORTS[0], NODE_PORTS[1], ICMP, BETWEEN_NODES, FROM_BALANCER, DENY[0], DENY[1]];
+const SOURCE: &str = "sourceAddressPrefix";
+
+/// The old rules go in the same write, since the deny rules must not outlive those that allow.
+pub fn mend(group: &mut Value, networking: &Networking) -> Vec<Difference> {
+    let mut wanted = vec![
+        rule(SSH, 100, json!({"protocol": "Tcp", "destinationPortRange": "22"})),
+        rule(OUTBOUND, 100, json!({"direction": "Outbound"})),
+    ];
+    // One rule cannot mix the families.
+    for ((name, priority), family) in NODE_PORTS.into_iter().zip([400, 401]).zip(Family::BOTH) {
+        // Nor may its sources overlap.
+        let all = &networking.node_port_sources;
+        let is_outermost = |range: &&IpNet| all.iter().all(|other| other == *range || !other.contains(*range));
+        let sources = all.iter().filter(|range| Family::of(**range) == family).filter(is_outermost);
+        let sources: Vec<_> = sources.map(IpNet::to_string).collect();
+        if !sources.is_empty() {
+            let mut properties = as_prefixes(SOURCE, &sources);
+            properties["destinationPortRange"] = json!(networking.node_ports.to_string());
+            wanted.push(rule(name, priority, properties));
+        }
+    }
+    wanted.push(icmp());
+    replace(group, &OURS, wanted)
+}
+
+/// The first numbered migration. Without the rule between the nodes, the deny rules would cut them off.
+pub fn allow_icmp(group: &mut Value) -> Vec<Difference> {
+    let has = |wanted: &str| rules(group).iter().any(|rule| name(rule) == wanted);
+    let deny = |name, priority, protocol| rule(name, priority, json!({"access": "Deny", "protocol": protocol}));
+    let mut wanted = match has(BETWEEN_NODES) {
+        true => vec![deny(DENY[0], 800, "Tcp"), deny(DENY[1], 801, "Udp"), rule(ICMP, 900, json!({}))],
+        false => vec![icmp()],
+    };
+    wanted.retain(|rule| !has(&name(rule)));
+    replace(group, &[], wanted)
+}
+
+fn icmp() -> Value {
+    rule(ICMP, 800, json!({"protocol": "Icmp"}))
+}
+
+/// It allows everything inbound, but for what `narrowed` says.
+fn rule(name: &str, priority: u64, narrowed: Value) -> Value {
+    let mut properties = json!({
+        "access": "Allow", "direction": "Inbound", "priority": priority, "protocol": "*",
+        SOURCE: "*", "sourcePortRange": "*", "destinationAddressPrefix": "*", "destinationPortRange": "*",
+    });
+    patch::apply(&mut properties, &narrowed);
+    json!({"name": name, "properties": properties})
+}
+
+/// Puts the wanted rules in place of those with these names, each at the first free priority from its own on.
+fn replace(group: &mut Value, names: &[&str], wanted: Vec<Value>) -> Vec<Difference> {
+    let (old, mut kept): (Vec<_>, Vec<_>) = rules(group).iter().cloned().partition(|rule| names.contains(&&*name(rule)));
+    let mut differences = Vec::new();
+    for mut rule in wanted {
+        let place = |rule: &Value| (property(rule, "direction"), rule["properties"]["priority"].as_u64());
+        while let (_, Some(taken)) = place(&rule)
+            && kept.iter().any(|other| place(other) == place(&rule))
+        {
+            rule["properties"]["priority"] = json!(taken + 1);
+        }
+        let before = old.iter().find(|old| name(old) == name(&rule)).map(describe).unwrap_or_default();
+        differences.extend(Difference::between(&name(&rule), before, describe(&rule)));
+        kept.push(rule);
+    }
+    let dropped = old.iter().filter(|old| kept.iter().all(|rule| name(rule) != name(old)));
+    differences.extend(dropped.filter_map(|old| Difference::between(&name(old), describe(old), "")));
+    patch::apply(group, &json!({"properties": {"securityRules": kept}}));
+    differences
+}
+
+/// All that we set, spelled one way. Azure adds fields of its own, and ignores case.
+fn describe(rule: &Value) -> String {
+    let canonical = |text: String| text.parse().map_or(text, |range: IpNet| range.trunc().to_string());
+    let mut sources: Vec<_> = prefixes(&rule["properties"], SOURCE).into_iter().map(canonical).collect();
+    sources.sort();
+    sources.dedup();
+    let [access, direction, protocol, from, to, ports] =
+        ["access", "direction", "protocol", "sourcePortRange", "destinationAddressPrefix", "destinationPortRange"]
+            .map(|key| property(rule, key));
+    let (sources, priority) = (sources.join(","), &rule["properties"]["priority"]);
+    format!("{access} {direction} {protocol} from {sources} port {from} to {to} port {ports}, at {priority}")
+}
+
+fn rules(group: &Value) -> &[Value] {
+    group["properties"]["securityRules"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn name(rule: &Value) -> String {
+    text_at(rule, "/name").to_lowercase()
+}
+
+fn property(rule: &Value, key: &str) -> String {
+    text_at(&rule["properties"], &format!("/{key}")).to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use proptest::{collection::btree_set, prelude::*, sample::subsequence};
+    use trowel_kubermatic::PortRange;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn one_mend_is_enough_keeps_other_rules_and_shares_no_priority(
+            others in btree_set(prop_oneof![100..103u64, 399..404u64, 799..803u64], 0..8),
+            old in subsequence(OURS.to_vec(), 0..9),
+            sources in subsequence(vec!["10.0.0.0/8", "192.0.2.0/24", "fd00::/8", "::/0"], 1..4),
+        ) {
+            let others: Vec<_> = others.iter().map(|at| rule(&format!("lb-{at}"), *at, json!({"note": at}))).collect();
+            let old = (2000..).zip(old).map(|(at, name)| rule(name, at, json!({})));
+            let mut group = json!({"properties": {"securityRules": Value::from_iter(old.chain(others.clone()))}});
+            let node_port_sources = sources.iter().map(|range| range.parse().unwrap()).collect();
+            let networking = Networking { families: vec![Family::Ipv4], node_ports: PortRange(1, 9), node_port_sources };
+
+            prop_assert!(!mend(&mut group, &networking).is_empty());
+            prop_assert_eq!(mend(&mut group, &networking), []);
+            let after = rules(&group);
+            prop_assert!(others.iter().all(|rule| after.contains(rule)));
+            prop_assert!(after.iter().all(|rule| property(rule, "access") == "allow" && !OURS[5..].contains(&&*name(rule))));
+            let places = after.iter().map(|rule| (property(rule, "direction"), &rule["properties"]["priority"]));
+            prop_assert_eq!(HashSet::<_>::from_iter(places).len(), after.len());
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Azure: a small client for its Resource Manager, and the resources that a Kubermatic cluster has there.
+
+pub mod cluster;
+
+mod client;
+
+pub use client::{Azure, Endpoints};

@@ -1,0 +1,80 @@
+//! A Cluster's credentials. Field by field, a value in the spec wins over the Secret's.
+//!
+//! Read by hand, because serde's errors quote values. An empty value counts as absent.
+
+use serde_json::Value;
+use trowel_api::v1::Secret;
+use trowel_kubermatic::{Cloud, Cluster};
+
+use crate::{Kind, Result};
+
+#[derive(Clone, Copy)]
+pub struct Credentials<'a> {
+    pub cluster: Cluster<'a>,
+    pub cloud: Cloud,
+    /// The one that `credentialsReference` names, if it exists.
+    pub secret: Option<&'a Secret>,
+}
+
+impl<'a> Credentials<'a> {
+    pub(crate) fn inline(self, field: &str) -> Result<Option<&'a str>> {
+        match self.cluster.field(self.cloud, field) {
+            Value::Null => Ok(None),
+            Value::String(text) => Ok(Some(text.as_str()).filter(|text| !text.is_empty())),
+            _ => Err(Kind::Configuration.because(format!("{}: must be a string; put it in quotes", self.path(field)))),
+        }
+    }
+
+    pub(crate) fn in_secret(self, key: &str) -> Result<Option<&'a str>> {
+        let value = self.secret.and_then(|secret| secret.value(key)).filter(|value| !value.is_empty());
+        let not_text = |_| Kind::Configuration.because(format!("{} has a value for {key} that is not text", self.name()));
+        value.map(str::from_utf8).transpose().map_err(not_text)
+    }
+
+    pub(crate) fn optional(self, field: &str) -> Result<Option<&'a str>> {
+        self.inline(field)?.map_or_else(|| self.in_secret(key_of(field)), |text| Ok(Some(text)))
+    }
+
+    pub(crate) fn required(self, field: &str) -> Result<&'a str> {
+        self.optional(field)?.ok_or_else(|| {
+            Kind::Configuration.because(match (self.cluster.credentials_query(self.cloud), self.secret) {
+                (None, _) => format!(
+                    "{}: is required, or else a credentialsReference with a name and a namespace",
+                    self.path(field)
+                ),
+                (_, None) => format!("{}: there is no {}", self.path("credentialsReference"), self.name()),
+                _ => format!("{} lacks the key {}, or it is empty", self.name(), key_of(field)),
+            })
+        })
+    }
+
+    /// What to check if the cloud refuses these fields. It answers alike whichever is wrong.
+    pub(crate) fn advice(self, fields: &[&str]) -> String {
+        let place = |field: &&str| match self.inline(field) {
+            Ok(Some(_)) => self.path(field),
+            _ => format!("{} in {}", key_of(field), self.name()),
+        };
+        let is_padded = |field: &&&str| self.optional(field).is_ok_and(|it| it.is_some_and(|it| it.trim() != it));
+        if let Some(padded) = fields.iter().find(is_padded) {
+            return format!("the value of {} begins or ends with a space or a line break", place(padded));
+        }
+        match fields.iter().any(|field| self.inline(field).is_ok_and(|it| it.is_some())) {
+            true => format!("check {}", Vec::from_iter(fields.iter().map(place)).join(", ")),
+            false => format!("check {} in {}", Vec::from_iter(fields.iter().map(|it| key_of(it))).join(", "), self.name()),
+        }
+    }
+
+    fn path(self, field: &str) -> String {
+        format!("spec.cloud.{}.{}", self.cloud.key(), self.cluster.spelling(self.cloud, field))
+    }
+
+    fn name(self) -> String {
+        let query = self.cluster.credentials_query(self.cloud).unwrap_or_default();
+        format!("Secret {}/{}", query.namespace, query.name)
+    }
+}
+
+/// The Secret has kept the spelling that the spec had in 2020.
+fn key_of(field: &str) -> &str {
+    if field == "accessKeyID" { "accessKeyId" } else { field }
+}

@@ -1,0 +1,83 @@
+//! A draft of the Cluster, in which a pass writes what it learns and what it owns.
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use trowel_api::{finalizers, patch};
+use trowel_kubermatic::{Cloud, Cluster};
+
+pub struct Ledger<'a> {
+    stored: Cluster<'a>,
+    cloud: Cloud,
+    /// There is a caller who stores claims and calls again.
+    is_kept: bool,
+    draft: Mutex<Value>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(stored: Cluster<'a>, cloud: Cloud, is_kept: bool) -> Self {
+        Self { stored, cloud, is_kept, draft: Mutex::new(stored.0.clone()) }
+    }
+
+    pub fn draft(&self) -> Value {
+        self.draft.lock().clone()
+    }
+
+    /// Whether it has a claim that the caller has yet to store.
+    pub fn is_ahead(&self) -> bool {
+        let stored = self.stored.claims(self.cloud);
+        self.is_kept && Cluster(&self.draft.lock()).claims(self.cloud).iter().any(|claim| !stored.contains(claim))
+    }
+
+    /// Of `spec.cloud.<cloud>`, by today's name.
+    pub(crate) fn field(&self, name: &str) -> String {
+        Cluster(&self.draft.lock()).field(self.cloud, name).as_str().unwrap_or_default().to_owned()
+    }
+
+    pub(crate) fn write(&self, name: &str, value: &str) {
+        self.amend(&json!({"spec": {"cloud": {self.cloud.key(): {self.stored.spelling(self.cloud, name): value}}}}));
+    }
+
+    /// An empty value removes it.
+    pub(crate) fn annotate(&self, key: &str, value: &str) {
+        if Cluster(&self.draft.lock()).annotation(key) != value {
+            self.amend(&json!({"metadata": {"annotations": {key: Some(value).filter(|it| !it.is_empty())}}}));
+        }
+    }
+
+    /// Whether it has the finalizer `cleanup-<cloud><suffix>`.
+    pub(crate) fn owns(&self, suffix: &str) -> bool {
+        Cluster(&self.draft.lock()).claims(self.cloud).contains(&suffix)
+    }
+
+    pub(crate) fn claim(&self, suffix: &str) {
+        if !self.owns(suffix) {
+            self.refinalize(|names| names.push(self.stored.finalizer(self.cloud, suffix)));
+        }
+    }
+
+    pub(crate) fn release(&self, suffix: &str) {
+        if self.owns(suffix) {
+            self.refinalize(|names| names.retain(|name| Cluster::finalizer_suffix(self.cloud, name) != Some(suffix)));
+        }
+    }
+
+    pub fn release_all(&self) {
+        Cluster(&self.draft()).claims(self.cloud).into_iter().for_each(|suffix| self.release(suffix));
+    }
+
+    pub(crate) fn raise(&self, revision: u64) {
+        self.amend(&self.stored.raising(revision));
+    }
+
+    /// Sorted, as Kubermatic keeps them.
+    fn refinalize(&self, change: impl FnOnce(&mut Vec<String>)) {
+        let mut names: Vec<_> = finalizers(&self.draft.lock()).into_iter().map(str::to_owned).collect();
+        change(&mut names);
+        names.sort();
+        self.amend(&json!({"metadata": {"finalizers": names}}));
+    }
+
+    fn amend(&self, merge: &Value) {
+        patch::apply(&mut self.draft.lock(), merge);
+    }
+}

@@ -1,0 +1,128 @@
+//! Delete: what the finalizers name, inside out. Nothing is detached while others still live on it.
+
+use futures::join;
+use trowel_api::v1::Blocker;
+use trowel_kubermatic::Family;
+
+use super::{
+    Context, OpenStack, Part,
+    named::Occupied,
+    network,
+    reconcile::adopt,
+    router::{self, Interface, Share},
+    security_group,
+};
+use crate::{
+    Kind,
+    kubermatic::Input,
+    openstack::client::{Network, Object, Port, Router, Subnet},
+    pass::{Step, all},
+};
+
+pub async fn delete(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
+    let cx = &input.pass.check(Context::open(cloud, input).await)?;
+    if input.is_manifest() {
+        adopt(cx).await?;
+    }
+    let groups = async { all(security_group::own(cx).await?.iter().map(|group| cx.remove(group)).collect()).await };
+    let (networks, groups) = join!(Box::pin(remove_networks(cx)), groups);
+    networks.and(groups).inspect(|()| input.ledger.release_all())
+}
+
+/// Where the cluster lives.
+struct Site {
+    /// If it is the cluster's own.
+    network: Option<Network>,
+    /// All subnets of the network, the user's too.
+    subnets: Vec<Subnet>,
+    /// The IDs of those that are to be deleted.
+    going: Vec<String>,
+    /// The IDs of those that the cluster has attached.
+    attached: Vec<String>,
+}
+
+async fn remove_networks(cx: &Context<'_>) -> Step<()> {
+    let (site, routers) = join!(Site::find(cx), router::all_known(cx));
+    let site = site?;
+    for router in &routers? {
+        leave(cx, &site, router).await?;
+    }
+    match &site.network {
+        // Its subnets go with it.
+        Some(network) => cx.remove(network).await,
+        None => all(site.going().map(|subnet| cx.remove(subnet)).collect()).await,
+    }
+}
+
+async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
+    let pass = cx.input.pass;
+    let mut ports = cx.about::<Router, _>(router.name(), cx.ports("device_id", router.id()).await)?;
+    ports.retain(|port| port.is_router_interface() && router.is_held_by(port));
+    let leaving: Vec<&Port> = ports.iter().filter(|port| site.going().any(|subnet| subnet.is_held_by(port))).collect();
+    let sharers = router::sharers(cx, router);
+    if !sharers.is_empty() && !leaving.is_empty() && leaving.len() == ports.len() {
+        let blocker = |name: &str| Blocker { kind: "cluster".to_owned(), id: name.to_owned(), owner: String::new() };
+        let error = Kind::Blocked.because("other clusters live on this one's subnet, and must be deleted first");
+        return cx.about::<Router, _>(router.name(), Err(error.with_blockers(sharers.into_iter().map(blocker).collect())));
+    }
+    for subnet in site.going().filter(|subnet| leaving.iter().any(|port| subnet.is_held_by(port))) {
+        cx.about::<Subnet, _>(subnet.name(), cx.check_vacant(subnet, &leaving).await)?;
+    }
+
+    let mut is_shared = !sharers.is_empty();
+    if is_shared {
+        // Ours goes before the others are counted. Else two that leave at once would each leave it to the other.
+        pass.find_and_remove(&Share(cx, router)).await?;
+        let Some(now) = cx.about::<Router, _>(router.name(), cx.by_id(router.id()).await)? else { return Ok(()) };
+        is_shared = !router::sharers(cx, &now).is_empty();
+    }
+    let is_last = router::is_own(cx, router) && !is_shared;
+    for subnet in &site.subnets {
+        let has = |ids: &[String]| ids.iter().any(|id| id == subnet.id());
+        let port = ports.iter().find(|port| subnet.is_held_by(port));
+        if is_last || has(&site.going) || (has(&site.attached) && !is_shared) {
+            pass.remove(&Interface { cx, router, subnet }, port).await?;
+        }
+    }
+    if is_last { cx.remove(router).await } else { Ok(()) }
+}
+
+impl Site {
+    async fn find(cx: &Context<'_>) -> Step<Self> {
+        let named = network::named(cx);
+        let own = if cx.owns(Part::Network) { cx.input.pass.find(&named).await? } else { None };
+        let network = own.filter(|network| !network.external);
+        let lookup = async {
+            let mut ids = Vec::from_iter(named.visible().await?.iter().map(|it| it.id().to_owned()));
+            for family in Family::BOTH {
+                let given = cx.by_id::<Subnet>(&cx.input.ledger.field(network::subnet_field(family))).await?;
+                ids.extend(given.map(|subnet| subnet.network_id));
+            }
+            if ids.is_empty() {
+                return Ok(Vec::new());
+            }
+            let mut subnets: Vec<Subnet> = cx.session.list(&ids.iter().map(|id| ("network_id", id.clone())).collect()).await?;
+            subnets.retain(|subnet| ids.contains(&subnet.network_id));
+            Ok(subnets)
+        };
+        let subnets = cx.about::<Network, _>(&named.name, lookup.await)?;
+
+        // By its name as well, since the user may have put another ID where the cluster's was to go.
+        let is_own = |subnet: &Subnet, family| {
+            cx.owns(Part::Subnet(family))
+                && subnet.name() == network::named_subnet(cx, family).name
+                && cx.session.is_in_project(subnet.identity())
+        };
+        let goes = |subnet: &&Subnet| {
+            network.as_ref().is_some_and(|it| subnet.is_inside(it.id())) || Family::BOTH.iter().any(|it| is_own(subnet, *it))
+        };
+        let going = subnets.iter().filter(goes).map(|subnet| subnet.id().to_owned()).collect();
+        let attached = Family::BOTH.into_iter().filter(|family| cx.owns(Part::Interface(*family)));
+        let attached = attached.map(|family| cx.input.ledger.field(network::subnet_field(family))).collect();
+        Ok(Self { network, subnets, going, attached })
+    }
+
+    fn going(&self) -> impl Iterator<Item = &Subnet> {
+        self.subnets.iter().filter(|subnet| self.going.iter().any(|id| id == subnet.id()))
+    }
+}

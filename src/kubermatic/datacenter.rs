@@ -1,0 +1,142 @@
+//! A Seed's datacenter: which cloud, where, and how often to look.
+
+use std::{str::FromStr, time::Duration};
+
+use jiff::SignedDuration;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use trowel_api::{
+    json::{self, FieldError},
+    names, patch,
+};
+
+use crate::{Cloud, Cluster, Provider};
+
+/// Of the Seed, the credentials and the CA bundle.
+pub const DEFAULT_NAMESPACE: &str = "kubermatic";
+/// The ConfigMap whose certificates replace the system's.
+pub const CA_BUNDLE: &str = "ca-bundle";
+pub const CA_BUNDLE_KEY: &str = "ca-bundle.pem";
+
+const INTERVAL: &str = "providerReconciliationInterval";
+
+#[derive(Clone, Copy)]
+pub struct Datacenter<'a> {
+    name: &'a str,
+    spec: &'a Value,
+}
+
+/// The time between full passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interval {
+    Every(Duration),
+    Never,
+}
+
+impl<'a> Datacenter<'a> {
+    pub fn of(cluster: Cluster<'a>, seed: &'a Value) -> Result<Self, FieldError> {
+        let name = cluster.datacenter();
+        let unknown =
+            || FieldError::new("spec.cloud.dc", format!("the Seed {} has no datacenter {name:?}", names(seed).1));
+        Ok(Self { name, spec: &seed["spec"]["datacenters"].get(name).ok_or_else(unknown)?["spec"] })
+    }
+
+    /// The datacenter's or, if that is unknown, the Cluster's own.
+    pub fn provider_of(cluster: Cluster<'a>, seed: &'a Value) -> Option<Provider> {
+        Self::of(cluster, seed).ok().and_then(|datacenter| datacenter.provider().ok()).or(cluster.provider())
+    }
+
+    /// The Seed with no more than the work for this Cluster reads. The rest may hold credentials.
+    pub fn excerpt(cluster: Cluster<'_>, seed: &Value) -> Value {
+        let (namespace, name) = names(seed);
+        let mut excerpt = json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"datacenters": {}}});
+        if let Ok(datacenter) = Datacenter::of(cluster, seed) {
+            let section = |provider: Provider| {
+                let fields = provider.cloud().map_or(&[][..], Cloud::datacenter_fields).iter();
+                let present = fields.filter_map(|key| Some((*key, datacenter.spec[provider.key()].get(key)?.clone())));
+                (provider.key(), Value::from_iter(present))
+            };
+            let spec = Value::from_iter(datacenter.provider().ok().map(section));
+            excerpt["spec"]["datacenters"][datacenter.name] = json!({"spec": spec});
+        }
+        excerpt
+    }
+
+    pub fn provider(self) -> Result<Provider, FieldError> {
+        Provider::among(self.spec).ok_or_else(|| FieldError::new(self.path(), "names no provider that Trowel knows"))
+    }
+
+    /// Its section for that cloud.
+    pub fn spec<T: DeserializeOwned>(self, cloud: Cloud) -> Result<T, FieldError> {
+        json::decode(&self.section_path(cloud), &patch::pruned(&self.spec[cloud.key()]))
+    }
+
+    pub fn fault(self, cloud: Cloud, field: &str, cause: impl ToString) -> FieldError {
+        FieldError::new(format!("{}.{field}", self.section_path(cloud)), cause)
+    }
+
+    pub fn interval(self) -> Result<Interval, FieldError> {
+        let field = format!("{}.{INTERVAL}", self.path());
+        let text: Option<&str> = json::decode(&field, &self.spec[INTERVAL])?;
+        text.unwrap_or("0").parse().map_err(|cause| FieldError::new(field, cause))
+    }
+
+    pub(crate) fn section(self, cloud: Cloud) -> &'a Value {
+        &self.spec[cloud.key()]
+    }
+
+    pub(crate) fn section_path(self, cloud: Cloud) -> String {
+        format!("{}.{}", self.path(), cloud.key())
+    }
+
+    fn path(self) -> String {
+        format!("the Seed's spec.datacenters.{}.spec", self.name)
+    }
+}
+
+impl Default for Interval {
+    fn default() -> Self {
+        Self::Every(Duration::from_secs(6 * 3600))
+    }
+}
+
+/// A duration as Go reads it. Zero is the default, and a negative one is never.
+impl FromStr for Interval {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
+        let duration = parsed.map_err(|_| format!("{text:?} is not a duration such as 6h"))?;
+        Ok(match duration.signum() {
+            0 => Self::default(),
+            1 => Self::Every(duration.unsigned_abs()),
+            _ => Self::Never,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_is_six_hours_unless_set_and_never_if_negative() {
+        let every = |seconds| Ok(Interval::Every(Duration::from_secs(seconds)));
+        let parsed = ["0", "0s", "1h30m", "-1s"].map(str::parse::<Interval>);
+        assert_eq!(parsed, [every(21_600), every(21_600), every(5400), Ok(Interval::Never)]);
+        assert!(["", "6", "1d", "daily"].iter().all(|text| text.parse::<Interval>().is_err()));
+    }
+
+    #[test]
+    fn an_excerpt_has_no_other_datacenter_and_no_unread_field() {
+        let datacenters = json!({
+            "a": {"node": {"httpProxy": "secret"}, "spec": {"aws": {"region": "r", "images": {"u": "ami"}}}},
+            "b": {"spec": {"vsphere": {"infraManagementUser": {"password": "secret"}}}},
+        });
+        let seed = json!({"metadata": {"name": "s", "namespace": "n"}, "spec": {"datacenters": datacenters}});
+        let excerpt = |dc| Datacenter::excerpt(Cluster(&json!({"spec": {"cloud": {"dc": dc}}})), &seed)["spec"].take();
+        assert_eq!(excerpt("a"), json!({"datacenters": {"a": {"spec": {"aws": {"region": "r"}}}}}));
+        assert_eq!(excerpt("b"), json!({"datacenters": {"b": {"spec": {"vsphere": {}}}}}));
+        assert_eq!(excerpt("c"), json!({"datacenters": {}}));
+    }
+}

@@ -1,0 +1,121 @@
+//! Kubermatic's providers, and what a Cluster holds for each cloud.
+
+use serde_json::Value;
+
+/// The annotations that a cloud's work leaves on a Cluster, or heeds.
+pub mod annotation {
+    pub const AWS_REGION: &str = "kubermatic.io/aws-region";
+    pub const FLOATING_IP_POOL: &str = "kubermatic.k8c.io/openstack-floating-ip-pool-id";
+    pub const LOAD_BALANCER_POOL: &str = "kubermatic.k8c.io/openstack-loadbalancer-floating-ip-pool-id";
+    pub const SKIP_ROUTER: &str = "reconciliation.kubermatic.k8c.io/skip-router";
+    /// The node-port rules that are the cluster's own, though Kubermatic left no mark on them.
+    pub const ADOPTED_RULES: &str = "trowel/node-port-rules";
+}
+
+const CLOUDLESS: [&str; 8] =
+    ["alibaba", "anexia", "baremetal", "bringyourown", "digitalocean", "edge", "fake", "hetzner"];
+const UNSERVED: [&str; 6] = ["gcp", "kubevirt", "nutanix", "packet", "vmwareclouddirector", "vsphere"];
+
+/// Named by its key in a datacenter's `spec` and in a Cluster's `spec.cloud`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Cloud(Cloud),
+    /// There is nothing to prepare.
+    Cloudless(&'static str),
+    /// There is, but Trowel does not know how.
+    Unserved(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cloud {
+    Aws,
+    Azure,
+    OpenStack,
+}
+
+impl Provider {
+    pub fn served() -> impl Iterator<Item = Self> {
+        Cloud::ALL.map(Self::Cloud).into_iter().chain(CLOUDLESS.map(Self::Cloudless))
+    }
+
+    pub(crate) fn among(keys: &Value) -> Option<Self> {
+        Self::served().chain(UNSERVED.map(Self::Unserved)).find(|provider| keys[provider.key()].is_object())
+    }
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Cloud(cloud) => cloud.key(),
+            Self::Cloudless(key) | Self::Unserved(key) => key,
+        }
+    }
+
+    pub fn cloud(self) -> Option<Cloud> {
+        if let Self::Cloud(cloud) = self { Some(cloud) } else { None }
+    }
+
+    /// Whether Kubermatic keeps `status.lastProviderReconciliation` for it.
+    pub fn has_passes(self) -> bool {
+        matches!(self, Self::Cloud(_) | Self::Cloudless("bringyourown" | "edge"))
+    }
+}
+
+impl Cloud {
+    pub const ALL: [Self; 3] = [Self::Aws, Self::Azure, Self::OpenStack];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Aws => "aws",
+            Self::Azure => "azure",
+            Self::OpenStack => "openstack",
+        }
+    }
+
+    /// The fields of `spec.cloud.<key>` that a pass fills in.
+    pub fn written_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Aws => &["vpcID", "routeTableID", "securityGroupID", "roleARN", "instanceProfileName"],
+            Self::Azure => &["resourceGroup", "vnet", "subnet", "routeTable", "securityGroup", "availabilitySet"],
+            Self::OpenStack => &["floatingIPPool", "network", "securityGroups", "subnetID", "ipv6SubnetID", "routerID"],
+        }
+    }
+
+    pub fn written_annotations(self) -> &'static [&'static str] {
+        use annotation::*;
+        match self {
+            Self::Aws => &[AWS_REGION, ADOPTED_RULES],
+            Self::Azure => &[],
+            Self::OpenStack => &[FLOATING_IP_POOL, LOAD_BALANCER_POOL, ADOPTED_RULES],
+        }
+    }
+
+    /// All that is read of the Secret that `credentialsReference` names.
+    pub fn secret_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Aws => &["accessKeyId", "secretAccessKey"],
+            Self::Azure => &["tenantID", "subscriptionID", "clientID", "clientSecret"],
+            Self::OpenStack => &[
+                "applicationCredentialID",
+                "applicationCredentialSecret",
+                "token",
+                "domain",
+                "username",
+                "password",
+                "project",
+                "projectID",
+                "tenant",
+                "tenantID",
+            ],
+        }
+    }
+
+    /// All that is read of a datacenter's `spec.<key>`.
+    pub(crate) fn datacenter_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Aws => &["region"],
+            Self::Azure => &["location"],
+            Self::OpenStack => {
+                &["authURL", "auth_url", "region", "dnsServers", "dns_servers", "nodePortsAllowedIPRange"]
+            }
+        }
+    }
+}
