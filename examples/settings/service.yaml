@@ -7,10 +7,19 @@ callBudget: 10m
 # A wait that shows no progress for longer is reported as a failure.
 waitLimit: 5m
 cloudRequestTimeout: 60s
+# How many credentials keep their token, for each cloud. The least recently used one goes first.
+maxTokens: 4096
+
+# These replace the URLs that go with a datacenter's region, sovereign clouds' included.
+aws:
+  # ec2: https://ec2.{region}.amazonaws.com
+  # iam: https://iam.amazonaws.com
+  # sts: https://sts.{region}.amazonaws.com
+azure:
+  # resourceManager: https://management.azure.com
+  # login: https://login.microsoftonline.com
 
 openstack:
-  # How many credentials keep their token. The least recently used one goes first.
-  maxTokens: 4096
   # The release of Gardener's Go extension that runs beside Trowel, if it is older than v1.55.
   # goExtension: v1.50
 

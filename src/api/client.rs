@@ -12,8 +12,7 @@ use url::{Host, Url};
 use crate::{
     MAX_MESSAGE_BYTES, Operation, Request, Wire,
     v1::{
-        Event, ListProvidersRequest, ListProvidersResponse,
-        cluster_actuator_client::ClusterActuatorClient,
+        Event, ListProvidersRequest, ListProvidersResponse, cluster_actuator_client::ClusterActuatorClient,
         infrastructure_actuator_client::InfrastructureActuatorClient, providers_client::ProvidersClient,
         worker_actuator_client::WorkerActuatorClient,
     },
@@ -68,12 +67,14 @@ impl Client {
                     Operation::Delete => actuator.delete($request).await,
                     $(Operation::$operation => actuator.$method($request).await,)*
                     #[allow(unreachable_patterns)]
-                    _ => Err(Status::unimplemented(format!("there is no {operation} for this kind"))),
+                    _ => Err(Status::unimplemented(format!("a Kubermatic Cluster has only reconcile and delete, and no {operation}"))),
                 }
             }};
         }
         let reply = match Wire::from(request.into()) {
-            Wire::Infrastructure(request) => send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore),
+            Wire::Infrastructure(request) => {
+                send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore)
+            }
             Wire::Worker(request) => send!(WorkerActuatorClient, request, Migrate => migrate, Restore => restore),
             Wire::Cluster(request) => send!(ClusterActuatorClient, request,),
         };

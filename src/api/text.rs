@@ -1,4 +1,6 @@
-//! Text from outside, made safe for a status, a log line or a terminal.
+//! Text from outside, made safe for a status, a log line or a terminal, or cut down to a hash.
+
+use aws_lc_rs::digest::{SHA256, digest};
 
 /// One line of at most `limit` characters, with control characters written as escapes.
 pub fn printable(text: &str, limit: usize) -> String {
@@ -26,6 +28,14 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
         }
     }
     text
+}
+
+pub fn sha256(text: &str) -> String {
+    hex(digest(&SHA256, text.as_bytes()).as_ref())
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

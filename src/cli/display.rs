@@ -1,18 +1,19 @@
 //! Showing an operation: a live line for each step on a terminal, plain lines in a pipe.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     io::{IsTerminal, Write},
     time::Duration,
 };
 
 use console::{Style, Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde_json::Value;
 use trowel_api::{
-    Operation,
+    Actuator, Operation,
     json::text_at,
     text::printable,
-    v1::{Change, CloudChange, Progress, cloud_change::Action, progress::State},
+    v1::{Change, CloudChange, Progress, change, cloud_change::Action, progress::State},
 };
 
 use super::operate::{Job, Summary};
@@ -85,6 +86,23 @@ impl Display {
         }
     }
 
+    /// Where the cloud works in the background, a step ends as "waiting". Its change says what for.
+    pub fn begun(&mut self, changes: &[CloudChange]) {
+        for change in changes {
+            let (step, message) = (format!("{} {}", change.kind, change.name), change.action().words().2.to_owned());
+            let done = Progress { step: step.clone(), state: State::Changed.into(), message, id: change.id.clone() };
+            self.changed.entry(step).or_insert(done);
+        }
+    }
+
+    /// No later pass speaks of what has been deleted.
+    pub fn done(&mut self) {
+        let waiting = self.steps.iter().filter(|(shown, _)| shown.state() == State::Waiting);
+        for done in Vec::from_iter(waiting.filter_map(|(shown, _)| self.changed.get(&shown.step).cloned())) {
+            self.progress(&done);
+        }
+    }
+
     /// A step that waits has its own line, so this is only for a pause that would look like a hang.
     pub fn waiting(&self, message: &str, delay: Duration) {
         let line = format!("  pausing for {} s: {}", delay.as_secs(), safe(message));
@@ -118,6 +136,7 @@ impl Display {
             change.differences.iter().for_each(|difference| say(style(safe(&format!("    {difference}"))).dim()));
         }
         list_changes(summary);
+        list_entries(summary);
         summary
             .warnings
             .iter()
@@ -142,6 +161,37 @@ fn list_changes(summary: &Summary) {
         if alike.len() > LISTED {
             say(format_args!("    and {} more alike", alike.len() - LISTED));
         }
+    }
+}
+
+/// What a Kubermatic Cluster must record: without it, nothing says what is the cluster's own.
+fn list_entries(summary: &Summary) {
+    let mut entries = BTreeMap::new();
+    for change in summary.changes.iter().filter(|_| summary.kind == Actuator::Cluster.kind()) {
+        if let Some(change::Action::Patch(patch)) = &change.action {
+            collect_entries("", &patch.body(), &mut entries);
+        }
+    }
+    if !entries.is_empty() {
+        say("  in the Cluster:");
+    }
+    for (field, value) in entries {
+        let text = |value: &Value| value.as_str().map_or("none".to_owned(), safe);
+        let value = match value.as_array().map(Vec::as_slice) {
+            Some(items @ [_, ..]) => items.iter().map(|item| format!("\n      {}", text(item))).collect(),
+            _ if value.is_number() => format!(" {value}"),
+            _ => format!(" {}", text(&value)),
+        };
+        say(style(format_args!("    {}:{value}", safe(field.trim_start_matches('.')))).dim());
+    }
+}
+
+fn collect_entries(field: &str, merge: &Value, entries: &mut BTreeMap<String, Value>) {
+    match merge.as_object() {
+        Some(fields) => {
+            fields.iter().for_each(|(key, value)| collect_entries(&format!("{field}.{key}"), value, entries))
+        }
+        None => drop(entries.insert(field.to_owned(), merge.clone())),
     }
 }
 

@@ -8,7 +8,7 @@ use trowel_api::{
     Actuator, LAST_APPLIED, WEBHOOK_KINDS,
     json::text_at,
     memory::Memory,
-    names,
+    names, place_in,
     v1::{ObjectRef, Query, Secret},
 };
 use trowel_cloud::metal::SavedFirewalls;
@@ -16,6 +16,7 @@ use trowel_gardener::{
     firewall::{self, CLASS_SECRET_LABEL, SSH_LABELS, SSH_PUBLIC_KEY},
     machine::CLASS_LABEL,
 };
+use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, Provider};
 
 use super::documents::{self, Document};
 
@@ -27,12 +28,13 @@ fn observed_kinds() -> impl Iterator<Item = &'static str> {
 
 pub struct Manifests(Vec<Document>);
 
-/// One Infrastructure or Worker, and what it can see.
+/// One Infrastructure, Worker or Kubermatic Cluster, and what it can see.
 #[derive(Clone)]
 pub struct Namespace {
     pub actuator: Actuator,
     pub objects: Memory,
-    pub cluster: Option<Value>,
+    /// Gardener's Cluster, or Kubermatic's Seed.
+    pub context: Option<Value>,
 }
 
 impl Manifests {
@@ -65,7 +67,7 @@ impl Manifests {
                 ensure!(!text_at(&value, pointer).is_empty(), "{source}: {field} is required, as text");
             }
             let kind = text_at(&value, "/kind");
-            let mut known = observed_kinds().chain(Actuator::ALL.map(Actuator::kind)).chain(["Cluster"]);
+            let mut known = observed_kinds().chain(Actuator::GARDENER.map(Actuator::kind)).chain(["Cluster", "Seed"]);
             if let Some(meant) = known.find(|known| known.eq_ignore_ascii_case(kind) && *known != kind) {
                 bail!("{source}: kind must be spelled {meant}");
             }
@@ -84,12 +86,18 @@ impl Manifests {
         let subjects = self.0.iter().filter_map(|document| Some((document, Actuator::of(&document.value)?)));
         let mut namespaces: Vec<_> =
             subjects.map(|(found, actuator)| (found.source.as_str(), self.around(actuator, &found.value))).collect();
-        ensure!(!namespaces.is_empty(), "the files hold no Infrastructure and no Worker; see examples/openstack.yaml");
+        ensure!(
+            !namespaces.is_empty(),
+            "the files hold no Infrastructure, Worker or Kubermatic Cluster; see examples/openstack.yaml"
+        );
         namespaces.sort_by_key(|(_, namespace)| namespace.actuator);
         Ok(namespaces)
     }
 
     fn around(&self, actuator: Actuator, subject: &Value) -> Namespace {
+        if actuator == Actuator::Cluster {
+            return self.around_cluster(Cluster(subject));
+        }
         let namespace = names(subject).0;
         let objects = || self.0.iter().map(|document| &document.value);
         let cluster = objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
@@ -99,7 +107,23 @@ impl Manifests {
                 || (object["kind"] == "Infrastructure" && has_firewall(subject))
         };
         let others = objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
-        Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), cluster: cluster.cloned() }
+        Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), context: cluster.cloned() }
+    }
+
+    /// Of several Seeds, the one with its datacenter counts.
+    fn around_cluster(&self, cluster: Cluster<'_>) -> Namespace {
+        let of_kind = |kind| self.0.iter().map(|document| &document.value).filter(move |object| object["kind"] == kind);
+        let seed = of_kind("Seed").max_by_key(|seed| Datacenter::of(cluster, seed).is_ok());
+        let home = seed.map(|seed| names(seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
+        let cloud = Datacenter::provider_of(cluster, seed.unwrap_or(&Value::Null)).and_then(Provider::cloud);
+        let secret = cloud.and_then(|cloud| cluster.credentials_query(cloud));
+        let read = Vec::from_iter(secret.into_iter().chain([Query::core("ConfigMap", home, CA_BUNDLE)]));
+
+        let mut others: Vec<_> = of_kind("Secret").chain(of_kind("ConfigMap")).cloned().collect();
+        others.iter_mut().for_each(|object| place_in(object, home));
+        others.retain(|object| read.iter().any(|query| query.matches(object)));
+        let context = seed.map(|seed| Datacenter::excerpt(cluster, seed));
+        Namespace { actuator: Actuator::Cluster, objects: Memory::new(cluster.0.clone(), others), context }
     }
 }
 
@@ -155,7 +179,7 @@ impl Namespace {
             Query {
                 api_version,
                 keys,
-                metadata_only: kind == "Secret" && !is_read,
+                metadata_only: kind == "Secret" && !is_read && self.actuator != Actuator::Cluster,
                 ..Query::core(&kind, &namespace, &name)
             }
         };

@@ -17,7 +17,7 @@ use trowel_api::{
     names,
     step::{End, Objects, Step},
     time,
-    v1::{Change, CloudChange, Failure, Observed},
+    v1::{Change, CloudChange, Failure, ObjectRef, Observed},
 };
 use trowel_service::Service;
 
@@ -33,7 +33,8 @@ const MCM_TURN: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Manifests: an Infrastructure or a Worker, its Cluster and its Secret. A directory or - works too
+    /// Manifests: an Infrastructure or a Worker with its Cluster, or Kubermatic's Cluster with its Seed, and the
+    /// Secret. A directory or - works too
     #[arg(short, long, env = "TROWEL_FILENAME", value_name = "FILE", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
     /// The service, such as http://127.0.0.1:50051 [default: one inside this process]
@@ -109,12 +110,7 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
     for (source, mut namespace) in namespaces {
         let display = if args.output == Output::Json { Display::silent() } else { Display::new() };
         let (name, dry) = (names(&namespace.objects.subject), if job.dry_run { " (dry run)" } else { "" });
-        display.heading(&format!(
-            "{operation} {} {}/{}{dry}, from {source}",
-            namespace.actuator.kind(),
-            name.0,
-            name.1
-        ));
+        display.heading(&format!("{operation} {}{dry}, from {source}", ObjectRef::of(&namespace.objects.subject)));
         let sibling =
             results.iter().find(|earlier| earlier.namespace == name.0 && earlier.kind != namespace.actuator.kind());
         match sibling {
@@ -161,21 +157,25 @@ impl Job {
         mut display: Display,
         controllers: Option<&(dyn Fn(&mut Memory) + Sync)>,
     ) -> Summary {
-        let (started, cluster) = (Instant::now(), namespace.cluster.clone());
+        let (started, context) = (Instant::now(), namespace.context.clone());
         let (mut summary, mut continuation) = (Summary::default(), None);
         let failure = |message| Some(Failure { message, ..Failure::default() });
         summary.failure = loop {
-            let step = Step { continuation, ..self.step(namespace.actuator, cluster.as_ref()) };
+            let step = Step { continuation, ..self.step(namespace.actuator, context.as_ref()) };
             let report = match step.run(service, &mut namespace.objects, |progress| display.progress(&progress)).await {
                 Ok(report) => report,
                 Err(error) => break failure(error.to_string()),
             };
+            display.begun(&report.cloud_changes);
             summary.cloud_changes.extend(report.cloud_changes);
             summary.changes.extend(report.changes);
             summary.warnings.retain(|warning| !report.warnings.contains(warning));
             summary.warnings.extend(report.warnings);
             match report.end {
-                End::Done => break None,
+                End::Done => {
+                    display.done();
+                    break None;
+                }
                 End::Failure(failure) => break Some(failure),
                 End::Wait(wait) if self.dry_run => break failure(wait.message),
                 End::Wait(wait) if !wait.wake_on.is_empty() => {
@@ -198,7 +198,7 @@ impl Job {
     }
 
     fn conclude(self, namespace: &Namespace, mut summary: Summary, display: Display) -> Summary {
-        let object = without_user_data(&namespace.objects.subject);
+        let object = without_secrets(&namespace.objects.subject);
         (summary.namespace, summary.name) = (names(&object).0.to_owned(), names(&object).1.to_owned());
         summary.changes.iter_mut().for_each(Change::hide_values);
         let summary =
@@ -207,12 +207,12 @@ impl Job {
         summary
     }
 
-    fn step(self, actuator: Actuator, cluster: Option<&Value>) -> Step<'_> {
+    fn step(self, actuator: Actuator, context: Option<&Value>) -> Step<'_> {
         let Self { operation, dry_run, force } = self;
         Step {
             actuator,
             operation,
-            cluster,
+            context,
             queries: Vec::new(),
             dry_run,
             force,
@@ -233,8 +233,8 @@ impl Job {
             secret.string_data = std::mem::take(&mut secret.data).into_keys().map(hidden).collect();
         }
         let subject = &namespace.objects.subject;
-        let subject = if hide_secrets { without_user_data(subject) } else { subject.clone() };
-        let mut request = self.step(namespace.actuator, namespace.cluster.as_ref()).request(&subject, observed);
+        let subject = if hide_secrets { without_secrets(subject) } else { subject.clone() };
+        let mut request = self.step(namespace.actuator, namespace.context.as_ref()).request(&subject, observed);
         request.now = None;
         Ok(with_integers(&serde_json::to_value(Wire::from(request))?))
     }
@@ -245,8 +245,11 @@ fn with_integers(object: &Value) -> Value {
     json::from_struct(&json::to_struct(object))
 }
 
-/// An older Worker holds it inline, with a bootstrap token.
-fn without_user_data(object: &Value) -> Value {
+/// An older Worker holds its user data inline, with a bootstrap token, and a Cluster may hold credentials.
+fn without_secrets(object: &Value) -> Value {
+    if Actuator::of(object) == Some(Actuator::Cluster) {
+        return trowel_kubermatic::Cluster(object).without_secrets();
+    }
     let mut object = object.clone();
     let pools = object.pointer_mut("/spec/pools").and_then(Value::as_array_mut).into_iter().flatten();
     pools.filter_map(|pool| pool.get_mut("userData")).for_each(|inline| *inline = json!(""));

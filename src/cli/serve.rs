@@ -2,11 +2,11 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use trowel_sandbox::{Options, Simulator};
-use trowel_service::Service;
+use trowel_service::{Service, Settings};
 
 use super::{Plaintext, daemon::Daemon, settings};
 
@@ -20,7 +20,7 @@ pub struct Args {
     listen: SocketAddr,
     #[command(flatten)]
     settings: settings::Files,
-    /// Also start the simulated clouds that the examples point at
+    /// Also start the simulated clouds that the examples point at, and use them in place of AWS and Azure
     #[arg(long, env = "TROWEL_SANDBOX", value_parser = clap::builder::BoolishValueParser::new())]
     sandbox: bool,
     /// Serve the simulated clouds here
@@ -38,10 +38,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "--listen {}: calls would carry credentials over the network unencrypted; pass --allow-plaintext if that is meant",
         args.listen
     );
-    let settings = args.settings.read()?;
+    let mut settings = args.settings.read()?;
     let shutdown = args.daemon.start()?;
     let listener = TcpListener::bind(args.listen).await.with_context(|| format!("--listen {}", args.listen))?;
-    let _sandbox = if args.sandbox { Some(sandbox(args.sandbox_listen).await?) } else { None };
+    let sandbox = if args.sandbox { Some(sandbox(args.sandbox_listen).await?) } else { None };
+    sandbox.iter().try_for_each(|simulator| point_at(simulator, &mut settings))?;
 
     let mut metrics = Registry::default();
     let service = Service::new(settings, &mut metrics);
@@ -55,5 +56,16 @@ async fn sandbox(listen: SocketAddr) -> anyhow::Result<Simulator> {
     let simulator = started.with_context(|| format!("--sandbox-listen {listen}"))?;
     tracing::info!("simulating OpenStack at {}", simulator.auth_url());
     tracing::info!("simulating metal-stack at {}", simulator.metal_url());
+    tracing::info!("simulating AWS at {}, and Azure at {}", simulator.aws_url(), simulator.azure_url());
     Ok(simulator)
+}
+
+/// No manifest says where AWS and Azure are, so the settings must. Those that are made already stay.
+pub fn point_at(simulator: &Simulator, Settings { aws, azure, .. }: &mut Settings) -> anyhow::Result<()> {
+    let of_aws = [&mut aws.ec2, &mut aws.iam, &mut aws.sts].map(|endpoint| (endpoint, simulator.aws_url()));
+    let of_azure = [&mut azure.login, &mut azure.resource_manager].map(|endpoint| (endpoint, simulator.azure_url()));
+    for (endpoint, url) in of_aws.into_iter().chain(of_azure).filter(|(endpoint, _)| endpoint.is_none()) {
+        *endpoint = Some(url.try_into().map_err(|cause| anyhow!("--sandbox-listen: {cause}"))?);
+    }
+    Ok(())
 }

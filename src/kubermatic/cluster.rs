@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trowel_api::{
-    LAST_APPLIED, finalizers,
+    LAST_APPLIED, finalizers, is_deleting,
     json::{self, FieldError, text_at},
     names, patch,
     v1::Query,
@@ -22,6 +22,13 @@ const FINALIZER_PREFIXES: [&str; 2] = ["kubermatic.k8c.io/", "kubermatic.io/"];
 /// What lives in the cloud's network, and so must go before it.
 const OCCUPANTS: [(&str, &str); 3] =
     [("cleanup-in-cluster-lb", "load balancers"), ("cleanup-in-cluster-pv", "volumes"), ("delete-nodes", "nodes")];
+
+const READ: [&str; 4] = [
+    "spec.cloud",
+    "spec.clusterNetwork.pods",
+    "spec.componentsOverride.apiserver.nodePortRange",
+    "status.cloudMigrationRevision",
+];
 
 /// Today's name of a provider's field, and that of 2020.
 const RENAMED: [(&str, &str); 6] = [
@@ -132,6 +139,11 @@ impl<'a> Cluster<'a> {
         finalizers(self.0).into_iter().filter_map(|name| Self::finalizer_suffix(cloud, name)).collect()
     }
 
+    /// It is being deleted, and owns nothing in any cloud.
+    pub fn is_released(self) -> bool {
+        is_deleting(self.0) && Cloud::ALL.into_iter().all(|cloud| self.claims(cloud).is_empty())
+    }
+
     /// What Kubermatic has yet to remove, in words.
     pub fn occupants(self) -> Vec<&'static str> {
         let held: Vec<_> = finalizers(self.0).into_iter().filter_map(unprefixed).collect();
@@ -162,6 +174,15 @@ impl<'a> Cluster<'a> {
             merge["metadata"] = json!({"annotations": {REVISION_ANNOTATION: revision.to_string()}});
         }
         merge
+    }
+
+    /// With no more than its cloud work reads. The rest holds the cluster's admin token, for one.
+    pub fn excerpt(self) -> Value {
+        let mut excerpt = Query::default().only(&READ).trim(self.0);
+        if let Some(Value::Object(annotations)) = excerpt.pointer_mut("/metadata/annotations") {
+            annotations.remove(LAST_APPLIED);
+        }
+        excerpt
     }
 
     /// A copy that can be shown.
@@ -214,7 +235,8 @@ mod tests {
     fn only_a_stated_revision_counts() {
         let revision = |status: Value, annotation: Value| {
             let annotations = json!({REVISION_ANNOTATION: annotation});
-            let object = json!({"metadata": {"annotations": annotations}, "status": {"cloudMigrationRevision": status}});
+            let object =
+                json!({"metadata": {"annotations": annotations}, "status": {"cloudMigrationRevision": status}});
             Cluster(&object).revision().map_err(|error| error.field)
         };
         assert_eq!(revision(Value::Null, Value::Null), Ok(2));

@@ -75,10 +75,11 @@ impl<'a> Datacenter<'a> {
         FieldError::new(format!("{}.{field}", self.section_path(cloud)), cause)
     }
 
-    pub fn interval(self) -> Result<Interval, FieldError> {
+    /// `None` if it states none.
+    pub fn interval(self) -> Result<Option<Interval>, FieldError> {
         let field = format!("{}.{INTERVAL}", self.path());
         let text: Option<&str> = json::decode(&field, &self.spec[INTERVAL])?;
-        text.unwrap_or("0").parse().map_err(|cause| FieldError::new(field, cause))
+        Interval::stated(text.unwrap_or("0")).map_err(|cause| FieldError::new(field, cause))
     }
 
     pub(crate) fn section(self, cloud: Cloud) -> &'a Value {
@@ -100,17 +101,23 @@ impl Default for Interval {
     }
 }
 
-/// A duration as Go reads it. Zero is the default, and a negative one is never.
 impl FromStr for Interval {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        Self::stated(text).map(Option::unwrap_or_default)
+    }
+}
+
+impl Interval {
+    /// A duration as Go reads it. Zero states none, and a negative one is never.
+    fn stated(text: &str) -> Result<Option<Self>, String> {
         let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
         let duration = parsed.map_err(|_| format!("{text:?} is not a duration such as 6h"))?;
         Ok(match duration.signum() {
-            0 => Self::default(),
-            1 => Self::Every(duration.unsigned_abs()),
-            _ => Self::Never,
+            0 => None,
+            1 => Some(Self::Every(duration.unsigned_abs())),
+            _ => Some(Self::Never),
         })
     }
 }

@@ -15,7 +15,7 @@ use trowel_api::{
 use trowel_cloud::Kind;
 use trowel_gardener::{API_VERSION, Extension};
 
-use crate::observed::Observed;
+use crate::{calls::Ticket, observed::Observed};
 
 /// The providers that are served, for Infrastructure and Worker alike.
 #[derive(Clone, Copy)]
@@ -54,11 +54,12 @@ pub struct Call {
 
 impl Call {
     pub fn new(operation: Operation, request: Request) -> Result<Self, Status> {
-        Self::check(operation, request).map_err(|error| {
-            let (field, cause) = (printable(&error.field, 200), printable(&error.cause, 300));
-            let details = ErrorDetails::with_bad_request_violation(&field, &cause);
-            Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
-        })
+        Self::check(operation, request).map_err(invalid)
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        let Self { actuator, operation, dry_run, .. } = *self;
+        Ticket { actuator, operation, dry_run, cluster: self.subject.metadata.namespace.clone() }
     }
 
     /// `None` if the call does not go to the cloud.
@@ -80,17 +81,13 @@ impl Call {
     fn check(operation: Operation, request: Request) -> Result<Self, FieldError> {
         let (root, kind) = (request.actuator.name(), request.actuator.kind());
         let require_own = |field: &str, holds, cause: &str| require(&format!("{root}.{field}"), holds, cause);
-        require("force", !request.force || operation == Operation::Delete, "is for Delete only")?;
-        require("status_only", !request.status_only || operation == Operation::Reconcile, "is for Reconcile only")?;
-        require(root, request.subject.is_some(), "is required")?;
-        let object = request.subject.as_ref().map(json::from_struct).unwrap_or_default();
+        let (object, now) = open(operation, &request)?;
         require_own("apiVersion", object["apiVersion"] == API_VERSION, &format!("must be {API_VERSION}"))?;
-        require_own("kind", object["kind"] == kind, &format!("must be {kind}"))?;
         let subject: Extension = json::decode(root, &object)?;
         let Extension { metadata, spec, .. } = &subject;
         require_own("metadata.name", !metadata.name.is_empty(), "is required")?;
         // Cloud resources are found, and deleted, by this name.
-        require_own("metadata.namespace", is_namespace(&metadata.namespace), "is not a namespace's name")?;
+        require_own("metadata.namespace", is_label(&metadata.namespace), "is not a namespace's name")?;
         let moved_away = operation == Operation::Delete && !request.force && subject.is_migrated();
         require_own(
             "status.lastOperation",
@@ -106,17 +103,16 @@ impl Call {
                 )
             })?;
 
-        let now = request.now.map_or(Some(Timestamp::now()), time::from_wire);
         let call = Self {
             provider,
             actuator: request.actuator,
             operation,
             observed: Observed::new(request.observed.unwrap_or_default(), &metadata.namespace)?,
-            cluster: request.cluster.as_ref().map(json::from_struct).unwrap_or_default(),
+            cluster: request.context.as_ref().map(json::from_struct).unwrap_or_default(),
             dry_run: request.dry_run,
             force: request.force,
             status_only: request.status_only,
-            now: now.ok_or_else(|| FieldError::new("now", "is out of range"))?,
+            now,
             continuation: request.continuation,
             object,
             subject,
@@ -135,10 +131,28 @@ impl Call {
     }
 }
 
-fn require(field: &str, holds: bool, cause: impl ToString) -> Result<(), FieldError> {
+/// The checks that all actuators have in common. Returns the call's object and its time.
+pub fn open(operation: Operation, request: &Request) -> Result<(Value, Timestamp), FieldError> {
+    let (root, kind) = (request.actuator.name(), request.actuator.kind());
+    require("force", !request.force || operation == Operation::Delete, "is for Delete only")?;
+    require("status_only", !request.status_only || operation == Operation::Reconcile, "is for Reconcile only")?;
+    let object = json::from_struct(request.subject.as_ref().ok_or_else(|| FieldError::new(root, "is required"))?);
+    require(&format!("{root}.kind"), object["kind"] == kind, format!("must be {kind}"))?;
+    let now = request.now.map_or(Some(Timestamp::now()), time::from_wire);
+    Ok((object, now.ok_or_else(|| FieldError::new("now", "is out of range"))?))
+}
+
+pub fn invalid(error: FieldError) -> Status {
+    let (field, cause) = (printable(&error.field, 200), printable(&error.cause, 300));
+    let details = ErrorDetails::with_bad_request_violation(&field, &cause);
+    Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
+}
+
+pub fn require(field: &str, holds: bool, cause: impl ToString) -> Result<(), FieldError> {
     if holds { Ok(()) } else { Err(FieldError::new(field, cause)) }
 }
 
-fn is_namespace(name: &str) -> bool {
+/// As DNS and Kubernetes mean the word.
+pub fn is_label(name: &str) -> bool {
     (1..=63).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
 }

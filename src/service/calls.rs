@@ -21,12 +21,13 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 use tracing::Instrument;
 use trowel_api::{
+    Actuator, Operation,
     text::printable,
     v1::{Event, Outcome, Progress, event::Kind, outcome},
 };
 use trowel_cloud::{Caller, State};
 
-use crate::{Settings, call::Call};
+use crate::Settings;
 
 /// Unbounded, so that a slow reader cannot stall the work. A pass sends a few events for each step.
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
@@ -39,6 +40,15 @@ pub struct Calls {
     tasks: TaskTracker,
     in_flight: Gauge,
     finished: Family<[(&'static str, &'static str); 3], Counter>,
+}
+
+/// What is known of a call before it is let in.
+pub struct Ticket {
+    pub actuator: Actuator,
+    pub operation: Operation,
+    pub dry_run: bool,
+    /// A Shoot's namespace, or the name of Kubermatic's Cluster.
+    pub cluster: String,
 }
 
 /// A running call's line to its caller.
@@ -75,21 +85,19 @@ impl Calls {
         calls
     }
 
-    /// One actuator's calls that write to one namespace never overlap: the cloud would let both create.
-    pub fn start<Work>(self: &Arc<Self>, call: Call, work: impl FnOnce(Call, Line) -> Work) -> Result<Events, Status>
+    /// One actuator's calls that write for one cluster never overlap: the cloud would let both create.
+    pub fn start<Work>(self: &Arc<Self>, ticket: Ticket, work: impl FnOnce(Line) -> Work) -> Result<Events, Status>
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let Call { actuator, operation, dry_run, .. } = call;
-        let (kind, namespace) = (actuator.kind(), &call.subject.metadata.namespace);
-        let span = tracing::info_span!("call", %kind, %operation, %namespace, dry_run);
-        let admission = self.admit((!dry_run).then(|| format!("the {kind} of {namespace}")))?;
+        let Ticket { actuator, operation, dry_run, cluster } = ticket;
+        let kind = actuator.kind();
+        let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
+        let admission = self.admit((!dry_run).then(|| format!("the {kind} of {cluster}")))?;
         let (events, stream) = mpsc::unbounded_channel();
         let started = Instant::now();
-        let work = work(
-            call,
-            Line { events: events.clone(), deadline: started + self.budget, draining: self.draining.clone() },
-        );
+        let work =
+            work(Line { events: events.clone(), deadline: started + self.budget, draining: self.draining.clone() });
         let task = async move {
             let outcome = work.await;
             let result = log(&outcome, started.elapsed());

@@ -1,10 +1,11 @@
 //! Trowel's gRPC service. It decides and talks to clouds; it stores nothing, and must never name a
 //! Kubernetes client.
 //!
-//! `calls` admits a call and gives it a task. `infrastructure` and `worker` do the work of one.
+//! `calls` admits a call and gives it a task. `infrastructure`, `worker` and `cluster` do the work of one.
 
 mod call;
 mod calls;
+mod cluster;
 mod fcm;
 mod infrastructure;
 mod observed;
@@ -30,13 +31,13 @@ use trowel_api::{
     client::{Client, KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT},
     v1::{
         ListProvidersRequest, ListProvidersResponse,
+        cluster_actuator_server::{self, ClusterActuatorServer},
         infrastructure_actuator_server::{self, InfrastructureActuatorServer},
         providers_server::{self, ProvidersServer},
         worker_actuator_server::{self, WorkerActuatorServer},
     },
 };
-
-use trowel_cloud::{Transport, metal::Metal, openstack::OpenStack};
+use trowel_cloud::{Transport, aws::Aws, azure::Azure, metal::Metal, openstack::OpenStack};
 
 use crate::{call::Provider, calls::Calls};
 
@@ -54,18 +55,28 @@ struct Shared {
     settings: Settings,
     openstack: OpenStack,
     metal: Metal,
+    aws: Aws,
+    azure: Azure,
 }
 
 impl Service {
     pub fn new(settings: Settings, metrics: &mut Registry) -> Self {
         let calls = Arc::new(Calls::new(&settings, metrics));
         let transport = Arc::new(Transport::new(settings.cloud_request_timeout));
-        let openstack = OpenStack::new(transport.clone(), settings.openstack.max_tokens);
-        let shared = Arc::new(Shared { calls: calls.clone(), settings, openstack, metal: Metal::new(transport) });
+        let shared = Arc::new(Shared {
+            calls: calls.clone(),
+            openstack: OpenStack::new(transport.clone(), settings.max_tokens),
+            aws: Aws::new(transport.clone(), settings.aws.clone(), settings.max_tokens),
+            azure: Azure::new(transport.clone(), settings.azure.clone(), settings.max_tokens),
+            metal: Metal::new(transport),
+            settings,
+        });
+        let cluster = ClusterActuatorServer::new(cluster::Actuator(shared.clone()));
         let infrastructure = InfrastructureActuatorServer::new(infrastructure::Actuator(shared.clone()));
         let worker = WorkerActuatorServer::new(worker::Actuator(shared));
         let routes = Routes::new(ProvidersServer::new(Providers))
             .add_service(infrastructure.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(cluster.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(worker.max_decoding_message_size(MAX_MESSAGE_BYTES));
         Self { calls, routes }
     }
@@ -79,6 +90,7 @@ impl Service {
                 "",
                 infrastructure_actuator_server::SERVICE_NAME,
                 worker_actuator_server::SERVICE_NAME,
+                cluster_actuator_server::SERVICE_NAME,
                 providers_server::SERVICE_NAME,
             ] {
                 reporter.set_service_status(name, status).await;
@@ -134,6 +146,11 @@ struct Providers;
 impl providers_server::Providers for Providers {
     async fn list(&self, _: Request<ListProvidersRequest>) -> Result<Response<ListProvidersResponse>, Status> {
         let types = Provider::ALL.map(|provider| provider.r#type().to_owned()).to_vec();
-        Ok(Response::new(ListProvidersResponse { infrastructure_types: types.clone(), worker_types: types }))
+        let cluster_types = trowel_kubermatic::Provider::served().map(|provider| provider.key().to_owned()).collect();
+        Ok(Response::new(ListProvidersResponse {
+            infrastructure_types: types.clone(),
+            worker_types: types,
+            cluster_types,
+        }))
     }
 }

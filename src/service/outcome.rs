@@ -1,19 +1,25 @@
 //! From the errors of a pass to the result of a call: done, wait or failure.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use trowel_api::{
     text::printable,
     time,
-    v1::{Blocker, CloudChange, Continuation, Done, Failure, Outcome, Wait, outcome},
+    v1::{Blocker, CloudChange, Continuation, Done, Failure, Need, Outcome, Query, Wait, outcome},
 };
 use trowel_cloud::{Error, Kind};
 
-use crate::{Settings, call::Call};
+use crate::{Settings, call::Call, calls::Line};
 
+pub const FORCED: &str = "the deletion is forced, so whatever the cluster has in the cloud stays";
 pub const MAX_MESSAGE: usize = 2000;
 const MAX_FIELD: usize = 300;
+/// The longest wait that a call made by hand sits out. Azure asks for 15 s.
+const SHORT_WAIT: Duration = Duration::from_secs(20);
 
 /// Times the waits of one operation.
 pub struct Clock {
@@ -51,11 +57,24 @@ impl Clock {
             continuation: Some(Continuation {
                 phase: phase.to_owned(),
                 since: Some(time::to_wire(since)),
-                progress: String::new(),
+                ..Continuation::default()
             }),
             wake_on: Vec::new(),
         })
     }
+
+    /// For a call that nobody will repeat. Whether the result was a short wait, and is over now.
+    pub async fn sit_out(&mut self, result: &outcome::Result, line: &Line, pass_began: Instant) -> bool {
+        let outcome::Result::Wait(wait) = result else { return false };
+        let is_over = time::delay(wait.delay) <= SHORT_WAIT && line.pause(time::delay(wait.delay)).await;
+        self.now = self.now.checked_add(pass_began.elapsed()).unwrap_or(self.now);
+        self.continuation.clone_from(&wait.continuation);
+        is_over
+    }
+}
+
+pub fn need(queries: Vec<Query>) -> Outcome {
+    Outcome { result: Some(outcome::Result::Need(Need { queries })), ..Outcome::default() }
 }
 
 pub fn is_done(outcome: &Outcome) -> bool {

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
-use trowel_cloud::{metal::ControllerConfig, openstack::GoExtension};
+use trowel_cloud::{aws, azure, metal::ControllerConfig, openstack::GoExtension};
 use trowel_gardener::{Version, or_default};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -20,8 +20,14 @@ pub struct Settings {
     pub wait_limit: Duration,
     #[serde(deserialize_with = "duration")]
     pub cloud_request_timeout: Duration,
+    /// For each cloud. Beyond it, the least recently used login is forgotten.
+    pub max_tokens: NonZeroUsize,
     #[serde(deserialize_with = "or_default")]
     pub openstack: OpenStack,
+    #[serde(deserialize_with = "or_default")]
+    pub aws: aws::Endpoints,
+    #[serde(deserialize_with = "or_default")]
+    pub azure: azure::Endpoints,
     /// From a file of its own.
     #[serde(skip)]
     pub metal: ControllerConfig,
@@ -38,10 +44,9 @@ pub struct Workers {
     pub older_migrate: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
 pub struct OpenStack {
-    pub max_tokens: NonZeroUsize,
     pub go_extension: GoExtension,
 }
 
@@ -53,16 +58,13 @@ impl Default for Settings {
             // gardenlet gives up after ten minutes, and should have heard why by then.
             wait_limit: Duration::from_secs(300),
             cloud_request_timeout: Duration::from_secs(60),
+            max_tokens: NonZeroUsize::new(4096).expect("not zero"),
             openstack: OpenStack::default(),
+            aws: aws::Endpoints::default(),
+            azure: azure::Endpoints::default(),
             metal: ControllerConfig::default(),
             workers: Workers::default(),
         }
-    }
-}
-
-impl Default for OpenStack {
-    fn default() -> Self {
-        Self { max_tokens: NonZeroUsize::new(4096).expect("not zero"), go_extension: GoExtension::default() }
     }
 }
 

@@ -30,34 +30,36 @@ struct Candidate<'a> {
     seen: (Value, Instant),
 }
 
-impl Election {
-    /// Runs `work` once this process leads, and abandons it as soon as that is in doubt.
-    pub(crate) async fn lead(
-        &self,
-        seed: &Seed,
-        shutdown: &tokio_util::sync::CancellationToken,
-        work: impl Future<Output = ()>,
-    ) -> Result<(), Error> {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trowel".to_owned());
-        let mut candidate = Candidate {
-            seed,
-            place: LEASE.at(&self.namespace, &self.name),
-            identity: format!("{host}_{:016x}", fastrand::u64(..)),
-            seen: (Value::Null, Instant::now()),
-        };
-        tracing::info!("waiting for the Lease {}/{}", self.namespace, self.name);
-        let Some(acquired) = shutdown.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
-        tracing::info!(identity = %candidate.identity, "leading");
-        tokio::select! {
-            biased;
-            cause = candidate.keep(acquired) => return Err(Error::Deposed(cause)),
-            () = work => {}
-        }
-        if let Err(error) = candidate.release().await {
-            tracing::warn!("the next leader must wait for the Lease to expire: {error}");
-        }
-        Ok(())
+/// Runs `work` once this process leads, if there is an election, and abandons it as soon as that is in doubt.
+pub async fn lead(
+    election: Option<&Election>,
+    seed: &Seed,
+    shutdown: &tokio_util::sync::CancellationToken,
+    work: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let Some(Election { namespace, name }) = election else {
+        work.await;
+        return Ok(());
+    };
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trowel".to_owned());
+    let mut candidate = Candidate {
+        seed,
+        place: LEASE.at(namespace, name),
+        identity: format!("{host}_{:016x}", fastrand::u64(..)),
+        seen: (Value::Null, Instant::now()),
+    };
+    tracing::info!("waiting for the Lease {namespace}/{name}");
+    let Some(acquired) = shutdown.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
+    tracing::info!(identity = %candidate.identity, "leading");
+    tokio::select! {
+        biased;
+        cause = candidate.keep(acquired) => return Err(Error::Deposed(cause)),
+        () = work => {}
     }
+    if let Err(error) = candidate.release().await {
+        tracing::warn!("the next leader must wait for the Lease to expire: {error}");
+    }
+    Ok(())
 }
 
 impl Candidate<'_> {

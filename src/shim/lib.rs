@@ -1,25 +1,32 @@
 //! Trowel's Kubernetes side. It watches to wake up, reads live to decide, calls the service and
-//! applies what its own policy allows. It knows no provider and must never name a cloud client.
+//! applies what its own policy allows. It must never name a cloud client.
 //!
 //! ```text
 //! watch ─ trigger ─ queue ─ operation ─ gRPC ─ policy ─ write
 //! ```
 
 pub mod gardener;
+pub mod kubermatic;
 
+mod attempt;
+mod event;
 mod guarded;
 mod lease;
+mod metrics;
 mod policy;
 mod queue;
 mod retry;
+mod runs;
 mod seed;
+mod watch;
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
+pub use attempt::Patience;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Election;
 pub use seed::Seed;
-use trowel_api::text::with_causes;
+use trowel_api::{client::Client, step, text::with_causes, v1::ListProvidersResponse};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,6 +46,16 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Seed, Error> {
         None => kube::Config::infer().await.map_err(unusable)?,
     };
     Ok(Seed::new(kube::Client::try_from(config).map_err(unusable)?))
+}
+
+async fn offered_types(service: &Client) -> ListProvidersResponse {
+    loop {
+        match service.providers().await {
+            Ok(providers) => return providers,
+            Err(status) => tracing::warn!("waiting to learn the provider types: {}", step::describe(&status)),
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
 }
 
 /// Only the first line: a YAML error goes on to quote the file, with its token.

@@ -13,11 +13,11 @@ use trowel_api::{
     v1::{Change, ObjectRef, Query, change::Action},
 };
 
-use crate::seed::{Kind, Place, WEBHOOKS};
+use crate::seed::{Kind, Place};
 
 const METADATA: [&str; 5] = ["finalizers", "namespace", "name", "labels", "annotations"];
 
-/// The rules for one call. They apply only inside its namespace or, for a cluster-scoped kind, to one name.
+/// The rules for one call. They apply only inside its namespace, unless they name one object elsewhere.
 pub struct Policy {
     pub namespace: String,
     pub rules: Vec<Rule>,
@@ -31,6 +31,8 @@ pub struct Rule {
 
 pub enum Scope {
     Named(String),
+    /// With this namespace and name, wherever the call is.
+    At(String, String),
     /// Judged by the live object, not by what the service says of it.
     Labelled(HashMap<String, String>),
     Any,
@@ -39,16 +41,21 @@ pub enum Scope {
 /// Judges the body of a create or a patch, given the object's name.
 pub type Check = Box<dyn Fn(&str, &Value) -> bool + Send + Sync>;
 
+/// Judges a patch, given the object that it is for.
+pub type Amendment = Box<dyn Fn(&Value, &Value) -> bool + Send + Sync>;
+
 pub enum Verb {
     Read,
     ReadMetadata,
-    /// This one value of a Secret.
-    ReadKey(String),
+    /// These values of a Secret.
+    ReadKeys(Vec<String>),
     /// No body may hold more metadata than a name, labels and annotations.
     Create(Check),
     /// Like `Create`, but the object has this one finalizer.
     CreateHeld(&'static str, Check),
     Patch(Check),
+    /// Any patch that passes. It lands only on the version that was judged.
+    Amend(Amendment),
     /// These fields of `status`, and no others.
     PatchStatus(&'static [&'static str]),
     /// To no replica or to one.
@@ -78,7 +85,7 @@ impl Policy {
     pub fn read(&self, query: &Query) -> Result<Kind, Denied> {
         let allows = |rule: &&Rule| {
             let in_scope = match &rule.scope {
-                Scope::Named(name) => query.name == *name && !name.is_empty(),
+                Scope::Named(name) | Scope::At(_, name) => query.name == *name && !name.is_empty(),
                 Scope::Labelled(labels) => query.name.is_empty() && query.labels == *labels,
                 Scope::Any => true,
             };
@@ -86,7 +93,7 @@ impl Policy {
                 && rule.allows.iter().any(|verb| match verb {
                     Verb::Read => true,
                     Verb::ReadMetadata => query.metadata_only,
-                    Verb::ReadKey(key) => query.keys == [key.as_str()],
+                    Verb::ReadKeys(keys) => !query.keys.is_empty() && query.keys.iter().all(|key| keys.contains(key)),
                     _ => false,
                 })
         };
@@ -99,7 +106,7 @@ impl Policy {
     /// [`Self::write`], or `None` if that must be the live object.
     pub fn target<'a>(&self, change: &'a Change) -> Result<(Place<'a>, Option<Value>), Denied> {
         let ObjectRef { api_version, kind, namespace, name } = change.target.as_ref().ok_or_else(|| denied(change))?;
-        let could_cover = |rule: &&Rule| !matches!(&rule.scope, Scope::Named(own) if own != name);
+        let could_cover = |rule: &&Rule| !matches!(&rule.scope, Scope::Named(own) | Scope::At(_, own) if own != name);
         let rule = self.rules_for(api_version, kind, namespace).find(could_cover);
         let rule = rule.filter(|rule| rule.kind.at(namespace, name).can_exist()).ok_or_else(|| denied(change))?;
         let judged = match (&change.action, &rule.scope) {
@@ -118,7 +125,7 @@ impl Policy {
     pub fn write(&self, change: &Change, object: &Value) -> Result<Write, Denied> {
         let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(object);
         let covers = |rule: &&Rule| match &rule.scope {
-            Scope::Named(own) => *own == name,
+            Scope::Named(own) | Scope::At(_, own) => *own == name,
             Scope::Labelled(labels) => labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == **value),
             Scope::Any => true,
         };
@@ -128,9 +135,9 @@ impl Policy {
 
     fn rules_for(&self, api_version: &str, kind: &str, namespace: &str) -> impl Iterator<Item = &Rule> {
         let about = move |rule: &&Rule| (rule.kind.api_version, rule.kind.kind) == (api_version, kind);
-        let reaches = move |rule: &&Rule| match WEBHOOKS.contains(&rule.kind) {
-            true => namespace.is_empty() && matches!(rule.scope, Scope::Named(_)),
-            false => namespace == self.namespace,
+        let reaches = move |rule: &&Rule| match &rule.scope {
+            Scope::At(own, _) => namespace == own,
+            _ => namespace == self.namespace,
         };
         self.rules.iter().filter(reaches).filter(about)
     }
@@ -170,6 +177,10 @@ impl Verb {
                 "",
                 merge.get("metadata").is_none_or(|it| has_only(it, &["labels", "annotations"])) && check(name, &merge),
             ),
+            (Self::Amend(check), "") => {
+                let current = text_at(object, "/metadata/resourceVersion");
+                ("", version.get_or_insert(current.to_owned()) == current && check(object, &merge))
+            }
             (Self::PatchStatus(fields), "status") => {
                 ("status", has_only(&merge, &["status"]) && has_only(&merge["status"], fields))
             }

@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 use trowel_api::{
     Actuator, WEBHOOK_API_VERSION, WEBHOOK_KINDS,
     json::text_at,
-    names,
+    names, patch,
     text::{printable, with_causes},
     v1::Query,
 };
 use trowel_gardener::{firewall, machine};
+
+use crate::policy::has_only;
 
 const PAGE: u32 = 500;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,6 +37,8 @@ pub const FIREWALL: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[2], 
 pub const FIREWALL_DEPLOYMENT: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[0], "firewalldeployments");
 pub const FIREWALL_SET: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[1], "firewallsets");
 pub const INFRASTRUCTURE: Kind = Kind::new(trowel_gardener::API_VERSION, "Infrastructure", "infrastructures");
+pub const KUBERMATIC_CLUSTER: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], "Cluster", "clusters");
+pub const KUBERMATIC_SEED: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], "Seed", "seeds");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const MACHINE: Kind = Kind::new(machine::API_VERSION, "Machine", "machines");
 pub const MACHINE_CLASS: Kind = Kind::new(machine::API_VERSION, "MachineClass", "machineclasses");
@@ -93,7 +97,7 @@ impl Kind {
     /// Lists and bare metadata do not say what they hold.
     fn tidy(self, mut object: Value) -> Value {
         let patch = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": {"managedFields": null}});
-        trowel_api::patch::apply(&mut object, &patch);
+        patch::apply(&mut object, &patch);
         object
     }
 }
@@ -103,6 +107,7 @@ impl From<Actuator> for Kind {
         match actuator {
             Actuator::Infrastructure => INFRASTRUCTURE,
             Actuator::Worker => WORKER,
+            Actuator::Cluster => KUBERMATIC_CLUSTER,
         }
     }
 }
@@ -205,6 +210,9 @@ impl Seed {
 
     /// Patches this very object, and not a successor with its name. The API server ignores a `uid`
     /// in a patch of a custom resource's status, so the `resourceVersion` has to vouch for it.
+    ///
+    /// A condition on a patch of the object itself is about its metadata and its spec. It still holds
+    /// if others have only written the status, as a dozen of Kubermatic's controllers do.
     pub(crate) async fn patch_same(
         &self,
         kind: Kind,
@@ -213,16 +221,21 @@ impl Seed {
         merge: &Value,
     ) -> Result<Value, Error> {
         let (place, mut merge) = (kind.of(object), merge.clone());
-        if !merge["metadata"]["resourceVersion"].is_null() {
+        let (mut version, mut attempts) = (object["metadata"]["resourceVersion"].clone(), 0);
+        let condition = merge["metadata"]["resourceVersion"].clone();
+        if !condition.is_null() && (!subresource.is_empty() || condition != version) {
             return self.patch(place, subresource, &merge).await;
         }
-        let (mut version, mut attempts) = (object["metadata"]["resourceVersion"].clone(), 0);
+        let is_same = |live: &Value| {
+            let changed = patch::between(&object["metadata"], &live["metadata"]).unwrap_or(json!({}));
+            if condition.is_null() { changed.get("uid").is_none() } else { has_only(&changed, &["resourceVersion"]) }
+        };
         loop {
             merge["metadata"]["resourceVersion"] = version;
             attempts += 1;
             match self.patch(place, subresource, &merge).await {
                 Err(error) if error.is_taken() && attempts < 5 => match self.read(place, true).await? {
-                    Some(live) if live["metadata"]["uid"] == object["metadata"]["uid"] => {
+                    Some(live) if is_same(&live) => {
                         version = live["metadata"]["resourceVersion"].clone();
                     }
                     _ => return Err(error),

@@ -1,4 +1,4 @@
-# Stand-ins for Gardener's CRDs where those are not at hand. They validate nothing.
+# Stand-ins for the platforms' CRDs where those are not at hand. They validate nothing.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -151,6 +151,38 @@ spec:
   scope: Namespaced
   versions:
     - name: v2
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusters.kubermatic.k8c.io
+spec:
+  group: kubermatic.k8c.io
+  names: {kind: Cluster, plural: clusters}
+  scope: Cluster
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: seeds.kubermatic.k8c.io
+spec:
+  group: kubermatic.k8c.io
+  names: {kind: Seed, plural: seeds}
+  scope: Namespaced
+  versions:
+    - name: v1
       served: true
       storage: true
       subresources: {status: {}}

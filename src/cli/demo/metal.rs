@@ -37,7 +37,7 @@ pub async fn run() -> anyhow::Result<()> {
     let before = found(&demo, "firewall");
     demo.show("5. The control plane leaves this seed", Worker, job(Migrate)).await?;
     demo.show("6. It comes back, and finds its firewall running", Worker, job(Restore)).await?;
-    fcm::play(&mut demo.worker.objects, &demo.cloud);
+    fcm::play(&mut demo.worker.objects, &demo.stage.cloud);
     ensure!(before.len() == 1 && found(&demo, "firewall") == before, "the firewall was replaced");
     say(format_args!("The firewall is still the machine {}.", before.join("")));
 
@@ -54,6 +54,6 @@ pub async fn run() -> anyhow::Result<()> {
 fn found(demo: &Demo, kind: &str) -> Vec<String> {
     let project = &demo.infrastructure.objects.subject["spec"]["providerConfig"]["projectID"];
     let filter = json!({if kind == "firewall" { "allocation_project" } else { "projectid" }: project});
-    let (_, list) = demo.cloud.metal("POST", &format!("/v1/{kind}/find"), filter);
+    let (_, list) = demo.stage.cloud.metal("POST", &format!("/v1/{kind}/find"), filter);
     list.as_array().into_iter().flatten().filter_map(|it: &Value| Some(it["id"].as_str()?.to_owned())).collect()
 }

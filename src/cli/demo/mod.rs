@@ -1,5 +1,6 @@
 //! `trowel demo`: an example cluster's whole life, over gRPC, on a simulated cloud.
 
+mod kubermatic;
 mod metal;
 mod openstack;
 
@@ -18,7 +19,7 @@ use super::{
     documents,
     manifests::{Manifests, Namespace},
     operate::Job,
-    serve::SANDBOX_ADDRESS,
+    serve::{SANDBOX_ADDRESS, point_at},
 };
 
 /// Enough to see which steps run side by side.
@@ -26,7 +27,7 @@ const LATENCY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The cloud to simulate
+    /// One of Gardener's clouds, or all three of Kubermatic's
     #[arg(value_enum, default_value_t = Cloud::Openstack)]
     cloud: Cloud,
 }
@@ -35,11 +36,18 @@ pub struct Args {
 enum Cloud {
     Openstack,
     Metal,
+    Kubermatic,
 }
 
-struct Demo {
+/// The service and the simulated clouds.
+struct Stage {
     cloud: Simulator,
     service: Client,
+}
+
+/// A Shoot on the stage.
+struct Demo {
+    stage: Stage,
     infrastructure: Namespace,
     worker: Namespace,
 }
@@ -48,6 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     match args.cloud {
         Cloud::Openstack => openstack::run().await,
         Cloud::Metal => metal::run().await,
+        Cloud::Kubermatic => kubermatic::run().await,
     }
 }
 
@@ -55,31 +64,33 @@ fn job(operation: Operation) -> Job {
     Job { operation, dry_run: false, force: false }
 }
 
-impl Demo {
+impl Stage {
     /// On ports of its own, so that it runs beside `serve --sandbox`.
-    async fn start(example: &str, settings: Settings) -> anyhow::Result<Self> {
+    async fn set(mut settings: Settings) -> anyhow::Result<Self> {
         let cloud = Simulator::start(Options { record: true, latency: LATENCY, ..Options::default() }).await?;
+        point_at(&cloud, &mut settings)?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
         tokio::spawn(Service::new(settings, &mut Default::default()).serve(listener, CancellationToken::new()));
         say(format_args!(
             "The service is on {address}. The cloud is simulated, and takes {LATENCY:?} for each request."
         ));
-
-        let example = example
-            .replace(&format!("http://{SANDBOX_ADDRESS}/identity/v3"), &cloud.auth_url())
-            .replace(&format!("http://{SANDBOX_ADDRESS}/metal"), &cloud.metal_url());
-        let manifests = Manifests::new(documents::parse("examples", example.as_bytes())?)?;
-        let [(_, infrastructure), (_, worker)] =
-            manifests.namespaces()?.try_into().ok().context("the examples have changed")?;
-        Ok(Self { cloud, service: Client::new(&address.to_string(), false)?, infrastructure, worker })
+        Ok(Self { cloud, service: Client::new(&address.to_string(), false)? })
     }
 
-    async fn show(&mut self, title: &str, kind: Actuator, job: Job) -> anyhow::Result<()> {
+    fn read<const N: usize>(&self, example: &str) -> anyhow::Result<[Namespace; N]> {
+        let example = example
+            .replace(&format!("http://{SANDBOX_ADDRESS}/identity/v3"), &self.cloud.auth_url())
+            .replace(&format!("http://{SANDBOX_ADDRESS}/metal"), &self.cloud.metal_url());
+        let manifests = Manifests::new(documents::parse("examples", example.as_bytes())?)?;
+        let namespaces = Vec::from_iter(manifests.namespaces()?.into_iter().map(|(_, namespace)| namespace));
+        namespaces.try_into().ok().context("the examples have changed")
+    }
+
+    async fn show(&self, title: &str, namespace: &mut Namespace, job: Job) -> anyhow::Result<()> {
         let display = Display::new();
         say("");
         display.heading(title);
-        let namespace = if kind == Actuator::Worker { &mut self.worker } else { &mut self.infrastructure };
         let controllers = |objects: &mut Memory| {
             mcm::play(objects);
             fcm::play(objects, &self.cloud);
@@ -90,5 +101,18 @@ impl Demo {
         let writes = requests.iter().filter(|request| request.is_write()).count();
         say(style(format_args!("Cloud requests: {}, of which writes: {writes}", requests.len())).dim());
         Ok(())
+    }
+}
+
+impl Demo {
+    async fn start(example: &str, settings: Settings) -> anyhow::Result<Self> {
+        let stage = Stage::set(settings).await?;
+        let [infrastructure, worker] = stage.read(example)?;
+        Ok(Self { stage, infrastructure, worker })
+    }
+
+    async fn show(&mut self, title: &str, kind: Actuator, job: Job) -> anyhow::Result<()> {
+        let namespace = if kind == Actuator::Worker { &mut self.worker } else { &mut self.infrastructure };
+        self.stage.show(title, namespace, job).await
     }
 }

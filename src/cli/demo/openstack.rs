@@ -19,7 +19,7 @@ const EXAMPLES: [&str; 2] =
 
 pub async fn run() -> anyhow::Result<()> {
     let mut demo = Demo::start(&EXAMPLES.join("---\n"), Settings::default()).await?;
-    let console = Console::log_in(&demo.cloud).await?;
+    let console = Console::log_in(&demo.stage.cloud).await?;
 
     demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Operation::Reconcile) })
         .await?;
@@ -49,7 +49,7 @@ pub async fn run() -> anyhow::Result<()> {
     let left = console.count_named(text_at(&demo.infrastructure.objects.subject, "/metadata/namespace")).await?;
     ensure!(left == 0, "the deletion left {left} resources behind");
     say("\nThe cloud lists nothing of the cluster any more.");
-    say("`trowel demo metal` shows the same on metal-stack.");
+    say("`trowel demo metal` shows the same on metal-stack, and `trowel demo kubermatic` on AWS and Azure.");
     say("Next: `trowel serve --sandbox`, and beside it `trowel reconcile -f examples/openstack.yaml`.");
     Ok(())
 }

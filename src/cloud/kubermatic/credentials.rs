@@ -27,7 +27,8 @@ impl<'a> Credentials<'a> {
 
     pub(crate) fn in_secret(self, key: &str) -> Result<Option<&'a str>> {
         let value = self.secret.and_then(|secret| secret.value(key)).filter(|value| !value.is_empty());
-        let not_text = |_| Kind::Configuration.because(format!("{} has a value for {key} that is not text", self.name()));
+        let not_text =
+            |_| Kind::Configuration.because(format!("{} has a value for {key} that is not text", self.name()));
         value.map(str::from_utf8).transpose().map_err(not_text)
     }
 
@@ -60,7 +61,9 @@ impl<'a> Credentials<'a> {
         }
         match fields.iter().any(|field| self.inline(field).is_ok_and(|it| it.is_some())) {
             true => format!("check {}", Vec::from_iter(fields.iter().map(place)).join(", ")),
-            false => format!("check {} in {}", Vec::from_iter(fields.iter().map(|it| key_of(it))).join(", "), self.name()),
+            false => {
+                format!("check {} in {}", Vec::from_iter(fields.iter().map(|it| key_of(it))).join(", "), self.name())
+            }
         }
     }
 

@@ -97,7 +97,8 @@ impl Ingress {
     }
 
     fn adoptions(&self, present: &[Present]) -> String {
-        let is_unmarked = |it: &&Opening| present.iter().any(|rule| rule.opening == **it && rule.description.is_empty());
+        let is_unmarked =
+            |it: &&Opening| present.iter().any(|rule| rule.opening == **it && rule.description.is_empty());
         Vec::from_iter(self.node_ports.iter().filter(is_unmarked).map(Opening::to_string)).join(", ")
     }
 

@@ -1,8 +1,8 @@
 //! The pool hash, which ends the name of a MachineClass. A new name rolls the pool's nodes, so every
 //! byte here must be Gardener's.
 
-use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
+use trowel_api::text::sha256;
 
 use super::Pool;
 use crate::{Cluster, Quantity, Version, go_time};
@@ -113,14 +113,6 @@ impl<'a> Hashes<'a> {
             entry["lastInitiationTime"].as_str()?.parse().ok().map(go_time)
         })
     }
-}
-
-pub fn sha256(text: &str) -> String {
-    hex(digest(&SHA256, text.as_bytes()).as_ref())
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The bytes that the API server sends for a value: compact, keys sorted, and safe inside HTML.

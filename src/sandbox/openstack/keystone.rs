@@ -33,6 +33,7 @@ impl Keystone {
             }
             ("GET", ["v3"]) => Ok(Reply::ok(json!({"version": version(call)}))),
             ("POST", ["v3", "auth", "tokens"]) => self.log_in(call),
+            ("GET", ["v3", "auth", "tokens"]) => caller.and_then(|_| self.show_token(call)),
             ("GET", ["v3", "roles"]) => {
                 require_admin(caller, "list_roles")?;
                 Ok(directory::list_roles(call.parameter("name")))

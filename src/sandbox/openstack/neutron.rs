@@ -86,6 +86,7 @@ impl Neutron {
             ("DELETE", _, [id]) => self.delete(kind, call, caller, id),
             ("PUT", Kind::Router, [id, "add_router_interface"]) => self.add_interface(call, caller, id),
             ("PUT", Kind::Router, [id, "remove_router_interface"]) => self.remove_interface(call, caller, id),
+            ("PUT" | "DELETE", _, [id, "tags", tag]) => self.change_tag(kind, call, caller, id, tag),
             (_, _, [] | [_]) => Err(error(405, "HTTPMethodNotAllowed", "Method not allowed.")),
             _ => Err(no_such_path()),
         }
@@ -133,6 +134,19 @@ impl Neutron {
         }
         self.remove(kind, |resource| resource.id() == id);
         Ok(Reply::empty(204))
+    }
+
+    fn change_tag(&mut self, kind: Kind, call: &Call, caller: &Caller, id: &str, tag: &str) -> Outcome {
+        let mut tags = self.find_to_change(kind, call, caller, id, "update")?.items("tags").to_vec();
+        let is_added = call.method() == "PUT";
+        match (tags.iter().position(|it| it == tag), is_added) {
+            (Some(_), true) => return Ok(Reply::empty(201)),
+            (None, true) => tags.push(json!(tag)),
+            (Some(at), false) => drop(tags.remove(at)),
+            (None, false) => return Err(error(404, "TagNotFound", format!("Tag {tag} could not be found."))),
+        }
+        self.change(kind, id, json!({"tags": tags}));
+        Ok(Reply::empty(if is_added { 201 } else { 204 }))
     }
 
     /// The resource, if the caller may change it and any `If-Match` holds.

@@ -10,13 +10,14 @@ use std::sync::Arc;
 use tonic::{Request, Response, Status};
 use trowel_api::{
     Operation,
-    v1::{InfrastructureRequest, Need, Outcome, infrastructure_actuator_server::InfrastructureActuator, outcome},
+    v1::{InfrastructureRequest, Outcome, infrastructure_actuator_server::InfrastructureActuator},
 };
 
 use crate::{
     Shared,
     call::{Call, Provider},
     calls::{Events, Line},
+    outcome::{FORCED, need},
 };
 
 pub struct Actuator(pub Arc<Shared>);
@@ -24,7 +25,7 @@ pub struct Actuator(pub Arc<Shared>);
 impl Actuator {
     fn start(&self, operation: Operation, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
         let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
-        self.0.calls.start(call, |call, line| async move { run(&shared, &call, &line).await }).map(Response::new)
+        self.0.calls.start(call.ticket(), |line| async move { run(&shared, &call, &line).await }).map(Response::new)
     }
 }
 
@@ -35,14 +36,14 @@ async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
     };
     let queries = call.observed.unanswered(queries.into_iter().chain(call.credentials_query()));
     if !queries.is_empty() {
-        return Outcome { result: Some(outcome::Result::Need(Need { queries })), ..Outcome::default() };
+        return need(queries);
     }
     let mut outcome = match call.provider {
         Provider::OpenStack => openstack::run(shared, call, line).await,
         Provider::Metal => metal::run(shared, call, line).await,
     };
     if call.force {
-        outcome.warnings.push("the deletion is forced, so whatever the cluster has in the cloud stays".to_owned());
+        outcome.warnings.push(FORCED.to_owned());
     }
     outcome
 }

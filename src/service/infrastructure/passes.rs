@@ -1,13 +1,13 @@
 //! Runs a provider's passes over the cloud, tells the caller how they are doing, and turns what they
 //! have learned into changes to the Infrastructure's status.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use trowel_api::{
-    patch, time,
-    v1::{Change, Checkpoint, Outcome, Progress, event::Kind, outcome},
+    patch,
+    v1::{Change, Checkpoint, Outcome, Progress, event::Kind},
 };
 use trowel_cloud::{Caller, Input, Pass, State};
 use trowel_gardener::Cluster;
@@ -17,9 +17,6 @@ use crate::{
     calls::Line,
     outcome::{Clock, report},
 };
-
-/// The longest wait that a call made by hand sits out.
-const SHORT_WAIT: Duration = Duration::from_secs(10);
 
 /// A provider's part of an Infrastructure call.
 pub trait Cloud: Sync {
@@ -48,26 +45,19 @@ impl<'a, C: Cloud> Passes<'a, C> {
 
     /// One pass; for a call by hand, as many as its short waits take.
     pub async fn run(&self, mut clock: Clock, opened: &State, outcome: &mut Outcome) {
-        let (call, started, mut state) = (self.call, Instant::now(), opened.clone());
+        let (call, mut state) = (self.call, opened.clone());
         let input = match call.credentials() {
             Ok(credentials) => Input { infrastructure: &call.subject, cluster: Cluster(&call.cluster), credentials },
             Err(error) => return outcome.result = Some(clock.result("", &[error])),
         };
         loop {
-            let pass = Pass::new(self, call.dry_run, state);
+            let (began, pass) = (Instant::now(), Pass::new(self, call.dry_run, state));
             let fields = self.cloud.pass(&input, &pass).await;
             let record = pass.finish();
             report(outcome, record.changes, record.warnings);
             state = record.state;
             let result = clock.result("cloud", &record.errors);
-            if let outcome::Result::Wait(wait) = &result
-                && call.observed.complete
-                && !call.dry_run
-                && time::delay(wait.delay) <= SHORT_WAIT
-                && self.line.pause(time::delay(wait.delay)).await
-            {
-                clock.now = call.now.checked_add(started.elapsed()).unwrap_or(call.now);
-                clock.continuation.clone_from(&wait.continuation);
+            if call.observed.complete && !call.dry_run && clock.sit_out(&result, self.line, began).await {
                 continue;
             }
             // A pass that learned nothing leaves the state as it is, in whatever format.

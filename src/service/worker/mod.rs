@@ -45,7 +45,7 @@ pub struct Actuator(pub Arc<Shared>);
 impl Actuator {
     fn start(&self, operation: Operation, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
         let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
-        self.0.calls.start(call, |call, line| async move { run(&shared, &call, &line).await }).map(Response::new)
+        self.0.calls.start(call.ticket(), |line| async move { run(&shared, &call, &line).await }).map(Response::new)
     }
 }
 

@@ -194,7 +194,8 @@ impl<'a> Step<'a> {
     fn pause(&self, phase: &str, message: &str, delay: Duration) -> Wait {
         let message = printable(message, MAX_MESSAGE);
         let since = Some(time::to_wire(self.since(phase, &message)));
-        let continuation = Continuation { phase: phase.to_owned(), since, progress: message.clone() };
+        let continuation =
+            Continuation { phase: phase.to_owned(), since, progress: message.clone(), ..Continuation::default() };
         Wait { delay: Some(delay.into()), message, continuation: Some(continuation), wake_on: Vec::new() }
     }
 

@@ -1,26 +1,15 @@
 //! The loop that turns watch events and timers into runs of [`operation::run`].
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    panic::AssertUnwindSafe,
+    collections::{BTreeMap, HashSet},
     pin::pin,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, stream};
-use kube::{
-    Api,
-    api::DynamicObject,
-    runtime::{WatchStreamExt, watcher},
-};
-use prometheus_client::{
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
-};
-use tokio::task::JoinSet;
+use futures::{StreamExt, stream};
+use kube::{api::DynamicObject, runtime::watcher};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 use trowel_api::{Actuator, json};
 use trowel_gardener::{Extension, State};
 
@@ -29,13 +18,7 @@ use super::{
     operation::{self, Memory},
     trigger::{self, Seen},
 };
-use crate::{
-    queue::{Key, Queue},
-    seed::Kind,
-};
-
-/// How long runs get to finish at shutdown. Kubernetes kills a pod after 30 s.
-const GRACE: Duration = Duration::from_secs(20);
+use crate::{queue::Key, runs::Runs, seed::Kind, watch};
 
 /// Machine objects change in bursts, and one run answers all that came within this time.
 const BURST: Duration = Duration::from_millis(500);
@@ -44,87 +27,52 @@ const BURST: Duration = Duration::from_millis(500);
 pub struct Controller {
     shim: Arc<Shim>,
     duty: Arc<Duty>,
-    queue: Queue,
+    runs: Runs<Memory>,
     seen: BTreeMap<Key, Seen>,
     /// Those whose machine objects changed during their run, which may have read them too early.
     stirred: HashSet<Key>,
-    /// Of the objects that are waiting for another run.
-    memories: HashMap<Key, Memory>,
-    running: JoinSet<(Key, Memory, Option<Duration>)>,
     /// The objects of the list that is being read.
     listed: HashSet<Key>,
     /// Whether a Worker with a firewall has been seen.
     has_firewalls: bool,
 }
 
-#[derive(Default)]
-pub struct Metrics {
-    pub operations: Family<[(&'static str, &'static str); 3], Counter>,
-    ready: Family<[(&'static str, &'static str); 1], Gauge>,
-}
-
 impl Controller {
     pub fn new(shim: Arc<Shim>, duty: Duty) -> Self {
-        let (queue, seen, stirred, memories, running, listed) = Default::default();
-        Self { shim, duty: Arc::new(duty), queue, seen, stirred, memories, running, listed, has_firewalls: false }
+        let (runs, (seen, stirred, listed)) =
+            (Runs::new(duty.actuator, duty.concurrency, &shim.metrics), Default::default());
+        Self { shim, duty: Arc::new(duty), runs, seen, stirred, listed, has_firewalls: false }
     }
 
     pub async fn run(mut self, shutdown: &CancellationToken) {
         let kind = Kind::from(self.duty.actuator);
         tracing::info!(types = ?self.duty.types, "watching {}s", kind.kind);
-        let mut machine_changes = match self.duty.actuator {
-            Actuator::Worker => machines::changes(&self.shim.seed),
-            Actuator::Infrastructure => stream::SelectAll::new(),
-        };
+        let is_worker = self.duty.actuator == Actuator::Worker;
+        let mut machine_changes = if is_worker { machines::changes(&self.shim.seed) } else { stream::SelectAll::new() };
         let mut watches_firewalls = false;
-        // Untyped, because one object that does not decode would end a typed watch for all.
-        let api = Api::<DynamicObject>::all_with(self.shim.seed.client.clone(), &kind.resource());
-        let mut events = pin!(watcher(api, watcher::Config::default().page_size(100)).default_backoff());
+        let mut events = pin!(watch::objects(&self.shim.seed, kind.at("", "")));
         loop {
-            self.start_runs();
+            self.runs.start(|key, mut memory| {
+                let (shim, duty) = (self.shim.clone(), self.duty.clone());
+                async move { (operation::run(&shim, &duty, &key, &mut memory).await, memory) }
+            });
             // Not from the start, since other seeds have neither the kind nor the right to watch it.
             if self.has_firewalls && !std::mem::replace(&mut watches_firewalls, true) {
                 machine_changes.push(machines::firewall_changes(&self.shim.seed));
             }
             tokio::select! {
                 () = shutdown.cancelled() => break,
-                () = self.queue.tick() => {}
-                Some(event) = events.next() => match event {
-                    Ok(event) => self.observe(event),
-                    Err(error) => tracing::warn!("cannot watch {}s: {error}", kind.kind),
-                },
+                ended = self.runs.turn() => ended.into_iter().for_each(|key| self.finish(key)),
+                Some(event) = events.next() => self.observe(event),
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
-                Some(Ok((key, memory, again_after))) = self.running.join_next() => self.finish(key, memory, again_after),
             }
         }
-        let _ = tokio::time::timeout(GRACE, self.running.join_all()).await;
+        self.runs.wind_down().await;
     }
 
-    fn start_runs(&mut self) {
-        while self.running.len() < self.duty.concurrency.get()
-            && let Some(key) = self.queue.start()
-        {
-            let (shim, duty) = (self.shim.clone(), self.duty.clone());
-            let mut memory = self.memories.remove(&key).unwrap_or_default();
-            let span = tracing::info_span!("run", kind = %duty.actuator.kind(), namespace = %key.0, name = %key.1);
-            let run = async move {
-                // A bug that one object brings out must not take the object, or the others, off the queue.
-                let again_after =
-                    AssertUnwindSafe(operation::run(&shim, &duty, &key, &mut memory)).catch_unwind().await;
-                (key, memory, again_after.unwrap_or(Some(Duration::from_secs(60))))
-            };
-            self.running.spawn(run.instrument(span));
-        }
-        self.shim.metrics.ready.get_or_create(&[("kind", self.duty.actuator.kind())]).set(self.queue.ready() as i64);
-    }
-
-    fn finish(&mut self, key: Key, mut memory: Memory, again_after: Option<Duration>) {
-        self.queue.finish(key.clone(), again_after);
-        if self.queue.holds(&key) {
-            // A request that came during the run is not about machines.
-            memory.only_machines_changed = false;
-            self.memories.insert(key.clone(), memory);
-        }
+    fn finish(&mut self, key: Key) {
+        // A request that came during the run is not about machines.
+        self.runs.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
         if self.stirred.remove(&key) {
             self.stir(key);
         }
@@ -139,14 +87,14 @@ impl Controller {
     }
 
     fn stir(&mut self, key: Key) {
-        if self.queue.is_running(&key) {
+        if self.runs.queue.is_running(&key) {
             self.stirred.insert(key);
-        } else if self.memories.get(&key).is_some_and(|memory| memory.listens) {
+        } else if self.runs.memories.get(&key).is_some_and(|memory| memory.listens) {
             tracing::debug!(namespace = %key.0, name = %key.1, "a machine object has changed");
-            self.queue.hasten(key, BURST);
-        } else if !self.queue.holds(&key) && self.seen.get(&key).is_some_and(|seen| seen.follows_machines) {
-            self.memories.entry(key.clone()).or_default().only_machines_changed = true;
-            self.queue.hasten(key, BURST);
+            self.runs.queue.hasten(key, BURST);
+        } else if !self.runs.queue.holds(&key) && self.seen.get(&key).is_some_and(|seen| seen.follows_machines) {
+            self.runs.memories.entry(key.clone()).or_default().only_machines_changed = true;
+            self.runs.queue.hasten(key, BURST);
         }
     }
 
@@ -179,32 +127,19 @@ impl Controller {
         };
         self.has_firewalls |= trigger::has_firewall(&object);
         let before = self.seen.insert(key.clone(), Seen::of(&object));
-        let idle = !self.queue.holds(&key);
+        let idle = !self.runs.queue.holds(&key);
         if before.is_none() && idle && object.last_state() == Some(State::Processing) {
-            let settle = self.shim.options.settle_time;
-            tracing::info!(namespace = %key.0, name = %key.1, "found in Processing; resuming in {settle:?}");
-            self.memories.insert(key.clone(), Memory::held_until(Instant::now() + settle));
+            let patience = self.shim.options.patience;
+            tracing::info!(namespace = %key.0, name = %key.1, "found in Processing; resuming in {:?}", patience.settle_time);
+            self.runs.memories.entry(key.clone()).or_default().attempt.hold(patience);
         }
         // Between two lists, a request may have come that looks just like the last one.
         let missed = listed && idle && object.has_work();
         if missed || trigger::fires(before.as_ref(), &object, self.shim.options.ignore_operation_annotation) {
-            self.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
-            self.queue.wake(key);
+            self.runs.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
+            self.runs.queue.wake(key);
         } else if before.is_none() {
             self.stir(key);
         }
-    }
-}
-
-impl Metrics {
-    pub fn register(registry: &mut Registry) -> Self {
-        let metrics = Self::default();
-        registry.register(
-            "trowel_shim_operations",
-            "Operations that have ended, by kind, operation and result",
-            metrics.operations.clone(),
-        );
-        registry.register("trowel_shim_queue_length", "Objects that wait for a free slot", metrics.ready.clone());
-        metrics
     }
 }

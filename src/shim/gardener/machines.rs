@@ -7,24 +7,24 @@ use std::{
 };
 
 use futures::{
-    Stream, StreamExt,
+    StreamExt,
     stream::{self, BoxStream, SelectAll},
 };
-use kube::{
-    Api,
-    api::{DynamicObject, ObjectMeta, PartialObjectMeta},
-    runtime::{WatchStreamExt, watcher, watcher::Event},
-};
+use kube::api::ObjectMeta;
 use trowel_api::v1::Wait;
 
-use crate::seed::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET, Seed};
+use crate::{
+    seed::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET, Seed},
+    watch,
+};
 
 /// Not Machines: there are far more, and whatever matters about them shows in these.
 const WATCHED: [Kind; 2] = [MACHINE_DEPLOYMENT, MACHINE_SET];
 
 /// The namespace of each change. Only metadata are read, and nothing is kept.
 pub fn changes(seed: &Seed) -> SelectAll<BoxStream<'static, String>> {
-    let namespaces = |kind| watch(seed, kind).filter_map(|(object, _)| ready(object.namespace)).boxed();
+    let namespaces =
+        |kind: Kind| watch::metadata(seed, kind.at("", "")).filter_map(|(object, _)| ready(object.namespace)).boxed();
     stream::select_all(WATCHED.map(namespaces))
 }
 
@@ -36,19 +36,7 @@ pub fn firewall_changes(seed: &Seed) -> BoxStream<'static, String> {
         let before = if is_gone { known.remove(&object.uid) } else { known.insert(object.uid, print) };
         ready(object.namespace.filter(|_| is_gone || before != Some(print)))
     };
-    watch(seed, FIREWALL).filter_map(news).boxed()
-}
-
-/// Each object that is listed or changes, and whether it is gone.
-fn watch(seed: &Seed, kind: Kind) -> impl Stream<Item = (ObjectMeta, bool)> + Send + use<> {
-    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(seed.client.clone(), &kind.resource());
-    watcher(api, watcher::Config::default()).default_backoff().filter_map(move |event| {
-        ready(match event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind)) {
-            Ok(Event::Apply(object) | Event::InitApply(object)) => Some((object.metadata, false)),
-            Ok(Event::Delete(object)) => Some((object.metadata, true)),
-            Ok(Event::Init | Event::InitDone) | Err(_) => None,
-        })
-    })
+    watch::metadata(seed, FIREWALL.at("", "")).filter_map(news).boxed()
 }
 
 /// Whether one of these changes should end the wait.

@@ -8,16 +8,16 @@ mod rules;
 mod status;
 mod trigger;
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc};
 
-use controller::{Controller, Metrics};
+use controller::Controller;
 pub use heartbeat::Heartbeat;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, client::Client, step, v1::ListProvidersResponse};
+use trowel_api::{Actuator, client::Client};
 use trowel_gardener::Extension;
 
-use crate::{Election, Error, Seed};
+use crate::{Election, Error, Patience, Seed, lease, metrics::Metrics, offered_types};
 
 /// One kind of object to handle.
 #[derive(Clone)]
@@ -33,10 +33,7 @@ pub struct Options {
     pub classes: Vec<String>,
     /// Also reconcile at start-up and whenever the spec changes.
     pub ignore_operation_annotation: bool,
-    /// How long a cloud write by a call that we have lost touch with may take to show.
-    pub settle_time: Duration,
-    /// How long trouble between the shim, the service and the API server stays out of `lastError`.
-    pub quiet_time: Duration,
+    pub patience: Patience,
     pub election: Option<Election>,
     pub heartbeat: Heartbeat,
 }
@@ -58,8 +55,8 @@ impl Shim {
         for duty in self.options.duties.iter_mut().filter(|duty| duty.types.is_empty()) {
             let Some(offered) = shutdown.run_until_cancelled(offered_types(&self.service)).await else { return Ok(()) };
             duty.types = match duty.actuator {
-                Actuator::Infrastructure => offered.infrastructure_types,
                 Actuator::Worker => offered.worker_types,
+                _ => offered.infrastructure_types,
             };
         }
         let shim = Arc::new(self);
@@ -71,24 +68,10 @@ impl Shim {
                 () = shim.options.heartbeat.beat(&shim.seed) => {}
             }
         };
-        match &shim.options.election {
-            Some(election) => election.lead(&shim.seed, &shutdown, work).await?,
-            None => work.await,
-        }
-        Ok(())
+        lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
     }
 
     fn handles(&self, duty: &Duty, object: &Extension) -> bool {
         duty.types.contains(&object.spec.r#type) && self.options.classes.iter().any(|c| c == object.class())
-    }
-}
-
-async fn offered_types(service: &Client) -> ListProvidersResponse {
-    loop {
-        match service.providers().await {
-            Ok(providers) => return providers,
-            Err(status) => tracing::warn!("waiting to learn the provider types: {}", step::describe(&status)),
-        }
-        tokio::time::sleep(Duration::from_secs(2)).await;
     }
 }

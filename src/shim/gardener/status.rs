@@ -1,12 +1,12 @@
-//! The shim's own writes to an Infrastructure or a Worker: `lastOperation`, `lastError`, the finalizer, the
-//! operation annotation, and events.
+//! The shim's own writes to an Infrastructure or a Worker: `lastOperation`, `lastError`, the finalizer, and the
+//! operation annotation.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{Actuator, json::text_at, patch, text::printable, v1::Failure};
 use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, TIMESTAMP_ANNOTATION};
 
-use crate::seed::{EVENT, Error, Kind, Seed};
+use crate::seed::{Error, Kind, Seed};
 
 const MAX_DESCRIPTION: usize = 2500;
 
@@ -73,7 +73,7 @@ impl<'a> Writer<'a> {
     pub async fn succeeded(&mut self, operation: OperationType) -> Result<(), Error> {
         let description = format!("Successfully {} {}", words(operation).1, self.kind.kind);
         self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
-        self.event("Normal", &format!("{operation:?}Succeeded"), &description).await;
+        self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description).await;
         Ok(())
     }
 
@@ -86,7 +86,7 @@ impl<'a> Writer<'a> {
         let error = json!({"description": description, "codes": codes, "lastUpdateTime": self.time(), "taskID": null});
         self.end(self.last_operation(operation, State::Error, &description), error).await?;
         if self.chosen.status.last_error.as_ref().is_none_or(|last| last.description != description) {
-            self.event("Warning", &format!("{operation:?}Failed"), &description).await;
+            self.seed.event(&self.object, "Warning", &format!("{operation:?}Failed"), &description).await;
         }
         Ok(())
     }
@@ -113,36 +113,6 @@ impl<'a> Writer<'a> {
                 }
                 result => return result,
             }
-        }
-    }
-
-    /// Also logs it. An event that cannot be written stops nothing.
-    pub async fn event(&self, r#type: &str, reason: &str, message: &str) {
-        let message = printable(message, 1000);
-        match r#type {
-            "Normal" => tracing::info!("{message}"),
-            _ => tracing::warn!("{message}"),
-        }
-        let (metadata, now) = (&self.chosen.metadata, format!("{:.0}", Timestamp::now()));
-        let event = json!({
-            "metadata": {"generateName": format!("{}-", metadata.name)},
-            "involvedObject": {
-                "apiVersion": self.kind.api_version,
-                "kind": self.kind.kind,
-                "namespace": metadata.namespace,
-                "name": metadata.name,
-                "uid": metadata.uid,
-            },
-            "type": r#type,
-            "reason": reason,
-            "message": message,
-            "source": {"component": "trowel"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
-        if let Err(error) = self.seed.create(EVENT.at(&metadata.namespace, ""), event).await {
-            tracing::warn!("{error}");
         }
     }
 

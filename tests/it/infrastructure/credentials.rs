@@ -147,7 +147,7 @@ async fn a_revoked_token_costs_one_more_login_and_is_not_retried_for_ever() {
 #[tokio::test]
 async fn the_token_cache_is_bounded() {
     let mut first = World::simulated().await;
-    first.service = Replica::start(json!({"openstack": {"maxTokens": 1}})).await;
+    first.service = Replica::start(json!({"maxTokens": 1})).await;
     let mut second = World::with(first.cloud.clone(), first.service.clone()).await;
     for _ in 0..2 {
         first.reconcile().await;

@@ -31,9 +31,14 @@ struct Fault {
 
 pub fn request(service: Service, reply: &Reply) -> Error {
     let body = quick_xml::de::from_str::<Body>(&reply.text).ok();
-    let Some(Fault { code, message }) = body.and_then(|body| body.error.or_else(|| body.errors?.error.into_iter().next())) else {
+    let Some(Fault { code, message }) =
+        body.and_then(|body| body.error.or_else(|| body.errors?.error.into_iter().next()))
+    else {
         let kind = if reply.status == 429 { Kind::Waiting } else { Kind::Unavailable };
-        return Error { retry_after: reply.retry_after(), ..kind.because(format!("{service} answered {}", reply.status)) };
+        return Error {
+            retry_after: reply.retry_after(),
+            ..kind.because(format!("{service} answered {}", reply.status))
+        };
     };
     let (kind, code) = (kind(reply.status.as_u16(), &code), printable(&code, 100));
     let error = kind.because(match kind {
@@ -53,9 +58,17 @@ fn without_blob(message: &str) -> &str {
 
 fn kind(status: u16, code: &str) -> Kind {
     match code {
-        "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "ConcurrentModification"
-        | "ConcurrentTagAccess" | "EntityTemporarilyUnmodifiable" => Kind::Waiting,
-        "AuthFailure" | "SignatureDoesNotMatch" | "InvalidClientTokenId" | "IncompleteSignature" | "ExpiredToken"
+        "RequestLimitExceeded"
+        | "Throttling"
+        | "ThrottlingException"
+        | "ConcurrentModification"
+        | "ConcurrentTagAccess"
+        | "EntityTemporarilyUnmodifiable" => Kind::Waiting,
+        "AuthFailure"
+        | "SignatureDoesNotMatch"
+        | "InvalidClientTokenId"
+        | "IncompleteSignature"
+        | "ExpiredToken"
         | "MissingAuthenticationToken" => Kind::Unauthenticated,
         "AccessDenied" | "UnauthorizedOperation" | "OptInRequired" | "Blocked" => Kind::Unauthorized,
         "DependencyViolation" | "DeleteConflict" | "CannotDelete" => Kind::Blocked,

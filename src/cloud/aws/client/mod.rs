@@ -78,7 +78,12 @@ impl Aws {
         Self { transport, endpoints, roles: Accounts::new(max_tokens) }
     }
 
-    pub(super) fn session<'a>(&'a self, given: Credentials<'_>, region: Region, pass: &'a Pass<'a>) -> Result<Session<'a>> {
+    pub(super) fn session<'a>(
+        &'a self,
+        given: Credentials<'_>,
+        region: Region,
+        pass: &'a Pass<'a>,
+    ) -> Result<Session<'a>> {
         let advice = given.advice(&["accessKeyID", "secretAccessKey"]);
         let (id, secret) = (given.required("accessKeyID")?, given.required("secretAccessKey")?);
         if !id.bytes().all(|c| c.is_ascii_graphic()) {
@@ -181,7 +186,14 @@ impl Session<'_> {
         keys.map_err(|error| error.context("cannot assume the role in spec.cloud.aws.assumeRoleARN"))
     }
 
-    async fn exchange(&self, keys: &Keys, service: Service, action: &str, asked: &Parameters, repeat: Repeat) -> Result<String> {
+    async fn exchange(
+        &self,
+        keys: &Keys,
+        service: Service,
+        action: &str,
+        asked: &Parameters,
+        repeat: Repeat,
+    ) -> Result<String> {
         let (url, body) = (self.region.url(service, &self.aws.endpoints)?, form(service, action, asked));
         let client = self.aws.transport.client(&url, &Trust::SystemRoots)?;
         let build = || {
@@ -189,7 +201,8 @@ impl Session<'_> {
                 self.pass.may_go_on()?;
             }
             let signed = keys.sign(service, self.region.of(service), &url, &body);
-            let signed = signed.ok_or_else(|| Kind::Configuration.because("no request can be signed with these keys"))?;
+            let signed =
+                signed.ok_or_else(|| Kind::Configuration.because("no request can be signed with these keys"))?;
             let request = client.post(url.clone()).header(FORM.0, FORM.1).body(body.clone());
             Ok(signed.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
         };
@@ -213,7 +226,8 @@ impl Keys {
         let (name, settings) = (service.to_string().to_lowercase(), SigningSettings::default());
         let params = SigningParams::builder().identity(&identity).region(region).name(&name);
         let params = params.time(SystemTime::now()).settings(settings).build().ok()?;
-        let request = SignableRequest::new("POST", url.as_str(), [FORM].into_iter(), SignableBody::Bytes(body.as_bytes()));
+        let request =
+            SignableRequest::new("POST", url.as_str(), [FORM].into_iter(), SignableBody::Bytes(body.as_bytes()));
         Some(parameters(sign(request.ok()?, &params.into()).ok()?.output().headers()))
     }
 }

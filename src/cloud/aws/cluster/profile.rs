@@ -129,7 +129,9 @@ impl Spec<Profile<'_>> for Profile<'_> {
             self.write("TagInstanceProfile", &self.cx.tag_parameters()).await?;
         }
         if found.roles.items.is_empty() {
-            self.write("AddRoleToInstanceProfile", &[("RoleName", &self.worker(true).name)]).await.map_err(patiently)?;
+            self.write("AddRoleToInstanceProfile", &[("RoleName", &self.worker(true).name)])
+                .await
+                .map_err(patiently)?;
         }
         Ok(found.clone())
     }

@@ -82,7 +82,8 @@ impl<'a> Role<'a> {
     /// The cluster's policy on a role of the user's. Kubermatic may have put it under the common name.
     async fn guest_policy(&self) -> Step<Policy<'_>> {
         let (cx, cluster) = (self.cx, self.cx.input.cluster.name());
-        let (own, common) = (Policy::new(cx, &self.name, &format!("{POLICY}-{cluster}")), Policy::new(cx, &self.name, POLICY));
+        let (own, common) =
+            (Policy::new(cx, &self.name, &format!("{POLICY}-{cluster}")), Policy::new(cx, &self.name, POLICY));
         if cx.input.pass.find(&own).await?.is_some() {
             return Ok(own);
         }
@@ -127,7 +128,11 @@ impl Resource for Role<'_> {
         )?;
         let guests = inline.iter().filter_map(|name| name.strip_prefix(POLICY)?.strip_prefix('-'));
         let blockers: Vec<_> = (guests.filter(|guest| *guest != self.cx.input.cluster.name()))
-            .map(|guest| Blocker { kind: "policy".to_owned(), id: format!("{POLICY}-{guest}"), owner: format!("cluster {guest}") })
+            .map(|guest| Blocker {
+                kind: "policy".to_owned(),
+                id: format!("{POLICY}-{guest}"),
+                owner: format!("cluster {guest}"),
+            })
             .collect();
         if !blockers.is_empty() {
             return Err(Kind::Blocked.because("other clusters use it").with_blockers(blockers));

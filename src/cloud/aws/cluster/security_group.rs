@@ -100,9 +100,13 @@ impl Resource for Group<'_> {
     }
 
     async fn delete(&self, found: &SecurityGroup) -> Result<()> {
-        self.write("DeleteSecurityGroup", parameters([("GroupId", &*found.id)])).await.map_err(|error| match error.kind {
-            Kind::Blocked => error.advice("remove the network interfaces, and the other groups' rules, that use it"),
-            _ => error,
+        self.write("DeleteSecurityGroup", parameters([("GroupId", &*found.id)])).await.map_err(|error| {
+            match error.kind {
+                Kind::Blocked => {
+                    error.advice("remove the network interfaces, and the other groups' rules, that use it")
+                }
+                _ => error,
+            }
         })
     }
 }
@@ -173,7 +177,10 @@ fn permissions(group: &str, rules: &[(Opening, Option<&str>)]) -> Parameters {
         };
         let mut set = |name: &str, value: String| asked.push((format!("IpPermissions.{n}.{name}"), value));
         set("IpProtocol", protocol.to_owned());
-        ["FromPort", "ToPort"].into_iter().zip(ports.into_iter().flatten()).for_each(|(end, port)| set(end, port.to_string()));
+        ["FromPort", "ToPort"]
+            .into_iter()
+            .zip(ports.into_iter().flatten())
+            .for_each(|(end, port)| set(end, port.to_string()));
         set(&format!("{peers}.1.{key}"), peer);
         description.iter().for_each(|text| set(&format!("{peers}.1.Description"), (*text).to_owned()));
     }
@@ -183,7 +190,11 @@ fn permissions(group: &str, rules: &[(Opening, Option<&str>)]) -> Parameters {
 /// Without the rules that could be none of ours.
 fn present(group: &SecurityGroup) -> Vec<Present> {
     let rule = |permission: &Permission, peer: &Peer| {
-        let source = if peer.id == group.id { Source::Members(None) } else { Source::Range(peer.id.parse::<IpNet>().ok()?.trunc()) };
+        let source = if peer.id == group.id {
+            Source::Members(None)
+        } else {
+            Source::Range(peer.id.parse::<IpNet>().ok()?.trunc())
+        };
         let family = if let Source::Range(range) = source { Some(Family::of(range)) } else { None };
         let ports = || Some(PortRange(permission.from_port.parse().ok()?, permission.to_port.parse().ok()?));
         let any_type = matches!(permission.from_port.as_str(), "" | "-1");

@@ -16,28 +16,23 @@ pub async fn read(cx: &Context<'_>) -> Step<(String, Tagged)> {
         let filter = if vpc_id.is_empty() { ("is-default", "true") } else { ("vpc-id", &*vpc_id) };
         pick(cx.session.describe("DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))
     };
-    let vpc = pass.read(label("VPC", &vpc_id, "(default)"), vpc, |vpc| &vpc.id).await?.id;
+    let vpc = pass.read(Label { kind: "VPC", name: "of the nodes" }, vpc, |vpc| &vpc.id).await?.id;
     let table = async {
         let filter = if table_id.is_empty() { ("association.main", "true") } else { ("route-table-id", &*table_id) };
         let tables = cx.session.describe("DescribeRouteTables", &[("vpc-id", &vpc), filter]).await?;
         pick(tables, |table: &Tagged| &table.id, ("routeTableID", &table_id))
     };
-    let table = pass.read(label("route table", &table_id, "(main)"), table, |table| &table.id).await?;
+    let table = pass.read(Label { kind: "route table", name: "of the nodes" }, table, |table| &table.id).await?;
     ledger.write("vpcID", &vpc);
     ledger.write("routeTableID", &table.id);
     Ok((vpc, table))
-}
-
-fn label<'a>(kind: &'static str, id: &'a str, default: &'a str) -> Label<'a> {
-    Label { kind, name: if id.is_empty() { default } else { id } }
 }
 
 fn pick<T>(mut found: Vec<T>, id_of: fn(&T) -> &String, (field, id): (&str, &str)) -> Result<T> {
     found.retain(|it| id.is_empty() || id_of(it) == id);
     let count = found.len();
     found.pop().filter(|_| count == 1).ok_or_else(|| match id {
-        "" => Kind::Blocked.because(format!("there are {count} of them; name one in spec.cloud.aws.{field}")),
-        _ => missing(CLOUD, field),
+        "" => Kind::Blocked.because(format!("there are {count} default ones; name one in spec.cloud.aws.{field}")),
+        _ => missing(CLOUD, field).context(id),
     })
 }
-

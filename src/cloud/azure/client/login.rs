@@ -45,7 +45,8 @@ impl Endpoints {
 impl Login {
     pub fn new(endpoints: &Endpoints, location: &str, given: Credentials<'_>) -> Result<Self> {
         let [resource_manager, login] = endpoints.at(location);
-        let parse = |url: &str| guard::endpoint(url).map_err(|cause| Kind::Platform.because(format!("Azure's URL {cause}")));
+        let parse =
+            |url: &str| guard::endpoint(url).map_err(|cause| Kind::Platform.because(format!("Azure's URL {cause}")));
         let url = guard::below(parse(&login)?, &[given.required("tenantID")?, "oauth2", "v2.0", "token"]);
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("grant_type", "client_credentials")

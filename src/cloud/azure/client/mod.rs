@@ -62,7 +62,12 @@ impl Azure {
     }
 
     /// Logs in, unless these very credentials have a token already.
-    pub(super) async fn session<'a>(&'a self, given: Credentials<'a>, location: &str, pass: &'a Pass<'a>) -> Result<Session<'a>> {
+    pub(super) async fn session<'a>(
+        &'a self,
+        given: Credentials<'a>,
+        location: &str,
+        pass: &'a Pass<'a>,
+    ) -> Result<Session<'a>> {
         let login = Login::new(&self.endpoints, location, given)?;
         let session = Session {
             account: self.accounts.of(&json!([login.url.as_str(), login.form])),
@@ -84,14 +89,16 @@ impl Session<'_> {
         let provider = path.iter().step_by(2).position(|it| *it == "providers").and_then(|at| path.get(2 * at + 1));
         let path = [&["subscriptions", self.subscription], path].concat();
         // Azure decodes an escaped slash before it routes.
-        let url = guard::below(self.login.resource_manager.clone(), &path).filter(|_| !path.concat().contains(['/', '\\']));
+        let url =
+            guard::below(self.login.resource_manager.clone(), &path).filter(|_| !path.concat().contains(['/', '\\']));
         let mut url = url.ok_or_else(|| Kind::Configuration.because("that is not a name which Azure allows"))?;
         url.query_pairs_mut().append_pair("api-version", api_version);
         Ok(Address { url, id: format!("/{}", path.join("/")), provider: provider.map(ToString::to_string) })
     }
 
     pub async fn get(&self, address: &Address) -> Result<Option<Value>> {
-        let read = async { resource(success(self.exchange(Method::GET, &address.url, None).await?, Repeat::Freely)?.body) };
+        let read =
+            async { resource(success(self.exchange(Method::GET, &address.url, None).await?, Repeat::Freely)?.body) };
         match self.reads.share(address.url.as_str(), Box::pin(read)).await {
             Err(error) if error.kind == Kind::Gone => Ok(None),
             found => Ok(Some(Value::clone(&*found?))),
@@ -130,7 +137,9 @@ impl Session<'_> {
         self.reads.forget();
         let reply = reply?;
         // A new subscription has yet to ask for each kind of resource.
-        if let Some(provider) = address.provider.as_ref().filter(|_| reply.body["error"]["code"] == classify::UNREGISTERED) {
+        if let Some(provider) =
+            address.provider.as_ref().filter(|_| reply.body["error"]["code"] == classify::UNREGISTERED)
+        {
             let url = self.address(&["providers", provider, "register"], "2021-04-01")?.url;
             success(self.exchange(Method::POST, &url, None).await?, Repeat::IfThrottled)?;
         }

@@ -162,7 +162,8 @@ async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
     if cx.input.ledger.field(item.part.field()).is_empty() {
         return Ok(());
     }
-    let fresh = pass.find(item).await?.ok_or_else(|| pass.stop_step(item.label(), missing(CLOUD, item.part.field())))?;
+    let fresh =
+        pass.find(item).await?.ok_or_else(|| pass.stop_step(item.label(), missing(CLOUD, item.part.field())))?;
     pass.ensure(item, &Shape { item, fresh, mend: &rules::allow_icmp }).await.map(drop)
 }
 
@@ -212,7 +213,10 @@ impl<'a> Context<'a> {
             _ => mend,
         };
         if part != Part::Subnet {
-            patch::apply(&mut fresh, &json!({"location": self.location, "tags": {"cluster": self.input.cluster.name()}}));
+            patch::apply(
+                &mut fresh,
+                &json!({"location": self.location, "tags": {"cluster": self.input.cluster.name()}}),
+            );
         }
         pass.ensure(item, &Shape { item, fresh, mend }).await
     }

@@ -20,7 +20,8 @@ pub fn mend_subnet(subnet: &mut Value, families: &[Family], route_table: &str) -
         patch::apply(subnet, &json!({"properties": as_prefixes("addressPrefix", &after)}));
     }
     let linked = text_at(subnet, "/properties/routeTable/id");
-    let link = Difference::between("routeTable", linked, route_table).filter(|_| !linked.eq_ignore_ascii_case(route_table));
+    let link =
+        Difference::between("routeTable", linked, route_table).filter(|_| !linked.eq_ignore_ascii_case(route_table));
     patch::apply(subnet, &json!({"properties": {"routeTable": {"id": route_table}}}));
     ranges.into_iter().chain(link).collect()
 }
@@ -41,7 +42,9 @@ pub fn as_prefixes(field: &str, prefixes: &[String]) -> Value {
 }
 
 fn completed(prefixes: &[String], families: &[Family], ipv6: &str) -> Vec<String> {
-    let is_lacking = |family: &&Family| prefixes.iter().all(|prefix| prefix.contains(':') != (**family == Family::Ipv6));
-    let added = families.iter().filter(is_lacking).map(|family| if *family == Family::Ipv4 { "10.0.0.0/16" } else { ipv6 });
+    let is_lacking =
+        |family: &&Family| prefixes.iter().all(|prefix| prefix.contains(':') != (**family == Family::Ipv6));
+    let added =
+        families.iter().filter(is_lacking).map(|family| if *family == Family::Ipv4 { "10.0.0.0/16" } else { ipv6 });
     prefixes.iter().cloned().chain(added.map(str::to_owned)).collect()
 }

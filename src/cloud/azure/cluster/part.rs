@@ -182,10 +182,19 @@ fn idle(resource: &Value) -> Result<()> {
 
 /// What the resource itself says that it is used by.
 fn users(part: Part, resource: &Value) -> Vec<Blocker> {
-    let lists = [("subnets", "subnet"), ("ipConfigurations", "IP configuration"), ("networkInterfaces", "network interface"), ("virtualMachines", "virtual machine")];
+    let lists = [
+        ("subnets", "subnet"),
+        ("ipConfigurations", "IP configuration"),
+        ("networkInterfaces", "network interface"),
+        ("virtualMachines", "virtual machine"),
+    ];
     let listed = |(list, kind): (&str, &'static str)| {
         let users = resource["properties"][list].as_array().into_iter().flatten();
-        users.map(move |user| Blocker { kind: kind.to_owned(), id: text_at(user, "/id").to_owned(), owner: String::new() })
+        users.map(move |user| Blocker {
+            kind: kind.to_owned(),
+            id: text_at(user, "/id").to_owned(),
+            owner: String::new(),
+        })
     };
     // A virtual network's subnets are its children, and only some of them may be in use.
     lists.into_iter().filter(|_| part != Part::Vnet).flat_map(listed).collect()

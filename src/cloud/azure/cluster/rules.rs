@@ -72,7 +72,8 @@ fn rule(name: &str, priority: u64, narrowed: Value) -> Value {
 
 /// Puts the wanted rules in place of those with these names, each at the first free priority from its own on.
 fn replace(group: &mut Value, names: &[&str], wanted: Vec<Value>) -> Vec<Difference> {
-    let (old, mut kept): (Vec<_>, Vec<_>) = rules(group).iter().cloned().partition(|rule| names.contains(&&*name(rule)));
+    let (old, mut kept): (Vec<_>, Vec<_>) =
+        rules(group).iter().cloned().partition(|rule| names.contains(&&*name(rule)));
     let mut differences = Vec::new();
     for mut rule in wanted {
         let place = |rule: &Value| (property(rule, "direction"), rule["properties"]["priority"].as_u64());

@@ -6,8 +6,8 @@ use reqwest::{
     Method,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
 };
+use trowel_api::text::hex;
 use trowel_api::v1::Secret;
-use trowel_gardener::worker::hash::hex;
 
 use crate::{Kind, Result};
 

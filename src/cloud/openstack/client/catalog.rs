@@ -65,7 +65,8 @@ impl Catalog {
             service.types().iter().flat_map(|&t| self.0.iter().filter(move |e| e.r#type.as_deref() == Some(t)));
         let public = entries.flat_map(|entry| &entry.endpoints).filter(|endpoint| {
             endpoint.interface.as_deref() == Some("public")
-                && (region.is_none() || [&endpoint.region, &endpoint.region_id].iter().any(|it| it.as_deref() == region))
+                && (region.is_none()
+                    || [&endpoint.region, &endpoint.region_id].iter().any(|it| it.as_deref() == region))
         });
         for endpoint in public {
             let url = guard::endpoint(endpoint.url.as_deref().unwrap_or_default())

@@ -48,7 +48,10 @@ pub struct Login<'a> {
 impl Login<'_> {
     /// A fresh token, and one other than `refused`.
     pub async fn token(&self, refused: Option<&Arc<Token>>) -> Result<Arc<Token>> {
-        self.account.token(refused, Box::pin(self.log_in())).await.map_err(|error| error.on_refusal(&self.access.advice))
+        self.account
+            .token(refused, Box::pin(self.log_in()))
+            .await
+            .map_err(|error| error.on_refusal(&self.access.advice))
     }
 
     async fn log_in(&self) -> Result<(Token, Duration)> {
@@ -88,7 +91,10 @@ fn read_token(reply: &Reply) -> Result<(Token, Duration), String> {
     let body: Body = json::decode("token", &reply.body["token"]).map_err(|e| format!("has no usable {}", e.field))?;
     // Both times are Keystone's, so our own clock may be wrong. A token that dies early gets a 401.
     let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(Duration::from_secs(600));
-    Ok((Token { header, project_id: body.project.id, catalog: body.catalog, retired: AtomicBool::new(false) }, lifetime))
+    Ok((
+        Token { header, project_id: body.project.id, catalog: body.catalog, retired: AtomicBool::new(false) },
+        lifetime,
+    ))
 }
 
 fn lifetime(issued_at: &str, expires_at: &str) -> Option<Duration> {

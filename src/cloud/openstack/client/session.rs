@@ -9,8 +9,7 @@ use trowel_api::{UNKNOWN, json};
 use url::{Url, form_urlencoded};
 
 use super::{
-    Identity, Object, Router, Rule, Service,
-    classify,
+    Identity, Object, Router, Rule, Service, classify,
     login::{Login, Token},
 };
 use crate::{
@@ -42,7 +41,6 @@ pub struct Request<'a> {
     body: Option<Value>,
     revision: Option<u64>,
     microversion: Option<&'static str>,
-    /// It takes back this pass's own write, which is worth doing even when the caller has gone.
     undoes: bool,
 }
 
@@ -139,7 +137,7 @@ impl<'a> Session<'a> {
     pub async fn undo_if_twin<T: Object>(&self, made: &T, named: &[T]) -> Result<bool> {
         let has_twin = named.iter().any(|other| other.id() != made.id());
         if has_twin {
-            Request { undoes: true, ..self.about(made, Method::DELETE, &[])? }.send().await?;
+            self.about(made, Method::DELETE, &[])?.undoing().send().await?;
         }
         Ok(has_twin)
     }
@@ -212,6 +210,11 @@ impl Request<'_> {
     /// Of Nova. Without one it speaks its oldest.
     pub fn microversion(self, microversion: Option<&'static str>) -> Self {
         Self { microversion, ..self }
+    }
+
+    /// Takes back this pass's own write, which is worth doing even when the caller has gone.
+    pub fn undoing(self) -> Self {
+        Self { undoes: true, ..self }
     }
 
     pub async fn send(self) -> Result<Value> {

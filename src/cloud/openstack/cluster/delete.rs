@@ -63,7 +63,8 @@ async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
     if !sharers.is_empty() && !leaving.is_empty() && leaving.len() == ports.len() {
         let blocker = |name: &str| Blocker { kind: "cluster".to_owned(), id: name.to_owned(), owner: String::new() };
         let error = Kind::Blocked.because("other clusters live on this one's subnet, and must be deleted first");
-        return cx.about::<Router, _>(router.name(), Err(error.with_blockers(sharers.into_iter().map(blocker).collect())));
+        return cx
+            .about::<Router, _>(router.name(), Err(error.with_blockers(sharers.into_iter().map(blocker).collect())));
     }
     for subnet in site.going().filter(|subnet| leaving.iter().any(|port| subnet.is_held_by(port))) {
         cx.about::<Subnet, _>(subnet.name(), cx.check_vacant(subnet, &leaving).await)?;
@@ -101,7 +102,8 @@ impl Site {
             if ids.is_empty() {
                 return Ok(Vec::new());
             }
-            let mut subnets: Vec<Subnet> = cx.session.list(&ids.iter().map(|id| ("network_id", id.clone())).collect()).await?;
+            let mut subnets: Vec<Subnet> =
+                cx.session.list(&ids.iter().map(|id| ("network_id", id.clone())).collect()).await?;
             subnets.retain(|subnet| ids.contains(&subnet.network_id));
             Ok(subnets)
         };
@@ -114,7 +116,8 @@ impl Site {
                 && cx.session.is_in_project(subnet.identity())
         };
         let goes = |subnet: &&Subnet| {
-            network.as_ref().is_some_and(|it| subnet.is_inside(it.id())) || Family::BOTH.iter().any(|it| is_own(subnet, *it))
+            network.as_ref().is_some_and(|it| subnet.is_inside(it.id()))
+                || Family::BOTH.iter().any(|it| is_own(subnet, *it))
         };
         let going = subnets.iter().filter(goes).map(|subnet| subnet.id().to_owned()).collect();
         let attached = Family::BOTH.into_iter().filter(|family| cx.owns(Part::Interface(*family)));

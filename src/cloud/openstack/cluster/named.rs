@@ -85,7 +85,9 @@ impl Context<'_> {
     pub async fn check_vacant<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<()> {
         let (field, value) = found.port_filter();
         let mut ports = self.ports(field, value).await?;
-        ports.retain(|port| found.is_held_by(port) && !port.is_neutrons_own() && leaving.iter().all(|it| it.id() != port.id()));
+        ports.retain(|port| {
+            found.is_held_by(port) && !port.is_neutrons_own() && leaving.iter().all(|it| it.id() != port.id())
+        });
         let in_use = Kind::Blocked.because("it is in use by what is not the cluster's; remove");
         if ports.is_empty() { Ok(()) } else { Err(in_use.with_blockers(ports.iter().map(Port::blame).collect())) }
     }

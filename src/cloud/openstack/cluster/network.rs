@@ -75,7 +75,10 @@ fn allocation_pool(text: &str, range: IpNet) -> Result<(IpAddr, IpAddr), FieldEr
     let address = |text: &str| text.trim().parse::<IpAddr>().ok().filter(|address| range.contains(address));
     let ends = text.split_once('-').and_then(|(first, last)| address(first).zip(address(last)));
     ends.filter(|(first, last)| first <= last).ok_or_else(|| {
-        FieldError::new("spec.cloud.openstack.subnetAllocationPool", format!("{text:?} is not first-last within {range}"))
+        FieldError::new(
+            "spec.cloud.openstack.subnetAllocationPool",
+            format!("{text:?} is not first-last within {range}"),
+        )
     })
 }
 
@@ -87,7 +90,9 @@ pub async fn read_pools(cx: &Context<'_>, config: &Config) -> Step<Network> {
             let mut pools: Vec<Network> = cx.session.list(&vec![("router:external", "true".to_owned())]).await?;
             pools.retain(|pool| pool.external && (name.is_empty() || pool.name() == name));
             match name {
-                "" => pools.into_iter().next().ok_or_else(|| Kind::Blocked.because("the cloud has no external network")),
+                "" => {
+                    pools.into_iter().next().ok_or_else(|| Kind::Blocked.because("the cloud has no external network"))
+                }
                 _ => only(pools)?.ok_or_else(|| missing(CLOUD, field)),
             }
         };
@@ -196,7 +201,8 @@ async fn ipv6_pool(cx: &Context<'_>, config: &Config) -> Result<Option<SubnetPoo
 pub async fn create_subnet(cx: &Context<'_>, family: Family, network: &Network, mut fields: Value) -> Step<Subnet> {
     let named = &named_subnet(cx, family).inside(network.id());
     fields["network_id"] = json!(network.id());
-    let planned = Subnet { identity: Identity::planned(&named.name), network_id: network.id().to_owned(), ..Subnet::default() };
+    let planned =
+        Subnet { identity: Identity::planned(&named.name), network_id: network.id().to_owned(), ..Subnet::default() };
     cx.input.pass.ensure(named, &Fixed { named, fields, planned }).await
 }
 

@@ -64,7 +64,8 @@ pub async fn reconcile(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
             let interface = Interface { cx, router, subnet };
             input.pass.ensure(&interface, &interface).await.map(drop)
         };
-        all(subnets.iter().filter(|(family, _)| cx.owns(Part::Interface(*family))).map(|(_, it)| attach(it)).collect()).await
+        all(subnets.iter().filter(|(family, _)| cx.owns(Part::Interface(*family))).map(|(_, it)| attach(it)).collect())
+            .await
     };
     let (routing, group) = join!(routing, security_group::ensure(cx, &networking, lacks_group));
     routing.and(group)
@@ -80,8 +81,12 @@ pub(super) async fn adopt(cx: &Context<'_>) -> Step<()> {
         Ok(())
     };
     let network = network::named(cx);
-    let (network, subnets, group, router) =
-        join!(network.has_been_made(), all(Family::BOTH.map(subnet).into()), security_group::adopt(cx), router::adopt(cx));
+    let (network, subnets, group, router) = join!(
+        network.has_been_made(),
+        all(Family::BOTH.map(subnet).into()),
+        security_group::adopt(cx),
+        router::adopt(cx)
+    );
     if network? {
         cx.claim(Part::Network);
     }

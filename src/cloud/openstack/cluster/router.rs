@@ -57,7 +57,8 @@ pub async fn all_known(cx: &Context<'_>) -> Step<Vec<Router>> {
 }
 
 pub async fn adopt(cx: &Context<'_>) -> Step<()> {
-    if !cx.owns(Part::Router) && all_known(cx).await?.iter().any(|it| cx.has_made(it) || it.tags.contains(&own_tag(cx))) {
+    if !cx.owns(Part::Router) && all_known(cx).await?.iter().any(|it| cx.has_made(it) || it.tags.contains(&own_tag(cx)))
+    {
         cx.claim(Part::Router);
     }
     Ok(())
@@ -122,7 +123,8 @@ impl RouterSpec<'_> {
 // A gateway to another pool stays, since floating IPs may hang on it.
 impl Spec<Named<'_, Router>> for RouterSpec<'_> {
     fn diff(&self, found: Option<&Router>) -> Vec<Difference> {
-        let gateway = Difference::between("gateway", "", self.pool.name()).filter(|_| found.is_none_or(|it| it.gateway.is_none()));
+        let gateway = Difference::between("gateway", "", self.pool.name())
+            .filter(|_| found.is_none_or(|it| it.gateway.is_none()));
         let tags = self.lacking_tags(found).into_iter().filter_map(|tag| Difference::between("tag", "", tag));
         gateway.into_iter().chain(tags).collect()
     }

@@ -191,7 +191,8 @@ fn present(group: &SecurityGroup) -> Vec<Present> {
         let Identity { id, description, .. } = rule.identity.clone();
         Some(Present { opening: Opening(traffic, source), description, id })
     };
-    let inbound = group.rules.iter().filter(|rule| rule.direction == "ingress" && rule.remote_address_group_id.is_none());
+    let inbound =
+        group.rules.iter().filter(|rule| rule.direction == "ingress" && rule.remote_address_group_id.is_none());
     inbound.filter_map(read).collect()
 }
 

@@ -3,7 +3,7 @@
 use futures::join;
 
 use super::{
-    Context, Status, blockers,
+    Context, Status,
     config::Config,
     interface,
     key_pair::{self, OwnKeyPair},
@@ -112,7 +112,7 @@ async fn leave_dual_stack(cx: &Context<'_>, connected: &Connected, group: &Secur
 
     let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await;
     let ports = ports.map_err(|error| cx.pass.stop_step(first.label(), error))?;
-    let users = ports.iter().filter(|port| port.device_id != router.id() && !blockers::is_neutrons_own(port));
+    let users = ports.iter().filter(|port| port.device_id != router.id() && !port.is_neutrons_own());
     let users = users.filter(|port| subnets.iter().any(|subnet| port.is_on(subnet.id()))).count();
     if users > 0 {
         cx.pass.warn(format!(

@@ -7,13 +7,11 @@ use std::collections::HashSet;
 
 use reqwest::Method;
 use serde_json::json;
+use trowel_api::text::sha256;
 use trowel_api::v1::{Difference, Secret};
 use trowel_gardener::{
     Cluster, Extension, Version,
-    worker::{
-        Blueprint,
-        hash::{Hashes, sha256},
-    },
+    worker::{Blueprint, hash::Hashes},
 };
 
 use super::{Checked, Pools, WorkerStatus, status::Dependency};
@@ -127,12 +125,13 @@ pub async fn remove(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerStatu
 
 async fn with_session(input: &Input<'_>, pass: &Pass<'_>, work: impl AsyncFnOnce(&Context<'_>) -> Step<()>) {
     let attempt = async {
-        let access = Access::new(input.credentials, &Profile::for_login(input.cluster)?, &input.worker.spec.region)?;
+        let access =
+            Access::for_shoot(input.credentials, &Profile::for_login(input.cluster)?, &input.worker.spec.region)?;
         let cluster_name = input.cluster.technical_id().unwrap_or(&input.worker.metadata.namespace);
         let servers = input.provider_ids.iter().filter_map(|id| id.rsplit('/').next()).collect();
         let cx = Context {
             pass,
-            session: input.cloud.session(&access, pass).await?,
+            session: input.cloud.session(access, pass).await?,
             cluster: input.cluster,
             cluster_name,
             servers,

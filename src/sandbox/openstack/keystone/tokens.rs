@@ -18,6 +18,8 @@ pub struct Token {
     project_id: Option<String>,
     expires_at: Timestamp,
     door: Door,
+    /// As the login answered.
+    body: Value,
 }
 
 impl Token {
@@ -77,11 +79,19 @@ impl Keystone {
             project_id: grant.project.map(|project| project.id.clone()),
             expires_at,
             door: call.door,
+            body: body.clone(),
         };
         let secret = format!("gAAAAA{}", new_hex_id());
         self.tokens.retain(|_, token| token.is_current());
         self.tokens.insert(secret.clone(), token);
         Ok(Reply::new(201, json!({"token": body})).header("x-subject-token", secret))
+    }
+
+    pub(super) fn show_token(&self, call: &Call) -> Outcome {
+        let secret = call.header("x-subject-token").unwrap_or_default();
+        let token = self.tokens.get(secret).filter(|token| token.is_current());
+        let token = token.ok_or_else(|| error(404, "Could not recognize Fernet token"))?;
+        Ok(Reply::ok(json!({"token": token.body})).header("x-subject-token", secret))
     }
 
     fn check_password(&self, proof: &Value, scope: &Value) -> Outcome<Grant<'_>> {

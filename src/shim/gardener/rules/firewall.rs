@@ -13,7 +13,7 @@ use trowel_gardener::{
 
 use super::{labelled, named, only, only_spec};
 use crate::{
-    policy::{Rule, Verb},
+    policy::{Rule, Scope, Verb},
     seed::{DEPLOYMENT, FIREWALL, FIREWALL_DEPLOYMENT, FIREWALL_SET, INFRASTRUCTURE, SECRET, WEBHOOKS},
 };
 
@@ -27,7 +27,8 @@ pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, clust
     let deployment = |allows| named(FIREWALL_DEPLOYMENT, firewall::DEPLOYMENT, allows);
     let class_secrets = |allows| labelled(SECRET, &[CLASS_SECRET_LABEL], allows);
     let webhooks = |verb: fn() -> Verb| {
-        WEBHOOKS.map(|kind| named(kind, &firewall::webhooks(&object.metadata.namespace), vec![verb()]))
+        let own = || Scope::At(String::new(), firewall::webhooks(&object.metadata.namespace));
+        WEBHOOKS.map(|kind| Rule { kind, scope: own(), allows: vec![verb()] })
     };
     let without_fcm = cluster.force_deletion() || cluster.hibernation_enabled();
     let letting_go = operation == Migrate || (operation == Delete && without_fcm);
@@ -51,7 +52,7 @@ pub fn rules(actuator: Actuator, object: &Extension, operation: Operation, clust
     rules.extend(all_kinds(|| vec![Verb::Read]));
     rules.extend([
         named(INFRASTRUCTURE, &object.metadata.name, vec![Verb::Read, Verb::PatchStatus(&["state"])]),
-        labelled(SECRET, &SSH_LABELS, vec![Verb::ReadKey(SSH_PUBLIC_KEY.to_owned())]),
+        labelled(SECRET, &SSH_LABELS, vec![Verb::ReadKeys(vec![SSH_PUBLIC_KEY.to_owned()])]),
         class_secrets(vec![Verb::Read, Verb::Patch(only(&["data"])), Verb::Delete]),
     ]);
     match operation {

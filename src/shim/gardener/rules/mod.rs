@@ -14,10 +14,10 @@ use crate::{
 
 pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, operation: Operation) -> Policy {
     let mut rules = match actuator {
-        Actuator::Infrastructure => infrastructure::rules(object),
         Actuator::Worker => {
             worker::rules(object, cluster.technical_id().unwrap_or(&object.metadata.namespace), operation)
         }
+        _ => infrastructure::rules(object),
     };
     if object.spec.r#type == trowel_gardener::firewall::PROVIDER {
         rules.extend(firewall::rules(actuator, object, operation, cluster));

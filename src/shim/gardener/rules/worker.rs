@@ -49,7 +49,7 @@ pub fn rules(worker: &Extension, cluster_name: &str, operation: Operation) -> Ve
     ];
     for pool in worker.spec.pools.as_array().into_iter().flatten() {
         let [name, key] = ["name", "key"].map(|field| text_at(&pool["userDataSecretRef"], &format!("/{field}")));
-        rules.push(named(SECRET, name, vec![Verb::ReadKey(key.to_owned())]));
+        rules.push(named(SECRET, name, vec![Verb::ReadKeys(vec![key.to_owned()])]));
     }
     match operation {
         Operation::Reconcile => {}

@@ -1,0 +1,50 @@
+//! The demo for Kubermatic, on all three of its clouds.
+
+use anyhow::ensure;
+use serde_json::json;
+use trowel_api::{
+    Operation::{Delete, Reconcile},
+    patch,
+};
+use trowel_service::Settings;
+
+use super::{Stage, job};
+use crate::cli::{
+    display::{Display, say},
+    operate::Job,
+};
+
+const EXAMPLES: [&str; 4] = [
+    include_str!("../../../examples/kubermatic/seed.yaml"),
+    include_str!("../../../examples/kubermatic/aws.yaml"),
+    include_str!("../../../examples/kubermatic/azure.yaml"),
+    include_str!("../../../examples/kubermatic/openstack.yaml"),
+];
+
+pub async fn run() -> anyhow::Result<()> {
+    let stage = Stage::set(Settings::default()).await?;
+    let as_written = stage.read(&EXAMPLES.join("---\n"))?;
+    let [mut aws, mut azure, mut openstack] = as_written.clone();
+
+    stage.show("1. Ask what a new cluster on AWS needs", &mut aws, Job { dry_run: true, ..job(Reconcile) }).await?;
+    stage.show("2. Create it", &mut aws, job(Reconcile)).await?;
+    stage.show("3. Another on Azure, which works in the background", &mut azure, job(Reconcile)).await?;
+    stage.show("4. And one on OpenStack", &mut openstack, job(Reconcile)).await?;
+    stage.show("5. A full pass on Azure: nothing to do", &mut azure, job(Reconcile)).await?;
+
+    let narrowed = json!({"nodePortsAllowedIPRanges": {"cidrBlocks": ["192.0.2.0/24"]}});
+    patch::apply(&mut aws.objects.subject, &json!({"spec": {"cloud": {"aws": narrowed}}}));
+    stage.show("6. Close the node ports on AWS to all but one network", &mut aws, job(Reconcile)).await?;
+
+    stage.show("7. Delete the cluster on AWS", &mut aws, job(Delete)).await?;
+    stage.show("8. That on Azure", &mut azure, job(Delete)).await?;
+    stage.show("9. And that on OpenStack", &mut openstack, job(Delete)).await?;
+    for mut cluster in as_written {
+        let search = Job { dry_run: true, ..job(Delete) };
+        let left = search.perform(&stage.service, &mut cluster, Display::silent(), None).await;
+        ensure!(left.succeeded && left.cloud_changes.is_empty(), "the deletion of {} left something behind", left.name);
+    }
+    say("\nNothing in the clouds bears the clusters' tags any more.");
+    say("Next: `trowel serve --sandbox`, and beside it the commands at the top of examples/kubermatic/seed.yaml.");
+    Ok(())
+}

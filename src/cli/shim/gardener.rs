@@ -1,0 +1,71 @@
+//! `trowel shim gardener`.
+
+use std::num::NonZeroUsize;
+
+use clap::{ArgAction, value_parser};
+use prometheus_client::registry::Registry;
+use trowel_api::Actuator;
+use trowel_shim::gardener::{Duty, Heartbeat, Options, Shim};
+
+use super::{Common, name, seconds};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The values of spec.type to handle [default: all that the service offers]
+    #[arg(long, env = "TROWEL_TYPES", value_name = "TYPE", value_delimiter = ',')]
+    types: Vec<String>,
+    /// The kinds to leave to another controller
+    #[arg(long, env = "TROWEL_DISABLE_CONTROLLERS", value_name = "KIND", value_delimiter = ',')]
+    #[arg(value_parser = Actuator::GARDENER.map(Actuator::name))]
+    disable_controllers: Vec<String>,
+    /// The values of spec.class to handle
+    #[arg(long, env = "TROWEL_EXTENSION_CLASSES", value_delimiter = ',', default_value = "shoot")]
+    #[arg(value_name = "CLASS", value_parser = ["shoot", "seed", "garden"])]
+    extension_classes: Vec<String>,
+    /// Also reconcile at start-up and whenever a spec changes
+    #[arg(long, env = "TROWEL_IGNORE_OPERATION_ANNOTATION", value_name = "BOOL", default_value_t = false)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    ignore_operation_annotation: bool,
+    /// How many Infrastructures are worked on at once; one that waits does not count
+    #[arg(long, env = "TROWEL_INFRASTRUCTURE_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "50")]
+    infrastructure_max_concurrent_reconciles: NonZeroUsize,
+    /// The same for Workers
+    #[arg(long, env = "TROWEL_WORKER_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "20")]
+    worker_max_concurrent_reconciles: NonZeroUsize,
+    /// The namespace of the heartbeat Lease [default: as for leader election]
+    #[arg(long, env = "TROWEL_HEARTBEAT_NAMESPACE", value_name = "NAME", value_parser = name)]
+    heartbeat_namespace: Option<String>,
+    /// How often the heartbeat is renewed
+    #[arg(long, env = "TROWEL_HEARTBEAT_RENEW_INTERVAL_SECONDS", value_name = "N", default_value_t = 30)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    heartbeat_renew_interval_seconds: u16,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let slots = [args.infrastructure_max_concurrent_reconciles, args.worker_max_concurrent_reconciles];
+    let enabled = Actuator::GARDENER
+        .into_iter()
+        .zip(slots)
+        .filter(|(it, _)| args.disable_controllers.iter().all(|name| name != it.name()));
+    let duties: Vec<_> =
+        enabled.map(|(actuator, concurrency)| Duty { actuator, types: args.types.clone(), concurrency }).collect();
+    anyhow::ensure!(!duties.is_empty(), "--disable-controllers leaves nothing to do");
+    let (seed, service, shutdown) = args.common.connect().await?;
+    let options = Options {
+        duties,
+        classes: args.extension_classes,
+        ignore_operation_annotation: args.ignore_operation_annotation,
+        patience: args.common.patience(),
+        heartbeat: Heartbeat {
+            namespace: args.heartbeat_namespace.unwrap_or_else(|| args.common.lease_namespace(&seed)),
+            interval: seconds(args.heartbeat_renew_interval_seconds),
+        },
+        election: args.common.election(&seed, "trowel-leader-election"),
+    };
+    let mut metrics = Registry::default();
+    let shim = Shim::new(seed, service, options, &mut metrics);
+    args.common.daemon.serve_metrics(metrics, shutdown.clone()).await?;
+    Ok(shim.run(shutdown).await?)
+}

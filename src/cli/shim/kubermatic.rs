@@ -1,0 +1,59 @@
+//! `trowel shim kubermatic`.
+
+use std::num::NonZeroUsize;
+
+use prometheus_client::registry::Registry;
+use trowel_kubermatic::{DEFAULT_NAMESPACE, Interval};
+use trowel_shim::kubermatic::{Options, Shim};
+
+use super::{Common, name};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Seed that describes this seed cluster's datacenters
+    #[arg(long, env = "TROWEL_SEED_NAME", value_name = "NAME", value_parser = name)]
+    seed_name: String,
+    /// Kubermatic's namespace, with the Seed, the CA bundle and the credentials
+    #[arg(long, env = "TROWEL_NAMESPACE", value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = name)]
+    namespace: String,
+    /// Handle the Clusters with this worker-name label [default: those with none]
+    #[arg(long, env = "TROWEL_WORKER_NAME", value_name = "NAME")]
+    worker_name: Option<String>,
+    /// How many Clusters are worked on at once; one that waits does not count
+    #[arg(long, env = "TROWEL_WORKER_COUNT", value_name = "N", default_value = "50")]
+    worker_count: NonZeroUsize,
+    /// The version to write in the condition [default: the one that Kubermatic states]
+    #[arg(long, env = "TROWEL_KUBERMATIC_VERSION", value_name = "VERSION")]
+    kubermatic_version: Option<String>,
+    /// Run beside Kubermatic's own controller, and only repair, in datacenters whose interval is negative
+    #[arg(long, env = "TROWEL_SIDE_BY_SIDE", value_parser = clap::builder::BoolishValueParser::new())]
+    side_by_side: bool,
+    /// The time between full passes where a datacenter states none, and when side by side
+    #[arg(long, env = "TROWEL_PROVIDER_RECONCILIATION_INTERVAL", value_name = "DURATION", default_value = "6h")]
+    #[arg(allow_hyphen_values = true)]
+    provider_reconciliation_interval: Interval,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (seed, service, shutdown) = args.common.connect().await?;
+    let worker_name = args.worker_name.unwrap_or_default();
+    // Shims for different workers must not wait for one another.
+    let lease = format!("trowel-kubermatic-{}", worker_name.to_lowercase().replace('_', "-"));
+    let options = Options {
+        election: args.common.election(&seed, lease.trim_end_matches('-')),
+        patience: args.common.patience(),
+        namespace: args.namespace,
+        seed_name: args.seed_name,
+        worker_name,
+        concurrency: args.worker_count,
+        kubermatic_version: args.kubermatic_version.filter(|version| !version.is_empty()),
+        side_by_side: args.side_by_side,
+        interval: args.provider_reconciliation_interval,
+    };
+    let mut metrics = Registry::default();
+    let shim = Shim::new(seed, service, options, &mut metrics);
+    args.common.daemon.serve_metrics(metrics, shutdown.clone()).await?;
+    Ok(shim.run(shutdown).await?)
+}

@@ -1,0 +1,92 @@
+//! `trowel shim`, and the flags that all platforms share.
+//!
+//! Where a platform's Go controller has a flag for the same thing, ours has its name.
+
+mod gardener;
+mod kubermatic;
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::ArgAction;
+use tokio_util::sync::CancellationToken;
+use trowel_api::client::Client;
+use trowel_shim::{Election, Patience, Seed};
+
+use super::{Plaintext, daemon::Daemon};
+
+#[derive(clap::Subcommand)]
+pub enum Platform {
+    /// Handle Gardener's Infrastructure and Worker resources in a seed cluster
+    Gardener(gardener::Args),
+    /// Prepare and clean up the clouds of Kubermatic's Cluster resources in a seed cluster
+    Kubermatic(kubermatic::Args),
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// The service, such as http://127.0.0.1:50051
+    #[arg(long, env = "TROWEL_SERVICE", value_name = "URL")]
+    service: String,
+    /// The seed cluster [default: KUBECONFIG, ~/.kube/config, or the pod's own]
+    #[arg(long, env = "TROWEL_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Work only while holding a Lease
+    #[arg(long, env = "TROWEL_LEADER_ELECTION", value_name = "BOOL", default_value_t = true)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    leader_election: bool,
+    /// That Lease's name [default: trowel-leader-election, or for Kubermatic trowel-kubermatic[-<worker name>]]
+    #[arg(long, env = "TROWEL_LEADER_ELECTION_ID", value_name = "NAME", value_parser = name)]
+    leader_election_id: Option<String>,
+    /// That Lease's namespace [default: LEADER_ELECTION_NAMESPACE, or the shim's own]
+    #[arg(long, env = "TROWEL_LEADER_ELECTION_NAMESPACE", value_name = "NAME", value_parser = name)]
+    leader_election_namespace: Option<String>,
+    /// How long to hold off after losing touch with a call, whose last cloud write may still land
+    #[arg(long, env = "TROWEL_SETTLE_SECONDS", value_name = "N", default_value_t = 30)]
+    settle_seconds: u16,
+    /// How long an unreachable service is retried before it is reported in the status
+    #[arg(long, env = "TROWEL_QUIET_SECONDS", value_name = "N", default_value_t = 120)]
+    quiet_seconds: u16,
+    #[command(flatten)]
+    plaintext: Plaintext,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+pub async fn run(platform: Platform) -> anyhow::Result<()> {
+    match platform {
+        Platform::Gardener(args) => gardener::run(args).await,
+        Platform::Kubermatic(args) => kubermatic::run(args).await,
+    }
+}
+
+impl Common {
+    async fn connect(&self) -> anyhow::Result<(Seed, Client, CancellationToken)> {
+        let service = self.plaintext.client(&self.service)?;
+        let shutdown = self.daemon.start()?;
+        Ok((trowel_shim::connect(self.kubeconfig.as_deref()).await?, service, shutdown))
+    }
+
+    fn lease_namespace(&self, seed: &Seed) -> String {
+        let from_chart = std::env::var("LEADER_ELECTION_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+        self.leader_election_namespace.clone().or(from_chart).unwrap_or_else(|| seed.default_namespace().to_owned())
+    }
+
+    fn election(&self, seed: &Seed, default_name: &str) -> Option<Election> {
+        let name = self.leader_election_id.as_deref().unwrap_or(default_name).to_owned();
+        self.leader_election.then(|| Election { namespace: self.lease_namespace(seed), name })
+    }
+
+    fn patience(&self) -> Patience {
+        Patience { settle_time: seconds(self.settle_seconds), quiet_time: seconds(self.quiet_seconds) }
+    }
+}
+
+fn seconds(count: u16) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
+    let valid = text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed);
+    valid.then(|| text.to_owned()).ok_or("expected a Kubernetes name: lower-case letters, digits, '-' and '.'")
+}

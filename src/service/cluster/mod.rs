@@ -1,0 +1,107 @@
+//! `ClusterActuator`: the cloud of a Kubermatic Cluster, whichever its datacenter names.
+
+mod call;
+mod passes;
+
+use std::{sync::Arc, time::Duration};
+
+use call::Call;
+use serde_json::{Value, json};
+use tonic::{Request, Response, Status};
+use trowel_api::{
+    Operation, patch,
+    v1::{Change, ClusterRequest, Done, Outcome, Query, Wait, cluster_actuator_server::ClusterActuator, outcome},
+};
+use trowel_cloud::{Error, kubermatic::Ledger};
+use trowel_kubermatic::{CURRENT_REVISION, Cluster, Datacenter, Provider};
+
+use crate::{
+    Shared,
+    calls::{Events, Line},
+    outcome::{FORCED, failure},
+};
+
+/// Kubermatic's own step.
+const OCCUPANT_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Actuator(pub Arc<Shared>);
+
+impl Actuator {
+    fn start(&self, operation: Operation, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
+        let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
+        let run = |call: Call, line| async move {
+            let ended = if operation == Operation::Delete {
+                delete(&shared, &call, &line).await
+            } else {
+                reconcile(&shared, &call, &line).await
+            };
+            ended.unwrap_or_else(|error| Outcome { result: Some(failure(&[&error], "", None)), ..Outcome::default() })
+        };
+        self.0.calls.start(call.ticket(), |line| run(call, line)).map(Response::new)
+    }
+}
+
+async fn reconcile(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Error> {
+    let cluster = Cluster(&call.object);
+    let datacenter = Datacenter::of(cluster, &call.seed)?;
+    if let Provider::Cloud(cloud) = datacenter.provider()? {
+        return Ok(passes::run(shared, call, line, cloud, datacenter).await);
+    }
+    // The migrations have nothing to do here, but are recorded all the same.
+    cluster.revision()?;
+    let mut draft = call.object.clone();
+    patch::apply(&mut draft, &cluster.raising(CURRENT_REVISION));
+    Ok(done(changes(&call.object, &draft), Vec::new()))
+}
+
+async fn delete(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Error> {
+    let cluster = Cluster(&call.object);
+    let Some(cloud) = call.provider.and_then(Provider::cloud).filter(|_| !cluster.is_released()) else {
+        return Ok(done(Vec::new(), Vec::new()));
+    };
+    if call.force {
+        let ledger = Ledger::new(cluster, cloud, false);
+        ledger.release_all();
+        return Ok(done(changes(&call.object, &ledger.draft()), vec![FORCED.to_owned()]));
+    }
+    let occupants = cluster.occupants();
+    if !occupants.is_empty() && !call.dry_run {
+        // With no limit: draining the nodes takes as long as the user's workloads ask.
+        let wait = Wait {
+            delay: Some(OCCUPANT_WAIT.into()),
+            message: format!("waiting for Kubermatic to remove the cluster's {}", occupants.join(", ")),
+            continuation: None,
+            wake_on: vec![Query::all(call.api_version(), "Cluster", "").named(cluster.name())],
+        };
+        return Ok(Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() });
+    }
+    Ok(passes::run(shared, call, line, cloud, Datacenter::of(cluster, &call.seed)?).await)
+}
+
+fn done(changes: Vec<Change>, warnings: Vec<String>) -> Outcome {
+    Outcome { changes, warnings, result: Some(outcome::Result::Done(Done {})), ..Outcome::default() }
+}
+
+/// Names, IDs and finalizers go in one patch, so that none is ever stored without the others.
+fn changes(stored: &Value, draft: &Value) -> Vec<Change> {
+    let Some(Value::Object(mut merge)) = patch::replacing(&[stored], draft) else { return Vec::new() };
+    let status = merge.remove("status");
+    let record = |merge| Change::patch(stored, "", &Value::Object(merge), "record what is in the cloud, and whose");
+    let object = Some(merge).filter(|merge| !merge.is_empty()).map(|merge| record(merge).if_unchanged(stored));
+    let status = status.map(|it| Change::patch(stored, "status", &json!({"status": it}), "record the migrations"));
+    object.into_iter().chain(status).collect()
+}
+
+#[tonic::async_trait]
+impl ClusterActuator for Actuator {
+    type ReconcileStream = Events;
+    type DeleteStream = Events;
+
+    async fn reconcile(&self, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
+        self.start(Operation::Reconcile, request)
+    }
+
+    async fn delete(&self, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
+        self.start(Operation::Delete, request)
+    }
+}

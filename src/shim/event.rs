@@ -1,0 +1,42 @@
+//! Kubernetes events about an object. Each is a line in the log too.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use trowel_api::{names, text::printable};
+
+use crate::seed::{EVENT, Seed};
+
+impl Seed {
+    /// One that cannot be written is only logged.
+    pub(crate) async fn event(&self, object: &Value, r#type: &str, reason: &str, message: &str) {
+        let message = printable(message, 1000);
+        match r#type {
+            "Normal" => tracing::info!("{message}"),
+            _ => tracing::warn!("{message}"),
+        }
+        let ((namespace, name), now) = (names(object), format!("{:.0}", Timestamp::now()));
+        let event = json!({
+            "metadata": {"generateName": format!("{name}-")},
+            "involvedObject": {
+                "apiVersion": object["apiVersion"],
+                "kind": object["kind"],
+                "namespace": namespace,
+                "name": name,
+                "uid": object["metadata"]["uid"],
+            },
+            "type": r#type,
+            "reason": reason,
+            "action": "Reconciling",
+            "message": message,
+            "source": {"component": "trowel"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        // That is where Kubernetes wants the events of a cluster-scoped object.
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        if let Err(error) = self.create(EVENT.at(namespace, ""), event).await {
+            tracing::warn!("{error}");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The loop that turns watch events and timers into runs of [`operation::run`].
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    pin::pin,
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use kube::{api::DynamicObject, runtime::watcher::Event};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use trowel_api::{Actuator, names};
+use trowel_kubermatic::Cluster;
+
+use super::{
+    Options, Shim,
+    operation::{self, Memory},
+    status,
+};
+use crate::{
+    runs::Runs,
+    seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
+    watch,
+};
+
+/// What a run goes by, in a Cluster or in the Seed. The rest of a status changes all the time.
+const HEEDED: [&str; 6] = [
+    "/metadata/uid",
+    "/metadata/generation",
+    "/metadata/deletionTimestamp",
+    "/metadata/finalizers",
+    "/metadata/annotations",
+    "/status/cloudMigrationRevision",
+];
+
+pub struct Controller {
+    shim: Arc<Shim>,
+    runs: Runs<Memory>,
+    /// The Clusters that are handled, by name.
+    seen: HashMap<String, Seen>,
+    seed_print: Option<u64>,
+    hasher: RandomState,
+}
+
+struct Seen {
+    print: u64,
+    /// The name of its credentials.
+    secret: Option<String>,
+}
+
+impl Controller {
+    pub fn new(shim: Arc<Shim>) -> Self {
+        let runs = Runs::new(Actuator::Cluster, shim.options.concurrency, &shim.metrics);
+        Self { shim, runs, seen: HashMap::new(), seed_print: None, hasher: RandomState::new() }
+    }
+
+    pub async fn run(mut self, shutdown: &CancellationToken) {
+        let shim = self.shim.clone();
+        let Options { namespace, seed_name, side_by_side, .. } = &shim.options;
+        tracing::info!(providers = ?shim.served, side_by_side, "watching Clusters");
+        let mut clusters = pin!(watch::objects(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
+        let mut seeds = pin!(watch::objects(&shim.seed, KUBERMATIC_SEED.at(namespace, seed_name)));
+        let mut secrets = pin!(watch::metadata(&shim.seed, SECRET.at(namespace, "")));
+        loop {
+            self.runs.start(|(_, name), mut memory| {
+                let shim = shim.clone();
+                async move { (operation::run(&shim, &name, &mut memory).await, memory) }
+            });
+            tokio::select! {
+                () = shutdown.cancelled() => break,
+                _ = self.runs.turn() => {}
+                Some(event) = clusters.next() => self.observe_cluster(event),
+                Some(event) = seeds.next() => self.observe_seed(event),
+                Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret == secret.name),
+            }
+        }
+        self.runs.wind_down().await;
+    }
+
+    fn observe_cluster(&mut self, event: Event<DynamicObject>) {
+        match event {
+            Event::Apply(object) | Event::InitApply(object) => {
+                self.consider(&serde_json::to_value(object).unwrap_or_default())
+            }
+            Event::Delete(object) => self.forget(object.metadata.name.unwrap_or_default()),
+            // Every Cluster of the list gets a run, which costs the cloud nothing unless a pass is due.
+            Event::Init => self.seen.clear(),
+            Event::InitDone => {}
+        }
+    }
+
+    fn consider(&mut self, object: &Value) {
+        let (cluster, key) = (Cluster(object), (String::new(), names(object).1.to_owned()));
+        if !self.shim.handles(cluster) {
+            return self.forget(key.1);
+        }
+        let secret = cluster.provider().and_then(|it| cluster.credentials_query(it.cloud()?)).map(|query| query.name);
+        let print = self.print(object);
+        let before = self.seen.insert(key.1.clone(), Seen { print, secret });
+        if before.is_none() && !self.runs.queue.holds(&key) && status::is_in_progress(object) {
+            let patience = self.shim.options.patience;
+            tracing::info!(name = %key.1, "found in progress; resuming in {:?}", patience.settle_time);
+            self.runs.memories.entry(key.clone()).or_default().attempt.hold(patience);
+        }
+        if before.is_none_or(|before| before.print != print) {
+            self.runs.queue.wake(key);
+        }
+    }
+
+    /// One last run takes its timer off the queue.
+    fn forget(&mut self, name: String) {
+        if self.seen.remove(&name).is_some() {
+            self.runs.queue.wake((String::new(), name));
+        }
+    }
+
+    fn observe_seed(&mut self, event: Event<DynamicObject>) {
+        if let Event::Apply(seed) | Event::InitApply(seed) = event {
+            let print = Some(self.print(&serde_json::to_value(seed).unwrap_or_default()));
+            if std::mem::replace(&mut self.seed_print, print) != print {
+                self.wake(|_| true);
+            }
+        }
+    }
+
+    fn wake(&mut self, is_concerned: impl Fn(&Seen) -> bool) {
+        for (name, _) in self.seen.iter().filter(|(_, seen)| is_concerned(seen)) {
+            self.runs.queue.wake((String::new(), name.clone()));
+        }
+    }
+
+    fn print(&self, object: &Value) -> u64 {
+        self.hasher.hash_one(Vec::from_iter(HEEDED.iter().chain(&status::READ).map(|field| object.pointer(field))))
+    }
+}

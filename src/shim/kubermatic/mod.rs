@@ -1,0 +1,61 @@
+//! The shim for Kubermatic: the cloud controller of its seed-controller-manager.
+
+mod controller;
+mod operation;
+mod rules;
+mod schedule;
+mod status;
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use controller::Controller;
+use prometheus_client::registry::Registry;
+use tokio_util::sync::CancellationToken;
+use trowel_api::client::Client;
+use trowel_kubermatic::{Cluster, Interval};
+
+use crate::{Election, Error, Patience, Seed, lease, metrics::Metrics, offered_types};
+
+pub struct Options {
+    /// Of the Seed and the CA bundle. Secrets there are watched.
+    pub namespace: String,
+    pub seed_name: String,
+    pub worker_name: String,
+    pub concurrency: NonZeroUsize,
+    /// For the condition. `None`: the one that Kubermatic's own controllers state.
+    pub kubermatic_version: Option<String>,
+    /// Kubermatic's controller runs too, and keeps creation, deletion, the condition and the health.
+    pub side_by_side: bool,
+    /// Where a datacenter has none or, side by side, a negative one.
+    pub interval: Interval,
+    pub patience: Patience,
+    pub election: Option<Election>,
+}
+
+pub struct Shim {
+    seed: Seed,
+    service: Client,
+    options: Options,
+    metrics: Metrics,
+    /// The providers that the service offers.
+    served: Vec<String>,
+}
+
+impl Shim {
+    pub fn new(seed: Seed, service: Client, options: Options, metrics: &mut Registry) -> Self {
+        Self { seed, service, options, metrics: Metrics::register(metrics), served: Vec::new() }
+    }
+
+    /// Runs until `shutdown`. If it returns an error, another shim may be leading: exit at once.
+    pub async fn run(self, shutdown: CancellationToken) -> Result<(), Error> {
+        let Some(offered) = shutdown.run_until_cancelled(offered_types(&self.service)).await else { return Ok(()) };
+        let shim = Arc::new(Self { served: offered.cluster_types, ..self });
+        let work = Controller::new(shim.clone()).run(&shutdown);
+        lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
+    }
+
+    /// As with Kubermatic, a pause holds back a deletion too.
+    fn handles(&self, cluster: Cluster<'_>) -> bool {
+        cluster.worker_name() == self.options.worker_name && !cluster.is_paused()
+    }
+}

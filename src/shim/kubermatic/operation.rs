@@ -1,0 +1,254 @@
+//! One run for one Cluster: see whether anything is due, call the service, and report.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use trowel_api::{
+    Actuator, Found, Operation, is_deleting,
+    json::text_at,
+    patch,
+    step::{End, Objects, Report, Step},
+    time,
+    v1::{Change, Failure, Query},
+};
+use trowel_kubermatic::{Cluster, Datacenter, Interval, Provider};
+
+use super::{
+    Shim, rules,
+    schedule::{self, INPUTS},
+    status::{self, LAST_PASS, State},
+};
+use crate::{
+    attempt::{Attempt, Trouble},
+    guarded::{self, Guarded},
+    seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
+};
+
+/// Kubernetes forgets an event after an hour, so one that is still true is told again before that.
+const REMINDER: Duration = Duration::from_secs(1800);
+
+/// What is kept between the runs of one operation.
+#[derive(Default)]
+pub struct Memory {
+    pub attempt: Attempt,
+    /// What was asked when the last run ended.
+    request: Value,
+    /// While the request stays the same. Our own writes wake the Cluster, and must cut no pause short.
+    not_before: Option<Instant>,
+    /// The last failure that was told in an event.
+    told: Option<(String, Instant)>,
+}
+
+/// Returns when to run again, if at all.
+pub async fn run(shim: &Shim, name: &str, memory: &mut Memory) -> Option<Duration> {
+    if let Some(rest) = memory.attempt.rest_of_hold() {
+        return Some(rest);
+    }
+    try_run(shim, name, memory).await.unwrap_or_else(|trouble| Some(memory.attempt.retry_quietly(&trouble)))
+}
+
+async fn try_run(shim: &Shim, name: &str, memory: &mut Memory) -> Result<Option<Duration>, Trouble> {
+    let seeds_place = KUBERMATIC_SEED.at(&shim.options.namespace, &shim.options.seed_name);
+    let (object, seed) = tokio::try_join!(shim.seed.get(KUBERMATIC_CLUSTER.at("", name)), shim.seed.get(seeds_place))?;
+    let Some(object) = object.filter(|object| shim.handles(Cluster(object))) else { return Ok(None) };
+    let cluster = Cluster(&object);
+    let no_seed = || Trouble::Missing(format!("Seed {}/{}", seeds_place.namespace, seeds_place.name));
+    let seed = seed.or(cluster.is_released().then_some(Value::Null)).ok_or_else(no_seed)?;
+
+    let provider = Datacenter::provider_of(cluster, &seed);
+    let Some(provider) = provider.filter(|provider| shim.served.iter().any(|key| key == provider.key())) else {
+        let key = provider.map_or("of this Cluster", Provider::key);
+        tracing::warn!("the provider {key} is not served; the Cluster is left untouched, for another controller");
+        return Ok(None);
+    };
+    if shim.options.side_by_side && !is_left_to_us(cluster, &seed, provider) {
+        return Ok(None);
+    }
+    let excerpt = Datacenter::excerpt(cluster, &seed);
+    let mut run = Run { shim, object, seed, excerpt, provider, secret_version: String::new(), memory };
+    match run.perform().await {
+        Ok(again_after) => Ok(again_after),
+        Err(trouble) => {
+            let failure = run.memory.attempt.troubled(trouble, shim.options.patience)?;
+            run.fail(failure).await
+        }
+    }
+}
+
+/// A negative interval ends only Kubermatic's periodic passes. It still makes the first, and cleans up.
+fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: Provider) -> bool {
+    let interval = Datacenter::of(cluster, seed).and_then(Datacenter::interval);
+    interval == Ok(Some(Interval::Never))
+        && provider.cloud().is_some()
+        && !text_at(cluster.0, LAST_PASS).is_empty()
+        && !is_deleting(cluster.0)
+}
+
+struct Run<'a> {
+    shim: &'a Shim,
+    /// As the last write left it.
+    object: Value,
+    seed: Value,
+    /// Of the Seed, for the service.
+    excerpt: Value,
+    provider: Provider,
+    /// Read before the call, so that a change during it is not taken for done.
+    secret_version: String,
+    memory: &'a mut Memory,
+}
+
+impl Run<'_> {
+    async fn perform(&mut self) -> Result<Option<Duration>, Trouble> {
+        if let Some(query) = self.credentials() {
+            let secret = self.shim.seed.read(SECRET.at(&query.namespace, &query.name), true).await?;
+            self.secret_version = text_at(&secret.unwrap_or_default(), "/metadata/resourceVersion").to_owned();
+        }
+        let next = self.next_pass()?;
+        if next != Some(Duration::ZERO) && (self.shim.options.side_by_side || status::says_done(&self.object)) {
+            // Kubermatic's version may have changed.
+            return self.report(State::Done, None).await.map(|()| next);
+        }
+        if self.memory.request != self.request() {
+            self.memory.attempt.start_over();
+        } else if let Some(rest) = self.memory.not_before.and_then(|it| it.checked_duration_since(Instant::now())) {
+            return Ok(Some(rest));
+        }
+        self.memory.request = self.request();
+        self.memory.not_before = None;
+
+        let report = self.call().await?;
+        self.memory.attempt.answered(&self.shim.seed, &self.object, &report).await;
+        match report.end {
+            End::Done => self.succeed().await,
+            End::Failure(failure) => self.fail(failure).await,
+            End::Wait(wait) => {
+                self.memory.attempt.continuation = wait.continuation;
+                self.pause(State::Waiting(&wait.message), time::delay(wait.delay)).await
+            }
+        }
+    }
+
+    fn next_pass(&self) -> Result<Option<Duration>, Trouble> {
+        let (cluster, options) = (Cluster(&self.object), &self.shim.options);
+        if is_deleting(cluster.0) {
+            return Ok((!cluster.is_released()).then_some(Duration::ZERO));
+        }
+        let stated = Datacenter::of(cluster, &self.seed)?.interval()?.filter(|_| !options.side_by_side);
+        let every = stated.unwrap_or(options.interval);
+        Ok(schedule::next_pass(cluster, self.provider, &self.digest(), every, Timestamp::now()))
+    }
+
+    async fn call(&mut self) -> Result<Report, Trouble> {
+        let step = Step {
+            actuator: Actuator::Cluster,
+            operation: self.operation(),
+            context: Some(&self.excerpt),
+            queries: self.credentials().into_iter().collect(),
+            dry_run: false,
+            force: false,
+            status_only: false,
+            continuation: self.memory.attempt.continuation.clone(),
+        };
+        let cluster = Cluster(&self.object);
+        let (sent, policy) =
+            (cluster.excerpt(), rules::policy(cluster, self.provider.cloud(), &self.shim.options.namespace));
+        let mut objects =
+            Excerpted { sent, whole: Guarded { seed: &self.shim.seed, policy, subject: &mut self.object } };
+        let show = |progress: trowel_api::v1::Progress| tracing::debug!("{}: {}", progress.step, progress.message);
+        Ok(step.run(&self.shim.service, &mut objects, show).await?)
+    }
+
+    async fn succeed(&mut self) -> Result<Option<Duration>, Trouble> {
+        let is_pass = !is_deleting(&self.object) && self.provider.has_passes();
+        if is_pass && self.provider.cloud().is_some() {
+            self.write("", json!({"metadata": {"annotations": {INPUTS: self.digest()}}})).await?;
+        }
+        self.shim.metrics.count(Actuator::Cluster, self.operation(), "succeeded");
+        self.report(State::Done, is_pass.then(Timestamp::now)).await?;
+        *self.memory = Memory::default();
+        // A revision that the CRD would not store must not bring the next pass at once, again and again.
+        Ok(self.next_pass()?.filter(|_| !is_deleting(&self.object)).map(|rest| rest.max(Duration::from_secs(1))))
+    }
+
+    async fn fail(&mut self, mut failure: Failure) -> Result<Option<Duration>, Trouble> {
+        failure.message = Cluster(&self.object).redact(&failure.message);
+        let delay = self.memory.attempt.failed(&failure, self.shim.options.patience);
+        if self.memory.told.as_ref().is_none_or(|(told, at)| *told != failure.message || at.elapsed() >= REMINDER) {
+            self.shim.seed.event(&self.object, "Warning", status::ERROR, &failure.message).await;
+            self.memory.told = Some((failure.message.clone(), Instant::now()));
+        }
+        self.shim.metrics.count(Actuator::Cluster, self.operation(), "failed");
+        self.pause(State::Failed(&failure), delay).await
+    }
+
+    async fn pause(&mut self, state: State<'_>, delay: Duration) -> Result<Option<Duration>, Trouble> {
+        // Before the write, whose reply may show what others have changed since.
+        (self.memory.request, self.memory.not_before) = (self.request(), Some(Instant::now() + delay));
+        self.report(state, None).await.map(|()| Some(delay))
+    }
+
+    async fn report(&mut self, state: State<'_>, passed_at: Option<Timestamp>) -> Result<(), Trouble> {
+        let options = &self.shim.options;
+        let version =
+            options.kubermatic_version.as_deref().unwrap_or(status::kubermatic_version(&self.object, &self.seed));
+        let mut status = match options.side_by_side {
+            true => json!({}),
+            false => status::saying(&self.object, state, version, Timestamp::now()),
+        };
+        passed_at.into_iter().for_each(|time| status["lastProviderReconciliation"] = json!(format!("{time:.0}")));
+        self.write("status", json!({"status": status})).await
+    }
+
+    async fn write(&mut self, subresource: &str, merge: Value) -> Result<(), Trouble> {
+        if !patch::is_idle(&self.object, &merge) {
+            self.object = self.shim.seed.patch_same(KUBERMATIC_CLUSTER, &self.object, subresource, &merge).await?;
+        }
+        Ok(())
+    }
+
+    fn operation(&self) -> Operation {
+        if is_deleting(&self.object) { Operation::Delete } else { Operation::Reconcile }
+    }
+
+    fn credentials(&self) -> Option<Query> {
+        let cluster = Cluster(&self.object);
+        cluster.credentials_query(self.provider.cloud()?).filter(|_| !cluster.is_released())
+    }
+
+    fn digest(&self) -> String {
+        schedule::digest(Cluster(&self.object), &self.excerpt, &self.secret_version)
+    }
+
+    /// All that is a reason to try again at once.
+    fn request(&self) -> Value {
+        let (cluster, metadata) = (Cluster(&self.object), &self.object["metadata"]);
+        let marks =
+            (is_deleting(cluster.0), cluster.occupants(), cluster.revision().ok(), text_at(cluster.0, LAST_PASS));
+        json!([metadata["uid"], self.digest(), marks])
+    }
+}
+
+/// The service sees only what it reads of the Cluster, while the policy judges by the whole.
+struct Excerpted<'a> {
+    sent: Value,
+    whole: Guarded<'a>,
+}
+
+impl Objects for Excerpted<'_> {
+    type Error = guarded::Error;
+
+    fn subject(&self) -> &Value {
+        &self.sent
+    }
+
+    async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, Self::Error> {
+        self.whole.fetch(queries).await
+    }
+
+    async fn apply(&mut self, changes: &[Change]) -> Result<(), Self::Error> {
+        self.whole.apply(changes).await?;
+        self.sent = Cluster(self.whole.subject).excerpt();
+        Ok(())
+    }
+}

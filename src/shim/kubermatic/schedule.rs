@@ -1,0 +1,87 @@
+//! When a Cluster is due for a full pass. All that decides it is stored, so a restart brings no pass
+//! forward and puts none off.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use trowel_api::{json::text_at, text::sha256};
+use trowel_kubermatic::{CURRENT_REVISION, Cluster, Interval, Provider, annotation::SKIP_ROUTER};
+
+use super::status::LAST_PASS;
+
+/// The annotation that holds the [`digest`] of the last pass that succeeded.
+pub const INPUTS: &str = "trowel/cloud-inputs";
+
+/// Of what a pass is made from. The Secret counts by its version, so that no value goes into it.
+pub fn digest(cluster: Cluster<'_>, seed_excerpt: &Value, secret_version: &str) -> String {
+    let inputs = json!([cluster.0["spec"], cluster.annotation(SKIP_ROUTER), seed_excerpt["spec"], secret_version]);
+    sha256(&inputs.to_string())[..16].to_owned()
+}
+
+/// How long until the next pass, if there is to be one.
+pub fn next_pass(
+    cluster: Cluster<'_>,
+    provider: Provider,
+    digest: &str,
+    every: Interval,
+    now: Timestamp,
+) -> Option<Duration> {
+    let has_changed = provider.cloud().is_some() && cluster.annotation(INPUTS) != digest;
+    if has_changed || !cluster.revision().is_ok_and(|revision| revision >= CURRENT_REVISION) {
+        return Some(Duration::ZERO);
+    }
+    match (text_at(cluster.0, LAST_PASS).parse::<Timestamp>(), every) {
+        _ if !provider.has_passes() => None,
+        (Err(_), _) => Some(Duration::ZERO),
+        (_, Interval::Never) => None,
+        // The stored time is cut to the second, and another machine's clock may have been ahead.
+        (Ok(last), Interval::Every(every)) => {
+            let elapsed = Duration::try_from(now.duration_since(last)).unwrap_or_default();
+            Some(every.max(SHORTEST).saturating_sub(elapsed).min(LONGEST_TIMER))
+        }
+    }
+}
+
+const SHORTEST: Duration = Duration::from_secs(2);
+/// A longer interval is looked at again after this. The queue's timers do not reach beyond two years.
+const LONGEST_TIMER: Duration = Duration::from_secs(24 * 3600);
+
+#[cfg(test)]
+mod tests {
+    use trowel_kubermatic::{Cloud, REVISION_ANNOTATION};
+
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn next(provider: Provider, every: Interval, change: Value) -> Option<Duration> {
+        let status = json!({"lastProviderReconciliation": "2026-01-01T00:00:00Z"});
+        let mut object = json!({"metadata": {"annotations": {INPUTS: "same"}}, "status": status});
+        trowel_api::patch::apply(&mut object, &change);
+        next_pass(Cluster(&object), provider, "same", every, "2026-01-01T01:00:00Z".parse().unwrap())
+    }
+
+    #[test]
+    fn a_pass_is_due_with_the_interval_or_with_a_change() {
+        let (aws, now) = (Provider::Cloud(Cloud::Aws), Some(Duration::ZERO));
+        let after = |hours: u32| next(aws, Interval::Every(hours * HOUR), json!({}));
+        assert_eq!([after(6), after(1), after(100_000)], [Some(5 * HOUR), now, Some(24 * HOUR)]);
+        assert_eq!(next(aws, Interval::Never, json!({})), None);
+        for change in [
+            json!({"metadata": {"annotations": {INPUTS: "other"}}}),
+            json!({"metadata": {"annotations": {REVISION_ANNOTATION: "1"}}}),
+            json!({"metadata": {"annotations": {REVISION_ANNOTATION: "one"}}}),
+            json!({"status": null}),
+        ] {
+            assert_eq!(next(aws, Interval::Never, change), now);
+        }
+    }
+
+    #[test]
+    fn a_provider_with_no_cloud_work_keeps_a_timestamp_only_if_kubermatic_does() {
+        let fresh =
+            |key| next(Provider::Cloudless(key), Interval::default(), json!({"metadata": null, "status": null}));
+        assert_eq!([fresh("hetzner"), fresh("edge")], [None, Some(Duration::ZERO)]);
+    }
+}
