@@ -1,7 +1,7 @@
 //! Every integration test, in one binary so that it links once.
 //!
 //! Those that need a real server are `#[ignore]`d, and `scripts/test` picks them by name:
-//! `shim::` needs Kubernetes, `::real` OpenStack, `end_to_end::` both, and `grpcurl::` grpcurl.
+//! `shim::` needs Kubernetes, `::real` OpenStack, `end_to_end::` both, `::moto` moto, and `grpcurl::` grpcurl.
 #![cfg(test)]
 
 mod cli;
@@ -9,6 +9,7 @@ mod contract;
 mod end_to_end;
 mod grpcurl;
 mod infrastructure;
+mod kubermatic;
 mod metal;
 mod protocol;
 mod shim;

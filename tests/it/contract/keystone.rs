@@ -12,6 +12,7 @@ on_both_clouds!(
     a_deleted_application_credential_is_not_found_and_loses_its_tokens,
     an_expiry_shortened_by_the_credential_has_no_zone,
     a_new_password_revokes_tokens,
+    a_token_can_look_itself_up,
     a_disabled_project_or_user_cannot_log_in,
     services_refuse_a_missing_or_unknown_token,
     members_cannot_administer,
@@ -178,4 +179,17 @@ async fn members_cannot_administer(cloud: Cloud) {
     ] {
         assert_eq!(project.call(service, method, &path, body).await.status, 403, "{path}");
     }
+}
+
+async fn a_token_can_look_itself_up(cloud: Cloud) {
+    let project = cloud.project().await;
+    let look_up = async |token: &str| {
+        cloud
+            .send(Identity, "GET", "auth/tokens", &[("x-auth-token", token), ("x-subject-token", token)], Value::Null)
+            .await
+    };
+    let Reply { status, body, headers } = look_up(&project.token()).await;
+    assert_eq!((status, text(&body["token"]["project"]["id"])), (200, project.id.clone()));
+    assert!(body["token"]["catalog"].is_array() && headers["x-subject-token"] == project.token());
+    assert_unauthorized(look_up("unknown").await);
 }

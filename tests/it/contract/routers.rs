@@ -15,6 +15,7 @@ on_both_clouds!(
     a_port_can_become_an_interface,
     ipv6_subnets_of_one_network_share_an_interface,
     a_route_needs_its_interface,
+    tags_are_set_and_removed_one_at_a_time,
     a_stale_revision_stops_a_routes_update,
 );
 
@@ -219,4 +220,19 @@ async fn a_stale_revision_stops_a_routes_update(cloud: Cloud) {
     let seen = project.show("router", &router).await;
     assert_eq!(seen["routes"], route_via("10.0.0.10")["routes"]);
     assert_eq!(set_routes(&seen, json!({"routes": []})).await.body["router"]["routes"], json!([]));
+}
+
+async fn tags_are_set_and_removed_one_at_a_time(cloud: Cloud) {
+    let project = cloud.project().await;
+    let router = project.create("router", json!({})).await;
+    let tag = async |method, tag| {
+        project.call(Network, method, &format!("routers/{}/tags/{tag}", id(&router)), Value::Null).await
+    };
+    for name in ["a.b:c", "a.b:c", "other"] {
+        assert_eq!(tag("PUT", name).await.status, 201);
+    }
+    assert_eq!(each(&project.get("routers?tags=a.b:c").await.body["routers"], "id"), [id(&router)]);
+    assert_eq!(tag("DELETE", "a.b:c").await.status, 204);
+    assert_refused(tag("DELETE", "a.b:c").await, 404, "TagNotFound");
+    assert_eq!(project.show("router", &router).await["tags"], json!(["other"]));
 }

@@ -1,10 +1,7 @@
 //! (L1) Breaks a create or a delete at every one of its requests, in every way, and checks that the
 //! next pass puts it right.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -12,28 +9,13 @@ use trowel_api::{
     Operation::{self, Delete, Reconcile},
     v1::{event::Kind, outcome},
 };
-use trowel_sandbox::{
-    Fault,
-    Service::{LoadBalancer, Share},
-};
+use trowel_sandbox::Service::{LoadBalancer, Share};
 
 use crate::support::{
     cloud::Cloud,
-    faults::{Gate, neutron_error, reply},
+    faults::{Crash, Gate},
     world::{Replica, World},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Crash {
-    /// The cloud answers 500, this once.
-    Refuse,
-    /// The cloud acts, and the reply is lost.
-    LoseReply,
-    /// The same, and the cloud is down for the rest of the call.
-    LoseReplyAndCloud,
-    /// The cloud acts, and the caller dies before the reply.
-    KillCaller,
-}
 
 /// What comes after the crash, and whether it finds what had been stored.
 type Sequel = (Operation, bool);
@@ -62,9 +44,8 @@ impl Sweep {
         let full = census(&world).await;
         assert!(requests >= 14 && full != empty);
 
-        let crashes = [Crash::Refuse, Crash::LoseReply, Crash::LoseReplyAndCloud, Crash::KillCaller];
         let cases = (0..requests)
-            .flat_map(|at| crashes.into_iter().flat_map(move |crash| sequels.iter().map(move |s| (at, crash, *s))));
+            .flat_map(|at| Crash::ALL.into_iter().flat_map(move |crash| sequels.iter().map(move |s| (at, crash, *s))));
         let check = |(at, crash, (next, with_state)): (usize, Crash, Sequel)| {
             let (sweep, full, empty) = (&sweep, &full, &empty);
             async move {
@@ -112,16 +93,8 @@ impl Sweep {
 
     /// Returns whether the operation got as far as that request.
     async fn crash(&self, world: &mut World, at: usize, crash: Crash) -> bool {
-        let (gate, count) = (Gate::default(), Arc::new(AtomicUsize::new(0)));
-        let (held, counted) = (gate.clone(), count.clone());
-        let broken = || reply(500, &neutron_error("HTTPInternalServerError", "broken"));
-        world.simulator().intercept(move |_| match (counted.fetch_add(1, Ordering::SeqCst).cmp(&at), crash) {
-            (std::cmp::Ordering::Equal, Crash::Refuse) => broken(),
-            (std::cmp::Ordering::Equal, Crash::KillCaller) => Fault::HoldReply(held.hold()),
-            (std::cmp::Ordering::Equal, _) => Fault::LoseReply,
-            (std::cmp::Ordering::Greater, Crash::LoseReplyAndCloud) => broken(),
-            _ => Fault::None,
-        });
+        let gate = Gate::default();
+        let reached = crash.arm(world.simulator(), at, &gate);
         let mut events = self.service.open(self.operation, world.shoot.request()).await.unwrap();
         loop {
             let event = tokio::select! {
@@ -143,7 +116,7 @@ impl Sweep {
         drop(events);
         world.simulator().clear_intercept();
         gate.open();
-        count.load(Ordering::SeqCst) > at
+        reached()
     }
 }
 

@@ -1,9 +1,8 @@
 //! Logging in: the Secret's keys, tokens, TLS, and who may choose the host.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
 use trowel_api::{Operation, time};
-use trowel_sandbox::{Fault, Service, Tls};
+use trowel_sandbox::{Fault, Service};
 
 use super::{CONFIGURATION, PASSING, PLATFORM, UNAUTHENTICATED};
 use crate::support::{
@@ -156,21 +155,10 @@ async fn the_token_cache_is_bounded() {
     assert_eq!(logins(&first), 4);
 }
 
-async fn cloud_with_private_ca() -> (Cloud, String) {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "test CA");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    let tls = Tls { certificate_pem: certificate.pem(), key_pem: key.serialize_pem() };
-    (Cloud::simulated_with(|options| options.tls = Some(tls)).await, authority.pem())
-}
-
 /// (C2)
 #[tokio::test]
 async fn a_private_ca_serves_every_service_of_its_own_cloud_only() {
-    let ((cloud, authority), (_, stranger)) = (cloud_with_private_ca().await, cloud_with_private_ca().await);
+    let ((cloud, authority), (_, stranger)) = (Cloud::with_private_ca().await, Cloud::with_private_ca().await);
     let mut world = World::on(cloud).await;
     let plain = world.shoot.clone();
     let regional = json!([{"region": "RegionOne", "url": world.cloud.auth_url, "caCert": authority}]);

@@ -7,8 +7,9 @@ mod project;
 
 use std::path::PathBuf;
 
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
-use trowel_sandbox::{Options, Service, Simulator};
+use trowel_sandbox::{Options, Service, Simulator, Tls};
 use uuid::Uuid;
 
 use api::Api;
@@ -32,6 +33,19 @@ impl Cloud {
         let simulator = Simulator::start(options).await.expect("the simulator starts");
         let origin = simulator.open_back_door().await.expect("the back door opens");
         Cloud { auth_url: simulator.auth_url(), api: Api::simulated(&origin), simulator: Some(simulator) }
+    }
+
+    /// Also returns the CA's certificate.
+    pub async fn with_private_ca() -> (Cloud, String) {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "test CA");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let certificate =
+            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+        let tls = Tls { certificate_pem: certificate.pem(), key_pem: key.serialize_pem() };
+        (Cloud::simulated_with(|options| options.tls = Some(tls)).await, authority.pem())
     }
 
     /// The OpenStack described in the folder `$TROWEL_TEST_OPENSTACK`. Tests share it.

@@ -1,6 +1,13 @@
 //! Making the simulated cloud misbehave.
 
-use std::time::Duration;
+use std::{
+    cmp::Ordering,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
@@ -58,5 +65,37 @@ impl Gate {
 
     pub fn open(&self) {
         self.opened.cancel();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Crash {
+    /// The cloud answers 500, this once.
+    Refuse,
+    /// The cloud acts, and the reply is lost.
+    LoseReply,
+    /// The same, and the cloud is down for the rest of the call.
+    LoseReplyAndCloud,
+    /// The cloud acts, and the caller dies before the reply.
+    KillCaller,
+}
+
+impl Crash {
+    pub const ALL: [Self; 4] = [Self::Refuse, Self::LoseReply, Self::LoseReplyAndCloud, Self::KillCaller];
+
+    /// At the request with this number. The caller is to die once the gate is reached. What comes back
+    /// says whether there have been that many requests.
+    pub fn arm(self, simulator: &Simulator, at: usize, gate: &Gate) -> impl Fn() -> bool + use<> {
+        let count = Arc::new(AtomicUsize::new(0));
+        let (gate, counted) = (gate.clone(), count.clone());
+        let broken = || reply(500, &neutron_error("HTTPInternalServerError", "broken"));
+        simulator.intercept(move |_| match (counted.fetch_add(1, SeqCst).cmp(&at), self) {
+            (Ordering::Equal, Self::Refuse) => broken(),
+            (Ordering::Equal, Self::KillCaller) => Fault::HoldReply(gate.hold()),
+            (Ordering::Equal, _) => Fault::LoseReply,
+            (Ordering::Greater, Self::LoseReplyAndCloud) => broken(),
+            _ => Fault::None,
+        });
+        move || count.load(SeqCst) > at
     }
 }

@@ -3,6 +3,7 @@ pub mod azure;
 pub mod cloud;
 pub mod faults;
 pub mod inventory;
+pub mod kubermatic;
 pub mod mcm;
 pub mod metal;
 pub mod nodes;

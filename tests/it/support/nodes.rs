@@ -194,7 +194,7 @@ impl Nodes {
         Step {
             actuator: Actuator::of(&self.seed.subject).unwrap(),
             operation,
-            cluster,
+            context: cluster,
             queries: Vec::new(),
             dry_run: self.dry_run,
             force: self.force,

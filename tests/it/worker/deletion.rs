@@ -61,7 +61,7 @@ async fn a_worker_without_machines_needs_neither_mcm_nor_credentials_and_a_force
     let mut nodes = Nodes::simulated().await;
     nodes.advance(Reconcile).await.waiting("to take up");
     let mut forced = nodes.step(Delete).request(&nodes.seed.subject, Observed::default());
-    (forced.force, forced.cluster) = (true, None);
+    (forced.force, forced.context) = (true, None);
     assert!(
         Reply::read(nodes.world.service.client.call(Delete, forced).await.unwrap())
             .await

@@ -1,0 +1,82 @@
+//! (O1) OpenStack routers that clusters share.
+
+use serde_json::{Value, json};
+use trowel_api::Operation::Delete;
+use trowel_sandbox::Service::Network;
+
+use crate::{
+    infrastructure::DEPENDENCIES,
+    support::{
+        cloud::{Cloud, on_both_clouds},
+        kubermatic::Site,
+    },
+};
+
+on_both_clouds!(
+    a_shared_router_and_its_interface_go_with_the_last_cluster,
+    two_that_leave_at_once_leave_no_router,
+    a_cluster_whose_subnet_others_live_on_must_go_last,
+    a_router_that_is_gone_or_swapped_stops_no_deletion,
+);
+
+/// Two on one subnet of the user's. The first has made the router. Also returns the census from before.
+async fn sharing(cloud: Cloud) -> (Site, Site, Vec<String>) {
+    let mut first = Site::on_openstack(cloud).await;
+    let network = first.project().create("network", json!({"name": "theirs"})).await;
+    let subnet = json!({"name": "theirs", "network_id": network["id"], "ip_version": 4, "cidr": "10.9.0.0/24"});
+    let subnet = first.project().create("subnet", subnet).await;
+    let before = first.set(json!({"network": "theirs", "subnetID": subnet["id"]})).census().await;
+    let mut second = first.neighbour();
+    first.reconcile().await;
+    second.reconcile().await;
+    assert_eq!((first.field("routerID"), first.lines("tag").await.len()), (second.field("routerID"), 3));
+    (first, second, before)
+}
+
+async fn a_shared_router_and_its_interface_go_with_the_last_cluster(cloud: Cloud) {
+    let (mut first, mut second, before) = sharing(cloud).await;
+    first.delete().await;
+    assert_eq!(second.lines("tag").await, ["cluster-id.k8c.io:<c>", "managed-by:kubermatic-kkp"]);
+    assert_eq!(second.lines("interface").await, ["theirs"]);
+    second.assert_settled().await;
+    second.delete().await;
+    assert_eq!(second.census().await, before);
+}
+
+async fn two_that_leave_at_once_leave_no_router(cloud: Cloud) {
+    let (mut first, mut second, before) = sharing(cloud).await;
+    // Either may meet the other's work half done, and so need a second try.
+    tokio::join!(first.run(Delete), second.run(Delete));
+    first.delete().await;
+    second.delete().await;
+    assert_eq!(second.census().await, before);
+}
+
+async fn a_cluster_whose_subnet_others_live_on_must_go_last(cloud: Cloud) {
+    let mut host = Site::on_openstack(cloud).await;
+    let mut guest = host.neighbour();
+    host.reconcile().await;
+    guest.set(json!({"network": host.field("network"), "subnetID": host.field("subnetID")})).reconcile().await;
+    assert_eq!(host.run(Delete).await.failed(DEPENDENCIES, "must be deleted first").blockers[0].id, guest.name());
+    guest.assert_settled().await;
+    guest.delete().await;
+    host.delete().await;
+    assert_eq!(host.census().await, [""; 0]);
+}
+
+async fn a_router_that_is_gone_or_swapped_stops_no_deletion(cloud: Cloud) {
+    let mut site = Site::on_openstack(cloud).await;
+    let (project, mut swapped) = (site.project().clone(), site.neighbour());
+    site.reconcile().await;
+    let (router, subnet) = (site.field("routerID"), site.field("subnetID"));
+    project
+        .ok(Network, "PUT", &format!("routers/{router}/remove_router_interface"), json!({"subnet_id": subnet}))
+        .await;
+    project.ok(Network, "DELETE", &format!("routers/{router}"), Value::Null).await;
+    site.delete().await;
+
+    swapped.reconcile().await;
+    let theirs = project.create("router", json!({"name": "theirs"})).await;
+    swapped.set(json!({"routerID": theirs["id"]})).delete().await;
+    assert_eq!(site.census().await, ["router theirs"]);
+}

@@ -1,0 +1,335 @@
+//! A Kubermatic Cluster, its cloud and the service, with the test playing the shim.
+
+mod census;
+pub mod legacy;
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use tonic::Code;
+use trowel_api::{
+    Actuator, Operation, finalizers,
+    memory::Memory,
+    patch,
+    step::{self, End, Report, Step},
+    time,
+    v1::{Continuation, Failure},
+};
+use trowel_sandbox::{Request, Simulator};
+
+use super::{
+    assert_contains,
+    aws::Aws,
+    azure::Azure,
+    cloud::{Cloud, Project, random_name, text},
+    merged, repository,
+    world::Replica,
+};
+
+pub const CLOUDS: [&str; 3] = ["aws", "azure", "openstack"];
+
+pub enum Ground {
+    Aws(Aws),
+    Azure(Azure),
+    OpenStack(Cloud, Project),
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub ground: Arc<Ground>,
+    pub service: Replica,
+    /// Its cloud's key in `spec.cloud`.
+    pub key: &'static str,
+    pub cluster: Value,
+    pub seed: Value,
+    pub secret: Value,
+    pub others: Vec<Value>,
+}
+
+/// All calls of one operation.
+pub struct Ran {
+    pub failure: Option<Failure>,
+    pub reports: Vec<Report>,
+}
+
+/// The documents of a file in `examples/kubermatic`.
+pub fn example(name: &str) -> Vec<Value> {
+    let path = repository().join(format!("examples/kubermatic/{name}.yaml"));
+    serde_saphyr::from_multiple(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+impl Site {
+    pub async fn simulated(key: &str) -> Self {
+        match key {
+            "aws" => Self::on_aws(Aws::simulated().await).await,
+            "azure" => Self::on_azure(Azure::simulated().await).await,
+            _ => Self::on_openstack(Cloud::simulated().await).await,
+        }
+    }
+
+    pub async fn on_aws(aws: Aws) -> Self {
+        let keys = json!({"accessKeyId": aws.access_key_id, "secretAccessKey": aws.secret_access_key});
+        let settings = json!({"aws": {"ec2": aws.endpoint, "iam": aws.endpoint, "sts": aws.endpoint}});
+        Self::new("aws", Ground::Aws(aws), settings, keys).await
+    }
+
+    pub async fn on_azure(azure: Azure) -> Self {
+        let url = azure.simulator().azure_url();
+        Self::new("azure", Ground::Azure(azure), json!({"azure": {"resourceManager": url, "login": url}}), json!({}))
+            .await
+    }
+
+    /// With IPv4 only, unlike the example.
+    pub async fn on_openstack(cloud: Cloud) -> Self {
+        let (project, url) = (cloud.project().await, json!({"authURL": cloud.auth_url}));
+        let login = json!({"project": project.name, "username": project.user, "password": project.password});
+        let mut site = Self::new("openstack", Ground::OpenStack(cloud, project), json!({}), login).await;
+        site.datacenter(json!({"openstack": url}))
+            .pods(&["172.25.0.0/16"])
+            .set(json!({"nodePortsAllowedIPRanges": null}));
+        site
+    }
+
+    async fn new(key: &'static str, ground: Ground, settings: Value, credentials: Value) -> Self {
+        let [cluster, secret] = example(key).try_into().unwrap();
+        let (secret, seed) = (merged(secret, json!({"stringData": credentials})), example("seed").remove(0));
+        let (ground, service) = (Arc::new(ground), Replica::start(settings).await);
+        Self { ground, service, key, cluster, seed, secret, others: Vec::new() }.named(&random_name("c")[..12])
+    }
+
+    pub fn named(mut self, name: &str) -> Self {
+        let secret = format!("credential-{}-{name}", self.key);
+        (self.cluster["metadata"]["name"], self.secret["metadata"]["name"]) = (json!(name), json!(secret));
+        self.set(json!({"credentialsReference": {"name": secret}}));
+        self
+    }
+
+    /// A copy under another name. Take it before the first reconcile.
+    pub fn neighbour(&self) -> Self {
+        self.clone().named(&random_name("c")[..12])
+    }
+
+    pub fn name(&self) -> String {
+        text(&self.cluster["metadata"]["name"])
+    }
+
+    pub fn default_name(&self) -> String {
+        format!("kubernetes-{}", self.name())
+    }
+
+    /// Merges into `spec.cloud.<key>`.
+    pub fn set(&mut self, fields: Value) -> &mut Self {
+        self.amend(json!({"spec": {"cloud": {self.key: fields}}}))
+    }
+
+    pub fn amend(&mut self, merge: Value) -> &mut Self {
+        patch::apply(&mut self.cluster, &merge);
+        self
+    }
+
+    pub fn pods(&mut self, ranges: &[&str]) -> &mut Self {
+        self.amend(json!({"spec": {"clusterNetwork": {"pods": {"cidrBlocks": ranges}}}}))
+    }
+
+    pub fn dual_stack(&mut self) -> &mut Self {
+        self.pods(&["172.25.0.0/16", "fd01::/48"])
+    }
+
+    pub fn node_ports_from(&mut self, ranges: &[&str]) -> &mut Self {
+        self.set(json!({"nodePortsAllowedIPRanges": {"cidrBlocks": ranges}}))
+    }
+
+    /// Merges into the `spec` of its datacenter.
+    pub fn datacenter(&mut self, spec: Value) -> &mut Self {
+        let name = text(&self.cluster["spec"]["cloud"]["dc"]);
+        patch::apply(&mut self.seed["spec"]["datacenters"][name]["spec"], &spec);
+        self
+    }
+
+    pub fn credentials(&mut self, values: Value) -> &mut Self {
+        patch::apply(&mut self.secret["stringData"], &values);
+        self
+    }
+
+    pub fn field(&self, name: &str) -> String {
+        text(&self.cluster["spec"]["cloud"][self.key][name])
+    }
+
+    /// Its cloud's finalizers, from `cleanup-` on.
+    pub fn claims(&self) -> Vec<&str> {
+        let all = finalizers(&self.cluster).into_iter().filter_map(|name| Some(name.split_once("/cleanup-")?.1));
+        all.filter(|claim| claim.starts_with(self.key)).collect()
+    }
+
+    pub fn aws(&self) -> &Aws {
+        let Ground::Aws(aws) = &*self.ground else { panic!("not on AWS") };
+        aws
+    }
+
+    pub fn azure(&self) -> &Azure {
+        let Ground::Azure(azure) = &*self.ground else { panic!("not on Azure") };
+        azure
+    }
+
+    pub fn project(&self) -> &Project {
+        let Ground::OpenStack(_, project) = &*self.ground else { panic!("not on OpenStack") };
+        project
+    }
+
+    pub fn try_simulator(&self) -> Option<&Simulator> {
+        match &*self.ground {
+            Ground::Aws(aws) => aws.try_simulator(),
+            Ground::Azure(azure) => Some(azure.simulator()),
+            Ground::OpenStack(cloud, _) => cloud.try_simulator(),
+        }
+    }
+
+    pub fn simulator(&self) -> &Simulator {
+        self.try_simulator().expect("this test needs the simulator")
+    }
+
+    /// Since the last look at the simulator's requests.
+    pub fn writes(&self) -> Vec<Request> {
+        self.try_simulator().into_iter().flat_map(Simulator::take_requests).filter(Request::is_write).collect()
+    }
+
+    /// One call, and those that its needs take. Its changes are stored unless it is a dry run.
+    pub async fn call(&mut self, operation: Operation, dry_run: bool, continuation: Option<Continuation>) -> Report {
+        let mut objects = Memory::new(self.cluster.clone(), self.others.iter().chain([&self.secret]).cloned());
+        loop {
+            let step = Step { dry_run, continuation: continuation.clone(), ..self.step(operation) };
+            match step.run(&self.service.client, &mut objects, drop).await {
+                // An abandoned call is still running.
+                Err(step::Error::Refused(status)) if status.code() == Code::Aborted => {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                report => {
+                    assert_passes_the_webhook(&self.cluster, &objects.subject);
+                    self.cluster = objects.subject;
+                    return report.unwrap();
+                }
+            }
+        }
+    }
+
+    pub fn step(&self, operation: Operation) -> Step<'_> {
+        let (actuator, context, queries) = (Actuator::Cluster, Some(&self.seed), Vec::new());
+        Step {
+            actuator,
+            operation,
+            context,
+            queries,
+            dry_run: false,
+            force: false,
+            status_only: false,
+            continuation: None,
+        }
+    }
+
+    /// Through its waits, which are cut short.
+    pub async fn run(&mut self, operation: Operation) -> Ran {
+        if operation == Operation::Delete {
+            self.amend(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+        }
+        self.run_as_it_is(operation).await
+    }
+
+    pub async fn run_as_it_is(&mut self, operation: Operation) -> Ran {
+        let (mut reports, mut continuation) = (Vec::new(), None);
+        let failure = loop {
+            assert!(reports.len() < 200, "it waits for ever");
+            reports.push(self.call(operation, false, continuation).await);
+            match &reports.last().unwrap().end {
+                End::Done => break None,
+                End::Failure(failure) => break Some(failure.clone()),
+                End::Wait(wait) => {
+                    tokio::time::sleep(time::delay(wait.delay).min(Duration::from_millis(10))).await;
+                    continuation = wait.continuation.clone();
+                }
+            }
+        };
+        Ran { failure, reports }
+    }
+
+    /// Must succeed.
+    pub async fn reconcile(&mut self) -> Ran {
+        self.run(Operation::Reconcile).await.done()
+    }
+
+    /// Must succeed, and leave none of its cloud's finalizers.
+    pub async fn delete(&mut self) -> Ran {
+        let ran = self.run(Operation::Delete).await.done();
+        assert_eq!(self.claims(), [""; 0]);
+        ran
+    }
+
+    pub async fn fails(&mut self, code: &str, saying: &str) -> Failure {
+        self.run(Operation::Reconcile).await.failed(code, saying)
+    }
+
+    /// A dry run, which must write nothing.
+    pub async fn plan(&mut self, operation: Operation) -> Ran {
+        let (before, _) = (self.inventory().await, self.writes());
+        let report = self.call(operation, true, None).await;
+        assert!(self.writes().is_empty() && self.inventory().await == before);
+        let failure = match &report.end {
+            End::Done => None,
+            End::Failure(failure) => Some(failure.clone()),
+            End::Wait(wait) => panic!("a dry run waits: {}", wait.message),
+        };
+        Ran { failure, reports: vec![report] }
+    }
+
+    /// A full pass that finds nothing to write, in the cloud or in the Cluster.
+    pub async fn assert_settled(&mut self) {
+        let (before, _) = (self.inventory().await, self.writes());
+        let report = self.call(Operation::Reconcile, false, None).await;
+        assert_eq!((&report.cloud_changes, &report.changes), (&Vec::new(), &Vec::new()));
+        assert!(matches!(report.end, End::Done) && self.writes().is_empty());
+        assert_eq!(self.inventory().await, before);
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn done(self) -> Self {
+        assert_eq!(self.failure, None);
+        self
+    }
+
+    #[track_caller]
+    pub fn failed(self, code: &str, saying: &str) -> Failure {
+        let failure = self.failure.unwrap_or_else(|| panic!("it succeeded, and did not say {saying:?}"));
+        assert_eq!(failure.codes, [code], "{}", failure.message);
+        assert_contains(&failure.message, saying);
+        failure
+    }
+
+    /// For example `created router`, sorted.
+    pub fn cloud_changes(&self) -> Vec<String> {
+        let changes = self.reports.iter().flat_map(|report| &report.cloud_changes);
+        let mut changes: Vec<_> = changes.map(|it| format!("{} {}", it.action().words().2, it.kind)).collect();
+        changes.sort();
+        changes
+    }
+
+    pub fn warnings(&self) -> String {
+        Vec::from_iter(self.reports.iter().flat_map(|report| report.warnings.clone())).join("\n")
+    }
+}
+
+/// Kubermatic's own checks our patches too. It does not run here, so these are its rules.
+fn assert_passes_the_webhook(before: &Value, after: &Value) {
+    let fixed = [
+        ("aws", "vpcID routeTableID securityGroupID instanceProfileName roleARN"),
+        ("azure", "resourceGroup vnetResourceGroup vnet subnet routeTable securityGroup availabilitySet"),
+        ("openstack", "network subnetID securityGroups"),
+    ];
+    for (key, field) in fixed.into_iter().flat_map(|(key, fields)| fields.split(' ').map(move |field| (key, field))) {
+        let [old, new] = [before, after].map(|it| it["spec"]["cloud"][key][field].as_str().unwrap_or_default());
+        let becomes_its_arn = field == "roleARN" && new.starts_with("arn:") && new.ends_with(&format!("/{old}"));
+        assert!(old.is_empty() || old == new || becomes_its_arn, "{field} changed from {old:?} to {new:?}");
+    }
+    let added = finalizers(after).into_iter().any(|name| !finalizers(before).contains(&name));
+    assert!(!added || !trowel_api::is_deleting(before), "Kubernetes refuses a new finalizer during a deletion");
+}
