@@ -12,6 +12,7 @@ use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES
 use super::Input;
 
 const MARK: &str = "Kubernetes node ports, kept by Trowel";
+const MEMBERS: &str = "Between Kubernetes nodes, kept by Trowel";
 const SSH: PortRange = PortRange(22, 22);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,7 @@ pub struct Ingress {
     node_ports: Vec<Opening>,
     /// `None`: no rule is ever removed.
     adopted: Option<String>,
+    is_sparing: bool,
 }
 
 impl Ingress {
@@ -58,7 +60,7 @@ impl Ingress {
         }
         let from = |range: &IpNet| [Traffic::Tcp, Traffic::Udp].map(|it| Opening(it(*ports), Source::Range(*range)));
         let node_ports = sources.iter().flat_map(from).filter(|opening| !basic.contains(opening)).collect();
-        Self { basic, node_ports, adopted: Some(adopted.to_owned()) }
+        Self { basic, node_ports, adopted: Some(adopted.to_owned()), is_sparing: false }
     }
 
     /// The first numbered migration: ICMP of both families, whatever the cluster has.
@@ -67,10 +69,18 @@ impl Ingress {
         Self { basic, ..Self::default() }
     }
 
+    /// For a cloud where Kubermatic writes the rules only once. A port that is shut there may be meant to be.
+    pub fn sparing(self) -> Self {
+        Self { is_sparing: true, ..self }
+    }
+
     /// With the description that each is to have.
     pub fn missing(&self, present: &[Present]) -> Vec<(Opening, Option<&'static str>)> {
-        let wanted = self.basic.iter().map(|it| (*it, None)).chain(self.node_ports.iter().map(|it| (*it, Some(MARK))));
-        wanted.filter(|(opening, _)| present.iter().all(|rule| rule.opening != *opening)).collect()
+        let description = |opening: &Opening| match opening.1 {
+            Source::Members(_) => Some(MEMBERS),
+            _ => self.node_ports.contains(opening).then_some(MARK),
+        };
+        self.lacking(present).filter(|it| !self.spares(it, present)).map(|it| (*it, description(it))).collect()
     }
 
     pub fn stale<'p>(&self, present: &'p [Present]) -> Vec<&'p Present> {
@@ -87,6 +97,12 @@ impl Ingress {
     /// warns of others that open the node ports wider than the spec does.
     pub fn settle(&self, input: &Input<'_>, present: &[Present]) {
         input.ledger.annotate(ADOPTED_RULES, &self.adoptions(present));
+        for opening in self.lacking(present).filter(|it| self.spares(it, present) && self.node_ports.contains(it)) {
+            input.pass.warn(format!(
+                "Kubermatic's security group has no rule {opening}, and Trowel opens no port to everybody there; \
+                 add it by hand, or narrow nodePortsAllowedIPRanges"
+            ));
+        }
         let opens_node_ports = |rule: &&Present| {
             matches!(rule.opening.1, Source::Range(_)) && self.node_ports.iter().any(|it| it.0 == rule.opening.0)
         };
@@ -94,6 +110,20 @@ impl Ingress {
             let opening = rule.opening;
             input.pass.warn(format!("the spec does not ask for the rule {opening}; it may be the user's, and stays"));
         }
+    }
+
+    fn lacking(&self, present: &[Present]) -> impl Iterator<Item = &Opening> {
+        self.basic.iter().chain(&self.node_ports).filter(|it| present.iter().all(|rule| rule.opening != **it))
+    }
+
+    /// No port is opened to everybody in a group that Kubermatic has made, unless the spec has since
+    /// changed the node ports' sources.
+    fn spares(&self, opening: &Opening, present: &[Present]) -> bool {
+        let is_kubermatics =
+            present.iter().any(|it| matches!(it.opening.1, Source::Members(_)) && it.description.is_empty());
+        let follows_spec = self.node_ports.contains(opening) && present.iter().any(|rule| self.is_own(rule));
+        let is_wide = matches!(opening, Opening(Traffic::Tcp(_) | Traffic::Udp(_), Source::Range(range)) if range.prefix_len() == 0);
+        self.is_sparing && is_wide && is_kubermatics && !follows_spec
     }
 
     fn adoptions(&self, present: &[Present]) -> String {

@@ -25,6 +25,8 @@ on_both_aws!(
     the_documented_rights_are_enough,
     with_iam_disabled_none_of_its_rights_is_needed,
     legacy_finalizers_become_tags,
+    what_was_made_before_iam_was_disabled_is_still_deleted,
+    a_role_that_another_cluster_uses_goes_only_after_it,
 );
 
 async fn a_new_cluster_gets_what_kubermatic_would_give_it(aws: Aws) {
@@ -162,13 +164,15 @@ async fn clusters_that_share_a_role_each_keep_their_policy(aws: Aws) {
 async fn an_assumed_role_leads_to_its_own_account(aws: Aws) {
     let (caller, other) = (aws.user_allowed(&["sts:AssumeRole"]).await, aws.other_account().await);
     let role = other.role_for(&caller, Some("agreed"), &["ec2:*", "iam:*"]).await;
+    // moto checks the external ID only within one account.
+    let nearby = aws.role_for(&caller, Some("agreed"), &["ec2:*", "iam:*"]).await;
     let (mut site, home) = (Site::on_aws(other).await, Site::on_aws(aws).await);
     let before = [home.census().await, site.census().await];
     site.credentials(json!({"accessKeyId": caller.access_key_id, "secretAccessKey": caller.secret_access_key}));
-    site.set(json!({"assumeRoleARN": role, "assumeRoleExternalID": "guessed"}));
+    site.set(json!({"assumeRoleARN": nearby, "assumeRoleExternalID": "guessed"}));
     site.fails(UNAUTHORIZED, "cannot assume the role in spec.cloud.aws.assumeRoleARN").await;
 
-    site.set(json!({"assumeRoleExternalID": "agreed"})).reconcile().await;
+    site.set(json!({"assumeRoleARN": role, "assumeRoleExternalID": "agreed"})).reconcile().await;
     assert_contains(site.field("roleARN"), &site.aws().account);
     assert_eq!(home.census().await, before[0]);
     site.delete().await;
@@ -199,9 +203,36 @@ async fn the_documented_rights_are_enough(aws: Aws) {
 async fn with_iam_disabled_none_of_its_rights_is_needed(aws: Aws) {
     let mut site = with_documented_rights(aws, &["ec2"]).await;
     site.fails(UNAUTHORIZED, "GetRole").await;
-    site.set(json!({"disableIAMReconciling": true})).reconcile().await;
+    let fields = json!({"disableIAMReconciling": true, "instanceProfileName": site.default_name()});
+    site.set(fields).reconcile().await;
     site.assert_settled().await;
     site.delete().await;
+}
+
+async fn what_was_made_before_iam_was_disabled_is_still_deleted(aws: Aws) {
+    let mut site = Site::on_aws(aws).await;
+    let empty = site.census().await;
+    site.reconcile().await;
+    site.set(json!({"disableIAMReconciling": true})).delete().await;
+    assert_eq!(site.census().await, empty);
+}
+
+async fn a_role_that_another_cluster_uses_goes_only_after_it(aws: Aws) {
+    let mut owner = Site::on_aws(aws.clone()).await;
+    let (empty, mut guest) = (owner.census().await, owner.neighbour());
+    owner.reconcile().await;
+    guest.set(json!({"roleARN": owner.field("roleARN")})).reconcile().await;
+    let (role, document) = (owner.default_name() + "-control-plane", allowing(&["s3:*"]));
+    aws.iam(
+        "PutRolePolicy",
+        &[("RoleName", &role), ("PolicyName", "kubernetes-control-plane-extra"), ("PolicyDocument", &document)],
+    )
+    .await;
+    let blockers = owner.run(Delete).await.failed(DEPENDENCIES, "other clusters use it").blockers;
+    assert_eq!(Vec::from_iter(blockers.into_iter().map(|it| it.owner)), [format!("cluster {}", guest.name())]);
+    guest.delete().await;
+    owner.delete().await;
+    assert_eq!(owner.census().await, empty);
 }
 
 async fn legacy_finalizers_become_tags(aws: Aws) {

@@ -96,6 +96,7 @@ async fn on_azure_the_first_is_awaited_and_a_users_group_keeps_its_result() {
     let mut site = Site::simulated("azure").await;
     let mut owner = site.neighbour();
     owner.build_as_go_does(Era::Before2020).await;
+    site.secret = owner.secret.clone();
     site.set(owner.cluster["spec"]["cloud"]["azure"].clone()).turn_to_2020(&[], 0);
     site.simulator().intercept(|request| if request.is_write() { reply(503, &json!("down")) } else { Fault::None });
     site.fails(PASSING, "503").await;

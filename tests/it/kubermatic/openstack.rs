@@ -9,7 +9,7 @@ use crate::{
     support::{
         assert_contains,
         cloud::{Cloud, on_both_clouds, text},
-        kubermatic::Site,
+        kubermatic::{Site, legacy::Era},
     },
 };
 
@@ -21,6 +21,7 @@ on_both_clouds!(
     subnets_take_their_ranges_from_the_spec_or_a_pool,
     a_strangers_port_is_named_and_nothing_is_detached,
     every_kind_of_credential_logs_in,
+    a_port_that_is_shut_in_kubermatics_group_is_not_opened_to_everybody,
 );
 
 async fn the(site: &Site, kind: &str, name: &str) -> Value {
@@ -147,6 +148,8 @@ async fn the_users_resources_are_left_as_they_are(cloud: Cloud) {
 
     let mut with_own_subnet = site.neighbour();
     assert_eq!(with_own_subnet.reconcile().await.cloud_changes(), ["created router interface", "created subnet"]);
+    project.update("subnet", &with_own_subnet.field("subnetID"), json!({"name": "renamed"})).await;
+    with_own_subnet.set(json!({"subnetAllocationPool": "unused"})).assert_settled().await;
     with_own_subnet.delete().await;
     let mut unrouted = site.set(json!({"subnetID": subnet["id"]})).neighbour();
     unrouted.amend(json!({"metadata": {"annotations": {"reconciliation.kubermatic.k8c.io/skip-router": "True"}}}));
@@ -199,6 +202,21 @@ async fn a_strangers_port_is_named_and_nothing_is_detached(cloud: Cloud) {
     site.project().delete("port", &port).await;
     site.delete().await;
     assert_eq!(site.census().await, [""; 0]);
+}
+
+async fn a_port_that_is_shut_in_kubermatics_group_is_not_opened_to_everybody(cloud: Cloud) {
+    let mut site = Site::on_openstack(cloud).await;
+    site.build_as_go_does(Era::Before2020).await;
+    let rules = site.project().list("security_group_rule").await;
+    site.project()
+        .delete("security_group_rule", &text(&rules.iter().find(|it| it["port_range_min"] == 22).unwrap()["id"]))
+        .await;
+    assert_contains(site.reconcile().await.warnings(), "has no rule tcp 30000-32767 from 0.0.0.0/0");
+    assert_eq!(site.lines("rule").await, ["-1 * group", "icmp * 0.0.0.0/0"]);
+    for source in ["192.0.2.0/24", "0.0.0.0/0"] {
+        assert_eq!(site.node_ports_from(&[source]).reconcile().await.warnings(), "");
+        assert_eq!(site.lines("rule tcp").await, [format!("30000 {source}")]);
+    }
 }
 
 async fn every_kind_of_credential_logs_in(cloud: Cloud) {

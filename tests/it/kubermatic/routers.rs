@@ -7,7 +7,8 @@ use trowel_sandbox::Service::Network;
 use crate::{
     infrastructure::DEPENDENCIES,
     support::{
-        cloud::{Cloud, on_both_clouds},
+        assert_contains,
+        cloud::{Cloud, on_both_clouds, text},
         kubermatic::Site,
     },
 };
@@ -15,6 +16,7 @@ use crate::{
 on_both_clouds!(
     a_shared_router_and_its_interface_go_with_the_last_cluster,
     two_that_leave_at_once_leave_no_router,
+    a_cluster_that_has_only_the_routers_id_joins_and_is_not_cut_off_meanwhile,
     a_cluster_whose_subnet_others_live_on_must_go_last,
     a_router_that_is_gone_or_swapped_stops_no_deletion,
 );
@@ -39,6 +41,25 @@ async fn a_shared_router_and_its_interface_go_with_the_last_cluster(cloud: Cloud
     assert_eq!(second.lines("tag").await, ["cluster-id.k8c.io:<c>", "managed-by:kubermatic-kkp"]);
     assert_eq!(second.lines("interface").await, ["theirs"]);
     second.assert_settled().await;
+    second.delete().await;
+    assert_eq!(second.census().await, before);
+}
+
+/// As Kubermatic left it before v2.28.
+async fn a_cluster_that_has_only_the_routers_id_joins_and_is_not_cut_off_meanwhile(cloud: Cloud) {
+    let (mut first, mut second, before) = sharing(cloud).await;
+    let (project, router) = (first.project().clone(), second.field("routerID"));
+    project
+        .ok(Network, "DELETE", &format!("routers/{router}/tags/cluster-id.k8c.io:{}", second.name()), Value::Null)
+        .await;
+    second.amend(json!({"metadata": {"finalizers": ["kubermatic.k8c.io/cleanup-openstack-security-group"]}}));
+    let node = json!({"network_id": project.list("network").await[0]["id"], "device_owner": "compute:nova"});
+    let node = text(&project.create("port", node).await["id"]);
+
+    assert_contains(first.delete().await.warnings(), format!("the router {router} stays on the user's subnet"));
+    assert_eq!(second.lines("interface").await, ["theirs"]);
+    assert_eq!(second.reconcile().await.cloud_changes(), ["updated router"]);
+    project.delete("port", &node).await;
     second.delete().await;
     assert_eq!(second.census().await, before);
 }

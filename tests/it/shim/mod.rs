@@ -1,6 +1,7 @@
-//! `trowel shim gardener` as a process, between a real API server and the service.
+//! `trowel shim` as a process, between a real API server and the service.
 
 mod failures;
+mod kubermatic;
 mod leadership;
 mod life;
 mod metal;

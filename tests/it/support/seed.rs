@@ -28,7 +28,7 @@ static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 pub struct Seed {
     client: kube::Client,
-    /// With the rights of `examples/rbac.yaml` and no more.
+    /// With the rights of the platform's `rbac.yaml` in `examples`, and no more.
     pub shim_kubeconfig: NamedTempFile,
     _turn: tokio::sync::MutexGuard<'static, ()>,
 }
@@ -54,8 +54,13 @@ impl Subject for Value {
 pub struct History(Arc<Mutex<Vec<Value>>>);
 
 impl Seed {
-    /// Removes all Infrastructures and Workers, which is why `KUBECONFIG` is never used.
     pub async fn take() -> Self {
+        Self::take_for(("trowel", "shim"), &["infrastructures", "workers"].map(|it| format!("/apis/{EXTENSIONS}/{it}")))
+            .await
+    }
+
+    /// For the shim with this service account. Removes all in these lists, which is why `KUBECONFIG` is never used.
+    pub async fn take_for((namespace, account): (&str, &str), lists: &[String]) -> Self {
         let _turn = TURN.lock().await;
         let path = std::env::var_os("TROWEL_TEST_KUBECONFIG").expect("needs TROWEL_TEST_KUBECONFIG: run scripts/test");
         let admin = Kubeconfig::read_from(path).unwrap();
@@ -65,21 +70,26 @@ impl Seed {
         let seed = Self { client: config.try_into().unwrap(), shim_kubeconfig: NamedTempFile::new().unwrap(), _turn };
 
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-        let token = seed.send("POST", "/api/v1/namespaces/trowel/serviceaccounts/shim/token", &request).await.unwrap();
+        let token = seed
+            .send("POST", &format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"), &request)
+            .await
+            .unwrap();
         let kubeconfig = json!({
             "current-context": "shim", "clusters": [cluster],
-            "contexts": [{"name": "shim", "context": {"cluster": cluster.name, "user": "shim", "namespace": "trowel"}}],
+            "contexts": [{"name": "shim", "context": {"cluster": cluster.name, "user": "shim", "namespace": namespace}}],
             "users": [{"name": "shim", "user": {"token": token["status"]["token"]}}],
         });
         std::fs::write(&seed.shim_kubeconfig, kubeconfig.to_string()).unwrap();
 
-        for kind in ["infrastructures", "workers"] {
-            for left in seed.list(&format!("/apis/{EXTENSIONS}/{kind}")).await {
+        for list in lists {
+            for left in seed.list(list).await {
                 seed.patch(&left, json!({"metadata": {"finalizers": null}})).await;
                 seed.delete(&left).await;
             }
         }
-        seed.send("DELETE", "/apis/coordination.k8s.io/v1/namespaces/trowel/leases", &Value::Null).await.unwrap();
+        seed.send("DELETE", &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"), &Value::Null)
+            .await
+            .unwrap();
         seed
     }
 

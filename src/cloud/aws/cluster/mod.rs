@@ -96,7 +96,7 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
         cluster_tag::remove(cx, &removed).await
     };
     let iam = async {
-        if cx.spec.leaves_iam_alone {
+        if cx.spec.leaves_iam_alone && !profile::may_be_left_over(cx).await {
             return Ok(());
         }
         // First, since the oldest clusters have their control-plane role in the profile.

@@ -4,7 +4,7 @@ use trowel_api::{UNKNOWN, v1::Difference};
 
 use super::{CLOUD, Context, LEGACY_PROFILE, patiently, policies, policy::Policy, role::Role};
 use crate::{
-    Result,
+    Kind, Result,
     aws::client::{InstanceProfile, Parameters, Service, parameters},
     kubermatic::missing,
     pass::{Label, Step},
@@ -39,6 +39,14 @@ pub async fn ensure(cx: &Context<'_>) -> Step<()> {
     }
     cx.input.ledger.write(FIELD, &profile.name);
     Ok(())
+}
+
+/// From a pass before `disableIAMReconciling` was set. Only the default names can be, and only if the keys reach IAM.
+pub async fn may_be_left_over(cx: &Context<'_>) -> bool {
+    let default = cx.input.cluster.default_name();
+    let is_default = cx.input.ledger.field(FIELD) == default
+        || cx.input.ledger.field("roleARN").ends_with(&format!("{default}-control-plane"));
+    is_default && !Profile::new(cx).find().await.is_err_and(|error| error.kind == Kind::Unauthorized)
 }
 
 pub async fn remove(cx: &Context<'_>) -> Step<()> {

@@ -3,6 +3,7 @@
 //! Its policy names the cluster. So on a role of the user's, which other clusters may share, each
 //! cluster has a policy of its own.
 
+use serde_json::Value;
 use trowel_api::{
     UNKNOWN,
     v1::{Blocker, Difference},
@@ -53,6 +54,10 @@ pub async fn record_arn(cx: &Context<'_>) -> Step<()> {
     Ok(())
 }
 
+fn names_cluster(policy: Option<Value>, cluster: &str) -> bool {
+    policy.is_some_and(|policy| policy.to_string().contains(&format!("/kubernetes.io/cluster/{cluster}\"")))
+}
+
 fn default_name(cx: &Context<'_>) -> String {
     format!("{}-control-plane", cx.input.cluster.default_name())
 }
@@ -87,8 +92,7 @@ impl<'a> Role<'a> {
         if cx.input.pass.find(&own).await?.is_some() {
             return Ok(own);
         }
-        let document = cx.input.pass.find(&common).await?.unwrap_or_default().to_string();
-        Ok(if document.contains(&format!("/{}\"", cx.cluster_tag)) { common } else { own })
+        Ok(if names_cluster(cx.input.pass.find(&common).await?, cluster) { common } else { own })
     }
 
     fn parameters(&self, more: &[(&str, &str)]) -> Parameters {
@@ -126,14 +130,19 @@ impl Resource for Role<'_> {
             session.list(Service::Iam, "ListRolePolicies", self.parameters(&[])),
             session.list(Service::Iam, "ListAttachedRolePolicies", self.parameters(&[]))
         )?;
-        let guests = inline.iter().filter_map(|name| name.strip_prefix(POLICY)?.strip_prefix('-'));
-        let blockers: Vec<_> = (guests.filter(|guest| *guest != self.cx.input.cluster.name()))
-            .map(|guest| Blocker {
-                kind: "policy".to_owned(),
-                id: format!("{POLICY}-{guest}"),
-                owner: format!("cluster {guest}"),
-            })
-            .collect();
+        let mut blockers = Vec::new();
+        for name in &inline {
+            let guest = name.strip_prefix(POLICY).and_then(|rest| rest.strip_prefix('-'));
+            if let Some(guest) = guest.filter(|guest| *guest != self.cx.input.cluster.name())
+                && names_cluster(Policy::new(self.cx, &self.name, name).find().await?, guest)
+            {
+                blockers.push(Blocker {
+                    kind: "policy".to_owned(),
+                    id: name.clone(),
+                    owner: format!("cluster {guest}"),
+                });
+            }
+        }
         if !blockers.is_empty() {
             return Err(Kind::Blocked.because("other clusters use it").with_blockers(blockers));
         }

@@ -78,14 +78,29 @@ async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
         is_shared = !router::sharers(cx, &now).is_empty();
     }
     let is_last = router::is_own(cx, router) && !is_shared;
+    let mut is_needed = false;
     for subnet in &site.subnets {
         let has = |ids: &[String]| ids.iter().any(|id| id == subnet.id());
         let port = ports.iter().find(|port| subnet.is_held_by(port));
-        if is_last || has(&site.going) || (has(&site.attached) && !is_shared) {
-            pass.remove(&Interface { cx, router, subnet }, port).await?;
+        if port.is_none() || !(is_last || has(&site.going) || (has(&site.attached) && !is_shared)) {
+            continue;
+        }
+        let users = cx.about::<Subnet, _>(subnet.name(), cx.occupants(subnet, &Vec::from_iter(&ports)).await)?;
+        match users.first() {
+            // They may be the nodes of a cluster that has left no tag.
+            Some(user) if !has(&site.going) => {
+                let (router, subnet, user) = (router.id(), subnet.id(), user.blame());
+                pass.warn(format!("the router {router} stays on the user's subnet {subnet}, where {user} may need it"));
+                is_needed = true;
+            }
+            _ => pass.remove(&Interface { cx, router, subnet }, port).await?,
         }
     }
-    if is_last { cx.remove(router).await } else { Ok(()) }
+    match (is_last, is_needed) {
+        (true, true) => pass.find_and_remove(&Share(cx, router)).await,
+        (true, false) => cx.remove(router).await,
+        _ => Ok(()),
+    }
 }
 
 impl Site {
@@ -109,16 +124,24 @@ impl Site {
         };
         let subnets = cx.about::<Network, _>(&named.name, lookup.await)?;
 
-        // By its name as well, since the user may have put another ID where the cluster's was to go.
+        // Not by its ID, since the user may have put another where the cluster's was to go.
         let is_own = |subnet: &Subnet, family| {
             cx.owns(Part::Subnet(family))
-                && subnet.name() == network::named_subnet(cx, family).name
+                && (subnet.name() == network::named_subnet(cx, family).name || cx.has_made(subnet))
                 && cx.session.is_in_project(subnet.identity())
         };
         let goes = |subnet: &&Subnet| {
             network.as_ref().is_some_and(|it| subnet.is_inside(it.id()))
                 || Family::BOTH.iter().any(|it| is_own(subnet, *it))
         };
+        for family in Family::BOTH.into_iter().filter(|family| cx.owns(Part::Subnet(*family))) {
+            let id = cx.input.ledger.field(network::subnet_field(family));
+            if subnets.iter().any(|subnet| subnet.id() == id && !goes(&subnet)) {
+                cx.input
+                    .pass
+                    .warn(format!("the subnet {id} stays, since nothing about it says that it is the cluster's"));
+            }
+        }
         let going = subnets.iter().filter(goes).map(|subnet| subnet.id().to_owned()).collect();
         let attached = Family::BOTH.into_iter().filter(|family| cx.owns(Part::Interface(*family)));
         let attached = attached.map(|family| cx.input.ledger.field(network::subnet_field(family))).collect();

@@ -81,13 +81,18 @@ impl Context<'_> {
         self.input.pass.remove(&Named::of(self, found), Some(found)).await
     }
 
-    /// Fails if a port is in the way, other than those that are `leaving`.
-    pub async fn check_vacant<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<()> {
+    /// The ports that are in its way, other than those that are `leaving`.
+    pub async fn occupants<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<Vec<Port>> {
         let (field, value) = found.port_filter();
         let mut ports = self.ports(field, value).await?;
         ports.retain(|port| {
             found.is_held_by(port) && !port.is_neutrons_own() && leaving.iter().all(|it| it.id() != port.id())
         });
+        Ok(ports)
+    }
+
+    pub async fn check_vacant<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<()> {
+        let ports = self.occupants(found, leaving).await?;
         let in_use = Kind::Blocked.because("it is in use by what is not the cluster's; remove");
         if ports.is_empty() { Ok(()) } else { Err(in_use.with_blockers(ports.iter().map(Port::blame).collect())) }
     }

@@ -24,7 +24,8 @@ use crate::{
 pub struct Config {
     load_balancer_pool: String,
     ipv4_range: IpNet,
-    ipv4_addresses: Option<(IpAddr, IpAddr)>,
+    /// Checked only for a new subnet: Kubermatic ignored it unless `subnetCidr` was set.
+    ipv4_addresses: String,
     ipv6_range: Option<IpNet>,
     ipv6_pool: String,
     dns_servers: Vec<IpAddr>,
@@ -58,9 +59,8 @@ impl Config {
         };
         let ipv4_range = range("subnetCidr", &spec.subnet_cidr, Family::Ipv4)?;
         let ipv4_range = ipv4_range.unwrap_or(IpNet::new_assert([192, 168, 1, 0].into(), 24));
-        let addresses = Some(spec.subnet_allocation_pool.as_str()).filter(|text| !text.is_empty());
         Ok(Self {
-            ipv4_addresses: addresses.map(|text| allocation_pool(text, ipv4_range)).transpose()?,
+            ipv4_addresses: spec.subnet_allocation_pool,
             ipv6_range: range("ipv6SubnetCidr", &spec.ipv6_subnet_cidr, Family::Ipv6)?,
             // Kubermatic passes over one that is no address too.
             dns_servers: dns_servers.iter().filter_map(|server| server.parse().ok()).collect(),
@@ -168,7 +168,10 @@ pub async fn subnet_fields(cx: &Context<'_>, config: &Config, family: Family) ->
     let mut fields = json!({"enable_dhcp": true, "dns_nameservers": Vec::from_iter(servers)});
     let range = match family {
         Family::Ipv4 => {
-            let addresses = config.ipv4_addresses.map(|(start, end)| [json!({"start": start, "end": end})]);
+            let text = Some(config.ipv4_addresses.as_str()).filter(|text| !text.is_empty());
+            let addresses =
+                cx.input.pass.check(text.map(|text| allocation_pool(text, config.ipv4_range)).transpose())?;
+            let addresses = addresses.map(|(start, end)| [json!({"start": start, "end": end})]);
             json!({"ip_version": 4, "cidr": config.ipv4_range, "allocation_pools": addresses})
         }
         Family::Ipv6 => {

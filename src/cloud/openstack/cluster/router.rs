@@ -67,9 +67,14 @@ pub async fn adopt(cx: &Context<'_>) -> Step<()> {
 /// The router to use, and whether the cluster is to join those that share it. `None` if one is to be made.
 pub async fn find(cx: &Context<'_>, subnets: &[&Subnet]) -> Step<Option<(Router, bool)>> {
     let (named, id) = (named(cx), cx.input.ledger.field(FIELD));
+    // Even one that the spec names: before v2.28, that was all that a sharing cluster recorded.
+    let joining = |router: Router| {
+        let joins = router.tags.iter().any(|tag| tag == MANAGED) && cx.session.is_in_project(router.identity());
+        Some((router, joins))
+    };
     let lookup = async {
         if let Some(router) = cx.by_id::<Router>(&id).await? {
-            return Ok(Some((router, false)));
+            return Ok(joining(router));
         }
         let mut attached = None;
         for subnet in subnets {
@@ -82,9 +87,7 @@ pub async fn find(cx: &Context<'_>, subnets: &[&Subnet]) -> Step<Option<(Router,
         // That of a shared subnet may be in a project that we cannot see into.
         let mut hidden = Router::default();
         hidden.identity.id.clone_from(&attached);
-        let router = cx.by_id(&attached).await?.unwrap_or(hidden);
-        let joins = router.tags.iter().any(|tag| tag == MANAGED) && cx.session.is_in_project(router.identity());
-        Ok(Some((router, joins)))
+        Ok(joining(cx.by_id(&attached).await?.unwrap_or(hidden)))
     };
     cx.about::<Router, _>(if id.is_empty() { &named.name } else { &id }, lookup.await)
 }

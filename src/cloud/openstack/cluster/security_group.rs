@@ -68,7 +68,7 @@ pub async fn is_missing(cx: &Context<'_>) -> Step<bool> {
 
 pub async fn ensure(cx: &Context<'_>, networking: &Networking, is_missing: bool) -> Step<()> {
     let members = networking.families.iter().copied().map(Some);
-    let ingress = Ingress::new(networking, members, cx.input.cluster.annotation(ADOPTED_RULES));
+    let ingress = Ingress::new(networking, members, cx.input.cluster.annotation(ADOPTED_RULES)).sparing();
     let (own, group) = (own(cx).await?, named(cx));
     let groups = match own.as_slice() {
         [] if !is_missing => Vec::new(),

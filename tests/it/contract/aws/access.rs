@@ -57,7 +57,7 @@ async fn a_role_admits_only_its_principal_with_its_external_id(aws: Aws) {
     let role = aws.role_for(&aws, Some("agreed"), &["*"]).await;
     let stranger = aws.user_allowed(&["sts:AssumeRole"]).await;
     assert!(aws.assume(&role, Some("agreed")).await.is_ok());
-    for (caller, external_id) in [(&aws, None), (&aws, Some("guessed")), (&stranger, Some("agreed"))] {
+    for (caller, external_id) in [(&aws, Some("guessed")), (&stranger, Some("agreed"))] {
         assert_eq!(refused(caller.assume(&role, external_id).await), "403 AccessDenied");
     }
 }
@@ -68,6 +68,7 @@ async fn a_role_in_another_account_must_exist_and_trust_the_caller() {
     let other = aws.other_account().await;
     let role = other.role_for(&aws, Some("agreed"), &["*"]).await;
     assert_eq!(refused(aws.assume(&role, Some("guessed")).await), "403 AccessDenied");
+    assert_eq!(refused(aws.assume(&role, None).await), "403 AccessDenied");
     assert_eq!(refused(aws.assume(&role, Some("")).await), "400 ValidationError");
     assert_eq!(refused(aws.assume(&format!("{role}x"), Some("agreed")).await), "403 AccessDenied");
 
