@@ -66,6 +66,19 @@ async fn the_example_requests_serve_every_call() {
 
 #[tokio::test]
 #[ignore = "needs grpcurl: run scripts/test"]
+async fn a_kubermatic_cluster_is_built_and_removed_by_one_call_each() {
+    let sandbox = Sandbox::start(&[]).await;
+    let files = ["examples/kubermatic/seed.yaml", "examples/kubermatic/azure.yaml"];
+    let request = run(trowel(&["reconcile", "--print-request", "-f"]).args(files), "").await.exited(0).stdout;
+    for (call, action) in [("Reconcile", "ACTION_CREATE"), ("Delete", "ACTION_DELETE")] {
+        let method = format!("trowel.v1.ClusterActuator/{call}");
+        let ran = run(Command::new("grpcurl").args(["-plaintext", "-d", "@", &sandbox.address, &method]), &request).await;
+        assert_eq!(actions(&done(ran)), [action; 6]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs grpcurl: run scripts/test"]
 async fn a_printed_request_is_one_that_grpcurl_can_send() {
     let sandbox = Sandbox::start(&[]).await;
     let manifests = sandbox.example("examples/openstack-dual-stack.yaml");
