@@ -66,9 +66,10 @@ pub enum Error<E> {
     /// The call ended early, so a cloud write may still be under way.
     #[error("the call to the service broke off: {0}")]
     Broken(String),
-    /// A checkpoint could not be stored, so the call was cancelled; a cloud write may be under way.
-    #[error("could not store a checkpoint: {0}")]
-    Checkpoint(E),
+    /// A checkpoint could not be stored, so the call was cancelled, or an unsettled outcome could not.
+    /// A cloud write may be under way.
+    #[error("could not store what the call has done so far: {0}")]
+    Unsettled(E),
     #[error("{0}")]
     Objects(E),
     #[error("{0}")]
@@ -104,7 +105,8 @@ impl Step<'_> {
             let Outcome { changes, cloud_changes, warnings, result } =
                 self.call(client, request, objects, &mut show).await?;
             if !self.dry_run {
-                objects.apply(&changes).await.map_err(Error::Objects)?;
+                let is_unsettled = matches!(&result, Some(outcome::Result::Failure(failure)) if failure.unsettled);
+                objects.apply(&changes).await.map_err(if is_unsettled { Error::Unsettled } else { Error::Objects })?;
             }
             let end = match result {
                 Some(outcome::Result::Need(need)) => {
@@ -154,7 +156,7 @@ impl Step<'_> {
             match event.kind {
                 Some(Kind::Progress(progress)) => show(progress),
                 Some(Kind::Checkpoint(checkpoint)) if !self.dry_run => {
-                    objects.apply(&checkpoint.changes).await.map_err(Error::Checkpoint)?;
+                    objects.apply(&checkpoint.changes).await.map_err(Error::Unsettled)?;
                 }
                 Some(Kind::Outcome(outcome)) => return Ok(outcome),
                 Some(Kind::Checkpoint(_)) | None => {}

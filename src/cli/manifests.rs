@@ -123,7 +123,7 @@ impl Manifests {
         others.iter_mut().for_each(|object| place_in(object, home));
         others.retain(|object| read.iter().any(|query| query.matches(object)));
         let context = seed.map(|seed| Datacenter::excerpt(cluster, seed));
-        Namespace { actuator: Actuator::Cluster, objects: Memory::new(cluster.0.clone(), others), context }
+        Namespace { actuator: Actuator::Cluster, objects: Memory::new(cluster.excerpt(), others), context }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Times and durations as Go prints them.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// For example `1h30m0s`. MCM could no longer list any object of a kind if one held a malformed one.
@@ -12,10 +12,9 @@ impl TryFrom<String> for GoDuration {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
-        let nanos = parsed.and_then(|duration: SignedDuration| i64::try_from(duration.as_nanos()).ok());
-        let nanos =
-            nanos.filter(|nanos| *nanos >= 0).ok_or_else(|| format!("{text:?} is not a duration such as 10m"))?;
+        let nanos = trowel_api::time::go_duration(&text)
+            .filter(|nanos| *nanos >= 0)
+            .ok_or_else(|| format!("{text:?} is not a duration such as 10m"))?;
         let in_units = |nanos: i64, digits: u32, unit: &str| {
             let (size, width) = (10i64.pow(digits), digits as usize);
             let number = format!("{}.{:0width$}", nanos / size, nanos % size);
@@ -40,6 +39,7 @@ pub fn go_time(time: Timestamp) -> String {
 
 #[cfg(test)]
 mod tests {
+    use jiff::SignedDuration;
     use proptest::prelude::*;
 
     use super::*;

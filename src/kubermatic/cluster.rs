@@ -185,20 +185,11 @@ impl<'a> Cluster<'a> {
         excerpt
     }
 
-    /// A copy that can be shown.
+    /// An excerpt that can be shown.
     pub fn without_secrets(self) -> Value {
-        let mut object = self.0.clone();
-        if let Some(cloud) = object.pointer_mut("/spec/cloud") {
-            visit_secrets(cloud, &mut |secret| *secret = json!(""));
-        }
-        object.pointer_mut("/spec/oidc/clientSecret").into_iter().for_each(|secret| *secret = json!(""));
-        for address in ["/address/adminToken", "/status/address/adminToken"] {
-            object.pointer_mut(address).into_iter().for_each(|secret| *secret = json!(""));
-        }
-        if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
-            annotations.remove(LAST_APPLIED);
-        }
-        object
+        let mut excerpt = self.excerpt();
+        visit_secrets(&mut excerpt["spec"], &mut |secret| *secret = json!(""));
+        excerpt
     }
 
     /// For the words of an admission webhook, which may quote the spec that it refuses.
@@ -256,11 +247,12 @@ mod tests {
     #[test]
     fn inline_secrets_are_hidden_from_copies_and_from_messages() {
         let cloud = json!({"aws": {"accessKeyID": "id", "secretAccessKey": "hunter2"}, "x": {"user": {"password": 7}}});
-        let object = json!({"metadata": {"annotations": {LAST_APPLIED: "hunter2"}}, "spec": {"cloud": cloud}});
+        let spec = json!({"cloud": cloud, "encryptionConfiguration": {"secretbox": {"keys": [{"value": "hunter2"}]}}});
+        let object = json!({"metadata": {"annotations": {LAST_APPLIED: "hunter2"}}, "spec": spec});
         let hidden = json!({"aws": {"accessKeyID": "id", "secretAccessKey": ""}, "x": {"user": {"password": ""}}});
         assert_eq!(
             Cluster(&object).without_secrets(),
-            json!({"metadata": {"annotations": {}}, "spec": {"cloud": hidden}})
+            json!({"apiVersion": null, "kind": null, "metadata": {"annotations": {}}, "spec": {"cloud": hidden}})
         );
         assert_eq!(Cluster(&object).redact("invalid: {id hunter2}"), "invalid: {id (hidden)}");
     }

@@ -2,12 +2,11 @@
 
 use std::{str::FromStr, time::Duration};
 
-use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trowel_api::{
     json::{self, FieldError},
-    names, patch,
+    names, patch, time,
 };
 
 use crate::{Cloud, Cluster, Provider};
@@ -112,12 +111,11 @@ impl FromStr for Interval {
 impl Interval {
     /// A duration as Go reads it. Zero states none, and a negative one is never.
     fn stated(text: &str) -> Result<Option<Self>, String> {
-        let parsed = if text == "0" { Ok(SignedDuration::ZERO) } else { text.parse() };
-        let duration = parsed.map_err(|_| format!("{text:?} is not a duration such as 6h"))?;
-        Ok(match duration.signum() {
-            0 => None,
-            1 => Some(Self::Every(duration.unsigned_abs())),
-            _ => Some(Self::Never),
+        let nanos = time::go_duration(text).ok_or_else(|| format!("{text:?} is not a duration such as 6h"))?;
+        Ok(match u64::try_from(nanos) {
+            Ok(0) => None,
+            Ok(nanos) => Some(Self::Every(Duration::from_nanos(nanos))),
+            Err(_) => Some(Self::Never),
         })
     }
 }

@@ -87,7 +87,7 @@ impl Attempt {
 
     /// Makes a failure of what lasts or cannot pass. Anything else comes back, to be retried quietly.
     pub fn troubled(&mut self, trouble: Trouble, patience: Patience) -> Result<Failure, Trouble> {
-        if matches!(trouble, Trouble::Call(step::Error::Broken(_) | step::Error::Checkpoint(_))) {
+        if matches!(trouble, Trouble::Call(step::Error::Broken(_) | step::Error::Unsettled(_))) {
             self.hold(patience);
         }
         if trouble.is_hopeless() {
@@ -115,7 +115,10 @@ impl Trouble {
         use step::Error::*;
         match self {
             Self::Call(Refused(status)) => matches!(status.code(), Code::InvalidArgument | Code::OutOfRange),
-            Self::Call(Objects(error) | Checkpoint(error)) => matches!(error, guarded::Error::Denied(_)),
+            Self::Call(Objects(error) | Unsettled(error)) => match error {
+                guarded::Error::Seed(error) => error.is_invalid(),
+                _ => matches!(error, guarded::Error::Denied(_)),
+            },
             Self::Call(Unsendable(_) | EndlessNeeds) | Self::Undecodable(_) => true,
             Self::Call(Broken(_)) | Self::Seed(_) | Self::Missing(_) => false,
         }

@@ -15,6 +15,7 @@ use trowel_api::{
     v1::Query,
 };
 use trowel_gardener::{firewall, machine};
+use trowel_kubermatic::Cluster;
 
 use crate::policy::has_only;
 
@@ -132,6 +133,11 @@ impl Error {
         self.status == Some(409)
     }
 
+    /// The schema or an admission webhook refuses the write.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.status, Some(400 | 422)) && !self.is_conflict()
+    }
+
     /// The object has changed or gone since it was read.
     pub fn is_conflict(&self) -> bool {
         // A patch for another UID is refused as an attempt to change the UID.
@@ -240,7 +246,10 @@ impl Seed {
                     }
                     _ => return Err(error),
                 },
-                result => return result,
+                // A webhook may quote the object that it refuses, and a Cluster may hold credentials.
+                result => {
+                    return result.map_err(|error| Error { cause: Cluster(object).redact(&error.cause), ..error });
+                }
             }
         }
     }

@@ -72,7 +72,8 @@ async fn a_kubermatic_cluster_is_built_and_removed_by_one_call_each() {
     let request = run(trowel(&["reconcile", "--print-request", "-f"]).args(files), "").await.exited(0).stdout;
     for (call, action) in [("Reconcile", "ACTION_CREATE"), ("Delete", "ACTION_DELETE")] {
         let method = format!("trowel.v1.ClusterActuator/{call}");
-        let ran = run(Command::new("grpcurl").args(["-plaintext", "-d", "@", &sandbox.address, &method]), &request).await;
+        let ran =
+            run(Command::new("grpcurl").args(["-plaintext", "-d", "@", &sandbox.address, &method]), &request).await;
         assert_eq!(actions(&done(ran)), [action; 6]);
     }
 }

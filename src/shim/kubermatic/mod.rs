@@ -1,6 +1,7 @@
 //! The shim for Kubermatic: the cloud controller of its seed-controller-manager.
 
 mod controller;
+mod excerpted;
 mod operation;
 mod rules;
 mod schedule;

@@ -5,23 +5,25 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{
-    Actuator, Found, Operation, is_deleting,
+    Actuator, Operation, is_deleting,
     json::text_at,
     patch,
-    step::{End, Objects, Report, Step},
+    step::{End, Report, Step},
     time,
-    v1::{Change, Failure, Query},
+    v1::{Failure, Progress, Query},
 };
 use trowel_kubermatic::{Cluster, Datacenter, Interval, Provider};
 
 use super::{
-    Shim, rules,
+    Shim,
+    excerpted::Excerpted,
+    rules,
     schedule::{self, INPUTS},
     status::{self, LAST_PASS, State},
 };
 use crate::{
     attempt::{Attempt, Trouble},
-    guarded::{self, Guarded},
+    guarded::Guarded,
     seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
 };
 
@@ -36,6 +38,8 @@ pub struct Memory {
     request: Value,
     /// While the request stays the same. Our own writes wake the Cluster, and must cut no pause short.
     not_before: Option<Instant>,
+    /// The digest of the last pass, if the Cluster would not take it.
+    unrecorded: Option<String>,
     /// The last failure that was told in an event.
     told: Option<(String, Instant)>,
 }
@@ -56,17 +60,21 @@ async fn try_run(shim: &Shim, name: &str, memory: &mut Memory) -> Result<Option<
     let no_seed = || Trouble::Missing(format!("Seed {}/{}", seeds_place.namespace, seeds_place.name));
     let seed = seed.or(cluster.is_released().then_some(Value::Null)).ok_or_else(no_seed)?;
 
-    let provider = Datacenter::provider_of(cluster, &seed);
-    let Some(provider) = provider.filter(|provider| shim.served.iter().any(|key| key == provider.key())) else {
-        let key = provider.map_or("of this Cluster", Provider::key);
-        tracing::warn!("the provider {key} is not served; the Cluster is left untouched, for another controller");
-        return Ok(None);
+    let provider = match Datacenter::provider_of(cluster, &seed) {
+        Some(provider) if shim.served.iter().any(|key| key == provider.key()) => provider,
+        // It gets no further than the report of its datacenter.
+        None if Datacenter::of(cluster, &seed).is_err() => Provider::Cloudless(""),
+        other => {
+            let key = other.map_or("of this Cluster", Provider::key);
+            tracing::warn!("the provider {key} is not served; the Cluster is left untouched, for another controller");
+            return Ok(None);
+        }
     };
     if shim.options.side_by_side && !is_left_to_us(cluster, &seed, provider) {
         return Ok(None);
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);
-    let mut run = Run { shim, object, seed, excerpt, provider, secret_version: String::new(), memory };
+    let mut run = Run { shim, object, seed, excerpt, provider, credentials_digest: String::new(), memory };
     match run.perform().await {
         Ok(again_after) => Ok(again_after),
         Err(trouble) => {
@@ -94,15 +102,15 @@ struct Run<'a> {
     excerpt: Value,
     provider: Provider,
     /// Read before the call, so that a change during it is not taken for done.
-    secret_version: String,
+    credentials_digest: String,
     memory: &'a mut Memory,
 }
 
 impl Run<'_> {
     async fn perform(&mut self) -> Result<Option<Duration>, Trouble> {
         if let Some(query) = self.credentials() {
-            let secret = self.shim.seed.read(SECRET.at(&query.namespace, &query.name), true).await?;
-            self.secret_version = text_at(&secret.unwrap_or_default(), "/metadata/resourceVersion").to_owned();
+            let secret = self.shim.seed.get(SECRET.at(&query.namespace, &query.name)).await?.unwrap_or_default();
+            self.credentials_digest = schedule::credentials_digest(&secret, &query.keys);
         }
         let next = self.next_pass()?;
         if next != Some(Duration::ZERO) && (self.shim.options.side_by_side || status::says_done(&self.object)) {
@@ -136,7 +144,7 @@ impl Run<'_> {
         }
         let stated = Datacenter::of(cluster, &self.seed)?.interval()?.filter(|_| !options.side_by_side);
         let every = stated.unwrap_or(options.interval);
-        Ok(schedule::next_pass(cluster, self.provider, &self.digest(), every, Timestamp::now()))
+        Ok(schedule::next_pass(cluster, self.provider, self.has_changed(), every, Timestamp::now()))
     }
 
     async fn call(&mut self) -> Result<Report, Trouble> {
@@ -150,36 +158,42 @@ impl Run<'_> {
             status_only: false,
             continuation: self.memory.attempt.continuation.clone(),
         };
-        let cluster = Cluster(&self.object);
-        let (sent, policy) =
-            (cluster.excerpt(), rules::policy(cluster, self.provider.cloud(), &self.shim.options.namespace));
-        let mut objects =
-            Excerpted { sent, whole: Guarded { seed: &self.shim.seed, policy, subject: &mut self.object } };
-        let show = |progress: trowel_api::v1::Progress| tracing::debug!("{}: {}", progress.step, progress.message);
+        let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
+        let mut objects = Excerpted::new(Guarded { seed: &self.shim.seed, policy, subject: &mut self.object });
+        let show = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
         Ok(step.run(&self.shim.service, &mut objects, show).await?)
     }
 
     async fn succeed(&mut self) -> Result<Option<Duration>, Trouble> {
         let is_pass = !is_deleting(&self.object) && self.provider.has_passes();
-        if is_pass && self.provider.cloud().is_some() {
-            self.write("", json!({"metadata": {"annotations": {INPUTS: self.digest()}}})).await?;
-        }
+        let unrecorded = if is_pass && self.provider.cloud().is_some() { self.record_inputs().await? } else { None };
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "succeeded");
         self.report(State::Done, is_pass.then(Timestamp::now)).await?;
-        *self.memory = Memory::default();
-        // A revision that the CRD would not store must not bring the next pass at once, again and again.
+        *self.memory = Memory { unrecorded, ..Memory::default() };
         Ok(self.next_pass()?.filter(|_| !is_deleting(&self.object)).map(|rest| rest.max(Duration::from_secs(1))))
     }
 
-    async fn fail(&mut self, mut failure: Failure) -> Result<Option<Duration>, Trouble> {
-        failure.message = Cluster(&self.object).redact(&failure.message);
+    /// Kubermatic's webhook refuses every write to a Cluster whose spec has become invalid. That is no
+    /// fault of its cloud, so the digest then comes back to be remembered.
+    async fn record_inputs(&mut self) -> Result<Option<String>, Trouble> {
+        let digest = self.digest();
+        match self.write("", json!({"metadata": {"annotations": {INPUTS: digest}}})).await {
+            Err(Trouble::Seed(error)) if !error.is_conflict() => {
+                self.shim.seed.event(&self.object, "Warning", "Notice", &error.to_string()).await;
+                Ok(Some(digest))
+            }
+            written => written.map(|()| None),
+        }
+    }
+
+    async fn fail(&mut self, failure: Failure) -> Result<Option<Duration>, Trouble> {
         let delay = self.memory.attempt.failed(&failure, self.shim.options.patience);
         if self.memory.told.as_ref().is_none_or(|(told, at)| *told != failure.message || at.elapsed() >= REMINDER) {
             self.shim.seed.event(&self.object, "Warning", status::ERROR, &failure.message).await;
             self.memory.told = Some((failure.message.clone(), Instant::now()));
         }
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "failed");
-        self.pause(State::Failed(&failure), delay).await
+        self.pause(State::Failed { failure: &failure, is_drift: !self.has_changed() }, delay).await
     }
 
     async fn pause(&mut self, state: State<'_>, delay: Duration) -> Result<Option<Duration>, Trouble> {
@@ -217,7 +231,12 @@ impl Run<'_> {
     }
 
     fn digest(&self) -> String {
-        schedule::digest(Cluster(&self.object), &self.excerpt, &self.secret_version)
+        schedule::digest(Cluster(&self.object), &self.excerpt, &self.credentials_digest)
+    }
+
+    /// Since the last pass that succeeded.
+    fn has_changed(&self) -> bool {
+        self.memory.unrecorded.as_deref().unwrap_or(Cluster(&self.object).annotation(INPUTS)) != self.digest()
     }
 
     /// All that is a reason to try again at once.
@@ -225,30 +244,7 @@ impl Run<'_> {
         let (cluster, metadata) = (Cluster(&self.object), &self.object["metadata"]);
         let marks =
             (is_deleting(cluster.0), cluster.occupants(), cluster.revision().ok(), text_at(cluster.0, LAST_PASS));
-        json!([metadata["uid"], self.digest(), marks])
-    }
-}
-
-/// The service sees only what it reads of the Cluster, while the policy judges by the whole.
-struct Excerpted<'a> {
-    sent: Value,
-    whole: Guarded<'a>,
-}
-
-impl Objects for Excerpted<'_> {
-    type Error = guarded::Error;
-
-    fn subject(&self) -> &Value {
-        &self.sent
-    }
-
-    async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, Self::Error> {
-        self.whole.fetch(queries).await
-    }
-
-    async fn apply(&mut self, changes: &[Change]) -> Result<(), Self::Error> {
-        self.whole.apply(changes).await?;
-        self.sent = Cluster(self.whole.subject).excerpt();
-        Ok(())
+        let is_readable = Datacenter::of(cluster, &self.seed).and_then(Datacenter::interval).is_ok();
+        json!([metadata["uid"], self.digest(), marks, is_readable])
     }
 }

@@ -13,9 +13,19 @@ use super::status::LAST_PASS;
 /// The annotation that holds the [`digest`] of the last pass that succeeded.
 pub const INPUTS: &str = "trowel/cloud-inputs";
 
-/// Of what a pass is made from. The Secret counts by its version, so that no value goes into it.
-pub fn digest(cluster: Cluster<'_>, seed_excerpt: &Value, secret_version: &str) -> String {
-    let inputs = json!([cluster.0["spec"], cluster.annotation(SKIP_ROUTER), seed_excerpt["spec"], secret_version]);
+/// The stored time is cut to the second.
+const SHORTEST: Duration = Duration::from_secs(2);
+/// A longer interval is looked at again after this. The queue's timers do not reach beyond two years.
+const LONGEST_TIMER: Duration = Duration::from_secs(24 * 3600);
+
+/// Of the values that are read. The Secret's UID salts it, since whoever sees the Cluster may not see the Secret.
+pub fn credentials_digest(secret: &Value, keys: &[String]) -> String {
+    sha256(&json!([secret["metadata"]["uid"], Vec::from_iter(keys.iter().map(|key| &secret["data"][key]))]).to_string())
+}
+
+/// Of all that a pass is made from.
+pub fn digest(cluster: Cluster<'_>, seed_excerpt: &Value, credentials: &str) -> String {
+    let inputs = json!([cluster.0["spec"], cluster.annotation(SKIP_ROUTER), seed_excerpt["spec"], credentials]);
     sha256(&inputs.to_string())[..16].to_owned()
 }
 
@@ -23,29 +33,26 @@ pub fn digest(cluster: Cluster<'_>, seed_excerpt: &Value, secret_version: &str) 
 pub fn next_pass(
     cluster: Cluster<'_>,
     provider: Provider,
-    digest: &str,
+    has_changed: bool,
     every: Interval,
     now: Timestamp,
 ) -> Option<Duration> {
-    let has_changed = provider.cloud().is_some() && cluster.annotation(INPUTS) != digest;
-    if has_changed || !cluster.revision().is_ok_and(|revision| revision >= CURRENT_REVISION) {
+    if (has_changed && provider.cloud().is_some())
+        || !cluster.revision().is_ok_and(|revision| revision >= CURRENT_REVISION)
+    {
         return Some(Duration::ZERO);
     }
     match (text_at(cluster.0, LAST_PASS).parse::<Timestamp>(), every) {
         _ if !provider.has_passes() => None,
         (Err(_), _) => Some(Duration::ZERO),
         (_, Interval::Never) => None,
-        // The stored time is cut to the second, and another machine's clock may have been ahead.
+        // Another machine's clock may have been ahead.
         (Ok(last), Interval::Every(every)) => {
             let elapsed = Duration::try_from(now.duration_since(last)).unwrap_or_default();
             Some(every.max(SHORTEST).saturating_sub(elapsed).min(LONGEST_TIMER))
         }
     }
 }
-
-const SHORTEST: Duration = Duration::from_secs(2);
-/// A longer interval is looked at again after this. The queue's timers do not reach beyond two years.
-const LONGEST_TIMER: Duration = Duration::from_secs(24 * 3600);
 
 #[cfg(test)]
 mod tests {
@@ -59,7 +66,13 @@ mod tests {
         let status = json!({"lastProviderReconciliation": "2026-01-01T00:00:00Z"});
         let mut object = json!({"metadata": {"annotations": {INPUTS: "same"}}, "status": status});
         trowel_api::patch::apply(&mut object, &change);
-        next_pass(Cluster(&object), provider, "same", every, "2026-01-01T01:00:00Z".parse().unwrap())
+        next_pass(
+            Cluster(&object),
+            provider,
+            Cluster(&object).annotation(INPUTS) != "same",
+            every,
+            "2026-01-01T01:00:00Z".parse().unwrap(),
+        )
     }
 
     #[test]

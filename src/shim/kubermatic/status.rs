@@ -24,7 +24,11 @@ const MAX_MESSAGE: usize = 2500;
 pub enum State<'a> {
     Done,
     Waiting(&'a str),
-    Failed(&'a Failure),
+    Failed {
+        failure: &'a Failure,
+        /// The same inputs have passed before.
+        is_drift: bool,
+    },
 }
 
 pub fn is_in_progress(cluster: &Value) -> bool {
@@ -48,7 +52,7 @@ pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) 
     let (holds, reason, message) = match state {
         State::Done => ("True", None, None),
         State::Waiting(message) => ("False", Some(IN_PROGRESS), Some(message)),
-        State::Failed(failure) => ("False", Some(ERROR), Some(failure.message.as_str())),
+        State::Failed { failure, .. } => ("False", Some(ERROR), Some(failure.message.as_str())),
     };
     let message = message.map(|message| printable(message, MAX_MESSAGE));
     let mut new = json!({"status": holds, "kubermaticVersion": version, "reason": reason, "message": message});
@@ -66,14 +70,13 @@ pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) 
     status
 }
 
-/// Kubermatic stops updating a control plane whose cloud is not up. So what has been up goes down
-/// only if something is missing there, and not if a pass merely could not find out.
+/// Kubermatic stops updating a control plane whose cloud is not up. So what has been up goes down only
+/// if something has gone missing there: not for a mistake in the spec, nor if a pass could not find out.
 fn health(was_up: bool, state: State<'_>) -> &'static str {
     let missing = [Code::Dependencies, Code::QuotaExceeded, Code::ResourcesDepleted].map(Code::as_str);
+    let is_missing = |failure: &Failure| failure.codes.iter().any(|code| missing.contains(&code.as_str()));
     match state {
-        State::Failed(failure) if !was_up || failure.codes.iter().any(|code| missing.contains(&code.as_str())) => {
-            "HealthStatusDown"
-        }
+        State::Failed { failure, is_drift } if !was_up || (is_drift && is_missing(failure)) => "HealthStatusDown",
         State::Waiting(_) if !was_up => "HealthStatusProvisioning",
         _ => UP,
     }
@@ -119,9 +122,11 @@ mod tests {
     #[test]
     fn a_cloud_that_has_been_up_goes_down_only_if_something_is_missing() {
         let (refused, missing) = (failure(Code::Unauthenticated), failure(Code::Dependencies));
-        let states = [State::Waiting(""), State::Failed(&refused), State::Failed(&missing), State::Done];
+        let failed = |failure, is_drift| State::Failed { failure, is_drift };
+        let states =
+            [State::Waiting(""), failed(&refused, true), failed(&missing, false), failed(&missing, true), State::Done];
         let after = |was_up| states.map(|state| health(was_up, state).trim_start_matches("HealthStatus"));
-        assert_eq!(after(false), ["Provisioning", "Down", "Down", "Up"]);
-        assert_eq!(after(true), ["Up", "Up", "Down", "Up"]);
+        assert_eq!(after(false), ["Provisioning", "Down", "Down", "Down", "Up"]);
+        assert_eq!(after(true), ["Up", "Up", "Up", "Down", "Up"]);
     }
 }

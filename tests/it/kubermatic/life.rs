@@ -1,17 +1,20 @@
 //! What holds on every cloud, from the first pass to the last.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use trowel_api::{
+    Found,
     Operation::{Delete, Reconcile},
     memory::Memory,
-    step::{End, Step},
+    step::{self, End, Objects, Step},
     time,
-    v1::Observed,
+    v1::{Change, Observed, Query},
 };
+use trowel_sandbox::Fault;
 
 use super::on_every_cloud;
 use crate::support::{
     assert_contains,
+    faults::reply,
     kubermatic::{CLOUDS, Site, legacy::Era},
     world::Reply,
 };
@@ -115,6 +118,38 @@ async fn a_deletion_that_owns_nothing_or_is_forced_needs_no_datacenter_and_no_cr
         assert_eq!(objects.subject["metadata"]["finalizers"], json!([]));
         assert!(site.simulator().take_requests().is_empty());
     }
+}
+
+/// A Cluster that somebody else has always written first.
+struct Contested(Memory);
+
+impl Objects for Contested {
+    type Error = String;
+
+    fn subject(&self) -> &Value {
+        &self.0.subject
+    }
+
+    async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, String> {
+        self.0.fetch(queries).await
+    }
+
+    async fn apply(&mut self, changes: &[Change]) -> Result<(), String> {
+        if changes.is_empty() { Ok(()) } else { Err("conflict".to_owned()) }
+    }
+}
+
+#[tokio::test]
+async fn a_conflict_does_not_hide_that_a_write_may_yet_land() {
+    let mut site = Site::simulated("openstack").await;
+    site.call(Reconcile, false, None).await;
+    site.simulator().intercept(|request| match request.method == "POST" && request.path.ends_with("/routers") {
+        true => reply(504, &json!("timeout")),
+        false => Fault::None,
+    });
+    let mut objects = Contested(Memory::new(site.cluster.clone(), [site.secret.clone()]));
+    let ended = site.step(Reconcile).run(&site.service.client, &mut objects, drop).await;
+    assert!(matches!(ended, Err(step::Error::Unsettled(_))));
 }
 
 #[tokio::test]

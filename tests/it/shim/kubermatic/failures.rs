@@ -23,6 +23,7 @@ use super::{NO_LEASE, ONE_SLOT, Stage, condition, health, simulated};
 use crate::support::{
     assert_contains,
     cloud::{Cloud, text},
+    eventually,
     kubermatic::Site,
     merged,
 };
@@ -34,8 +35,9 @@ async fn bad_input_is_named_in_the_condition_and_one_event_and_stops_no_other_cl
     let stage = Stage::set(&good).await;
     let _shim = stage.shim(&good.service.url, &[NO_LEASE, ONE_SLOT]).await;
     let held = json!(["kubermatic.k8c.io/cleanup-aws", "kubermatic.k8c.io/delete-nodes"]);
-    let mut bad = [(); 5].map(|()| good.neighbour());
+    let mut bad = [(); 6].map(|()| good.neighbour());
     bad[0].amend(json!({"spec": {"cloud": {"dc": "atlantis"}}}));
+    bad[5].amend(json!({"spec": {"cloud": {"dc": "nowhere", "aws": null}}}));
     bad[1].credentials(json!({"secretAccessKey": null}));
     bad[2].node_ports_from(&["10.0.0.0/33"]);
     bad[3].amend(json!({"spec": {"componentsOverride": {"apiserver": {"nodePortRange": "high"}}}}));
@@ -46,6 +48,7 @@ async fn bad_input_is_named_in_the_condition_and_one_event_and_stops_no_other_cl
         "is not a CIDR",
         "is not a port range",
         "vpcID names it",
+        "no datacenter \"nowhere\"",
     ];
     for site in &mut bad {
         stage.deploy(site.amend(json!({"metadata": {"finalizers": held}}))).await;
@@ -70,13 +73,17 @@ async fn bad_input_is_named_in_the_condition_and_one_event_and_stops_no_other_cl
 
 #[tokio::test]
 #[ignore = "needs Kubernetes: run scripts/test"]
-async fn a_running_cluster_goes_down_for_a_lost_resource_but_not_for_a_wrong_password() {
+async fn a_running_cluster_goes_down_for_a_lost_resource_but_not_for_a_typo_or_a_wrong_password() {
     let mut site = simulated("aws").await;
     let stage = Stage::set(&site).await;
     let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
     stage.deploy(&site).await;
     stage.ready(&mut site).await;
 
+    let profile = |name: &str| json!({"spec": {"cloud": {"aws": {"instanceProfileName": name}}}});
+    stage.api.patch(&site.cluster, profile("typo")).await;
+    assert_eq!(health(&stage.says(&site, "instanceProfileName names it").await), "HealthStatusUp");
+    stage.api.patch(&site.cluster, profile(&site.default_name())).await;
     stage.api.patch(&site.secret, json!({"stringData": {"secretAccessKey": "hunter2"}})).await;
     let refused = stage.says(&site, "refused the credentials").await;
     assert!(health(&refused) == "HealthStatusUp" && !refused.to_string().contains("hunter2"));
@@ -115,6 +122,49 @@ async fn with_no_seed_nothing_is_written_and_with_no_service_only_after_the_quie
     stage.api.create(&site.seed).await;
     stage.says(&site, "the service").await;
     assert_contains(shim.log().lines().find(|line| line.contains("the service")).unwrap(), "trying again in");
+}
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+async fn a_cluster_that_admits_no_write_is_up_with_one_pass_and_its_secret_is_not_repeated() {
+    let mut site = simulated("aws").await;
+    site.set(json!({"secretAccessKey": "sandbox-secret"})).reconcile().await;
+    let stage = Stage::set(&site).await;
+    stage.deploy(&site).await;
+    let (name, version) = (site.name(), "admissionregistration.k8s.io/v1");
+    let rule = json!({"apiGroups": ["kubermatic.k8c.io"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["clusters"], "resourceNames": [name]});
+    let refusal =
+        json!({"expression": "false", "messageExpression": "'invalid: ' + object.spec.cloud.aws.secretAccessKey"});
+    for (kind, plural, spec) in [
+        (
+            "ValidatingAdmissionPolicy",
+            "policies",
+            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [refusal]}),
+        ),
+        (
+            "ValidatingAdmissionPolicyBinding",
+            "policybindings",
+            json!({"policyName": name, "validationActions": ["Deny"]}),
+        ),
+    ] {
+        let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        stage.api.send("POST", &format!("/apis/{version}/validatingadmission{plural}"), &object).await.unwrap();
+    }
+    let is_refused =
+        async || stage.api.try_patch(&site.cluster, json!({"metadata": {"labels": {"a": "b"}}})).await.is_err();
+    eventually("the policy to apply", async || is_refused().await.then_some(()).ok_or_else(String::new)).await;
+
+    let shim = stage.shim(&site.service.url, &[NO_LEASE, ONE_SLOT]).await;
+    stage.ready(&mut site).await;
+    site.simulator().take_requests();
+    assert_contains(stage.events(&site, "Notice").await.join(""), "invalid: (hidden)");
+    stage.let_the_shim_catch_up(&site).await;
+    assert!(site.simulator().take_requests().is_empty() && !shim.log().contains("sandbox-secret"));
+
+    let binding = format!("/apis/{version}/validatingadmissionpolicybindings/{name}");
+    stage.api.send("DELETE", &binding, &Value::Null).await.unwrap();
+    let touch = async || stage.api.try_patch(&site.cluster, json!({"metadata": {"labels": null}})).await;
+    eventually("the policy to end", async || touch().await.map_err(|error| error.to_string())).await;
 }
 
 /// A service that answers every call with one patch.

@@ -124,7 +124,8 @@ impl Stage {
 /// Whose Seed also has the datacenter for [`Stage::let_the_shim_catch_up`].
 async fn simulated(key: &str) -> Site {
     let mut site = Site::simulated(key).await;
-    site.seed["spec"]["datacenters"]["no-cloud"] = json!({"spec": {"hetzner": {"datacenter": "nbg1-dc3"}}});
+    site.seed["spec"]["datacenters"]["no-cloud"] =
+        json!({"spec": {"hetzner": {"datacenter": "nbg1-dc3", "network": ""}}});
     site
 }
 

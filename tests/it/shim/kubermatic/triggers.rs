@@ -28,6 +28,7 @@ async fn between_full_passes_no_cloud_call_is_made_even_after_a_restart_or_an_up
     stage.api.patch(&site.cluster, json!({"metadata": metadata})).await;
     stage.api.patch(&site.cluster, json!({"status": {"phase": "Running"}})).await;
     stage.api.patch(&site.seed, json!({"spec": {"country": "DE"}})).await;
+    stage.api.patch(&site.secret, json!({"metadata": metadata, "stringData": {"unread": "new"}})).await;
     let before = stage.api.get(&site.cluster).await;
     stage.let_the_shim_catch_up(&site).await;
     shim.kill().await;
