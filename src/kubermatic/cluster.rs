@@ -109,7 +109,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// The field's name in this object.
-    pub fn spelling<'n>(self, cloud: Cloud, name: &'n str) -> &'n str {
+    pub fn spelling(self, cloud: Cloud, name: &str) -> &str {
         let has = |name: &str| self.0["spec"]["cloud"][cloud.key()].get(name).is_some();
         let old = RENAMED.iter().find(|(today, _)| *today == name && !has(name)).map(|(_, old)| *old);
         old.filter(|old| has(old) || self.is_of_2020()).unwrap_or(name)
