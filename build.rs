@@ -6,7 +6,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["cluster", "infrastructure", "providers", "worker"].map(|name| format!("trowel/v1/{name}.proto"));
+    let files =
+        ["cluster", "infrastructure", "inventory", "providers", "worker"].map(|name| format!("trowel/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["proto"])?;
     let encoded = descriptors.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;

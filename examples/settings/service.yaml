@@ -7,6 +7,8 @@ callBudget: 10m
 # A wait that shows no progress for longer is reported as a failure.
 waitLimit: 5m
 cloudRequestTimeout: 60s
+# How many requests plans, drift checks and inventories together may have under way at one endpoint.
+maxDryRunRequests: 32
 # How many credentials keep their token, for each cloud. The least recently used one goes first.
 maxTokens: 4096
 

@@ -12,8 +12,9 @@ use url::{Host, Url};
 use crate::{
     MAX_MESSAGE_BYTES, Operation, Request, Wire,
     v1::{
-        Event, ListProvidersRequest, ListProvidersResponse, cluster_actuator_client::ClusterActuatorClient,
-        infrastructure_actuator_client::InfrastructureActuatorClient, providers_client::ProvidersClient,
+        Event, ListProvidersRequest, ListProvidersResponse, TakeRequest,
+        cluster_actuator_client::ClusterActuatorClient, infrastructure_actuator_client::InfrastructureActuatorClient,
+        inventory_client::InventoryClient, providers_client::ProvidersClient,
         worker_actuator_client::WorkerActuatorClient,
     },
 };
@@ -57,6 +58,13 @@ impl Client {
     }
 
     pub async fn call(&self, operation: Operation, request: impl Into<Request>) -> Result<Streaming<Event>, Status> {
+        let mut request = request.into();
+        if let Some(surveyed) = request.surveyed.take() {
+            let request = TakeRequest { subject: Some(Wire::from(request).into()), surveyed };
+            check_size(request.encoded_len())?;
+            let mut inventory = InventoryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+            return Ok(inventory.take(request).await?.into_inner());
+        }
         // The generated clients have the same methods, but no trait in common.
         macro_rules! send {
             ($client:ident, $request:ident, $($operation:ident => $method:ident),*) => {{
@@ -71,7 +79,7 @@ impl Client {
                 }
             }};
         }
-        let reply = match Wire::from(request.into()) {
+        let reply = match Wire::from(request) {
             Wire::Infrastructure(request) => {
                 send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore)
             }

@@ -1,8 +1,8 @@
 //! Building and describing the messages of a reply.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
-use crate::v1::{Blocker, CloudChange, Difference, Event, cloud_change::Action, event::Kind};
+use crate::v1::{Blocker, CloudChange, Difference, Event, blocker::Party, cloud_change::Action, event::Kind};
 
 impl From<Kind> for Event {
     fn from(kind: Kind) -> Self {
@@ -43,6 +43,36 @@ impl fmt::Display for Difference {
 impl fmt::Display for CloudChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.action().words().2, self.kind, self.name)
+    }
+}
+
+impl Blocker {
+    /// Who must act is set with the error or the wait that it belongs to.
+    pub fn new(kind: &str, id: &str, owner: impl ToString) -> Self {
+        Self { kind: kind.to_owned(), id: id.to_owned(), owner: owner.to_string(), party: 0 }
+    }
+
+    pub fn up_to(self, party: Party) -> Self {
+        Self { party: party.into(), ..self }
+    }
+
+    /// For a status, which has room for only some.
+    pub fn list(blockers: &[Self]) -> String {
+        const SHOWN: usize = 10;
+        let named = Vec::from_iter(blockers.iter().take(SHOWN).map(Self::to_string)).join(", ");
+        let more = if blockers.len() > SHOWN { format!(" and {} more", blockers.len() - SHOWN) } else { String::new() };
+        let parties = BTreeSet::from_iter(blockers.iter().map(|blocker| blocker.party().words()));
+        format!("{named}{more} (to act: {})", Vec::from_iter(parties).join(" and "))
+    }
+}
+
+impl Party {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::ProjectOwner => "the owner of the cloud project",
+            Self::CloudOperator => "the cloud's operator, if it lasts",
+            Self::PlatformOperator | Self::Unspecified => "the platform's operator",
+        }
     }
 }
 

@@ -8,6 +8,7 @@ pub mod codec;
 pub mod json;
 pub mod memory;
 pub mod patch;
+pub mod plan;
 pub mod step;
 pub mod text;
 pub mod time;

@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use crate::{
     json::Struct,
-    v1::{ClusterRequest, Continuation, InfrastructureRequest, Observed, WorkerRequest},
+    v1::{
+        ClusterRequest, Continuation, InfrastructureRequest, Observed, TakeRequest, WorkerRequest,
+        take_request::Subject,
+    },
 };
 
 /// Today's, and that of 2020. They tell Kubermatic's Cluster from Gardener's.
@@ -33,6 +36,8 @@ pub struct Request {
     pub now: Option<pbjson_types::Timestamp>,
     pub continuation: Option<Continuation>,
     pub status_only: bool,
+    /// Makes it a call to `Inventory`, with the projects that have been searched.
+    pub surveyed: Option<Vec<String>>,
 }
 
 /// As it goes over the wire.
@@ -79,7 +84,7 @@ macro_rules! messages {
                 let $message { $subject: subject, $context: context, observed, dry_run, force, now, continuation, .. } =
                     message;
                 let (actuator, status_only) = (Actuator::$actuator, false $(|| message.$extra)?);
-                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only }
+                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, surveyed: None }
             }
         })*
 
@@ -107,6 +112,28 @@ messages! {
     Infrastructure: InfrastructureRequest { infrastructure, cluster };
     Worker: WorkerRequest { worker, cluster, status_only };
     Cluster: ClusterRequest { cluster, seed };
+}
+
+impl From<Wire> for Subject {
+    fn from(wire: Wire) -> Self {
+        match wire {
+            Wire::Infrastructure(request) => Self::Infrastructure(request),
+            Wire::Worker(request) => Self::Worker(request),
+            Wire::Cluster(request) => Self::Cluster(request),
+        }
+    }
+}
+
+impl TakeRequest {
+    /// `None` if it has no subject.
+    pub fn open(self) -> Option<Request> {
+        let request: Request = match self.subject? {
+            Subject::Infrastructure(request) => request.into(),
+            Subject::Worker(request) => request.into(),
+            Subject::Cluster(request) => request.into(),
+        };
+        Some(Request { dry_run: true, surveyed: Some(self.surveyed), ..request })
+    }
 }
 
 /// Without the Cluster, which may hold credentials.

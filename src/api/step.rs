@@ -12,7 +12,10 @@ use crate::{
     client::Client,
     json::{self, FieldError},
     text, time,
-    v1::{Change, CloudChange, Continuation, Failure, Observed, Outcome, Progress, Query, Wait, event::Kind, outcome},
+    v1::{
+        Change, CloudChange, Continuation, Failure, Holdings, Observed, Outcome, Pool, Progress, Query, Wait,
+        event::Kind, outcome,
+    },
 };
 
 const MAX_NEEDS: usize = 5;
@@ -31,6 +34,7 @@ pub trait Objects: Send + Sync {
     fn apply(&mut self, changes: &[Change]) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
+#[derive(Clone)]
 pub struct Step<'a> {
     pub actuator: Actuator,
     pub operation: Operation,
@@ -42,6 +46,8 @@ pub struct Step<'a> {
     pub force: bool,
     pub status_only: bool,
     pub continuation: Option<Continuation>,
+    /// Takes an inventory, given the projects that have been searched.
+    pub surveyed: Option<Vec<String>>,
 }
 
 /// How a step ended, once its changes have landed.
@@ -50,6 +56,8 @@ pub struct Report {
     pub changes: Vec<Change>,
     pub cloud_changes: Vec<CloudChange>,
     pub warnings: Vec<String>,
+    pub pools: Vec<Pool>,
+    pub holdings: Option<Holdings>,
 }
 
 pub enum End {
@@ -86,7 +94,13 @@ pub fn describe(status: &Status) -> String {
     }
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// A real one, from the beginning.
+    pub fn new(actuator: Actuator, operation: Operation, context: Option<&'a Value>) -> Self {
+        let (queries, dry_run, force, status_only, continuation, surveyed) = Default::default();
+        Self { actuator, operation, context, queries, dry_run, force, status_only, continuation, surveyed }
+    }
+
     /// Not safe to cancel without consequence: see [`Error::Broken`].
     pub async fn run<O: Objects>(
         mut self,
@@ -102,7 +116,7 @@ impl Step<'_> {
             let observed = Observed::collect(&self.queries, &found).map_err(Error::Unsendable)?;
 
             let request = self.request(objects.subject(), observed);
-            let Outcome { changes, cloud_changes, warnings, result } =
+            let Outcome { changes, cloud_changes, warnings, result, pools, holdings } =
                 self.call(client, request, objects, &mut show).await?;
             if !self.dry_run {
                 let is_unsettled = matches!(&result, Some(outcome::Result::Failure(failure)) if failure.unsettled);
@@ -124,7 +138,7 @@ impl Step<'_> {
                     ..Failure::default()
                 }),
             };
-            return Ok(Report { end, changes, cloud_changes, warnings });
+            return Ok(Report { end, changes, cloud_changes, warnings, pools, holdings });
         }
         Err(Error::EndlessNeeds)
     }
@@ -140,6 +154,7 @@ impl Step<'_> {
             force: self.force,
             now: Some(time::to_wire(Timestamp::now())),
             continuation: self.continuation.clone(),
+            surveyed: self.surveyed.clone(),
         }
     }
 

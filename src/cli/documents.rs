@@ -1,7 +1,7 @@
 //! The one reader of files that people write: YAML or JSON, one document or many, as editors and
 //! shells on any system save them. A file may hold a password, so no error quotes it.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path, sync::Arc};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use encoding_rs::UTF_8;
@@ -9,10 +9,25 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 use trowel_api::{MAX_MESSAGE_BYTES, json::MAX_DEPTH};
 
+use super::lines;
+
+#[derive(Clone)]
 pub struct Document {
-    /// The file and line where it begins.
+    /// The file and line where it begins. Empty if it is from no file.
     pub source: String,
     pub value: Value,
+    /// The whole file.
+    pub text: Arc<str>,
+}
+
+impl Document {
+    /// The file and line of the field that the message names, or else of the document.
+    pub fn locate(&self, message: &str) -> String {
+        let found = self.source.rsplit_once(':').filter(|_| !message.is_empty()).and_then(|(name, start)| {
+            Some(format!("{name}:{}", lines::of_field(&self.text, start.parse().ok()?, message)?))
+        });
+        found.unwrap_or(self.source.clone())
+    }
 }
 
 /// `-` is standard input.
@@ -37,11 +52,14 @@ pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<Document>> {
     // As YAML first, which refuses a repeated key. Only JSON allows objects one after another.
     let documents = yaml(name, &text).or_else(|error| json_stream(&text).ok_or(error))?;
     let documents = documents.into_iter().filter(|(_, value)| !value.is_null());
-    Ok(documents.map(|(line, value)| Document { source: format!("{name}:{line}"), value }).collect())
+    let text = Arc::<str>::from(text);
+    Ok(documents
+        .map(|(line, value)| Document { source: format!("{name}:{line}"), value, text: text.clone() })
+        .collect())
 }
 
-fn yaml(name: &str, text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
-    let options = serde_saphyr::options! {
+pub fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         with_snippet: false,
         // Otherwise a user called `no` or a password `0123` would not be text.
         strict_booleans: true,
@@ -53,8 +71,11 @@ fn yaml(name: &str, text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
             max_nodes: 4_000_000,
             max_events: 8_000_000,
         },
-    };
-    match serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options) {
+    }
+}
+
+fn yaml(name: &str, text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
+    match serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options()) {
         Ok(documents) => Ok(documents.into_iter().map(|document| (document.defined.line(), document.value)).collect()),
         Err(error) => {
             let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();

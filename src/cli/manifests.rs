@@ -17,6 +17,7 @@ use trowel_gardener::{
     machine::CLASS_LABEL,
 };
 use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, Provider};
+use trowel_shim::view::Unit;
 
 use super::documents::{self, Document};
 
@@ -40,6 +41,11 @@ pub struct Namespace {
 impl Manifests {
     /// A directory stands for its `.yaml`, `.yml` and `.json` files, as with kubectl.
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        Self::read_into(paths, None)
+    }
+
+    /// An Infrastructure or a Worker with no namespace gets this one, as with `kubectl -n`.
+    pub fn read_into(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Self> {
         let mut documents = Vec::new();
         for path in paths {
             let mut files = vec![path.clone()];
@@ -53,13 +59,18 @@ impl Manifests {
                 documents.extend(documents::read(&file)?);
             }
         }
+        let mut documents = Vec::from_iter(documents.into_iter().flat_map(items));
+        for Document { value, .. } in &mut documents {
+            let is_namespaced = Actuator::of(value).is_some_and(|it| it != Actuator::Cluster);
+            namespace.iter().filter(|_| is_namespaced).for_each(|namespace| place_in(value, namespace));
+        }
         Self::new(documents)
     }
 
     /// Of two versions of one object, the later counts.
     pub fn new(documents: Vec<Document>) -> anyhow::Result<Self> {
         let mut objects = BTreeMap::new();
-        for Document { source, mut value } in documents.into_iter().flat_map(items) {
+        for Document { source, mut value, text } in documents.into_iter().flat_map(items) {
             ensure!(value.is_object(), "{source}: expected a Kubernetes object, with apiVersion and kind");
             for (field, pointer) in
                 [("apiVersion", "/apiVersion"), ("kind", "/kind"), ("metadata.name", "/metadata/name")]
@@ -76,7 +87,7 @@ impl Manifests {
             }
             let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(&value);
             drop_firewall_user_data(&mut value);
-            objects.insert((namespace, name, kind, api_version), Document { source, value });
+            objects.insert((namespace, name, kind, api_version), Document { source, value, text });
         }
         Ok(Self(objects.into_values().collect()))
     }
@@ -94,25 +105,53 @@ impl Manifests {
         Ok(namespaces)
     }
 
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().map(|document| &document.value)
+    }
+
+    /// One cluster's. An Infrastructure comes before its Worker.
+    pub fn of(&self, unit: &Unit) -> Vec<Namespace> {
+        let subjects = self.objects().filter(|object| Unit::of(object).as_ref() == Some(unit));
+        let mut namespaces = Vec::from_iter(subjects.filter_map(|it| Some(self.around(Actuator::of(it)?, it))));
+        namespaces.sort_by_key(|namespace| namespace.actuator);
+        namespaces
+    }
+
+    /// These and the live objects together. `edited` makes one of an object that is in both.
+    pub fn over(&self, live: Vec<Value>, edited: fn(Value, &Value) -> Value) -> Self {
+        let mut documents = self.0.clone();
+        for value in live {
+            match documents.iter_mut().find(|it| ObjectRef::of(&it.value) == ObjectRef::of(&value)) {
+                Some(manifest) => manifest.value = edited(value, &manifest.value),
+                None => documents.push(Document { source: String::new(), value, text: "".into() }),
+            }
+        }
+        Self(documents)
+    }
+
+    /// Where the object is written, if it is: at the field that the message names, if it names one.
+    pub fn locate(&self, object: &ObjectRef, message: &str) -> Option<String> {
+        Some(self.0.iter().find(|document| ObjectRef::of(&document.value) == *object)?.locate(message))
+    }
+
     fn around(&self, actuator: Actuator, subject: &Value) -> Namespace {
         if actuator == Actuator::Cluster {
             return self.around_cluster(Cluster(subject));
         }
         let namespace = names(subject).0;
-        let objects = || self.0.iter().map(|document| &document.value);
-        let cluster = objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
+        let cluster = self.objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
         let homes = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
         let is_observed = |object: &&Value| {
             observed_kinds().any(|kind| object["kind"] == kind)
                 || (object["kind"] == "Infrastructure" && has_firewall(subject))
         };
-        let others = objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
+        let others = self.objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
         Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), context: cluster.cloned() }
     }
 
     /// Of several Seeds, the one with its datacenter counts.
     fn around_cluster(&self, cluster: Cluster<'_>) -> Namespace {
-        let of_kind = |kind| self.0.iter().map(|document| &document.value).filter(move |object| object["kind"] == kind);
+        let of_kind = |kind| self.objects().filter(move |object| object["kind"] == kind);
         let seed = of_kind("Seed").max_by_key(|seed| Datacenter::of(cluster, seed).is_ok());
         let home = seed.map(|seed| names(seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
         let cloud = Datacenter::provider_of(cluster, seed.unwrap_or(&Value::Null)).and_then(Provider::cloud);
@@ -148,16 +187,20 @@ fn has_firewall(subject: &Value) -> bool {
 }
 
 /// Unpacks what `kubectl get` prints for several objects, and a bare JSON array.
-fn items(Document { source, mut value }: Document) -> Vec<Document> {
+fn items(Document { source, mut value, text }: Document) -> Vec<Document> {
     if text_at(&value, "/kind").ends_with("List") && value["items"].is_array() {
         value = value["items"].take();
     }
     match value {
         Value::Array(items) => {
-            let item = |(index, value)| Document { source: format!("{source} (item {})", index + 1), value };
+            let item = |(index, value)| Document {
+                source: format!("{source} (item {})", index + 1),
+                value,
+                text: text.clone(),
+            };
             items.into_iter().enumerate().map(item).collect()
         }
-        value => vec![Document { source, value }],
+        value => vec![Document { source, value, text }],
     }
 }
 

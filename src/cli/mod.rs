@@ -4,16 +4,18 @@ mod daemon;
 mod demo;
 mod display;
 mod documents;
+mod lines;
 mod manifests;
 mod operate;
 mod serve;
 mod settings;
 mod shim;
+mod survey;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use trowel_api::{Operation, client::Client, text::printable};
 
 /// Does the cloud work of a Kubernetes-as-a-service platform. Try `trowel demo`.
@@ -28,6 +30,16 @@ struct Cli {
 enum Command {
     /// Take a cluster through its life on a simulated cloud, with no set-up
     Demo(demo::Args),
+    /// Show what would change, and change nothing. Exit code 0: nothing; 2: something; 1: an error
+    Plan {
+        #[command(flatten)]
+        args: survey::Args,
+        /// Plan a deletion
+        #[arg(long, env = "TROWEL_DELETE", value_parser = clap::builder::BoolishValueParser::new())]
+        delete: bool,
+    },
+    /// List what clusters own, what they miss, and what has been left behind. Exit codes as for plan
+    Inventory(survey::Args),
     /// Run the gRPC service
     Serve(serve::Args),
     /// Forward a platform's custom resources to the service
@@ -47,6 +59,14 @@ enum Command {
     Migrate(operate::Args),
     /// Pick up a cluster that has moved, from its stored state
     Restore(operate::Args),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
 }
 
 pub fn main() -> ExitCode {
@@ -75,6 +95,14 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Shim(platform) => shim::run(platform).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trowel", &mut script);
+            display::say(String::from_utf8(script)?);
+            Ok(())
+        }
+        Command::Plan { args, delete } => return survey::plan::run(args, delete).await,
+        Command::Inventory(args) => return survey::inventory::run(args).await,
         Command::Reconcile(args) => return operate::run(Operation::Reconcile, false, args).await,
         Command::Delete { args, force } => return operate::run(Operation::Delete, force, args).await,
         Command::Migrate(args) => return operate::run(Operation::Migrate, false, args).await,
@@ -98,7 +126,7 @@ impl Plaintext {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use super::CommandFactory;
 
     #[test]
     fn every_flag_has_a_variable_named_after_it() {

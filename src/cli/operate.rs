@@ -22,7 +22,7 @@ use trowel_api::{
 use trowel_service::Service;
 
 use super::{
-    Plaintext,
+    Output, Plaintext,
     display::{Display, say},
     manifests::{Manifests, Namespace},
     settings,
@@ -53,12 +53,6 @@ pub struct Args {
     print_request: bool,
     #[command(flatten)]
     plaintext: Plaintext,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 #[derive(Clone, Copy)]
@@ -209,16 +203,7 @@ impl Job {
 
     fn step(self, actuator: Actuator, context: Option<&Value>) -> Step<'_> {
         let Self { operation, dry_run, force } = self;
-        Step {
-            actuator,
-            operation,
-            context,
-            queries: Vec::new(),
-            dry_run,
-            force,
-            status_only: false,
-            continuation: None,
-        }
+        Step { dry_run, force, ..Step::new(actuator, operation, context) }
     }
 
     /// A request that needs no shim.

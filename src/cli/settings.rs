@@ -22,11 +22,11 @@ pub struct Files {
 impl Files {
     pub fn read(&self) -> anyhow::Result<Settings> {
         let mut settings = match self.config.as_deref().map(one_document).transpose()?.flatten() {
-            Some(Document { source, value }) => json::decode("", &value).context(source)?,
+            Some(Document { source, value, .. }) => json::decode("", &value).context(source)?,
             None => Settings::default(),
         };
         if let Some(file) = &self.metal_config {
-            let Document { source, value } =
+            let Document { source, value, .. } =
                 one_document(file)?.with_context(|| format!("{}: is empty", file.display()))?;
             settings.metal = ControllerConfig::read(&value).context(source)?;
         }

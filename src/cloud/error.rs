@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use trowel_api::{json::FieldError, v1::Blocker};
+use trowel_api::{
+    json::FieldError,
+    v1::{Blocker, blocker::Party},
+};
 use trowel_gardener::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -17,6 +20,7 @@ pub struct Error {
     pub retry_after: Option<Duration>,
     /// A write may yet land, so nobody may search for its resource before `retry_after`.
     pub unsettled: bool,
+    pub is_absence: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +63,8 @@ impl Kind {
     }
 
     pub fn because(self, message: impl ToString) -> Error {
-        Error { kind: self, message: message.to_string(), blockers: Vec::new(), retry_after: None, unsettled: false }
+        let (blockers, retry_after, unsettled, is_absence) = Default::default();
+        Error { kind: self, message: message.to_string(), blockers, retry_after, unsettled, is_absence }
     }
 }
 
@@ -83,8 +88,19 @@ impl Error {
         Self { unsettled: true, retry_after: self.retry_after.max(Some(SETTLE_TIME)), ..self }
     }
 
+    /// The step's own resource is recorded or named, and does not exist.
+    pub fn absent(self) -> Self {
+        Self { is_absence: true, ..self }
+    }
+
+    /// The kind of error says who must act.
     pub fn with_blockers(self, blockers: Vec<Blocker>) -> Self {
-        Self { blockers, ..self }
+        let party = match self.kind {
+            Kind::Blocked => Party::ProjectOwner,
+            Kind::Waiting => Party::CloudOperator,
+            _ => Party::PlatformOperator,
+        };
+        Self { blockers: blockers.into_iter().map(|blocker| blocker.up_to(party)).collect(), ..self }
     }
 }
 
@@ -96,14 +112,9 @@ impl From<FieldError> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 10;
-        f.write_str(&self.message)?;
-        for (index, blocker) in self.blockers.iter().take(SHOWN).enumerate() {
-            write!(f, "{}{blocker}", if index == 0 { ": " } else { ", " })?;
-        }
-        match self.blockers.len().saturating_sub(SHOWN) {
-            0 => Ok(()),
-            more => write!(f, " and {more} more"),
+        match self.blockers.as_slice() {
+            [] => f.write_str(&self.message),
+            blockers => write!(f, "{}: {}", self.message, Blocker::list(blockers)),
         }
     }
 }

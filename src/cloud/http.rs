@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -12,6 +13,8 @@ use url::Url;
 
 use crate::{Error, Kind, Pass, Result, guard};
 
+/// Ends a list whose links lead in a circle.
+pub const MAX_PAGES: usize = 1000;
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// One pool for each distinct [`Trust`]; a platform has one or two for each cloud.
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
@@ -91,7 +94,7 @@ impl Transport {
 pub async fn send(pass: &Pass<'_>, repeat: Repeat, build: impl Fn() -> Result<RequestBuilder>) -> Result<Reply> {
     let mut pauses = PAUSES.into_iter();
     loop {
-        let result = exchange(build()?, repeat).await;
+        let result = exchange(pass, build()?, repeat).await;
         let (worth_repeating, asked) = match &result {
             Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => (true, reply.retry_after()),
             Ok(reply) => (repeat == Repeat::Freely && reply.status.is_server_error(), reply.retry_after()),
@@ -106,7 +109,7 @@ pub async fn send(pass: &Pass<'_>, repeat: Repeat, build: impl Fn() -> Result<Re
     }
 }
 
-async fn exchange(request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
+async fn exchange(pass: &Pass<'_>, request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
     let (client, request) = request.build_split();
     let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())))?;
     let (method, url) = (request.method().clone(), request.url().clone());
@@ -118,6 +121,7 @@ async fn exchange(request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
         let error = Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) };
         if may_land { error.unsettled() } else { error }
     };
+    let _turn = OptionFuture::from(pass.onlooker().map(|onlooker| onlooker.budget.turn(&url))).await;
     let mut response = client.execute(request).await.map_err(failed)?;
     tracing::debug!(%method, %url, status = response.status().as_u16(), "cloud request");
 

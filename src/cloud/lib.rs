@@ -11,17 +11,22 @@ pub mod metal;
 pub mod openstack;
 
 mod account;
+mod budget;
 mod error;
 mod guard;
 mod http;
+mod onlooker;
 mod pass;
 mod phrases;
+mod preflight;
 mod reads;
 mod resource;
 
+pub use budget::Budget;
 pub use error::{Error, Kind, Result};
 pub use guard::Endpoint;
 pub use http::Transport;
+pub use onlooker::Onlooker;
 pub use pass::{Caller, Input, Pass, Record, State, Step};
 pub use phrases::Phrases;
 

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, fmt};
 
 use parking_lot::Mutex;
-use trowel_api::v1::{CloudChange, Progress, Secret, progress};
+use trowel_api::v1::{CloudChange, Progress, Secret, progress, resource::Standing};
 use trowel_gardener::{Cluster, Extension};
 
-use crate::{Error, Kind, Result};
+use crate::{Error, Kind, Onlooker, Result};
 
 /// What is stored between passes. It is a hint: every resource can be found without it.
 pub type State = BTreeMap<String, String>;
@@ -26,6 +26,9 @@ pub trait Caller: Sync {
 
     /// Why no further write may start, if that is so.
     fn interruption(&self) -> Option<&'static str>;
+
+    /// `None` unless the call is a dry run.
+    fn onlooker(&self) -> Option<&Onlooker>;
 }
 
 pub struct Pass<'a> {
@@ -72,6 +75,15 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn is_dry_run(&self) -> bool {
         self.dry_run
+    }
+
+    pub(crate) fn onlooker(&self) -> Option<&Onlooker> {
+        self.caller.onlooker()
+    }
+
+    /// The changes that a dry run has come to so far. A real run has no plan.
+    pub(crate) fn plan(&self) -> Vec<CloudChange> {
+        if self.dry_run { self.record.lock().changes.clone() } else { Vec::new() }
     }
 
     pub(crate) fn may_go_on(&self) -> Result<()> {
@@ -138,6 +150,9 @@ impl<'a> Pass<'a> {
     pub(crate) fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {
         let state = if error.kind == Kind::Waiting { progress::State::Waiting } else { progress::State::Failed };
         self.show(label, state, &error.to_string(), "");
+        if error.is_absence {
+            self.list(label, Standing::Missing, "");
+        }
         self.stop(error.context(label))
     }
 }

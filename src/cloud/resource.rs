@@ -5,7 +5,7 @@
 
 use trowel_api::{
     UNKNOWN,
-    v1::{CloudChange, Difference, cloud_change::Action, progress::State},
+    v1::{CloudChange, Difference, cloud_change::Action, progress::State, resource::Standing},
 };
 
 use crate::{
@@ -28,6 +28,11 @@ pub trait Resource: Sync {
 
     /// Updates the pass's state.
     fn record(&self, _found: Option<&Self::Found>) {}
+
+    /// Its ID in the pass's state.
+    fn recorded(&self) -> Option<String> {
+        None
+    }
 
     /// Where names are not unique: deletes what was just made if somebody else made one too.
     fn undo_if_twin(&self, _made: &Self::Found) -> impl Future<Output = Result<bool>> + Send {
@@ -70,12 +75,19 @@ impl Pass<'_> {
         self.show(label, State::Running, "reading", "");
         let found = lookup.await.map_err(|error| self.stop_step(label, error))?;
         self.show(label, State::Unchanged, "found", id(&found));
+        self.list(label, Standing::Used, id(&found));
         Ok(found)
     }
 
     /// Shows that what [`Self::find`] found is not ours to change.
     pub(crate) fn leave<R: Resource>(&self, resource: &R, found: R::Found) -> R::Found {
+        self.keep(resource, found, false)
+    }
+
+    /// The same for what is never changed, though it may be the cluster's own.
+    pub(crate) fn keep<R: Resource>(&self, resource: &R, found: R::Found, is_own: bool) -> R::Found {
         self.show(resource.label(), State::Unchanged, "found", R::id(&found));
+        self.list(resource.label(), if is_own { Standing::Owned } else { Standing::Used }, R::id(&found));
         found
     }
 
@@ -124,6 +136,7 @@ impl Pass<'_> {
     async fn converge<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<(R::Found, Option<Action>)> {
         let label = resource.label();
         let Some(found) = resource.find().await? else {
+            self.list(label, Standing::Missing, &resource.recorded().unwrap_or_default());
             let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
             self.note(label, Action::Create, R::id(&made), spec.diff(None));
             let finished = self.is_dry_run() || spec.diff(Some(&made)).is_empty();
@@ -131,6 +144,7 @@ impl Pass<'_> {
             return Ok((made, Some(Action::Create)));
         };
         resource.record(Some(&found));
+        self.list(label, Standing::Owned, R::id(&found));
         let differences = spec.diff(Some(&found));
         if differences.is_empty() {
             return Ok((found, None));

@@ -108,7 +108,7 @@ impl<'a> Cluster<'a> {
         matches!(annotation, Some("1" | "t" | "T" | "true" | "True" | "TRUE"))
     }
 
-    pub(crate) fn shoot(self) -> &'a Value {
+    pub fn shoot(self) -> &'a Value {
         &self.0["spec"]["shoot"]
     }
 }

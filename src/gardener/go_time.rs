@@ -58,7 +58,7 @@ mod tests {
         #[test]
         fn spelling_keeps_the_length(number in 0..1_000_000i64, zeros in 0..12u32) {
             let duration = SignedDuration::from_nanos(number * 10i64.pow(zeros));
-            let spelled = GoDuration::try_from(duration.to_string()).unwrap().0;
+            let spelled = GoDuration::try_from(format!("{}ns", duration.as_nanos())).unwrap().0;
             prop_assert_eq!(spelled.parse::<SignedDuration>().unwrap(), duration);
         }
     }

@@ -144,10 +144,10 @@ impl<'a> Cluster<'a> {
         is_deleting(self.0) && Cloud::ALL.into_iter().all(|cloud| self.claims(cloud).is_empty())
     }
 
-    /// What Kubermatic has yet to remove, in words.
-    pub fn occupants(self) -> Vec<&'static str> {
-        let held: Vec<_> = finalizers(self.0).into_iter().filter_map(unprefixed).collect();
-        OCCUPANTS.into_iter().filter(|(finalizer, _)| held.contains(finalizer)).map(|(_, words)| words).collect()
+    /// What Kubermatic has yet to remove: its finalizer, and in words.
+    pub fn occupants(self) -> Vec<(&'a str, &'static str)> {
+        let held = |wanted| finalizers(self.0).into_iter().find(|name| unprefixed(name) == Some(wanted));
+        OCCUPANTS.into_iter().filter_map(|(finalizer, words)| Some((held(finalizer)?, words))).collect()
     }
 
     /// The lowest that is stated. An absent one does not mean 0: the first migration would cut the

@@ -43,6 +43,8 @@ pub const SECRET_ACCESS_KEY: &str = "sandbox-secret";
 pub struct Options {
     /// The longest page of any list, whatever the caller asks for.
     pub page_size: Option<usize>,
+    /// For roles, and for instance profiles. It is reported, and not enforced. `None`: 1,000.
+    pub iam_quota: Option<usize>,
 }
 
 pub(crate) struct Aws {

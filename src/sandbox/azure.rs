@@ -28,7 +28,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::civil::Date;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use crate::Request;
@@ -52,6 +52,9 @@ pub struct Options {
     pub failing: Option<String>,
     /// Whether the subscription may use a provider that no request has registered or unregistered.
     pub registered: bool,
+    /// The service principal's actions, and the limit on each kind of resource. Both are reported, and not enforced.
+    pub actions: Vec<String>,
+    pub quota: usize,
     /// Of the tokens issued from now on.
     pub token_lifetime: Duration,
 }
@@ -59,7 +62,15 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let token_lifetime = Duration::from_secs(3599);
-        Options { operation_time: Duration::ZERO, retry_after: None, failing: None, registered: true, token_lifetime }
+        Options {
+            operation_time: Duration::ZERO,
+            retry_after: None,
+            failing: None,
+            registered: true,
+            actions: vec!["*".into()],
+            quota: 1000,
+            token_lifetime,
+        }
     }
 }
 
@@ -119,6 +130,11 @@ impl Azure {
             ("HEAD", ["resourcegroups", _], [_, name]) => self.group(name).map(|_| Reply::empty(204)),
             ("PUT", ["resourcegroups", _], [_, name]) => self.put_group(call, name),
             ("DELETE", ["resourcegroups", _], [_, name]) => self.delete_group(call, name),
+            ("GET", ["resources"], _) => Ok(self.list_within("/subscriptions")),
+            ("GET", [.., "providers", "microsoft.authorization", "permissions"], _) => {
+                Ok(resources::list([json!({"actions": call.options.actions, "notActions": []})].into_iter()))
+            }
+            ("GET", ["providers", namespace, "locations", _, "usages"], _) => Ok(self.usages(call, namespace)),
             ("GET", ["resourcegroups", _, "resources"], [_, name, _]) => self.list_group(name),
             (_, ["resourcegroups", _, "providers", ..], [_, group, _, below @ ..]) => self.resource(call, group, below),
             ("GET", ["providers", namespace], _) => self.provider(call, namespace),

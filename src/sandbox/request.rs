@@ -27,7 +27,9 @@ impl Request {
         let only_reads = match self.service {
             Service::Identity => self.path.ends_with("/auth/tokens"),
             Service::Metal => self.method == "POST" && self.path.ends_with("/find"),
-            Service::Aws => ["Describe", "Get", "List", "AssumeRole"].iter().any(|it| self.action().starts_with(it)),
+            Service::Aws => {
+                ["Describe", "Get", "List", "AssumeRole", "Simulate"].iter().any(|it| self.action().starts_with(it))
+            }
             Service::Azure => self.path.ends_with("/oauth2/v2.0/token"),
             _ => false,
         };

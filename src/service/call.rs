@@ -12,8 +12,8 @@ use trowel_api::{
     time,
     v1::{Continuation, Query, Secret},
 };
-use trowel_cloud::Kind;
-use trowel_gardener::{API_VERSION, Extension};
+use trowel_cloud::{Kind, openstack::worker::server_group};
+use trowel_gardener::{API_VERSION, Cluster, Extension};
 
 use crate::{calls::Ticket, observed::Observed};
 
@@ -50,6 +50,7 @@ pub struct Call {
     pub status_only: bool,
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
+    surveyed: Option<Vec<String>>,
 }
 
 impl Call {
@@ -59,7 +60,11 @@ impl Call {
 
     pub fn ticket(&self) -> Ticket {
         let Self { actuator, operation, dry_run, .. } = *self;
-        Ticket { actuator, operation, dry_run, cluster: self.subject.metadata.namespace.clone() }
+        let (shoot, cluster) = (Cluster(&self.cluster), self.subject.metadata.namespace.clone());
+        let prefix = server_group::prefix(shoot, shoot.technical_id().unwrap_or(&cluster));
+        let aliases =
+            [shoot.technical_id(), shoot.shoot_uid(), Some(&prefix)].into_iter().flatten().map(str::to_owned).collect();
+        Ticket { actuator, operation, dry_run, cluster, aliases, surveyed: self.surveyed.clone() }
     }
 
     /// `None` if the call does not go to the cloud.
@@ -114,6 +119,7 @@ impl Call {
             status_only: request.status_only,
             now,
             continuation: request.continuation,
+            surveyed: request.surveyed,
             object,
             subject,
         };

@@ -25,9 +25,9 @@ use trowel_api::{
     text::printable,
     v1::{Event, Outcome, Progress, event::Kind, outcome},
 };
-use trowel_cloud::{Caller, State};
+use trowel_cloud::{Budget, Caller, Onlooker, State};
 
-use crate::Settings;
+use crate::{Settings, inventory};
 
 /// Unbounded, so that a slow reader cannot stall the work. A pass sends a few events for each step.
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
@@ -36,6 +36,7 @@ pub struct Calls {
     places: Arc<Semaphore>,
     busy: Mutex<HashSet<String>>,
     budget: Duration,
+    dry_run_budget: Arc<Budget>,
     draining: CancellationToken,
     tasks: TaskTracker,
     in_flight: Gauge,
@@ -49,6 +50,9 @@ pub struct Ticket {
     pub dry_run: bool,
     /// A Shoot's namespace, or the name of Kubermatic's Cluster.
     pub cluster: String,
+    /// For an inventory: what else its resources may call the cluster, and the projects that are searched already.
+    pub aliases: Vec<String>,
+    pub surveyed: Option<Vec<String>>,
 }
 
 /// A running call's line to its caller.
@@ -56,6 +60,7 @@ pub struct Line {
     events: mpsc::UnboundedSender<Result<Event, Status>>,
     deadline: Instant,
     draining: CancellationToken,
+    onlooker: Option<Arc<Onlooker>>,
 }
 
 /// Frees the call's place and its object, even if the task panics.
@@ -71,6 +76,7 @@ impl Calls {
             places: Arc::new(Semaphore::new(settings.max_calls.get().min(Semaphore::MAX_PERMITS))),
             busy: Mutex::default(),
             budget: settings.call_budget,
+            dry_run_budget: Arc::new(Budget::new(settings.max_dry_run_requests)),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
             in_flight: Gauge::default(),
@@ -90,17 +96,20 @@ impl Calls {
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let Ticket { actuator, operation, dry_run, cluster } = ticket;
+        let Ticket { actuator, operation, dry_run, cluster, aliases, surveyed } = ticket;
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
         let admission = self.admit((!dry_run).then(|| format!("the {kind} of {cluster}")))?;
         let (events, stream) = mpsc::unbounded_channel();
         let started = Instant::now();
-        let work =
-            work(Line { events: events.clone(), deadline: started + self.budget, draining: self.draining.clone() });
+        let onlooker = dry_run.then(|| Arc::new(Onlooker::new(self.dry_run_budget.clone(), surveyed)));
+        let (deadline, draining) = (started + self.budget, self.draining.clone());
+        let work = work(Line { events: events.clone(), deadline, draining, onlooker: onlooker.clone() });
         let task = async move {
-            let outcome = work.await;
-            let result = log(&outcome, started.elapsed());
+            let mut outcome = work.await;
+            outcome.holdings =
+                onlooker.and_then(|it| it.holdings()).map(|it| inventory::presentable(it, cluster, aliases));
+            let result = log(&outcome, dry_run, started.elapsed());
             admission
                 .calls
                 .finished
@@ -184,14 +193,18 @@ impl Caller for Line {
 
     fn checkpoint(&self, _: &State) {}
 
+    fn onlooker(&self) -> Option<&Onlooker> {
+        self.onlooker.as_deref()
+    }
+
     fn interruption(&self) -> Option<&'static str> {
         Self::interruption(self)
     }
 }
 
 /// Returns the result's name.
-fn log(outcome: &Outcome, took: Duration) -> &'static str {
-    for change in &outcome.cloud_changes {
+fn log(outcome: &Outcome, dry_run: bool, took: Duration) -> &'static str {
+    for change in outcome.cloud_changes.iter().filter(|_| !dry_run) {
         tracing::info!(id = %change.id, "{change}");
     }
     match &outcome.result {

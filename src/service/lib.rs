@@ -8,6 +8,7 @@ mod calls;
 mod cluster;
 mod fcm;
 mod infrastructure;
+mod inventory;
 mod observed;
 mod outcome;
 mod settings;
@@ -33,6 +34,7 @@ use trowel_api::{
         ListProvidersRequest, ListProvidersResponse,
         cluster_actuator_server::{self, ClusterActuatorServer},
         infrastructure_actuator_server::{self, InfrastructureActuatorServer},
+        inventory_server::{self, InventoryServer},
         providers_server::{self, ProvidersServer},
         worker_actuator_server::{self, WorkerActuatorServer},
     },
@@ -73,9 +75,11 @@ impl Service {
         });
         let cluster = ClusterActuatorServer::new(cluster::Actuator(shared.clone()));
         let infrastructure = InfrastructureActuatorServer::new(infrastructure::Actuator(shared.clone()));
+        let inventory = InventoryServer::new(inventory::Inventory(shared.clone()));
         let worker = WorkerActuatorServer::new(worker::Actuator(shared));
         let routes = Routes::new(ProvidersServer::new(Providers))
             .add_service(infrastructure.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(inventory.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(cluster.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(worker.max_decoding_message_size(MAX_MESSAGE_BYTES));
         Self { calls, routes }
@@ -91,6 +95,7 @@ impl Service {
                 infrastructure_actuator_server::SERVICE_NAME,
                 worker_actuator_server::SERVICE_NAME,
                 cluster_actuator_server::SERVICE_NAME,
+                inventory_server::SERVICE_NAME,
                 providers_server::SERVICE_NAME,
             ] {
                 reporter.set_service_status(name, status).await;

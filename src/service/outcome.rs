@@ -17,7 +17,7 @@ use crate::{Settings, call::Call, calls::Line};
 
 pub const FORCED: &str = "the deletion is forced, so whatever the cluster has in the cloud stays";
 pub const MAX_MESSAGE: usize = 2000;
-const MAX_FIELD: usize = 300;
+pub const MAX_FIELD: usize = 300;
 /// The longest wait that a call made by hand sits out. Azure asks for 15 s.
 const SHORT_WAIT: Duration = Duration::from_secs(20);
 
@@ -60,6 +60,7 @@ impl Clock {
                 ..Continuation::default()
             }),
             wake_on: Vec::new(),
+            blockers: blockers(&waits),
         })
     }
 
@@ -83,21 +84,25 @@ pub fn is_done(outcome: &Outcome) -> bool {
 
 pub fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> outcome::Result {
     let codes: BTreeSet<_> = errors.iter().map(|error| error.kind.code()).collect();
+    outcome::Result::Failure(Failure {
+        message: message(preface, errors),
+        codes: codes.into_iter().map(|code| code.as_str().to_owned()).collect(),
+        blockers: blockers(errors),
+        retry_after: retry_after.map(Into::into),
+        unsettled: errors.iter().any(|error| error.unsettled),
+    })
+}
+
+fn blockers(errors: &[&Error]) -> Vec<Blocker> {
     let mut blockers: Vec<Blocker> = Vec::new();
     for blocker in errors.iter().flat_map(|error| &error.blockers) {
         let [id, owner] = [&blocker.id, &blocker.owner].map(|text| printable(text, MAX_FIELD));
         // One port can hold both the network and the security group.
         if blockers.iter().all(|listed| listed.id != id) {
-            blockers.push(Blocker { kind: blocker.kind.clone(), id, owner });
+            blockers.push(Blocker { id, owner, ..blocker.clone() });
         }
     }
-    outcome::Result::Failure(Failure {
-        message: message(preface, errors),
-        codes: codes.into_iter().map(|code| code.as_str().to_owned()).collect(),
-        blockers,
-        retry_after: retry_after.map(Into::into),
-        unsettled: errors.iter().any(|error| error.unsettled),
-    })
+    blockers
 }
 
 /// Sorted, so that the same faults give the same text whichever step ended first.

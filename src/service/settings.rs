@@ -20,6 +20,8 @@ pub struct Settings {
     pub wait_limit: Duration,
     #[serde(deserialize_with = "duration")]
     pub cloud_request_timeout: Duration,
+    /// How many requests all dry runs together may have under way at one endpoint.
+    pub max_dry_run_requests: NonZeroUsize,
     /// For each cloud. Beyond it, the least recently used login is forgotten.
     pub max_tokens: NonZeroUsize,
     #[serde(deserialize_with = "or_default")]
@@ -58,6 +60,7 @@ impl Default for Settings {
             // gardenlet gives up after ten minutes, and should have heard why by then.
             wait_limit: Duration::from_secs(300),
             cloud_request_timeout: Duration::from_secs(60),
+            max_dry_run_requests: NonZeroUsize::new(32).expect("not zero"),
             max_tokens: NonZeroUsize::new(4096).expect("not zero"),
             openstack: OpenStack::default(),
             aws: aws::Endpoints::default(),

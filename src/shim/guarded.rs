@@ -43,12 +43,7 @@ impl Objects for Guarded<'_> {
     }
 
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, Error> {
-        let kinds = queries.iter().map(|query| self.policy.read(query)).collect::<Result<Vec<_>, _>>()?;
-        let reads: Vec<_> = kinds.into_iter().zip(queries).map(|(kind, query)| self.seed.query(kind, query)).collect();
-        let results = queries.iter().zip(try_join_all(reads).await?);
-        let found = results
-            .flat_map(|(query, objects)| objects.into_iter().map(|object| Found { query: query.clone(), object }));
-        Ok(found.collect())
+        fetch(self.seed, &self.policy, queries).await
     }
 
     async fn apply(&mut self, changes: &[Change]) -> Result<(), Error> {
@@ -81,6 +76,15 @@ impl Objects for Guarded<'_> {
         }
         Ok(())
     }
+}
+
+pub async fn fetch(seed: &Seed, policy: &Policy, queries: &[Query]) -> Result<Vec<Found>, Error> {
+    let kinds = queries.iter().map(|query| policy.read(query)).collect::<Result<Vec<_>, _>>()?;
+    let reads: Vec<_> = kinds.into_iter().zip(queries).map(|(kind, query)| seed.query(kind, query)).collect();
+    let results = queries.iter().zip(try_join_all(reads).await?);
+    let found =
+        results.flat_map(|(query, objects)| objects.into_iter().map(|object| Found { query: query.clone(), object }));
+    Ok(found.collect())
 }
 
 /// A delete under the same condition as the patch before it is meant for what that patch has left.

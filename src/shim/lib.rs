@@ -7,8 +7,10 @@
 
 pub mod gardener;
 pub mod kubermatic;
+pub mod view;
 
 mod attempt;
+mod drift;
 mod event;
 mod guarded;
 mod lease;

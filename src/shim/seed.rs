@@ -17,9 +17,11 @@ use trowel_api::{
 use trowel_gardener::{firewall, machine};
 use trowel_kubermatic::Cluster;
 
-use crate::policy::has_only;
+use crate::{policy::has_only, queue::Key};
 
 const PAGE: u32 = 500;
+/// Even bare metadata can be large, with their managed fields.
+const SMALL_PAGE: u32 = 50;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MANAGER: &str = "trowel";
 
@@ -182,18 +184,48 @@ impl Seed {
             return Ok(Vec::new());
         }
         let selector: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let (mut params, mut objects) = (ListParams::default().labels(&selector.join(",")).limit(PAGE), Vec::new());
-        // In pages, each cut down at once: thousands of whole Machines would not fit in memory.
+        let (params, mut objects) = (ListParams::default().labels(&selector.join(",")), Vec::new());
+        self.list(place, params, query.metadata_only, |item| objects.push(kind.tidy(query.trim(item)))).await?;
+        Ok(objects)
+    }
+
+    /// The namespace and name of each object, sorted. An empty namespace stands for all.
+    pub(crate) async fn keys(&self, kind: Kind, namespace: &str) -> Result<Vec<Key>, Error> {
+        let mut keys = Vec::new();
+        let add = |item: &Value| keys.push((names(item).0.to_owned(), names(item).1.to_owned()));
+        self.list(kind.at(namespace, ""), ListParams::default().limit(SMALL_PAGE), true, add).await?;
+        keys.sort();
+        Ok(keys)
+    }
+
+    /// Whether the kind's API group is installed. Anybody may ask that.
+    pub(crate) async fn serves(&self, kind: Kind) -> Result<bool, Error> {
+        let request = http::Request::get(format!("/apis/{}", kind.api_version)).body(Vec::new());
+        match self
+            .send("look for the kind", kind.at("", ""), request.map_err(kube::core::request::Error::BuildRequest))
+            .await
+        {
+            Err(error) if error.status == Some(404) => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
+    /// In pages, each cut down at once: thousands of whole Machines would not fit in memory.
+    async fn list(
+        &self,
+        place: Place<'_>,
+        mut params: ListParams,
+        metadata_only: bool,
+        mut take: impl FnMut(&Value),
+    ) -> Result<(), Error> {
+        params.limit.get_or_insert(PAGE);
         loop {
-            let request = if query.metadata_only {
-                place.request().list_metadata(&params)
-            } else {
-                place.request().list(&params)
-            };
+            let request =
+                if metadata_only { place.request().list_metadata(&params) } else { place.request().list(&params) };
             let page = self.send("list", place, request).await?;
-            objects.extend(page["items"].as_array().into_iter().flatten().map(|item| kind.tidy(query.trim(item))));
+            page["items"].as_array().into_iter().flatten().for_each(&mut take);
             match text_at(&page, "/metadata/continue") {
-                "" => return Ok(objects),
+                "" => return Ok(()),
                 token => params = params.continue_token(token),
             }
         }

@@ -11,6 +11,7 @@ mod grpcurl;
 mod infrastructure;
 mod kubermatic;
 mod metal;
+mod plan;
 mod protocol;
 mod shim;
 mod support;

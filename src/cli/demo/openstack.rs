@@ -1,6 +1,7 @@
 //! The demo on OpenStack.
 
 use anyhow::{Context, ensure};
+use console::style;
 use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::{
@@ -12,7 +13,7 @@ use trowel_sandbox::Simulator;
 use trowel_service::Settings;
 
 use super::{Demo, job};
-use crate::cli::{display::say, operate::Job};
+use crate::cli::{display::say, operate::Job, survey};
 
 const EXAMPLES: [&str; 2] =
     [include_str!("../../../examples/openstack.yaml"), include_str!("../../../examples/openstack-worker.yaml")];
@@ -39,12 +40,15 @@ pub async fn run() -> anyhow::Result<()> {
     demo.worker.learn_from(&demo.infrastructure.objects.subject);
     demo.show("7. Give it nodes; machine-controller-manager is simulated too", Worker, job(Operation::Reconcile))
         .await?;
-    let pool = &mut demo.worker.objects.subject["spec"]["pools"][0];
+    let pool = &mut demo.worker.objects.subject["spec"]["pools"][1];
     pool["machineImage"]["version"] = json!("1877.4.0");
-    pool["nodeAgentSecretName"] = json!("gardener-node-agent-cpu-2");
-    demo.show("8. A new image rolls that one pool", Worker, job(Operation::Reconcile)).await?;
-    demo.show("9. Delete the nodes", Worker, job(Operation::Delete)).await?;
-    demo.show("10. Delete the infrastructure", Infrastructure, job(Operation::Delete)).await?;
+    pool["nodeAgentSecretName"] = json!("gardener-node-agent-db-2");
+    say(style("\n8. Plan a new image for one pool").bold());
+    survey::show(&demo.stage.service, &demo.worker).await;
+    demo.stage.cloud.take_requests();
+    demo.show("9. Roll it", Worker, job(Operation::Reconcile)).await?;
+    demo.show("10. Delete the nodes", Worker, job(Operation::Delete)).await?;
+    demo.show("11. Delete the infrastructure", Infrastructure, job(Operation::Delete)).await?;
 
     let left = console.count_named(text_at(&demo.infrastructure.objects.subject, "/metadata/namespace")).await?;
     ensure!(left == 0, "the deletion left {left} resources behind");

@@ -58,6 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         classes: args.extension_classes,
         ignore_operation_annotation: args.ignore_operation_annotation,
         patience: args.common.patience(),
+        drift_interval: args.common.drift_interval,
         heartbeat: Heartbeat {
             namespace: args.heartbeat_namespace.unwrap_or_else(|| args.common.lease_namespace(&seed)),
             interval: seconds(args.heartbeat_renew_interval_seconds),

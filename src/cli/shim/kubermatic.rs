@@ -44,6 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let options = Options {
         election: args.common.election(&seed, lease.trim_end_matches('-')),
         patience: args.common.patience(),
+        drift_interval: args.common.drift_interval,
         namespace: args.namespace,
         seed_name: args.seed_name,
         worker_name,

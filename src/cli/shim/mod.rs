@@ -9,7 +9,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::ArgAction;
 use tokio_util::sync::CancellationToken;
-use trowel_api::client::Client;
+use trowel_api::{client::Client, time::go_duration};
 use trowel_shim::{Election, Patience, Seed};
 
 use super::{Plaintext, daemon::Daemon};
@@ -46,6 +46,9 @@ struct Common {
     /// How long an unreachable service is retried before it is reported in the status
     #[arg(long, env = "TROWEL_QUIET_SECONDS", value_name = "N", default_value_t = 120)]
     quiet_seconds: u16,
+    /// Plan each object once in this time, such as 1h, and report drift without repairing it [default: never]
+    #[arg(long, env = "TROWEL_DRIFT_INTERVAL", value_name = "DURATION", value_parser = interval)]
+    drift_interval: Option<Duration>,
     #[command(flatten)]
     plaintext: Plaintext,
     #[command(flatten)]
@@ -81,11 +84,18 @@ impl Common {
     }
 }
 
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let interval = go_duration(text).and_then(|nanos| nanos.try_into().ok()).map(Duration::from_nanos);
+    interval
+        .filter(|it| (1..=30 * 24 * 3600).contains(&it.as_secs()))
+        .ok_or("expected a duration such as 1h, from 1s to 720h")
+}
+
 fn seconds(count: u16) -> Duration {
     Duration::from_secs(count.into())
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
+pub fn name(text: &str) -> Result<String, &'static str> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
     let valid = text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed);
     valid.then(|| text.to_owned()).ok_or("expected a Kubernetes name: lower-case letters, digits, '-' and '.'")

@@ -61,7 +61,7 @@ impl Input<'_> {
 
 /// What the user has named is never made in its place: the name may be a mistake.
 pub(crate) fn missing(cloud: Cloud, field: &str) -> Error {
-    Kind::Blocked.because(format!("spec.cloud.{}.{field} names it, but it does not exist", cloud.key()))
+    Kind::Blocked.because(format!("spec.cloud.{}.{field} names it, but it does not exist", cloud.key())).absent()
 }
 
 /// A new one would be left with no place for its ID.

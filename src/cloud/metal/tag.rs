@@ -47,7 +47,7 @@ pub fn machine_in(tag: &str) -> Option<&str> {
     tag.strip_prefix(MACHINE)
 }
 
-fn cluster_in(tag: &str) -> Option<&str> {
+pub fn cluster_in(tag: &str) -> Option<&str> {
     let (key, value) = tag.strip_prefix(CLUSTER)?.split_once('=')?;
     value.split('/').next().filter(|_| key.is_empty() || key.starts_with('/'))
 }

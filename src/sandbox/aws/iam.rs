@@ -7,10 +7,10 @@ mod users;
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::call::Call;
-use super::policy::Policy;
+use super::policy::{self, Policy};
 use super::wire::{Outcome, Refusal};
 use super::{Holder, Key};
 use profiles::Profile;
@@ -60,17 +60,43 @@ impl Iam {
             "CreateUser" => self.create_user(call),
             "PutUserPolicy" => self.put_user_policy(call).map(done),
             "CreateAccessKey" => self.create_access_key(call, keys),
+            "GetAccountSummary" => Ok(self.account_summary(call)),
+            "SimulatePrincipalPolicy" => self.simulate(call),
             _ => Err(call.unknown_action()),
         }
     }
 
+    fn account_summary(&self, call: &Call) -> Value {
+        let (roles, profiles, quota) = (self.roles.len(), self.profiles.len(), call.options.iam_quota.unwrap_or(1000));
+        let counts =
+            [("Roles", roles), ("RolesQuota", quota), ("InstanceProfiles", profiles), ("InstanceProfilesQuota", quota)];
+        json!({"SummaryMap": counts.map(|(key, value)| json!({"key": key, "value": value}))})
+    }
+
+    fn simulate(&self, call: &Call) -> Outcome {
+        let arn = call.form.required("PolicySourceArn")?;
+        let name = arn.rsplit('/').next().unwrap_or_default();
+        let policies = if arn.contains(":user/") { self.of_user(name) } else { self.of_role(name) };
+        let evaluate = |action: &str| {
+            let decision = if policy::permits(&policies, action) { "allowed" } else { "implicitDeny" };
+            (action.to_owned(), json!({"EvalActionName": action, "EvalResourceName": "*", "EvalDecision": decision}))
+        };
+        call.page("EvaluationResults", call.form.texts("ActionNames.member").into_iter().map(evaluate))
+    }
+
+    fn of_user(&self, name: &str) -> Vec<&Policy> {
+        self.users.get(&name.to_lowercase()).into_iter().flat_map(Policies::values).collect()
+    }
+
+    fn of_role(&self, name: &str) -> Vec<&Policy> {
+        let Some(role) = self.roles.get(&name.to_lowercase()) else { return Vec::new() };
+        role.inline.values().chain(role.attached.iter().filter_map(|arn| self.managed.get(arn))).collect()
+    }
+
     pub fn policies_of(&self, holder: &Holder) -> Vec<&Policy> {
         match holder {
-            Holder::User(name) => self.users.get(&name.to_lowercase()).into_iter().flat_map(Policies::values).collect(),
-            Holder::Session { role, .. } => {
-                let Some(role) = self.roles.get(&role.to_lowercase()) else { return Vec::new() };
-                role.inline.values().chain(role.attached.iter().filter_map(|arn| self.managed.get(arn))).collect()
-            }
+            Holder::User(name) => self.of_user(name),
+            Holder::Session { role, .. } => self.of_role(role),
         }
     }
 }

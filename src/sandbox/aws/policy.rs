@@ -67,9 +67,12 @@ impl Policy {
 
 pub fn authorize(call: &Call, policies: Vec<&Policy>) -> Outcome<()> {
     let action = format!("{}:{}", call.api.name(), call.action);
-    let statements = policies.into_iter().flat_map(Policy::statements).filter(|statement| covers(statement, &action));
     // No policy can forbid asking who one is.
-    if action == "sts:GetCallerIdentity" || allows(statements) { Ok(()) } else { Err(denial(call)) }
+    if action == "sts:GetCallerIdentity" || permits(&policies, &action) { Ok(()) } else { Err(denial(call)) }
+}
+
+pub fn permits(policies: &[&Policy], action: &str) -> bool {
+    allows(policies.iter().flat_map(|policy| policy.statements()).filter(|statement| covers(statement, action)))
 }
 
 pub fn denial(call: &Call) -> Refusal {

@@ -94,6 +94,8 @@ impl Api {
     fn element(self, name: &str, value: &Value) -> String {
         match self.content(value) {
             _ if value.is_null() => String::new(),
+            // A map is a list too, under another name.
+            content if name.ends_with("Map") => format!("<{name}>{}</{name}>", content.replace("member>", "entry>")),
             content if content.is_empty() => format!("<{name}/>"),
             content => format!("<{name}>{content}</{name}>"),
         }

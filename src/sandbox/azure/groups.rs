@@ -20,9 +20,24 @@ impl Azure {
 
     /// Like the real list, it leaves out children and properties.
     pub(super) fn list_group(&self, name: &str) -> Outcome {
-        let group = self.group(name)?;
-        let held = self.resources.iter().filter(|resource| is_within(resource.id(), group.id()));
-        Ok(list(held.map(|resource| pick(resource, &["id", "name", "type", "location", "sku", "tags"]))))
+        Ok(self.list_within(self.group(name)?.id()))
+    }
+
+    pub(super) fn list_within(&self, outer: &str) -> Reply {
+        let held = self.resources.iter().filter(|resource| is_within(resource.id(), outer));
+        list(held.map(|resource| pick(resource, &["id", "name", "type", "location", "sku", "tags"])))
+    }
+
+    pub(super) fn usages(&self, call: &Call, namespace: &str) -> Reply {
+        let names: &[&str] = match namespace {
+            "microsoft.compute" => &["availabilitySets"],
+            _ => &["VirtualNetworks", "NetworkSecurityGroups", "RouteTables"],
+        };
+        list(names.iter().map(|name| {
+            let is_counted = |resource: &&Value| same(resource.text("type"), &format!("{namespace}/{name}"));
+            let used = self.resources.iter().filter(is_counted).count();
+            json!({"name": {"value": name}, "unit": "Count", "currentValue": used, "limit": call.options.quota})
+        }))
     }
 
     pub(super) fn put_group(&mut self, call: &Call, name: &str) -> Outcome {

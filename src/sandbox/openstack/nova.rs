@@ -46,9 +46,25 @@ impl Nova {
                 Ok(Reply::empty(202))
             }
             (_, ["os-server-groups", rest @ ..]) => self.server_groups(call, &caller, rest),
+            ("GET", ["limits"]) => Ok(self.limits(&caller)),
             ("PUT", ["os-quota-sets", project_id]) => self.set_quota(&caller, project_id, &call.body()["quota_set"]),
             _ => Err(Reply::no_such_path()),
         }
+    }
+
+    /// It has no servers, so none counts as used.
+    fn limits(&self, caller: &Caller) -> Reply {
+        let quota = |name: &str| self.quotas.get(&(caller.project_id.clone(), name.into())).copied();
+        let absolute = json!({
+            "maxTotalInstances": quota("instances").unwrap_or(-1),
+            "maxTotalCores": quota("cores").unwrap_or(-1),
+            "maxTotalKeypairs": quota("key_pairs").unwrap_or(DEFAULT_QUOTA),
+            "maxServerGroups": quota("server_groups").unwrap_or(DEFAULT_QUOTA),
+            "totalInstancesUsed": 0,
+            "totalCoresUsed": 0,
+            "totalServerGroupsUsed": self.server_groups.get(&caller.project_id).map_or(0, Vec::len),
+        });
+        Reply::ok(json!({"limits": {"rate": [], "absolute": absolute}}))
     }
 
     fn pairs_of(&mut self, caller: &Caller) -> &mut BTreeMap<String, Value> {

@@ -30,6 +30,7 @@ pub struct Call {
     pub force: bool,
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
+    surveyed: Option<Vec<String>>,
 }
 
 impl Call {
@@ -39,7 +40,8 @@ impl Call {
 
     pub fn ticket(&self) -> Ticket {
         let Self { operation, dry_run, .. } = *self;
-        Ticket { actuator: Actuator::Cluster, operation, dry_run, cluster: Cluster(&self.object).name().to_owned() }
+        let (cluster, surveyed) = (Cluster(&self.object).name().to_owned(), self.surveyed.clone());
+        Ticket { actuator: Actuator::Cluster, operation, dry_run, cluster, aliases: Vec::new(), surveyed }
     }
 
     pub fn api_version(&self) -> &str {
@@ -67,7 +69,7 @@ impl Call {
 
         let namespace = Some(names(&seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE).to_owned();
         let observed = Observed::new(request.observed.unwrap_or_default(), &namespace)?;
-        let Request { dry_run, force, continuation, .. } = request;
-        Ok(Self { operation, object, seed, provider, namespace, observed, dry_run, force, now, continuation })
+        let Request { dry_run, force, continuation, surveyed, .. } = request;
+        Ok(Self { operation, object, seed, provider, namespace, observed, dry_run, force, now, continuation, surveyed })
     }
 }

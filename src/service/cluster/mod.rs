@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use tonic::{Request, Response, Status};
 use trowel_api::{
     Operation, patch,
-    v1::{Change, ClusterRequest, Done, Outcome, Query, Wait, cluster_actuator_server::ClusterActuator, outcome},
+    v1::{
+        Blocker, Change, ClusterRequest, Done, Outcome, Query, Wait, blocker::Party,
+        cluster_actuator_server::ClusterActuator, outcome,
+    },
 };
 use trowel_cloud::{Error, kubermatic::Ledger};
 use trowel_kubermatic::{CURRENT_REVISION, Cluster, Datacenter, Provider};
@@ -27,8 +30,12 @@ const OCCUPANT_WAIT: Duration = Duration::from_secs(5);
 pub struct Actuator(pub Arc<Shared>);
 
 impl Actuator {
-    fn start(&self, operation: Operation, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
-        let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
+    pub fn start(
+        &self,
+        operation: Operation,
+        request: impl Into<trowel_api::Request>,
+    ) -> Result<Response<Events>, Status> {
+        let (call, shared) = (Call::new(operation, request.into())?, self.0.clone());
         let run = |call: Call, line| async move {
             let ended = if operation == Operation::Delete {
                 delete(&shared, &call, &line).await
@@ -67,9 +74,19 @@ async fn delete(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Er
     let occupants = cluster.occupants();
     if !occupants.is_empty() && !call.dry_run {
         // With no limit: draining the nodes takes as long as the user's workloads ask.
+        let held = |(finalizer, words): &(&str, &str)| {
+            Blocker::new("finalizer", finalizer, format!("for the {words}")).up_to(Party::PlatformOperator)
+        };
+        let (blockers, words) =
+            (Vec::from_iter(occupants.iter().map(held)), Vec::from_iter(occupants.iter().map(|it| it.1)));
         let wait = Wait {
             delay: Some(OCCUPANT_WAIT.into()),
-            message: format!("waiting for Kubermatic to remove the cluster's {}", occupants.join(", ")),
+            message: format!(
+                "waiting for Kubermatic to remove the cluster's {}: {}",
+                words.join(", "),
+                Blocker::list(&blockers)
+            ),
+            blockers,
             continuation: None,
             wake_on: vec![Query::all(call.api_version(), "Cluster", "").named(cluster.name())],
         };
@@ -98,10 +115,10 @@ impl ClusterActuator for Actuator {
     type DeleteStream = Events;
 
     async fn reconcile(&self, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Reconcile, request)
+        self.start(Operation::Reconcile, request.into_inner())
     }
 
     async fn delete(&self, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Delete, request)
+        self.start(Operation::Delete, request.into_inner())
     }
 }

@@ -23,8 +23,12 @@ use crate::{
 pub struct Actuator(pub Arc<Shared>);
 
 impl Actuator {
-    fn start(&self, operation: Operation, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
-        let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
+    pub fn start(
+        &self,
+        operation: Operation,
+        request: impl Into<trowel_api::Request>,
+    ) -> Result<Response<Events>, Status> {
+        let (call, shared) = (Call::new(operation, request.into())?, self.0.clone());
         self.0.calls.start(call.ticket(), |line| async move { run(&shared, &call, &line).await }).map(Response::new)
     }
 }
@@ -56,18 +60,18 @@ impl InfrastructureActuator for Actuator {
     type RestoreStream = Events;
 
     async fn reconcile(&self, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Reconcile, request)
+        self.start(Operation::Reconcile, request.into_inner())
     }
 
     async fn delete(&self, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Delete, request)
+        self.start(Operation::Delete, request.into_inner())
     }
 
     async fn migrate(&self, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Migrate, request)
+        self.start(Operation::Migrate, request.into_inner())
     }
 
     async fn restore(&self, request: Request<InfrastructureRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Restore, request)
+        self.start(Operation::Restore, request.into_inner())
     }
 }

@@ -3,7 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use trowel_api::{is_deleting, json::text_at, patch, text::printable, v1::progress::State};
+use trowel_api::{
+    is_deleting,
+    json::text_at,
+    patch,
+    text::printable,
+    v1::{Blocker, blocker::Party, progress::State},
+};
 use trowel_cloud::Kind;
 use trowel_gardener::{machine, worker::Strategy};
 
@@ -45,9 +51,16 @@ pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
 /// Fails if MCM reports a failed machine for any of these.
 pub fn fail_for_machines<'a>(step: &Step<'_>, deployments: impl Iterator<Item = Deployment<'a>>) -> Flow {
     const NAMED: usize = 3;
-    let mut by_description = BTreeMap::<_, Vec<_>>::new();
-    for (machine, description) in deployments.flat_map(Deployment::failed_machines) {
-        by_description.entry(description).or_default().push(machine);
+    let (mut by_description, mut blockers) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for live in deployments {
+        for (machine, description) in live.failed_machines() {
+            by_description.entry(description).or_default().push(machine);
+            // A code says that the cause is in the cloud project.
+            let is_known = step.quirks.failures.classify(description, step.seen.namespace).is_some();
+            let party = if is_known { Party::ProjectOwner } else { Party::PlatformOperator };
+            let blocker = Blocker::new("Machine", machine, format!("MachineDeployment {}", live.name())).up_to(party);
+            blockers.extend(is_deleting(live.0).then_some(blocker));
+        }
     }
     let codes: BTreeSet<_> = by_description
         .keys()
@@ -63,7 +76,9 @@ pub fn fail_for_machines<'a>(step: &Step<'_>, deployments: impl Iterator<Item = 
     };
     match Vec::from_iter(by_description.iter().map(line)).join(". ") {
         message if message.is_empty() => Ok(()),
-        message => Err(Stop::failure(&message, codes.into_iter().map(|code| code.as_str().to_owned()).collect())),
+        message => {
+            Err(Stop::blocked(&message, codes.into_iter().map(|code| code.as_str().to_owned()).collect(), blockers))
+        }
     }
 }
 
@@ -73,6 +88,7 @@ pub fn record_in_place_updates(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
         step.seen.deployment(zone.name()).is_some_and(|live| {
             let (machines, updated) = (live.counted("replicas"), live.counted("updatedReplicas"));
             live.class() == zone.class_name
+                && !zone.is_held
                 && if live.is_observed() { updated >= machines } else { machines == 0 && live.replicas() == 0 }
         })
     };

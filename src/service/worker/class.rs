@@ -72,6 +72,12 @@ pub fn write<'w>(
 ) {
     let (mut new_secrets, mut written, mut changed_secrets) = (Vec::new(), Vec::new(), Vec::new());
     for (class_name, wanted) in classes {
+        // Rewritten, it would give new nodes the very change that is being held back.
+        if wanted.is_held
+            && [Ask::Classes, Ask::ClassSecrets].iter().all(|ask| step.seen.named(*ask, class_name).is_some())
+        {
+            continue;
+        }
         let pool = wanted.blueprint.pool.name.as_str();
         let reason = format!("pool {pool} needs it");
         let labelled = |other: Option<(&str, &str)>| {
@@ -118,7 +124,7 @@ pub fn refresh_credentials(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     }
     let older = with_own_credentials(step)
         .into_iter()
-        .filter(|(shell, _)| wanted.iter().all(|it| it.class_name != name(shell)));
+        .filter(|(shell, _)| wanted.iter().all(|it| it.class_name != name(shell) || it.is_held));
     let is_identity = |key: &str| identity_keys.contains(&key);
     step.change(older.filter_map(|(shell, live)| {
         replace_values(shell, live, values.clone(), is_identity, "the credentials have changed")

@@ -13,7 +13,7 @@ use super::{
     availability::fail_for_machines,
     class,
     cleanup::delete as remove,
-    deployment,
+    deployment, effect,
     objects::{Ask, class_of, count, deployment_of, is_held_by_mcm, owner},
     provider::Provider,
     step::{FALLBACK, Flow, POLL, Step},
@@ -37,6 +37,7 @@ pub async fn delete(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
     ];
     step.need(step.seen.queries(&asks))?;
     warn_of_unrestored(step);
+    step.describe(effect::of_pools(step, &[]));
     remove_machines(step, provider).await?;
     remove_classes(step)?;
     provider.delete(step).await
@@ -80,8 +81,12 @@ async fn remove_machines(step: &mut Step<'_>, provider: &mut impl Provider) -> F
             deployments.iter().copied().filter(|live| is_deleting(live.0) && !machines.is_empty()),
         )?;
     }
-    let left = [(machines.len(), "Machine"), (sets.len(), "MachineSet"), (deployments.len(), "MachineDeployment")];
-    wait_for_none(step, &left, if deployments.is_empty() { POLL } else { FALLBACK })
+    let delay = if deployments.is_empty() { POLL } else { FALLBACK };
+    wait_for_none(
+        step,
+        &[(machines, "Machine"), (sets, "MachineSet"), (seen.find(Ask::Deployments), "MachineDeployment")],
+        delay,
+    )
 }
 
 fn remove_classes(step: &mut Step<'_>) -> Flow {
@@ -97,14 +102,15 @@ fn remove_classes(step: &mut Step<'_>) -> Flow {
     remove(step, secrets.iter().copied(), REASON);
     step.look_again(DELETE, "the machine classes are deleted")?;
 
-    let held_secrets = secrets.iter().filter(|secret| !finalizers(secret).is_empty()).count();
-    wait_for_none(step, &[(classes.len(), "MachineClass"), (held_secrets, "class Secret")], POLL)?;
+    let held_secrets = secrets.into_iter().filter(|secret| !finalizers(secret).is_empty()).collect();
+    wait_for_none(step, &[(classes, "MachineClass"), (held_secrets, "class Secret")], POLL)?;
     if is_held == Some(true) {
         let name = step.call.subject.secret().1;
-        step.wait(
+        step.wait_for_removal(
             DELETE,
             &format!("waiting for machine-controller-manager to release the Secret {name}{}", idle(step)),
             POLL,
+            seen.find(Ask::CredentialsMetadata),
         )?;
     }
     Ok(())
@@ -128,16 +134,17 @@ async fn replace_missing_classes(step: &mut Step<'_>, provider: &mut impl Provid
     Ok(())
 }
 
-fn wait_for_none(step: &Step<'_>, left: &[(usize, &str)], delay: Duration) -> Flow {
+fn wait_for_none(step: &Step<'_>, kinds: &[(Vec<&Value>, &str)], delay: Duration) -> Flow {
     let left: Vec<_> =
-        left.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{kind}: {count}")).collect();
+        kinds.iter().filter(|(all, _)| !all.is_empty()).map(|(all, kind)| format!("{kind}: {}", all.len())).collect();
     if left.is_empty() {
         return Ok(());
     }
-    step.wait(
+    step.wait_for_removal(
         DELETE,
         &format!("waiting for machine-controller-manager to delete what is left ({}){}", left.join(", "), idle(step)),
         delay,
+        kinds.iter().flat_map(|(all, _)| all.iter().copied()),
     )
 }
 

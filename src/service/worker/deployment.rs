@@ -14,20 +14,12 @@ use super::{
 };
 
 pub fn write(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
-    let hibernating = step.cluster().hibernation_enabled();
-    if hibernating {
+    if step.cluster().hibernation_enabled() {
         skip_draining(step, "the Shoot is going into hibernation");
     }
-    let autoscaled = wanted.iter().any(|it| it.blueprint.pool.maximum > it.blueprint.pool.minimum);
-    let waking = step.seen.deployments().iter().all(|live| live.replicas() == 0);
+    let replicas = replicas(step, wanted);
     let change = |wanted: &Wanted<'_>| {
-        let live = step.seen.deployment(wanted.name());
-        let replicas = match live {
-            _ if hibernating => 0,
-            // Within its bounds the count is the autoscaler's.
-            Some(live) if autoscaled && !waking => live.replicas().max(wanted.minimum()).min(wanted.maximum()),
-            _ => wanted.minimum(),
-        };
+        let (live, replicas) = (step.seen.deployment(wanted.name()), replicas(wanted));
         match live {
             Some(live) if is_deleting(live.0) => None,
             Some(live) => update(step, wanted, live, replicas),
@@ -37,13 +29,26 @@ pub fn write(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     let changes: Vec<_> = wanted.iter().filter_map(change).collect();
     step.change(changes);
 
-    for wanted in wanted.iter().filter(|it| it.kept.is_some()) {
+    for wanted in wanted.iter().filter(|it| it.kept.is_some() && !it.is_held) {
         let noted =
             step.seen.deployment(wanted.name()).and_then(|live| live.0["metadata"]["annotations"][KEPT_CLASS].as_str());
         if noted != wanted.kept.as_deref() {
             let pool = &wanted.blueprint.pool.name;
             step.warn(format!("pool {pool} keeps the class names of an older pool hash, so that its nodes do not roll until it changes"));
         }
+    }
+}
+
+/// How many machines each of them is to have.
+pub fn replicas<'a>(step: &Step<'a>, wanted: &[Wanted<'_>]) -> impl Fn(&Wanted<'_>) -> u32 + use<'a> {
+    let (seen, hibernating) = (step.seen, step.cluster().hibernation_enabled());
+    let autoscaled = wanted.iter().any(|it| it.blueprint.pool.maximum > it.blueprint.pool.minimum);
+    let waking = seen.deployments().iter().all(|live| live.replicas() == 0);
+    move |zone| match seen.deployment(zone.name()) {
+        _ if hibernating => 0,
+        // Within its bounds the count is the autoscaler's.
+        Some(live) if autoscaled && !waking => live.replicas().max(zone.minimum()).min(zone.maximum()),
+        _ => zone.minimum(),
     }
 }
 
@@ -142,6 +147,10 @@ fn template(step: &Step<'_>, wanted: &Wanted<'_>, live: &Value) -> Value {
         ),
     };
     patch::apply(&mut labels, &json!({"name": wanted.name(), "machine-template-hash": null}));
+    // The nodes' labels say which versions they run, and those are still the old ones.
+    if wanted.is_held {
+        return json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": running["spec"]});
+    }
 
     let mut spec = machine_settings(&pool.machine_controller_manager);
     spec["class"] =

@@ -12,6 +12,7 @@ mod cleanup;
 mod controller;
 mod delete;
 mod deployment;
+mod effect;
 mod metal;
 mod migrate;
 mod objects;
@@ -43,8 +44,12 @@ use crate::{
 pub struct Actuator(pub Arc<Shared>);
 
 impl Actuator {
-    fn start(&self, operation: Operation, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        let (call, shared) = (Call::new(operation, request.into_inner().into())?, self.0.clone());
+    pub fn start(
+        &self,
+        operation: Operation,
+        request: impl Into<trowel_api::Request>,
+    ) -> Result<Response<Events>, Status> {
+        let (call, shared) = (Call::new(operation, request.into())?, self.0.clone());
         self.0.calls.start(call.ticket(), |line| async move { run(&shared, &call, &line).await }).map(Response::new)
     }
 }
@@ -81,18 +86,18 @@ impl WorkerActuator for Actuator {
     type RestoreStream = Events;
 
     async fn reconcile(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Reconcile, request)
+        self.start(Operation::Reconcile, request.into_inner())
     }
 
     async fn delete(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Delete, request)
+        self.start(Operation::Delete, request.into_inner())
     }
 
     async fn migrate(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Migrate, request)
+        self.start(Operation::Migrate, request.into_inner())
     }
 
     async fn restore(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Restore, request)
+        self.start(Operation::Restore, request.into_inner())
     }
 }

@@ -12,6 +12,7 @@ use trowel_cloud::{
 use trowel_gardener::worker::{Blueprint, Pool};
 
 use super::{
+    effect::Demand,
     objects::Ask,
     provider::{Provider, Quirks},
     step::{Flow, Step},
@@ -52,6 +53,16 @@ impl Provider for OpenStack<'_> {
         endpoint_keys: &openstack::ENDPOINT_KEYS,
         class_secret_label: None,
         failures: openstack::FAILURES,
+        rolling_fields: &[
+            ("machineType", "/providerSpec/spec/flavorName"),
+            ("machineImage.name", "/metadata/labels/operatingSystemName"),
+            ("machineImage.version", "/metadata/labels/operatingSystemVersion"),
+            ("volume.size", "/providerSpec/spec/rootDiskSize"),
+            ("volume.type", "/providerSpec/spec/rootDiskType"),
+            ("providerConfig.serverGroup", "/providerSpec/spec/serverGroupID"),
+            ("providerConfig.additionalSecurityGroups", "/providerSpec/spec/securityGroups"),
+            ("providerConfig.machineLabels", "/providerSpec/spec/tags"),
+        ],
     };
 
     fn queries(&self, step: &Step<'_>, applying: bool) -> Vec<Query> {
@@ -66,7 +77,7 @@ impl Provider for OpenStack<'_> {
         let (pools, pass) = (check(step, pools)?, Pass::new(self.line, step.call.dry_run, State::new()));
         if self.has_groups(step) {
             let deployed = |blueprints: Vec<Blueprint<'_>>| match naming.name_all(blueprints) {
-                zones if zones.iter().any(|zone| zone.template.is_some()) => Deployed::TheSame,
+                zones if zones.iter().any(|zone| zone.template.is_some() && !zone.is_held) => Deployed::TheSame,
                 zones if zones.iter().any(|zone| naming.running(zone.name()).is_some()) => Deployed::Different,
                 _ => Deployed::Nothing,
             };
@@ -76,6 +87,23 @@ impl Provider for OpenStack<'_> {
         let status = pools.record_images(&mut self.status, step.settings.openstack.go_extension);
         step.set_status(json!({"providerStatus": status}));
         step.report(pass.finish())
+    }
+
+    async fn preflight(&self, step: &mut Step<'_>, Demand { machines, cores }: Demand) -> Flow {
+        step.need([step.seen.query(Ask::Credentials)])?;
+        let pass = Pass::new(self.line, true, State::new());
+        let faults = match input(self.shared, step) {
+            Ok(input) => {
+                server_group::preflight(&input, &pass, machines, cores).await;
+                Vec::new()
+            }
+            Err(stop) => Vec::from_iter(stop.message().map(str::to_owned)),
+        };
+        let record = pass.finish();
+        let faults = faults.into_iter().chain(record.errors.iter().map(ToString::to_string));
+        let faults = faults.map(|fault| format!("machine-controller-manager could not make the new machines: {fault}"));
+        record.warnings.into_iter().chain(faults).for_each(|warning| step.warn(warning));
+        Ok(())
     }
 
     async fn tidy(&mut self, step: &mut Step<'_>) -> Flow {

@@ -5,6 +5,7 @@ use trowel_cloud::Phrases;
 use trowel_gardener::worker::Pool;
 
 use super::{
+    effect::Demand,
     step::{Flow, Step},
     wanted::{Naming, Wanted},
 };
@@ -17,6 +18,8 @@ pub struct Quirks {
     /// What the Go extension's class Secrets have in place of the usual label.
     pub class_secret_label: Option<(&'static str, &'static str)>,
     pub failures: Phrases,
+    /// The fields of a pool that can roll it, each with a place in a MachineClass where it shows.
+    pub rolling_fields: &'static [(&'static str, &'static str)],
 }
 
 /// One is made for each call. The methods are in the order in which a Reconcile calls them.
@@ -44,6 +47,11 @@ pub trait Provider: Send {
         pools: &'p [Pool],
         naming: Naming<'p>,
     ) -> impl Future<Output = Flow> + Send;
+
+    /// In a dry run: warns if the cloud would refuse the new machines.
+    fn preflight(&self, _step: &mut Step<'_>, _demand: Demand) -> impl Future<Output = Flow> + Send {
+        async { Ok(()) }
+    }
 
     /// Removes what no pool needs any more, once its machines are gone.
     fn tidy(&mut self, _step: &mut Step<'_>) -> impl Future<Output = Flow> + Send {

@@ -6,7 +6,7 @@ use trowel_api::{Operation, json::text_at, patch};
 use trowel_gardener::worker::state::MachineState;
 
 use super::{
-    availability, class, cleanup, controller, deployment,
+    availability, class, cleanup, controller, deployment, effect,
     objects::Ask,
     provider::Provider,
     restore,
@@ -46,6 +46,11 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
         provider.look_up(step).await?;
         provider.prepare(step, &pools, naming).await?;
         wanted = provider.wanted(step, &pools, naming)?;
+        effect::warn_of_holds(step, &wanted, naming);
+        if let Some(demand) = effect::demand(step, &wanted).filter(|_| call.dry_run && !restoring) {
+            provider.preflight(step, demand).await?;
+        }
+        step.describe(effect::of_pools(step, &wanted));
         if restoring {
             restore::recreate(step, &wanted, &stored, &user_data)?;
         }
@@ -54,6 +59,8 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
         deployment::write(step, &wanted);
         announce(step, &wanted);
         step.look_again(AWAIT, "the machine objects are written")?;
+    } else {
+        step.describe(effect::of_pools(step, &wanted));
     }
 
     availability::record_in_place_updates(step, &wanted);
@@ -68,7 +75,10 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
         availability::wait(step, &wanted)?;
     }
     cleanup::clean_up(step, &wanted)?;
-    provider.tidy(step).await?;
+    // A held class may name what the pool's new spec no longer needs.
+    if wanted.iter().all(|zone| !zone.is_held) {
+        provider.tidy(step).await?;
+    }
     if step.cluster().hibernation_enabled() {
         controller::scale(step, 0, "the Shoot is hibernated");
     }

@@ -5,13 +5,14 @@ use std::{collections::HashSet, time::Duration};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{
+    finalizers,
     json::{FieldError, text_at},
-    patch,
+    names, patch,
     text::printable,
     time,
     v1::{
-        Change, Continuation, Done, Failure, Need, Outcome, Progress, Query, Secret, Wait, change::Action, outcome,
-        progress::State,
+        Blocker, Change, Continuation, Done, Failure, Need, Outcome, Pool, Progress, Query, Secret, Wait,
+        blocker::Party, change::Action, outcome, progress::State,
     },
 };
 use trowel_cloud::{Error, Record};
@@ -24,7 +25,7 @@ use super::{
 use crate::{
     Settings,
     call::Call,
-    outcome::{Clock, MAX_MESSAGE, failure, report},
+    outcome::{Clock, MAX_FIELD, MAX_MESSAGE, failure, report},
 };
 
 /// How many Machines one outcome creates or removes, to stay far below the limit of a message.
@@ -132,6 +133,10 @@ impl<'a> Step<'a> {
         report(&mut self.outcome, Vec::new(), vec![warning]);
     }
 
+    pub fn describe(&mut self, pools: Vec<Pool>) {
+        self.outcome.pools = pools;
+    }
+
     pub fn show(&mut self, step: String, state: State, message: String) {
         self.progress.push(Progress { step, state: state.into(), message, id: String::new() });
     }
@@ -160,17 +165,39 @@ impl<'a> Step<'a> {
     /// Waits for MCM. The same message for longer than the limit is a failure; a slow but moving
     /// rollout is none. A dry run goes on as if the wait were over.
     pub fn wait(&self, phase: &str, message: &str, delay: Duration) -> Flow {
+        self.wait_for_removal(phase, message, delay, [])
+    }
+
+    /// The same, for objects that their controllers should remove. A failure names them.
+    pub fn wait_for_removal<'v>(
+        &self,
+        phase: &str,
+        message: &str,
+        delay: Duration,
+        left: impl IntoIterator<Item = &'v Value>,
+    ) -> Flow {
+        let blocker = |object| {
+            let held_by = Some(finalizers(object).join(", ")).filter(|names| !names.is_empty());
+            let owner = held_by.map(|names| printable(&format!("held by {names}"), MAX_FIELD)).unwrap_or_default();
+            Blocker::new(text_at(object, "/kind"), names(object).1, owner).up_to(Party::PlatformOperator)
+        };
+        let blockers = left.into_iter().take(BATCH).map(blocker).collect();
         let waited = self.waited(phase, message);
         let wake_on =
             ["MachineDeployment", "MachineSet"].map(|kind| self.seen.all(machine::API_VERSION, kind).metadata());
         match self.call.dry_run {
             true => Ok(()),
-            false if waited >= self.settings.wait_limit => {
-                Err(Stop::failure(&format!("no progress after {} s: {message}", waited.as_secs()), Vec::new()))
-            }
-            false => {
-                Err(outcome::Result::Wait(Wait { wake_on: wake_on.into(), ..self.pause(phase, message, delay) }).into())
-            }
+            false if waited >= self.settings.wait_limit => Err(Stop::blocked(
+                &format!("no progress after {} s: {message}", waited.as_secs()),
+                Vec::new(),
+                blockers,
+            )),
+            false => Err(outcome::Result::Wait(Wait {
+                wake_on: wake_on.into(),
+                blockers,
+                ..self.pause(phase, message, delay)
+            })
+            .into()),
         }
     }
 
@@ -196,7 +223,7 @@ impl<'a> Step<'a> {
         let since = Some(time::to_wire(self.since(phase, &message)));
         let continuation =
             Continuation { phase: phase.to_owned(), since, progress: message.clone(), ..Continuation::default() };
-        Wait { delay: Some(delay.into()), message, continuation: Some(continuation), wake_on: Vec::new() }
+        Wait { delay: Some(delay.into()), message, continuation: Some(continuation), ..Wait::default() }
     }
 
     fn since(&self, phase: &str, message: &str) -> Timestamp {
@@ -211,8 +238,18 @@ impl<'a> Step<'a> {
 
 impl Stop {
     pub fn failure(message: &str, codes: Vec<String>) -> Self {
-        outcome::Result::Failure(Failure { message: printable(message, MAX_MESSAGE), codes, ..Failure::default() })
-            .into()
+        Self::blocked(message, codes, Vec::new())
+    }
+
+    pub fn blocked(message: &str, codes: Vec<String>, blockers: Vec<Blocker>) -> Self {
+        let message = match blockers.as_slice() {
+            [] => printable(message, MAX_MESSAGE),
+            _ => printable(
+                &format!("{}. In the way: {}", printable(message, MAX_MESSAGE / 4), Blocker::list(&blockers)),
+                MAX_MESSAGE,
+            ),
+        };
+        outcome::Result::Failure(Failure { message, codes, blockers, ..Failure::default() }).into()
     }
 
     /// `None` unless it is a failure.

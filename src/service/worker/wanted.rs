@@ -21,6 +21,9 @@ use super::{objects::Seen, step::Step};
 /// On a MachineDeployment: `<class>=<hash>`, the class that stands in for that pool hash.
 pub const KEPT_CLASS: &str = "trowel/kept-class";
 
+/// On the Worker or the Shoot: the pools, with commas, or `*`, that stay on the class that they have.
+pub const HOLD: &str = "trowel/hold-pools";
+
 pub struct Wanted<'a> {
     pub blueprint: Blueprint<'a>,
     pub hashes: Hashes<'a>,
@@ -29,6 +32,8 @@ pub struct Wanted<'a> {
     pub kept: Option<String>,
     /// The machine template that runs today, if it stays.
     pub template: Option<&'a Value>,
+    /// It should have another class, but is held on this one.
+    pub is_held: bool,
 }
 
 /// What decides a class's name, beside the pool.
@@ -42,6 +47,7 @@ pub struct Naming<'a> {
     /// Up to v1.145, gardenlet names a node agent's Secret only once the pool must roll. Later it
     /// names them all.
     names_to_roll: bool,
+    holds: [&'a str; 2],
 }
 
 /// The Worker's pools, with the checks that hold for any provider.
@@ -72,7 +78,12 @@ impl<'a> Naming<'a> {
             && worker["status"]["observedGeneration"] == worker["metadata"]["generation"];
         let names_to_roll =
             gardener.is_some_and(|version| version <= V1_145) && !is_as_before && stored.machine_deployments.is_empty();
-        Self { seen: step.seen, stored, cluster: step.cluster(), gardener, names_to_roll }
+        Self { seen: step.seen, stored, cluster: step.cluster(), gardener, names_to_roll, holds: holds(step) }
+    }
+
+    /// The names in [`HOLD`].
+    pub fn held_pools(self) -> impl Iterator<Item = &'a str> {
+        self.holds.into_iter().flat_map(|list| list.split([',', ' ', '\n'])).filter(|name| !name.is_empty())
     }
 
     pub fn name_all(self, blueprints: Vec<Blueprint<'a>>) -> Vec<Wanted<'a>> {
@@ -118,9 +129,19 @@ impl<'a> Naming<'a> {
                 }
             };
         let class_name = if is_kept { running.to_owned() } else { with_hash(&hash) };
-        let template = template.filter(|_| class_name == running);
-        Some(Wanted { kept: is_kept.then(|| format!("{running}={hash}")), blueprint, hashes, class_name, template })
+        let would_move = !running.is_empty() && class_name != running;
+        if would_move && self.held_pools().any(|name| name == "*" || name == blueprint.pool.name) {
+            let kept = noted.filter(|noted| !noted.is_empty()).map(str::to_owned);
+            return Some(Wanted { kept, blueprint, hashes, class_name: running.to_owned(), template, is_held: true });
+        }
+        let (kept, template) = (is_kept.then(|| format!("{running}={hash}")), template.filter(|_| !would_move));
+        Some(Wanted { kept, blueprint, hashes, class_name, template, is_held: false })
     }
+}
+
+fn holds<'a>(step: &Step<'a>) -> [&'a str; 2] {
+    let on_worker = step.call.subject.metadata.annotations.get(HOLD).map(String::as_str);
+    [on_worker, step.cluster().annotation(HOLD)].map(Option::unwrap_or_default)
 }
 
 impl Wanted<'_> {

@@ -1,5 +1,6 @@
 //! The shim for Gardener: everything that gardenlet expects of an Infrastructure and Worker extension.
 
+mod conditions;
 mod controller;
 mod heartbeat;
 mod machines;
@@ -8,16 +9,17 @@ mod rules;
 mod status;
 mod trigger;
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use controller::Controller;
 pub use heartbeat::Heartbeat;
 use prometheus_client::registry::Registry;
+pub(crate) use rules::policy;
 use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, client::Client};
 use trowel_gardener::Extension;
 
-use crate::{Election, Error, Patience, Seed, lease, metrics::Metrics, offered_types};
+use crate::{Election, Error, Patience, Seed, drift, lease, metrics::Metrics, offered_types, queue::Key};
 
 /// One kind of object to handle.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Options {
     /// Also reconcile at start-up and whenever the spec changes.
     pub ignore_operation_annotation: bool,
     pub patience: Patience,
+    /// `None`: drift is not looked for.
+    pub drift_interval: Option<Duration>,
     pub election: Option<Election>,
     pub heartbeat: Heartbeat,
 }
@@ -63,7 +67,12 @@ impl Shim {
         let work = async {
             let controllers =
                 shim.options.duties.iter().map(|duty| Controller::new(shim.clone(), duty.clone()).run(&shutdown));
+            let drift = shim.options.duties.iter().map(|duty| {
+                let check = async |key: &Key| conditions::check_drift(&shim, duty, key).await;
+                drift::watch((&shim.seed, &shim.metrics), duty.actuator, shim.options.drift_interval, check)
+            });
             tokio::select! {
+                _ = futures::future::join_all(drift) => {}
                 _ = futures::future::join_all(controllers) => {}
                 () = shim.options.heartbeat.beat(&shim.seed) => {}
             }

@@ -8,11 +8,11 @@ use trowel_api::{
     Actuator, Operation, json,
     step::{self, End, Report, Step},
     time,
-    v1::{Failure, Query},
+    v1::{Failure, Pool, Query},
 };
 use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
 
-use super::{Duty, Shim, machines, rules, status::Writer, trigger};
+use super::{Duty, Shim, conditions, machines, rules, status::Writer, trigger};
 use crate::{
     attempt::{Attempt, Trouble},
     guarded::{self, Guarded},
@@ -115,7 +115,7 @@ impl Run<'_> {
         };
         self.memory.attempt.answered(&self.shim.seed, &self.writer.object, &report).await;
         match report.end {
-            End::Done => self.succeed().await.map(|()| None),
+            End::Done => self.succeed(&report.pools).await.map(|()| None),
             End::Failure(failure) => self.fail(failure).await.map(Some),
             End::Wait(wait) => {
                 self.memory.listens = machines::end(&wait);
@@ -133,18 +133,15 @@ impl Run<'_> {
         let is_worker = self.actuator == Actuator::Worker;
         let (namespace, name) = self.subject.secret();
         let step = Step {
-            actuator: self.actuator,
-            operation,
-            context: (uses_cloud || is_worker).then_some(self.cluster),
             // Most steps of a Worker need no credentials.
             queries: (uses_cloud && !is_worker && !name.is_empty())
                 .then(|| Query::core("Secret", namespace, name))
                 .into_iter()
                 .collect(),
-            dry_run: false,
             force,
             status_only,
             continuation: self.memory.attempt.continuation.clone(),
+            ..Step::new(self.actuator, operation, (uses_cloud || is_worker).then_some(self.cluster))
         };
         let policy = rules::policy(self.actuator, self.subject, Cluster(self.cluster), operation);
         let mut objects = Guarded { seed: &self.shim.seed, policy, subject: &mut self.writer.object };
@@ -154,8 +151,12 @@ impl Run<'_> {
         .await
     }
 
-    async fn succeed(&mut self) -> Result<(), Trouble> {
-        let writer = &mut self.writer;
+    async fn succeed(&mut self, pools: &[Pool]) -> Result<(), Trouble> {
+        let (writer, metadata) = (&mut self.writer, &self.subject.metadata);
+        if !matches!(self.operation, OperationType::Delete | OperationType::Migrate) {
+            conditions::settle(&self.shim.seed, self.actuator.into(), &mut writer.object, pools).await?;
+        }
+        self.shim.metrics.forget_drift(self.actuator, |key| (&key.0, &key.1) == (&metadata.namespace, &metadata.name));
         // The annotation outlives a failure, so that a retry is still a restore or a migration.
         if (self.actuator, self.operation) == (Actuator::Infrastructure, OperationType::Restore) {
             writer.release(Some(Requested::Restore), false).await?;

@@ -1,21 +1,24 @@
 //! The shim for Kubermatic: the cloud controller of its seed-controller-manager.
 
 mod controller;
+mod drift;
 mod excerpted;
 mod operation;
 mod rules;
 mod schedule;
 mod status;
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use controller::Controller;
 use prometheus_client::registry::Registry;
+pub(crate) use rules::policy;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use trowel_api::client::Client;
+use trowel_api::{Actuator, client::Client};
 use trowel_kubermatic::{Cluster, Interval};
 
-use crate::{Election, Error, Patience, Seed, lease, metrics::Metrics, offered_types};
+use crate::{Election, Error, Patience, Seed, lease, metrics::Metrics, offered_types, queue::Key};
 
 pub struct Options {
     /// Of the Seed and the CA bundle. Secrets there are watched.
@@ -30,6 +33,8 @@ pub struct Options {
     /// Where a datacenter has none or, side by side, a negative one.
     pub interval: Interval,
     pub patience: Patience,
+    /// `None`: drift is not looked for.
+    pub drift_interval: Option<Duration>,
     pub election: Option<Election>,
 }
 
@@ -51,8 +56,18 @@ impl Shim {
     pub async fn run(self, shutdown: CancellationToken) -> Result<(), Error> {
         let Some(offered) = shutdown.run_until_cancelled(offered_types(&self.service)).await else { return Ok(()) };
         let shim = Arc::new(Self { served: offered.cluster_types, ..self });
-        let work = Controller::new(shim.clone()).run(&shutdown);
+        let work = async {
+            let check = async |key: &Key| drift::check(&shim, &key.1).await;
+            tokio::select! {
+                () = Controller::new(shim.clone()).run(&shutdown) => {}
+                () = crate::drift::watch((&shim.seed, &shim.metrics), Actuator::Cluster, shim.options.drift_interval, check) => {}
+            }
+        };
         lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
+    }
+
+    fn kubermatic_version<'a>(&'a self, cluster: &'a Value, seed: &'a Value) -> &'a str {
+        self.options.kubermatic_version.as_deref().unwrap_or(status::kubermatic_version(cluster, seed))
     }
 
     /// As with Kubermatic, a pause holds back a deletion too.

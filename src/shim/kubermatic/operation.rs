@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     attempt::{Attempt, Trouble},
+    drift,
     guarded::Guarded,
     seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
 };
@@ -85,7 +86,7 @@ async fn try_run(shim: &Shim, name: &str, memory: &mut Memory) -> Result<Option<
 }
 
 /// A negative interval ends only Kubermatic's periodic passes. It still makes the first, and cleans up.
-fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: Provider) -> bool {
+pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: Provider) -> bool {
     let interval = Datacenter::of(cluster, seed).and_then(Datacenter::interval);
     interval == Ok(Some(Interval::Never))
         && provider.cloud().is_some()
@@ -149,14 +150,9 @@ impl Run<'_> {
 
     async fn call(&mut self) -> Result<Report, Trouble> {
         let step = Step {
-            actuator: Actuator::Cluster,
-            operation: self.operation(),
-            context: Some(&self.excerpt),
             queries: self.credentials().into_iter().collect(),
-            dry_run: false,
-            force: false,
-            status_only: false,
             continuation: self.memory.attempt.continuation.clone(),
+            ..Step::new(Actuator::Cluster, self.operation(), Some(&self.excerpt))
         };
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
         let mut objects = Excerpted::new(Guarded { seed: &self.shim.seed, policy, subject: &mut self.object });
@@ -203,14 +199,17 @@ impl Run<'_> {
     }
 
     async fn report(&mut self, state: State<'_>, passed_at: Option<Timestamp>) -> Result<(), Trouble> {
-        let options = &self.shim.options;
-        let version =
-            options.kubermatic_version.as_deref().unwrap_or(status::kubermatic_version(&self.object, &self.seed));
-        let mut status = match options.side_by_side {
+        let version = self.shim.kubermatic_version(&self.object, &self.seed);
+        let mut status = match self.shim.options.side_by_side {
             true => json!({}),
             false => status::saying(&self.object, state, version, Timestamp::now()),
         };
         passed_at.into_iter().for_each(|time| status["lastProviderReconciliation"] = json!(format!("{time:.0}")));
+        let drifted = &self.object["status"]["conditions"][drift::CONDITION];
+        if passed_at.is_some() && drifted.is_object() && drifted["status"] != "False" {
+            status["conditions"][drift::CONDITION] = Value::Null;
+            self.shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == Cluster(&self.object).name());
+        }
         self.write("status", json!({"status": status})).await
     }
 

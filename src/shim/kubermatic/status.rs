@@ -48,19 +48,13 @@ pub fn kubermatic_version<'a>(cluster: &'a Value, seed: &'a Value) -> &'a str {
 
 /// The merge patch of the status that makes it say so. It is empty if nothing would change.
 pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) -> Value {
-    let (old, now, mut status) = (condition(cluster), format!("{now:.0}"), json!({}));
-    let (holds, reason, message) = match state {
+    let said = match state {
         State::Done => ("True", None, None),
         State::Waiting(message) => ("False", Some(IN_PROGRESS), Some(message)),
         State::Failed { failure, .. } => ("False", Some(ERROR), Some(failure.message.as_str())),
     };
-    let message = message.map(|message| printable(message, MAX_MESSAGE));
-    let mut new = json!({"status": holds, "kubermaticVersion": version, "reason": reason, "message": message});
-    if new.as_object().into_iter().flatten().any(|(key, value)| old[key] != *value) {
-        new["lastHeartbeatTime"] = json!(now);
-        if !old.is_null() && old["status"] != holds {
-            new["lastTransitionTime"] = json!(now);
-        }
+    let mut status = json!({});
+    if let Some(new) = changed(condition(cluster), said, version, now) {
         status["conditions"] = json!({"CloudControllerReconciledSuccessfully": new});
     }
     let (before, after) = (text_at(cluster, HEALTH), health(text_at(cluster, HEALTH) == UP, state));
@@ -68,6 +62,19 @@ pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) 
         status["extendedHealth"] = json!({"cloudProviderInfrastructure": after});
     }
     status
+}
+
+/// The merge patch that gives a condition this status, reason and message, unless it has them.
+pub fn changed(old: &Value, said: (&str, Option<&str>, Option<&str>), version: &str, now: Timestamp) -> Option<Value> {
+    let ((holds, reason, message), now) = (said, format!("{now:.0}"));
+    let message = message.map(|message| printable(message, MAX_MESSAGE));
+    let mut new = json!({"status": holds, "kubermaticVersion": version, "reason": reason, "message": message});
+    new.as_object()?.iter().find(|(key, value)| old[*key] != **value)?;
+    new["lastHeartbeatTime"] = json!(now);
+    if !old.is_null() && old["status"] != holds {
+        new["lastTransitionTime"] = json!(now);
+    }
+    Some(new)
 }
 
 /// Kubermatic stops updating a control plane whose cloud is not up. So what has been up goes down only

@@ -46,4 +46,4 @@ macro_rules! on_every_cloud {
         }
     )*};
 }
-use on_every_cloud;
+pub(crate) use on_every_cloud;

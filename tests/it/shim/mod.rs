@@ -1,10 +1,12 @@
 //! `trowel shim` as a process, between a real API server and the service.
 
+mod conditions;
 mod failures;
 mod kubermatic;
 mod leadership;
 mod life;
 mod metal;
+mod plan;
 mod policy;
 mod restarts;
 mod terraformer;

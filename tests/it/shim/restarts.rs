@@ -103,6 +103,6 @@ async fn a_result_is_not_stored_in_a_new_object_of_the_same_name(stage: Stage) {
     seed.destroy(shoot).await;
     seed.create(&merged(shoot.infrastructure.clone(), asking("wait-for-state"))).await;
     gate.open();
-    shim.said("could not store a checkpoint").await;
+    shim.said("could not store what the call has done so far").await;
     assert_eq!(stage.infrastructure().await["status"], Value::Null);
 }

@@ -213,17 +213,7 @@ impl Site {
     }
 
     pub fn step(&self, operation: Operation) -> Step<'_> {
-        let (actuator, context, queries) = (Actuator::Cluster, Some(&self.seed), Vec::new());
-        Step {
-            actuator,
-            operation,
-            context,
-            queries,
-            dry_run: false,
-            force: false,
-            status_only: false,
-            continuation: None,
-        }
+        Step::new(Actuator::Cluster, operation, Some(&self.seed))
     }
 
     /// Through its waits, which are cut short.

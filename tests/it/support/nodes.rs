@@ -200,6 +200,7 @@ impl Nodes {
             force: self.force,
             status_only: self.status_only,
             continuation,
+            surveyed: None,
         }
     }
 

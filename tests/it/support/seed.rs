@@ -28,6 +28,8 @@ static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 pub struct Seed {
     client: kube::Client,
+    /// As a kubeconfig names it.
+    cluster: Value,
     /// With the rights of the platform's `rbac.yaml` in `examples`, and no more.
     pub shim_kubeconfig: NamedTempFile,
     _turn: tokio::sync::MutexGuard<'static, ()>,
@@ -64,33 +66,43 @@ impl Seed {
         let _turn = TURN.lock().await;
         let path = std::env::var_os("TROWEL_TEST_KUBECONFIG").expect("needs TROWEL_TEST_KUBECONFIG: run scripts/test");
         let admin = Kubeconfig::read_from(path).unwrap();
-        let cluster = admin.clusters[0].clone();
+        let cluster = json!(admin.clusters[0]);
         let mut config = kube::Config::from_custom_kubeconfig(admin, &Default::default()).await.unwrap();
         config.proxy_url = None;
-        let seed = Self { client: config.try_into().unwrap(), shim_kubeconfig: NamedTempFile::new().unwrap(), _turn };
+        let mut seed =
+            Self { client: config.try_into().unwrap(), cluster, shim_kubeconfig: NamedTempFile::new().unwrap(), _turn };
 
-        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-        let token = seed
-            .send("POST", &format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"), &request)
-            .await
-            .unwrap();
-        let kubeconfig = json!({
-            "current-context": "shim", "clusters": [cluster],
-            "contexts": [{"name": "shim", "context": {"cluster": cluster.name, "user": "shim", "namespace": namespace}}],
-            "users": [{"name": "shim", "user": {"token": token["status"]["token"]}}],
-        });
-        std::fs::write(&seed.shim_kubeconfig, kubeconfig.to_string()).unwrap();
-
+        seed.shim_kubeconfig = seed.kubeconfig_of(namespace, account).await;
         for list in lists {
-            for left in seed.list(list).await {
-                seed.patch(&left, json!({"metadata": {"finalizers": null}})).await;
-                seed.delete(&left).await;
-            }
+            seed.clear(list).await;
         }
         seed.send("DELETE", &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"), &Value::Null)
             .await
             .unwrap();
         seed
+    }
+
+    pub async fn clear(&self, list: &str) {
+        for left in self.list(list).await {
+            self.patch(&left, json!({"metadata": {"finalizers": null}})).await;
+            self.delete(&left).await;
+        }
+    }
+
+    pub async fn kubeconfig_of(&self, namespace: &str, account: &str) -> NamedTempFile {
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let token = self
+            .send("POST", &format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"), &request)
+            .await
+            .unwrap();
+        let kubeconfig = json!({
+            "current-context": "shim", "clusters": [self.cluster],
+            "contexts": [{"name": "shim", "context": {"cluster": self.cluster["name"], "user": "shim", "namespace": namespace}}],
+            "users": [{"name": "shim", "user": {"token": token["status"]["token"]}}],
+        });
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        file
     }
 
     /// Returns once it is watching.

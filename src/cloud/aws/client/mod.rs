@@ -25,14 +25,12 @@ use url::{Url, form_urlencoded};
 use crate::{
     Error, Kind, Pass, Result, Transport,
     account::Accounts,
-    http::{self, Repeat, Trust},
+    http::{self, MAX_PAGES, Repeat, Trust},
     kubermatic::Credentials,
     reads::Reads,
 };
 
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
-/// Ends a list whose tokens lead in a circle.
-const MAX_PAGES: usize = 1000;
 /// The shortest that STS grants, which every role allows.
 const ROLE_SESSION: Duration = Duration::from_secs(900);
 
@@ -146,12 +144,20 @@ impl Session<'_> {
     }
 
     /// That of the given keys, and not of an assumed role.
-    pub async fn account(&self) -> Result<String> {
+    pub async fn identity(&self) -> Result<Identity> {
         const ACTION: &str = "GetCallerIdentity";
         let asked = Parameters::new();
         let read = self.exchange(&self.keys, Service::Sts, ACTION, &asked, Repeat::Freely);
         let reply = self.reads.share(ACTION, read).await.map_err(|error| error.on_refusal(&self.advice))?;
-        one(Service::Sts, ACTION, &reply)
+        decode(Service::Sts, ACTION, &reply)
+    }
+
+    /// The ARN of the user or the role that does the work.
+    pub async fn actor(&self) -> Result<String> {
+        match self.assumption.iter().flatten().find(|(name, _)| name == "RoleArn") {
+            Some((_, arn)) => Ok(arn.clone()),
+            None => Ok(self.identity().await?.arn),
+        }
     }
 
     async fn read(&self, service: Service, action: &str, asked: &Parameters) -> Result<Arc<String>> {

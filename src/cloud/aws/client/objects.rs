@@ -5,7 +5,7 @@ use serde::Deserialize;
 /// EC2 calls the elements of a list `item`, and IAM `member`.
 #[derive(Clone, Deserialize)]
 pub struct List<T> {
-    #[serde(default = "Vec::new", rename = "item", alias = "member")]
+    #[serde(default = "Vec::new", rename = "item", alias = "member", alias = "entry")]
     pub items: Vec<T>,
 }
 
@@ -19,7 +19,8 @@ impl<T> Default for List<T> {
 #[derive(Deserialize)]
 pub struct Page<T> {
     #[serde(rename = "vpcSet", alias = "routeTableSet", alias = "subnetSet", alias = "securityGroupInfo")]
-    #[serde(alias = "PolicyNames", alias = "AttachedPolicies")]
+    #[serde(alias = "PolicyNames", alias = "AttachedPolicies", alias = "Roles", alias = "InstanceProfiles")]
+    #[serde(alias = "networkInterfaceSet", alias = "EvaluationResults", alias = "SummaryMap")]
     pub list: List<T>,
     #[serde(default, rename = "nextToken", alias = "Marker")]
     pub next: String,
@@ -99,6 +100,8 @@ pub struct Role {
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct InstanceProfile {
+    #[serde(rename = "InstanceProfileName")]
+    pub name: String,
     pub arn: String,
     #[serde(default)]
     pub roles: List<Role>,
@@ -106,10 +109,41 @@ pub struct InstanceProfile {
     pub tags: List<Tag>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkInterface {
+    pub network_interface_id: String,
+    /// Such as the load balancer's name.
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub attachment: Attachment,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Attachment {
+    pub instance_id: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Identity {
+    pub account: String,
+    pub arn: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Evaluation {
+    pub eval_action_name: String,
+    pub eval_decision: String,
+}
+
 /// The one thing that an action returns.
 #[derive(Deserialize)]
 pub struct One<T> {
     #[serde(rename = "Role", alias = "InstanceProfile", alias = "PolicyDocument", alias = "PolicyArn")]
-    #[serde(alias = "groupId", alias = "Account", alias = "Credentials")]
+    #[serde(alias = "groupId", alias = "Credentials")]
     pub it: T,
 }

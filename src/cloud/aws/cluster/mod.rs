@@ -12,9 +12,11 @@
 mod cluster_tag;
 mod policies;
 mod policy;
+mod preflight;
 mod profile;
 mod role;
 mod security_group;
+mod survey;
 mod vpc;
 
 use futures::join;
@@ -29,6 +31,10 @@ use super::{
 use crate::{Error, Kind, Result, kubermatic::Input, pass::Step};
 
 const CLOUD: Cloud = Cloud::Aws;
+
+/// Each is followed by the cluster's name.
+const OWNER_TAG: &str = "owned-by.kubermatic.k8c.io/";
+const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 
 /// The suffixes of the finalizers. Until v2.19 there was one for each resource.
 const EVERYTHING: &str = "";
@@ -62,7 +68,14 @@ struct Context<'a> {
 }
 
 pub async fn reconcile(aws: &Aws, input: Input<'_>) -> Step<()> {
-    let (cx, ledger) = (&input.pass.check(Context::open(aws, input))?, input.ledger);
+    let cx = &input.pass.check(Context::open(aws, input))?;
+    let converged = Box::pin(converge(cx)).await;
+    Box::pin(async { join!(preflight::check(cx), survey::search(cx)) }).await;
+    converged
+}
+
+async fn converge(cx: &Context<'_>) -> Step<()> {
+    let (input, ledger) = (cx.input, cx.input.ledger);
     let networking = input.networking(CLOUD)?;
     input.migration(1, security_group::allow_icmp(cx)).await?;
     input.migration(2, role::record_arn(cx)).await?;
@@ -113,8 +126,8 @@ impl<'a> Context<'a> {
         let malformed = || input.datacenter.fault(CLOUD, "region", format!("{region:?} is not a region's name"));
         Ok(Self {
             session: aws.session(input.credentials, Region::new(&region).ok_or_else(malformed)?, input.pass)?,
-            owner_tag: format!("owned-by.kubermatic.k8c.io/{}", input.cluster.name()),
-            cluster_tag: format!("kubernetes.io/cluster/{}", input.cluster.name()),
+            owner_tag: format!("{OWNER_TAG}{}", input.cluster.name()),
+            cluster_tag: format!("{CLUSTER_TAG}{}", input.cluster.name()),
             input,
             spec,
         })

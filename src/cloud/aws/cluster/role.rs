@@ -136,11 +136,7 @@ impl Resource for Role<'_> {
             if let Some(guest) = guest.filter(|guest| *guest != self.cx.input.cluster.name())
                 && names_cluster(Policy::new(self.cx, &self.name, name).find().await?, guest)
             {
-                blockers.push(Blocker {
-                    kind: "policy".to_owned(),
-                    id: name.clone(),
-                    owner: format!("cluster {guest}"),
-                });
+                blockers.push(Blocker::new("policy", name, format!("cluster {guest}")));
             }
         }
         if !blockers.is_empty() {
@@ -164,7 +160,7 @@ impl Spec<Role<'_>> for Role<'_> {
 
     async fn create(&self) -> Result<client::Role> {
         let session = &self.cx.session;
-        let trust = policies::trust(&session.region, &session.account().await?).to_string();
+        let trust = policies::trust(&session.region, &session.identity().await?.account).to_string();
         let [key, value] = self.cx.tag_parameters();
         let asked = self.parameters(&[("AssumeRolePolicyDocument", &trust), key, value]);
         Ok(self.planned(Some(session.create(Service::Iam, "CreateRole", asked).await?)))

@@ -1,13 +1,16 @@
 //! The nodes' security group. One that the user supplied gets no rule.
 
 use ipnet::IpNet;
-use trowel_api::{UNKNOWN, v1::Difference};
+use trowel_api::{
+    UNKNOWN,
+    v1::{Blocker, Difference},
+};
 use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
 
 use super::{CLOUD, Context, LEGACY_GROUP, patiently};
 use crate::{
     Kind, Result,
-    aws::client::{List, Parameters, Peer, Permission, SecurityGroup, Service, parameters},
+    aws::client::{List, NetworkInterface, Parameters, Peer, Permission, SecurityGroup, Service, parameters},
     kubermatic::{
         ingress::{Ingress, Opening, Present, Source, Traffic},
         irreplaceable, missing,
@@ -76,6 +79,25 @@ impl<'a> Group<'a> {
         self.cx.is_tagged(&found.tags) || (self.cx.input.ledger.owns(LEGACY_GROUP) && found.id == self.id)
     }
 
+    /// As far as the keys may list them.
+    async fn users(&self, id: &str) -> Vec<Blocker> {
+        let (session, own) = (&self.cx.session, [("group-id", id)]);
+        let (interfaces, groups) = futures::join!(
+            session.describe::<NetworkInterface>("DescribeNetworkInterfaces", &own),
+            session.describe::<SecurityGroup>("DescribeSecurityGroups", &[])
+        );
+        let interfaces = interfaces.into_iter().flatten().map(|it| {
+            let owner = format!("{} {}", it.attachment.instance_id, it.description);
+            Blocker::new("network interface", &it.network_interface_id, owner.trim())
+        });
+        let refers = |group: &SecurityGroup| {
+            group.id != id && group.permissions.items.iter().flat_map(|it| &it.groups.items).any(|peer| peer.id == id)
+        };
+        let groups =
+            groups.into_iter().flatten().filter(refers).map(|it| Blocker::new("security group", &it.id, it.name));
+        interfaces.chain(groups).collect()
+    }
+
     async fn write(&self, action: &str, asked: Parameters) -> Result<()> {
         self.cx.session.write(Service::Ec2, action, asked).await.map(drop)
     }
@@ -100,14 +122,12 @@ impl Resource for Group<'_> {
     }
 
     async fn delete(&self, found: &SecurityGroup) -> Result<()> {
-        self.write("DeleteSecurityGroup", parameters([("GroupId", &*found.id)])).await.map_err(|error| {
-            match error.kind {
-                Kind::Blocked => {
-                    error.advice("remove the network interfaces, and the other groups' rules, that use it")
-                }
-                _ => error,
-            }
-        })
+        match self.write("DeleteSecurityGroup", parameters([("GroupId", &*found.id)])).await {
+            Err(error) if error.kind == Kind::Blocked => Err(error
+                .advice("remove the network interfaces, and the other groups' rules, that use it")
+                .with_blockers(self.users(&found.id).await)),
+            result => result,
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     Error, Kind, Pass, Result, Transport,
     account::{Account, Accounts},
     guard,
-    http::{self, Repeat, Reply, Trust},
+    http::{self, MAX_PAGES, Repeat, Reply, Trust},
     kubermatic::Credentials,
     reads::Reads,
 };
@@ -103,6 +103,25 @@ impl Session<'_> {
             Err(error) if error.kind == Kind::Gone => Ok(None),
             found => Ok(Some(Value::clone(&*found?))),
         }
+    }
+
+    /// Every page. `path` begins below the subscription.
+    pub async fn list(&self, path: &[&str], api_version: &str) -> Result<Vec<Value>> {
+        let (mut all, mut url) = (Vec::new(), self.address(path, api_version)?.url);
+        for _ in 0..MAX_PAGES {
+            let mut page = success(self.exchange(Method::GET, &url, None).await?, Repeat::Freely)?.body;
+            let items = page.get_mut("value").and_then(Value::as_array_mut);
+            all.append(items.ok_or_else(|| Kind::Unavailable.because("Azure's reply is not a list"))?);
+            // Only the link's query is used, so that the token goes to no other host.
+            let Some((_, query)) = text_at(&page, "/nextLink").split_once('?') else { return Ok(all) };
+            url.set_query(Some(query));
+        }
+        Err(Kind::Unavailable.because(format!("Azure's list has over {MAX_PAGES} pages")))
+    }
+
+    /// Tells this subscription from all others.
+    pub fn scope(&self) -> String {
+        format!("subscription {} at {}", self.subscription, self.login.resource_manager.origin().ascii_serialization())
     }
 
     /// Replaces the whole resource, and so only if it still has the body's `etag`.

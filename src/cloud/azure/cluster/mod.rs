@@ -12,14 +12,16 @@
 mod availability_set;
 mod network;
 mod part;
+mod preflight;
 mod rules;
+mod survey;
 
 use futures::{future::join_all, join};
 use part::{Item, Mend, Part, Shape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::{json::text_at, patch};
-use trowel_kubermatic::Cloud;
+use trowel_kubermatic::{Cloud, Networking};
 
 use super::{Azure, client::Session};
 use crate::{
@@ -56,6 +58,13 @@ struct Context<'a> {
 pub async fn reconcile(azure: &Azure, input: Input<'_>) -> Step<()> {
     let networking = &input.networking(CLOUD)?;
     let cx = &Context::open(azure, input).await?;
+    let converged = Box::pin(converge(cx, networking)).await;
+    Box::pin(async { join!(preflight::check(cx), survey::search(cx)) }).await;
+    converged
+}
+
+async fn converge(cx: &Context<'_>, networking: &Networking) -> Step<()> {
+    let input = cx.input;
     input.migration(1, allow_icmp(cx)).await?;
     input.migration(2, async { Ok(()) }).await?;
     claim(cx).await?;
@@ -84,7 +93,7 @@ pub async fn reconcile(azure: &Azure, input: Input<'_>) -> Step<()> {
 pub async fn delete(azure: &Azure, input: Input<'_>) -> Step<()> {
     let cx = &Context::open(azure, input).await?;
     if input.is_manifest() {
-        survey(cx).await?.iter().for_each(|(item, found)| adopt(cx, item, *found));
+        look_for_all(cx).await?.iter().for_each(|(item, found)| adopt(cx, item, *found));
     }
     // The subnet holds the route table, and the security group too if somebody has attached that.
     let network = async {
@@ -104,10 +113,7 @@ enum Found {
     Untagged,
 }
 
-/// Looks for all parts at once.
-async fn survey<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
-    use Part::*;
-    let parts = [ResourceGroup, Vnet, RouteTable, Subnet, SecurityGroup, AvailabilitySet];
+async fn look_for_all<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
     let look = |part| async move {
         let item = Item::new(cx, part);
         let found = match cx.input.pass.find(&item).await? {
@@ -117,12 +123,12 @@ async fn survey<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
         };
         Ok((item, found))
     };
-    join_all(parts.into_iter().filter(|part| cx.wants(*part)).map(look)).await.into_iter().collect()
+    join_all(Part::ALL.into_iter().filter(|part| cx.wants(*part)).map(look)).await.into_iter().collect()
 }
 
 /// Claims what is missing or tagged, and writes down every name. If one thing is wrong, it does neither.
 async fn claim(cx: &Context<'_>) -> Step<()> {
-    let (Input { pass, ledger, .. }, items) = (cx.input, survey(cx).await?);
+    let (Input { pass, ledger, .. }, items) = (cx.input, look_for_all(cx).await?);
     let vnet = items.iter().find(|(item, _)| item.part == Part::Vnet).map(|(_, found)| *found);
     for (item, _) in items.iter().filter(|(_, found)| *found == Found::Missing) {
         let fault = match item.part {

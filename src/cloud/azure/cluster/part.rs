@@ -28,6 +28,25 @@ pub enum Part {
 }
 
 impl Part {
+    pub const ALL: [Self; 6] =
+        [Self::ResourceGroup, Self::Vnet, Self::RouteTable, Self::Subnet, Self::SecurityGroup, Self::AvailabilitySet];
+
+    pub fn kind(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// As in a resource's `type`, and in the names of rights.
+    pub fn r#type(self) -> &'static str {
+        match self {
+            Self::ResourceGroup => "Microsoft.Resources/subscriptions/resourceGroups",
+            Self::Vnet => "Microsoft.Network/virtualNetworks",
+            Self::RouteTable => "Microsoft.Network/routeTables",
+            Self::Subnet => "Microsoft.Network/virtualNetworks/subnets",
+            Self::SecurityGroup => "Microsoft.Network/networkSecurityGroups",
+            Self::AvailabilitySet => "Microsoft.Compute/availabilitySets",
+        }
+    }
+
     /// Its name for people, its field in the spec, and the suffix of its finalizer.
     fn names(self) -> [&'static str; 3] {
         match self {
@@ -101,7 +120,7 @@ impl Resource for Item<'_> {
     type Found = Value;
 
     fn label(&self) -> Label<'_> {
-        Label { kind: self.part.names()[0], name: &self.name }
+        Label { kind: self.part.kind(), name: &self.name }
     }
 
     // Its ID is only its name again, at length.
@@ -190,11 +209,9 @@ fn users(part: Part, resource: &Value) -> Vec<Blocker> {
     ];
     let listed = |(list, kind): (&str, &'static str)| {
         let users = resource["properties"][list].as_array().into_iter().flatten();
-        users.map(move |user| Blocker {
-            kind: kind.to_owned(),
-            id: text_at(user, "/id").to_owned(),
-            owner: String::new(),
-        })
+        // An ID goes on, after the provider, with the type and the name of the resource that it is part of.
+        let owner = |id: &str| Vec::from_iter(id.split('/').skip(7).take(2)).join(" ");
+        users.map(|user| text_at(user, "/id")).map(move |id| Blocker::new(kind, id, owner(id)))
     };
     // A virtual network's subnets are its children, and only some of them may be in use.
     lists.into_iter().filter(|_| part != Part::Vnet).flat_map(listed).collect()

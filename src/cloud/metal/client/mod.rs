@@ -69,6 +69,11 @@ impl Metal {
 }
 
 impl Api<'_> {
+    /// Tells this project from all others.
+    pub fn scope(&self) -> String {
+        format!("project {} at {}", self.home.project, self.url.origin().ascii_serialization())
+    }
+
     /// Those with the cluster's label, the oldest first.
     pub async fn own_networks(&self) -> Result<Vec<Network>> {
         let mut found = self.networks(json!({"labels": {CLUSTER: self.owner.uid()}})).await?;
@@ -132,10 +137,16 @@ impl Api<'_> {
 
     /// Those with the cluster's tag.
     pub async fn firewalls(&self) -> Result<Vec<Machine>> {
-        let (project, tag) = (&self.home.project, self.owner.machine_tag());
+        self.firewalls_with(&[self.owner.machine_tag()]).await
+    }
+
+    pub async fn firewalls_with(&self, tags: &[String]) -> Result<Vec<Machine>> {
+        let project = &self.home.project;
         let mut found: Vec<Machine> =
-            self.find("firewall", json!({"allocation_project": project, "tags": [tag]})).await?;
-        found.retain(|machine| machine.allocation.project == *project && machine.tags.contains(&tag));
+            self.find("firewall", json!({"allocation_project": project, "tags": tags})).await?;
+        found.retain(|machine| {
+            machine.allocation.project == *project && tags.iter().all(|it| machine.tags.contains(it))
+        });
         found.sort_by_key(|machine| machine.id.clone());
         Ok(found)
     }
@@ -144,7 +155,7 @@ impl Api<'_> {
         self.free(&["machine", id, "free"]).await
     }
 
-    async fn networks(&self, mut filter: Value) -> Result<Vec<Network>> {
+    pub async fn networks(&self, mut filter: Value) -> Result<Vec<Network>> {
         filter["projectid"] = json!(self.home.project);
         let mut found: Vec<Network> = self.find("network", filter).await?;
         found.retain(|network| network.project == self.home.project);

@@ -15,6 +15,8 @@ pub struct Network {
     #[serde(rename = "projectid", default, deserialize_with = "or_default")]
     pub project: String,
     #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
     pub labels: BTreeMap<String, String>,
     #[serde(default, deserialize_with = "or_default")]
     pub prefixes: Vec<String>,

@@ -42,7 +42,7 @@ pub async fn free_abandoned(api: &Api<'_>, infrastructure: &Extension, managed: 
 
 impl Machine {
     pub fn blocker(&self) -> Blocker {
-        Blocker { kind: "firewall machine".to_owned(), id: self.id.clone(), owner: format!("firewall {}", self.name()) }
+        Blocker::new("firewall machine", &self.id, format!("firewall {}", self.name()))
     }
 }
 

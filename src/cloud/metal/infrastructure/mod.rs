@@ -6,6 +6,7 @@
 mod firewall;
 mod ip;
 mod network;
+mod survey;
 
 use futures::join;
 use serde_json::{Value, json};
@@ -32,6 +33,7 @@ pub async fn reconcile(cloud: &Metal, input: &Input<'_>, pass: &Pass<'_>) -> Opt
         let api = pass.check(input.api(cloud, &home, pass))?;
         let name = input.cluster.shoot_name().unwrap_or(&input.infrastructure.metadata.name);
 
+        survey::search(&api).await;
         // Whatever can be wrong with the input is found before anything changes.
         let (stated, egress) = join!(network::stated(&api, name, input.cluster), ip::Egress::read(&api, &config));
         let (stated, egress) = (stated?, egress?);

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use serde_json::json;
 use trowel_api::{
     UNKNOWN,
-    v1::{Blocker, Difference},
+    v1::{Blocker, Difference, resource::Standing},
 };
 use trowel_gardener::Cluster;
 
@@ -39,9 +39,13 @@ pub async fn stated(api: &Api<'_>, name: &str, cluster: Cluster<'_>) -> Step<boo
         let (config, project) = (api.home.field, &api.home.project);
         let missing =
             format!("{field}: the project {project:?} of {config}.projectID has no network with the prefix {range}");
-        api.network_with(&range).await?.ok_or_else(|| kind.because(missing))
+        api.network_with(&range).await?.ok_or_else(|| kind.because(missing).absent())
     };
-    api.pass.read(OwnNetwork { api, name, id: None }.label(), lookup, OwnNetwork::id).await?;
+    let own = OwnNetwork { api, name, id: None };
+    let found = api.pass.read(own.label(), lookup, OwnNetwork::id).await?;
+    if found.is_of(api.owner) {
+        api.pass.list(own.label(), Standing::Owned, &found.id);
+    }
     api.pass.remember(NODES_CIDR, &range);
     Ok(true)
 }
@@ -69,11 +73,7 @@ impl OwnNetwork<'_> {
         let ips = self.api.ips(json!({"networkid": network.id})).await.unwrap_or_default();
         let blocker = |ip: Ip| {
             let machine = ip.tags.iter().find_map(|tag| tag::machine_in(tag));
-            Blocker {
-                kind: "IP".to_owned(),
-                owner: machine.map(|id| format!("machine {id}")).unwrap_or_default(),
-                id: ip.address,
-            }
+            Blocker::new("IP", &ip.address, machine.map(|id| format!("machine {id}")).unwrap_or_default())
         };
         ips.into_iter().map(blocker).collect()
     }

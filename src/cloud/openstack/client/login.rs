@@ -24,6 +24,7 @@ pub struct Token {
     pub header: HeaderValue,
     pub project_id: String,
     pub catalog: Catalog,
+    pub roles: Vec<String>,
     retired: AtomicBool,
 }
 
@@ -89,10 +90,12 @@ fn read_token(reply: &Reply) -> Result<(Token, Duration), String> {
     let mut header = reply.headers.get("x-subject-token").ok_or("has no token")?.clone();
     header.set_sensitive(true);
     let body: Body = json::decode("token", &reply.body["token"]).map_err(|e| format!("has no usable {}", e.field))?;
+    let roles = reply.body["token"]["roles"].as_array().into_iter().flatten();
+    let roles = roles.map(|role| json::text_at(role, "/name").to_owned()).collect();
     // Both times are Keystone's, so our own clock may be wrong. A token that dies early gets a 401.
     let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(Duration::from_secs(600));
     Ok((
-        Token { header, project_id: body.project.id, catalog: body.catalog, retired: AtomicBool::new(false) },
+        Token { header, project_id: body.project.id, catalog: body.catalog, roles, retired: AtomicBool::new(false) },
         lifetime,
     ))
 }

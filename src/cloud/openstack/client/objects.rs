@@ -30,7 +30,7 @@ pub trait Object: DeserializeOwned + Send + Sync {
     }
 
     fn blocker(&self) -> Blocker {
-        Blocker { kind: Self::KIND.to_owned(), id: self.id().to_owned(), owner: String::new() }
+        Blocker::new(Self::KIND, self.id(), "")
     }
 }
 
@@ -153,6 +153,10 @@ impl Port {
     pub fn is_neutrons_own(&self) -> bool {
         let owners = ["dhcp", "distributed", "router_gateway", "router_centralized_snat"];
         self.device_owner.strip_prefix("network:").is_some_and(|owner| owners.contains(&owner))
+    }
+
+    pub fn is_of_server_or_balancer(&self) -> bool {
+        ["compute:", "octavia"].iter().any(|start| self.device_owner.to_lowercase().starts_with(start))
     }
 
     /// With the device that it belongs to.

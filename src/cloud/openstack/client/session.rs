@@ -14,12 +14,9 @@ use super::{
 };
 use crate::{
     Kind, Result, guard,
-    http::{self, Repeat},
+    http::{self, MAX_PAGES, Repeat},
     reads::Reads,
 };
-
-/// Ends a list whose links lead in a circle.
-const MAX_PAGES: usize = 1000;
 
 /// A list's query. Some clouds ignore filters, so check what comes back.
 pub type Filter = Vec<(&'static str, String)>;
@@ -67,6 +64,16 @@ impl<'a> Session<'a> {
 
     pub fn project(&self) -> &str {
         &self.first_token.project_id
+    }
+
+    pub fn roles(&self) -> &[String] {
+        &self.first_token.roles
+    }
+
+    /// Tells this project and region from all others.
+    pub fn scope(&self) -> String {
+        let access = &self.login.access;
+        format!("project {} in {} at {}", self.project(), access.region, access.keystone.origin().ascii_serialization())
     }
 
     /// Every page. One that fails, fails the list.

@@ -61,7 +61,7 @@ async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
     let leaving: Vec<&Port> = ports.iter().filter(|port| site.going().any(|subnet| subnet.is_held_by(port))).collect();
     let sharers = router::sharers(cx, router);
     if !sharers.is_empty() && !leaving.is_empty() && leaving.len() == ports.len() {
-        let blocker = |name: &str| Blocker { kind: "cluster".to_owned(), id: name.to_owned(), owner: String::new() };
+        let blocker = |name: &str| Blocker::new("cluster", name, "");
         let error = Kind::Blocked.because("other clusters live on this one's subnet, and must be deleted first");
         return cx
             .about::<Router, _>(router.name(), Err(error.with_blockers(sharers.into_iter().map(blocker).collect())));

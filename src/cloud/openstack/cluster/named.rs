@@ -85,6 +85,10 @@ impl Context<'_> {
     pub async fn occupants<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<Vec<Port>> {
         let (field, value) = found.port_filter();
         let mut ports = self.ports(field, value).await?;
+        // A dry run does not wait for Kubermatic to remove the nodes and the load balancers.
+        if !self.input.cluster.occupants().is_empty() {
+            ports.retain(|port| !port.is_of_server_or_balancer());
+        }
         ports.retain(|port| {
             found.is_held_by(port) && !port.is_neutrons_own() && leaving.iter().all(|it| it.id() != port.id())
         });

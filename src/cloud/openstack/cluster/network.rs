@@ -129,7 +129,7 @@ pub async fn ensure(cx: &Context<'_>, found: Option<Network>) -> Step<Network> {
     let named = &named(cx);
     let planned = Network { identity: Identity::planned(&named.name), ..Network::default() };
     match found {
-        Some(found) => Ok(cx.input.pass.leave(named, found)),
+        Some(found) => Ok(cx.input.pass.keep(named, found, cx.owns(Part::Network))),
         None => cx.input.pass.ensure(named, &Fixed { named, fields: json!({"admin_state_up": true}), planned }).await,
     }
 }

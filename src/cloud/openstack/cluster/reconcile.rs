@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     kubermatic::Input,
-    openstack::client::{Network, Object, Router, Subnet},
+    openstack::{
+        client::{Network, Object, Router, Subnet},
+        look_around,
+    },
     pass::{Step, all},
 };
 
@@ -36,16 +39,23 @@ enum Plot {
 pub async fn reconcile(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
     let (networking, config) = (input.networking(CLOUD)?, input.pass.check(Config::read(&input))?);
     let cx = &input.pass.check(Context::open(cloud, input).await)?;
+    let converged = Box::pin(converge(cx, &networking, &config)).await;
+    Box::pin(look_around(&cx.session, input.pass)).await;
+    converged
+}
+
+async fn converge(cx: &Context<'_>, networking: &Networking, config: &Config) -> Step<()> {
+    let input = cx.input;
     input.migration(1, security_group::allow_icmp(cx)).await?;
     input.migration(2, async { Ok(()) }).await?;
-    let Survey { pool, network, subnets, lacks_group, router } = Box::pin(claim(cx, &networking, &config)).await?;
+    let Survey { pool, network, subnets, lacks_group, router } = Box::pin(claim(cx, networking, config)).await?;
     input.write_ahead()?;
 
     let subnets = async {
         let network = &network::ensure(cx, network).await?;
         let ensure = async |(family, plot)| {
             let subnet = match plot {
-                Plot::Found(found) => input.pass.leave(&Named::of(cx, &found), found),
+                Plot::Found(found) => input.pass.keep(&Named::of(cx, &found), found, cx.owns(Part::Subnet(family))),
                 Plot::Missing(fields) => network::create_subnet(cx, family, network, fields).await?,
             };
             input.ledger.write(network::subnet_field(family), subnet.id());
@@ -67,7 +77,7 @@ pub async fn reconcile(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
         all(subnets.iter().filter(|(family, _)| cx.owns(Part::Interface(*family))).map(|(_, it)| attach(it)).collect())
             .await
     };
-    let (routing, group) = join!(routing, security_group::ensure(cx, &networking, lacks_group));
+    let (routing, group) = join!(routing, security_group::ensure(cx, networking, lacks_group));
     routing.and(group)
 }
 

@@ -2,10 +2,11 @@
 
 use trowel_api::v1::Blocker;
 
-use super::{Context, load_balancer};
+use super::{Context, load_balancer, own::Own};
 use crate::{
     Error, Kind, Result,
     openstack::client::{LoadBalancer, Network, Object, Port, Router, SecurityGroup, ShareNetwork, Subnet},
+    resource::Resource,
 };
 
 /// A resource that other things can keep from being deleted.
@@ -54,6 +55,25 @@ impl Holder for ShareNetwork {
     }
 }
 
+/// For a dry run, which sends nothing that Neutron could refuse. The nodes are still there, and are
+/// told from other servers by the cluster's security group.
+pub async fn foresee(cx: &Context<'_>, network: &Network) {
+    let foreign = async {
+        let (group, mut foreign) = (Own::security_group(cx).find().await?, Vec::new());
+        let groups = Vec::from_iter(group.iter().map(Object::id).chain(cx.supplied.security_group.as_deref()));
+        for port in cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await? {
+            let is_node = port.security_groups.iter().any(|id| groups.contains(&id.as_str()));
+            if port.network_id == network.id() && !port.is_neutrons_own() && !port.is_router_interface() && !is_node {
+                foreign.extend(foreign_blocker(cx, &port).await?);
+            }
+        }
+        Ok(foreign)
+    };
+    if let Some(foreign) = cx.pass.foresee("what uses the network", foreign.await).filter(|it| !it.is_empty()) {
+        cx.pass.warn(Kind::Blocked.because("the deletion would be held by").with_blockers(foreign).to_string());
+    }
+}
+
 /// Only a port that is somebody else's fails the Shoot. Ours are on their way out.
 pub async fn by_ports(
     cx: &Context<'_>,
@@ -93,11 +113,7 @@ async fn foreign_blocker(cx: &Context<'_>, port: &Port) -> Result<Option<Blocker
     {
         let balancer: Option<LoadBalancer> = cx.session.get_object(id).await?;
         let stays = |b: &LoadBalancer| !b.provisioning_status.contains("DELETE") && !load_balancer::is_ours(cx, b);
-        return Ok(balancer.filter(stays).map(|balancer| Blocker {
-            kind: LoadBalancer::KIND.to_owned(),
-            id: id.to_owned(),
-            owner: balancer.name().to_owned(),
-        }));
+        return Ok(balancer.filter(stays).map(|balancer| Blocker::new(LoadBalancer::KIND, id, balancer.name())));
     }
     let leaving = owner.starts_with("octavia")
         || port.name().starts_with("octavia-lb-")

@@ -3,8 +3,15 @@
 use futures::join;
 
 use super::{
-    Context, blockers::Holder, interface, key_pair::OwnKeyPair, load_balancer, network::Purpose, own::Own,
-    reconcile::read_inside_network, state, supplied,
+    Context,
+    blockers::{self, Holder},
+    interface,
+    key_pair::OwnKeyPair,
+    load_balancer,
+    network::Purpose,
+    own::Own,
+    reconcile::read_inside_network,
+    state, supplied,
 };
 use crate::{
     Result,
@@ -45,6 +52,9 @@ async fn remove_networks(cx: &Context<'_>, pod_ranges: &[String]) -> Step<()> {
     let (router, network) = (router?, network?);
     let subnets = find_subnets(cx, network.as_ref()).await?;
 
+    if let Some(network) = network.as_ref().filter(|_| cx.pass.is_dry_run() && cx.supplied.network.is_none()) {
+        blockers::foresee(cx, network).await;
+    }
     let (detached, unshared) = join!(detach(cx, router.as_ref(), &subnets), remove_share_network(cx));
     detached?;
     if let Some(network) = &network {

@@ -44,7 +44,9 @@ pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) ->
         profile.warnings().for_each(|warning| pass.warn(warning));
         let config = Config::new(input, &profile)?;
         let cx = Context::open(cloud, access, input, &config.supplied, pass).await?;
-        Ok(reconcile::reconcile(&cx, &config).await.ok())
+        let status = reconcile::reconcile(&cx, &config).await.ok();
+        Box::pin(super::look_around(&cx.session, pass)).await;
+        Ok(status)
     };
     attempt.await.map_err(|error| pass.stop(error)).ok().flatten()
 }

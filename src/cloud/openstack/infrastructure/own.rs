@@ -188,6 +188,10 @@ impl<T: Holder> Resource for Own<'_, T> {
         }
     }
 
+    fn recorded(&self) -> Option<String> {
+        self.cx.pass.recall(self.id_key)
+    }
+
     fn record(&self, found: Option<&T>) {
         self.cx.pass.remember_or_forget(self.id_key, found.map(T::id));
         if found.is_some() {

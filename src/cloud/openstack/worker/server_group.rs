@@ -20,6 +20,7 @@ use crate::{
     openstack::{
         OpenStack,
         client::{Access, Identity, Object, ServerGroup, Session},
+        preflight,
         profile::Profile,
     },
     pass::{Label, Step},
@@ -85,6 +86,7 @@ pub async fn ensure<'p>(
                 name: found.map_or(cx.new_name(pool, policy), |group| group.name().to_owned()),
                 found,
                 policy,
+                recorded: status.server_group(pool).map(str::to_owned),
             };
             // A pool that fails keeps its entry, and so its class.
             match pass.ensure(&own, &own).await {
@@ -96,6 +98,7 @@ pub async fn ensure<'p>(
         chosen.extend(ours.iter().map(|group| entry(format!("{RETIRED}{}", group.id()), group)));
         chosen.sort();
         status.server_groups = chosen;
+        preflight::check(&cx.session, pass).await;
         Ok(())
     })
     .await;
@@ -111,13 +114,22 @@ pub async fn remove(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerStatu
                 status.server_groups.iter().any(|entry| entry.pool_name == format!("{RETIRED}{}", group.id()));
             if retired || (all && cx.is_ours(group, status)) {
                 pass.remove(
-                    &Own { cx, name: group.name().to_owned(), found: None, policy: group.policy() },
+                    &Own { cx, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None },
                     Some(group),
                 )
                 .await?;
                 status.server_groups.retain(|entry| entry.id != group.id());
             }
         }
+        Ok(())
+    })
+    .await;
+}
+
+/// For a dry run whose pools need this many more servers and cores. Whatever is wrong is only a warning.
+pub async fn preflight(input: &Input<'_>, pass: &Pass<'_>, servers: u64, cores: u64) {
+    with_session(input, pass, async |cx| {
+        preflight::check_servers(&cx.session, pass, servers, cores).await;
         Ok(())
     })
     .await;
@@ -234,11 +246,14 @@ impl Context<'_> {
         format!("{}{}", self.new_prefix(), &sha256(&format!("pool={pool},policy={policy}"))[..8])
     }
 
-    /// Only a hand-written Shoot lacks a UID, and those must not all share their groups.
     fn new_prefix(&self) -> String {
-        let unique = self.cluster.shoot_uid().map_or_else(|| sha256(self.cluster_name), str::to_owned);
-        unique.chars().take(18).chain(['-']).collect()
+        format!("{}-", prefix(self.cluster, self.cluster_name))
     }
+}
+
+/// Of a name in the new style. Only a hand-written Shoot lacks a UID, and those must not all share their groups.
+pub fn prefix(cluster: Cluster<'_>, cluster_name: &str) -> String {
+    cluster.shoot_uid().map_or_else(|| sha256(cluster_name), str::to_owned).chars().take(18).collect()
 }
 
 struct Own<'a> {
@@ -247,6 +262,7 @@ struct Own<'a> {
     policy: &'a str,
     /// The group that was chosen, if one was.
     found: Option<&'a ServerGroup>,
+    recorded: Option<String>,
 }
 
 impl Resource for Own<'_> {
@@ -266,6 +282,10 @@ impl Resource for Own<'_> {
         }
         let groups: Vec<ServerGroup> = self.cx.session.list(&Vec::new()).await?;
         Ok(groups.into_iter().find(|group| group.name() == self.name && group.policy() == self.policy))
+    }
+
+    fn recorded(&self) -> Option<String> {
+        self.recorded.clone()
     }
 
     async fn delete(&self, group: &ServerGroup) -> Result<()> {

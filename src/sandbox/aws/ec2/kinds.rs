@@ -72,5 +72,5 @@ pub const INTERFACE: Kind = Kind {
     list: "networkInterfaceSet",
     not_found: "InvalidNetworkInterfaceID.NotFound",
     malformed: "InvalidNetworkInterfaceId.Malformed",
-    filters: &[("vpc-id", "/vpcId"), ("subnet-id", "/subnetId")],
+    filters: &[("vpc-id", "/vpcId"), ("subnet-id", "/subnetId"), ("group-id", "/groupSet/0/groupId")],
 };

@@ -11,7 +11,7 @@ use crate::openstack::call::Caller;
 use crate::reply::{Outcome, Reply};
 
 /// A role's name doubles as its ID.
-const ROLES: [&str; 2] = ["admin", "member"];
+const ROLES: [&str; 3] = ["admin", "member", "reader"];
 
 pub struct Project {
     pub id: String,

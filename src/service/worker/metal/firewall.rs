@@ -40,7 +40,7 @@ pub async fn ensure(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, netwo
     let Some(live) = Fcm::of(step.call).deployment() else { return create(step, site, line, network).await };
     let wish = site.firewall(network, ssh_key(step), &live["spec"]["template"]["spec"])?;
     if is_deleting(live) {
-        return wait_for_fcm(step, "delete the former FirewallDeployment");
+        return wait_for_fcm(step, "delete the former FirewallDeployment", &[]);
     }
     let Some((merge, replaces)) = wish.update(live) else { return Ok(()) };
     if !may_write(step, false)? {
@@ -49,7 +49,7 @@ pub async fn ensure(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, netwo
     // A set that was made from the new template would adopt the old machine, and never replace it.
     let firewalls = Fcm::of(step.call).firewalls();
     if replaces && !firewalls.is_empty() && firewalls.iter().all(|firewall| owner(firewall, "FirewallSet").is_none()) {
-        wait_for_fcm(step, "adopt the running firewall")?;
+        wait_for_fcm(step, "adopt the running firewall", &[])?;
     }
     let reason =
         if replaces { "replace the firewall" } else { "its settings have changed; the firewall is not replaced" };
@@ -133,11 +133,11 @@ fn may_write(step: &Step<'_>, creating: bool) -> Flow<bool> {
         return Ok(false);
     }
     if fcm.is_down() || (step.call.operation == Operation::Restore && !fcm.is_ready()) {
-        wait_for_fcm(step, "start")?;
+        wait_for_fcm(step, "start", &[])?;
     }
     // Only on creation does the webhook fill in the user data, without which no firewall boots.
     if creating && !fcm.has_mutating_webhook() {
-        wait_for_fcm(step, "have its MutatingWebhookConfiguration")?;
+        wait_for_fcm(step, "have its MutatingWebhookConfiguration", &[])?;
     }
     Ok(true)
 }

@@ -28,7 +28,7 @@ pub fn delete(step: &mut Step<'_>) -> Flow {
     // What an owner has left behind is deleted in its turn.
     let Some(objects) = fcm.objects().into_iter().find(|objects| !objects.is_empty()) else { return Ok(()) };
     cleanup::delete(step, objects.iter().copied(), "the Worker is being deleted");
-    wait_for_fcm(step, &format!("delete {}", listed(&objects)))
+    wait_for_fcm(step, &format!("delete {}", listed(&objects)), &objects)
 }
 
 /// Removes the objects so that the machine stays: one kind at a time and the owners first, or FCM
@@ -57,7 +57,8 @@ pub fn let_go(step: &mut Step<'_>) -> Flow {
         }
         step.look_again(FIREWALL, &format!("removing {}", listed(objects)))?;
         let holders = Vec::from_iter(objects.iter().flat_map(|object| finalizers(object))).join(", ");
-        step.wait(FIREWALL, &format!("waiting for {} to go, held by {holders}", listed(objects)), POLL)?;
+        let message = format!("waiting for {} to go, held by {holders}", listed(objects));
+        step.wait_for_removal(FIREWALL, &message, POLL, objects.iter().copied())?;
     }
     Ok(())
 }

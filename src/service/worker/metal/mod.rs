@@ -5,7 +5,7 @@ mod leave;
 mod pin;
 mod state;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use trowel_api::{json::text_at, v1::Query};
 use trowel_cloud::{
     Kind, Pass, State,
@@ -47,6 +47,7 @@ impl Provider for Metal<'_> {
         endpoint_keys: &[],
         class_secret_label: Some(CLASS_SECRET_LABEL),
         failures: metal::FAILURES,
+        rolling_fields: &[("machineType", "/providerSpec/size"), ("machineImage", "/providerSpec/image")],
     };
 
     fn queries(&self, step: &Step<'_>, applying: bool) -> Vec<Query> {
@@ -105,7 +106,12 @@ fn site<'a>(step: &Step<'a>) -> Flow<Site<'a>> {
     Ok(Site::read(&step.call.subject, step.cluster(), &step.settings.metal)?)
 }
 
-fn wait_for_fcm(step: &Step<'_>, to: &str) -> Flow {
+fn wait_for_fcm(step: &Step<'_>, to: &str, leaving: &[&Value]) -> Flow {
     let idle = if Fcm::of(step.call).is_down() { "; it has no ready replica" } else { "" };
-    step.wait(FIREWALL, &format!("waiting for firewall-controller-manager to {to}{idle}"), POLL)
+    step.wait_for_removal(
+        FIREWALL,
+        &format!("waiting for firewall-controller-manager to {to}{idle}"),
+        POLL,
+        leaving.iter().copied(),
+    )
 }

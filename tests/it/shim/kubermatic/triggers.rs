@@ -80,6 +80,35 @@ async fn a_new_spec_secret_or_datacenter_or_a_removed_timestamp_brings_a_pass_at
 
 #[tokio::test]
 #[ignore = "needs Kubernetes: run scripts/test"]
+async fn drift_is_reported_and_left_until_the_next_pass() {
+    let mut site = simulated("azure").await;
+    let stage = Stage::set(&site).await;
+    let shim = stage.shim(&site.service.url, &[NO_LEASE, "--drift-interval=1s", "--metrics-listen=127.0.0.1:0"]).await;
+    stage.deploy(&site).await;
+    stage.ready(&mut site).await;
+    let drifted = |cluster: &Value| cluster["status"]["conditions"]["Drifted"].clone();
+    stage.api.until(&site, "a check", |it| drifted(it)["status"] == "False").await;
+
+    site.writes();
+    site.azure().delete(&site.azure_path("availabilitySets")).await;
+    let found = stage.api.until(&site, "the drift", |it| drifted(it)["status"] == "True").await;
+    assert_eq!(
+        drifted(&found)["message"],
+        format!("A reconcile would create availability set {}", site.default_name())
+    );
+    assert_eq!((condition(&found), site.writes().len()), (condition(&site.cluster), 0));
+    let shows = async |count| {
+        shim.probe("/metrics").await.contains(&format!("trowel_shim_drifted{{kind=\"Cluster\"}} {count}"))
+    };
+    eventually("the metric", async || shows(1).await.then_some(()).ok_or_else(String::new)).await;
+
+    stage.api.patch(&site.cluster, json!({"status": {"lastProviderReconciliation": null}})).await;
+    stage.api.until(&site, "the repair", |it| drifted(it)["status"] == "False").await;
+    assert!(shows(0).await);
+}
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
 async fn the_timer_repairs_with_no_event() {
     let mut site = simulated("azure").await;
     site.seed = merged(site.seed.clone(), interval(&site, "2s"));

@@ -34,10 +34,14 @@ impl Project {
 
     /// As the administrator: makes a user who is a member of the given project.
     pub(super) async fn add_member(&self, project_id: &str, project_name: &str) -> Project {
+        self.add_user(project_id, project_name, "member").await
+    }
+
+    async fn add_user(&self, project_id: &str, project_name: &str, role: &str) -> Project {
         let (user, password) = (random_name("user"), random_name("password"));
         let body = json!({"user": {"name": user, "password": password}});
         let user_id = text(&self.ok(Identity, "POST", "users", body).await["user"]["id"]);
-        let roles = self.ok(Identity, "GET", "roles?name=member", Value::Null).await;
+        let roles = self.ok(Identity, "GET", &format!("roles?name={role}"), Value::Null).await;
         let role_id = text(&roles["roles"][0]["id"]);
         let grant = format!("projects/{project_id}/users/{user_id}/roles/{role_id}");
         self.ok(Identity, "PUT", &grant, Value::Null).await;
@@ -131,6 +135,11 @@ impl Project {
         Project::admin(&self.api).await.add_member(&self.id, &self.name).await
     }
 
+    /// The same project, as a user sees it who has only the role `reader`.
+    pub async fn reader(&self) -> Project {
+        Project::admin(&self.api).await.add_user(&self.id, &self.name, "reader").await
+    }
+
     pub async fn application_credential(&self) -> ApplicationCredential {
         let path = format!("users/{}/application_credentials", self.user_id);
         let body = json!({"application_credential": {"name": random_name("credential")}});
@@ -139,10 +148,10 @@ impl Project {
         ApplicationCredential { id, name, secret }
     }
 
-    /// `resource` is a Neutron kind, `key_pairs` or `server_groups`.
+    /// `resource` is a Neutron kind, or one of Nova's quotas.
     pub async fn set_quota(&self, resource: &str, limit: i64) {
         let (service, collection, wrapper) = match resource {
-            "key_pairs" | "server_groups" => (Compute, "os-quota-sets", "quota_set"),
+            "key_pairs" | "server_groups" | "instances" | "cores" => (Compute, "os-quota-sets", "quota_set"),
             _ => (Network, "quotas", "quota"),
         };
         let path = format!("{collection}/{}", self.id);

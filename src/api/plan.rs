@@ -1,0 +1,226 @@
+//! A dry run of one object, with each Kubernetes change set beside what it would replace.
+//!
+//! The command line prints it, and a shim's drift check only asks whether it is empty.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde_json::Value;
+use tonic::Code;
+
+use crate::{
+    Found,
+    client::Client,
+    patch,
+    step::{self, End, Objects, Report, Step},
+    text::printable,
+    time,
+    v1::{Change, CloudChange, Difference, Failure, Holdings, ObjectRef, Pool, Query, change::Action, cloud_change},
+};
+
+/// For how long a throttling cloud or a full service is waited for.
+const PATIENCE: Duration = Duration::from_secs(120);
+const HIDDEN: &str = "(hidden)";
+const MAX_VALUE: usize = 300;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub failure: Option<Failure>,
+    pub cloud_changes: Vec<CloudChange>,
+    pub kubernetes_changes: Vec<Edit>,
+    pub pools: Vec<Pool>,
+    /// The fields of its own status that the object would get. They alone are no change.
+    pub records: Vec<String>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub holdings: Option<Holdings>,
+    /// The object as it would be. It may hold secrets.
+    #[serde(skip)]
+    pub subject: Value,
+}
+
+/// One write to Kubernetes. No value in it is secret.
+#[derive(Serialize)]
+pub struct Edit {
+    pub action: cloud_change::Action,
+    pub kind: String,
+    pub name: String,
+    pub reason: String,
+    /// Empty unless it is an update.
+    pub differences: Vec<Difference>,
+}
+
+/// Keeps what has been read, and has no way to write.
+struct Watched<'a, O> {
+    objects: &'a O,
+    read: std::sync::Mutex<Vec<Value>>,
+}
+
+impl Plan {
+    pub async fn of<O: Objects<Error: ToString>>(step: Step<'_>, client: &Client, objects: &O) -> Self {
+        let (step, began) = (Step { dry_run: true, ..step }, Instant::now());
+        loop {
+            let mut watched = Watched { objects, read: Default::default() };
+            let (delay, message) = match step.clone().run(client, &mut watched, drop).await {
+                Ok(Report { end: End::Wait(wait), .. }) => (time::delay(wait.delay), wait.message),
+                Ok(report) => {
+                    return Self::from(report, objects.subject(), &watched.read.into_inner().unwrap_or_default());
+                }
+                Err(step::Error::Refused(status)) if status.code() == Code::ResourceExhausted => {
+                    (Duration::ZERO, step::describe(&status))
+                }
+                Err(error) => return Self::failed(error),
+            };
+            if began.elapsed() + delay > PATIENCE {
+                return Self::failed(message);
+            }
+            tokio::time::sleep(delay.max(Duration::from_millis(500))).await;
+        }
+    }
+
+    pub fn failed(cause: impl ToString) -> Self {
+        Self {
+            failure: Some(Failure { message: printable(&cause.to_string(), 2000), ..Failure::default() }),
+            ..Self::default()
+        }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.cloud_changes.is_empty() || !self.kubernetes_changes.is_empty()
+    }
+
+    fn from(report: Report, subject: &Value, read: &[Value]) -> Self {
+        let Report { end, changes, cloud_changes, warnings, pools, holdings } = report;
+        let failure = if let End::Failure(failure) = end { Some(failure) } else { None };
+        let mut plan =
+            Self { failure, cloud_changes, pools, warnings, holdings, subject: subject.clone(), ..Self::default() };
+        for change in &changes {
+            let target = change.target.clone().unwrap_or_default();
+            let is_own = target == ObjectRef::of(subject);
+            if let Some(Action::Patch(asked)) = &change.action {
+                let merge = asked.body();
+                if is_own {
+                    patch::apply(&mut plan.subject, &merge);
+                }
+                if asked.subresource == "status" && (is_own || target.kind == "Infrastructure") {
+                    // Every Reconcile of a Worker writes that time.
+                    let fields = merge["status"].as_object().into_iter().flatten().map(|(field, _)| field);
+                    plan.records.extend(
+                        fields.filter(|field| !field.ends_with("LastUpdateTime")).map(|it| format!("status.{it}")),
+                    );
+                    continue;
+                }
+            }
+            // Two queries may each have read a part.
+            let mut before = if is_own { subject.clone() } else { Value::Null };
+            read.iter().filter(|it| ObjectRef::of(it) == target).for_each(|part| patch::apply(&mut before, part));
+            plan.kubernetes_changes.push(Edit::of(change, target, &before));
+        }
+        plan
+    }
+}
+
+impl Edit {
+    fn of(change: &Change, target: ObjectRef, before: &Value) -> Self {
+        let mut differences = Vec::new();
+        let action = match &change.action {
+            Some(Action::Create(_)) => cloud_change::Action::Create,
+            Some(Action::Delete(_)) => cloud_change::Action::Delete,
+            Some(Action::Patch(asked)) => {
+                compare("", before, &asked.body(), target.kind == "Secret", &mut differences);
+                cloud_change::Action::Update
+            }
+            None => cloud_change::Action::Unspecified,
+        };
+        Self { action, kind: target.kind, name: target.name, reason: change.reason.clone(), differences }
+    }
+}
+
+/// Lists the leaves that a merge patch changes. A list counts as one, and shows only what differs in it.
+fn compare(field: &str, before: &Value, merge: &Value, is_secret: bool, differences: &mut Vec<Difference>) {
+    let fields = merge.as_object().or(before.as_object().filter(|_| merge.is_null()));
+    if let Some(fields) = fields {
+        for key in fields.keys() {
+            let is_secret = is_secret || key.eq_ignore_ascii_case("userdata") || key == crate::LAST_APPLIED;
+            let field = if field.is_empty() { key.clone() } else { format!("{field}.{key}") };
+            compare(&field, &before[key], &merge[key], is_secret, differences);
+        }
+        return;
+    }
+    let plain = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let text = |value: &Value, other: &Value| match value {
+        Value::Null => String::new(),
+        _ if is_secret => HIDDEN.to_owned(),
+        Value::Array(items) => {
+            let own = items.iter().filter(|item| other.as_array().is_none_or(|others| !others.contains(item)));
+            printable(&Vec::from_iter(own.map(plain)).join(", "), 4 * MAX_VALUE)
+        }
+        value => printable(&plain(value), MAX_VALUE),
+    };
+    if before != merge {
+        differences.push(Difference {
+            field: printable(field, MAX_VALUE),
+            before: text(before, merge),
+            after: text(merge, before),
+        });
+    }
+}
+
+impl<O: Objects<Error: ToString>> Objects for Watched<'_, O> {
+    type Error = String;
+
+    fn subject(&self) -> &Value {
+        self.objects.subject()
+    }
+
+    async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, String> {
+        let found = self.objects.fetch(queries).await.map_err(|error| error.to_string())?;
+        self.read.lock().iter_mut().for_each(|read| read.extend(found.iter().map(|it| it.object.clone())));
+        Ok(found)
+    }
+
+    async fn apply(&mut self, _: &[Change]) -> Result<(), String> {
+        Err("a plan writes nothing".to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::*;
+    use crate::json::tests::objects;
+
+    fn differences(before: &Value, merge: &Value, is_secret: bool) -> Vec<String> {
+        let mut differences = Vec::new();
+        compare("", before, merge, is_secret, &mut differences);
+        differences.iter().map(Difference::to_string).collect()
+    }
+
+    #[test]
+    fn a_patch_is_shown_leaf_by_leaf_and_without_secrets() {
+        let before = json!({"a": {"n": 1, "list": ["x", "y"], "same": true}, "gone": {"userdata": "token"}});
+        let merge = json!({"a": {"n": 2, "list": ["y", "z"], "same": true}, "gone": null});
+        assert_eq!(
+            differences(&before, &merge, false),
+            ["a.list: x -> z", "a.n: 1 -> 2", "gone.userdata: (hidden) -> none"]
+        );
+        assert_eq!(
+            differences(&json!({"data": {"k": "a"}}), &json!({"data": {"k": "b"}}), true),
+            ["data.k: (hidden) -> (hidden)"]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_applied_patch_has_nothing_left_to_show(mut object in objects(), wanted in objects()) {
+            let merge = patch::between(&object, &wanted).unwrap_or(json!({}));
+            patch::apply(&mut object, &merge);
+            prop_assert_eq!(differences(&object, &merge, false), [""; 0]);
+        }
+    }
+}

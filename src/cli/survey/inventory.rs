@@ -1,0 +1,188 @@
+//! `trowel inventory`: what each cluster has, and what in its cloud project no cluster in sight has.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap, HashSet},
+    process::ExitCode,
+};
+
+use console::Style;
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use trowel_api::v1::{Resource, resource::Standing};
+
+use super::{
+    Args, diff,
+    page::{Page, count, progress_bar},
+    sources::{Answer, Question, Sources},
+};
+use crate::cli::{Output, display::say};
+
+/// This is also the JSON output.
+#[derive(Default, Serialize)]
+struct Inventory {
+    clusters: Vec<Cluster>,
+    /// By project.
+    unclaimed: BTreeMap<String, Vec<Resource>>,
+}
+
+#[derive(Default, Serialize)]
+struct Cluster {
+    name: String,
+    resources: Vec<Resource>,
+    failures: Vec<String>,
+    warnings: Vec<String>,
+    skipped: Option<String>,
+    #[serde(skip)]
+    aliases: Vec<String>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sources = Sources::open(&args).await?;
+    let (bar, projects) = (progress_bar(sources.units.len()), RefCell::new(BTreeMap::new()));
+    let clusters = stream::iter(&sources.units).map(async |unit| {
+        let surveyed = projects.borrow().keys().cloned().collect();
+        let answers = sources.ask(unit, Question::Inventory(surveyed)).await;
+        bar.inc(1);
+        Cluster::of(unit.name(), answers, &mut projects.borrow_mut())
+    });
+    let clusters = clusters.buffer_unordered(args.concurrency.get()).collect().await;
+    bar.finish_and_clear();
+
+    let inventory = Inventory::sort_out(clusters, projects.take());
+    match args.output {
+        Output::Json => say(serde_json::to_string_pretty(&inventory)?),
+        Output::Text => inventory.page(args.all_namespaces).print(&bar),
+    }
+    let is_amiss =
+        !inventory.unclaimed.is_empty() || inventory.count(Standing::Missing) + inventory.count(Standing::Marked) > 0;
+    Ok(ExitCode::from(if inventory.failed() > 0 { 1 } else { 2 * u8::from(is_amiss) }))
+}
+
+impl Cluster {
+    fn of(name: &str, answers: Vec<Answer>, projects: &mut BTreeMap<String, Vec<Resource>>) -> Self {
+        let mut cluster = Self { name: name.to_owned(), aliases: vec![name.to_owned()], ..Self::default() };
+        for answer in answers {
+            cluster.failures.extend(diff::failure(&answer));
+            cluster.warnings.extend(answer.plan.warnings);
+            cluster.skipped = cluster.skipped.or(answer.skipped);
+            let holdings = answer.plan.holdings.unwrap_or_default();
+            cluster.resources.extend(holdings.resources);
+            cluster.aliases.extend(holdings.aliases);
+            projects.extend((!holdings.surveyed.is_empty()).then_some((holdings.surveyed, holdings.marked)));
+        }
+        cluster
+    }
+}
+
+/// Not every cloud has IDs, and Azure's names have no case.
+fn identity(resource: &Resource) -> String {
+    if resource.id.is_empty() {
+        format!("{} {}", resource.kind, resource.name.to_lowercase())
+    } else {
+        resource.id.clone()
+    }
+}
+
+impl Inventory {
+    /// Gives each marked resource that no cluster has listed to the cluster that it is named for, if there is one.
+    fn sort_out(mut clusters: Vec<Cluster>, projects: BTreeMap<String, Vec<Resource>>) -> Self {
+        clusters.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut listed: HashSet<_> = clusters.iter().flat_map(|it| &it.resources).map(identity).collect();
+        let by_alias: HashMap<_, _> = clusters
+            .iter()
+            .enumerate()
+            .flat_map(|(index, it)| it.aliases.iter().map(move |alias| (alias.clone(), index)))
+            .collect();
+        let mut unclaimed = BTreeMap::<_, Vec<_>>::new();
+        for (project, marked) in projects {
+            for resource in marked.into_iter().filter(|it| listed.insert(identity(it))) {
+                match resource.clusters.iter().find_map(|alias| by_alias.get(alias).copied()) {
+                    // One that was not read to its end may well be using it.
+                    Some(index) if !clusters[index].failures.is_empty() || clusters[index].skipped.is_some() => {}
+                    Some(index) => clusters[index].resources.push(resource),
+                    None => unclaimed.entry(project.clone()).or_default().push(resource),
+                }
+            }
+        }
+        Self { clusters, unclaimed }
+    }
+
+    fn count(&self, standing: Standing) -> usize {
+        self.clusters.iter().flat_map(|cluster| &cluster.resources).filter(|it| it.standing() == standing).count()
+    }
+
+    fn failed(&self) -> usize {
+        self.clusters.iter().filter(|cluster| !cluster.failures.is_empty()).count()
+    }
+
+    fn page(&self, sees_whole_seed: bool) -> Page {
+        let (mut page, plain) = (Page::new(), Style::new());
+        for cluster in &self.clusters {
+            page.text(0, &cluster.name, Style::new().bold());
+            let mut resources = Vec::from_iter(&cluster.resources);
+            resources.sort_by_key(|resource| resource.standing);
+            for resource in resources {
+                let (lead, style, note) = match resource.standing() {
+                    Standing::Owned => ("  owns     ", Style::new().green(), ""),
+                    Standing::Missing => ("  missing  ", Style::new().red(), " is not in the cloud"),
+                    Standing::Marked => (
+                        "  unused   ",
+                        Style::new().yellow(),
+                        " bears the cluster's name, but is not the one that it uses",
+                    ),
+                    Standing::Used | Standing::Unspecified => ("  uses     ", Style::new().dim(), ""),
+                };
+                line(&mut page, (lead, style), resource, note);
+            }
+            let remarks = [
+                ("  skipped: ", Style::new().dim(), cluster.skipped.as_slice()),
+                ("  warning: ", Style::new().yellow(), &cluster.warnings),
+                ("  error: ", Style::new().red().bold(), &cluster.failures),
+            ];
+            for (lead, style, texts) in remarks {
+                texts.iter().for_each(|text| page.line((lead, style.clone()), &[(text, plain.clone())]));
+            }
+            page.blank();
+        }
+        for (project, resources) in &self.unclaimed {
+            page.text(0, &format!("Of no cluster in sight, in {project}"), Style::new().bold());
+            resources.iter().for_each(|resource| line(&mut page, ("  ?  ", Style::new().yellow()), resource, ""));
+            page.blank();
+        }
+        let ([owned, missing, unused], unclaimed) = (
+            [Standing::Owned, Standing::Missing, Standing::Marked].map(|it| self.count(it)),
+            self.unclaimed.values().flatten().count(),
+        );
+        let totals = format!("{owned} owned, {missing} missing, {unused} unused, {unclaimed} of no cluster in sight.");
+        page.text(0, &format!("{}: {totals}", count(self.clusters.len(), "cluster")), Style::new().bold());
+        if self.failed() > 0 {
+            page.text(
+                0,
+                &format!("The inventory is incomplete: {} failed.", count(self.failed(), "cluster")),
+                Style::new().red(),
+            );
+        }
+        if unclaimed > 0 {
+            let others = if sees_whole_seed { "" } else { ", or by a cluster on this one: -A looks at them all" };
+            let caution = format!(
+                "Nothing was deleted. What is of no cluster in sight may be owned by another seed cluster{others}. Check before you delete it."
+            );
+            page.text(0, &caution, plain);
+        }
+        page
+    }
+}
+
+fn line(page: &mut Page, lead: (&str, Style), resource: &Resource, note: &str) {
+    let id =
+        if ["", &resource.name].contains(&resource.id.as_str()) { String::new() } else { format!(" {}", resource.id) };
+    page.line(
+        lead,
+        &[
+            (&format!("{} {}", resource.kind, resource.name), Style::new()),
+            (&id, Style::new().dim()),
+            (note, Style::new()),
+        ],
+    );
+}

@@ -1,0 +1,51 @@
+//! Whether the service principal's roles and the subscription's quotas allow what a dry run has planned.
+
+use regex::RegexBuilder;
+use serde_json::Value;
+use trowel_api::{json::text_at, v1::CloudChange};
+
+use super::{Context, Item, Part};
+use crate::{Result, preflight::created};
+
+pub async fn check(cx: &Context<'_>) {
+    let (pass, plan) = (cx.input.pass, &cx.input.pass.plan());
+    if plan.is_empty() {
+        return;
+    }
+    pass.check_rights(&pass.foresee("the credentials' rights", denied(cx, plan).await).unwrap_or_default());
+    for (provider, version) in [("Microsoft.Network", "2022-01-01"), ("Microsoft.Compute", "2022-03-01")] {
+        let is_made = |part: &Part| part.r#type().starts_with(provider) && created(plan, part.kind()) > 0;
+        let made = Vec::from_iter(Part::ALL.into_iter().filter(is_made));
+        if made.is_empty() {
+            continue;
+        }
+        let usages = cx.session.list(&["providers", provider, "locations", &cx.location, "usages"], version).await;
+        for usage in pass.foresee(&format!("the quota of {provider}"), usages).unwrap_or_default() {
+            let counted = format!("{provider}/{}", text_at(&usage, "/name/value"));
+            if let Some(part) = made.iter().find(|part| part.r#type().eq_ignore_ascii_case(&counted)) {
+                let used = usage["currentValue"].as_u64().unwrap_or(0);
+                pass.check_quota(&format!("{}s", part.kind()), 1, used, usage["limit"].as_i64());
+            }
+        }
+    }
+}
+
+/// Roles are often granted on the resource group alone, so that is where to ask if it exists.
+async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
+    let group = Item::new(cx, Part::ResourceGroup).name;
+    let scope = if created(plan, Part::ResourceGroup.kind()) > 0 { &[][..] } else { &["resourceGroups", &group] };
+    let path = [scope, &["providers", "Microsoft.Authorization", "permissions"]].concat();
+    let permissions = cx.session.list(&path, "2022-04-01").await?;
+    let written = Part::ALL.into_iter().filter(|part| plan.iter().any(|change| change.kind == part.kind()));
+    let allows = |it: &Value, action: &str| covers(&it["actions"], action) && !covers(&it["notActions"], action);
+    let actions = written.map(|part| format!("{}/write", part.r#type()));
+    Ok(actions.filter(|action| !permissions.iter().any(|permission| allows(permission, action))).collect())
+}
+
+/// A pattern ignores case, and `*` in it stands for anything.
+fn covers(patterns: &Value, action: &str) -> bool {
+    patterns.as_array().into_iter().flatten().filter_map(Value::as_str).any(|pattern| {
+        let pattern = format!("^{}$", regex::escape(pattern).replace(r"\*", ".*"));
+        RegexBuilder::new(&pattern).case_insensitive(true).build().is_ok_and(|pattern| pattern.is_match(action))
+    })
+}

@@ -1,0 +1,78 @@
+//! A call that only looks: its share of the cloud's attention, and the inventory if it takes one.
+//!
+//! The resources are those that the pass comes across, so an inventory cannot disagree with a reconcile.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trowel_api::v1::{Holdings, Resource, resource::Standing};
+
+use crate::{Budget, Pass, Result, pass::Label};
+
+pub struct Onlooker {
+    pub(crate) budget: Arc<Budget>,
+    /// The projects that need no search. `None`: no inventory is taken.
+    surveyed: Option<Vec<String>>,
+    holdings: Mutex<Holdings>,
+}
+
+impl Onlooker {
+    pub fn new(budget: Arc<Budget>, surveyed: Option<Vec<String>>) -> Self {
+        Self { budget, surveyed, holdings: Mutex::default() }
+    }
+
+    pub fn holdings(&self) -> Option<Holdings> {
+        self.surveyed.as_ref().map(|_| std::mem::take(&mut *self.holdings.lock()))
+    }
+}
+
+/// A resource whose name or tags stand for one of these clusters. `None` if for none.
+pub(crate) fn marked<C: ToString>(
+    label: Label<'_>,
+    id: &str,
+    clusters: impl IntoIterator<Item = C>,
+) -> Option<Resource> {
+    let clusters = Vec::from_iter(clusters.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty()));
+    (!clusters.is_empty()).then(|| Resource { clusters, ..resource(label, Standing::Marked, id) })
+}
+
+/// Of a kind that the cluster's own controllers make, and that no pass lists.
+pub(crate) fn made_within(resource: Resource) -> Resource {
+    Resource { standing: Standing::Owned.into(), ..resource }
+}
+
+fn resource(label: Label<'_>, standing: Standing, id: &str) -> Resource {
+    let [kind, name, id] = [label.kind, label.name, id].map(str::to_owned);
+    Resource { kind, name, id, standing: standing.into(), clusters: Vec::new() }
+}
+
+impl Pass<'_> {
+    /// A later word on the same resource replaces the earlier.
+    pub(crate) fn list(&self, label: Label<'_>, standing: Standing, id: &str) {
+        if let Some(onlooker) = self.onlooker().filter(|it| it.surveyed.is_some()) {
+            let (new, resources) = (resource(label, standing, id), &mut onlooker.holdings.lock().resources);
+            resources.retain(|old| (&old.kind, &old.name, &old.id) != (&new.kind, &new.name, &new.id));
+            resources.push(new);
+        }
+    }
+
+    /// Searches the project, if this is an inventory and no earlier call has. Neither future runs otherwise.
+    pub(crate) async fn survey(
+        &self,
+        scope: impl Future<Output = Result<String>>,
+        search: impl Future<Output = Result<Vec<Resource>>>,
+    ) {
+        let Some((onlooker, surveyed)) = self.onlooker().and_then(|it| Some((it, it.surveyed.as_ref()?))) else {
+            return;
+        };
+        let attempt = async {
+            let scope = scope.await?;
+            if !surveyed.contains(&scope) {
+                let (marked, mut holdings) = (search.await?, onlooker.holdings.lock());
+                (holdings.surveyed, holdings.marked) = (scope, marked);
+            }
+            Ok(())
+        };
+        self.foresee("what else is in the project", attempt.await);
+    }
+}

@@ -1,0 +1,163 @@
+//! What a Reconcile does to each pool's machines, and which field is behind it.
+//!
+//! A hash cannot be taken apart, so a cause is a field that enters it and that differs between the
+//! objects that run and those that are wanted.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use trowel_api::{
+    json::text_at,
+    text::printable,
+    v1::{self, Difference, pool::Effect},
+};
+
+use super::{
+    deployment,
+    objects::{Ask, Deployment},
+    step::Step,
+    wanted::{HOLD, Naming, Wanted, by_pool},
+};
+use crate::outcome::MAX_FIELD;
+
+const POOL_LABEL: &str = "worker.gardener.cloud/pool";
+const AGENT_SECRET: &str = "nodeAgentSecretName";
+
+/// What enters the hash, and the label in which gardenlet repeats it for the nodes.
+const IN_LABELS: [(&str, &str); 6] = [
+    ("kubernetesVersion", "worker.gardener.cloud/kubernetes-version"),
+    ("machineImage.name", "worker.gardener.cloud/image-name"),
+    ("machineImage.version", "worker.gardener.cloud/image-version"),
+    ("the Shoot's cri.name", "worker.gardener.cloud/cri-name"),
+    ("the Shoot's nodeLocalDNS.enabled", "networking.gardener.cloud/node-local-dns-enabled"),
+    (AGENT_SECRET, "worker.gardener.cloud/gardener-node-agent-secret-name"),
+];
+
+/// What the cloud must have room for, beside what runs today.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    pub machines: u64,
+    pub cores: u64,
+}
+
+pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Vec<v1::Pool> {
+    let (replicas, mut pools) = (deployment::replicas(step, wanted), BTreeMap::<&str, v1::Pool>::new());
+    for zone in wanted {
+        let (live, pool) = (step.seen.deployment(zone.name()), pools.entry(&zone.blueprint.pool.name).or_default());
+        let (before, after) = (live.map_or(0, Deployment::replicas), replicas(zone));
+        let effect = match live {
+            _ if zone.is_held => Effect::Held,
+            Some(live) if live.class() != zone.class_name && zone.is_in_place() => Effect::UpdateInPlace,
+            Some(live) if live.class() != zone.class_name => Effect::Roll,
+            _ if before != after => Effect::Scale,
+            _ => Effect::None,
+        };
+        add(pool, effect, before, after);
+        if let Some(live) = live.filter(|_| effect > Effect::Scale) {
+            pool.affected = pool.affected.saturating_add(before.min(after));
+            let new =
+                causes(step, zone, live).into_iter().filter(|it| pool.causes.iter().all(|old| old.field != it.field));
+            pool.causes.extend(Vec::from_iter(new));
+        }
+    }
+    for live in step.seen.deployments().into_iter().filter(|live| wanted.iter().all(|zone| zone.name() != live.name()))
+    {
+        let name = live.0["metadata"]["labels"][POOL_LABEL].as_str().or(node_labels(live)[POOL_LABEL].as_str());
+        let name = name.unwrap_or(live.name());
+        let stays = wanted.iter().any(|zone| zone.blueprint.pool.name == name);
+        add(pools.entry(name).or_default(), if stays { Effect::Scale } else { Effect::Delete }, live.replicas(), 0);
+    }
+    pools.into_iter().map(|(name, pool)| v1::Pool { name: printable(name, MAX_FIELD), ..pool }).collect()
+}
+
+/// `None` if no machine is made. A roll needs room for its surge.
+pub fn demand(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Option<Demand> {
+    let (replicas, mut demand, mut makes_any) = (deployment::replicas(step, wanted), Demand::default(), false);
+    for zone in wanted {
+        let (live, pool, after) = (step.seen.deployment(zone.name()), zone.blueprint.pool, replicas(zone));
+        let rolls = after > 0 && !zone.is_in_place() && live.is_some_and(|live| live.class() != zone.class_name);
+        // A percentage is at least one machine.
+        let surge = json!(zone.blueprint.zone.allowance(pool.max_surge, pool.maximum)).as_u64().unwrap_or(1);
+        let added = u64::from(after.saturating_sub(live.map_or(0, Deployment::replicas)));
+        let machines = added + if rolls { surge.min(after.into()) } else { 0 };
+        let cores = pool.node_template.as_ref().and_then(|it| it.capacity.get("cpu")?.as_str().parse::<u32>().ok());
+        demand.machines += machines;
+        demand.cores = demand.cores.saturating_add(machines.saturating_mul(cores.unwrap_or(0).into()));
+        makes_any |= rolls || added > 0;
+    }
+    makes_any.then_some(demand)
+}
+
+pub fn warn_of_holds(step: &mut Step<'_>, wanted: &[Wanted<'_>], naming: Naming<'_>) {
+    for (pool, _) in by_pool(wanted).filter(|(_, zones)| zones.iter().any(|zone| zone.is_held)) {
+        step.warn(format!("pool {} is held on its class by {HOLD}, and is updated once that is removed", pool.name));
+    }
+    for name in naming.held_pools().filter(|name| *name != "*" && by_pool(wanted).all(|(pool, _)| pool.name != *name)) {
+        step.warn(format!("{HOLD} names {name:?}, but there is no such pool"));
+    }
+}
+
+fn add(pool: &mut v1::Pool, effect: Effect, before: u32, after: u32) {
+    pool.set_effect(effect.max(pool.effect()));
+    (pool.machines, pool.machines_after) =
+        (pool.machines.saturating_add(before), pool.machines_after.saturating_add(after));
+}
+
+fn node_labels(live: Deployment<'_>) -> &Value {
+    &live.0["spec"]["template"]["spec"]["nodeTemplate"]["metadata"]["labels"]
+}
+
+fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Difference> {
+    let (pool, wanted_labels) = (zone.blueprint.pool, json!(zone.blueprint.node_labels));
+    let class = step.seen.named(Ask::Classes, live.class());
+    let in_class = step.quirks.rolling_fields.iter().filter_map(|(field, place)| {
+        let [before, after] = [class?, &zone.blueprint.class].map(|it| it.pointer(place).unwrap_or(&Value::Null));
+        // An older release wrote no labels.
+        difference(field, before, after).filter(|it| !place.starts_with("/metadata") || !it.before.is_empty())
+    });
+    let in_labels = IN_LABELS.iter().filter_map(|(field, label)| {
+        difference(field, &node_labels(live)[label], &wanted_labels[label]).filter(|it| !it.before.is_empty())
+    });
+    let mut causes: Vec<_> = in_class.collect();
+    causes.extend(Vec::from_iter(in_labels.filter(|new| causes.iter().all(|old| old.field != new.field))));
+    // gardenlet derives that name from the other fields, so it is news only if none of them is.
+    if causes.iter().any(|cause| cause.field != AGENT_SECRET) {
+        causes.retain(|cause| cause.field != AGENT_SECRET);
+        return causes;
+    }
+    for kind in ["certificateAuthorities", "serviceAccountKey"] {
+        let rotation = &step.cluster().shoot()["status"]["credentials"]["rotation"][kind];
+        if text_at(rotation, "/phase").starts_with("Prepar") {
+            causes.extend(difference(
+                &format!("the Shoot's rotation of {kind}"),
+                &Value::Null,
+                &rotation["lastInitiationTime"],
+            ));
+        }
+    }
+    if causes.is_empty() {
+        causes.extend(match &pool.node_agent_secret_name {
+            Some(name) => difference(AGENT_SECRET, &json!("(another)"), &json!(name)),
+            None => difference(
+                "an input of the pool hash that no machine object shows",
+                &json!(live.class()),
+                &json!("(another)"),
+            ),
+        });
+    }
+    causes
+}
+
+/// Of two maps, only the entries that differ are shown.
+fn difference(field: &str, before: &Value, after: &Value) -> Option<Difference> {
+    let text = |value: &Value, other: &Value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Object(entries) => {
+            let own = entries.iter().filter(|(key, value)| other[*key] != **value);
+            Vec::from_iter(own.map(|(key, value)| format!("{key}={}", text_at(value, "")))).join(", ")
+        }
+        value => value.to_string(),
+    };
+    Difference::between(field, printable(&text(before, after), MAX_FIELD), printable(&text(after, before), MAX_FIELD))
+}

@@ -1,0 +1,75 @@
+//! The optional timer that plans each object, repairs nothing, and reports what it has found.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, sleep, sleep_until};
+use trowel_api::{Actuator, plan::Plan, text::printable};
+
+use crate::{Seed, attempt::Trouble, metrics::Metrics, queue::Key};
+
+/// Of no type that Gardener or Kubermatic gives a meaning to.
+pub const CONDITION: &str = "Drifted";
+/// Beyond this, a round takes longer than its interval.
+const AT_ONCE: usize = 8;
+const MAX_MESSAGE: usize = 1000;
+
+/// What a condition says.
+pub struct Finding {
+    pub status: &'static str,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn of(plan: &Plan) -> Self {
+        let in_cloud = plan.cloud_changes.iter().map(|it| (it.action(), &it.kind, &it.name));
+        let in_seed = plan.kubernetes_changes.iter().map(|it| (it.action, &it.kind, &it.name));
+        // Sorted, so that the same drift writes nothing again.
+        let mut changes = Vec::from_iter(
+            in_cloud.chain(in_seed).map(|(action, kind, name)| format!("{} {kind} {name}", action.words().0)),
+        );
+        changes.sort();
+        let (status, reason, message) = match &plan.failure {
+            Some(failure) => ("Unknown", "CheckFailed", failure.message.clone()),
+            None if plan.has_changes() => {
+                ("True", "ChangesPlanned", format!("A reconcile would {}", changes.join(", ")))
+            }
+            None => ("False", "NothingToChange", "A reconcile would change nothing".to_owned()),
+        };
+        Self { status, reason, message: printable(&message, MAX_MESSAGE) }
+    }
+}
+
+/// Checks every object once in each interval, evenly spread over it. `check` gives `None` for one that
+/// is not at rest, or not ours. Never returns.
+pub async fn watch(
+    (seed, metrics): (&Seed, &Metrics),
+    actuator: Actuator,
+    interval: Option<Duration>,
+    check: impl AsyncFn(&Key) -> Result<Option<Finding>, Trouble>,
+) {
+    let Some(interval) = interval else { return std::future::pending().await };
+    loop {
+        let began = Instant::now();
+        let keys = match seed.keys(actuator.into(), "").await {
+            Ok(keys) => keys,
+            Err(error) => {
+                tracing::warn!("no drift check: {error}");
+                sleep(interval.min(Duration::from_secs(60))).await;
+                continue;
+            }
+        };
+        metrics.forget_drift(actuator, |key| keys.binary_search(key).is_err());
+        let in_turn = async |(index, key): (usize, &Key)| {
+            sleep_until(began + interval.mul_f64(index as f64 / keys.len() as f64)).await;
+            match check(key).await {
+                Ok(Some(finding)) => metrics.note_drift(actuator, key, &finding),
+                Ok(None) => {}
+                Err(trouble) => tracing::warn!(namespace = %key.0, name = %key.1, "no drift check: {trouble}"),
+            }
+        };
+        stream::iter(keys.iter().enumerate()).for_each_concurrent(AT_ONCE, |entry| in_turn(entry)).await;
+        sleep_until(began + interval).await;
+    }
+}

@@ -1,0 +1,59 @@
+//! Looking before touching: plans, their warnings, held pools, inventories and blockers.
+
+mod blockers;
+mod command_line;
+mod drift;
+mod inventory;
+mod pools;
+mod preflight;
+
+use serde_json::Value;
+use trowel_api::{Actuator, Operation, memory::Memory, plan::Plan, step::Step};
+
+use crate::support::{
+    kubermatic::Site,
+    nodes::Nodes,
+    process::{Ran, run, trowel},
+    world::World,
+};
+
+impl World {
+    async fn plan(&self, operation: Operation) -> Plan {
+        let objects = Memory::new(self.shoot.infrastructure.clone(), [self.shoot.secret.clone()]);
+        Plan::of(
+            Step::new(Actuator::Infrastructure, operation, Some(&self.shoot.cluster)),
+            &self.service.client,
+            &objects,
+        )
+        .await
+    }
+
+    fn objects(&self) -> Vec<Value> {
+        [&self.shoot.infrastructure, &self.shoot.cluster, &self.shoot.secret].map(Value::clone).into()
+    }
+}
+
+impl Nodes {
+    /// Which must not fail.
+    async fn plan(&self, operation: Operation) -> Plan {
+        let plan = Plan::of(self.step(operation), &self.world.service.client, &self.seed).await;
+        assert_eq!(plan.failure, None);
+        plan
+    }
+
+    fn objects(&self) -> Vec<Value> {
+        self.seed.objects().chain([&self.seed.subject, &self.world.shoot.cluster]).cloned().collect()
+    }
+}
+
+impl Site {
+    fn objects(&self) -> Vec<Value> {
+        [&self.cluster, &self.seed, &self.secret].map(Value::clone).into()
+    }
+}
+
+/// Runs a command on these objects, with this service.
+async fn on_files(args: &[&str], service: &str, objects: &[Value]) -> Ran {
+    let manifests: String = objects.iter().map(|object| format!("{object}\n")).collect();
+    run(trowel(args).args(["--service", service, "-f", "-"]), &manifests).await
+}
