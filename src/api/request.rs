@@ -36,6 +36,7 @@ pub struct Request {
     pub now: Option<pbjson_types::Timestamp>,
     pub continuation: Option<Continuation>,
     pub status_only: bool,
+    pub periodic: bool,
     /// Makes it a call to `Inventory`, with the projects that have been searched.
     pub surveyed: Option<Vec<String>>,
 }
@@ -83,8 +84,9 @@ macro_rules! messages {
             fn from(message: $message) -> Self {
                 let $message { $subject: subject, $context: context, observed, dry_run, force, now, continuation, .. } =
                     message;
+                let (periodic, surveyed) = (message.periodic, None);
                 let (actuator, status_only) = (Actuator::$actuator, false $(|| message.$extra)?);
-                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, surveyed: None }
+                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic, surveyed }
             }
         })*
 
@@ -101,6 +103,7 @@ macro_rules! messages {
                         force,
                         now,
                         continuation,
+                        periodic: request.periodic,
                     }),)*
                 }
             }

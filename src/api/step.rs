@@ -45,6 +45,7 @@ pub struct Step<'a> {
     pub dry_run: bool,
     pub force: bool,
     pub status_only: bool,
+    pub periodic: bool,
     pub continuation: Option<Continuation>,
     /// Takes an inventory, given the projects that have been searched.
     pub surveyed: Option<Vec<String>>,
@@ -97,8 +98,8 @@ pub fn describe(status: &Status) -> String {
 impl<'a> Step<'a> {
     /// A real one, from the beginning.
     pub fn new(actuator: Actuator, operation: Operation, context: Option<&'a Value>) -> Self {
-        let (queries, dry_run, force, status_only, continuation, surveyed) = Default::default();
-        Self { actuator, operation, context, queries, dry_run, force, status_only, continuation, surveyed }
+        let (queries, dry_run, force, status_only, periodic, continuation, surveyed) = Default::default();
+        Self { actuator, operation, context, queries, dry_run, force, status_only, periodic, continuation, surveyed }
     }
 
     /// Not safe to cancel without consequence: see [`Error::Broken`].
@@ -147,6 +148,7 @@ impl<'a> Step<'a> {
         Request {
             actuator: self.actuator,
             status_only: self.status_only,
+            periodic: self.periodic,
             subject: Some(json::to_struct(subject)),
             context: self.context.map(json::to_struct),
             observed: Some(observed),

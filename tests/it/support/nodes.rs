@@ -199,6 +199,7 @@ impl Nodes {
             dry_run: self.dry_run,
             force: self.force,
             status_only: self.status_only,
+            periodic: false,
             continuation,
             surveyed: None,
         }
