@@ -1,5 +1,6 @@
-# All the rights that `trowel plan` and `trowel inventory` need. They only read, but they read
-# credentials. Bind the role to whoever runs them. The tests run both with exactly these.
+# Bind this role to whoever plans.
+# Made from charts/trowel by scripts/render-rbac. The tests run with exactly these.
+# For `trowel plan` and `trowel inventory`. They only read, but they read credentials.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,5 +1,5 @@
-# All the rights that `trowel shim gardener` needs. The tests run it with exactly these.
-# The service needs none.
+# All the rights that `trowel shim gardener` needs. The service needs none.
+# Made from charts/trowel by scripts/render-rbac. The tests run with exactly these.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -9,7 +9,27 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: shim
-  namespace: trowel
+  namespace: "trowel"
+---
+# Leader election, and Gardener's heartbeat.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: trowel-shim-leases
+  namespace: "trowel"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: trowel-shim-leases
+  namespace: "trowel"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim-leases}
+subjects:
+  - {kind: ServiceAccount, name: shim, namespace: "trowel"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -56,32 +76,6 @@ rules:
     resources: [pods]
     verbs: [get, list, delete]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: trowel-shim
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim}
-subjects: [{kind: ServiceAccount, name: shim, namespace: trowel}]
----
-# Leader election and the heartbeat.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: shim
-  namespace: trowel
-rules:
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: shim
-  namespace: trowel
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shim}
-subjects: [{kind: ServiceAccount, name: shim, namespace: trowel}]
----
 # For metal-stack only. RBAC cannot limit the webhook configurations to a prefix; the shim's own
 # policy allows only the two that are named after the cluster.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -109,6 +103,15 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: trowel-shim
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim}
+subjects:
+  - {kind: ServiceAccount, name: shim, namespace: "trowel"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: trowel-shim-metal
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim-metal}
-subjects: [{kind: ServiceAccount, name: shim, namespace: trowel}]
+subjects:
+  - {kind: ServiceAccount, name: shim, namespace: "trowel"}

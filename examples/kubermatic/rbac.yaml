@@ -1,10 +1,30 @@
-# All the rights that `trowel shim kubermatic` needs. The tests run it with exactly these.
-# The service needs none.
+# All the rights that `trowel shim kubermatic` needs. The service needs none.
+# Made from charts/trowel by scripts/render-rbac. The tests run with exactly these.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: trowel-shim
-  namespace: kubermatic
+  namespace: "kubermatic"
+---
+# Leader election, and Gardener's heartbeat.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: trowel-shim-leases
+  namespace: "kubermatic"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: trowel-shim-leases
+  namespace: "kubermatic"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim-leases}
+subjects:
+  - {kind: ServiceAccount, name: trowel-shim, namespace: "kubermatic"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -27,18 +47,18 @@ metadata:
   name: trowel-shim-kubermatic
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim-kubermatic}
 subjects:
-  - {kind: ServiceAccount, name: trowel-shim, namespace: kubermatic}
+  - {kind: ServiceAccount, name: trowel-shim, namespace: "kubermatic"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: trowel-shim
-  namespace: kubermatic
+  name: trowel-shim-kubermatic
+  namespace: "kubermatic"
 rules:
   - apiGroups: [kubermatic.k8c.io]
     resources: [seeds]
     verbs: [get, list, watch]
-  # If a credentialsReference names a Secret in another namespace, grant `get` there too.
+  # If a credentialsReference names a Secret in another namespace, `get` is needed there too.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
@@ -46,15 +66,12 @@ rules:
     resources: [configmaps]
     resourceNames: [ca-bundle]
     verbs: [get]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: trowel-shim
-  namespace: kubermatic
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim}
+  name: trowel-shim-kubermatic
+  namespace: "kubermatic"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim-kubermatic}
 subjects:
-  - {kind: ServiceAccount, name: trowel-shim, namespace: kubermatic}
+  - {kind: ServiceAccount, name: trowel-shim, namespace: "kubermatic"}

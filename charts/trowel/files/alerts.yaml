@@ -1,0 +1,99 @@
+# docs/troubleshooting.md has a section for each alert.
+groups:
+  - name: trowel
+    rules:
+      - alert: TrowelServiceDown
+        expr: absent(trowel_calls_in_flight)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Trowel's service is being scraped. Without one, no cloud work is done.
+
+      - alert: TrowelNoLeader
+        expr: max by (namespace) (trowel_shim_leader) == 0 or absent(trowel_shim_leader)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No shim leads, so no cluster is created, changed or deleted.
+
+      - alert: TrowelServiceUnreachable
+        expr: sum by (namespace) (rate(trowel_shim_retries_total{cause="service"}[5m])) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The shim's calls keep failing to get through to the service.
+
+      - alert: TrowelSeedUnreachable
+        expr: sum by (namespace) (rate(trowel_shim_retries_total{cause="seed"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The shim's requests to the seed's API server keep failing.
+
+      # A failure is retried at least every 5 minutes, so one broken cluster alone stays below 10.
+      - alert: TrowelOperationsFailing
+        expr: |
+          sum by (namespace, kind) (increase(trowel_shim_operations_total{result="failed"}[30m])) > 10
+          and
+          sum by (namespace, kind) (rate(trowel_shim_operations_total{result="failed"}[30m]))
+            / sum by (namespace, kind) (rate(trowel_shim_operations_total[30m])) > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Most operations on objects of the kind {{ $labels.kind }} fail.
+
+      - alert: TrowelQueueBacklog
+        expr: max by (namespace, kind) (trowel_shim_queue_length) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Objects of the kind {{ $labels.kind }} have been queueing for a slot for half an hour.
+
+      - alert: TrowelServiceOverloaded
+        expr: sum by (namespace) (rate(trowel_calls_refused_total{reason="full"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The service refuses calls because its replicas are full.
+
+      - alert: TrowelCloudFailing
+        expr: |
+          sum by (namespace, service) (rate(trowel_cloud_requests_total{status=~"5..|timeout|no_answer"}[10m]))
+            / sum by (namespace, service) (rate(trowel_cloud_requests_total[10m])) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a fifth of the requests to {{ $labels.service }} get a server error, or no answer.
+
+      - alert: TrowelCloudThrottling
+        expr: |
+          sum by (namespace, service) (rate(trowel_cloud_requests_total{status=~"429|held"}[10m]))
+            / sum by (namespace, service) (rate(trowel_cloud_requests_total[10m])) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a fifth of the requests to {{ $labels.service }} are throttled, or held back.
+
+      - alert: TrowelCloudSlow
+        expr: |
+          histogram_quantile(0.9,
+            sum by (namespace, service, le) (rate(trowel_cloud_request_duration_seconds_bucket[10m]))) > 10
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the requests to {{ $labels.service }} take more than 10 s.
+
+      - alert: TrowelDrift
+        expr: max by (namespace, kind) (trowel_shim_drifted) > 0
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: A reconcile would change objects of the kind {{ $labels.kind }}.
+
+      # cert-manager renews 30 days ahead.
+      - alert: TrowelCertificateExpiring
+        expr: min by (namespace) (trowel_tls_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate between the shim and the service expires within 14 days.

@@ -1,0 +1,76 @@
+{{- if eq .Values.platform "gardener" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-shim
+rules:
+  - apiGroups: [extensions.gardener.cloud]
+    resources: [infrastructures, workers]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [extensions.gardener.cloud]
+    resources: [infrastructures/status, workers/status]
+    verbs: [patch]
+  - apiGroups: [extensions.gardener.cloud]
+    resources: [clusters]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machinedeployments, machinesets]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machineclasses, machines]
+    verbs: [list, create, patch, delete]
+  # To start and stop machine-controller-manager.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [machine-controller-manager]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [machine-controller-manager]
+    verbs: [patch]
+  # Credentials and user data are only read. The rest is for the classes' Secrets and Terraformer's.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, patch, delete]
+  # What Terraformer left.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, patch, delete]
+  # Terraformer's, and those of a stuck machine-controller-manager.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, delete]
+---
+{{ include "trowel.binding" (list . (print .Release.Name "-shim")) }}
+{{- if has "metal" .Values.shim.gardener.types }}
+---
+# For metal-stack only. RBAC cannot limit the webhook configurations to a prefix; the shim's own
+# policy allows only the two that are named after the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}-shim-metal
+rules:
+  - apiGroups: [firewall.metal-stack.io]
+    resources: [firewalldeployments]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [firewall.metal-stack.io]
+    resources: [firewallsets]
+    verbs: [get, list, patch, delete]
+  - apiGroups: [firewall.metal-stack.io]
+    resources: [firewalls]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [firewall-controller-manager]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, delete]
+---
+{{ include "trowel.binding" (list . (print .Release.Name "-shim-metal")) }}
+{{- end }}
+{{- end }}

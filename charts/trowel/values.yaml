@@ -1,0 +1,140 @@
+# See docs/deploying.md.
+
+# gardener or kubermatic.
+platform: gardener
+
+image:
+  # Required. No image is published: build the Dockerfile, and push it to a registry of yours.
+  repository: ""
+  # The chart's appVersion, if empty. A digest wins over it.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+logLevel: info
+logFormat: json
+# Where traces go, as OTLP over gRPC. Allow it in networkPolicy.extraEgress.
+otlpEndpoint: ""
+# "[::]" where pods have IPv6 addresses.
+listenHost: 0.0.0.0
+# gardener-system-900, if empty and gardenlet installs the chart.
+priorityClassName: ""
+
+service:
+  # As in examples/settings/service.yaml.
+  settings: {}
+  # The ControllerConfiguration of metal-stack's Go extension, as a map or as text. Required for the type metal.
+  metalConfig: ""
+  # Counts only without autoscaling.
+  replicas: 2
+  autoscaling:
+    enabled: true
+    minReplicas: 2
+    maxReplicas: 6
+    metrics:
+      - type: Resource
+        resource:
+          name: cpu
+          target: {type: Utilization, averageUtilization: 80}
+  # Keep it above settings.cloudRequestTimeout, so that a cloud request in flight can end.
+  terminationGracePeriodSeconds: 75
+  resources:
+    requests: {cpu: 250m, memory: 128Mi}
+  extraArgs: []
+  env: []
+  volumes: []
+  volumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+shim:
+  gardener:
+    # openstack, metal, or both. Only metal brings the rights to firewalls.
+    types: [openstack]
+    # infrastructure or worker, to leave that kind to the Go extension.
+    disableControllers: []
+  kubermatic:
+    # Required for that platform.
+    seedName: ""
+    namespace: kubermatic
+    workerName: ""
+    sideBySide: false
+    # Other namespaces with a Secret that a credentialsReference names.
+    credentialNamespaces: []
+  # Such as 1h. Never, if empty.
+  driftInterval: ""
+  # One leads. With 0, Trowel is installed and touches nothing.
+  replicas: 2
+  # <release>-shim, if empty.
+  serviceAccountName: ""
+  # The shim gives its runs 20 s, and then releases its Lease.
+  terminationGracePeriodSeconds: 30
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  extraArgs: []
+  env: []
+  volumes: []
+  volumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+tls:
+  # generated, certManager or existing.
+  source: generated
+  generated:
+    days: 1825
+  certManager:
+    # An issuer that fills in ca.crt. If empty, the chart makes a CA of its own.
+    issuerRef: {}
+  # Each has tls.crt, tls.key and ca.crt. The certificates bear the DNS names <release>-service and <release>-shim.
+  existing:
+    serviceSecret: ""
+    shimSecret: ""
+  # More names that may call the service.
+  extraCallers: []
+
+networkPolicy:
+  enabled: true
+  # Who may read the metrics.
+  scrapers:
+    - namespaceSelector: {}
+  # Egress rules. If gardenlet installs the chart, the seed's own policies take the place of these three.
+  dns:
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+  # For the shim. Add the API server's addresses, or these ports are open to anywhere.
+  apiServer:
+    - ports: [{port: 443, protocol: TCP}, {port: 6443, protocol: TCP}]
+  # For the service.
+  clouds:
+    - to:
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
+        - ipBlock: {cidr: "::/0", except: ["fe80::/10"]}
+  # For both.
+  extraEgress: []
+
+# The ClusterRole <release>-plan, for whoever runs `trowel plan`. It reads every Secret.
+planRole:
+  enabled: false
+  subjects: []
+
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  podMonitor:
+    enabled: false
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    # The release's, if empty.
+    namespace: ""
+    labels:
+      grafana_dashboard: "1"
