@@ -1,0 +1,83 @@
+package policy
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/json"
+	"sync"
+
+	"sigs.k8s.io/yaml"
+)
+
+// A copy of src/shim/gardener/policy.yaml, whose opening comment says what each word means.
+//
+//go:embed gardener.yaml
+var gardenerYAML []byte
+
+var gardener = sync.OnceValue(func() (f file) {
+	if err := yaml.UnmarshalStrict(gardenerYAML, &f); err != nil {
+		panic("gardener.yaml does not follow its grammar: " + err.Error())
+	}
+	return f
+})
+
+type file struct {
+	APIVersions map[string][]string
+	Sections    []struct {
+		When  []when
+		Rules []rule
+	}
+}
+
+type when struct {
+	Actuator, Type                   *string
+	Operations                       []string
+	Forced, Hibernating, LocalSecret *bool
+}
+
+type rule struct {
+	Kinds   []string
+	PerPool bool
+	Objects objects
+	Allow   []verb
+}
+
+// objects has one field set.
+type objects struct {
+	Any                  bool
+	Named, ClusterScoped *string
+	Labelled             map[string]string
+}
+
+// verb has one field set.
+type verb struct {
+	Read, ReadMetadata, Scale, RemoveAllFinalizers, Disown, Delete bool
+	ReadKeys, PatchStatus, RemoveFinalizers                        []string
+
+	Create *struct {
+		NamePrefix, Finalizer string
+		Body                  shape
+	}
+	Patch         *shape
+	SwapFinalizer *struct{ From, To string }
+}
+
+func (o *objects) UnmarshalJSON(data []byte) error {
+	type plain objects
+	return unmarshalChoice(data, (*plain)(o))
+}
+
+func (v *verb) UnmarshalJSON(data []byte) error {
+	type plain verb
+	return unmarshalChoice(data, (*plain)(v))
+}
+
+// unmarshalChoice takes a bare word for a field that is true.
+func unmarshalChoice(data []byte, choice any) error {
+	if bytes.HasPrefix(data, []byte(`"`)) {
+		data = []byte("{" + string(data) + ":true}")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(choice)
+}
