@@ -1,12 +1,15 @@
 # For `trowel serve --config`. Every field is optional, and these are the defaults.
 
-# More calls at once are refused with RESOURCE_EXHAUSTED.
+# More calls at once are refused with RESOURCE_EXHAUSTED. The last quarter is not for periodic calls and dry runs.
 maxCalls: 1024
 # After this a call starts no more cloud writes, and asks to be called again.
 callBudget: 10m
 # A wait that shows no progress for longer is reported as a failure.
 waitLimit: 5m
 cloudRequestTimeout: 60s
+# How many requests this replica may have under way at one endpoint: with one credential, and with all.
+maxRequestsPerCredential: 64
+maxRequestsPerEndpoint: 256
 # How many requests plans, drift checks and inventories together may have under way at one endpoint.
 maxDryRunRequests: 32
 # How many credentials keep their token, for each cloud. The least recently used one goes first.

@@ -3,6 +3,7 @@
 #
 #   kubernetes.sh install DIR   put the programs in DIR/tools (needs micromamba)
 #   kubernetes.sh up DIR        start an empty cluster and write DIR/kubeconfig
+#   kubernetes.sh restart DIR   kill the API server and start it again, with the same data
 #   kubernetes.sh down DIR      stop it; the logs stay in DIR/run until the next `up`
 #
 #   KUBE_TOOLS        where the programs are, to share one install (DIR/tools)
@@ -13,7 +14,7 @@
 #   KUBE_AUDIT        1: log requests, without bodies, to DIR/run/audit.log (0)
 set -euo pipefail
 
-usage() { echo "usage: $0 install|up|down DIR" >&2; exit 2; }
+usage() { echo "usage: $0 install|up|restart|down DIR" >&2; exit 2; }
 [ $# -eq 2 ] || usage
 mkdir -p "$2"
 dir=$(cd "$2" && pwd)
@@ -27,6 +28,7 @@ kubectl() { "$tools/bin/kubectl" --kubeconfig "$dir/kubeconfig" --cache-dir "$ru
 
 # Each program holds a lock on its pid file for life, so a stale pid is never signalled.
 start() {
+  printf '%s\n' "${@:2}" >"$run/$1.args"
   {
     flock 9
     "$tools/bin/$1" "${@:2}" </dev/null >"$run/$1.log" 2>&1 &
@@ -37,13 +39,34 @@ start() {
 
 alive() { [ -f "$run/$1.pid" ] && ! flock -n "$run/$1.pid" true; }
 
-down() {
-  for name in kube-controller-manager kube-apiserver etcd; do
-    alive $name || continue
-    # The data is thrown away, so there is nothing for a graceful stop to save.
+stop() {
+  for name in "$@"; do
+    alive "$name" || continue
+    # A test needs nothing that a graceful stop would save.
     kill -KILL "$(cat "$run/$name.pid")" || true
     flock "$run/$name.pid" true
   done
+}
+
+down() { stop kube-controller-manager kube-apiserver etcd; }
+
+await() {
+  until kubectl --request-timeout 5s get --raw /readyz >/dev/null 2>&1 && alive etcd; do
+    sleep 0.5
+    if [ $SECONDS -gt 180 ] || ! alive etcd || ! alive kube-apiserver; then
+      echo "the cluster did not start" >&2
+      tail -n 5 "$run/etcd.log" "$run/kube-apiserver.log" >&2
+      down
+      exit 1
+    fi
+  done
+}
+
+restart() {
+  mapfile -t args <"$run/kube-apiserver.args"
+  stop kube-apiserver
+  start kube-apiserver "${args[@]}"
+  await
 }
 
 up() {
@@ -79,16 +102,7 @@ END
     --service-account-issuer "https://127.0.0.1:$port" --service-cluster-ip-range 10.0.0.0/24 \
     --service-account-key-file "$run/sa.key" --service-account-signing-key-file "$run/sa.key" \
     --disable-admission-plugins ServiceAccount "${audit[@]}"
-
-  until kubectl --request-timeout 5s get --raw /readyz >/dev/null 2>&1 && alive etcd; do
-    sleep 0.5
-    if [ $SECONDS -gt 180 ] || ! alive etcd || ! alive kube-apiserver; then
-      echo "the cluster did not start" >&2
-      tail -n 5 "$run/etcd.log" "$run/kube-apiserver.log" >&2
-      down
-      exit 1
-    fi
-  done
+  await
 
   if [ "${KUBE_CONTROLLERS:-0}" = 1 ]; then
     start kube-controller-manager --kubeconfig "$dir/kubeconfig" --secure-port 0 \
@@ -101,6 +115,6 @@ case $1 in
   install)
     [ -x "$tools/bin/kube-apiserver" ] || micromamba create -q -y -p "$tools" -c conda-forge \
       kubernetes-server=1.34 kubernetes-client=1.34 etcd grpcurl ;;
-  up | down) "$1" ;;
+  up | restart | down) "$1" ;;
   *) usage ;;
 esac

@@ -1,16 +1,15 @@
-//! A connection to the service.
+//! Calls to the service.
 
-use std::time::Duration;
+use std::{error::Error, sync::Arc};
 
 use prost::Message;
-use tonic::{
-    Status, Streaming,
-    transport::{Channel, Endpoint},
-};
-use url::{Host, Url};
+use tonic::{Code, ConnectError, Status, Streaming, transport::Channel};
 
 use crate::{
     MAX_MESSAGE_BYTES, Operation, Request, Wire,
+    address::{AddressError, Link},
+    replicas::Replicas,
+    trace::carrying,
     v1::{
         Event, ListProvidersRequest, ListProvidersResponse, TakeRequest,
         cluster_actuator_client::ClusterActuatorClient, infrastructure_actuator_client::InfrastructureActuatorClient,
@@ -19,75 +18,106 @@ use crate::{
     },
 };
 
-/// Both sides ping this often, and give the other up if no answer comes in [`KEEPALIVE_TIMEOUT`].
-pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
-pub const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(10);
-
-#[derive(Debug, thiserror::Error)]
-pub enum AddressError {
-    #[error("expected a URL such as http://127.0.0.1:50051")]
-    Malformed,
-    #[error("the service does not speak TLS; use an http:// URL")]
-    Tls,
-    #[error("credentials would cross the network to {0} unencrypted; pass --allow-plaintext if that is meant")]
-    Plaintext(String),
-}
+#[derive(Clone)]
+pub struct Client(Target);
 
 #[derive(Clone)]
-pub struct Client {
-    channel: Channel,
+enum Target {
+    Channel(Channel),
+    Replicas(Arc<Replicas>),
 }
 
 impl Client {
-    /// Connects on first use, and again whenever the connection is lost.
-    pub fn new(address: &str, allow_plaintext: bool) -> Result<Self, AddressError> {
-        let endpoint = Endpoint::from_shared(check(address, allow_plaintext)?)
-            .map_err(|_| AddressError::Malformed)?
-            .connect_timeout(Duration::from_secs(5))
-            .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
-            .keep_alive_timeout(KEEPALIVE_TIMEOUT);
-        Ok(Self::over(endpoint.connect_lazy()))
+    /// In plaintext.
+    pub fn new(addresses: &str, allow_plaintext: bool) -> Result<Self, AddressError> {
+        Self::with(addresses, Link::Plaintext { has_consent: allow_plaintext })
+    }
+
+    /// `addresses` are URLs with commas between. Each address that one resolves to is a replica.
+    pub fn with(addresses: &str, link: Link) -> Result<Self, AddressError> {
+        let names = addresses.split(',').map(|address| link.name(address.trim())).collect::<Result<_, _>>()?;
+        Ok(Self(Target::Replicas(Replicas::new(names, link))))
     }
 
     pub fn over(channel: Channel) -> Self {
-        Self { channel }
+        Self(Target::Channel(channel))
     }
 
     pub async fn providers(&self) -> Result<ListProvidersResponse, Status> {
-        Ok(ProvidersClient::new(self.channel.clone()).list(ListProvidersRequest {}).await?.into_inner())
+        let list = async |channel| Ok(ProvidersClient::new(channel).list(ListProvidersRequest {}).await?.into_inner());
+        let mut tried = 1;
+        loop {
+            match self.reach("", list).await {
+                Err(status) if self.has_another(&status, tried) => tried += 1,
+                result => return result,
+            }
+        }
     }
 
+    /// Tries the cluster's replica. If that one does not take the call, the next call goes to another.
     pub async fn call(&self, operation: Operation, request: impl Into<Request>) -> Result<Streaming<Event>, Status> {
-        let mut request = request.into();
-        if let Some(surveyed) = request.surveyed.take() {
-            let request = TakeRequest { subject: Some(Wire::from(request).into()), surveyed };
-            check_size(request.encoded_len())?;
-            let mut inventory = InventoryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-            return Ok(inventory.take(request).await?.into_inner());
-        }
-        // The generated clients have the same methods, but no trait in common.
-        macro_rules! send {
-            ($client:ident, $request:ident, $($operation:ident => $method:ident),*) => {{
-                check_size($request.encoded_len())?;
-                let mut actuator = $client::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-                match operation {
-                    Operation::Reconcile => actuator.reconcile($request).await,
-                    Operation::Delete => actuator.delete($request).await,
-                    $(Operation::$operation => actuator.$method($request).await,)*
-                    #[allow(unreachable_patterns)]
-                    _ => Err(Status::unimplemented(format!("a Kubermatic Cluster has only reconcile and delete, and no {operation}"))),
-                }
-            }};
-        }
-        let reply = match Wire::from(request) {
-            Wire::Infrastructure(request) => {
-                send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore)
-            }
-            Wire::Worker(request) => send!(WorkerActuatorClient, request, Migrate => migrate, Restore => restore),
-            Wire::Cluster(request) => send!(ClusterActuatorClient, request,),
-        };
-        Ok(reply?.into_inner())
+        let request = request.into();
+        self.reach(&request.cluster(), |channel| send(channel, operation, request)).await
     }
+
+    /// Whether a call that `tried` replicas have not taken is worth making again at once.
+    pub(crate) fn has_another(&self, status: &Status, tried: usize) -> bool {
+        let is_untaken = status.code() == Code::Unavailable && !may_have_started(status);
+        is_untaken && matches!(&self.0, Target::Replicas(replicas) if tried < replicas.count())
+    }
+
+    async fn reach<T, F>(&self, cluster: &str, call: impl FnOnce(Channel) -> F) -> Result<T, Status>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        let replicas = match &self.0 {
+            Target::Channel(channel) => return call(channel.clone()).await,
+            Target::Replicas(replicas) => replicas,
+        };
+        let (address, channel) = replicas.pick(cluster).await?;
+        call(channel).await.inspect_err(|status| {
+            if status.code() == Code::Unavailable || status.source().is_some() {
+                replicas.shun(address);
+            }
+        })
+    }
+}
+
+/// A status with a source is the transport's. Unless that failed to connect, the request may have arrived.
+pub(crate) fn may_have_started(status: &Status) -> bool {
+    let mut causes = std::iter::successors(status.source(), |cause| (*cause).source());
+    status.source().is_some() && !causes.any(|cause| cause.is::<ConnectError>())
+}
+
+async fn send(channel: Channel, operation: Operation, mut request: Request) -> Result<Streaming<Event>, Status> {
+    if let Some(surveyed) = request.surveyed.take() {
+        let request = TakeRequest { subject: Some(Wire::from(request).into()), surveyed };
+        check_size(request.encoded_len())?;
+        let mut inventory = InventoryClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        return Ok(inventory.take(carrying(request)).await?.into_inner());
+    }
+    // The generated clients have the same methods, but no trait in common.
+    macro_rules! send {
+        ($client:ident, $request:ident, $($operation:ident => $method:ident),*) => {{
+            check_size($request.encoded_len())?;
+            let mut actuator = $client::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+            match operation {
+                Operation::Reconcile => actuator.reconcile(carrying($request)).await,
+                Operation::Delete => actuator.delete(carrying($request)).await,
+                $(Operation::$operation => actuator.$method(carrying($request)).await,)*
+                #[allow(unreachable_patterns)]
+                _ => Err(Status::unimplemented(format!("a Kubermatic Cluster has only reconcile and delete, and no {operation}"))),
+            }
+        }};
+    }
+    let reply = match Wire::from(request) {
+        Wire::Infrastructure(request) => {
+            send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore)
+        }
+        Wire::Worker(request) => send!(WorkerActuatorClient, request, Migrate => migrate, Restore => restore),
+        Wire::Cluster(request) => send!(ClusterActuatorClient, request,),
+    };
+    Ok(reply?.into_inner())
 }
 
 /// Checked beforehand, because a failure while sending would look like a broken connection.
@@ -95,44 +125,5 @@ fn check_size(size: usize) -> Result<(), Status> {
     match size {
         ..=MAX_MESSAGE_BYTES => Ok(()),
         _ => Err(Status::out_of_range(format!("the request is {size} bytes, and the limit is {MAX_MESSAGE_BYTES}"))),
-    }
-}
-
-/// The address as an origin. A bare `host:port`, as grpcurl takes it, means `http://`.
-fn check(address: &str, allow_plaintext: bool) -> Result<String, AddressError> {
-    let address = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
-    let url = Url::parse(&address).map_err(|_| AddressError::Malformed)?;
-    let host = match url.scheme() {
-        "http" => url.host().ok_or(AddressError::Malformed)?,
-        "https" => return Err(AddressError::Tls),
-        _ => return Err(AddressError::Malformed),
-    };
-    if !is_loopback(&host) && !allow_plaintext {
-        return Err(AddressError::Plaintext(host.to_string()));
-    }
-    Ok(url.origin().ascii_serialization())
-}
-
-pub fn is_loopback(host: &Host<&str>) -> bool {
-    match host {
-        Host::Domain(name) => *name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plaintext_needs_loopback_or_consent() {
-        assert_eq!(check("127.0.0.1:50051", false).unwrap(), "http://127.0.0.1:50051");
-        assert_eq!(check("http://[::1]:1/", false).unwrap(), "http://[::1]:1");
-        assert_eq!(check("localhost:1", false).unwrap(), "http://localhost:1");
-        assert!(matches!(check("http://trowel.example:1", false), Err(AddressError::Plaintext(_))));
-        assert_eq!(check("http://trowel.example:1", true).unwrap(), "http://trowel.example:1");
-        assert!(matches!(check("https://trowel.example", true), Err(AddressError::Tls)));
-        assert!(matches!(check("unix:///run/trowel", true), Err(AddressError::Malformed)));
     }
 }

@@ -3,6 +3,7 @@
 //! The service and every caller meet here, so this crate names neither a Kubernetes client nor a
 //! cloud client. [`client::Client`] makes calls; [`step`] runs a caller's loop over a set of objects.
 
+pub mod address;
 pub mod client;
 pub mod codec;
 pub mod json;
@@ -12,9 +13,12 @@ pub mod plan;
 pub mod step;
 pub mod text;
 pub mod time;
+pub mod tls;
+pub mod trace;
 
 mod event;
 mod kubernetes;
+mod replicas;
 mod request;
 mod secret;
 

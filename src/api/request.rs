@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use pbjson_types::value::Kind;
 use serde_json::Value;
 
 use crate::{
@@ -48,6 +49,21 @@ pub enum Wire {
     Infrastructure(InfrastructureRequest),
     Worker(WorkerRequest),
     Cluster(ClusterRequest),
+}
+
+impl Request {
+    /// A Shoot's namespace, or the name of Kubermatic's Cluster.
+    pub(crate) fn cluster(&self) -> String {
+        let field = if self.actuator == Actuator::Cluster { "name" } else { "namespace" };
+        let metadata = self.subject.as_ref().and_then(|subject| subject.fields.get("metadata"));
+        match metadata.and_then(|metadata| metadata.kind.as_ref()) {
+            Some(Kind::StructValue(metadata)) => match metadata.fields.get(field).and_then(|it| it.kind.as_ref()) {
+                Some(Kind::StringValue(name)) => name.clone(),
+                _ => String::new(),
+            },
+            _ => String::new(),
+        }
+    }
 }
 
 impl Actuator {

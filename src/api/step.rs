@@ -5,15 +5,15 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tonic::Status;
+use tonic::{Code, Status, Streaming};
 
 use crate::{
     Actuator, Found, Operation, Request,
-    client::Client,
+    client::{Client, may_have_started},
     json::{self, FieldError},
     text, time,
     v1::{
-        Change, CloudChange, Continuation, Failure, Holdings, Observed, Outcome, Pool, Progress, Query, Wait,
+        Change, CloudChange, Continuation, Event, Failure, Holdings, Observed, Outcome, Pool, Progress, Query, Wait,
         event::Kind, outcome,
     },
 };
@@ -90,9 +90,14 @@ pub enum Error<E> {
 /// A status in words, with the transport's own cause if there is one.
 pub fn describe(status: &Status) -> String {
     match std::error::Error::source(status) {
-        Some(cause) => format!("cannot reach the service: {}", text::with_causes(cause)),
+        Some(_) => format!("cannot reach the service: {}", cause_of(status)),
+        None if status.code() == Code::Unavailable => format!("cannot reach the service: {}", status.message()),
         None => format!("the service refused the call ({:?}): {}", status.code(), status.message()),
     }
+}
+
+fn cause_of(status: &Status) -> String {
+    std::error::Error::source(status).map_or_else(|| status.message().to_owned(), |cause| text::with_causes(cause))
 }
 
 impl<'a> Step<'a> {
@@ -114,11 +119,9 @@ impl<'a> Step<'a> {
         for _ in 0..=MAX_NEEDS {
             found.extend(objects.fetch(&self.queries[fetched..]).await.map_err(Error::Objects)?);
             fetched = self.queries.len();
-            let observed = Observed::collect(&self.queries, &found).map_err(Error::Unsendable)?;
-
-            let request = self.request(objects.subject(), observed);
+            let events = self.start(client, objects.subject(), &found).await?;
             let Outcome { changes, cloud_changes, warnings, result, pools, holdings } =
-                self.call(client, request, objects, &mut show).await?;
+                self.follow(events, objects, &mut show).await?;
             if !self.dry_run {
                 let is_unsettled = matches!(&result, Some(outcome::Result::Failure(failure)) if failure.unsettled);
                 objects.apply(&changes).await.map_err(if is_unsettled { Error::Unsettled } else { Error::Objects })?;
@@ -160,15 +163,27 @@ impl<'a> Step<'a> {
         }
     }
 
-    async fn call<O: Objects>(
+    /// On the cluster's replica, or on the next that takes it.
+    async fn start<E>(&self, client: &Client, subject: &Value, found: &[Found]) -> Result<Streaming<Event>, Error<E>> {
+        let mut tried = 1;
+        loop {
+            let observed = Observed::collect(&self.queries, found).map_err(Error::Unsendable)?;
+            match client.call(self.operation, self.request(subject, observed)).await {
+                Ok(events) => return Ok(events),
+                Err(status) if client.has_another(&status, tried) => tried += 1,
+                Err(status) if may_have_started(&status) => return Err(Error::Broken(cause_of(&status))),
+                Err(status) => return Err(Error::Refused(status)),
+            }
+        }
+    }
+
+    async fn follow<O: Objects>(
         &self,
-        client: &Client,
-        request: Request,
+        mut events: Streaming<Event>,
         objects: &mut O,
         show: &mut impl FnMut(Progress),
     ) -> Result<Outcome, Error<O::Error>> {
-        let mut events = client.call(self.operation, request).await.map_err(Error::Refused)?;
-        let broken = |status: Status| Error::Broken(status.message().to_owned());
+        let broken = |status: Status| Error::Broken(cause_of(&status));
         while let Some(event) = events.message().await.map_err(broken)? {
             match event.kind {
                 Some(Kind::Progress(progress)) => show(progress),

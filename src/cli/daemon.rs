@@ -1,6 +1,6 @@
-//! What the service and the shim share as processes: logs, signals, metrics and probes.
+//! What the service and the shim share as processes: telemetry, signals, metrics and probes.
 
-use std::{io::IsTerminal, net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
 use axum::{Router, http::StatusCode, routing::get};
@@ -10,26 +10,22 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+
+use super::telemetry::{Telemetry, Traces};
 
 #[derive(clap::Args)]
 pub struct Daemon {
     /// Serve /metrics, /healthz and /readyz here
     #[arg(long, env = "TROWEL_METRICS_LISTEN", value_name = "ADDR")]
     metrics_listen: Option<SocketAddr>,
-    /// How much Trowel logs
-    #[arg(long, env = "TROWEL_LOG_LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
-    log_level: String,
+    #[command(flatten)]
+    telemetry: Telemetry,
 }
 
 impl Daemon {
     /// Starts logging. The token is cancelled by SIGTERM or Ctrl-C; a second one ends the process.
-    pub fn start(&self) -> anyhow::Result<CancellationToken> {
-        // Libraries stay quiet at every level: at theirs, they log what goes over the wire.
-        let filter = EnvFilter::new(format!("error,trowel={}", self.log_level));
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-        logs.with_ansi(std::io::stderr().is_terminal() && console::colors_enabled_stderr()).init();
-
+    pub fn start(&self, name: &'static str) -> anyhow::Result<(CancellationToken, Traces)> {
+        let traces = self.telemetry.start(name)?;
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let shutdown = CancellationToken::new();
         let token = shutdown.clone();
@@ -46,7 +42,7 @@ impl Daemon {
                 token.cancel();
             }
         });
-        Ok(shutdown)
+        Ok((shutdown, traces))
     }
 
     pub async fn serve_metrics(&self, metrics: Registry, shutdown: CancellationToken) -> anyhow::Result<()> {

@@ -5,18 +5,20 @@ mod demo;
 mod display;
 mod documents;
 mod lines;
+mod link;
 mod manifests;
 mod operate;
+mod sandbox;
 mod serve;
 mod settings;
 mod shim;
 mod survey;
+mod telemetry;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use trowel_api::{Operation, client::Client, text::printable};
+use trowel_api::{Operation, text::printable};
 
 /// Does the cloud work of a Kubernetes-as-a-service platform. Try `trowel demo`.
 #[derive(Parser)]
@@ -42,6 +44,8 @@ enum Command {
     Inventory(survey::Args),
     /// Run the gRPC service
     Serve(serve::Args),
+    /// Run only the simulated clouds, for several replicas of the service to share
+    Sandbox(sandbox::Args),
     /// Forward a platform's custom resources to the service
     #[command(subcommand)]
     Shim(shim::Platform),
@@ -94,6 +98,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let ended = match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
+        Command::Sandbox(args) => sandbox::run(args).await,
         Command::Shim(platform) => shim::run(platform).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -109,19 +114,6 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Restore(args) => return operate::run(Operation::Restore, false, args).await,
     };
     ended.map(|()| ExitCode::SUCCESS)
-}
-
-#[derive(clap::Args)]
-struct Plaintext {
-    /// Let credentials travel unencrypted to or from an address that is not loopback
-    #[arg(long, env = "TROWEL_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
-    allow_plaintext: bool,
-}
-
-impl Plaintext {
-    fn client(&self, service: &str) -> anyhow::Result<Client> {
-        Client::new(service, self.allow_plaintext).context("--service")
-    }
 }
 
 #[cfg(test)]

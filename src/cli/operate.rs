@@ -22,8 +22,9 @@ use trowel_api::{
 use trowel_service::Service;
 
 use super::{
-    Output, Plaintext,
+    Output,
     display::{Display, say},
+    link::Calling,
     manifests::{Manifests, Namespace},
     settings,
 };
@@ -52,7 +53,7 @@ pub struct Args {
     #[arg(long, env = "TROWEL_PRINT_REQUEST", value_parser = clap::builder::BoolishValueParser::new())]
     print_request: bool,
     #[command(flatten)]
-    plaintext: Plaintext,
+    link: Calling,
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +94,7 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
         return Ok(ExitCode::SUCCESS);
     }
     let service = match &args.service {
-        Some(address) => args.plaintext.client(address)?,
+        Some(address) => args.link.client(address, &mut Default::default())?,
         None => Service::new(args.settings.read()?, &mut Default::default()).in_process(),
     };
     // Machines leave before their network does.

@@ -1,8 +1,9 @@
 //! Tokens: one for each credential, shared by every call that presents it.
 
 use std::{
+    hash::{BuildHasher, Hash, RandomState},
     num::NonZeroUsize,
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -10,7 +11,10 @@ use aws_lc_rs::digest;
 use lru::LruCache;
 use serde_json::Value;
 
-use crate::{Error, Kind, Result};
+use crate::{
+    Error, Kind, Result,
+    budget::{OVERDUE, come_back},
+};
 
 /// A cloud can lock a user out after a few refused logins, and many clusters may share one user.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
@@ -21,7 +25,10 @@ const MAX_USE: Duration = Duration::from_secs(3600);
 pub struct Accounts<T>(parking_lot::Mutex<LruCache<Vec<u8>, Arc<Account<T>>>>);
 
 /// The lock is held during a login, so that calls arriving together share one.
-pub struct Account<T>(tokio::sync::Mutex<Standing<T>>);
+pub struct Account<T> {
+    pub fingerprint: u64,
+    standing: tokio::sync::Mutex<Standing<T>>,
+}
 
 struct Standing<T> {
     /// With the time when it is to be replaced.
@@ -38,9 +45,9 @@ impl<T> Accounts<T> {
 
     /// `login` must cover the secret, so that a wrong password never finds the right one's token.
     pub fn of(&self, login: &Value) -> Arc<Account<T>> {
-        let fingerprint = digest::digest(&digest::SHA256, login.to_string().as_bytes()).as_ref().to_vec();
-        let new = || Arc::new(Account(Standing { token: None, failure: None, refusals: 0 }.into()));
-        self.0.lock().get_or_insert(fingerprint, new).clone()
+        let key = digest::digest(&digest::SHA256, login.to_string().as_bytes()).as_ref().to_vec();
+        let (fingerprint, standing) = (fingerprint(&key), Standing { token: None, failure: None, refusals: 0 }.into());
+        self.0.lock().get_or_insert(key, || Arc::new(Account { fingerprint, standing })).clone()
     }
 }
 
@@ -53,7 +60,8 @@ impl<T> Account<T> {
         log_in: impl Future<Output = Result<(T, Duration)>>,
     ) -> Result<Arc<T>> {
         let asked = Instant::now();
-        let mut standing = self.0.lock().await;
+        let standing = tokio::time::timeout(OVERDUE, self.standing.lock()).await;
+        let mut standing = standing.map_err(|_| come_back(OVERDUE, "a login with these credentials is slow"))?;
         standing.token.take_if(|(token, until)| {
             Instant::now() >= *until || refused.is_some_and(|refused| Arc::ptr_eq(refused, token))
         });
@@ -79,6 +87,12 @@ impl<T> Account<T> {
             }
         }
     }
+}
+
+/// Tells credentials apart in the budget. Give it the secret too, so that nobody can spend another's share.
+pub fn fingerprint(credential: impl Hash) -> u64 {
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEY.hash_one(credential)
 }
 
 fn back_off(refusals: u32) -> Duration {

@@ -1,27 +1,34 @@
 //! HTTP to a cloud: pooled connections, limits, and repeating what is safe to repeat.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    time::{Duration, Instant},
+};
 
-use futures::future::OptionFuture;
 use jiff::Timestamp;
 use lru::LruCache;
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, RequestBuilder, StatusCode, header::HeaderMap, redirect};
+use reqwest::{
+    Certificate, Client, Method, Request, RequestBuilder, StatusCode,
+    header::{HeaderMap, HeaderValue},
+    redirect,
+};
 use serde_json::Value;
-use trowel_api::{client::is_loopback, text};
+use tracing::{Instrument, Span, field::Empty};
+use trowel_api::{address::is_loopback, text};
 use url::Url;
 
-use crate::{Error, Kind, Pass, Result, guard};
+use crate::{Allowance, Error, Kind, Pass, Result, budget::MAX_PAUSE, guard};
 
 /// Ends a list whose links lead in a circle.
 pub const MAX_PAGES: usize = 1000;
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// One pool for each distinct [`Trust`]; a platform has one or two for each cloud.
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
+/// The headers that prove who is calling.
+const PROOFS: [&str; 3] = ["authorization", "x-auth-token", "x-amz-security-token"];
 /// The pauses between attempts. A fault that outlasts them ends the step.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
-/// A longer `Retry-After` is handed to the caller, so that waiting holds no call.
-const MAX_PAUSE: Duration = Duration::from_secs(2);
 
 /// Whose certificates a cloud may present.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +42,15 @@ pub enum Trust {
 pub struct Transport {
     timeout: Duration,
     pools: Mutex<LruCache<(Trust, bool), Client>>,
+}
+
+/// What a request is, for the budget, the metrics and the traces.
+pub struct Route {
+    pub service: &'static str,
+    /// One of a fixed few.
+    pub operation: String,
+    /// From [`crate::account::fingerprint`].
+    pub credential: u64,
 }
 
 pub struct Reply {
@@ -90,11 +106,30 @@ impl Transport {
     }
 }
 
+impl Route {
+    pub fn login(service: &'static str, credential: u64) -> Self {
+        Self { service, operation: "login".to_owned(), credential }
+    }
+
+    /// For a REST API. The operation is the method with the last of the `nouns` in the path, and so holds no ID.
+    pub fn rest(service: &'static str, method: &Method, url: &Url, nouns: &[&str], credential: u64) -> Self {
+        let noun = url.path().rsplit('/').find_map(|part| nouns.iter().find(|noun| noun.eq_ignore_ascii_case(part)));
+        Self { service, operation: format!("{method} {}", noun.unwrap_or(&"other")), credential }
+    }
+}
+
 /// Sends a request, again if need be. `build` runs before each attempt, and can call it off.
-pub async fn send(pass: &Pass<'_>, repeat: Repeat, build: impl Fn() -> Result<RequestBuilder>) -> Result<Reply> {
+pub async fn send(
+    pass: &Pass<'_>,
+    route: Route,
+    repeat: Repeat,
+    build: impl Fn() -> Result<RequestBuilder>,
+) -> Result<Reply> {
     let mut pauses = PAUSES.into_iter();
     loop {
-        let result = exchange(pass, build()?, repeat).await;
+        let name = || format!("{} {}", route.service, route.operation);
+        let span = tracing::trace_span!("cloud", otel.name = name(), otel.kind = "client", status = Empty);
+        let result = attempt(pass.allowance(), &route, repeat, &build).instrument(span).await?;
         let (worth_repeating, asked) = match &result {
             Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => (true, reply.retry_after()),
             Ok(reply) => (repeat == Repeat::Freely && reply.status.is_server_error(), reply.retry_after()),
@@ -109,31 +144,80 @@ pub async fn send(pass: &Pass<'_>, repeat: Repeat, build: impl Fn() -> Result<Re
     }
 }
 
-async fn exchange(pass: &Pass<'_>, request: RequestBuilder, repeat: Repeat) -> Result<Reply> {
-    let (client, request) = request.build_split();
-    let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())))?;
-    let (method, url) = (request.method().clone(), request.url().clone());
-    let failed = |error: reqwest::Error| {
-        let may_land = repeat != Repeat::Freely && !error.is_connect();
-        // A cloud that is too slow is not helped by being asked again at once.
-        let retry_after = error.is_timeout().then_some(Duration::from_secs(30));
-        let (origin, cause) = (url.origin().ascii_serialization(), text::with_causes(&error.without_url()));
-        let error = Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) };
-        if may_land { error.unsettled() } else { error }
+/// The outer error says that nothing was sent.
+async fn attempt(
+    allowance: &Allowance,
+    route: &Route,
+    repeat: Repeat,
+    build: impl Fn() -> Result<RequestBuilder>,
+) -> Result<Result<Reply>> {
+    let prepare = || {
+        let (client, request) = build()?.build_split();
+        let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())));
+        request.map(|request| (client, request))
     };
-    let _turn = OptionFuture::from(pass.onlooker().map(|onlooker| onlooker.budget.turn(&url))).await;
-    let mut response = client.execute(request).await.map_err(failed)?;
-    tracing::debug!(%method, %url, status = response.status().as_u16(), "cloud request");
+    let (budget, mut prepared, asked) = (&allowance.budget, prepare()?, Instant::now());
+    let (method, url) = (prepared.1.method().clone(), prepared.1.url().clone());
+    let ended = |status: &str| {
+        budget.metrics.count(route, status);
+        Span::current().record("status", status);
+        tracing::debug!(%method, %url, %status, "cloud request");
+    };
+    let _places = allowance.turn(&url, route).await.inspect_err(|_| ended("held"))?;
+    // The caller may have gone while the request stood in a queue.
+    if asked.elapsed() >= Duration::from_millis(1) {
+        prepared = prepare()?;
+    }
 
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+    let _flight = budget.metrics.take_off(route);
+    let reply = match exchange(prepared).await {
+        Ok(reply) => reply,
+        Err(error) => {
+            ended(if error.is_timeout() { "timeout" } else { "no_answer" });
+            return Ok(Err(unanswered(error, &url, repeat)));
+        }
+    };
+    ended(reply.as_ref().map_or("no_answer", |reply| reply.status.as_str()));
+    let asks_for_quiet = reply.as_ref().filter(|reply| matches!(reply.status.as_u16(), 429 | 503));
+    if let Some(delay) = asks_for_quiet.and_then(Reply::retry_after) {
+        budget.keep_quiet(&url, route, delay);
+    }
+    Ok(reply.ok_or_else(|| {
+        let error = Kind::Unavailable.because(format!("the reply is over the limit of {MAX_REPLY_BYTES} bytes"));
+        Error { retry_after: Some(Duration::from_secs(30)), ..error }
+    }))
+}
+
+/// `None` if the reply is too long.
+async fn exchange((client, request): (Client, Request)) -> reqwest::Result<Option<Reply>> {
+    let proofs = PROOFS.map(|name| request.headers().get(name).cloned());
+    let (mut response, mut bytes) = (client.execute(request).await?, Vec::new());
+    while let Some(chunk) = response.chunk().await? {
         if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
-            let error = Kind::Unavailable.because(format!("the reply is over the limit of {MAX_REPLY_BYTES} bytes"));
-            return Err(Error { retry_after: Some(Duration::from_secs(30)), ..error });
+            return Ok(None);
         }
         bytes.extend_from_slice(&chunk);
     }
-    Ok(Reply::new(response.status(), std::mem::take(response.headers_mut()), &bytes))
+    if !response.status().is_success() {
+        bytes = proofs.iter().flatten().fold(String::from_utf8_lossy(&bytes).into_owned(), hide).into();
+    }
+    Ok(Some(Reply::new(response.status(), std::mem::take(response.headers_mut()), &bytes)))
+}
+
+/// An error's text ends up in the status, and a gateway may quote the request in it.
+fn hide(text: String, proof: &HeaderValue) -> String {
+    // The short words name a scheme.
+    let words = proof.to_str().unwrap_or_default().split([' ', '=', ',']).filter(|word| word.len() >= 16);
+    words.fold(text, |text, word| text.replace(word, "(hidden)"))
+}
+
+fn unanswered(error: reqwest::Error, url: &Url, repeat: Repeat) -> Error {
+    let may_land = repeat != Repeat::Freely && !error.is_connect();
+    // A cloud that is too slow is not helped by being asked again at once.
+    let retry_after = error.is_timeout().then_some(Duration::from_secs(30));
+    let (origin, cause) = (url.origin().ascii_serialization(), text::with_causes(&error.without_url()));
+    let error = Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) };
+    if may_land { error.unsettled() } else { error }
 }
 
 impl Reply {

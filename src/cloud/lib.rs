@@ -15,6 +15,7 @@ mod budget;
 mod error;
 mod guard;
 mod http;
+mod metrics;
 mod onlooker;
 mod pass;
 mod phrases;
@@ -22,7 +23,7 @@ mod preflight;
 mod reads;
 mod resource;
 
-pub use budget::Budget;
+pub use budget::{Allowance, Budget, Limits};
 pub use error::{Error, Kind, Result};
 pub use guard::Endpoint;
 pub use http::Transport;

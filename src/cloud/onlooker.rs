@@ -1,28 +1,25 @@
-//! A call that only looks: its share of the cloud's attention, and the inventory if it takes one.
+//! The inventory that a call takes.
 //!
 //! The resources are those that the pass comes across, so an inventory cannot disagree with a reconcile.
-
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 use trowel_api::v1::{Holdings, Resource, resource::Standing};
 
-use crate::{Budget, Pass, Result, pass::Label};
+use crate::{Pass, Result, pass::Label};
 
 pub struct Onlooker {
-    pub(crate) budget: Arc<Budget>,
-    /// The projects that need no search. `None`: no inventory is taken.
-    surveyed: Option<Vec<String>>,
+    /// The projects that need no search.
+    surveyed: Vec<String>,
     holdings: Mutex<Holdings>,
 }
 
 impl Onlooker {
-    pub fn new(budget: Arc<Budget>, surveyed: Option<Vec<String>>) -> Self {
-        Self { budget, surveyed, holdings: Mutex::default() }
+    pub fn new(surveyed: Vec<String>) -> Self {
+        Self { surveyed, holdings: Mutex::default() }
     }
 
-    pub fn holdings(&self) -> Option<Holdings> {
-        self.surveyed.as_ref().map(|_| std::mem::take(&mut *self.holdings.lock()))
+    pub fn holdings(&self) -> Holdings {
+        std::mem::take(&mut self.holdings.lock())
     }
 }
 
@@ -49,7 +46,7 @@ fn resource(label: Label<'_>, standing: Standing, id: &str) -> Resource {
 impl Pass<'_> {
     /// A later word on the same resource replaces the earlier.
     pub(crate) fn list(&self, label: Label<'_>, standing: Standing, id: &str) {
-        if let Some(onlooker) = self.onlooker().filter(|it| it.surveyed.is_some()) {
+        if let Some(onlooker) = self.onlooker() {
             let (new, resources) = (resource(label, standing, id), &mut onlooker.holdings.lock().resources);
             resources.retain(|old| (&old.kind, &old.name, &old.id) != (&new.kind, &new.name, &new.id));
             resources.push(new);
@@ -62,12 +59,10 @@ impl Pass<'_> {
         scope: impl Future<Output = Result<String>>,
         search: impl Future<Output = Result<Vec<Resource>>>,
     ) {
-        let Some((onlooker, surveyed)) = self.onlooker().and_then(|it| Some((it, it.surveyed.as_ref()?))) else {
-            return;
-        };
+        let Some(onlooker) = self.onlooker() else { return };
         let attempt = async {
             let scope = scope.await?;
-            if !surveyed.contains(&scope) {
+            if !onlooker.surveyed.contains(&scope) {
                 let (marked, mut holdings) = (search.await?, onlooker.holdings.lock());
                 (holdings.surveyed, holdings.marked) = (scope, marked);
             }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use trowel_api::v1::{CloudChange, Progress, Secret, progress, resource::Standing};
 use trowel_gardener::{Cluster, Extension};
 
-use crate::{Error, Kind, Onlooker, Result};
+use crate::{Allowance, Error, Kind, Onlooker, Result};
 
 /// What is stored between passes. It is a hint: every resource can be found without it.
 pub type State = BTreeMap<String, String>;
@@ -27,7 +27,9 @@ pub trait Caller: Sync {
     /// Why no further write may start, if that is so.
     fn interruption(&self) -> Option<&'static str>;
 
-    /// `None` unless the call is a dry run.
+    fn allowance(&self) -> &Allowance;
+
+    /// `None` unless the call takes an inventory.
     fn onlooker(&self) -> Option<&Onlooker>;
 }
 
@@ -75,6 +77,10 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn is_dry_run(&self) -> bool {
         self.dry_run
+    }
+
+    pub(crate) fn allowance(&self) -> &Allowance {
+        self.caller.allowance()
     }
 
     pub(crate) fn onlooker(&self) -> Option<&Onlooker> {

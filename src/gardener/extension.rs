@@ -65,6 +65,7 @@ pub struct SecretRef {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    pub observed_generation: i64,
     pub last_operation: Option<LastOperation>,
     pub last_error: Option<LastError>,
     pub state: Value,

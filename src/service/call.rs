@@ -50,6 +50,7 @@ pub struct Call {
     pub status_only: bool,
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
+    periodic: bool,
     surveyed: Option<Vec<String>>,
 }
 
@@ -59,12 +60,12 @@ impl Call {
     }
 
     pub fn ticket(&self) -> Ticket {
-        let Self { actuator, operation, dry_run, .. } = *self;
+        let Self { actuator, operation, dry_run, periodic, .. } = *self;
         let (shoot, cluster) = (Cluster(&self.cluster), self.subject.metadata.namespace.clone());
         let prefix = server_group::prefix(shoot, shoot.technical_id().unwrap_or(&cluster));
         let aliases =
             [shoot.technical_id(), shoot.shoot_uid(), Some(&prefix)].into_iter().flatten().map(str::to_owned).collect();
-        Ticket { actuator, operation, dry_run, cluster, aliases, surveyed: self.surveyed.clone() }
+        Ticket { actuator, operation, dry_run, periodic, cluster, aliases, surveyed: self.surveyed.clone() }
     }
 
     /// `None` if the call does not go to the cloud.
@@ -119,6 +120,7 @@ impl Call {
             status_only: request.status_only,
             now,
             continuation: request.continuation,
+            periodic: request.periodic,
             surveyed: request.surveyed,
             object,
             subject,

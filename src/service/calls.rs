@@ -11,10 +11,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use prometheus_client::{
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
-};
+use prometheus_client::registry::Registry;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -25,22 +22,24 @@ use trowel_api::{
     text::printable,
     v1::{Event, Outcome, Progress, event::Kind, outcome},
 };
-use trowel_cloud::{Budget, Caller, Onlooker, State};
+use trowel_cloud::{Allowance, Budget, Caller, Limits, Onlooker, State};
 
-use crate::{Settings, inventory};
+use crate::{Settings, inventory, metrics::Metrics, pulse::Pulse};
 
 /// Unbounded, so that a slow reader cannot stall the work. A pass sends a few events for each step.
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
 
 pub struct Calls {
     places: Arc<Semaphore>,
+    /// This many places are not for periodic calls and dry runs.
+    reserved: usize,
     busy: Mutex<HashSet<String>>,
-    budget: Duration,
-    dry_run_budget: Arc<Budget>,
+    time_limit: Duration,
+    budget: Arc<Budget>,
+    pulse: Arc<Pulse>,
     draining: CancellationToken,
     tasks: TaskTracker,
-    in_flight: Gauge,
-    finished: Family<[(&'static str, &'static str); 3], Counter>,
+    metrics: Metrics,
 }
 
 /// What is known of a call before it is let in.
@@ -48,6 +47,7 @@ pub struct Ticket {
     pub actuator: Actuator,
     pub operation: Operation,
     pub dry_run: bool,
+    pub periodic: bool,
     /// A Shoot's namespace, or the name of Kubermatic's Cluster.
     pub cluster: String,
     /// For an inventory: what else its resources may call the cluster, and the projects that are searched already.
@@ -58,8 +58,11 @@ pub struct Ticket {
 /// A running call's line to its caller.
 pub struct Line {
     events: mpsc::UnboundedSender<Result<Event, Status>>,
+    began: Instant,
     deadline: Instant,
+    pulse: Arc<Pulse>,
     draining: CancellationToken,
+    allowance: Allowance,
     onlooker: Option<Arc<Onlooker>>,
 }
 
@@ -72,23 +75,23 @@ struct Admission {
 
 impl Calls {
     pub fn new(settings: &Settings, metrics: &mut Registry) -> Self {
-        let calls = Self {
-            places: Arc::new(Semaphore::new(settings.max_calls.get().min(Semaphore::MAX_PERMITS))),
+        let limits = Limits {
+            per_credential: settings.max_requests_per_credential,
+            per_endpoint: settings.max_requests_per_endpoint,
+            dry_runs: settings.max_dry_run_requests,
+        };
+        let places = settings.max_calls.get().min(Semaphore::MAX_PERMITS);
+        Self {
+            places: Arc::new(Semaphore::new(places)),
+            reserved: places / 4,
             busy: Mutex::default(),
-            budget: settings.call_budget,
-            dry_run_budget: Arc::new(Budget::new(settings.max_dry_run_requests)),
+            time_limit: settings.call_budget,
+            budget: Budget::new(limits, metrics),
+            pulse: Pulse::start(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            in_flight: Gauge::default(),
-            finished: Family::default(),
-        };
-        metrics.register("trowel_calls_in_flight", "Calls that are running", calls.in_flight.clone());
-        metrics.register(
-            "trowel_calls",
-            "Calls that have ended, by kind, operation and result",
-            calls.finished.clone(),
-        );
-        calls
+            metrics: Metrics::register(metrics),
+        }
     }
 
     /// One actuator's calls that write for one cluster never overlap: the cloud would let both create.
@@ -96,25 +99,33 @@ impl Calls {
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let Ticket { actuator, operation, dry_run, cluster, aliases, surveyed } = ticket;
+        let Ticket { actuator, operation, dry_run, periodic, cluster, aliases, surveyed } = ticket;
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
-        let admission = self.admit((!dry_run).then(|| format!("the {kind} of {cluster}")))?;
+        let admission = self.admit((!dry_run).then(|| format!("the {kind} of {cluster}")), periodic || dry_run);
+        let admission = admission.map_err(|(reason, status)| {
+            self.metrics.refused(reason);
+            status
+        })?;
         let (events, stream) = mpsc::unbounded_channel();
         let started = Instant::now();
-        let onlooker = dry_run.then(|| Arc::new(Onlooker::new(self.dry_run_budget.clone(), surveyed)));
-        let (deadline, draining) = (started + self.budget, self.draining.clone());
-        let work = work(Line { events: events.clone(), deadline, draining, onlooker: onlooker.clone() });
+        let onlooker = surveyed.map(|surveyed| Arc::new(Onlooker::new(surveyed)));
+        let allowance = Allowance::new(self.budget.clone(), dry_run);
+        let (deadline, draining) = (started + self.time_limit, self.draining.clone());
+        let work = work(Line {
+            events: events.clone(),
+            began: started,
+            deadline,
+            pulse: self.pulse.clone(),
+            draining,
+            allowance,
+            onlooker: onlooker.clone(),
+        });
         let task = async move {
             let mut outcome = work.await;
-            outcome.holdings =
-                onlooker.and_then(|it| it.holdings()).map(|it| inventory::presentable(it, cluster, aliases));
+            outcome.holdings = onlooker.map(|it| inventory::presentable(it.holdings(), cluster, aliases));
             let result = log(&outcome, dry_run, started.elapsed());
-            admission
-                .calls
-                .finished
-                .get_or_create(&[("kind", kind), ("operation", operation.as_str()), ("result", result)])
-                .inc();
+            admission.calls.metrics.ended(kind, operation.as_str(), result, started.elapsed());
             // First, so that a caller who calls again at once is let in.
             drop(admission);
             let _ = events.send(Ok(Kind::Outcome(outcome).into()));
@@ -129,24 +140,27 @@ impl Calls {
         self.tasks.wait().await;
     }
 
-    fn admit(self: &Arc<Self>, subject: Option<String>) -> Result<Admission, Status> {
+    /// A refusal comes with its reason for the metrics.
+    fn admit(self: &Arc<Self>, subject: Option<String>, can_wait: bool) -> Result<Admission, (&'static str, Status)> {
         if self.draining.is_cancelled() {
-            return Err(Status::unavailable("this replica is shutting down"));
+            return Err(("draining", Status::unavailable("this replica is shutting down")));
         }
-        let place = self.places.clone().try_acquire_owned();
-        let place =
-            place.map_err(|_| Status::resource_exhausted("this replica is at its limit of calls (maxCalls)"))?;
+        let full = |_| ("full", Status::resource_exhausted("this replica is at its limit of calls (maxCalls)"));
+        let place = self.places.clone().try_acquire_owned().map_err(full)?;
+        if can_wait && self.places.available_permits() < self.reserved {
+            return Err(("periodic", Status::resource_exhausted("this replica keeps its last places for new work")));
+        }
         if let Some(subject) = subject.as_ref().filter(|subject| !self.busy.lock().insert((*subject).clone())) {
-            return Err(Status::aborted(format!("another call for {subject} is still running")));
+            return Err(("busy", Status::aborted(format!("another call for {subject} is still running"))));
         }
-        self.in_flight.inc();
+        self.metrics.in_flight.inc();
         Ok(Admission { calls: self.clone(), subject, _place: place })
     }
 }
 
 impl Drop for Admission {
     fn drop(&mut self) {
-        self.calls.in_flight.dec();
+        self.calls.metrics.in_flight.dec();
         if let Some(subject) = &self.subject {
             self.calls.busy.lock().remove(subject);
         }
@@ -169,6 +183,8 @@ impl Line {
             Some("the caller has gone")
         } else if self.draining.is_cancelled() {
             Some("the service is shutting down")
+        } else if self.pulse.has_stopped_since(self.began) {
+            Some("this replica has been frozen, and the caller may have gone on without it")
         } else {
             (Instant::now() >= self.deadline).then_some("the call has used up its time")
         }
@@ -192,6 +208,10 @@ impl Caller for Line {
     }
 
     fn checkpoint(&self, _: &State) {}
+
+    fn allowance(&self) -> &Allowance {
+        &self.allowance
+    }
 
     fn onlooker(&self) -> Option<&Onlooker> {
         self.onlooker.as_deref()

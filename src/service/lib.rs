@@ -1,54 +1,54 @@
 //! Trowel's gRPC service. It decides and talks to clouds; it stores nothing, and must never name a
 //! Kubernetes client.
 //!
-//! `calls` admits a call and gives it a task. `infrastructure`, `worker` and `cluster` do the work of one.
+//! `server` listens, behind the `gate`. `calls` admits a call and gives it a task. `infrastructure`, `worker` and `cluster` do the work of one.
 
 mod call;
 mod calls;
 mod cluster;
 mod fcm;
+mod gate;
 mod infrastructure;
 mod inventory;
+mod metrics;
 mod observed;
 mod outcome;
+mod pulse;
+mod server;
 mod settings;
 mod worker;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+pub use gate::Gate;
 use hyper_util::rt::TokioIo;
 use prometheus_client::registry::Registry;
 pub use settings::Settings;
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 use tonic::{
     Request, Response, Status,
     service::Routes,
-    transport::{self, Endpoint, Server, server::TcpIncoming},
+    transport::{Endpoint, Server},
 };
-use tonic_health::ServingStatus;
 use trowel_api::{
-    DESCRIPTORS, MAX_MESSAGE_BYTES,
-    client::{Client, KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT},
+    MAX_MESSAGE_BYTES,
+    client::Client,
     v1::{
         ListProvidersRequest, ListProvidersResponse,
-        cluster_actuator_server::{self, ClusterActuatorServer},
-        infrastructure_actuator_server::{self, InfrastructureActuatorServer},
-        inventory_server::{self, InventoryServer},
+        cluster_actuator_server::ClusterActuatorServer,
+        infrastructure_actuator_server::InfrastructureActuatorServer,
+        inventory_server::InventoryServer,
         providers_server::{self, ProvidersServer},
-        worker_actuator_server::{self, WorkerActuatorServer},
+        worker_actuator_server::WorkerActuatorServer,
     },
 };
 use trowel_cloud::{Transport, aws::Aws, azure::Azure, metal::Metal, openstack::OpenStack};
 
 use crate::{call::Provider, calls::Calls};
 
-/// How long the last replies get to reach their callers, once all work has ended.
-const FAREWELL: Duration = Duration::from_secs(2);
-
 pub struct Service {
     calls: Arc<Calls>,
     routes: Routes,
+    gate: Option<Arc<Gate>>,
 }
 
 /// What outlives a call.
@@ -82,43 +82,12 @@ impl Service {
             .add_service(inventory.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(cluster.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(worker.max_decoding_message_size(MAX_MESSAGE_BYTES));
-        Self { calls, routes }
+        Self { calls, routes, gate: None }
     }
 
-    /// Serves until `shutdown`. Then it starts no more cloud writes, lets those in flight finish,
-    /// and hands each call back with its state.
-    pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> Result<(), transport::Error> {
-        let (reporter, health) = tonic_health::server::health_reporter();
-        let report = async |status| {
-            for name in [
-                "",
-                infrastructure_actuator_server::SERVICE_NAME,
-                worker_actuator_server::SERVICE_NAME,
-                cluster_actuator_server::SERVICE_NAME,
-                inventory_server::SERVICE_NAME,
-                providers_server::SERVICE_NAME,
-            ] {
-                reporter.set_service_status(name, status).await;
-            }
-        };
-        report(ServingStatus::Serving).await;
-        let drained = CancellationToken::new();
-        let drain = async {
-            shutdown.cancelled().await;
-            report(ServingStatus::NotServing).await;
-            self.calls.drain().await;
-            drained.cancel();
-            tokio::time::sleep(FAREWELL).await;
-        };
-        let server = Server::builder()
-            .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
-            .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
-            .add_routes(with_reflection(self.routes.add_service(health)))
-            .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), drained.cancelled());
-        tokio::select! {
-            result = server => result,
-            () = drain => Ok(()),
-        }
+    /// Without one it speaks plaintext, to anybody.
+    pub fn behind(self, gate: Option<Gate>) -> Self {
+        Self { gate: gate.map(Arc::new), ..self }
     }
 
     /// A client that reaches the service over gRPC without opening a port.
@@ -131,18 +100,6 @@ impl Service {
         });
         Client::over(Endpoint::from_static("http://in-process").connect_with_connector_lazy(connect))
     }
-}
-
-/// In both versions: older clients know only v1alpha.
-fn with_reflection(routes: Routes) -> Routes {
-    let builder = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-    };
-    const BUILT_IN: &str = "the descriptors were checked when they were compiled";
-    routes.add_service(builder().build_v1().expect(BUILT_IN)).add_service(builder().build_v1alpha().expect(BUILT_IN))
 }
 
 struct Providers;

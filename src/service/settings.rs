@@ -20,6 +20,9 @@ pub struct Settings {
     pub wait_limit: Duration,
     #[serde(deserialize_with = "duration")]
     pub cloud_request_timeout: Duration,
+    /// How many requests may be under way at one endpoint: with one credential, and with all.
+    pub max_requests_per_credential: NonZeroUsize,
+    pub max_requests_per_endpoint: NonZeroUsize,
     /// How many requests all dry runs together may have under way at one endpoint.
     pub max_dry_run_requests: NonZeroUsize,
     /// For each cloud. Beyond it, the least recently used login is forgotten.
@@ -60,6 +63,8 @@ impl Default for Settings {
             // gardenlet gives up after ten minutes, and should have heard why by then.
             wait_limit: Duration::from_secs(300),
             cloud_request_timeout: Duration::from_secs(60),
+            max_requests_per_credential: NonZeroUsize::new(64).expect("not zero"),
+            max_requests_per_endpoint: NonZeroUsize::new(256).expect("not zero"),
             max_dry_run_requests: NonZeroUsize::new(32).expect("not zero"),
             max_tokens: NonZeroUsize::new(4096).expect("not zero"),
             openstack: OpenStack::default(),

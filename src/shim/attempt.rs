@@ -12,7 +12,7 @@ use trowel_api::{
     v1::{Continuation, Failure},
 };
 
-use crate::{Seed, guarded, retry::BackOff, seed};
+use crate::{Seed, guarded, metrics::Metrics, retry::BackOff, seed};
 
 /// Nobody's fault lasts long, so these are retried more eagerly than a failure.
 const LONGEST_QUIET_RETRY: Duration = Duration::from_secs(10);
@@ -98,7 +98,8 @@ impl Attempt {
         Ok(Failure { message: trouble.to_string(), ..Failure::default() })
     }
 
-    pub fn retry_quietly(&mut self, trouble: &Trouble) -> Duration {
+    pub fn retry_quietly(&mut self, trouble: &Trouble, metrics: &Metrics) -> Duration {
+        metrics.count_retry(trouble.cause());
         // A write that the API server keeps refusing would otherwise repeat the cloud work for ever.
         let lasting = matches!(trouble, Trouble::Seed(error) if !error.is_conflict());
         let delay = self.back_off.next(Duration::ZERO).min(LONGEST_QUIET_RETRY * if lasting { 12 } else { 1 });
@@ -111,6 +112,15 @@ impl Attempt {
 }
 
 impl Trouble {
+    fn cause(&self) -> &'static str {
+        use step::Error::*;
+        match self {
+            Self::Seed(error) | Self::Call(Objects(guarded::Error::Seed(error))) if error.is_conflict() => "conflict",
+            Self::Call(Refused(_) | Broken(_) | EndlessNeeds) => "service",
+            _ => "seed",
+        }
+    }
+
     fn is_hopeless(&self) -> bool {
         use step::Error::*;
         match self {

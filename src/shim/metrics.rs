@@ -15,6 +15,9 @@ use crate::{drift::Finding, queue::Key};
 pub struct Metrics {
     operations: Family<[(&'static str, &'static str); 3], Counter>,
     ready: Family<[(&'static str, &'static str); 1], Gauge>,
+    running: Family<[(&'static str, &'static str); 1], Gauge>,
+    retries: Family<[(&'static str, &'static str); 1], Counter>,
+    pub leader: Gauge,
     drift_checks: Family<[(&'static str, &'static str); 2], Counter>,
     drifted_count: Family<[(&'static str, &'static str); 1], Gauge>,
     drifted: Mutex<HashSet<(Actuator, Key)>>,
@@ -29,6 +32,13 @@ impl Metrics {
             metrics.operations.clone(),
         );
         registry.register("trowel_shim_queue_length", "Objects that wait for a free slot", metrics.ready.clone());
+        registry.register("trowel_shim_runs_in_flight", "Objects that are being worked on", metrics.running.clone());
+        registry.register("trowel_shim_retries", "Trouble that was retried quietly, by cause", metrics.retries.clone());
+        registry.register("trowel_shim_leader", "Whether this shim does the work", metrics.leader.clone());
+        // From zero, or an alert on their increase would miss the first.
+        for cause in ["service", "seed", "conflict"] {
+            metrics.retries.get_or_create(&[("cause", cause)]).inc_by(0);
+        }
         registry.register("trowel_shim_drift_checks", "Drift checks, by kind and result", metrics.drift_checks.clone());
         registry.register(
             "trowel_shim_drifted",
@@ -57,7 +67,12 @@ impl Metrics {
         self.operations.get_or_create(&labels).inc();
     }
 
-    pub fn queue_length(&self, actuator: Actuator) -> Gauge {
-        self.ready.get_or_create(&[("kind", actuator.kind())]).clone()
+    pub fn count_retry(&self, cause: &'static str) {
+        self.retries.get_or_create(&[("cause", cause)]).inc();
+    }
+
+    /// Of those that are ready, and of those that are running.
+    pub fn runs(&self, actuator: Actuator) -> [Gauge; 2] {
+        [&self.ready, &self.running].map(|gauges| gauges.get_or_create(&[("kind", actuator.kind())]).clone())
     }
 }

@@ -1,45 +1,72 @@
 //! Whose turn it is. An object runs once at a time, and one that waits holds only a timer.
+//!
+//! New requests go before periodic ones. Within each, tenants take turns.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap},
     time::Duration,
 };
 
 use tokio::time::Instant;
 use tokio_util::time::{DelayQueue, delay_queue};
+use tracing::Span;
+
+/// Whatever is put off for this long comes back as a periodic pass.
+const PERIODIC: Duration = Duration::from_secs(600);
 
 /// A namespace and a name.
 pub type Key = (String, String);
 
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Rank {
+    /// Gardener's or Kubermatic's project.
+    pub tenant: String,
+    /// Nothing has changed, and the pass only comes round again.
+    pub is_periodic: bool,
+}
+
 #[derive(Default)]
 pub struct Queue {
-    turns: HashMap<Key, Turn>,
-    ready: VecDeque<Key>,
+    turns: HashMap<Key, (Turn, Rank)>,
+    /// With the span that began when the object was woken.
+    ready: BTreeMap<Position, (Key, Span)>,
+    /// The round that each tenant's next object joins. A tenant has one object in each.
+    next_rounds: HashMap<Rank, u64>,
+    arrivals: u64,
     timers: DelayQueue<Key>,
 }
 
 enum Turn {
-    Ready,
+    Ready(Position),
     Running { woken: bool },
     Waiting(delay_queue::Key),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    is_periodic: bool,
+    round: u64,
+    arrival: u64,
+}
+
 impl Queue {
-    /// Runs the object as soon as possible, cutting any wait short.
-    pub fn wake(&mut self, key: Key) {
-        match self.turns.get_mut(&key) {
-            Some(Turn::Ready) => return,
-            Some(Turn::Running { woken }) => return *woken = true,
-            Some(Turn::Waiting(timer)) => drop(self.timers.remove(timer)),
-            None => {}
+    /// Runs the object as soon as possible, cutting any wait short. A request that is new stays so.
+    pub fn wake(&mut self, key: Key, mut rank: Rank) {
+        let Some((turn, old)) = self.turns.get_mut(&key) else { return self.make_ready(key, rank, "watch") };
+        rank.is_periodic &= old.is_periodic;
+        match turn {
+            Turn::Ready(_) if rank == *old => return,
+            Turn::Ready(position) => drop(self.ready.remove(position)),
+            Turn::Running { woken } => return (*woken, *old) = (true, rank),
+            Turn::Waiting(timer) => drop(self.timers.remove(timer)),
         }
-        self.make_ready(key);
+        self.make_ready(key, rank, "watch");
     }
 
     /// Runs the object within `delay`, unless it is running or about to.
     pub fn hasten(&mut self, key: Key, delay: Duration) {
         match self.turns.get(&key) {
-            Some(Turn::Waiting(timer)) if self.timers.deadline(timer) > Instant::now() + delay => {
+            Some((Turn::Waiting(timer), _)) if self.timers.deadline(timer) > Instant::now() + delay => {
                 self.timers.reset(timer, delay)
             }
             None => self.finish(key, Some(delay)),
@@ -48,29 +75,36 @@ impl Queue {
     }
 
     pub fn is_running(&self, key: &Key) -> bool {
-        matches!(self.turns.get(key), Some(Turn::Running { .. }))
+        matches!(self.turns.get(key), Some((Turn::Running { .. }, _)))
     }
 
-    pub fn start(&mut self) -> Option<Key> {
-        let key = self.ready.pop_front()?;
-        self.turns.insert(key.clone(), Turn::Running { woken: false });
-        Some(key)
+    pub fn start(&mut self) -> Option<(Key, Span)> {
+        let (_, (key, span)) = self.ready.pop_first()?;
+        self.turns.entry(key.clone()).and_modify(|(turn, _)| *turn = Turn::Running { woken: false });
+        if self.ready.is_empty() {
+            self.next_rounds.clear();
+        }
+        Some((key, span))
     }
 
     pub fn finish(&mut self, key: Key, again_after: Option<Duration>) {
-        match (self.turns.remove(&key), again_after) {
-            (Some(Turn::Running { woken: true }), _) => self.make_ready(key),
-            (_, Some(delay)) => drop(self.turns.insert(key.clone(), Turn::Waiting(self.timers.insert(key, delay)))),
-            (_, None) => {}
+        let (turn, rank) = self.turns.remove(&key).unzip();
+        let mut rank = rank.unwrap_or(Rank { is_periodic: true, ..Rank::default() });
+        if let Some(Turn::Running { woken: true }) = turn {
+            self.make_ready(key, rank, "watch");
+        } else if let Some(delay) = again_after {
+            rank.is_periodic |= delay >= PERIODIC;
+            self.turns.insert(key.clone(), (Turn::Waiting(self.timers.insert(key, delay)), rank));
         }
     }
 
     /// Returns once a wait has ended. Safe to cancel.
     pub async fn tick(&mut self) {
-        match std::future::poll_fn(|cx| self.timers.poll_expired(cx)).await {
-            Some(expired) => self.make_ready(expired.into_inner()),
-            None => std::future::pending().await,
-        }
+        let Some(expired) = std::future::poll_fn(|cx| self.timers.poll_expired(cx)).await else {
+            return std::future::pending().await;
+        };
+        let (_, rank) = self.turns.remove(expired.get_ref()).unzip();
+        self.make_ready(expired.into_inner(), rank.unwrap_or_default(), "timer");
     }
 
     pub fn holds(&self, key: &Key) -> bool {
@@ -81,9 +115,17 @@ impl Queue {
         self.ready.len()
     }
 
-    fn make_ready(&mut self, key: Key) {
-        self.turns.insert(key.clone(), Turn::Ready);
-        self.ready.push_back(key);
+    fn make_ready(&mut self, key: Key, rank: Rank, cause: &'static str) {
+        let Rank { is_periodic, .. } = rank;
+        let first = self.ready.range(Position { is_periodic, round: 0, arrival: 0 }..).next();
+        let current = first.filter(|(it, _)| it.is_periodic == is_periodic).map_or(0, |(it, _)| it.round);
+        let next = self.next_rounds.entry(rank.clone()).or_default();
+        let position = Position { is_periodic, round: current.max(*next), arrival: self.arrivals };
+        (*next, self.arrivals) = (position.round + 1, self.arrivals + 1);
+
+        let span = tracing::trace_span!(parent: None, "event", cause, is_periodic, otel.kind = "consumer");
+        self.ready.insert(position, (key.clone(), span));
+        self.turns.insert(key, (Turn::Ready(position), rank));
     }
 }
 
@@ -91,34 +133,57 @@ impl Queue {
 mod tests {
     use super::*;
 
-    fn key() -> Key {
-        ("namespace".to_owned(), "name".to_owned())
+    fn key(name: &str) -> Key {
+        (String::new(), name.to_owned())
+    }
+
+    fn start(queue: &mut Queue) -> Option<String> {
+        queue.start().map(|((_, name), _)| name)
+    }
+
+    /// A name begins with its tenant's letter.
+    fn wake(queue: &mut Queue, names: &str, is_periodic: bool) {
+        names.split(' ').for_each(|name| queue.wake(key(name), Rank { tenant: name[..1].to_owned(), is_periodic }));
+    }
+
+    fn drain(queue: &mut Queue) -> String {
+        Vec::from_iter(std::iter::from_fn(|| start(queue))).join(" ")
     }
 
     #[tokio::test]
     async fn a_request_during_a_run_gives_one_more_run_afterwards() {
         let mut queue = Queue::default();
-        queue.wake(key());
-        queue.wake(key());
-        assert_eq!((queue.start(), queue.start()), (Some(key()), None));
-        queue.wake(key());
-        assert_eq!(queue.start(), None);
-        queue.finish(key(), Some(Duration::from_secs(300)));
-        assert_eq!(queue.start(), Some(key()));
-        queue.finish(key(), None);
-        assert!(!queue.holds(&key()));
+        wake(&mut queue, "a a", false);
+        assert_eq!(drain(&mut queue), "a");
+        wake(&mut queue, "a", false);
+        assert_eq!(drain(&mut queue), "");
+        queue.finish(key("a"), Some(Duration::from_secs(300)));
+        assert_eq!(drain(&mut queue), "a");
+        queue.finish(key("a"), None);
+        assert!(!queue.holds(&key("a")));
     }
 
     #[tokio::test]
     async fn a_wait_ends_with_its_timer_or_with_a_request() {
         let mut queue = Queue::default();
-        queue.finish(key(), Some(Duration::from_millis(1)));
-        assert_eq!(queue.start(), None);
+        queue.finish(key("a"), Some(Duration::from_millis(1)));
+        assert_eq!(drain(&mut queue), "");
         queue.tick().await;
-        assert_eq!(queue.start(), Some(key()));
+        assert_eq!(drain(&mut queue), "a");
 
-        queue.finish(key(), Some(Duration::from_secs(300)));
-        queue.wake(key());
-        assert_eq!((queue.start(), queue.timers.len()), (Some(key()), 0));
+        queue.finish(key("a"), Some(Duration::from_secs(300)));
+        wake(&mut queue, "a", false);
+        assert_eq!((drain(&mut queue).as_str(), queue.timers.len()), ("a", 0));
+    }
+
+    #[tokio::test]
+    async fn new_requests_go_first_and_tenants_take_turns() {
+        let mut queue = Queue::default();
+        wake(&mut queue, "p1 p2 p3 q1", true);
+        wake(&mut queue, "a1 a2 a3 a4 a5", false);
+        assert_eq!([start(&mut queue).unwrap(), start(&mut queue).unwrap()], ["a1", "a2"]);
+        wake(&mut queue, "b1 b2 p3", false);
+        wake(&mut queue, "b1", true);
+        assert_eq!(drain(&mut queue), "a3 b1 p3 a4 b2 a5 p1 q1 p2");
     }
 }

@@ -1,11 +1,16 @@
 //! Runs what the queue has ready, in a limited number of slots, and keeps each object's memory
 //! from one run to the next.
+//!
+//! A run that takes long is waiting for a slow cloud. It gives its slot up, so as to delay no one else.
 
 use std::{collections::HashMap, num::NonZeroUsize, panic::AssertUnwindSafe, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::task::JoinSet;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
 use tracing::Instrument;
 use trowel_api::Actuator;
 
@@ -17,21 +22,28 @@ use crate::{
 /// How long runs get to finish at shutdown. Kubernetes kills a pod after 30 s.
 const GRACE: Duration = Duration::from_secs(20);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
+/// For how long a run counts against the slots.
+const SLOT_TIME: Duration = Duration::from_secs(2);
+/// Slow runs too hold memory. Before there are this many, the service turns calls to their cloud away.
+const RUNS_PER_SLOT: usize = 4;
 
 pub struct Runs<M> {
     pub queue: Queue,
     /// Of the objects that are waiting for another run.
     pub memories: HashMap<Key, M>,
     running: JoinSet<(Key, M, Option<Duration>)>,
+    /// Until when each holds its slot.
+    holders: HashMap<Key, Instant>,
     actuator: Actuator,
     slots: NonZeroUsize,
     ready: Gauge,
+    in_flight: Gauge,
 }
 
 impl<M: Default + Send + 'static> Runs<M> {
     pub fn new(actuator: Actuator, slots: NonZeroUsize, metrics: &Metrics) -> Self {
-        let (queue, memories, running) = Default::default();
-        Self { queue, memories, running, actuator, slots, ready: metrics.queue_length(actuator) }
+        let ((queue, memories, running, holders), [ready, in_flight]) = (Default::default(), metrics.runs(actuator));
+        Self { queue, memories, running, holders, actuator, slots, ready, in_flight }
     }
 
     /// Fills the free slots. A run gives its memory back, and says when to run again, if at all.
@@ -39,28 +51,37 @@ impl<M: Default + Send + 'static> Runs<M> {
     where
         Run: Future<Output = (Option<Duration>, M)> + Send + 'static,
     {
-        while self.running.len() < self.slots.get()
-            && let Some(key) = self.queue.start()
+        let now = Instant::now();
+        self.holders.retain(|_, until| now < *until);
+        while self.holders.len() < self.slots.get()
+            && self.running.len() < self.slots.get().saturating_mul(RUNS_PER_SLOT)
+            && let Some((key, event)) = self.queue.start()
         {
+            self.holders.insert(key.clone(), now + SLOT_TIME);
             let namespace = Some(tracing::field::display(&key.0)).filter(|_| !key.0.is_empty());
-            let span = tracing::info_span!("run", kind = %self.actuator.kind(), namespace, name = %key.1);
+            let span =
+                tracing::info_span!(parent: &event, "run", kind = %self.actuator.kind(), namespace, name = %key.1);
             let run = run(key.clone(), self.memories.remove(&key).unwrap_or_default());
             // A bug that one object brings out must not take the object, or the others, off the queue.
             let run = AssertUnwindSafe(run).catch_unwind().map(|ended| {
                 let (again_after, memory) = ended.unwrap_or((Some(AFTER_PANIC), M::default()));
                 (key, memory, again_after)
             });
-            self.running.spawn(run.instrument(span));
+            self.running.spawn(run.instrument(span).instrument(event));
         }
         self.ready.set(self.queue.ready() as i64);
+        self.in_flight.set(self.running.len() as i64);
     }
 
-    /// Returns once a wait has ended, or with the object whose run has. Safe to cancel.
+    /// Returns once a wait has ended or a slot is free, or with the object whose run has ended. Safe to cancel.
     pub async fn turn(&mut self) -> Option<Key> {
+        let freed = self.holders.values().min().copied().filter(|_| self.queue.ready() > 0);
         let (key, memory, again_after) = tokio::select! {
+            Some(()) = OptionFuture::from(freed.map(sleep_until)) => return None,
             () = self.queue.tick() => return None,
             Some(Ok(ended)) = self.running.join_next() => ended,
         };
+        self.holders.remove(&key);
         self.queue.finish(key.clone(), again_after);
         if self.queue.holds(&key) {
             self.memories.insert(key.clone(), memory);

@@ -7,6 +7,7 @@ use kube::{
     core::Request,
 };
 use serde_json::{Value, json};
+use tracing::Instrument;
 use trowel_api::{
     Actuator, WEBHOOK_API_VERSION, WEBHOOK_KINDS,
     json::text_at,
@@ -304,7 +305,9 @@ impl Seed {
         let failed = |status, cause: &str| Error { attempt: attempt.clone(), cause: printable(cause, 500), status };
         let request = request.map_err(|error| failed(None, &error.to_string()))?;
         // As text, because kube logs a body that it cannot decode, and this one may be a Secret.
-        match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await {
+        let span =
+            tracing::trace_span!("seed", otel.name = format!("{verb} {}", place.kind.kind), otel.kind = "client");
+        match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).instrument(span).await {
             Ok(Ok(text)) => serde_json::from_str(&text).map_err(|_| failed(None, "the reply is not JSON")),
             Ok(Err(kube::Error::Api(status))) => Err(failed(Some(status.code), &status.message)),
             Ok(Err(error)) => Err(failed(None, &with_causes(&error))),

@@ -19,7 +19,7 @@ use super::{
     documents,
     manifests::{Manifests, Namespace},
     operate::Job,
-    serve::{SANDBOX_ADDRESS, point_at},
+    sandbox::{ADDRESS, point_at},
 };
 
 /// Enough to see which steps run side by side.
@@ -80,8 +80,8 @@ impl Stage {
 
     fn read<const N: usize>(&self, example: &str) -> anyhow::Result<[Namespace; N]> {
         let example = example
-            .replace(&format!("http://{SANDBOX_ADDRESS}/identity/v3"), &self.cloud.auth_url())
-            .replace(&format!("http://{SANDBOX_ADDRESS}/metal"), &self.cloud.metal_url());
+            .replace(&format!("http://{ADDRESS}/identity/v3"), &self.cloud.auth_url())
+            .replace(&format!("http://{ADDRESS}/metal"), &self.cloud.metal_url());
         let manifests = Manifests::new(documents::parse("examples", example.as_bytes())?)?;
         let namespaces = Vec::from_iter(manifests.namespaces()?.into_iter().map(|(_, namespace)| namespace));
         namespaces.try_into().ok().context("the examples have changed")

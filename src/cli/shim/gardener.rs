@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, env = "TROWEL_IGNORE_OPERATION_ANNOTATION", value_name = "BOOL", default_value_t = false)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     ignore_operation_annotation: bool,
-    /// How many Infrastructures are worked on at once; one that waits does not count
+    /// How many Infrastructures are worked on at once; one that waits, or that a slow cloud holds up, does not count
     #[arg(long, env = "TROWEL_INFRASTRUCTURE_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "50")]
     infrastructure_max_concurrent_reconciles: NonZeroUsize,
     /// The same for Workers
@@ -52,7 +52,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let duties: Vec<_> =
         enabled.map(|(actuator, concurrency)| Duty { actuator, types: args.types.clone(), concurrency }).collect();
     anyhow::ensure!(!duties.is_empty(), "--disable-controllers leaves nothing to do");
-    let (seed, service, shutdown) = args.common.connect().await?;
+    let ((shutdown, _traces), mut metrics) = (args.common.daemon.start("trowel-shim")?, Registry::default());
+    let (seed, service) = args.common.connect(&mut metrics).await?;
     let options = Options {
         duties,
         classes: args.extension_classes,
@@ -65,7 +66,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         },
         election: args.common.election(&seed, "trowel-leader-election"),
     };
-    let mut metrics = Registry::default();
     let shim = Shim::new(seed, service, options, &mut metrics);
     args.common.daemon.serve_metrics(metrics, shutdown.clone()).await?;
     Ok(shim.run(shutdown).await?)

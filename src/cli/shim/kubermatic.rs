@@ -19,7 +19,7 @@ pub struct Args {
     /// Handle the Clusters with this worker-name label [default: those with none]
     #[arg(long, env = "TROWEL_WORKER_NAME", value_name = "NAME")]
     worker_name: Option<String>,
-    /// How many Clusters are worked on at once; one that waits does not count
+    /// How many Clusters are worked on at once; one that waits, or that a slow cloud holds up, does not count
     #[arg(long, env = "TROWEL_WORKER_COUNT", value_name = "N", default_value = "50")]
     worker_count: NonZeroUsize,
     /// The version to write in the condition [default: the one that Kubermatic states]
@@ -37,7 +37,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (seed, service, shutdown) = args.common.connect().await?;
+    let ((shutdown, _traces), mut metrics) = (args.common.daemon.start("trowel-shim")?, Registry::default());
+    let (seed, service) = args.common.connect(&mut metrics).await?;
     let worker_name = args.worker_name.unwrap_or_default();
     // Shims for different workers must not wait for one another.
     let lease = format!("trowel-kubermatic-{}", worker_name.to_lowercase().replace('_', "-"));
@@ -53,7 +54,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         side_by_side: args.side_by_side,
         interval: args.provider_reconciliation_interval,
     };
-    let mut metrics = Registry::default();
     let shim = Shim::new(seed, service, options, &mut metrics);
     args.common.daemon.serve_metrics(metrics, shutdown.clone()).await?;
     Ok(shim.run(shutdown).await?)

@@ -8,11 +8,11 @@ mod kubermatic;
 use std::{path::PathBuf, time::Duration};
 
 use clap::ArgAction;
-use tokio_util::sync::CancellationToken;
+use prometheus_client::registry::Registry;
 use trowel_api::{client::Client, time::go_duration};
 use trowel_shim::{Election, Patience, Seed};
 
-use super::{Plaintext, daemon::Daemon};
+use super::{daemon::Daemon, link::Calling};
 
 #[derive(clap::Subcommand)]
 pub enum Platform {
@@ -24,7 +24,7 @@ pub enum Platform {
 
 #[derive(clap::Args)]
 struct Common {
-    /// The service, such as http://127.0.0.1:50051
+    /// The service, such as https://trowel:50051. Each address of the name is a replica; commas join several URLs
     #[arg(long, env = "TROWEL_SERVICE", value_name = "URL")]
     service: String,
     /// The seed cluster [default: KUBECONFIG, ~/.kube/config, or the pod's own]
@@ -50,7 +50,7 @@ struct Common {
     #[arg(long, env = "TROWEL_DRIFT_INTERVAL", value_name = "DURATION", value_parser = interval)]
     drift_interval: Option<Duration>,
     #[command(flatten)]
-    plaintext: Plaintext,
+    link: Calling,
     #[command(flatten)]
     daemon: Daemon,
 }
@@ -63,10 +63,9 @@ pub async fn run(platform: Platform) -> anyhow::Result<()> {
 }
 
 impl Common {
-    async fn connect(&self) -> anyhow::Result<(Seed, Client, CancellationToken)> {
-        let service = self.plaintext.client(&self.service)?;
-        let shutdown = self.daemon.start()?;
-        Ok((trowel_shim::connect(self.kubeconfig.as_deref()).await?, service, shutdown))
+    async fn connect(&self, metrics: &mut Registry) -> anyhow::Result<(Seed, Client)> {
+        let service = self.link.client(&self.service, metrics)?;
+        Ok((trowel_shim::connect(self.kubeconfig.as_deref()).await?, service))
     }
 
     fn lease_namespace(&self, seed: &Seed) -> String {

@@ -14,7 +14,7 @@ use trowel_api::{Operation, client::Client, plan::Plan, step::Step};
 use trowel_kubermatic::DEFAULT_NAMESPACE;
 use trowel_service::{Service, Settings};
 
-use super::{Output, Plaintext, manifests::Namespace, settings, shim::name};
+use super::{Output, link::Calling, manifests::Namespace, settings, shim::name};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(short, long, env = "TROWEL_OUTPUT", value_enum, default_value_t = Output::Text)]
     output: Output,
     #[command(flatten)]
-    plaintext: Plaintext,
+    link: Calling,
 }
 
 /// Plans one object's reconcile and prints that, for the demo.
@@ -60,7 +60,7 @@ pub async fn show(service: &Client, namespace: &Namespace) {
 impl Args {
     fn service(&self) -> anyhow::Result<Client> {
         if let Some(address) = &self.service {
-            return self.plaintext.client(address);
+            return self.link.client(address, &mut Default::default());
         }
         // Each cluster comes up once, so only the tokens of those in hand are worth keeping.
         let (settings, in_hand) = (self.settings.read()?, self.concurrency.saturating_add(self.concurrency.get()));

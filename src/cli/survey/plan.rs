@@ -129,7 +129,7 @@ impl Summary {
         let mut page = Page::new();
         page.text(
             0,
-            &format!("{} planned, and nothing changed:", count(self.clusters, "cluster")),
+            &format!("{} planned; nothing was written:", count(self.clusters, "cluster")),
             Style::new().bold(),
         );
         let rows = [

@@ -30,6 +30,7 @@ pub struct Call {
     pub force: bool,
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
+    periodic: bool,
     surveyed: Option<Vec<String>>,
 }
 
@@ -39,9 +40,9 @@ impl Call {
     }
 
     pub fn ticket(&self) -> Ticket {
-        let Self { operation, dry_run, .. } = *self;
+        let Self { operation, dry_run, periodic, .. } = *self;
         let (cluster, surveyed) = (Cluster(&self.object).name().to_owned(), self.surveyed.clone());
-        Ticket { actuator: Actuator::Cluster, operation, dry_run, cluster, aliases: Vec::new(), surveyed }
+        Ticket { actuator: Actuator::Cluster, operation, dry_run, periodic, cluster, aliases: Vec::new(), surveyed }
     }
 
     pub fn api_version(&self) -> &str {
@@ -69,7 +70,20 @@ impl Call {
 
         let namespace = Some(names(&seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE).to_owned();
         let observed = Observed::new(request.observed.unwrap_or_default(), &namespace)?;
-        let Request { dry_run, force, continuation, surveyed, .. } = request;
-        Ok(Self { operation, object, seed, provider, namespace, observed, dry_run, force, now, continuation, surveyed })
+        let Request { dry_run, force, continuation, periodic, surveyed, .. } = request;
+        Ok(Self {
+            operation,
+            object,
+            seed,
+            provider,
+            namespace,
+            observed,
+            dry_run,
+            force,
+            now,
+            continuation,
+            periodic,
+            surveyed,
+        })
     }
 }

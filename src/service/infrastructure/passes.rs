@@ -9,7 +9,7 @@ use trowel_api::{
     patch,
     v1::{Change, Checkpoint, Outcome, Progress, event::Kind},
 };
-use trowel_cloud::{Caller, Input, Onlooker, Pass, State};
+use trowel_cloud::{Allowance, Caller, Input, Onlooker, Pass, State};
 use trowel_gardener::Cluster;
 
 use crate::{
@@ -95,6 +95,10 @@ impl<C: Cloud> Caller for Passes<'_, C> {
             self.states.lock().push(stored);
             self.line.send(Kind::Checkpoint(Checkpoint { changes }));
         }
+    }
+
+    fn allowance(&self) -> &Allowance {
+        self.line.allowance()
     }
 
     fn onlooker(&self) -> Option<&Onlooker> {

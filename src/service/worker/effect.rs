@@ -112,6 +112,7 @@ fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Diffe
     let class = step.seen.named(Ask::Classes, live.class());
     let in_class = step.quirks.rolling_fields.iter().filter_map(|(field, place)| {
         let [before, after] = [class?, &zone.blueprint.class].map(|it| it.pointer(place).unwrap_or(&Value::Null));
+        let (before, after) = &hashed_entries(zone, live, before, after);
         // An older release wrote no labels.
         difference(field, before, after).filter(|it| !place.starts_with("/metadata") || !it.before.is_empty())
     });
@@ -146,6 +147,22 @@ fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Diffe
         });
     }
     causes
+}
+
+/// A class's map mixes entries that enter the hash with the nodes' labels, which do not. Their keys may be respelled.
+fn hashed_entries(zone: &Wanted<'_>, live: Deployment<'_>, before: &Value, after: &Value) -> (Value, Value) {
+    let bare = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let was_label =
+        |key: &str| node_labels(live).as_object().is_some_and(|it| it.keys().any(|it| bare(it) == bare(key)));
+    let is_hashed = |key: &str, value: &Value| {
+        zone.blueprint.hashed.iter().any(|entry| bare(entry) == bare(key) + &bare(text_at(value, "")))
+    };
+    let counts = |key: &str| after.get(key).map_or(!was_label(key), |value| is_hashed(key, value));
+    let cut = |map: &Value| match map.as_object() {
+        Some(entries) => Value::from_iter(entries.clone().into_iter().filter(|(key, _)| counts(key))),
+        None => map.clone(),
+    };
+    (cut(before), cut(after))
 }
 
 /// Of two maps, only the entries that differ are shown.

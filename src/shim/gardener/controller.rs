@@ -137,7 +137,7 @@ impl Controller {
         let missed = listed && idle && object.has_work();
         if missed || trigger::fires(before.as_ref(), &object, self.shim.options.ignore_operation_annotation) {
             self.runs.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
-            self.runs.queue.wake(key);
+            self.runs.queue.wake(key, trigger::rank(&object));
         } else if before.is_none() {
             self.stir(key);
         }

@@ -65,6 +65,7 @@ impl Shim {
         }
         let shim = Arc::new(self);
         let work = async {
+            shim.metrics.leader.set(1);
             let controllers =
                 shim.options.duties.iter().map(|duty| Controller::new(shim.clone(), duty.clone()).run(&shutdown));
             let drift = shim.options.duties.iter().map(|duty| {

@@ -28,6 +28,7 @@ const FAILED_SHOOT: Duration = Duration::from_secs(60);
 pub struct Memory {
     /// UID, generation, operation and gardenlet's timestamp.
     request: Option<(String, i64, OperationType, Option<String>)>,
+    is_periodic: bool,
     pub attempt: Attempt,
     /// The pause before the next run may end as soon as a machine object changes.
     pub listens: bool,
@@ -43,7 +44,7 @@ pub async fn run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Op
     }
     match try_run(shim, duty, key, memory).await {
         Ok(again_after) => again_after,
-        Err(trouble) => Some(memory.attempt.retry_quietly(&trouble)),
+        Err(trouble) => Some(memory.attempt.retry_quietly(&trouble, &shim.metrics)),
     }
 }
 
@@ -82,7 +83,7 @@ async fn try_run(
     let stamp = metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned();
     let request = Some((metadata.uid.clone(), metadata.generation, operation, stamp));
     if memory.request != request {
-        memory.request = request;
+        (memory.request, memory.is_periodic) = (request, trigger::rank(&subject).is_periodic);
         memory.attempt.start_over();
     }
     let mut run = Run { shim, actuator, subject: &subject, cluster: &cluster, operation, writer, memory };
@@ -140,6 +141,7 @@ impl Run<'_> {
                 .collect(),
             force,
             status_only,
+            periodic: self.memory.is_periodic,
             continuation: self.memory.attempt.continuation.clone(),
             ..Step::new(self.actuator, operation, (uses_cloud || is_worker).then_some(self.cluster))
         };

@@ -2,7 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use trowel_gardener::{Extension, OPERATION_ANNOTATION, Requested, firewall};
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
+
+use crate::queue::Rank;
 
 /// The parts of an object that others change to ask for something. The status is not among them.
 #[derive(Debug)]
@@ -30,6 +32,16 @@ impl Seen {
             follows_machines: follows_machines(object),
         }
     }
+}
+
+/// gardenlet asks for every object again in each maintenance window.
+pub fn rank(object: &Extension) -> Rank {
+    let is_periodic = object.next_operation() == Some(OperationType::Reconcile)
+        && object.last_state() == Some(State::Succeeded)
+        && object.status.observed_generation == object.metadata.generation;
+    // `shoot--<project>--<name>`. A project's name has no two dashes in a row.
+    let namespace = &object.metadata.namespace;
+    Rank { tenant: namespace.split("--").nth(1).unwrap_or(namespace).to_owned(), is_periodic }
 }
 
 /// Only a Worker has pools.
@@ -107,6 +119,19 @@ mod tests {
         assert!(!update(&[], &[&changed]));
         assert!(update(&[&failed], &[&failed, &changed]));
         assert!(fires(Some(&Seen::of(&object(&[]))), &object(&[&changed]), true));
+    }
+
+    #[test]
+    fn only_a_reconcile_of_what_has_been_observed_is_periodic() {
+        let known = json!({"metadata": {"namespace": "shoot--dev--a"}, "status": {"observedGeneration": 1}});
+        let ranked = |patch: Value| rank(&object(&[&known, &patch]));
+        let Rank { tenant, is_periodic } = ranked(annotated(OPERATION_ANNOTATION, "reconcile"));
+        assert_eq!((tenant.as_str(), is_periodic), ("dev", true));
+        let deleting = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        let changed = json!({"metadata": {"generation": 2}});
+        for patch in [deleting, changed, in_state("Error"), annotated(OPERATION_ANNOTATION, "migrate")] {
+            assert!(!ranked(patch.clone()).is_periodic, "{patch}");
+        }
     }
 
     #[test]

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use kube::{api::DynamicObject, runtime::watcher::Event};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, names};
+use trowel_api::{Actuator, is_deleting, json::text_at, names};
 use trowel_kubermatic::Cluster;
 
 use super::{
@@ -20,6 +20,7 @@ use super::{
     status,
 };
 use crate::{
+    queue::Rank,
     runs::Runs,
     seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
     watch,
@@ -46,6 +47,7 @@ pub struct Controller {
 
 struct Seen {
     print: u64,
+    tenant: String,
     /// The name of its credentials.
     secret: Option<String>,
 }
@@ -97,22 +99,23 @@ impl Controller {
             return self.forget(key.1);
         }
         let secret = cluster.provider().and_then(|it| cluster.credentials_query(it.cloud()?)).map(|query| query.name);
-        let print = self.print(object);
-        let before = self.seen.insert(key.1.clone(), Seen { print, secret });
+        let (print, tenant) = (self.print(object), text_at(object, "/metadata/labels/project-id").to_owned());
+        let before = self.seen.insert(key.1.clone(), Seen { print, tenant: tenant.clone(), secret });
         if before.is_none() && !self.runs.queue.holds(&key) && status::is_in_progress(object) {
             let patience = self.shim.options.patience;
             tracing::info!(name = %key.1, "found in progress; resuming in {:?}", patience.settle_time);
             self.runs.memories.entry(key.clone()).or_default().attempt.hold(patience);
         }
-        if before.is_none_or(|before| before.print != print) {
-            self.runs.queue.wake(key);
+        if before.as_ref().is_none_or(|before| before.print != print) {
+            let is_periodic = before.is_none() && status::says_done(object) && !is_deleting(object);
+            self.runs.queue.wake(key, Rank { tenant, is_periodic });
         }
     }
 
     /// One last run takes its timer off the queue.
     fn forget(&mut self, name: String) {
         if self.seen.remove(&name).is_some() {
-            self.runs.queue.wake((String::new(), name));
+            self.runs.queue.wake((String::new(), name), Rank::default());
         }
     }
 
@@ -126,8 +129,10 @@ impl Controller {
     }
 
     fn wake(&mut self, is_concerned: impl Fn(&Seen) -> bool) {
-        for (name, _) in self.seen.iter().filter(|(_, seen)| is_concerned(seen)) {
-            self.runs.queue.wake((String::new(), name.clone()));
+        for (name, seen) in self.seen.iter().filter(|(_, seen)| is_concerned(seen)) {
+            self.runs
+                .queue
+                .wake((String::new(), name.clone()), Rank { tenant: seen.tenant.clone(), is_periodic: true });
         }
     }
 

@@ -57,6 +57,7 @@ impl Shim {
         let Some(offered) = shutdown.run_until_cancelled(offered_types(&self.service)).await else { return Ok(()) };
         let shim = Arc::new(Self { served: offered.cluster_types, ..self });
         let work = async {
+            shim.metrics.leader.set(1);
             let check = async |key: &Key| drift::check(&shim, &key.1).await;
             tokio::select! {
                 () = Controller::new(shim.clone()).run(&shutdown) => {}

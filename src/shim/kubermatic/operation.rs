@@ -50,7 +50,9 @@ pub async fn run(shim: &Shim, name: &str, memory: &mut Memory) -> Option<Duratio
     if let Some(rest) = memory.attempt.rest_of_hold() {
         return Some(rest);
     }
-    try_run(shim, name, memory).await.unwrap_or_else(|trouble| Some(memory.attempt.retry_quietly(&trouble)))
+    try_run(shim, name, memory)
+        .await
+        .unwrap_or_else(|trouble| Some(memory.attempt.retry_quietly(&trouble, &shim.metrics)))
 }
 
 async fn try_run(shim: &Shim, name: &str, memory: &mut Memory) -> Result<Option<Duration>, Trouble> {
@@ -152,6 +154,7 @@ impl Run<'_> {
         let step = Step {
             queries: self.credentials().into_iter().collect(),
             continuation: self.memory.attempt.continuation.clone(),
+            periodic: !is_deleting(&self.object) && !self.has_changed(),
             ..Step::new(Actuator::Cluster, self.operation(), Some(&self.excerpt))
         };
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);

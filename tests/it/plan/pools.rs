@@ -40,6 +40,16 @@ async fn each_pool_says_whether_it_rolls_how_many_machines_and_for_which_field()
         (json!({}), new_image(), "Roll 2/2/2 machineImage.version: 1.0 -> 2.0"),
         (json!({}), json!({"nodeAgentSecretName": "agent-2"}), "Roll 2/2/2 nodeAgentSecretName: (another) -> agent-2"),
         (json!({}), server_group("affinity"), "Roll 2/2/2 providerConfig.serverGroup: (known after apply)"),
+        (
+            json!({}),
+            merged(
+                server_group("affinity"),
+                json!({"labels": {"a/b": "c"}, "providerConfig": {"serverGroup": null, "machineLabels": [
+                    {"name": "x/y", "value": "1", "triggerRollingOnUpdate": true}, {"name": "z", "value": "2"},
+                ]}}),
+            ),
+            "Roll 2/2/2 providerConfig.machineLabels: x-y=1",
+        ),
         (unnamed.clone(), json!({"volume": {"size": "50Gi"}, "minimum": 4}), "Roll 2/4/2 volume.size: 50"),
         (
             merged(version("1.33.4"), json!({})),

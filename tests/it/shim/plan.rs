@@ -83,13 +83,14 @@ async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
         json!({"machineImage": {"version": "2.0"}, "nodeAgentSecretName": "2"}),
     )];
     seed.patch(&workers[2], json!({"spec": {"pools": pools}})).await;
+    seed.patch(&broken.secret, json!({"metadata": {"finalizers": null}})).await;
     seed.delete(&broken.secret).await;
 
     let (viewer, _) = (Viewer::of(seed).await, world.writes());
     let output = viewer.run(&["plan", "-A"], "").await.exited(1).stdout;
     let (broken, under) = (&broken.name, " ".repeat(10));
     let table = format!(
-        "5 clusters planned, and nothing changed:\n     1  unchanged\n     \
+        "5 clusters planned; nothing was written:\n     1  unchanged\n     \
          1  with cloud writes\n{under}{}  update router\n     \
          1  with Kubernetes writes\n{under}{rolling}  create MachineClass, create Secret, delete MachineClass, delete Secret, update MachineDeployment\n     \
          1  pool would roll\n{under}{rolling}  cpu: 2 machines, because of machineImage.version\n     \

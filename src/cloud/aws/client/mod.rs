@@ -24,8 +24,8 @@ use url::{Url, form_urlencoded};
 
 use crate::{
     Error, Kind, Pass, Result, Transport,
-    account::Accounts,
-    http::{self, MAX_PAGES, Repeat, Trust},
+    account::{Accounts, fingerprint},
+    http::{self, MAX_PAGES, Repeat, Route, Trust},
     kubermatic::Credentials,
     reads::Reads,
 };
@@ -212,7 +212,9 @@ impl Session<'_> {
             let request = client.post(url.clone()).header(FORM.0, FORM.1).body(body.clone());
             Ok(signed.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
         };
-        let reply = http::send(self.pass, repeat, build).await?;
+        let credential = fingerprint((&self.keys.secret_access_key, &self.assumption));
+        let route = Route { service: service.name(), operation: action.to_owned(), credential };
+        let reply = http::send(self.pass, route, repeat, build).await?;
         if !reply.status.is_success() {
             return Err(reply.doubt(repeat, classify::request(service, &reply)));
         }
@@ -263,12 +265,18 @@ fn unusable(service: Service, action: &str) -> Error {
     Kind::Unavailable.because(format!("{service}'s reply to {action} is not what its API describes"))
 }
 
-impl fmt::Display for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+impl Service {
+    fn name(self) -> &'static str {
+        match self {
             Self::Ec2 => "EC2",
             Self::Iam => "IAM",
             Self::Sts => "STS",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }

@@ -8,8 +8,10 @@ use url::{Url, form_urlencoded};
 
 use super::classify;
 use crate::{
-    Endpoint, Kind, Pass, Result, Transport, guard,
-    http::{self, Repeat, Trust},
+    Endpoint, Kind, Pass, Result, Transport,
+    account::fingerprint,
+    guard,
+    http::{self, Repeat, Route, Trust},
     kubermatic::Credentials,
 };
 
@@ -65,7 +67,9 @@ impl Login {
             let request = client.post(self.url.clone()).header("content-type", "application/x-www-form-urlencoded");
             Ok(request.body(self.form.clone()))
         };
-        let reply = http::send(pass, Repeat::Freely, request).await.map_err(|error| error.context("cannot log in"))?;
+        let route = Route::login("Entra ID", fingerprint(&self.form));
+        let reply =
+            http::send(pass, route, Repeat::Freely, request).await.map_err(|error| error.context("cannot log in"))?;
         if !reply.status.is_success() {
             return Err(classify::login(&reply));
         }

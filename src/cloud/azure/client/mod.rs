@@ -16,10 +16,25 @@ use crate::{
     Error, Kind, Pass, Result, Transport,
     account::{Account, Accounts},
     guard,
-    http::{self, MAX_PAGES, Repeat, Reply, Trust},
+    http::{self, MAX_PAGES, Repeat, Reply, Route, Trust},
     kubermatic::Credentials,
     reads::Reads,
 };
+
+/// What names an operation in the metrics.
+const NOUNS: [&str; 11] = [
+    "resourceGroups",
+    "resources",
+    "virtualNetworks",
+    "subnets",
+    "routeTables",
+    "networkSecurityGroups",
+    "availabilitySets",
+    "operations",
+    "register",
+    "permissions",
+    "usages",
+];
 
 /// What calls share: connections, tokens, and the memory of refused logins.
 pub struct Azure {
@@ -184,13 +199,14 @@ impl Session<'_> {
                 None => request,
             })
         };
+        let route = || Route::rest("Azure", &method, url, &NOUNS, self.account.fingerprint);
         let token = self.token(None).await?;
-        let reply = http::send(self.pass, repeat, || build(&token)).await?;
+        let reply = http::send(self.pass, route(), repeat, || build(&token)).await?;
         if reply.status != StatusCode::UNAUTHORIZED {
             return Ok(reply);
         }
         let token = self.token(Some(&token)).await?;
-        http::send(self.pass, repeat, || build(&token)).await
+        http::send(self.pass, route(), repeat, || build(&token)).await
     }
 
     async fn token(&self, refused: Option<&Arc<HeaderValue>>) -> Result<Arc<HeaderValue>> {

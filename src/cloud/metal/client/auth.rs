@@ -14,7 +14,7 @@ use crate::{Kind, Result};
 /// The keys of a credentials Secret.
 pub const CREDENTIAL_KEYS: [&str; 2] = ["metalAPIHMac", "metalAPIKey"];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub enum Credentials<'a> {
     Hmac(&'a [u8]),
     Bearer(&'a [u8]),

@@ -28,7 +28,8 @@ use super::{
 };
 use crate::{
     Kind, Pass, Result, Transport,
-    http::{self, Repeat, Trust},
+    account::fingerprint,
+    http::{self, Repeat, Route, Trust},
 };
 
 /// How many node networks are remembered. The least recently used one goes first.
@@ -190,7 +191,12 @@ impl Api<'_> {
             let request = if body.is_null() { request } else { request.json(&body) };
             Ok(request.headers(self.credentials.headers(&method)?))
         };
-        let reply = http::send(self.pass, repeat, build).await?;
+        let words = ["network", "ip", "firewall", "machine", "find", "allocate", "free"];
+        let operation = Vec::from_iter(path.iter().copied().filter(|part| words.contains(part))).join(" ");
+        // All clusters of a platform may share one key.
+        let route =
+            Route { service: "metal-api", operation, credential: fingerprint((self.credentials, &self.home.project)) };
+        let reply = http::send(self.pass, route, repeat, build).await?;
         let may_land = repeat != Repeat::Freely;
         if !reply.status.is_success() {
             let error = classify::reply(&reply);

@@ -33,6 +33,15 @@ struct Endpoint {
 }
 
 impl Service {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Neutron => "Neutron",
+            Self::Nova => "Nova",
+            Self::Octavia => "Octavia",
+            Self::Manila => "Manila",
+        }
+    }
+
     /// Its types in the catalog, best first.
     pub fn types(self) -> &'static [&'static str] {
         match self {

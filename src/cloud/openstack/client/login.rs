@@ -17,7 +17,7 @@ use super::{Access, catalog::Catalog, classify};
 use crate::{
     Kind, Pass, Result,
     account::Account,
-    http::{self, Repeat, Reply},
+    http::{self, Repeat, Reply, Route},
 };
 
 pub struct Token {
@@ -64,7 +64,9 @@ impl Login<'_> {
                 None => self.http.post(&url).json(&self.access.login()),
             })
         };
-        let reply = http::send(self.pass, Repeat::Freely, request).await.map_err(|e| e.context("cannot log in"))?;
+        let route = Route::login("Keystone", self.account.fingerprint);
+        let reply =
+            http::send(self.pass, route, Repeat::Freely, request).await.map_err(|e| e.context("cannot log in"))?;
         if !reply.status.is_success() {
             return Err(classify::login(&reply, self.access.uses_application_credential()));
         }

@@ -14,9 +14,29 @@ use super::{
 };
 use crate::{
     Kind, Result, guard,
-    http::{self, MAX_PAGES, Repeat},
+    http::{self, MAX_PAGES, Repeat, Route},
     reads::Reads,
 };
+
+/// What names an operation in the metrics.
+const NOUNS: [&str; 16] = [
+    "networks",
+    "subnets",
+    "subnetpools",
+    "routers",
+    "add_router_interface",
+    "remove_router_interface",
+    "ports",
+    "security-groups",
+    "security-group-rules",
+    "tags",
+    "quotas",
+    "limits",
+    "os-keypairs",
+    "os-server-groups",
+    "loadbalancers",
+    "share-networks",
+];
 
 /// A list's query. Some clouds ignore filters, so check what comes back.
 pub type Filter = Vec<(&'static str, String)>;
@@ -253,7 +273,7 @@ impl Request<'_> {
     }
 
     async fn attempt(&self, token: &Token) -> Result<http::Reply> {
-        let Login { http, pass, .. } = &self.session.login;
+        let Login { http, pass, account, .. } = &self.session.login;
         // The project was made anew under its old name. We could no longer tell what is in it.
         if token.project_id != self.session.first_token.project_id {
             return Err(Kind::Waiting.because("the credentials now lead to another project"));
@@ -275,7 +295,8 @@ impl Request<'_> {
                 None => request,
             })
         };
-        http::send(pass, self.repeat(), build).await
+        let route = Route::rest(self.service.name(), &self.method, &self.url, &NOUNS, account.fingerprint);
+        http::send(pass, route, self.repeat(), build).await
     }
 }
 

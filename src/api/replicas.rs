@@ -1,0 +1,155 @@
+//! The service's replicas, and which one a cluster's calls go to.
+//!
+//! A cluster stays with one replica, which then knows its token and can refuse a second call. When
+//! replicas come and go, only their own share of the clusters moves. tonic's balancer does neither,
+//! and never resolves a name again.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use aws_lc_rs::digest;
+use parking_lot::Mutex;
+use tonic::{Status, transport::Channel};
+
+use crate::{
+    address::{CONNECT_TIMEOUT, Link, Name},
+    text::with_causes,
+    tls::Identity,
+};
+
+const RESOLVE_INTERVAL: Duration = Duration::from_secs(5);
+/// For how long a replica that did not take a call comes last.
+const SHUN: Duration = Duration::from_secs(10);
+
+pub struct Replicas {
+    names: Vec<Name>,
+    link: Link,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    replicas: BTreeMap<SocketAddr, Replica>,
+    /// When the names were last looked up. `None`: that is due.
+    resolved: Option<Instant>,
+}
+
+struct Replica {
+    /// Its index among the names.
+    name: usize,
+    /// With the certificates that it was made from.
+    channel: Option<(Channel, Option<Arc<Identity>>)>,
+    shunned: Option<Instant>,
+}
+
+impl Replicas {
+    pub fn new(names: Vec<Name>, link: Link) -> Arc<Self> {
+        Arc::new(Self { names, link, known: Mutex::default() })
+    }
+
+    pub fn count(&self) -> usize {
+        self.known.lock().replicas.len()
+    }
+
+    pub async fn pick(self: &Arc<Self>, cluster: &str) -> Result<(SocketAddr, Channel), Status> {
+        if self.count() == 0 {
+            self.clone().resolve().await.map_err(Status::unavailable)?;
+        }
+        let mut known = self.known.lock();
+        if known.resolved.is_none_or(|at| at.elapsed() >= RESOLVE_INTERVAL) {
+            // On the side, so that a slow name server holds up no call.
+            known.resolved = Some(Instant::now());
+            tokio::spawn(self.clone().resolve());
+        }
+        let (address, replica) = known.best(cluster).ok_or_else(|| Status::unavailable("there is no replica"))?;
+        let identity = self.link.identity();
+        let is_current =
+            |made_from: &Option<_>| made_from.as_ref().map(Arc::as_ptr) == identity.as_ref().map(Arc::as_ptr);
+        // Calls under way keep their old connection.
+        let channel = match replica.channel.take().filter(|(_, made_from)| is_current(made_from)) {
+            Some((channel, _)) => channel,
+            None => self
+                .link
+                .channel(&self.names[replica.name], address)
+                .map_err(|error| Status::unavailable(with_causes(&error)))?,
+        };
+        replica.channel = Some((channel.clone(), identity));
+        Ok((address, channel))
+    }
+
+    pub fn shun(&self, address: SocketAddr) {
+        let mut known = self.known.lock();
+        known.resolved = None;
+        known.replicas.entry(address).and_modify(|replica| replica.shunned = Some(Instant::now()));
+    }
+
+    /// A name that cannot be resolved keeps the replicas that it had. Fails if that leaves none.
+    async fn resolve(self: Arc<Self>) -> Result<(), String> {
+        let mut fault = String::new();
+        for (index, Name { host, port }) in self.names.iter().enumerate() {
+            match tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::lookup_host((host.as_str(), *port))).await {
+                Ok(Ok(addresses)) => self.known.lock().learn(index, &Vec::from_iter(addresses)),
+                Ok(Err(error)) => fault = format!("cannot resolve {host}: {error}"),
+                Err(_) => fault = format!("cannot resolve {host} in time"),
+            }
+        }
+        if self.count() == 0 { Err(fault) } else { Ok(()) }
+    }
+}
+
+impl Known {
+    fn learn(&mut self, name: usize, addresses: &[SocketAddr]) {
+        self.resolved = Some(Instant::now());
+        self.replicas.retain(|address, replica| replica.name != name || addresses.contains(address));
+        for address in addresses {
+            self.replicas.entry(*address).or_insert(Replica { name, channel: None, shunned: None });
+        }
+    }
+
+    /// By rendezvous hashing. If all are shunned, the one that has been so for longest.
+    fn best(&mut self, cluster: &str) -> Option<(SocketAddr, &mut Replica)> {
+        let weight = |address: &SocketAddr| {
+            digest::digest(&digest::SHA256, format!("{address} {cluster}").as_bytes()).as_ref().to_vec()
+        };
+        let shunned = |replica: &Replica| replica.shunned.filter(|since| since.elapsed() < SHUN);
+        let best = self.replicas.iter_mut().min_by_key(|(address, replica)| (shunned(replica), weight(address)));
+        best.map(|(address, replica)| (*address, replica))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(host: u8) -> SocketAddr {
+        ([10, 0, 0, host], 50051).into()
+    }
+
+    fn homes(known: &mut Known) -> Vec<SocketAddr> {
+        (0..250).map(|index| known.best(&format!("shoot--project--{index}")).unwrap().0).collect()
+    }
+
+    #[test]
+    fn clusters_are_spread_evenly_and_only_a_lost_replicas_share_moves() {
+        let mut known = Known::default();
+        known.learn(0, &[1, 2, 3].map(address));
+        let before = homes(&mut known);
+        for replica in [1, 2, 3].map(address) {
+            let share = before.iter().filter(|home| **home == replica).count() * 100 / before.len();
+            assert!((25..=42).contains(&share), "{share}%");
+        }
+
+        known.replicas.get_mut(&address(2)).unwrap().shunned = Some(Instant::now());
+        let shunning = homes(&mut known);
+        known.learn(0, &[1, 3].map(address));
+        assert_eq!(homes(&mut known), shunning);
+        assert!(before.iter().zip(&shunning).all(|(old, new)| (old == new) == (*old != address(2))));
+
+        known.learn(0, &[3, 2, 1].map(address));
+        assert_eq!(homes(&mut known), before);
+    }
+}

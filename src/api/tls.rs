@@ -1,0 +1,140 @@
+//! One side's certificate and key, and the authority that vouches for the other side.
+//!
+//! The files are read again every few seconds, so a renewal needs no restart.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio_rustls::rustls::{
+    RootCertStore,
+    crypto::{CryptoProvider, aws_lc_rs},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::CertifiedKey,
+};
+use x509_parser::{extensions::GeneralName, parse_x509_certificate};
+
+const REREAD: Duration = Duration::from_secs(2);
+
+/// Each in PEM.
+#[derive(Clone)]
+pub struct Files {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub authority: PathBuf,
+}
+
+/// What the files held at one moment, checked.
+pub struct Identity {
+    /// The certificate, the key and the authority.
+    pub(crate) pem: [Vec<u8>; 3],
+    pub certified: Arc<CertifiedKey>,
+    pub roots: Arc<RootCertStore>,
+    /// In seconds since 1970.
+    pub expiry: i64,
+}
+
+/// The last usable [`Identity`].
+pub struct Tls(Mutex<Arc<Identity>>);
+
+/// It never quotes the file, which may hold a key.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{}: {cause}", file.display())]
+pub struct Error {
+    file: PathBuf,
+    cause: String,
+}
+
+impl Tls {
+    pub fn follow(files: Files) -> Result<Arc<Self>, Error> {
+        let tls = Arc::new(Self(Mutex::new(Arc::new(files.read()?))));
+        let followed = Arc::downgrade(&tls);
+        tokio::spawn(async move {
+            let mut complaint = None;
+            loop {
+                tokio::time::sleep(REREAD).await;
+                let Some(tls) = followed.upgrade() else { return };
+                // Half-way through a renewal, the key is not the certificate's.
+                let fault = files.read().map(|identity| tls.replace(identity)).err();
+                if let Some(fault) = fault.as_ref().filter(|_| fault != complaint) {
+                    tracing::warn!("keeping the certificates in use: {fault}");
+                }
+                complaint = fault;
+            }
+        });
+        Ok(tls)
+    }
+
+    pub fn identity(&self) -> Arc<Identity> {
+        self.0.lock().clone()
+    }
+
+    fn replace(&self, identity: Identity) {
+        let mut current = self.0.lock();
+        if current.pem != identity.pem {
+            *current = Arc::new(identity);
+            tracing::info!("the certificates have been reloaded");
+        }
+    }
+}
+
+impl Files {
+    fn read(&self) -> Result<Identity, Error> {
+        let read = |file: &Path| std::fs::read(file).map(without_mark).map_err(|error| fault(file, error));
+        let pem = [read(&self.certificate)?, read(&self.key)?, read(&self.authority)?];
+
+        let chain = certificates(&self.certificate, &pem[0])?;
+        let (_, own) = parse_x509_certificate(&chain[0]).map_err(|_| fault(&self.certificate, "is damaged"))?;
+        let expiry = own.validity().not_after.timestamp();
+        let key = PrivateKeyDer::from_pem_slice(&pem[1]);
+        let key = key.map_err(|_| fault(&self.key, "holds no unencrypted PEM private key"))?;
+        let certified = CertifiedKey::from_der(chain, key, &provider())
+            .map_err(|_| fault(&self.key, format!("is not a usable key for {}", self.certificate.display())))?;
+
+        let mut roots = RootCertStore::empty();
+        for root in certificates(&self.authority, &pem[2])? {
+            roots.add(root).map_err(|_| fault(&self.authority, "is damaged"))?;
+        }
+        Ok(Identity { pem, certified: Arc::new(certified), roots: Arc::new(roots), expiry })
+    }
+}
+
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+/// A certificate's alternative names that are DNS names or URIs.
+pub fn names(certificate: &CertificateDer<'_>) -> Vec<String> {
+    let Ok((_, certificate)) = parse_x509_certificate(certificate) else { return Vec::new() };
+    let listed = certificate.subject_alternative_name().ok().flatten().into_iter();
+    let text = |name: &GeneralName<'_>| match name {
+        GeneralName::DNSName(name) | GeneralName::URI(name) => Some((*name).to_owned()),
+        _ => None,
+    };
+    listed.flat_map(|names| &names.value.general_names).filter_map(text).collect()
+}
+
+/// Never empty.
+fn certificates(file: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
+    all.filter(|all| !all.is_empty()).ok_or_else(|| fault(file, "holds no PEM certificate"))
+}
+
+/// Some editors begin a file with a byte order mark.
+fn without_mark(bytes: Vec<u8>) -> Vec<u8> {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec()
+}
+
+fn fault(file: &Path, cause: impl ToString) -> Error {
+    Error { file: file.to_owned(), cause: cause.to_string() }
+}
+
+/// Without the key.
+impl std::fmt::Debug for Tls {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tls").finish_non_exhaustive()
+    }
+}

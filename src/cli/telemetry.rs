@@ -1,0 +1,79 @@
+//! Logs and traces. Spans at the level `trace` are for traces alone.
+
+use std::{io::IsTerminal, time::Duration};
+
+use anyhow::Context;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithTonicConfig, tonic_types::transport::ClientTlsConfig};
+use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use tracing::{Level, Metadata};
+use tracing_subscriber::{
+    Layer,
+    filter::{Targets, filter_fn},
+    fmt,
+    prelude::*,
+};
+
+#[derive(clap::Args)]
+pub struct Telemetry {
+    /// How much Trowel logs
+    #[arg(long, env = "TROWEL_LOG_LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
+    log_level: String,
+    /// JSON is one object on each line
+    #[arg(long, env = "TROWEL_LOG_FORMAT", value_enum, default_value_t = super::Output::Text)]
+    log_format: super::Output,
+    /// Send traces to this collector, by OTLP over gRPC, such as http://127.0.0.1:4317
+    #[arg(long, env = "TROWEL_OTLP_ENDPOINT", value_name = "URL")]
+    otlp_endpoint: Option<reqwest::Url>,
+}
+
+/// Sends the last spans when it is dropped.
+pub struct Traces(Option<SdkTracerProvider>);
+
+impl Telemetry {
+    pub fn start(&self, name: &'static str) -> anyhow::Result<Traces> {
+        let lines = fmt::layer().with_target(false).with_writer(std::io::stderr);
+        let lines = match self.log_format {
+            super::Output::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            super::Output::Text => {
+                lines.with_ansi(std::io::stderr().is_terminal() && console::colors_enabled_stderr()).boxed()
+            }
+        };
+        // Libraries stay quiet at every level: at theirs, they log what goes over the wire.
+        let level = Targets::new().with_default(Level::ERROR).with_target("trowel", self.log_level.parse::<Level>()?);
+
+        let provider =
+            self.otlp_endpoint.as_ref().map(|url| exporting(url, name)).transpose().context("--otlp-endpoint")?;
+        let is_traced =
+            |it: &Metadata<'_>| it.target().starts_with("trowel") && (it.is_span() || *it.level() <= Level::INFO);
+        let spans = provider.as_ref().map(|provider| {
+            let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("trowel"));
+            layer
+                .with_location(false)
+                .with_threads(false)
+                .with_tracked_inactivity(false)
+                .with_filter(filter_fn(is_traced))
+        });
+        tracing_subscriber::registry().with(lines.with_filter(level)).with(spans).init();
+        Ok(Traces(provider))
+    }
+}
+
+/// OpenTelemetry's own variables apply, such as `OTEL_TRACES_SAMPLER` and `OTEL_EXPORTER_OTLP_HEADERS`.
+fn exporting(url: &reqwest::Url, name: &'static str) -> anyhow::Result<SdkTracerProvider> {
+    let exporter = SpanExporter::builder().with_tonic().with_endpoint(url.as_str());
+    let exporter = match url.scheme() {
+        "http" => exporter,
+        "https" => exporter.with_tls_config(ClientTlsConfig::new().with_native_roots()),
+        _ => anyhow::bail!("expected a URL such as http://127.0.0.1:4317"),
+    };
+    let resource = Resource::builder().with_service_name(name).build();
+    Ok(SdkTracerProvider::builder().with_batch_exporter(exporter.build()?).with_resource(resource).build())
+}
+
+impl Drop for Traces {
+    fn drop(&mut self) {
+        // Briefly: a deposed leader must not linger.
+        self.0.iter().for_each(|provider| drop(provider.shutdown_with_timeout(Duration::from_secs(1))));
+    }
+}

@@ -1,0 +1,102 @@
+//! The listening side: health, reflection, traces, and the orderly end.
+
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::{
+    Request,
+    codegen::http,
+    service::{InterceptorLayer, Routes},
+    transport::{self, Server, server::TcpIncoming},
+};
+use tonic_health::ServingStatus;
+use tracing::Span;
+use trowel_api::{
+    DESCRIPTORS,
+    address::{KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT},
+    text::printable,
+    trace,
+    v1::{
+        cluster_actuator_server, infrastructure_actuator_server, inventory_server, providers_server,
+        worker_actuator_server,
+    },
+};
+
+use crate::Service;
+
+/// The empty name stands for the whole server.
+const SERVICES: [&str; 6] = [
+    "",
+    infrastructure_actuator_server::SERVICE_NAME,
+    worker_actuator_server::SERVICE_NAME,
+    cluster_actuator_server::SERVICE_NAME,
+    inventory_server::SERVICE_NAME,
+    providers_server::SERVICE_NAME,
+];
+
+/// How long the last replies get to reach their callers, once all work has ended.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+impl Service {
+    /// Serves until `shutdown`. Then it starts no more cloud writes, lets those in flight finish,
+    /// and hands each call back with its state.
+    pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) -> Result<(), transport::Error> {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let report = async |status| {
+            for name in SERVICES {
+                reporter.set_service_status(name, status).await;
+            }
+        };
+        report(ServingStatus::Serving).await;
+        let drained = CancellationToken::new();
+        let drain = async {
+            shutdown.cancelled().await;
+            report(ServingStatus::NotServing).await;
+            self.calls.drain().await;
+            drained.cancel();
+            tokio::time::sleep(FAREWELL).await;
+        };
+
+        let gate = self.gate.clone();
+        let check = move |request: Request<()>| gate.iter().try_for_each(|gate| gate.check(&request)).map(|()| request);
+        let router = Server::builder()
+            .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
+            .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+            // HTTP/2's own limit would queue a call in silence. `maxCalls` refuses it at once.
+            .max_concurrent_streams(u32::MAX >> 1)
+            .trace_fn(span)
+            .layer(InterceptorLayer::new(check))
+            .add_routes(with_reflection(self.routes.add_service(health)));
+        let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let server = async {
+            match self.gate {
+                Some(gate) => router.serve_with_incoming_shutdown(gate.secure(connections), drained.cancelled()).await,
+                None => router.serve_with_incoming_shutdown(connections, drained.cancelled()).await,
+            }
+        };
+        tokio::select! {
+            result = server => result,
+            () = drain => Ok(()),
+        }
+    }
+}
+
+fn span(request: &http::Request<()>) -> Span {
+    let Some(method) = request.uri().path().strip_prefix("/trowel.v1.") else { return Span::none() };
+    let span = tracing::trace_span!("rpc", otel.name = %printable(method, 60), otel.kind = "server");
+    trace::join(&span, request.headers());
+    span
+}
+
+/// In both versions: older clients know only v1alpha.
+fn with_reflection(routes: Routes) -> Routes {
+    let builder = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    const BUILT_IN: &str = "the descriptors were checked when they were compiled";
+    routes.add_service(builder().build_v1().expect(BUILT_IN)).add_service(builder().build_v1alpha().expect(BUILT_IN))
+}
