@@ -1,53 +1,92 @@
-//! What the service may touch for one object.
+//! What the service may touch for one object: the rules of `policy.yaml` that apply to the call.
 
-mod firewall;
-mod infrastructure;
-mod worker;
+mod file;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod variables;
 
-use trowel_api::{Actuator, Operation};
+use file::{Allow, FILE, Objects, When};
+use shape::Shape;
+use trowel_api::{Actuator, Operation, json::text_at};
 use trowel_gardener::{Cluster, Extension};
+use variables::Variables;
 
 use crate::{
-    policy::{Check, Policy, Rule, Scope, Verb, has_only},
-    seed::{Kind, SECRET},
+    policy::{Check, Policy, Rule, Scope, Verb},
+    seed::Kind,
 };
 
 pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, operation: Operation) -> Policy {
-    let mut rules = match actuator {
-        Actuator::Worker => {
-            worker::rules(object, cluster.technical_id().unwrap_or(&object.metadata.namespace), operation)
-        }
-        _ => infrastructure::rules(object),
+    let (namespace, secret) = (&object.metadata.namespace, object.secret());
+    let matches = |when: &When| {
+        when.actuator.is_none_or(|it| it == Kind::from(actuator).kind)
+            && when.r#type.is_none_or(|it| it == object.spec.r#type)
+            && when.operations.as_ref().is_none_or(|it| it.iter().any(|listed| listed.0 == operation))
+            && when.forced.is_none_or(|it| it == cluster.force_deletion())
+            && when.hibernating.is_none_or(|it| it == cluster.hibernation_enabled())
+            && when.local_secret.is_none_or(|it| it == (secret.0 == namespace))
     };
-    if object.spec.r#type == trowel_gardener::firewall::PROVIDER {
-        rules.extend(firewall::rules(actuator, object, operation, cluster));
+    let of_call = Variables::default().with([
+        ("<namespace>", namespace),
+        ("<name>", &object.metadata.name),
+        ("<secret.namespace>", secret.0),
+        ("<secret.name>", secret.1),
+        ("<cluster>", cluster.technical_id().unwrap_or(namespace)),
+    ]);
+    let of_pool = |pool| {
+        let [name, key] = ["/userDataSecretRef/name", "/userDataSecretRef/key"].map(|field| text_at(pool, field));
+        of_call.with([("<userData.name>", name), ("<userData.key>", key)])
+    };
+    let of_pools: Vec<_> = object.spec.pools.as_array().into_iter().flatten().map(of_pool).collect();
+
+    let mut rules = Vec::new();
+    for rule in FILE.sections.iter().filter(|it| it.when.iter().any(matches)).flat_map(|it| &it.rules) {
+        for variables in if rule.per_pool { &of_pools } else { std::slice::from_ref(&of_call) } {
+            rules.extend(rule.kinds.iter().filter_map(|name| FILE.kind(name)).map(|kind| Rule {
+                kind,
+                scope: scope(&rule.objects, variables),
+                allows: rule.allow.iter().map(|allow| verb(allow, variables)).collect(),
+            }));
+        }
     }
-    if object.secret().0 == object.metadata.namespace {
-        rules.push(named(SECRET, object.secret().1, vec![Verb::Read]));
+    Policy { namespace: namespace.clone(), rules }
+}
+
+fn scope(objects: &Objects, variables: &Variables) -> Scope {
+    match objects {
+        Objects::Any => Scope::Any,
+        Objects::Named(name) => Scope::Named(variables.expand(name)),
+        Objects::ClusterScoped(name) => Scope::At(String::new(), variables.expand(name)),
+        Objects::Labelled(labels) => {
+            Scope::Labelled(labels.iter().map(|(key, value)| (key.clone(), variables.expand(value))).collect())
+        }
     }
-    Policy { namespace: object.metadata.namespace.clone(), rules }
 }
 
-fn named(kind: Kind, name: &str, allows: Vec<Verb>) -> Rule {
-    Rule { kind, scope: Scope::Named(name.to_owned()), allows }
+fn verb(allow: &'static Allow, variables: &Variables) -> Verb {
+    match allow {
+        Allow::Read => Verb::Read,
+        Allow::ReadMetadata => Verb::ReadMetadata,
+        Allow::ReadKeys(keys) => Verb::ReadKeys(keys.iter().map(|key| variables.expand(key)).collect()),
+        Allow::Create { name_prefix, finalizer: None, body } => Verb::Create(check(name_prefix, body, variables)),
+        Allow::Create { name_prefix, finalizer: Some(finalizer), body } => {
+            Verb::CreateHeld(finalizer, check(name_prefix, body, variables))
+        }
+        Allow::Patch(shape) => Verb::Patch(check("", shape, variables)),
+        Allow::PatchStatus(fields) => Verb::PatchStatus(fields),
+        Allow::Scale => Verb::Scale,
+        Allow::RemoveFinalizers(finalizers) => Verb::RemoveFinalizers(finalizers),
+        Allow::SwapFinalizer { from, to } => Verb::SwapFinalizer(from, to),
+        Allow::RemoveAllFinalizers => Verb::RemoveAllFinalizers,
+        Allow::Disown => Verb::Disown,
+        Allow::Delete => Verb::Delete,
+    }
 }
 
-fn labelled(kind: Kind, labels: &[(&str, &str)], allows: Vec<Verb>) -> Rule {
-    let labels = labels.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
-    Rule { kind, scope: Scope::Labelled(labels.collect()), allows }
-}
-
-fn only(fields: &'static [&'static str]) -> Check {
-    Box::new(move |_, body| has_only(body, fields))
-}
-
-fn only_spec() -> Check {
-    only(&["apiVersion", "kind", "metadata", "spec"])
-}
-
-/// As the shim judges a change, given the object that it would read.
-#[cfg(test)]
-fn judge(policy: &Policy, change: &trowel_api::v1::Change, live: &serde_json::Value) -> Option<crate::policy::Write> {
-    let (_, judged) = policy.target(change).ok()?;
-    policy.write(change, judged.as_ref().unwrap_or(live)).ok()
+fn check(name_prefix: &str, shape: &'static Shape, variables: &Variables) -> Check {
+    let (prefix, variables) = (variables.expand(name_prefix), variables.clone());
+    Box::new(move |name, body| {
+        name.starts_with(&prefix) && shape.fits(Some(body), &variables.with([("<target>", name)]))
+    })
 }
