@@ -24,10 +24,17 @@ func startService(t *testing.T, flags ...string) service {
 }
 
 func startShim(t *testing.T, seed *seed, service service) (stop func()) {
-	p := startTrowel(t, "shim", "gardener", "--service", service.url, "--kubeconfig", seed.shimKubeconfig(),
-		"--leader-election=false", "--settle-seconds", "0")
-	p.said(`(watching)`)
-	return p.stop
+	return shimWith()(t, seed, service)
+}
+
+// shimWith is startShim with more flags.
+func shimWith(flags ...string) extension {
+	return func(t *testing.T, seed *seed, service service) (stop func()) {
+		p := startTrowel(t, append([]string{"shim", "gardener", "--service", service.url,
+			"--kubeconfig", seed.shimKubeconfig(), "--leader-election=false", "--settle-seconds", "0"}, flags...)...)
+		p.said(`(watching)`)
+		return p.stop
+	}
 }
 
 func startTrowel(t *testing.T, args ...string) *process {
