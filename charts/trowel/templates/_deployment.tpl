@@ -49,7 +49,7 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:
-        {{- toYaml (merge dict $own.podAnnotations $annotations) | nindent 8 }}
+        {{- toYaml (merge dict ($own.podAnnotations | default dict) $annotations) | nindent 8 }}
     spec:
       serviceAccountName: {{ .account }}
       automountServiceAccountToken: {{ .token }}

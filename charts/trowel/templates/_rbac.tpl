@@ -12,5 +12,7 @@ metadata:
   {{- end }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ index . 1 }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ include "trowel.shimAccount" $root }}, namespace: {{ quote $root.Release.Namespace }}}
+  - kind: ServiceAccount
+    name: {{ include "trowel.shimAccount" $root }}
+    namespace: {{ quote $root.Release.Namespace }}
 {{- end }}

@@ -3,8 +3,11 @@
 {{- $metricsPort := include "trowel.metricsPort" . }}
 {{- if $policy.enabled }}
 {{- range $component, $reach := dict "service" $policy.clouds "shim" $policy.apiServer }}
+{{- $egress := $policy.extraEgress | default list }}
 {{- /* Policies add up, so under gardenlet these rules would reopen what the seed blocks. */}}
-{{- $egress := concat (empty $.Values.gardener | ternary (concat $policy.dns $reach) list) $policy.extraEgress }}
+{{- if not $.Values.gardener }}
+  {{- $egress = concat ($policy.dns | default list) ($reach | default list) $egress }}
+{{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -37,7 +37,7 @@ rules:
     verbs: [get]
 ---
 {{ include "trowel.binding" (list . $name $kubermatic.namespace) }}
-{{- range without $kubermatic.credentialNamespaces $kubermatic.namespace }}
+{{- range without ($kubermatic.credentialNamespaces | default list) $kubermatic.namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

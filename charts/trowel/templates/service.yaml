@@ -1,10 +1,11 @@
 {{- $own := .Values.service }}
 {{- $name := print .Release.Name "-service" }}
 {{- $port := include "trowel.grpcPort" . }}
-{{- $files := dict "service.yaml" (toYaml $own.settings) }}
+{{- $files := dict "service.yaml" (toYaml ($own.settings | default dict)) }}
+{{- $callers := prepend (.Values.tls.extraCallers | default list) (print .Release.Name "-shim") }}
 {{- $args := list "serve"
   (print "--listen=" .Values.listenHost ":" $port)
-  (print "--allowed-callers=" (prepend .Values.tls.extraCallers (print .Release.Name "-shim") | join ","))
+  (print "--allowed-callers=" (join "," $callers))
   "--config=/etc/trowel/settings/service.yaml" }}
 {{- with $own.metalConfig }}
   {{- $_ := set $files "metal.yaml" (kindIs "string" . | ternary . (toYaml .)) }}
