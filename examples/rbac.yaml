@@ -29,7 +29,9 @@ metadata:
   namespace: "trowel"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim-leases}
 subjects:
-  - {kind: ServiceAccount, name: shim, namespace: "trowel"}
+  - kind: ServiceAccount
+    name: shim
+    namespace: "trowel"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -106,7 +108,9 @@ metadata:
   name: trowel-shim
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim}
 subjects:
-  - {kind: ServiceAccount, name: shim, namespace: "trowel"}
+  - kind: ServiceAccount
+    name: shim
+    namespace: "trowel"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -114,4 +118,6 @@ metadata:
   name: trowel-shim-metal
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim-metal}
 subjects:
-  - {kind: ServiceAccount, name: shim, namespace: "trowel"}
+  - kind: ServiceAccount
+    name: shim
+    namespace: "trowel"

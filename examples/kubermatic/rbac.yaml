@@ -24,7 +24,9 @@ metadata:
   namespace: "kubermatic"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim-leases}
 subjects:
-  - {kind: ServiceAccount, name: trowel-shim, namespace: "kubermatic"}
+  - kind: ServiceAccount
+    name: trowel-shim
+    namespace: "kubermatic"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -47,7 +49,9 @@ metadata:
   name: trowel-shim-kubermatic
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trowel-shim-kubermatic}
 subjects:
-  - {kind: ServiceAccount, name: trowel-shim, namespace: "kubermatic"}
+  - kind: ServiceAccount
+    name: trowel-shim
+    namespace: "kubermatic"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -74,4 +78,6 @@ metadata:
   namespace: "kubermatic"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trowel-shim-kubermatic}
 subjects:
-  - {kind: ServiceAccount, name: trowel-shim, namespace: "kubermatic"}
+  - kind: ServiceAccount
+    name: trowel-shim
+    namespace: "kubermatic"

@@ -7,6 +7,9 @@
 //
 // On metal-stack a stand-in plays firewall-controller-manager, and there is no Go extension.
 //
+// The TestPackaged tests run the chart, the compose file and the Dockerfile's image, with a chroot for each
+// container. They need root, and what `scripts/lab/packaging.sh install` fetched on the PATH.
+//
 // Every test starts servers of its own on loopback. It needs two variables:
 //
 //	TROWEL_TEST_BINARY  the trowel program
