@@ -17,15 +17,15 @@ import (
 	"testing"
 )
 
-// image is what a container starts from.
-type image struct {
+// containerImage is what a container starts from.
+type containerImage struct {
 	root            string
 	user            int
 	entrypoint, cmd []string
 }
 
 // dockerfileImage follows the Dockerfile, with the program under test in place of the one that it would compile.
-func dockerfileImage(t *testing.T) image {
+func dockerfileImage(t *testing.T) containerImage {
 	dockerfile := strings.ReplaceAll(readFile(t, repository, "Dockerfile"), "\\\n", "")
 	stated := func(pattern string) string {
 		match := regexp.MustCompile("(?m)^" + pattern + "$").FindStringSubmatch(dockerfile)
@@ -37,7 +37,7 @@ func dockerfileImage(t *testing.T) image {
 	compiled, binary := stated(`RUN cargo install .* --root (\S+)`)+"/bin/trowel", os.Getenv(binaryVariable)
 	gathered := stated(`COPY --from=build (\S+) /`)
 
-	made := image{root: filepath.Join(t.TempDir(), "image")}
+	made := containerImage{root: filepath.Join(t.TempDir(), "image")}
 	gather := strings.NewReplacer(compiled, binary, gathered, made.root).Replace(stated(`RUN (mkdir .*)`))
 	run(t, "sh", "-c", gather)
 	run(t, "install", "-D", made.root+binary, made.root+compiled)
@@ -50,24 +50,24 @@ func dockerfileImage(t *testing.T) image {
 	return made
 }
 
-// network gives each container a loopback address of its own, so that all can use the ports that they ask for.
-type network struct {
+// loopback is a network in which each container has an address of its own, and so can use the ports it asks for.
+type loopback struct {
 	t      *testing.T
 	prefix string
 	count  int
 	hosts  string
 }
 
-func newNetwork(t *testing.T) *network {
+func newLoopback(t *testing.T) *loopback {
 	if os.Geteuid() != 0 {
 		t.Fatal("a container is a chroot here, which needs root")
 	}
-	return &network{t: t, prefix: fmt.Sprintf("127.%d.%d.", 100+rand.IntN(100), rand.IntN(256))}
+	return &loopback{t: t, prefix: fmt.Sprintf("127.%d.%d.", 100+rand.IntN(100), rand.IntN(256))}
 }
 
 // container is a chroot in which its user can write nothing.
 type container struct {
-	image
+	containerImage
 	*process
 	t       *testing.T
 	address string
@@ -75,9 +75,9 @@ type container struct {
 }
 
 // container knows the names of those made before it.
-func (n *network) container(from image, names ...string) *container {
+func (n *loopback) container(from containerImage, names ...string) *container {
 	n.count++
-	c := &container{image: from, t: n.t, address: n.prefix + strconv.Itoa(n.count), env: []string{"PATH=/bin"}}
+	c := &container{containerImage: from, t: n.t, address: n.prefix + strconv.Itoa(n.count), env: []string{"PATH=/bin"}}
 	c.root = filepath.Join(n.t.TempDir(), "root")
 	run(n.t, "cp", "--archive", "--link", from.root, c.root)
 	for _, name := range names {

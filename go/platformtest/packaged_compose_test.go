@@ -11,7 +11,7 @@ import (
 
 func TestPackagedImageRunsTheDemoAsNobodyWithNothingButItself(t *testing.T) {
 	t.Parallel()
-	c := newNetwork(t).container(dockerfileImage(t))
+	c := newLoopback(t).container(dockerfileImage(t))
 	if c.user == 0 {
 		t.Error("the image runs as root")
 	}
@@ -26,7 +26,7 @@ func TestPackagedComposeFileAnswersGrpcurlAndAShim(t *testing.T) {
 	kubeconfig := tempFile(t, run(t, filepath.Join(os.Getenv(toolsVariable), "bin/kubectl"),
 		"config", "view", "--flatten", "--kubeconfig", s.shimKubeconfig()))
 	services := composeServices(t, "SHIM_KUBECONFIG="+kubeconfig)
-	network, trowel := newNetwork(t), dockerfileImage(t)
+	network, trowel := newLoopback(t), dockerfileImage(t)
 	start := func(name string) *container {
 		c := services[name].container(network, trowel, name)
 		c.start(services[name].Command...)
@@ -65,7 +65,7 @@ func composeServices(t *testing.T, variable string) map[string]composeService {
 	return project.Services
 }
 
-func (s composeService) container(n *network, from image, name string) *container {
+func (s composeService) container(n *loopback, from containerImage, name string) *container {
 	c := n.container(from, name)
 	if s.Entrypoint != nil {
 		c.entrypoint = s.Entrypoint
@@ -80,8 +80,8 @@ func (s composeService) container(n *network, from image, name string) *containe
 }
 
 // grpcurlImage stands in for grpcurl's Alpine image.
-func grpcurlImage(t *testing.T) image {
-	made := image{root: filepath.Join(t.TempDir(), "image"), user: 1001}
+func grpcurlImage(t *testing.T) containerImage {
+	made := containerImage{root: filepath.Join(t.TempDir(), "image"), user: 1001}
 	run(t, "sh", "-c", `install -D -t "$0/bin" /bin/sh /bin/sed "$1/bin/grpcurl" &&
 		cp --parents --dereference -t "$0" $(ldd /bin/sh /bin/sed | grep -o '/[^ ]*lib[^ ]*' | sort -u)`,
 		made.root, os.Getenv(toolsVariable))

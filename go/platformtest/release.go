@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -26,14 +25,14 @@ const (
 type release struct {
 	*seed
 	name, namespace string
-	network         *network
-	image           image
+	network         *loopback
+	image           containerImage
 }
 
 // newRelease makes a namespace that admits only restricted pods, and starts a sandbox with the name `sandbox`.
 func newRelease(s *seed, name string) *release {
 	r := &release{seed: s, name: name, namespace: name + "-system"}
-	r.network, r.image = newNetwork(s.t), dockerfileImage(s.t)
+	r.network, r.image = newLoopback(s.t), dockerfileImage(s.t)
 	must(s.t, s.Create(s.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: r.namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
 	}}))
