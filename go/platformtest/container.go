@@ -83,10 +83,15 @@ func (n *loopback) container(from containerImage, names ...string) *container {
 	for _, name := range names {
 		n.hosts += c.address + " " + name + "\n"
 	}
-	c.write("/etc/hosts", []byte(n.hosts), 0o444, 0)
+	n.announce(c)
 	c.write("/etc/host.conf", []byte("multi on\n"), 0o444, 0)
 	c.write("/etc/nsswitch.conf", []byte("hosts: files\n"), 0o444, 0)
 	return c
+}
+
+// announce tells a container the names that there are now.
+func (n *loopback) announce(to *container) {
+	to.write("/etc/hosts", []byte(n.hosts), 0o444, 0)
 }
 
 // write replaces a file in one step, as the kubelet does.

@@ -106,8 +106,10 @@ tls:
 `)
 	r.applyExample("kubermatic/seed.yaml", "sandbox:5080")
 	r.applyExample("kubermatic/aws.yaml", "sandbox:5080", "namespace: kubermatic", "namespace: credentials")
+	// The shim's probes must answer while there is no service, or the kubelet would keep ending it.
+	shim := r.startPod("shim")
 	r.startPod("service")
-	r.startPod("shim")
+	r.network.announce(shim.container)
 	r.kubectl("wait", "clusters.kubermatic.k8c.io/demo-aws", "--timeout", patience.String(),
 		"--for=jsonpath={.status.extendedHealth.cloudProviderInfrastructure}=HealthStatusUp")
 }

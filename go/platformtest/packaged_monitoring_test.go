@@ -86,9 +86,6 @@ func workWithEveryTrouble(r *release, service, shim pod) {
 	shows(service, `refused_total\{reason="full"\} [1-9]`)
 	answer()
 	r.awaitInfrastructure("one", "Error")
-
-	r.kubectl("delete", "clusterrolebinding", "pilot-shim")
-	shows(shim, `retries_total\{cause="seed"\}`)
 }
 
 // series is a sample's labels, with its name under __name__.

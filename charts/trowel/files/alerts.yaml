@@ -1,4 +1,4 @@
-# docs/troubleshooting.md has a section for each alert.
+# docs/troubleshooting.md explains each alert.
 groups:
   - name: trowel
     rules:
