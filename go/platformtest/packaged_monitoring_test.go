@@ -81,7 +81,9 @@ func workWithEveryTrouble(r *release, service, shim pod) {
 	answer := sync.OnceFunc(func() { close(stalled) })
 	defer answer()
 	for _, name := range []string{"one", "two", "three"} {
-		r.orderInfrastructure(name, cloud.Listener.Addr().String())
+		// With one password they would share a login, and soon give up their places.
+		r.applyExample("openstack.yaml", cloud.Listener.Addr().String(),
+			"--dev--demo", "--dev--"+name, "demo-password", name)
 	}
 	shows(service, `refused_total\{reason="full"\} [1-9]`)
 	answer()

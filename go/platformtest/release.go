@@ -172,20 +172,15 @@ func (s *seed) applyExample(file, cloud string, oldNew ...string) {
 	s.kubectl("apply", "--filename", tempFile(s.t, edit.Replace(readFile(s.t, repository, "examples", file))))
 }
 
-// orderInfrastructure makes the example's Shoot under another name.
-func (s *seed) orderInfrastructure(name, cloud string) {
-	s.t.Helper()
-	s.applyExample("openstack.yaml", cloud, "shoot--dev--demo", "shoot--dev--"+name)
-}
-
 func (s *seed) awaitInfrastructure(name, state string) {
 	s.t.Helper()
 	s.kubectl("wait", "--namespace=shoot--dev--"+name, "infrastructure/demo", "--timeout", patience.String(),
 		"--for=jsonpath={.status.lastOperation.state}="+state)
 }
 
+// provision takes the example's Infrastructure to Succeeded, under another Shoot's name.
 func (s *seed) provision(name string) {
 	s.t.Helper()
-	s.orderInfrastructure(name, "sandbox:5080")
+	s.applyExample("openstack.yaml", "sandbox:5080", "--dev--demo", "--dev--"+name)
 	s.awaitInfrastructure(name, "Succeeded")
 }
