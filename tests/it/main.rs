@@ -13,6 +13,8 @@ mod kubermatic;
 mod metal;
 mod plan;
 mod protocol;
+mod replicas;
 mod shim;
 mod support;
+mod tls;
 mod worker;

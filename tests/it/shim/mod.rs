@@ -1,7 +1,9 @@
 //! `trowel shim` as a process, between a real API server and the service.
 
+mod chaos;
 mod conditions;
 mod failures;
+mod isolation;
 mod kubermatic;
 mod leadership;
 mod life;
@@ -9,6 +11,7 @@ mod metal;
 mod plan;
 mod policy;
 mod restarts;
+mod telemetry;
 mod terraformer;
 mod triggers;
 mod workers;

@@ -73,7 +73,7 @@ async fn with_dying_shims(stage: &Stage, worker: &Value, is_over: impl Fn(&Value
 }
 
 /// As gardenlet does, though within one API server.
-async fn move_away(seed: &Seed, worker: &Value, state: &Value) {
+pub async fn move_away(seed: &Seed, worker: &Value, state: &Value) {
     seed.destroy(worker).await;
     let objects = seed.snapshot(worker).await;
     seed.patch(objects.get("Deployment", MCM).unwrap(), json!({"spec": {"replicas": 0}})).await;

@@ -1,6 +1,8 @@
 pub mod aws;
 pub mod azure;
+pub mod certificates;
 pub mod cloud;
+pub mod collector;
 pub mod faults;
 pub mod inventory;
 pub mod kubermatic;

@@ -72,7 +72,11 @@ impl Ran {
 impl Daemon {
     /// At the level that logs the most, so that a leaked secret would show.
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.args(["--log-level", "debug"]).stderr(Stdio::piped()).spawn().unwrap();
+        Self::logging(command, "debug")
+    }
+
+    pub fn logging(command: &mut Command, level: &str) -> Self {
+        let mut child = command.args(["--log-level", level]).stderr(Stdio::piped()).spawn().unwrap();
         let (mut lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
         let sink = log.clone();
         let reader = tokio::spawn(async move {
@@ -97,7 +101,8 @@ impl Daemon {
 
     /// Waits for a log line with this text, and returns the rest of the line.
     pub async fn said(&self, text: &str) -> String {
-        let rest = |log: &str| log.lines().find_map(|line| Some(line.split_once(text)?.1.to_owned()));
+        let rest =
+            |log: &str| log.lines().find_map(|line| Some(line.split_once(text)?.1.trim_end_matches("\"}").to_owned()));
         eventually(text, async || {
             let (ended, log) = (self.reader.is_finished(), self.log());
             assert!(!ended || rest(&log).is_some(), "it ended without saying {text:?}");
@@ -120,6 +125,10 @@ impl Daemon {
 
     pub async fn exit(&mut self) -> ExitStatus {
         eventually("the process to exit", async || self.child.try_wait().unwrap().ok_or_else(String::new)).await
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub async fn kill(&mut self) {

@@ -184,9 +184,7 @@ impl Seed {
 
     /// From now on. The namespace need not exist yet.
     pub async fn record(&self, shoot: &Shoot) -> History {
-        let resource =
-            ApiResource::from_gvk(&GroupVersionKind::gvk("extensions.gardener.cloud", "v1alpha1", "Infrastructure"));
-        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &shoot.name, &resource);
+        let api = self.extensions("Infrastructure", Some(&shoot.name));
         let now = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
         let mut events = api.watch(&WatchParams::default(), &now).await.unwrap().boxed();
         let history = History(Arc::default());
@@ -203,6 +201,14 @@ impl Seed {
             }
         });
         history
+    }
+
+    pub fn extensions(&self, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("extensions.gardener.cloud", "v1alpha1", kind));
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        }
     }
 
     pub async fn create(&self, object: &Value) {
@@ -247,11 +253,25 @@ impl Seed {
         }
     }
 
+    /// It outlasts a restart of the API server.
     pub async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
         let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let request = http::Request::builder().method(method).uri(path).header("content-type", format);
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        self.client.request(request.body(body).unwrap()).await
+        let (body, mut is_repeat) = (if body.is_null() { Vec::new() } else { body.to_string().into() }, false);
+        eventually("the API server", async || {
+            let request = http::Request::builder().method(method).uri(path).header("content-type", format);
+            let reply = self.client.request(request.body(body.clone()).unwrap()).await;
+            let code = if let Err(kube::Error::Api(status)) = &reply { Some(status.code) } else { None };
+            match (reply, code) {
+                (Err(_), Some(409)) if is_repeat && method == "POST" => Ok(Ok(Value::Null)),
+                (Err(error), None | Some(429 | 503)) => {
+                    is_repeat = true;
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                    Err(error.to_string())
+                }
+                (reply, _) => Ok(reply),
+            }
+        })
+        .await
     }
 }
 

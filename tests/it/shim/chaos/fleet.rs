@@ -1,0 +1,130 @@
+//! Three replicas and two shims over mutual TLS, what befalls them, and a kubelet that restarts them.
+
+use std::{path::Path, time::Duration};
+
+use tokio::{
+    process::Command,
+    time::{Instant, sleep},
+};
+
+use crate::support::{
+    certificates::{Authority, CALLER, Papers},
+    process::{Daemon, run, trowel},
+    repository,
+    seed::Seed,
+};
+
+/// On addresses of their own, so that no other test takes the port of one that is down.
+const REPLICAS: [&str; 3] = ["127.0.7.1:25051", "127.0.7.2:25051", "127.0.7.3:25051"];
+/// Long enough for a caller to give a replica up, and for a Lease to expire.
+const FREEZE: Duration = Duration::from_secs(22);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Blow {
+    Replica(&'static str),
+    Leader(&'static str),
+    ApiServer,
+}
+
+pub struct Fleet<'a> {
+    seed: &'a Seed,
+    papers: [Papers; 2],
+    /// The replicas, and then the shims.
+    pods: Vec<Daemon>,
+    /// Each with the time when it thaws.
+    frozen: Vec<(usize, Instant)>,
+    earlier_logs: String,
+}
+
+impl Blow {
+    pub const ALL: [Self; 10] = [
+        Self::Replica("KILL"),
+        Self::Replica("KILL"),
+        Self::Replica("KILL"),
+        Self::Replica("TERM"),
+        Self::Replica("TERM"),
+        Self::Replica("STOP"),
+        Self::Leader("KILL"),
+        Self::Leader("TERM"),
+        Self::Leader("STOP"),
+        Self::ApiServer,
+    ];
+}
+
+impl<'a> Fleet<'a> {
+    pub async fn start(seed: &'a Seed) -> Self {
+        let authority = Authority::new();
+        let papers = ["service.trowel", CALLER].map(|name| authority.issue(name));
+        let mut fleet = Self { seed, papers, pods: Vec::new(), frozen: Vec::new(), earlier_logs: String::new() };
+        fleet.pods = (0..REPLICAS.len() + 2).map(|index| fleet.launch(index)).collect();
+        fleet
+    }
+
+    /// Where it hurts: it waits for a leader, and for a replica that has a call.
+    pub async fn strike(&mut self, blow: Blow, dice: &mut fastrand::Rng) {
+        println!("{:.3}: {blow:?}", jiff::Timestamp::now());
+        let (signal, among, sign) = match blow {
+            Blow::Replica(signal) => (signal, 0..REPLICAS.len(), "done"),
+            Blow::Leader(signal) => (signal, REPLICAS.len()..self.pods.len(), "watching Infrastructures"),
+            Blow::ApiServer => return restart_api_server().await,
+        };
+        let first = dice.usize(..among.len());
+        let index = loop {
+            let is_at_work =
+                |index: &usize| self.pods[*index].log().contains(sign) && self.frozen.iter().all(|it| it.0 != *index);
+            match among.clone().cycle().skip(first).take(among.len()).find(is_at_work) {
+                Some(index) if !self.pods[index].has_ended() => break index,
+                _ => self.tend_for(Duration::from_millis(200)).await,
+            }
+        };
+        self.pods[index].signal(signal).await;
+        self.frozen.extend((signal == "STOP").then(|| (index, Instant::now() + FREEZE)));
+    }
+
+    pub async fn tend_for(&mut self, time: Duration) {
+        let until = Instant::now() + time;
+        while Instant::now() < until {
+            sleep(Duration::from_millis(200)).await;
+            for (index, _) in Vec::from_iter(self.frozen.extract_if(.., |(_, thaw)| *thaw <= Instant::now())) {
+                self.pods[index].signal("CONT").await;
+            }
+            for index in 0..self.pods.len() {
+                if self.pods[index].has_ended() {
+                    self.earlier_logs += &self.pods[index].log();
+                    self.pods[index] = self.launch(index);
+                }
+            }
+        }
+    }
+
+    /// Whatever is frozen first gets to do its worst. Returns all logs.
+    pub async fn stop(mut self) -> String {
+        while !self.frozen.is_empty() {
+            self.tend_for(Duration::from_secs(2)).await;
+        }
+        self.pods.iter().fold(self.earlier_logs, |logs, pod| logs + &pod.log())
+    }
+
+    fn launch(&self, index: usize) -> Daemon {
+        let urls = REPLICAS.map(|address| format!("https://{address}")).join(",");
+        let mut command = match REPLICAS.get(index) {
+            Some(address) => trowel(&["serve", "--listen", address, "--allowed-callers", CALLER]),
+            None => trowel(&[
+                "shim",
+                "gardener",
+                "--service",
+                &urls,
+                "--tls-server-name=service.trowel",
+                "--settle-seconds=5",
+            ]),
+        };
+        command.args(self.papers[index / REPLICAS.len()].flags()).env("KUBECONFIG", self.seed.shim_kubeconfig.path());
+        Daemon::logging(&mut command, "info")
+    }
+}
+
+async fn restart_api_server() {
+    let kubeconfig = std::env::var("TROWEL_TEST_KUBECONFIG").unwrap();
+    let mut lab = Command::new(repository().join("scripts/lab/kubernetes.sh"));
+    run(lab.arg("restart").arg(Path::new(&kubeconfig).parent().unwrap()), "").await.exited(0);
+}

@@ -1,0 +1,136 @@
+//! Mutual TLS between a caller and `trowel serve`.
+
+use trowel_api::{
+    address::Link,
+    client::Client,
+    step::describe,
+    tls::{Files, Tls},
+};
+
+use crate::support::{
+    assert_contains,
+    certificates::{Authority, CALLER, Papers},
+    eventually,
+    process::{Daemon, Ran, run, trowel},
+};
+
+const SPIFFE: &str = "spiffe://seed/ns/trowel/sa/shim";
+
+/// Returns it with its URL.
+async fn serve(papers: &Papers) -> (Daemon, String) {
+    let (tls, callers) = (papers.flags(), format!("--allowed-callers={CALLER},{SPIFFE}"));
+    let flags = [&tls[0], &tls[1], &tls[2], &callers, "--metrics-listen=127.0.0.1:0"];
+    let (service, address) = Daemon::service("127.0.0.1:0", &flags).await;
+    (service, format!("https://{address}"))
+}
+
+fn client(url: &str, papers: &Papers) -> Client {
+    let [certificate, key, authority] = ["cert", "key", "ca"].map(|file| papers.path(file).into());
+    let tls = Tls::follow(Files { certificate, key, authority }).unwrap();
+    Client::with(url, Link::Tls { tls, server_name: None }).unwrap()
+}
+
+async fn ask(client: &Client) -> Result<(), String> {
+    client.providers().await.map(drop).map_err(|status| describe(&status))
+}
+
+/// Needs no cloud.
+async fn migrate(url: &str, flags: &[String]) -> Ran {
+    run(trowel(&["migrate", "-f", "examples/openstack.yaml", "--service", url]).args(flags), "").await
+}
+
+#[tokio::test]
+async fn only_an_allowed_name_from_the_right_authority_may_call() {
+    let (authority, other) = (Authority::new(), Authority::new());
+    let own = authority.issue("127.0.0.1");
+    let (service, url) = serve(&own).await;
+    // One that connects and says nothing keeps nobody out.
+    let _mute = tokio::net::TcpStream::connect(&url["https://".len()..]).await.unwrap();
+    for name in [CALLER, SPIFFE] {
+        migrate(&url, &authority.issue(name).flags()).await.exited(0);
+    }
+
+    let stranger = migrate(&url, &authority.issue("other.trowel").flags()).await.exited(1);
+    assert_contains(stranger.stdout, r#"(PermissionDenied): none of the certificate's names ["other.trowel"] is in"#);
+    let [forged, expired] = [(); 2].map(|()| authority.issue(CALLER));
+    other.renew(&forged, CALLER, 2100);
+    authority.renew(&expired, CALLER, 2020);
+    for (papers, cause) in [(forged, "UnknownIssuer"), (expired, "expired")] {
+        migrate(&url, &papers.flags()).await.exited(1);
+        service.said(cause).await;
+    }
+    migrate(&url.replace("https", "http"), &[]).await.exited(1);
+    assert_contains(
+        service.probe("/metrics").await,
+        r#"trowel_calls_total{kind="Infrastructure",operation="migrate",result="done"} 2"#,
+    );
+}
+
+#[tokio::test]
+async fn a_caller_checks_the_services_name_and_authority() {
+    let authority = Authority::new();
+    let (own, caller) = (authority.issue("service.trowel"), authority.issue(CALLER));
+    let (_service, url) = serve(&own).await;
+    assert_contains(migrate(&url, &caller.flags()).await.exited(1).stdout, r#"not valid for name "127.0.0.1""#);
+    let named = [&caller.flags()[..], &["--tls-server-name=service.trowel".to_owned()]].concat();
+    migrate(&url, &named).await.exited(0);
+    caller.trust(&[&Authority::new()]);
+    assert_contains(migrate(&url, &named).await.exited(1).stdout, "UnknownIssuer");
+}
+
+#[tokio::test]
+async fn both_sides_move_to_a_new_authority_while_they_run() {
+    let (old, new) = (Authority::new(), Authority::new());
+    let (own, renewed, forgotten) = (old.issue("127.0.0.1"), old.issue(CALLER), old.issue(CALLER));
+    let (service, url) = serve(&own).await;
+    let [following, staying] = [&renewed, &forgotten].map(|papers| client(&url, papers));
+    assert_eq!([ask(&following).await, ask(&staying).await], [Ok(()), Ok(())]);
+
+    own.write("key", &renewed.read("key"));
+    service.said("keeping the certificates in use").await;
+    ask(&client(&url, &renewed)).await.unwrap();
+
+    for (papers, name) in [(&own, "127.0.0.1"), (&renewed, CALLER)] {
+        new.renew(papers, name, 2101);
+        papers.trust(&[&new]);
+    }
+    // Its connection is still open.
+    eventually("a refusal", async || {
+        ask(&staying).await.err().filter(|it| it.contains("PermissionDenied")).ok_or_else(String::new)
+    })
+    .await;
+    eventually("the renewed caller", async || ask(&following).await).await;
+    assert_contains(service.probe("/metrics").await, "trowel_tls_certificate_expiry_timestamp_seconds 4133980800\n");
+}
+
+#[tokio::test]
+async fn files_as_editors_save_them_work_and_bad_ones_are_named_but_not_quoted() {
+    let authority = Authority::new();
+    let (own, caller) = (authority.issue("127.0.0.1"), authority.issue(CALLER));
+    for (papers, file) in [&own, &caller].into_iter().flat_map(|it| ["cert", "key", "ca"].map(|file| (it, file))) {
+        papers.write(file, &format!("\u{feff}{}\r\n# the end", papers.read(file).replace('\n', "\r\n")));
+    }
+    let (_service, url) = serve(&own).await;
+    migrate(&url, &caller.flags()).await.exited(0);
+    assert_contains(
+        migrate(&url.replace("https", "http"), &caller.flags()).await.exited(1).stderr,
+        "for an https:// URL",
+    );
+    assert_contains(
+        run(trowel(&["serve"]).args(own.flags()), "").await.exited(1).stderr,
+        "--allowed-callers: is required",
+    );
+
+    let key = own.read("key");
+    for (file, text, cause) in [
+        ("ca", "", "ca: holds no PEM certificate"),
+        ("key", &key, "key: is not a usable key for"),
+        ("key", &key[..100], "key: holds no unencrypted PEM private key"),
+        ("cert", &key, "cert: holds no PEM certificate"),
+    ] {
+        caller.write(file, text);
+        let said = migrate(&url, &caller.flags()).await.exited(1).stderr;
+        assert_contains(&said, cause);
+        assert!(!said.contains(key.lines().nth(1).unwrap().trim()));
+    }
+}
