@@ -39,10 +39,16 @@ pub struct Sandbox {
     auth_url: String,
 }
 
-/// With none of the developer's variables, which could point it at a real cluster or proxy.
 pub fn trowel(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_trowel"));
-    command.args(args).env_clear().current_dir(repository()).kill_on_drop(true);
+    let mut command = program(env!("CARGO_BIN_EXE_trowel"));
+    command.args(args);
+    command
+}
+
+/// With none of the developer's variables, which could point it at a real cluster or proxy.
+pub fn program(path: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(path.as_ref());
+    command.env_clear().current_dir(repository()).kill_on_drop(true);
     command
 }
 

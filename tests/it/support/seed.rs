@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 use super::{
     cloud::text,
     eventually, merged,
-    process::{Daemon, trowel},
+    process::{Daemon, program, trowel},
     shoot::{EXTENSIONS, Shoot},
 };
 
@@ -112,9 +112,10 @@ impl Seed {
         shim
     }
 
+    /// `TROWEL_TEST_SHIM` may name another program, which is then held to the same scenarios.
     pub fn candidate(&self, service: &str, flags: &[&str]) -> Daemon {
-        let mut command = trowel(&["shim", "gardener", "--service", service]);
-        Daemon::start(command.args(flags).env("KUBECONFIG", self.shim_kubeconfig.path()))
+        let mut command = std::env::var_os("TROWEL_TEST_SHIM").map_or_else(|| trowel(&["shim", "gardener"]), program);
+        Daemon::start(command.args(["--service", service]).args(flags).env("KUBECONFIG", self.shim_kubeconfig.path()))
     }
 
     /// Everything of the cluster but its Infrastructure.
