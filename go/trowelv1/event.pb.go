@@ -580,6 +580,7 @@ type Outcome struct {
 	//	*Outcome_Failure
 	Result isOutcome_Result `protobuf_oneof:"result"`
 	// A Worker's Reconcile and Restore: what becomes of each pool, judged before this call's changes.
+	// With `done`, those that are held make the Worker's condition `RollHeld`.
 	Pools []*Pool `protobuf:"bytes,8,rep,name=pools,proto3" json:"pools,omitempty"`
 	// Only from `Inventory.Take`.
 	Holdings      *Holdings `protobuf:"bytes,9,opt,name=holdings,proto3" json:"holdings,omitempty"`
@@ -924,7 +925,9 @@ func (x *Continuation) GetOperations() map[string]string {
 }
 
 // The service must see more before it can decide. Check the queries against a policy, run them
-// live, add them and their results to `observed`, and call again. Give up after 5 needs in a row.
+// live, add them and their results to `observed`, and call again. If the outcome had changes, run
+// the earlier queries again too. Send the call's object as checkpoints and changes have left it,
+// and the same continuation. Give up after 5 needs in a row.
 type Need struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Never empty.
@@ -973,7 +976,7 @@ func (x *Need) GetQueries() []*Query {
 // The operation failed. Store the changes, write `lastError`, and try again with back-off.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The cause and what to do about it, for the cluster's owner.
+	// The cause and what to do about it, for the cluster's owner. It names the blockers already.
 	Message string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
 	// Gardener's error codes, sorted, for `lastError.codes`; for example `ERR_INFRA_QUOTA_EXCEEDED`.
 	// A passing fault never carries a code that fails the Shoot.

@@ -38,14 +38,16 @@ type InfrastructureRequest struct {
 	// Makes no cloud write and never waits. The outcome lists what a real call would change, with
 	// "(known after apply)" in place of an ID that does not exist yet. Do not apply its changes.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Delete only: leaves the cloud as it is, and so needs no credentials.
+	// Delete only: leaves the cloud as it is, and so needs no credentials. Set it if the Cluster's
+	// Shoot has a true `confirmation.gardener.cloud/force-deletion` annotation.
 	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
 	// The caller's clock, which times waits. Absent: the service's.
 	Now *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=now,proto3" json:"now,omitempty"`
 	// From the previous `Wait`, unchanged. Absent: the operation starts from its beginning.
 	Continuation *Continuation `protobuf:"bytes,7,opt,name=continuation,proto3" json:"continuation,omitempty"`
 	// Nothing has changed, and the pass only comes round again. A replica that is three quarters
-	// full refuses such a call, and a dry run, to keep room for the others.
+	// full refuses such a call, and a dry run, to keep room for the others. Set it in every
+	// call of a Reconcile that began with the generation observed and the last operation succeeded.
 	Periodic      bool `protobuf:"varint,9,opt,name=periodic,proto3" json:"periodic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -33,12 +33,13 @@ const (
 //
 // The service has no Kubernetes access and stores nothing. The caller (a "shim") sends what the
 // cluster holds and writes back what the service asks for. The caller owns triggers, finalizers,
-// annotations, `lastOperation`, `lastError` and `observedGeneration`.
+// annotations, `lastOperation`, `lastError` and `observedGeneration`, which docs/gardener.md
+// describes. What it should let the service read and write is in src/shim/gardener/policy.yaml.
 //
 // A shim runs this loop:
 //
 //  1. Read the Infrastructure and its Cluster live, and call the operation.
-//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call.
+//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call, and wait 30 s.
 //  3. Apply `Outcome.changes` in order, stopping at the first that fails.
 //  4. On `need`, fetch and call again. On `wait`, start at 1 after the delay.
 //     On `done`, report success. On `failure`, report it and start at 1 after a back-off.
@@ -67,13 +68,16 @@ const (
 //
 // The service sends its response headers as soon as it has started a call. A status that it sends
 // before them means that nothing was started. A connection that is lost after the request went
-// out counts as mid-stream.
+// out counts as mid-stream, though a gRPC library reports it as UNAVAILABLE too. So does the death
+// of a caller: a new one that finds an object in `Processing` waits 30 s before its first call.
 //
-// Send all calls for one cluster to one replica while that is up, for example by rendezvous
-// hashing on the namespace. Then ABORTED guards the cluster, and its token is reused. A W3C
-// `traceparent` in the metadata makes the call's spans part of the caller's trace.
+// Send all calls for one cluster to one replica while that is up. Then ABORTED guards the cluster,
+// and its token is reused. Trowel's shims try the replicas in ascending order of the SHA-256 of
+// "IP:PORT NAMESPACE". A W3C `traceparent` in the metadata makes the call's spans part of the
+// caller's trace.
 //
-// Both sides must accept messages of 32 MiB. Objects may nest 30 levels deep.
+// Both sides must accept messages of 32 MiB. Objects may nest 30 levels deep. A call may be silent
+// for long: set no deadline, but send HTTP/2 pings every 10 s, as the service does.
 type InfrastructureActuatorClient interface {
 	// Creates what is missing, repairs what has drifted, and reports the result in the status.
 	// Serves Gardener's `Create` and `Reconcile`.
@@ -180,12 +184,13 @@ type InfrastructureActuator_RestoreClient = grpc.ServerStreamingClient[Event]
 //
 // The service has no Kubernetes access and stores nothing. The caller (a "shim") sends what the
 // cluster holds and writes back what the service asks for. The caller owns triggers, finalizers,
-// annotations, `lastOperation`, `lastError` and `observedGeneration`.
+// annotations, `lastOperation`, `lastError` and `observedGeneration`, which docs/gardener.md
+// describes. What it should let the service read and write is in src/shim/gardener/policy.yaml.
 //
 // A shim runs this loop:
 //
 //  1. Read the Infrastructure and its Cluster live, and call the operation.
-//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call.
+//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call, and wait 30 s.
 //  3. Apply `Outcome.changes` in order, stopping at the first that fails.
 //  4. On `need`, fetch and call again. On `wait`, start at 1 after the delay.
 //     On `done`, report success. On `failure`, report it and start at 1 after a back-off.
@@ -214,13 +219,16 @@ type InfrastructureActuator_RestoreClient = grpc.ServerStreamingClient[Event]
 //
 // The service sends its response headers as soon as it has started a call. A status that it sends
 // before them means that nothing was started. A connection that is lost after the request went
-// out counts as mid-stream.
+// out counts as mid-stream, though a gRPC library reports it as UNAVAILABLE too. So does the death
+// of a caller: a new one that finds an object in `Processing` waits 30 s before its first call.
 //
-// Send all calls for one cluster to one replica while that is up, for example by rendezvous
-// hashing on the namespace. Then ABORTED guards the cluster, and its token is reused. A W3C
-// `traceparent` in the metadata makes the call's spans part of the caller's trace.
+// Send all calls for one cluster to one replica while that is up. Then ABORTED guards the cluster,
+// and its token is reused. Trowel's shims try the replicas in ascending order of the SHA-256 of
+// "IP:PORT NAMESPACE". A W3C `traceparent` in the metadata makes the call's spans part of the
+// caller's trace.
 //
-// Both sides must accept messages of 32 MiB. Objects may nest 30 levels deep.
+// Both sides must accept messages of 32 MiB. Objects may nest 30 levels deep. A call may be silent
+// for long: set no deadline, but send HTTP/2 pings every 10 s, as the service does.
 type InfrastructureActuatorServer interface {
 	// Creates what is missing, repairs what has drifted, and reports the result in the status.
 	// Serves Gardener's `Create` and `Reconcile`.

@@ -131,8 +131,11 @@ type Observed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Objects other than Secrets, each once, with `apiVersion`, `kind` and `metadata.name`.
 	// Without `metadata.namespace`, that of the call's object, unless the kind is cluster-scoped.
+	// Leave out `metadata.managedFields`. One that several queries found has the fields of all, and
+	// the metadata of the first reading, so that a change that rests on that is refused if stale.
 	Objects []*structpb.Struct `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
-	// Secrets, each once, with all the keys that any query asked for.
+	// Secrets, each once, with all the keys that any query asked for, and no others. One of which
+	// only the metadata were asked for belongs here too.
 	Secrets []*Secret `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// The queries that were run, unchanged, even those that found nothing. Never list one that failed.
 	Fetched []*Query `protobuf:"bytes,3,rep,name=fetched,proto3" json:"fetched,omitempty"`
@@ -212,9 +215,9 @@ type Query struct {
 	Namespace string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// Empty: every object that has all of `labels`.
 	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
-	// Used only if `name` is empty.
+	// Used only if `name` is empty. A label that Kubernetes would refuse finds nothing.
 	Labels map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Send only `apiVersion`, `kind` and `metadata`.
+	// Send only `apiVersion`, `kind` and `metadata`, whatever `keys` and `fields` say.
 	MetadataOnly bool `protobuf:"varint,6,opt,name=metadata_only,json=metadataOnly,proto3" json:"metadata_only,omitempty"`
 	// For Secrets: the keys to send. Empty: all of them.
 	Keys []string `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
@@ -397,6 +400,7 @@ type Change struct {
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Write only if the object has this `metadata.uid`. Empty: no such condition. The API server
 	// ignores a UID in a patch of `status`: there, patch on condition of a version that has this UID.
+	// Elsewhere it refuses a patch with another UID as invalid (422), which counts as a conflict.
 	Uid string `protobuf:"bytes,3,opt,name=uid,proto3" json:"uid,omitempty"`
 	// Write only if the object has this `metadata.resourceVersion`. Empty: no such condition.
 	// In a delete that comes right after a patch of the same object with the same condition, it
