@@ -1,0 +1,151 @@
+package shim
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"trowel.test/go/client"
+	"trowel.test/go/internal/operation"
+	"trowel.test/go/internal/seed"
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// kindController turns watch events and timers into runs, for one kind of object. One that waits holds only a timer.
+type kindController struct {
+	*Shim
+	Duty
+	seed  seed.Seed
+	turns turns
+	queue priorityqueue.PriorityQueue[reconcile.Request]
+	// watchFirewalls may be called any number of times.
+	watchFirewalls func()
+}
+
+// addController gives the runs a context of their own, since the manager's ends as soon as a shutdown begins.
+func (s *Shim) addController(runs context.Context, mgr manager.Manager, duty Duty) error {
+	live, err := seed.Of(mgr)
+	if err != nil {
+		return err
+	}
+	name := strings.ToLower(string(duty.Kind))
+	c := &kindController{
+		Shim: s, Duty: duty, seed: live, queue: priorityqueue.New[reconcile.Request](name),
+		turns: turns{patience: s.options.Patience, objects: map[string]map[string]*turn{}},
+	}
+	s.metrics.watchQueue(duty.Kind, c.queue.Len)
+	added, err := controller.New(name, mgr, controller.Options{
+		MaxConcurrentReconciles: duty.Concurrency,
+		SkipNameValidation:      new(true), // Names are per process, which may hold Gardener's controllers too.
+		NewQueue:                func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue { return c.queue },
+		Reconciler: reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
+			return c.reconcile(runs, request.NamespacedName), nil
+		}),
+	})
+	if err != nil {
+		return err
+	}
+
+	// Not from the start, since other seeds have neither the kind nor the right to watch it.
+	c.watchFirewalls = sync.OnceFunc(func() {
+		// Watch blocks while the controller waits for its first events to be handled.
+		go func() {
+			if err := added.Watch(c.machineChanges(mgr, firewall, notOnlyStatus)); err != nil {
+				s.options.Log.Error("cannot watch Firewalls: " + err.Error())
+			}
+		}()
+	})
+	if duty.Kind == client.Worker {
+		for _, kind := range machineKinds {
+			if err := added.Watch(c.machineChanges(mgr, kind, anyChange)); err != nil {
+				return err
+			}
+		}
+	}
+	s.options.Log.Info(fmt.Sprintf("watching %ss", duty.Kind), "types", duty.Types)
+	return added.Watch(c.ownChanges(mgr))
+}
+
+func (c *kindController) ownChanges(mgr manager.Manager) source.Source {
+	kind := seed.Place{APIVersion: operation.APIVersion, Kind: string(c.Kind)}.Stub()
+	return source.Kind(mgr.GetCache(), kind, handler.TypedFuncs[*seed.Object, reconcile.Request]{
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*seed.Object], _ queue) {
+			c.consider(nil, e.Object)
+		},
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*seed.Object], _ queue) {
+			c.consider(e.ObjectOld, e.ObjectNew)
+		},
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*seed.Object], _ queue) {
+			c.turns.forget(kube.ObjectKeyFromObject(e.Object))
+		},
+	})
+}
+
+func (c *kindController) consider(old, object *seed.Object) {
+	key := kube.ObjectKeyFromObject(object)
+	now, err := extensionOf(object)
+	if err != nil {
+		c.log(key).Warn("skipping it: " + err.Error())
+	}
+	if err != nil || !c.handles(now) {
+		return
+	}
+	var before *extension
+	if old != nil {
+		before, _ = extensionOf(old)
+	}
+	if now.hasFirewall() {
+		c.watchFirewalls()
+	}
+	isIdle, inherited := c.turns.see(now)
+	if inherited {
+		c.log(key).Info(fmt.Sprintf("found in Processing; resuming in %s", c.options.Patience.Settle))
+	}
+
+	// While a watch was down, a request may have come that looks just like the last one. A resync finds it.
+	missed := before != nil && before.ResourceVersion == now.ResourceVersion && isIdle && now.hasWork()
+	if missed || fires(before, now, c.options.IgnoreOperationAnnotation) {
+		c.turns.ask(key)
+		options := priorityqueue.AddOpts{}
+		if now.isPeriodic() {
+			options.Priority = new(handler.LowPriority)
+		}
+		c.queue.AddWithOpts(options, reconcile.Request{NamespacedName: key})
+	} else if before == nil && now.followsMachines() {
+		c.queue.AddAfter(reconcile.Request{NamespacedName: key}, burst)
+	}
+}
+
+func (c *kindController) reconcile(ctx context.Context, key types.NamespacedName) reconcile.Result {
+	inFlight := c.metrics.inFlight.WithLabelValues(string(c.Kind))
+	inFlight.Inc()
+	defer inFlight.Dec()
+	delay, stirred := c.turns.take(key, func(m *memory, asked bool) pause { return c.runOnce(ctx, key, m, asked) })
+	if stirred {
+		c.log(key).Debug(stirredMessage)
+	}
+	return reconcile.Result{RequeueAfter: delay}
+}
+
+func (c *kindController) handles(object *extension) bool {
+	return slices.Contains(c.Types, object.Spec.Type) && slices.Contains(c.options.Classes, object.class())
+}
+
+func (c *kindController) log(key types.NamespacedName) *slog.Logger {
+	return c.options.Log.With("kind", c.Kind, "namespace", key.Namespace, "name", key.Name)
+}

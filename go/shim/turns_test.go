@@ -1,0 +1,37 @@
+package shim
+
+import (
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestAMachineChangeDuringARunShortensOnlyAPauseThatListens(t *testing.T) {
+	for next, want := range map[pause]time.Duration{
+		{time.Hour, true}: burst, {time.Millisecond, true}: time.Millisecond, {time.Hour, false}: time.Hour, {}: 0,
+	} {
+		all := turns{objects: map[string]map[string]*turn{}}
+		all.see(described(""))
+		got, _ := all.take(types.NamespacedName{}, func(*memory, bool) pause {
+			all.stir("")
+			return next
+		})
+		if got != want {
+			t.Errorf("%v: want %s, got %s", next, want, got)
+		}
+	}
+}
+
+func TestADeletedObjectIsForgottenAfterItsLastRun(t *testing.T) {
+	all, key := turns{objects: map[string]map[string]*turn{}}, types.NamespacedName{}
+	all.see(described(""))
+	all.ask(key)
+	all.forget(key)
+	for _, next := range []pause{{delay: time.Second}, {}} {
+		all.take(key, func(*memory, bool) pause { return next })
+		if isKept := len(all.objects) > 0; isKept != (next.delay > 0) {
+			t.Errorf("kept before the pause %v: %t", next, isKept)
+		}
+	}
+}
