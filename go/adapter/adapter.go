@@ -1,0 +1,95 @@
+// Package adapter lets an existing Go extension hand its Infrastructures and Workers to the Trowel service.
+// It implements Gardener's Actuator interfaces, under the same policy as the shims.
+//
+// Those interfaces cannot say "not yet". So unlike a shim, the adapter holds one of its controller's slots for as long
+// as an operation waits.
+package adapter
+
+import (
+	"context"
+	"time"
+
+	extensionscontroller "github.com/gardener/gardener/extensions/pkg/controller"
+	"github.com/gardener/gardener/extensions/pkg/controller/infrastructure"
+	"github.com/gardener/gardener/extensions/pkg/controller/worker"
+	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/cache"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"trowel.test/go/client"
+	"trowel.test/go/internal/operation"
+	"trowel.test/go/internal/seed"
+)
+
+// Patience is how trouble between the adapter, the service and the API server is borne.
+type Patience = operation.Patience
+
+// DefaultPatience is that of the shims.
+var DefaultPatience = Patience{Settle: 30 * time.Second, Quiet: 2 * time.Minute}
+
+// Adapter makes the actuators.
+type Adapter struct {
+	seed     seed.Seed
+	service  *client.Client
+	patience Patience
+	// settled is closed once the last cloud write of the previous leader would show.
+	settled chan struct{}
+	// holds say until when an object must get no call, though Gardener may retry at once.
+	holds *cache.Expiring
+}
+
+// New uses the manager's rights, but never its cache.
+func New(mgr manager.Manager, service *client.Client, patience Patience) (*Adapter, error) {
+	live, err := seed.Of(mgr)
+	if err != nil {
+		return nil, err
+	}
+	a := &Adapter{live, service, patience, make(chan struct{}), cache.NewExpiring()}
+	// Gardener writes Processing before it calls, so which objects were in mid-call cannot be told. All wait.
+	return a, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		if sleep(ctx, patience.Settle) == nil {
+			close(a.settled)
+		}
+		return nil
+	}))
+}
+
+// Infrastructure is for infrastructure.AddArgs.
+func (a *Adapter) Infrastructure() infrastructure.Actuator {
+	return actuator[*extensionsv1alpha1.Infrastructure]{a, client.Infrastructure}
+}
+
+// Worker is for worker.AddArgs.
+func (a *Adapter) Worker() worker.Actuator {
+	return actuator[*extensionsv1alpha1.Worker]{a, client.Worker}
+}
+
+// actuator takes only names from its arguments. Their types would drop fields that this Gardener does not know.
+type actuator[O kube.Object] struct {
+	*Adapter
+	kind client.Actuator
+}
+
+type cluster = *extensionscontroller.Cluster
+
+func (a actuator[O]) Reconcile(ctx context.Context, log logr.Logger, object O, _ cluster) error {
+	return a.operate(ctx, log, object, client.Step{Actuator: a.kind, Operation: client.Reconcile})
+}
+
+func (a actuator[O]) Delete(ctx context.Context, log logr.Logger, object O, _ cluster) error {
+	return a.operate(ctx, log, object, client.Step{Actuator: a.kind, Operation: client.Delete})
+}
+
+func (a actuator[O]) ForceDelete(ctx context.Context, log logr.Logger, object O, _ cluster) error {
+	return a.operate(ctx, log, object, client.Step{Actuator: a.kind, Operation: client.Delete, Force: true})
+}
+
+func (a actuator[O]) Migrate(ctx context.Context, log logr.Logger, object O, _ cluster) error {
+	return a.operate(ctx, log, object, client.Step{Actuator: a.kind, Operation: client.Migrate})
+}
+
+func (a actuator[O]) Restore(ctx context.Context, log logr.Logger, object O, _ cluster) error {
+	return a.operate(ctx, log, object, client.Step{Actuator: a.kind, Operation: client.Restore})
+}
