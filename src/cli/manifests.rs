@@ -1,6 +1,9 @@
 //! Manifests, sorted into the objects to work on and what each can see.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
@@ -25,6 +28,10 @@ use super::documents::{self, Document};
 fn observed_kinds() -> impl Iterator<Item = &'static str> {
     let machines = ["MachineClass", "MachineDeployment", "MachineSet", "Machine"];
     ["Secret", "ConfigMap", "Pod", "Deployment"].into_iter().chain(machines).chain(firewall::KINDS).chain(WEBHOOK_KINDS)
+}
+
+fn known_kinds() -> impl Iterator<Item = &'static str> {
+    observed_kinds().chain(Actuator::GARDENER.map(Actuator::kind)).chain(["Cluster", "Seed"])
 }
 
 pub struct Manifests(Vec<Document>);
@@ -78,8 +85,7 @@ impl Manifests {
                 ensure!(!text_at(&value, pointer).is_empty(), "{source}: {field} is required, as text");
             }
             let kind = text_at(&value, "/kind");
-            let mut known = observed_kinds().chain(Actuator::GARDENER.map(Actuator::kind)).chain(["Cluster", "Seed"]);
-            if let Some(meant) = known.find(|known| known.eq_ignore_ascii_case(kind) && *known != kind) {
+            if let Some(meant) = known_kinds().find(|known| known.eq_ignore_ascii_case(kind) && *known != kind) {
                 bail!("{source}: kind must be spelled {meant}");
             }
             if value["kind"] == "Secret" {
@@ -127,6 +133,19 @@ impl Manifests {
             }
         }
         Self(documents)
+    }
+
+    /// A remark on each manifest that no operation on these clusters would read, which is likely a slip.
+    pub fn unread(&self, units: &BTreeSet<Unit>, kubermatics: &str) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(move |Document { source, value, .. }| {
+            let ObjectRef { kind, namespace, .. } = ObjectRef::of(value);
+            let is_in_sight =
+                ["", kubermatics].contains(&namespace.as_str()) || units.iter().any(|it| it.is_in(&namespace));
+            match known_kinds().any(|known| known == kind) {
+                false => Some(format!("{source}: no plan reads the kind {kind}")),
+                true => (!is_in_sight).then(|| format!("{source}: no cluster is planned in the namespace {namespace}")),
+            }
+        })
     }
 
     /// Where the object is written, if it is: at the field that the message names, if it names one.

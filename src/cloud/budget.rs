@@ -184,7 +184,7 @@ mod tests {
 
     /// `None` if it has to queue.
     fn ask(call: &Allowance, (url, route): (Url, Route)) -> Option<Result<Vec<Place>>> {
-        call.turn(&url, &route).now_or_never()
+        tokio::task::unconstrained(call.turn(&url, &route)).now_or_never()
     }
 
     #[tokio::test(start_paused = true)]

@@ -68,6 +68,9 @@ impl Pass<'_> {
             }
             Ok(())
         };
-        self.foresee("what else is in the project", attempt.await);
+        let searched: Result<()> = attempt.await;
+        if let Err(error) = searched {
+            self.stop(error.context("cannot search the project"));
+        }
     }
 }

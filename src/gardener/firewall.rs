@@ -29,3 +29,6 @@ pub const SSH_PUBLIC_KEY: &str = "id_rsa.pub";
 pub fn webhooks(namespace: &str) -> String {
     format!("{CONTROLLER}-{namespace}")
 }
+
+/// Ends the reason of each change that makes FCM replace the firewall.
+pub const REPLACES: &str = "replace the firewall";

@@ -159,7 +159,10 @@ impl Inventory {
         if self.failed() > 0 {
             page.text(
                 0,
-                &format!("The inventory is incomplete: {} failed.", count(self.failed(), "cluster")),
+                &format!(
+                    "The inventory is incomplete: {} failed, and may own more than is shown.",
+                    count(self.failed(), "cluster")
+                ),
                 Style::new().red(),
             );
         }

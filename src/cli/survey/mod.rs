@@ -4,6 +4,7 @@ pub mod inventory;
 pub mod plan;
 
 mod diff;
+mod edit;
 mod page;
 mod sources;
 

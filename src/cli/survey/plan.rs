@@ -6,6 +6,7 @@ use console::Style;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use trowel_api::v1::{cloud_change::Action, pool::Effect};
+use trowel_gardener::firewall;
 
 use super::{
     Args, diff,
@@ -25,8 +26,11 @@ struct Summary {
     unchanged: Row,
     cloud_writes: Row,
     kubernetes_writes: Row,
-    /// Pools, not clusters.
+    /// These three count pools.
     rolling_pools: Row,
+    updated_pools: Row,
+    deleted_pools: Row,
+    replaced_firewalls: Row,
     failed: Row,
     skipped: Row,
     #[serde(skip)]
@@ -98,11 +102,21 @@ impl Summary {
             words.dedup();
             row.add(cluster, (!words.is_empty()).then(|| words.join(", ")));
         }
-        for pool in plans().flat_map(|plan| &plan.pools).filter(|pool| pool.effect() == Effect::Roll) {
+        for pool in plans().flat_map(|plan| &plan.pools) {
             let causes = Vec::from_iter(pool.causes.iter().map(|cause| cause.field.as_str())).join(", ");
-            self.rolling_pools
-                .add(cluster, Some(format!("{}: {}, because of {causes}", pool.name, count(pool.affected, "machine"))));
+            let because = format!("{}: {}, because of {causes}", pool.name, count(pool.affected, "machine"));
+            match pool.effect() {
+                Effect::Roll => self.rolling_pools.add(cluster, Some(because)),
+                Effect::UpdateInPlace => self.updated_pools.add(cluster, Some(because)),
+                Effect::Delete => {
+                    self.deleted_pools.add(cluster, Some(format!("{}: {}", pool.name, count(pool.machines, "machine"))))
+                }
+                _ => {}
+            }
         }
+        let replaced =
+            plans().flat_map(|plan| &plan.kubernetes_changes).find(|it| it.reason.ends_with(firewall::REPLACES));
+        self.replaced_firewalls.add(cluster, replaced.map(|edit| edit.name.clone()));
         let (failure, skipped) =
             (answers.iter().find_map(diff::failure), answers.iter().find_map(|it| it.skipped.clone()));
         self.unchanged.count +=
@@ -117,6 +131,7 @@ impl Summary {
         let rolls = Some(self.rolling_pools.count).filter(|pools| *pools > 0);
         let rolls = rolls.map(|pools| format!(" {} would roll.", count(pools, "pool"))).unwrap_or_default();
         let (verdict, style) = match (self.failed.count, add + change + delete) {
+            (0, 0) if self.unchanged.count == 0 => ("Skipped.".to_owned(), Style::new().cyan()),
             (0, 0) => ("No changes.".to_owned(), Style::new().green()),
             (0, _) => (format!("Plan: {add} to add, {change} to change, {delete} to delete.{rolls}"), Style::new()),
             _ => ("The plan is incomplete, because of the error above.".to_owned(), Style::new().red()),
@@ -140,6 +155,14 @@ impl Summary {
             (&mut self.failed, "failed", Style::new().red()),
             (&mut self.skipped, "skipped", Style::new().cyan()),
         ];
+        // Those that are rare show only if they hold something.
+        let rare = [
+            (&mut self.updated_pools, "pools would be updated in place", Style::new().yellow()),
+            (&mut self.deleted_pools, "pools would be deleted", Style::new().red()),
+            (&mut self.replaced_firewalls, "would have the firewall replaced", Style::new().red()),
+        ];
+        let mut rows = Vec::from(rows);
+        rows.splice(4..4, rare.into_iter().filter(|(row, ..)| row.count > 0));
         for (row, words, style) in rows {
             let words = if row.count == 1 { words.replace("pools", "pool") } else { words.to_owned() };
             page.text(

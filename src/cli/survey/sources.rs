@@ -14,6 +14,7 @@ use trowel_api::{
     names, patch,
     plan::Plan,
     step::{self, Objects, Step},
+    text::printable,
     v1::{Change, ListProvidersResponse, ObjectRef, Query},
 };
 use trowel_gardener::{Extension, OperationType};
@@ -23,7 +24,7 @@ use trowel_shim::{
     view::{Live, Unit},
 };
 
-use super::Args;
+use super::{Args, edit::edited};
 use crate::cli::manifests::{Manifests, Namespace};
 
 pub struct Sources {
@@ -87,6 +88,9 @@ impl Sources {
             format!("{} holds", namespace.unwrap_or("the seed cluster"))
         };
         ensure!(!units.is_empty(), "{place} no Infrastructure, Worker or Kubermatic Cluster");
+        for remark in files.unread(&units, &args.kubermatic_namespace).filter(|_| seed.is_some()) {
+            eprintln!("{} {}", console::style("warning:").for_stderr().yellow(), printable(&remark, 500));
+        }
         let service = args.service()?;
         let served = service.providers().await.map_err(|status| anyhow::Error::msg(step::describe(&status)))?;
         Ok(Self { files, seed, kubermatic_namespace: args.kubermatic_namespace.clone(), service, served, units })
@@ -108,6 +112,13 @@ impl Sources {
             if let Some(infrastructure) =
                 answers.iter().find(|it| it.kind == "Infrastructure" && !it.plan.subject.is_null())
             {
+                // gardenlet hands the Worker whatever the Infrastructure has come to.
+                if !infrastructure.plan.cloud_changes.is_empty() && infrastructure.plan.failure.is_none() {
+                    patch::apply(
+                        &mut namespace.objects.subject,
+                        &json!({"spec": {"infrastructureProviderStatus": null}}),
+                    );
+                }
                 namespace.learn_from(&infrastructure.plan.subject);
             }
             answers.push(self.answer(namespace, &question).await);
@@ -134,8 +145,25 @@ impl Sources {
             }
             Err(reason) => answer.skipped = Some(reason),
         }
+        if answer.plan.has_changes() {
+            answer.plan.warnings.extend(self.caveat(&namespace).map(str::to_owned));
+        }
         let fault = answer.plan.failure.as_ref().map_or("", |failure| &failure.message);
         Answer { source: self.files.locate(&target, fault), ..answer }
+    }
+
+    /// Why the plan may not be carried out.
+    fn caveat(&self, Namespace { actuator, objects, context }: &Namespace) -> Option<&'static str> {
+        let (subject, context) = (&objects.subject, context.as_ref().unwrap_or(&Value::Null));
+        if self.seed.is_some() && subject["metadata"]["uid"].is_null() {
+            Some("the seed cluster has no such object, so it is planned as a new one")
+        } else if *actuator == Actuator::Cluster {
+            Cluster(subject).is_paused().then_some("nothing is done while the Cluster is paused")
+        } else {
+            trowel_gardener::Cluster(context)
+                .shoot_failed()
+                .then_some("nothing is done until the failed Shoot is retried")
+        }
     }
 
     async fn plan(&self, namespace: &Namespace, operation: Operation, surveyed: Option<Vec<String>>) -> Plan {
@@ -179,23 +207,6 @@ impl Sources {
             _ => Ok(Operation::Reconcile),
         }
     }
-}
-
-/// The live object as `kubectl apply` of the manifest would leave it. Its status and its finalizers stay.
-fn edited(mut live: Value, manifest: &Value) -> Value {
-    if live["spec"] != manifest["spec"] {
-        live["metadata"]["generation"] = json!(live["metadata"]["generation"].as_u64().unwrap_or(0).saturating_add(1));
-    }
-    // gardenlet fills these in, and a manifest that is written by hand has no way to know them.
-    let learned = ["infrastructureProviderStatus", "sshPublicKey"].map(|field| (field, live["spec"][field].take()));
-    live["spec"] = patch::pruned(&Value::from_iter(learned));
-    let metadata =
-        json!({"labels": manifest["metadata"]["labels"], "annotations": manifest["metadata"]["annotations"]});
-    for (field, value) in manifest["spec"].as_object().into_iter().flatten() {
-        live["spec"][field] = value.clone();
-    }
-    patch::apply(&mut live, &json!({"metadata": patch::pruned(&metadata)}));
-    live
 }
 
 /// An object in the files hides the live one of its name.

@@ -63,6 +63,8 @@ fn is_shoots(name: &str) -> bool {
 /// A subnet's suffix could be part of a cluster's name too.
 fn by_name<T: Object>(object: &T) -> Vec<String> {
     let name = Some(object.name()).filter(|name| is_shoots(name)).or(object.name().strip_prefix("kubernetes-"));
+    // The Go extension makes a bastion's security group, and removes it.
+    let name = name.filter(|name| !(name.contains("-bastion-") && name.ends_with("-sg")));
     let stem = name.and_then(|name| Some(name.rsplit_once("-ipv6")?.0)).filter(|_| T::KEY == Subnet::KEY);
     stem.into_iter().chain(name).map(str::to_owned).collect()
 }

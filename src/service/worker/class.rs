@@ -72,12 +72,6 @@ pub fn write<'w>(
 ) {
     let (mut new_secrets, mut written, mut changed_secrets) = (Vec::new(), Vec::new(), Vec::new());
     for (class_name, wanted) in classes {
-        // Rewritten, it would give new nodes the very change that is being held back.
-        if wanted.is_held
-            && [Ask::Classes, Ask::ClassSecrets].iter().all(|ask| step.seen.named(*ask, class_name).is_some())
-        {
-            continue;
-        }
         let pool = wanted.blueprint.pool.name.as_str();
         let reason = format!("pool {pool} needs it");
         let labelled = |other: Option<(&str, &str)>| {
@@ -87,6 +81,8 @@ pub fn write<'w>(
         let mut values = wanted.blueprint.secret_values.clone();
         values.insert(USER_DATA.to_owned(), user_data.get(pool).cloned().unwrap_or_default());
         match step.seen.named(Ask::ClassSecrets, class_name).zip(step.seen.secret(class_name)) {
+            // Rewritten, either would give new nodes the very change that is being held back.
+            Some(_) if wanted.is_held => {}
             Some((shell, live)) => changed_secrets.extend(replace_values(shell, live, values, |_| true, &reason)),
             None => {
                 let metadata = Some(to_struct(&labelled(step.quirks.class_secret_label)));
@@ -95,7 +91,12 @@ pub fn write<'w>(
             }
         }
         let class = manifest(step, wanted, &labelled(None));
-        written.extend(match step.seen.named(Ask::Classes, class_name) {
+        let live = step.seen.named(Ask::Classes, class_name);
+        if wanted.is_held && live.is_none() {
+            step.warn(format!("the held class {class_name} is gone, and is made again from the pool's new spec"));
+        }
+        written.extend(match live {
+            Some(_) if wanted.is_held => None,
             Some(live) => update(live, &class).map(|merge| Change::patch(live, "", &merge, &reason)),
             None => Some(Change::create(&class, &reason)),
         });

@@ -3,7 +3,7 @@
 //! A hash cannot be taken apart, so a cause is a field that enters it and that differs between the
 //! objects that run and those that are wanted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use trowel_api::{
@@ -11,6 +11,7 @@ use trowel_api::{
     text::printable,
     v1::{self, Difference, pool::Effect},
 };
+use trowel_gardener::{Version, worker::Allowance};
 
 use super::{
     deployment,
@@ -22,10 +23,11 @@ use crate::outcome::MAX_FIELD;
 
 const POOL_LABEL: &str = "worker.gardener.cloud/pool";
 const AGENT_SECRET: &str = "nodeAgentSecretName";
+const VERSION: (&str, &str) = ("kubernetesVersion", "worker.gardener.cloud/kubernetes-version");
 
 /// What enters the hash, and the label in which gardenlet repeats it for the nodes.
 const IN_LABELS: [(&str, &str); 6] = [
-    ("kubernetesVersion", "worker.gardener.cloud/kubernetes-version"),
+    VERSION,
     ("machineImage.name", "worker.gardener.cloud/image-name"),
     ("machineImage.version", "worker.gardener.cloud/image-version"),
     ("the Shoot's cri.name", "worker.gardener.cloud/cri-name"),
@@ -65,7 +67,17 @@ pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Vec<v1::Pool> {
         let name = live.0["metadata"]["labels"][POOL_LABEL].as_str().or(node_labels(live)[POOL_LABEL].as_str());
         let name = name.unwrap_or(live.name());
         let stays = wanted.iter().any(|zone| zone.blueprint.pool.name == name);
-        add(pools.entry(name).or_default(), if stays { Effect::Scale } else { Effect::Delete }, live.replicas(), 0);
+        let pool = pools.entry(name).or_default();
+        match (stays, live.replicas()) {
+            (false, machines) => add(pool, Effect::Delete, machines, 0),
+            (true, 0) => add(pool, Effect::None, 0, 0),
+            // The other zones make up for it, with new machines.
+            (true, machines) => {
+                add(pool, Effect::Roll, machines, 0);
+                pool.affected = pool.affected.saturating_add(machines);
+                pool.causes.extend(difference("zones", &json!(live.name()), &Value::Null));
+            }
+        }
     }
     pools.into_iter().map(|(name, pool)| v1::Pool { name: printable(name, MAX_FIELD), ..pool }).collect()
 }
@@ -76,8 +88,10 @@ pub fn demand(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Option<Demand> {
     for zone in wanted {
         let (live, pool, after) = (step.seen.deployment(zone.name()), zone.blueprint.pool, replicas(zone));
         let rolls = after > 0 && !zone.is_in_place() && live.is_some_and(|live| live.class() != zone.class_name);
-        // A percentage is at least one machine.
-        let surge = json!(zone.blueprint.zone.allowance(pool.max_surge, pool.maximum)).as_u64().unwrap_or(1);
+        let surge = match zone.blueprint.zone.allowance(pool.max_surge, pool.maximum) {
+            Allowance::Count(count) => count.into(),
+            Allowance::Percent(percent) => (u64::from(after) * u64::from(percent)).div_ceil(100),
+        };
         let added = u64::from(after.saturating_sub(live.map_or(0, Deployment::replicas)));
         let machines = added + if rolls { surge.min(after.into()) } else { 0 };
         let cores = pool.node_template.as_ref().and_then(|it| it.capacity.get("cpu")?.as_str().parse::<u32>().ok());
@@ -97,6 +111,24 @@ pub fn warn_of_holds(step: &mut Step<'_>, wanted: &[Wanted<'_>], naming: Naming<
     }
 }
 
+/// Whoever plans an edited Worker means to change the Shoot, and gardenlet then changes more than that one field.
+pub fn warn_of_edits(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
+    for (pool, zones) in by_pool(wanted).filter(|(pool, _)| pool.node_agent_secret_name.is_some()) {
+        let staying = zones.iter().filter(|zone| !zone.is_held).filter_map(|zone| {
+            Some((zone, step.seen.deployment(zone.name()).filter(|live| live.class() == zone.class_name)?))
+        });
+        let is_edit = |it: &Difference| !it.before.is_empty() && !it.field.starts_with("providerConfig");
+        let fields = staying.flat_map(|(zone, live)| changed_fields(step, zone, live)).filter(is_edit);
+        let fields = Vec::from_iter(BTreeSet::from_iter(fields.map(|it| it.field))).join(", ");
+        if !fields.is_empty() {
+            step.warn(format!(
+                "pool {} rolls if {fields} is changed in the Shoot, since gardenlet then gives it another {AGENT_SECRET}",
+                pool.name
+            ));
+        }
+    }
+}
+
 fn add(pool: &mut v1::Pool, effect: Effect, before: u32, after: u32) {
     pool.set_effect(effect.max(pool.effect()));
     (pool.machines, pool.machines_after) =
@@ -107,8 +139,13 @@ fn node_labels(live: Deployment<'_>) -> &Value {
     &live.0["spec"]["template"]["spec"]["nodeTemplate"]["metadata"]["labels"]
 }
 
-fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Difference> {
-    let (pool, wanted_labels) = (zone.blueprint.pool, json!(zone.blueprint.node_labels));
+fn changed_fields(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Difference> {
+    let mut wanted_labels = json!(zone.blueprint.node_labels);
+    let (version, minor) = (&mut wanted_labels[VERSION.1], |text: &str| text.parse::<Version>().ok());
+    // Whoever edits a Worker by hand leaves the label as it is.
+    if let Some(edited) = zone.blueprint.pool.kubernetes_version.filter(|it| minor(text_at(version, "")) != Some(*it)) {
+        *version = json!(edited.to_string());
+    }
     let class = step.seen.named(Ask::Classes, live.class());
     let in_class = step.quirks.rolling_fields.iter().filter_map(|(field, place)| {
         let [before, after] = [class?, &zone.blueprint.class].map(|it| it.pointer(place).unwrap_or(&Value::Null));
@@ -119,8 +156,16 @@ fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Diffe
     let in_labels = IN_LABELS.iter().filter_map(|(field, label)| {
         difference(field, &node_labels(live)[label], &wanted_labels[label]).filter(|it| !it.before.is_empty())
     });
+    // A patch version rolls nothing, though an in-place pool is updated to it.
+    let in_labels =
+        in_labels.filter(|it| it.field != VERSION.0 || zone.is_in_place() || minor(&it.before) != minor(&it.after));
     let mut causes: Vec<_> = in_class.collect();
     causes.extend(Vec::from_iter(in_labels.filter(|new| causes.iter().all(|old| old.field != new.field))));
+    causes
+}
+
+fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Difference> {
+    let (pool, mut causes) = (zone.blueprint.pool, changed_fields(step, zone, live));
     // gardenlet derives that name from the other fields, so it is news only if none of them is.
     if causes.iter().any(|cause| cause.field != AGENT_SECRET) {
         causes.retain(|cause| cause.field != AGENT_SECRET);

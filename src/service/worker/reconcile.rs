@@ -47,6 +47,9 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
         provider.prepare(step, &pools, naming).await?;
         wanted = provider.wanted(step, &pools, naming)?;
         effect::warn_of_holds(step, &wanted, naming);
+        if call.dry_run {
+            effect::warn_of_edits(step, &wanted);
+        }
         if let Some(demand) = effect::demand(step, &wanted).filter(|_| call.dry_run && !restoring) {
             provider.preflight(step, demand).await?;
         }

@@ -62,6 +62,24 @@ async fn a_roll_is_a_diff_with_its_cause_and_no_secret() {
 }
 
 #[tokio::test]
+async fn the_table_shows_pools_that_are_deleted_and_a_worker_follows_its_infrastructure() {
+    let world = World::simulated().await;
+    let mut other = world.neighbour();
+    other.reconcile().await;
+    let mut nodes = Nodes::of(world);
+    nodes.pools(&[pool("cpu", json!({})), pool("old", json!({}))]).reconcile().await;
+    nodes.pools(&[pool("cpu", json!({}))]);
+    // Its network is yet to be made, as if it had been lost.
+    let objects = [nodes.world.objects(), nodes.objects(), other.objects()].concat();
+    let text = on_files(&["plan"], &other.service.url, &objects).await.exited(2).stdout;
+    assert_contains(
+        &text,
+        format!("1  pool would be deleted\n          {}  old: 2 machines\n", nodes.world.shoot.name),
+    );
+    assert!(text.lines().any(|line| line.contains("networkID") && line.ends_with("→ (known after apply)")), "{text}");
+}
+
+#[tokio::test]
 async fn a_bad_manifest_gets_its_file_its_line_and_the_cause() {
     let (sandbox, folder) = (Sandbox::start(&[]).await, tempfile::tempdir().unwrap());
     let good =
@@ -95,7 +113,11 @@ async fn a_throttling_cloud_is_waited_for() {
 async fn the_readmes_plan_is_what_the_demo_prints() {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     let shown = readme.split("```diff\n").nth(1).unwrap().split("```").next().unwrap();
-    assert_contains(run(&mut trowel(&["demo"]), "").await.exited(0).stdout, shown);
+    // A class's hash holds the ID of a server group, which is new each time.
+    let unhashed = |text: &str| {
+        Vec::from_iter(text.split("-z1").map(|part| part.strip_prefix('-').map_or(part, |it| &it[5..]))).concat()
+    };
+    assert_contains(unhashed(&run(&mut trowel(&["demo"]), "").await.exited(0).stdout), unhashed(shown));
 }
 
 #[tokio::test]

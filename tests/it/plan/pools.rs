@@ -130,3 +130,38 @@ async fn gardenlet_is_not_told_that_a_held_pool_has_been_updated_in_place() {
     nodes.pool(new_image()).reconcile().await;
     assert!(before.is_object() && nodes.status()["inPlaceUpdates"] == before);
 }
+
+#[tokio::test]
+async fn an_edit_that_rolls_only_through_the_shoot_is_warned_of() {
+    let labelled = json!({"labels": {"worker.gardener.cloud/kubernetes-version": "1.33.4"}});
+    for (edit, field) in [
+        (json!({"machineImage": {"version": "2.0"}}), Some("machineImage.version")),
+        (json!({"kubernetesVersion": "1.34.0"}), Some("kubernetesVersion")),
+        (json!({"kubernetesVersion": "1.33.5", "minimum": 3, "labels": {"a": "b"}}), None),
+    ] {
+        let mut nodes = Nodes::running(&[pool("cpu", labelled.clone())]).await;
+        let warnings = nodes.pool(edit).plan(Reconcile).await.warnings;
+        let named = warnings.iter().find_map(|it| it.strip_prefix("pool cpu rolls if ")?.split(' ').next());
+        assert_eq!(named, field, "{warnings:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_zones_machines_are_replaced() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+    let dropped = format!("cpu Roll 2/2/1 zones: {}-cpu-z2 -> none", nodes.world.shoot.name);
+    assert_eq!(effects(nodes.pool(json!({"zones": ["a"]}))).await, [dropped]);
+}
+
+#[tokio::test]
+async fn a_held_class_stays_as_it_is_when_its_secret_is_lost_and_its_old_group_is_not_called_unused() {
+    let mut nodes = Nodes::running(&[pool("cpu", server_group("affinity"))]).await;
+    let class = nodes.class_of("cpu-z1").clone();
+    hold(&mut nodes, json!("cpu"));
+    let secret = nodes.get("Secret", trowel_api::names(&class).1).clone();
+    nodes.edit("Secret", trowel_api::names(&class).1, json!({"metadata": {"finalizers": null}}));
+    nodes.apply(&[trowel_api::v1::Change::delete(&secret, "")]);
+    nodes.pool(merged(new_image(), server_group("anti-affinity"))).reconcile().await;
+    assert_eq!((nodes.class_of("cpu-z1"), nodes.server_groups().await.len()), (&class, 2));
+    super::on_files(&["inventory"], &nodes.world.service.url, &nodes.objects()).await.exited(0);
+}

@@ -137,6 +137,14 @@ async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage
     assert_contains(plan(&manifest).await.exited(2).stdout, "pool cpu does not roll, and goes from 2 to 4 machines");
     let wrong = merged(stage.shoot.secret.clone(), json!({"stringData": {"password": "hunter2"}}));
     assert_contains(plan(&wrong).await.exited(1).stdout, "Keystone refused the credentials");
+    assert_contains(
+        plan(&merged(manifest.clone(), json!({"kind": "Workers"}))).await.stderr,
+        "input:1: no plan reads the kind",
+    );
+    assert_contains(
+        plan(&merged(manifest.clone(), json!({"metadata": {"name": "tset"}}))).await.stdout,
+        "as a new one",
+    );
     manifest["metadata"]["namespace"] = json!("elsewhere");
     assert_contains(plan(&manifest).await.exited(1).stderr, "the files are about elsewhere");
     assert_eq!(stage.seed.get(&live).await["spec"], live["spec"]);

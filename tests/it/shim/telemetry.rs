@@ -126,7 +126,8 @@ async fn failed_with_echo(seed: &Seed, object: &Value) -> String {
 }
 
 async fn no_credential_shows_anywhere(Stage { seed, world, mut shoot }: Stage) {
-    let (mut observed, metal) = (Observed::start(&[]).await, Nodes::metal().await);
+    let (mut observed, metal) =
+        (Observed::start(&["--metal-config=examples/settings/metal.yaml"]).await, Nodes::metal().await);
     let (shim, worker) = (seed.shim(&observed.address, &observed.flags()).await, shoot.with_worker());
     let (on_metal, mut shown) = (&metal.world.shoot, String::new());
     let application = world.project.application_credential().await;

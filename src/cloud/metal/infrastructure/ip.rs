@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use futures::future::join_all;
 use serde_json::json;
-use trowel_api::{json::FieldError, v1::Difference};
+use trowel_api::{
+    json::FieldError,
+    v1::{Difference, resource::Standing},
+};
 
 use crate::{
     Kind, Result,
@@ -111,7 +114,10 @@ fn available(ip: Option<Ip>, network: &str, own_tag: &str) -> Result<Ip, String>
 
 async fn retag(api: &Api<'_>, seen: &Ip, how: Retag) -> Step<()> {
     let address = Address { api, seen };
-    api.pass.ensure(&address, &Tags { address: &address, how }).await.map(drop)
+    api.pass.ensure(&address, &Tags { address: &address, how }).await?;
+    // Only the tags are the cluster's.
+    api.pass.list(address.label(), Standing::Used, &seen.address);
+    Ok(())
 }
 
 impl Resource for Address<'_> {

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use reqwest::Method;
 use serde_json::json;
 use trowel_api::text::sha256;
-use trowel_api::v1::{Difference, Secret};
+use trowel_api::v1::{Difference, Secret, resource::Standing};
 use trowel_gardener::{
     Cluster, Extension, Version,
     worker::{Blueprint, hash::Hashes},
@@ -95,6 +95,9 @@ pub async fn ensure<'p>(
             }
         }
         ours.retain(|group| chosen.iter().all(|entry| entry.id != group.id()));
+        for group in &ours {
+            pass.list(Label { kind: ServerGroup::KIND, name: group.name() }, Standing::Owned, group.id());
+        }
         chosen.extend(ours.iter().map(|group| entry(format!("{RETIRED}{}", group.id()), group)));
         chosen.sort();
         status.server_groups = chosen;

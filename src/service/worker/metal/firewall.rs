@@ -51,8 +51,11 @@ pub async fn ensure(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, netwo
     if replaces && !firewalls.is_empty() && firewalls.iter().all(|firewall| owner(firewall, "FirewallSet").is_none()) {
         wait_for_fcm(step, "adopt the running firewall", &[])?;
     }
-    let reason =
-        if replaces { "replace the firewall" } else { "its settings have changed; the firewall is not replaced" };
+    let reason = if replaces {
+        trowel_gardener::firewall::REPLACES
+    } else {
+        "its settings have changed; the firewall is not replaced"
+    };
     // FCM may have updated the image since we read it.
     step.change([Change::patch(live, "", &merge, reason).if_unchanged(live)]);
     Ok(())
