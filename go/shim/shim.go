@@ -113,7 +113,7 @@ func (s *Shim) duties(ctx context.Context) (duties []Duty) {
 // offered is nil if the context ends first.
 func (s *Shim) offered(ctx context.Context) (offered *trowelv1.ListProvidersResponse) {
 	_ = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (done bool, err error) {
-		if offered, err = s.service.Providers(ctx); err != nil {
+		if offered, err = s.service.Providers(ctx); err != nil && ctx.Err() == nil {
 			s.options.Log.Warn("waiting to learn the provider types: " + err.Error())
 		}
 		return err == nil, nil
