@@ -1,4 +1,4 @@
-//! Kubernetes quantities in their canonical spelling, which is what Go hashes and stores.
+//! Kubernetes quantities as Go spells them, which is what it hashes and stores.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,14 +20,21 @@ enum Notation {
     Exponent,
 }
 
+struct Parsed {
+    /// Rounded up to billionths.
+    nanos: u128,
+    notation: Notation,
+    /// Go then keeps the text. Its test is quick, and also passes `1.125G` and `+1`.
+    looks_canonical: bool,
+}
+
 impl TryFrom<Value> for Quantity {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let (nanos, notation) =
-            parse(&text).ok_or_else(|| format!("{value} is not a quantity such as 500m or 16Gi"))?;
-        Ok(Self(spell(nanos, notation)))
+        let parsed = parse(&text).ok_or_else(|| format!("{value} is not a quantity such as 500m or 16Gi"))?;
+        Ok(Self(if parsed.looks_canonical { text } else { spell(parsed.nanos, parsed.notation) }))
     }
 }
 
@@ -37,8 +44,7 @@ impl Quantity {
     }
 }
 
-/// Rounded up to billionths.
-fn parse(text: &str) -> Option<(u128, Notation)> {
+fn parse(text: &str) -> Option<Parsed> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -51,7 +57,16 @@ fn parse(text: &str) -> Option<(u128, Notation)> {
     };
     let shift = exponent + 9 - i64::try_from(fraction.len()).ok()?;
     let (scaled, power) = (digits.checked_mul(factor)?, 10u128.checked_pow(shift.unsigned_abs().try_into().ok()?)?);
-    Some((if shift < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }, notation))
+    let nanos = if shift < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? };
+    let whole = whole.trim_start_matches('0');
+    if notation == Notation::Binary {
+        let is_short = whole.len() + 3 * factor.ilog(1024) as usize <= 14;
+        let looks_canonical = is_short && fraction.is_empty() && !digits.is_multiple_of(8);
+        return Some(Parsed { nanos: nanos.min(i64::MAX as u128 * NANOS), notation, looks_canonical });
+    }
+    let is_short = !whole.is_empty() && whole.len() + fraction.len() <= 18;
+    let looks_canonical = is_short && shift >= 0 && shift % 3 == 0 && !digits.is_multiple_of(1000);
+    Some(Parsed { nanos, notation, looks_canonical })
 }
 
 /// With the largest suffix that leaves a whole number.
@@ -92,13 +107,24 @@ mod tests {
         }
     }
 
+    /// Any other spelling of a reserved amount would change the pool's hash, and replace its nodes.
+    #[test]
+    fn what_go_takes_for_canonical_is_kept_as_it_is() {
+        let spelled = |text| Quantity::try_from(Value::from(text)).unwrap().0;
+        for text in ["1.125", "1.125G", "+1", "01Gi", "73e+6", "400E-3", "1024.m"] {
+            assert_eq!(spelled(text), text);
+        }
+        let respelled = ["0.125", "1.25G", "1.000G", "+8Gi", "1.953125Ki", "45Ei"].map(spelled);
+        assert_eq!(respelled, ["125m", "1250M", "1G", "8Gi", "2000", "9223372036854775807"]);
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
         fn spelling_keeps_the_amount(text in r"[0-9]{1,7}(\.[0-9]{0,4})?(m|k|G|Ki|Gi|e-?[0-9])?") {
             let spelled = Quantity::try_from(Value::from(text.as_str())).unwrap();
-            prop_assert_eq!(parse(&spelled.0).unwrap().0, parse(&text).unwrap().0);
+            prop_assert_eq!(parse(&spelled.0).unwrap().nanos, parse(&text).unwrap().nanos);
         }
 
         #[test]
