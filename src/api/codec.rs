@@ -1,19 +1,22 @@
-//! tonic's prost codec, except that an undecodable message is `INVALID_ARGUMENT`. tonic says
-//! `INTERNAL`, which would have a caller repeat a request that can never work.
+//! tonic's prost codec, with two differences. An undecodable message is `INVALID_ARGUMENT`: tonic says
+//! `INTERNAL`, which would have a caller repeat a request that can never work. And a message's parts are
+//! counted before it is decoded.
 
-use prost::Message;
+use prost::{Message, Name, bytes::Buf};
 use tonic::{
     Status,
     codec::{self, DecodeBuf},
 };
 use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
+use crate::parts;
+
 #[derive(Default)]
 pub struct Codec<T, U>(ProstCodec<T, U>);
 
 pub struct Decoder<U>(ProstDecoder<U>);
 
-impl<T: Message + Send + 'static, U: Message + Default + Send + 'static> codec::Codec for Codec<T, U> {
+impl<T: Message + Send + 'static, U: Name + Default + Send + 'static> codec::Codec for Codec<T, U> {
     type Encode = T;
     type Decode = U;
     type Encoder = ProstEncoder<T>;
@@ -28,11 +31,13 @@ impl<T: Message + Send + 'static, U: Message + Default + Send + 'static> codec::
     }
 }
 
-impl<U: Message + Default> codec::Decoder for Decoder<U> {
+impl<U: Name + Default> codec::Decoder for Decoder<U> {
     type Item = U;
     type Error = Status;
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
+        // tonic holds the whole message in one chunk.
+        parts::check(&U::full_name(), buffer.chunk())?;
         self.0.decode(buffer).map_err(|status| {
             // prost lists every level on the way down; those inside a Struct say nothing.
             let inside = ["Struct.", "Value.", "ListValue."];

@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 /// How deep an object may nest. prost decodes 100 levels, and spends three on each of ours.
 pub const MAX_DEPTH: usize = 30;
 
+/// How many values a JSON text may hold. Once parsed, one can take 650 bytes, however short its text.
+pub const MAX_VALUES: usize = 1_000_000;
+
 /// The largest whole number that a double holds exactly.
 const MAX_EXACT: f64 = (1u64 << 53) as f64;
 
@@ -46,6 +49,28 @@ fn from_wire(value: &pbjson_types::Value) -> Value {
         Some(Kind::ListValue(list)) => list.values.iter().map(from_wire).collect(),
         Some(Kind::StructValue(object)) => from_struct(object),
     }
+}
+
+/// To call before parsing outside text. The error follows the text's name.
+pub fn within_limits(text: &[u8]) -> Result<(), String> {
+    let (mut values, mut depth, mut in_string, mut bytes) = (1, 0usize, false, text.iter());
+    while let Some(byte) = bytes.next() {
+        match (in_string, byte) {
+            (_, b'"') => in_string = !in_string,
+            (true, b'\\') => _ = bytes.next(),
+            (false, b',') => values += 1,
+            (false, b'[' | b'{') => (values, depth) = (values + 1, depth + 1),
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return Err(format!("is nested more than {MAX_DEPTH} levels deep"));
+        }
+        if values > MAX_VALUES {
+            return Err(format!("holds more than the limit of {MAX_VALUES} values"));
+        }
+    }
+    Ok(())
 }
 
 /// A field that is missing or wrong.
@@ -146,6 +171,16 @@ pub(crate) mod tests {
         let observed = Observed { objects: vec![to_struct(&deep)], ..Observed::default() };
         let request = InfrastructureRequest { observed: Some(observed), ..InfrastructureRequest::default() };
         assert_eq!(InfrastructureRequest::decode(request.encode_to_vec().as_slice()).unwrap(), request);
+    }
+
+    #[test]
+    fn only_what_is_outside_strings_counts_against_the_limits() {
+        let nested = |levels| format!(r#"["\\", "\"{}", {}"#, "[".repeat(99), "[".repeat(levels - 1));
+        assert_eq!(within_limits(nested(MAX_DEPTH).as_bytes()), Ok(()));
+        assert!(within_limits(nested(MAX_DEPTH + 1).as_bytes()).is_err());
+        let list = |items: usize| format!("[{}0]", "0,".repeat(items - 1));
+        assert_eq!(within_limits(list(MAX_VALUES - 1).as_bytes()), Ok(()));
+        assert!(within_limits(list(MAX_VALUES).as_bytes()).is_err());
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub mod trace;
 
 mod event;
 mod kubernetes;
+mod parts;
 mod replicas;
 mod request;
 mod secret;
@@ -39,6 +40,9 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 
 /// The largest message that either side accepts. tonic's 4 MiB would not hold 1,000 Machines.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+/// How many strings and nested messages one may hold. An object's field takes up to four, and a Machine about 100.
+pub const MAX_MESSAGE_PARTS: usize = 2_000_000;
 
 /// What a dry run writes in place of an ID or address that the cloud has yet to choose.
 pub const UNKNOWN: &str = "(known after apply)";

@@ -10,6 +10,7 @@ mod end_to_end;
 mod grpcurl;
 mod infrastructure;
 mod kubermatic;
+mod limits;
 mod metal;
 mod plan;
 mod protocol;

@@ -5,11 +5,18 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use trowel_api::{LAST_APPLIED, is_deleting, json::MAX_DEPTH, names, patch};
+use trowel_api::{
+    LAST_APPLIED, is_deleting,
+    json::{MAX_DEPTH, within_limits},
+    names, patch,
+};
 use trowel_gardener::firewall::API_VERSION;
 
 /// That of a firewall which gets no traffic. One that is being deleted is saved with it.
 const LONGEST_DISTANCE: u64 = 8;
+
+/// Of all documents together. One has a few KiB.
+const MAX_BYTES: usize = 1 << 20;
 
 /// By name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,9 +30,10 @@ impl SavedFirewalls {
             Value::Array(entries) => entries,
             _ => return Err("status.state.firewalls is not a list".to_owned()),
         };
+        if entries.iter().filter_map(Value::as_str).map(str::len).sum::<usize>() > MAX_BYTES {
+            return Err(format!("status.state.firewalls is larger than the limit of {} MiB", MAX_BYTES >> 20));
+        }
         let read = |(index, entry): (usize, &Value)| {
-            let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_depth: MAX_DEPTH } };
-            let parse = |text| serde_json::from_str(text).or(serde_saphyr::from_str_with_options(text, options)).ok();
             let firewall: Option<Value> = entry.as_str().and_then(parse).filter(|it| !names(it).1.is_empty());
             let firewall =
                 firewall.ok_or_else(|| format!("status.state.firewalls[{index}] is not a Firewall in YAML"))?;
@@ -52,6 +60,15 @@ impl SavedFirewalls {
     /// The value of `firewalls`. JSON is YAML too.
     pub fn to_value(&self) -> Value {
         self.0.values().map(|firewall| portable(firewall).to_string()).collect()
+    }
+}
+
+/// Go writes no aliases, with which a short document could fill the memory.
+fn parse(text: &str) -> Option<Value> {
+    let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, max_aliases: 0 } };
+    match serde_json::from_str(text) {
+        Ok(firewall) => within_limits(text.as_bytes()).ok().map(|()| firewall),
+        Err(_) => serde_saphyr::from_str_with_options(text, options).ok(),
     }
 }
 
@@ -96,5 +113,16 @@ mod tests {
                 Err(error) => prop_assert_eq!(error, "status.state.firewalls[0] is not a Firewall in YAML"),
             }
         }
+    }
+
+    #[test]
+    fn a_state_that_would_swell_or_not_cross_the_wire_is_refused() {
+        let opens = |spec: &str, copies| {
+            let document = format!(r#"{{"metadata": {{"name": "f"}}, "spec": {spec}}}"#);
+            SavedFirewalls::open(&json!({"firewalls": vec![document; copies]})).is_ok()
+        };
+        assert!(opens("[a, a]", 1) && !opens("[&a a, *a]", 1));
+        assert!(!opens(&("[".repeat(MAX_DEPTH) + &"]".repeat(MAX_DEPTH)), 1));
+        assert!(opens("1", 1000) && !opens("1", MAX_BYTES / 32));
     }
 }

@@ -115,6 +115,7 @@ impl MachineState {
         match text.len() {
             0 => Ok(Self::default()),
             1..=MAX_BYTES => {
+                trowel_api::json::within_limits(&text)?;
                 serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&text)).map_err(damaged)
             }
             _ => Err(format!("unpacks to more than the limit of {} MiB", MAX_BYTES >> 20)),

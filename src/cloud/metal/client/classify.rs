@@ -4,7 +4,10 @@
 //! A reply that is not in metal-api's own format comes from a proxy, and is a passing fault.
 
 use serde_json::Value;
-use trowel_api::{json::FieldError, text::printable};
+use trowel_api::{
+    json::{FieldError, within_limits},
+    text::printable,
+};
 
 use crate::{Error, Kind, http::Reply, metal::config::Home};
 
@@ -40,7 +43,8 @@ const REFUSALS: [(&[&str], Kind, &str); 4] = [
 pub fn reply(reply: &Reply) -> Error {
     let status = reply.status.as_u16();
     // The server wraps the documented object in a JSON string.
-    let unwrapped: Option<Value> = reply.body.as_str().and_then(|text| serde_json::from_str(text).ok());
+    let wrapped = reply.body.as_str().filter(|text| within_limits(text.as_bytes()).is_ok());
+    let unwrapped: Option<Value> = wrapped.and_then(|text| serde_json::from_str(text).ok());
     let body = unwrapped.as_ref().unwrap_or(&reply.body);
     let message = body["message"].as_str().filter(|_| body["statuscode"] == status);
     let is_about_tenant =

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use trowel_api::json::text_at;
+use trowel_api::json::{text_at, within_limits};
 
 use super::state;
 use crate::State;
@@ -42,6 +42,7 @@ pub fn read(file: &[u8]) -> Result<State, Unreadable> {
     if file.trim_ascii().is_empty() {
         return Ok(State::new());
     }
+    within_limits(file).map_err(|_| Unreadable::Damaged)?;
     let file: Value = serde_json::from_slice(file).map_err(|_| Unreadable::Damaged)?;
     let outputs = match file["version"].as_u64().ok_or(Unreadable::Damaged)? {
         2 | 3 => &file["modules"][0]["outputs"],
