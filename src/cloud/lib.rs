@@ -6,6 +6,8 @@
 
 pub mod aws;
 pub mod azure;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod kubermatic;
 pub mod metal;
 pub mod openstack;

@@ -2,6 +2,6 @@
 
 pub mod cluster;
 
-mod client;
+pub(crate) mod client;
 
 pub use client::{Azure, Endpoints};

@@ -27,7 +27,7 @@ pub(super) struct Image {
 
 /// Where a cluster lives. A deletion reads no more than this.
 #[derive(Deserialize)]
-pub(super) struct Home {
+pub(crate) struct Home {
     #[serde(rename = "projectID")]
     pub project: String,
     #[serde(rename = "partitionID")]

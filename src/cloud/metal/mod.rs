@@ -6,12 +6,12 @@
 pub mod infrastructure;
 pub mod worker;
 
-mod client;
+pub(crate) mod client;
 mod config;
 mod firewall_state;
 mod profile;
 mod tag;
-mod version;
+pub(crate) mod version;
 
 pub use client::{Machine, Metal, sign};
 pub use config::ControllerConfig;

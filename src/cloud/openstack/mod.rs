@@ -5,7 +5,7 @@ pub mod cluster;
 pub mod infrastructure;
 pub mod worker;
 
-mod client;
+pub(crate) mod client;
 mod go_extension;
 mod preflight;
 mod profile;

@@ -1,7 +1,7 @@
 //! Signed requests to AWS's query APIs. The keys come from the call alone: nothing here reads the
 //! environment or an instance's metadata.
 
-mod classify;
+pub(crate) mod classify;
 mod objects;
 mod partition;
 

@@ -1,6 +1,6 @@
 //! Requests to Azure Resource Manager. Most writes only start an operation, which later calls follow.
 
-mod classify;
+pub(crate) mod classify;
 mod login;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};

@@ -4,7 +4,7 @@
 //! not know. So each result is checked against what was asked for.
 
 mod auth;
-mod classify;
+pub(crate) mod classify;
 mod objects;
 
 use std::{num::NonZeroUsize, sync::Arc};

@@ -1,8 +1,8 @@
 //! Logging in to OpenStack and making requests there.
 
 mod access;
-mod catalog;
-mod classify;
+pub(crate) mod catalog;
+pub(crate) mod classify;
 mod gardener;
 mod kubermatic;
 mod login;

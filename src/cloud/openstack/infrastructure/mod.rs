@@ -19,7 +19,7 @@ mod key_pair;
 mod load_balancer;
 mod network;
 mod own;
-mod pattern;
+pub(crate) mod pattern;
 mod reconcile;
 mod router;
 mod security_group;
