@@ -89,7 +89,12 @@ pub fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        eprintln!("{} {}", console::style("error:").for_stderr().red().bold(), printable(&format!("{error:#}"), 2000));
+        let error = printable(&format!("{error:#}"), 2000);
+        // A daemon's last words are in the format of its log.
+        match tracing::dispatcher::has_been_set() {
+            true => tracing::error!("{error}"),
+            false => eprintln!("{} {error}", console::style("error:").for_stderr().red().bold()),
+        }
         ExitCode::FAILURE
     })
 }

@@ -9,7 +9,7 @@ use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::{Level, Metadata};
 use tracing_subscriber::{
     Layer,
-    filter::{Targets, filter_fn},
+    filter::{LevelFilter, Targets, filter_fn},
     fmt,
     prelude::*,
 };
@@ -39,8 +39,11 @@ impl Telemetry {
                 lines.with_ansi(std::io::stderr().is_terminal() && console::colors_enabled_stderr()).boxed()
             }
         };
-        // Libraries stay quiet at every level: at theirs, they log what goes over the wire.
-        let level = Targets::new().with_default(Level::ERROR).with_target("trowel", self.log_level.parse::<Level>()?);
+        // Libraries stay quiet at every level: at theirs, they log what goes over the wire. kube's errors repeat ours.
+        let level = Targets::new()
+            .with_default(Level::ERROR)
+            .with_target("kube_client", LevelFilter::OFF)
+            .with_target("trowel", self.log_level.parse::<Level>()?);
 
         let provider =
             self.otlp_endpoint.as_ref().map(|url| exporting(url, name)).transpose().context("--otlp-endpoint")?;

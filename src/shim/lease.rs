@@ -43,7 +43,7 @@ pub async fn lead(
     };
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trowel".to_owned());
     let mut candidate = Candidate {
-        seed,
+        seed: &seed.express(),
         place: LEASE.at(namespace, name),
         identity: format!("{host}_{:016x}", fastrand::u64(..)),
         seen: (Value::Null, Instant::now()),

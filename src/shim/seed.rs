@@ -1,12 +1,13 @@
 //! Live reads and writes in the seed cluster. Nothing is cached.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use kube::{
     api::{ApiResource, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams},
     core::Request,
 };
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tracing::Instrument;
 use trowel_api::{
     Actuator, WEBHOOK_API_VERSION, WEBHOOK_KINDS,
@@ -24,6 +25,8 @@ const PAGE: u32 = 500;
 /// Even bare metadata can be large, with their managed fields.
 const SMALL_PAGE: u32 = 50;
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// Requests under way. More would only queue in the API server, and there the Lease would queue behind them.
+const AT_ONCE: usize = 32;
 const MANAGER: &str = "trowel";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +78,7 @@ pub struct Error {
 #[derive(Clone)]
 pub struct Seed {
     pub(crate) client: kube::Client,
+    turns: Arc<Semaphore>,
 }
 
 impl Kind {
@@ -150,7 +154,12 @@ impl Error {
 
 impl Seed {
     pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client }
+        Self { client, turns: Arc::new(Semaphore::new(AT_ONCE)) }
+    }
+
+    /// For the Leases, which must not wait behind the work.
+    pub(crate) fn express(&self) -> Self {
+        Self::new(self.client.clone())
     }
 
     /// That of the kubeconfig's context, or the pod's own.
@@ -304,6 +313,7 @@ impl Seed {
         tracing::debug!("seed request: {attempt}");
         let failed = |status, cause: &str| Error { attempt: attempt.clone(), cause: printable(cause, 500), status };
         let request = request.map_err(|error| failed(None, &error.to_string()))?;
+        let _turn = self.turns.acquire().await;
         // As text, because kube logs a body that it cannot decode, and this one may be a Secret.
         let span =
             tracing::trace_span!("seed", otel.name = format!("{verb} {}", place.kind.kind), otel.kind = "client");

@@ -20,6 +20,7 @@ pub struct Heartbeat {
 impl Heartbeat {
     /// Never returns.
     pub(super) async fn beat(&self, seed: &Seed) {
+        let seed = &seed.express();
         loop {
             if let Err(error) = self.renew(seed).await {
                 tracing::warn!("no heartbeat: {error}");

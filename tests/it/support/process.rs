@@ -18,6 +18,8 @@ use super::{eventually, repository};
 /// Where the files in `examples/` expect the simulated cloud.
 const SANDBOX_URL: &str = "http://127.0.0.1:5080";
 
+const PROBES: &str = "metrics and probes on ";
+
 /// A command that has ended.
 pub struct Ran {
     pub code: Option<i32>,
@@ -107,8 +109,7 @@ impl Daemon {
 
     /// Waits for a log line with this text, and returns the rest of the line.
     pub async fn said(&self, text: &str) -> String {
-        let rest =
-            |log: &str| log.lines().find_map(|line| Some(line.split_once(text)?.1.trim_end_matches("\"}").to_owned()));
+        let rest = |log: &str| rest_of_line(log, text);
         eventually(text, async || {
             let (ended, log) = (self.reader.is_finished(), self.log());
             assert!(!ended || rest(&log).is_some(), "it ended without saying {text:?}");
@@ -119,9 +120,15 @@ impl Daemon {
 
     /// The body at this path of `--metrics-listen`.
     pub async fn probe(&self, path: &str) -> String {
-        let url = self.said("metrics and probes on ").await + path;
-        let reply = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap();
-        reply.error_for_status().unwrap().text().await.unwrap()
+        self.said(PROBES).await;
+        self.try_probe(path).await.unwrap()
+    }
+
+    /// `None` if it does not answer, or not yet.
+    pub async fn try_probe(&self, path: &str) -> Option<String> {
+        let url = rest_of_line(&self.log.lock().unwrap(), PROBES)? + path;
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        client.get(url).send().await.ok()?.error_for_status().ok()?.text().await.ok()
     }
 
     pub async fn signal(&self, name: &str) {
@@ -140,6 +147,11 @@ impl Daemon {
     pub async fn kill(&mut self) {
         self.child.kill().await.unwrap();
     }
+}
+
+/// In a text log or a JSON one.
+fn rest_of_line(log: &str, text: &str) -> Option<String> {
+    log.lines().find_map(|line| Some(line.split_once(text)?.1.trim_end_matches("\"}").to_owned()))
 }
 
 impl Sandbox {

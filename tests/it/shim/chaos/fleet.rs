@@ -60,31 +60,44 @@ impl<'a> Fleet<'a> {
         fleet
     }
 
-    /// Where it hurts: it waits for a leader, and for a replica that has a call.
-    pub async fn strike(&mut self, blow: Blow, dice: &mut fastrand::Rng) {
+    pub async fn strike(&mut self, blow: Blow) {
+        let (replica, leader) = self.until_busy().await;
         println!("{:.3}: {blow:?}", jiff::Timestamp::now());
-        let (signal, among, sign) = match blow {
-            Blow::Replica(signal) => (signal, 0..REPLICAS.len(), "done"),
-            Blow::Leader(signal) => (signal, REPLICAS.len()..self.pods.len(), "watching Infrastructures"),
+        let (index, signal) = match blow {
+            Blow::Replica(signal) => (replica, signal),
+            Blow::Leader(signal) => (leader, signal),
             Blow::ApiServer => return restart_api_server().await,
-        };
-        let first = dice.usize(..among.len());
-        let index = loop {
-            let is_at_work =
-                |index: &usize| self.pods[*index].log().contains(sign) && self.frozen.iter().all(|it| it.0 != *index);
-            match among.clone().cycle().skip(first).take(among.len()).find(is_at_work) {
-                Some(index) if !self.pods[index].has_ended() => break index,
-                _ => self.tend_for(Duration::from_millis(200)).await,
-            }
         };
         self.pods[index].signal(signal).await;
         self.frozen.extend((signal == "STOP").then(|| (index, Instant::now() + FREEZE)));
     }
 
+    /// A replica that is in the middle of a cloud request, and the leader.
+    async fn until_busy(&mut self) -> (usize, usize) {
+        let began = Instant::now();
+        loop {
+            assert!(began.elapsed() < Duration::from_secs(300), "nothing is being done");
+            let (mut replica, mut leader) = (None, None);
+            for (index, pod) in
+                self.pods.iter().enumerate().filter(|(index, _)| self.frozen.iter().all(|it| it.0 != *index))
+            {
+                let metrics = pod.try_probe("/metrics").await.unwrap_or_default();
+                let is_up =
+                    |name| metrics.lines().any(|line| line.strip_prefix(name).is_some_and(|value| value != " 0"));
+                replica = is_up("trowel_cloud_requests_in_flight").then_some(index).or(replica);
+                leader = is_up("trowel_shim_leader").then_some(index).or(leader);
+            }
+            match replica.zip(leader) {
+                Some(both) => return both,
+                None => self.tend_for(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
     pub async fn tend_for(&mut self, time: Duration) {
         let until = Instant::now() + time;
         while Instant::now() < until {
-            sleep(Duration::from_millis(200)).await;
+            sleep(Duration::from_millis(100)).await;
             for (index, _) in Vec::from_iter(self.frozen.extract_if(.., |(_, thaw)| *thaw <= Instant::now())) {
                 self.pods[index].signal("CONT").await;
             }
@@ -119,7 +132,7 @@ impl<'a> Fleet<'a> {
             ]),
         };
         command.args(self.papers[index / REPLICAS.len()].flags()).env("KUBECONFIG", self.seed.shim_kubeconfig.path());
-        Daemon::logging(&mut command, "info")
+        Daemon::logging(command.arg("--metrics-listen=127.0.0.1:0"), "info")
     }
 }
 

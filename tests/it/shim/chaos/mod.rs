@@ -11,18 +11,17 @@ mod weather;
 use std::time::Duration;
 
 use fleet::{Blow, Fleet};
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use gardenlet::{Fate, Gardenlet, Survivor};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::Stage;
 use crate::support::{cloud::text, inventory::one_of_each, world::World};
 
 const PROJECTS: usize = 20;
-const CLUSTERS_EACH: usize = 10;
 /// Between two blows.
-const BREATH: Duration = Duration::from_secs(5);
+const BREATH: Duration = Duration::from_secs(3);
 const RETRYABLE: &str = "ERR_RETRYABLE_INFRA_DEPENDENCIES";
 
 #[tokio::test(flavor = "multi_thread")]
@@ -43,26 +42,23 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     let mut blows = Blow::ALL;
     dice.shuffle(&mut blows);
 
-    let lives = projects.iter().map(|(project, _)| {
-        let mut dice = dice.fork();
-        let lives = Vec::from_iter((0..CLUSTERS_EACH).map(|index| {
-            let (birth, fate) =
-                ((BREATH * blows.len() as u32).mul_f64(dice.f64()), Fate::ALL[dice.usize(..Fate::ALL.len())]);
-            let life = gardenlet.live(project.neighbour().shoot, fate, index == 0, dice.fork());
-            async move {
-                sleep(birth).await;
-                life.await
-            }
-        }));
-        join_all(lives)
+    // Each blow falls on a new wave of clusters, one in each project.
+    let waves = blows.map(|_| CancellationToken::new());
+    let lives = projects.iter().enumerate().map(|(index, (project, _))| {
+        join_all(Vec::from_iter(waves.iter().enumerate().map(|(wave, birth)| {
+            let (fate, has_nodes) = (Fate::ALL[dice.usize(..Fate::ALL.len())], wave == index % waves.len());
+            let life = gardenlet.live(project.neighbour().shoot, fate, has_nodes, dice.fork());
+            birth.cancelled().then(|()| life)
+        })))
     });
     let lives = join_all(Vec::from_iter(lives));
     let storm = async {
-        for blow in blows {
+        for (wave, blow) in waves.iter().zip(blows) {
             fleet.tend_for(BREATH).await;
-            fleet.strike(blow, &mut dice).await;
+            wave.cancel();
+            fleet.strike(blow).await;
         }
-        fleet.tend_for(BREATH).await;
+        fleet.tend_for(3 * BREATH).await;
         weather.clear();
         fleet.tend_for(Duration::from_secs(600)).await;
     };
@@ -80,7 +76,9 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     assert_eq!(failures.iter().find(|line| !is_passing(line)), None);
     assert!(gardenlet.codes().iter().all(|code| code == RETRYABLE), "{:?}", gardenlet.codes());
     // Or the storm has missed.
-    assert!(!failures.is_empty() && logs.contains("broke off") && logs.contains("found in Processing"));
+    for sign in ["codes=", "broke off", "found in Processing", "lost the leader's Lease"] {
+        assert!(logs.contains(sign), "{sign}");
+    }
     assert_eq!(logs.lines().find(|line| line.contains("panicked")), None);
 }
 
