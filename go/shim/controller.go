@@ -32,7 +32,7 @@ type kindController struct {
 	Duty
 	seed  seed.Seed
 	turns turns
-	queue priorityqueue.PriorityQueue[reconcile.Request]
+	queue slottedQueue
 	// watchFirewalls may be called any number of times.
 	watchFirewalls func()
 }
@@ -45,12 +45,12 @@ func (s *Shim) addController(runs context.Context, mgr manager.Manager, duty Dut
 	}
 	name := strings.ToLower(string(duty.Kind))
 	c := &kindController{
-		Shim: s, Duty: duty, seed: live, queue: priorityqueue.New[reconcile.Request](name),
+		Shim: s, Duty: duty, seed: live, queue: newSlottedQueue(name, duty.Concurrency),
 		turns: turns{patience: s.options.Patience, objects: map[string]map[string]*turn{}},
 	}
 	s.metrics.watchQueue(duty.Kind, c.queue.Len)
 	added, err := controller.New(name, mgr, controller.Options{
-		MaxConcurrentReconciles: duty.Concurrency,
+		MaxConcurrentReconciles: duty.Concurrency * runsPerSlot,
 		SkipNameValidation:      new(true), // Names are per process, which may hold Gardener's controllers too.
 		NewQueue:                func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue { return c.queue },
 		Reconciler: reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -132,6 +132,7 @@ func (c *kindController) consider(old, object *seed.Object) {
 }
 
 func (c *kindController) reconcile(ctx context.Context, key types.NamespacedName) reconcile.Result {
+	defer c.queue.useSlot()()
 	inFlight := c.metrics.inFlight.WithLabelValues(string(c.Kind))
 	inFlight.Inc()
 	defer inFlight.Dec()

@@ -37,7 +37,7 @@ type Duty struct {
 	Kind client.Actuator
 	// Types are the values of spec.type to handle. Empty: all that the service offers.
 	Types []string
-	// Concurrency is how many are worked on at once. One that waits does not count.
+	// Concurrency is how many are worked on at once. One that waits does not count, nor one whose cloud is slow.
 	Concurrency int
 }
 
