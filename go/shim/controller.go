@@ -38,11 +38,7 @@ type kindController struct {
 }
 
 // addController gives the runs a context of their own, since the manager's ends as soon as a shutdown begins.
-func (s *Shim) addController(runs context.Context, mgr manager.Manager, duty Duty) error {
-	live, err := seed.Of(mgr)
-	if err != nil {
-		return err
-	}
+func (s *Shim) addController(runs context.Context, mgr manager.Manager, live seed.Seed, duty Duty) error {
 	name := strings.ToLower(string(duty.Kind))
 	c := &kindController{
 		Shim: s, Duty: duty, seed: live, queue: newSlottedQueue(name, duty.Concurrency),

@@ -130,8 +130,12 @@ func (s *Shim) work(ctx, runs context.Context, duties []Duty) error {
 	if err != nil {
 		return err
 	}
+	live, err := seed.Of(mgr)
+	if err != nil {
+		return err
+	}
 	for _, duty := range duties {
-		if err := s.addController(runs, mgr, duty); err != nil {
+		if err := s.addController(runs, mgr, live, duty); err != nil {
 			return err
 		}
 	}

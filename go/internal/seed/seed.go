@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,8 @@ import (
 const (
 	pageSize       = 500
 	requestTimeout = 30 * time.Second
+	// maxRequests: more would only queue in the API server, and there the Leases would queue behind them.
+	maxRequests = 32
 )
 
 // Object is untyped, so that no field is dropped on its way to the service.
@@ -50,8 +53,9 @@ func (p Place) Stub() *Object {
 
 // Seed is a client, and the log of whatever it is working for.
 type Seed struct {
-	api kube.Client
-	Log *slog.Logger
+	api   kube.Client
+	turns *semaphore.Weighted
+	Log   *slog.Logger
 }
 
 // Of has the cluster's rights, but not its client, which would start to cache all that it reads.
@@ -60,7 +64,7 @@ func Of(c cluster.Cluster) (Seed, error) {
 	if err != nil {
 		return Seed{}, err
 	}
-	return Seed{api: kube.WithFieldOwner(api, "trowel"), Log: slog.New(slog.DiscardHandler)}, nil
+	return Seed{kube.WithFieldOwner(api, "trowel"), semaphore.NewWeighted(maxRequests), slog.New(slog.DiscardHandler)}, nil
 }
 
 // Logging returns the same seed with another log.
@@ -152,6 +156,10 @@ func tidy(place Place, read runtime.Object) (*Object, error) {
 
 func (s Seed) send(ctx context.Context, verb string, place Place, request func(context.Context) error) error {
 	attempt := strings.TrimSpace(verb + " " + place.Kind + " " + place.Name)
+	if err := s.turns.Acquire(ctx, 1); err != nil {
+		return &Error{attempt, err}
+	}
+	defer s.turns.Release(1)
 	s.Log.Debug("seed request: " + attempt)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
