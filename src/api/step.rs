@@ -19,6 +19,7 @@ use crate::{
 };
 
 const MAX_NEEDS: usize = 5;
+const MAX_QUERIES: usize = 1000;
 
 /// A cluster, as one operation sees it.
 pub trait Objects: Send + Sync {
@@ -83,7 +84,7 @@ pub enum Error<E> {
     Objects(E),
     #[error("{0}")]
     Unsendable(FieldError),
-    #[error("the service asked for more objects {MAX_NEEDS} times in a row")]
+    #[error("the service asked for more objects {MAX_NEEDS} times in a row, or with over {MAX_QUERIES} queries")]
     EndlessNeeds,
 }
 
@@ -97,7 +98,7 @@ pub fn describe(status: &Status) -> String {
 }
 
 fn cause_of(status: &Status) -> String {
-    std::error::Error::source(status).map_or_else(|| status.message().to_owned(), |cause| text::with_causes(cause))
+    std::error::Error::source(status).map_or_else(|| status.message().to_owned(), text::with_causes)
 }
 
 impl<'a> Step<'a> {
@@ -132,6 +133,9 @@ impl<'a> Step<'a> {
                         (found, fetched) = (Vec::new(), 0);
                     }
                     self.queries.extend(need.queries);
+                    if self.queries.len() > MAX_QUERIES {
+                        break;
+                    }
                     continue;
                 }
                 Some(outcome::Result::Done(_)) => End::Done,

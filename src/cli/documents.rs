@@ -68,8 +68,8 @@ pub fn options() -> serde_saphyr::Options {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_documents: 100_000,
-            max_nodes: 4_000_000,
-            max_events: 8_000_000,
+            max_nodes: 2_000_000,
+            max_events: 4_000_000,
         },
     }
 }
@@ -102,6 +102,7 @@ fn cause(error: &serde_saphyr::Error) -> String {
 
 /// `None` unless the text is two or more JSON objects, as `jq` prints them.
 fn json_stream(text: &str) -> Option<Vec<(u64, Value)>> {
+    trowel_api::json::within_limits(text.as_bytes()).ok()?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
     loop {

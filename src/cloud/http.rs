@@ -15,7 +15,7 @@ use reqwest::{
 };
 use serde_json::Value;
 use tracing::{Instrument, Span, field::Empty};
-use trowel_api::{address::is_loopback, text};
+use trowel_api::{address::is_loopback, json, text};
 use url::Url;
 
 use crate::{Allowance, Error, Kind, Pass, Result, budget::MAX_PAUSE, guard};
@@ -183,12 +183,13 @@ async fn attempt(
         budget.keep_quiet(&url, route, delay);
     }
     Ok(reply.ok_or_else(|| {
-        let error = Kind::Unavailable.because(format!("the reply is over the limit of {MAX_REPLY_BYTES} bytes"));
+        let error = Kind::Unavailable
+            .because(format!("the reply is over the limit of {MAX_REPLY_BYTES} bytes, or too intricate"));
         Error { retry_after: Some(Duration::from_secs(30)), ..error }
     }))
 }
 
-/// `None` if the reply is too long.
+/// `None` if the reply is too long, or would swell too much when parsed.
 async fn exchange((client, request): (Client, Request)) -> reqwest::Result<Option<Reply>> {
     let proofs = PROOFS.map(|name| request.headers().get(name).cloned());
     let (mut response, mut bytes) = (client.execute(request).await?, Vec::new());
@@ -197,6 +198,9 @@ async fn exchange((client, request): (Client, Request)) -> reqwest::Result<Optio
             return Ok(None);
         }
         bytes.extend_from_slice(&chunk);
+    }
+    if json::within_limits(&bytes).is_err() {
+        return Ok(None);
     }
     if !response.status().is_success() {
         bytes = proofs.iter().flatten().fold(String::from_utf8_lossy(&bytes).into_owned(), hide).into();

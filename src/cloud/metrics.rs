@@ -14,9 +14,11 @@ use prometheus_client::{
 
 use crate::http::Route;
 
+type Service = [(&'static str, &'static str); 1];
+
 pub struct Metrics {
     requests: Family<[(&'static str, String); 3], Counter>,
-    durations: Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>,
+    durations: Family<Service, Histogram, fn() -> Histogram>,
     in_flight: Gauge,
 }
 

@@ -69,7 +69,7 @@ pub async fn watch(
                 Err(trouble) => tracing::warn!(namespace = %key.0, name = %key.1, "no drift check: {trouble}"),
             }
         };
-        stream::iter(keys.iter().enumerate()).for_each_concurrent(AT_ONCE, |entry| in_turn(entry)).await;
+        stream::iter(keys.iter().enumerate()).for_each_concurrent(AT_ONCE, &in_turn).await;
         sleep_until(began + interval).await;
     }
 }

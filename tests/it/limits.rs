@@ -164,11 +164,21 @@ async fn an_endless_reply_from_a_cloud_is_a_passing_fault() {
 }
 
 #[tokio::test]
+async fn a_reply_that_would_swell_is_a_passing_fault() {
+    let mut world = World::simulated().await;
+    let _service = serve(&mut world).await;
+    world.answer("GET", "/routers", 200, format!("[{}0]", r#"{"":0},"#.repeat(2_000_000)).into());
+    world.reconcile_fails("ERR_RETRYABLE_INFRA_DEPENDENCIES", "too intricate").await;
+}
+
+#[tokio::test]
 async fn the_command_line_refuses_a_file_that_would_swell() {
     let doubling: String = (0..40).map(|n| format!("a{}: &a{0} [*a{n}, *a{n}]\n", n + 1)).collect();
     let files = [
         (format!("a0: &a0 x\n{doubling}"), "too large"),
         (format!("a: &a {}\nb: [{}]", "x".repeat(MIB), "*a,".repeat(4000)), "too large"),
+        (format!("{{}} [{}0]", r#"{"":0},"#.repeat(4_000_000)), "standard input"),
+        (format!("[{}0]", r#"{"":0},"#.repeat(4_000_000)), "too large"),
         ("- ".repeat(MIB), "nested more than 30 levels"),
         ("[".repeat(MIB), "recursion limit"),
         (" ".repeat(MAX_MESSAGE_BYTES + 1), "larger than the limit of 32 MiB"),
