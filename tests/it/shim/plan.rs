@@ -59,9 +59,9 @@ impl Viewer {
 
 /// Through the shim, with nodes. Returns its Worker.
 async fn build(seed: &Seed, shoot: &mut Shoot) -> Value {
-    let worker = shoot.with_worker();
+    let mut worker = shoot.with_worker();
     seed.deploy(shoot).await;
-    seed.ready(shoot).await;
+    worker["spec"]["infrastructureProviderStatus"] = seed.ready(shoot).await["providerStatus"].take();
     seed.create(&merged(worker.clone(), asking("reconcile"))).await;
     seed.play_until(&worker, is_ready).await
 }
