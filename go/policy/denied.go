@@ -1,10 +1,7 @@
 package policy
 
 import (
-	"fmt"
-	"strings"
-	"unicode"
-
+	safe "trowel.test/go/internal/text"
 	"trowel.test/go/trowelv1"
 )
 
@@ -38,24 +35,5 @@ func deniedChange(change *trowelv1.Change) error {
 
 // denied makes one short line of the request, which is the service's text.
 func denied(request string) error {
-	const limit = 300
-	var line []rune
-	for _, c := range request {
-		if line = append(line, []rune(escaped(c))...); len(line) > limit {
-			line = append(line[:limit-1], '…')
-			break
-		}
-	}
-	return &Denied{string(line)}
-}
-
-func escaped(c rune) string {
-	if i := strings.IndexRune("\t\r\n", c); i >= 0 {
-		return `\` + "trn"[i:i+1]
-	}
-	// Line separators and direction overrides can disguise text as well as an escape sequence can.
-	if unicode.IsControl(c) || (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069) {
-		return fmt.Sprintf(`\u{%x}`, c)
-	}
-	return string(c)
+	return &Denied{safe.Printable(request, 300)}
 }

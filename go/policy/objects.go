@@ -6,11 +6,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
-	"math"
 	"slices"
 
-	"google.golang.org/protobuf/types/known/structpb"
-
+	"trowel.test/go/client"
 	"trowel.test/go/trowelv1"
 )
 
@@ -30,17 +28,17 @@ func targetOf(change *trowelv1.Change) ref {
 func created(create *trowelv1.Create) map[string]any {
 	secret := create.GetSecret()
 	if secret == nil {
-		return fromStruct(create.GetObject())
+		return client.FromStruct(create.GetObject())
 	}
 	return map[string]any{
-		"apiVersion": "v1", "kind": "Secret", "metadata": fromStruct(secret.GetMetadata()),
+		"apiVersion": "v1", "kind": "Secret", "metadata": client.FromStruct(secret.GetMetadata()),
 		"type": cmp.Or(secret.GetType(), "Opaque"), "data": secretData(secret),
 	}
 }
 
 // mergePatch returns the patch as Kubernetes takes it, and so with a Secret's values.
 func mergePatch(patch *trowelv1.Patch) map[string]any {
-	merge := fromStruct(patch.GetMerge())
+	merge := client.FromStruct(patch.GetMerge())
 	if patch.GetValues() != nil {
 		maps.Copy(section(merge, "data"), secretData(patch.GetValues()))
 	}
@@ -56,35 +54,6 @@ func secretData(secret *trowelv1.Secret) map[string]any {
 		data[key] = base64.StdEncoding.EncodeToString([]byte(value))
 	}
 	return data
-}
-
-// fromStruct is AsMap, except that whole numbers are integers, as Kubernetes has them.
-func fromStruct(object *structpb.Struct) map[string]any {
-	fields := map[string]any{}
-	for key, value := range object.GetFields() {
-		fields[key] = fromValue(value)
-	}
-	return fields
-}
-
-func fromValue(value *structpb.Value) any {
-	switch kind := value.GetKind().(type) {
-	case *structpb.Value_StructValue:
-		return fromStruct(kind.StructValue)
-	case *structpb.Value_ListValue:
-		items := []any{}
-		for _, item := range kind.ListValue.GetValues() {
-			items = append(items, fromValue(item))
-		}
-		return items
-	case *structpb.Value_NumberValue:
-		if n := kind.NumberValue; n == math.Trunc(n) && math.Abs(n) <= 1<<53 {
-			return int64(n)
-		} else if math.IsNaN(n) || math.IsInf(n, 0) {
-			return nil
-		}
-	}
-	return value.AsInterface()
 }
 
 // at returns nil if there is no such field.
