@@ -110,7 +110,7 @@ func (c *kindController) consider(old, object *seed.Object) {
 	}
 	isIdle, inherited := c.turns.see(now)
 	if inherited {
-		c.log(key).Info(fmt.Sprintf("found in Processing; resuming in %s", c.options.Patience.Settle))
+		c.log(key).Info(fmt.Sprintf("found in Processing, or after a passing fault; resuming in %s", c.options.Patience.Settle))
 	}
 
 	// While a watch was down, a request may have come that looks just like the last one. A resync finds it.

@@ -62,7 +62,8 @@ type extension struct {
 		ObservedGeneration int64         `json:"observedGeneration"`
 		LastOperation      lastOperation `json:"lastOperation"`
 		LastError          struct {
-			Description string `json:"description"`
+			Description string   `json:"description"`
+			Codes       []string `json:"codes"`
 		} `json:"lastError"`
 	} `json:"status"`
 }
@@ -70,6 +71,7 @@ type extension struct {
 // extensionFields are all that the cache need keep.
 var extensionFields = []string{
 	"spec.type", "spec.class", "spec.pools", "status.observedGeneration", "status.lastOperation",
+	"status.lastError.codes",
 }
 
 type pool struct {
@@ -101,6 +103,13 @@ func (e *extension) requested() request {
 // hasWork says whether something is asked for or unfinished. A changed spec alone is neither.
 func (e *extension) hasWork() bool {
 	return e.requested() != "" || e.isDeleting() || e.Status.LastOperation.State != succeeded
+}
+
+// mayBeUnsettled says whether a cloud write for an earlier leader may still land. One that got no answer is a passing
+// fault.
+func (e *extension) mayBeUnsettled() bool {
+	return e.Status.LastOperation.State == processing ||
+		slices.Contains(e.Status.LastError.Codes, "ERR_RETRYABLE_INFRA_DEPENDENCIES")
 }
 
 // nextOperation is empty if the object must be left alone.

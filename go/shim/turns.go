@@ -36,7 +36,7 @@ func (t *turn) isIdle() bool { return !t.asked && !t.running && t.pause.delay ==
 
 func (t *turn) listens() bool { return t.pause.listens || (t.pause.delay == 0 && t.followsMachines) }
 
-// see records a watch event. inherited means that the object is in Processing by another process, whose last
+// see records a watch event. inherited means that another process has worked on the object, and its last
 // cloud write may still land.
 func (t *turns) see(object *extension) (isIdle, inherited bool) {
 	t.mu.Lock()
@@ -44,7 +44,7 @@ func (t *turns) see(object *extension) (isIdle, inherited bool) {
 	own := t.objects[object.Namespace][object.Name]
 	if own == nil {
 		own = &turn{memory: memory{Attempt: operation.Attempt{Patience: t.patience}}}
-		if inherited = object.Status.LastOperation.State == processing; inherited {
+		if inherited = object.mayBeUnsettled(); inherited {
 			own.memory.Hold()
 		}
 		if t.objects[object.Namespace] == nil {

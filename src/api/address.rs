@@ -1,7 +1,17 @@
 //! Where the service is, and how a connection to it is protected.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 use tonic::transport::{self, Certificate, Channel, ClientTlsConfig, Endpoint};
 use url::{Host, Url};
 
@@ -63,10 +73,15 @@ impl Link {
         if let Self::Tls { tls, .. } = self { Some(tls.identity()) } else { None }
     }
 
-    /// It connects on first use, and again whenever the connection is lost.
-    pub(crate) fn channel(&self, name: &Name, address: SocketAddr) -> Result<Channel, transport::Error> {
+    /// It connects on first use, and again whenever the connection is lost, until it is `given_up`. Otherwise each
+    /// call that has queued for a dead replica would wait out a timeout of its own.
+    pub(crate) fn channel(
+        &self,
+        name: &Name,
+        address: SocketAddr,
+        given_up: Arc<AtomicBool>,
+    ) -> Result<Channel, transport::Error> {
         let mut endpoint = Endpoint::from_shared(format!("{}://{address}", self.scheme()))?
-            .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
             .keep_alive_timeout(KEEPALIVE_TIMEOUT);
         if let Self::Tls { tls, server_name } = self {
@@ -78,12 +93,21 @@ impl Link {
                 .timeout(CONNECT_TIMEOUT);
             endpoint = endpoint.tls_config(config)?;
         }
-        Ok(endpoint.connect_lazy())
+        Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| dial(address, given_up.load(Relaxed)))))
     }
 
     fn scheme(&self) -> &'static str {
         if matches!(self, Self::Tls { .. }) { "https" } else { "http" }
     }
+}
+
+async fn dial(address: SocketAddr, is_given_up: bool) -> io::Result<TokioIo<TcpStream>> {
+    if is_given_up {
+        return Err(io::Error::other(format!("{address} has just failed to take another call")));
+    }
+    let connection = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+    connection.set_nodelay(true)?;
+    Ok(TokioIo::new(connection))
 }
 
 pub fn is_loopback(host: &Host<&str>) -> bool {

@@ -7,7 +7,10 @@
 use std::{
     collections::BTreeMap,
     net::SocketAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -43,6 +46,7 @@ struct Replica {
     name: usize,
     /// With the certificates that it was made from.
     channel: Option<(Channel, Option<Arc<Identity>>)>,
+    given_up: Arc<AtomicBool>,
     shunned: Option<Instant>,
 }
 
@@ -74,7 +78,7 @@ impl Replicas {
             Some((channel, _)) => channel,
             None => self
                 .link
-                .channel(&self.names[replica.name], address)
+                .channel(&self.names[replica.name], address, replica.given_up.clone())
                 .map_err(|error| Status::unavailable(with_causes(&error)))?,
         };
         replica.channel = Some((channel.clone(), identity));
@@ -84,7 +88,10 @@ impl Replicas {
     pub fn shun(&self, address: SocketAddr) {
         let mut known = self.known.lock();
         known.resolved = None;
-        known.replicas.entry(address).and_modify(|replica| replica.shunned = Some(Instant::now()));
+        if let Some(replica) = known.replicas.get_mut(&address) {
+            std::mem::take(&mut replica.given_up).store(true, Ordering::Relaxed);
+            (replica.channel, replica.shunned) = (None, Some(Instant::now()));
+        }
     }
 
     /// A name that cannot be resolved keeps the replicas that it had. Fails if that leaves none.
@@ -106,7 +113,12 @@ impl Known {
         self.resolved = Some(Instant::now());
         self.replicas.retain(|address, replica| replica.name != name || addresses.contains(address));
         for address in addresses {
-            self.replicas.entry(*address).or_insert(Replica { name, channel: None, shunned: None });
+            self.replicas.entry(*address).or_insert(Replica {
+                name,
+                channel: None,
+                given_up: Arc::default(),
+                shunned: None,
+            });
         }
     }
 

@@ -29,10 +29,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let mut metrics = Registry::default();
+    let ((shutdown, _traces), mut metrics) = (args.daemon.start("trowel-service")?, Registry::default());
     let gate = args.link.gate(args.listen, &mut metrics)?;
     let mut settings = args.settings.read()?;
-    let (shutdown, _traces) = args.daemon.start("trowel-service")?;
     let listener = TcpListener::bind(args.listen).await.with_context(|| format!("--listen {}", args.listen))?;
     let sandbox = if args.sandbox { Some(sandbox::start(args.sandbox_listen, Duration::ZERO).await?) } else { None };
     sandbox.iter().try_for_each(|simulator| sandbox::point_at(simulator, &mut settings))?;

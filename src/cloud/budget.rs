@@ -25,7 +25,8 @@ use url::{Origin, Url};
 
 use crate::{Error, Kind, Result, http::Route, metrics::Metrics};
 
-/// A lane is backed up if [`BACKLOG`] of its requests have been unanswered for this long.
+/// A lane is backed up if [`BACKLOG`] of its requests have been unanswered for this long. At an endpoint they
+/// must be of as many credentials, so that one tenant's trouble shuts no other out.
 pub const OVERDUE: Duration = Duration::from_secs(5);
 const BACKLOG: usize = 16;
 /// A longer `Retry-After` is handed to the caller, so that waiting holds no call.
@@ -50,7 +51,7 @@ pub struct Budget {
 /// One call's dealings with the budget.
 pub struct Allowance {
     pub(crate) budget: Arc<Budget>,
-    dry_run: bool,
+    pub(crate) dry_run: bool,
     let_in: Mutex<HashSet<(Origin, &'static str)>>,
 }
 
@@ -63,6 +64,7 @@ enum Share {
 }
 
 struct Lane {
+    share: Share,
     places: Arc<Semaphore>,
     /// Those that wait for a place or have one, the oldest first.
     requests: Mutex<BTreeSet<Ticket>>,
@@ -70,7 +72,8 @@ struct Lane {
     quiet_until: Mutex<Instant>,
 }
 
-type Ticket = (Instant, u64);
+/// When it came, its number, and its credential.
+type Ticket = (Instant, u64, u64);
 
 /// A request's place in one lane. Hold it until the reply is read.
 pub(crate) struct Place {
@@ -104,7 +107,7 @@ impl Budget {
         };
         let new = || {
             let places = Arc::new(Semaphore::new(limit.get().min(Semaphore::MAX_PERMITS)));
-            Arc::new(Lane { places, requests: Mutex::default(), quiet_until: Instant::now().into() })
+            Arc::new(Lane { share, places, requests: Mutex::default(), quiet_until: Instant::now().into() })
         };
         lanes.entry((url.origin(), share)).or_insert_with(new).clone()
     }
@@ -131,7 +134,7 @@ impl Allowance {
 
         let mut places = Vec::new();
         for lane in lanes {
-            let ticket = (Instant::now(), budget.tickets.fetch_add(1, Ordering::Relaxed));
+            let ticket = (Instant::now(), budget.tickets.fetch_add(1, Ordering::Relaxed), route.credential);
             lane.requests.lock().insert(ticket);
             let mut place = Place { lane, ticket, permit: None };
             place.permit = place.lane.places.clone().acquire_owned().await.ok();
@@ -149,7 +152,13 @@ impl Allowance {
 
 impl Lane {
     fn is_backed_up(&self) -> bool {
-        self.requests.lock().iter().nth(BACKLOG - 1).is_some_and(|(since, _)| since.elapsed() >= OVERDUE)
+        let requests = self.requests.lock();
+        let overdue = requests.iter().take_while(|(since, ..)| since.elapsed() >= OVERDUE);
+        let count = match self.share {
+            Share::Endpoint(_) => overdue.map(|(.., credential)| credential).collect::<HashSet<_>>().len(),
+            _ => overdue.take(BACKLOG).count(),
+        };
+        count >= BACKLOG
     }
 
     fn quiet(&self) -> Duration {
@@ -208,6 +217,15 @@ mod tests {
         assert!(!is_served(&new, "Neutron") && is_served(&new, "Nova") && is_served(&old, "Neutron"));
         unanswered.pop();
         assert!(is_served(&new, "Neutron"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_tenants_slow_requests_turn_only_its_own_calls_away() {
+        let budget = budget(64, 256);
+        let call = || Allowance::new(budget.clone(), false);
+        let _unanswered = [(); 64].map(|()| ask(&call(), to("Neutron", 1)));
+        tokio::time::advance(OVERDUE).await;
+        assert_eq!([1, 2].map(|credential| ask(&call(), to("Neutron", credential)).unwrap().is_ok()), [false, true]);
     }
 
     #[tokio::test(start_paused = true)]

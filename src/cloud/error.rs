@@ -88,6 +88,11 @@ impl Error {
         Self { unsettled: true, retry_after: self.retry_after.max(Some(SETTLE_TIME)), ..self }
     }
 
+    /// For how long the cloud, or the budget, has asked us to stay away.
+    pub(crate) fn pause(&self) -> Option<Duration> {
+        self.retry_after.filter(|_| self.kind == Kind::Waiting)
+    }
+
     /// The step's own resource is recorded or named, and does not exist.
     pub fn absent(self) -> Self {
         Self { is_absence: true, ..self }

@@ -27,6 +27,7 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 /// The headers that prove who is calling.
 const PROOFS: [&str; 3] = ["authorization", "x-auth-token", "x-amz-security-token"];
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
 /// The pauses between attempts. A fault that outlasts them ends the step.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
@@ -125,6 +126,12 @@ pub async fn send(
     repeat: Repeat,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Reply> {
+    // A call that must end only tidies up, and soon. A dry run has nothing to tidy.
+    let build = || match pass.may_go_on() {
+        Ok(()) => build(),
+        Err(reason) if pass.allowance().dry_run => Err(reason),
+        Err(_) => Ok(build()?.timeout(LAST_REQUESTS)),
+    };
     let mut pauses = PAUSES.into_iter();
     loop {
         let name = || format!("{} {}", route.service, route.operation);

@@ -16,7 +16,12 @@ pub struct Reads<T>(Mutex<HashMap<String, Shared<T>>>);
 impl<T> Reads<T> {
     pub async fn share(&self, request: &str, read: impl Future<Output = Result<T>>) -> Result<Arc<T>> {
         let shared = self.0.lock().entry(request.to_owned()).or_default().clone();
-        shared.get_or_init(|| async { read.await.map(Arc::new) }).await.clone()
+        let result = shared.get_or_init(|| async { read.await.map(Arc::new) }).await.clone();
+        // "Not now" is no answer for whoever asks later.
+        if result.as_ref().is_err_and(|error| error.pause().is_some()) {
+            self.0.lock().remove(request);
+        }
+        result
     }
 
     /// After any write, even one that failed.

@@ -3,6 +3,8 @@
 //! A write that fails may have happened all the same, so it is never repeated blindly. The
 //! resource is looked up again, and what is found decides.
 
+use std::time::Duration;
+
 use trowel_api::{
     UNKNOWN,
     v1::{CloudChange, Difference, cloud_change::Action, progress::State, resource::Standing},
@@ -171,7 +173,7 @@ impl Pass<'_> {
         };
         resource.record(Some(&made));
         self.checkpoint();
-        if resource.undo_if_twin(&made).await? {
+        if undo_if_twin(resource, &made).await? {
             resource.record(None);
             self.checkpoint();
             return Err(Kind::Waiting.because("another call created one at the same time, so ours was deleted"));
@@ -216,6 +218,18 @@ impl Pass<'_> {
         let (verb, _, past) = action.words();
         let message = if self.is_dry_run() { format!("would {verb}") } else { past.to_owned() };
         self.show(label, State::Changed, &message, if id == UNKNOWN { "" } else { id });
+    }
+}
+
+/// No later pass can tell which twin to take back, so short pauses are sat out here.
+async fn undo_if_twin<R: Resource>(resource: &R, made: &R::Found) -> Result<bool> {
+    let mut patience = Duration::from_secs(10);
+    loop {
+        let result = resource.undo_if_twin(made).await;
+        let pause = result.as_ref().err().and_then(Error::pause).map(|pause| pause.max(Duration::from_secs(1)));
+        let Some(pause) = pause.filter(|pause| *pause <= patience) else { return result };
+        patience -= pause;
+        tokio::time::sleep(pause).await;
     }
 }
 

@@ -82,6 +82,8 @@ pub struct LastOperation {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct LastError {
+    #[serde(default, deserialize_with = "or_default")]
+    pub codes: Vec<String>,
     #[serde(default)]
     pub description: String,
 }

@@ -142,7 +142,8 @@ impl Calls {
 
     /// A refusal comes with its reason for the metrics.
     fn admit(self: &Arc<Self>, subject: Option<String>, can_wait: bool) -> Result<Admission, (&'static str, Status)> {
-        if self.draining.is_cancelled() {
+        // A second call for a cluster must hear ABORTED, or it would go to another replica.
+        if self.draining.is_cancelled() && subject.as_ref().is_none_or(|subject| !self.busy.lock().contains(subject)) {
             return Err(("draining", Status::unavailable("this replica is shutting down")));
         }
         let full = |_| ("full", Status::resource_exhausted("this replica is at its limit of calls (maxCalls)"));
@@ -150,7 +151,8 @@ impl Calls {
         if can_wait && self.places.available_permits() < self.reserved {
             return Err(("periodic", Status::resource_exhausted("this replica keeps its last places for new work")));
         }
-        if let Some(subject) = subject.as_ref().filter(|subject| !self.busy.lock().insert((*subject).clone())) {
+        let is_busy = |subject: &&String| self.draining.is_cancelled() || !self.busy.lock().insert((*subject).clone());
+        if let Some(subject) = subject.as_ref().filter(is_busy) {
             return Err(("busy", Status::aborted(format!("another call for {subject} is still running"))));
         }
         self.metrics.in_flight.inc();

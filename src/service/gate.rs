@@ -15,7 +15,7 @@ use tokio_rustls::{
     },
     server::TlsStream,
 };
-use tonic::{Request, Status, transport::server::TcpIncoming};
+use tonic::{Request, Status};
 use trowel_api::{
     address::CONNECT_TIMEOUT,
     text::printable,
@@ -47,15 +47,11 @@ impl Gate {
 
     pub(crate) fn secure(
         self: Arc<Self>,
-        connections: TcpIncoming,
+        connections: impl Stream<Item = TcpStream>,
     ) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
         let handshakes = connections.map(move |connection| {
             let identity = self.tls.identity();
             async move {
-                let connection = match connection {
-                    Ok(connection) => connection,
-                    Err(error) => return Some(Err(error)),
-                };
                 let peer = connection.peer_addr().ok()?;
                 let shaken = handshake(&identity, connection).await;
                 // A port probe only hangs up.

@@ -1,8 +1,9 @@
 //! The listening side: health, reflection, traces, and the orderly end.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use tokio::net::TcpListener;
+use futures::StreamExt;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tonic::{
     Request,
@@ -68,11 +69,11 @@ impl Service {
             .trace_fn(span)
             .layer(InterceptorLayer::new(check))
             .add_routes(with_reflection(self.routes.add_service(health)));
-        let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let connections = TcpIncoming::from(listener).with_nodelay(Some(true)).filter_map(accepted);
         let server = async {
             match self.gate {
                 Some(gate) => router.serve_with_incoming_shutdown(gate.secure(connections), drained.cancelled()).await,
-                None => router.serve_with_incoming_shutdown(connections, drained.cancelled()).await,
+                None => router.serve_with_incoming_shutdown(connections.map(io::Result::Ok), drained.cancelled()).await,
             }
         };
         tokio::select! {
@@ -80,6 +81,15 @@ impl Service {
             () = drain => Ok(()),
         }
     }
+}
+
+/// An error is most likely a lack of file descriptors, which trying again at once does not mend.
+async fn accepted(connection: io::Result<TcpStream>) -> Option<TcpStream> {
+    if let Err(error) = &connection {
+        tracing::warn!("cannot accept a connection: {error}");
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    connection.ok()
 }
 
 fn span(request: &http::Request<()>) -> Span {

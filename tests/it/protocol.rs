@@ -155,6 +155,7 @@ async fn shutting_down_finishes_the_write_in_flight_reports_it_and_starts_no_oth
     world.service.shutdown.cancel();
     assert_eq!(health.message().await.unwrap().unwrap().status(), ServingStatus::NotServing);
     refusal(&world, Reconcile, world.neighbour().shoot.request(), Code::Unavailable).await;
+    refusal(&world, Reconcile, world.shoot.request(), Code::Aborted).await;
     gate.open();
     let reply = Reply::read(stream).await;
     world.store(&reply.outcome.changes);

@@ -107,3 +107,23 @@ async fn a_write_that_stood_in_the_queue_is_not_sent_once_the_call_must_end() {
     Reply::read(stream).await.waiting("shutting down");
     assert!(world.writes().iter().all(|write| write.service != trowel_sandbox::Service::Network));
 }
+
+#[tokio::test]
+async fn a_twin_is_taken_back_even_if_the_cloud_throttles_that() {
+    let mut world = World::simulated().await;
+    let (gate, mut throttles) = (Gate::default(), 0..1);
+    let (held, headers) = (gate.clone(), vec![("retry-after".to_owned(), "3".to_owned())]);
+    world.simulator().intercept(move |request| match request.method.as_str() {
+        "POST" if request.path.ends_with("/networks") => Fault::HoldRequest(held.hold()),
+        "DELETE" if throttles.next().is_some() => {
+            Fault::Reply { status: 429, headers: headers.clone(), body: String::new() }
+        }
+        _ => Fault::None,
+    });
+    let stream = world.service.open(Reconcile, world.shoot.request()).await.unwrap();
+    gate.reached().await;
+    let twin = world.project.create("network", json!({"name": world.shoot.name})).await;
+    gate.open();
+    world.store(&Reply::read(stream).await.done().outcome.changes);
+    assert_eq!(world.the("network").await["id"], twin["id"]);
+}

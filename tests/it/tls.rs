@@ -67,6 +67,23 @@ async fn only_an_allowed_name_from_the_right_authority_may_call() {
 }
 
 #[tokio::test]
+async fn calls_that_queue_for_a_frozen_replica_give_it_up_together() {
+    let (authority, mute) = (Authority::new(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let caller = authority.issue(CALLER);
+    let (client, mut connections) = (client(&format!("https://{}", mute.local_addr().unwrap()), &caller), Vec::new());
+    let listen = async {
+        loop {
+            connections.push(mute.accept().await.unwrap());
+        }
+    };
+    tokio::select! {
+        replies = futures::future::join_all([(); 20].map(|()| ask(&client))) => assert!(replies.iter().all(Result::is_err)),
+        () = listen => {}
+    }
+    assert!(connections.len() < 5, "{}", connections.len());
+}
+
+#[tokio::test]
 async fn a_caller_checks_the_services_name_and_authority() {
     let authority = Authority::new();
     let (own, caller) = (authority.issue("service.trowel"), authority.issue(CALLER));

@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use kube::{api::DynamicObject, runtime::watcher};
 use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, json};
-use trowel_gardener::{Extension, State};
+use trowel_gardener::Extension;
 
 use super::{
     Duty, Shim, machines,
@@ -128,9 +128,9 @@ impl Controller {
         self.has_firewalls |= trigger::has_firewall(&object);
         let before = self.seen.insert(key.clone(), Seen::of(&object));
         let idle = !self.runs.queue.holds(&key);
-        if before.is_none() && idle && object.last_state() == Some(State::Processing) {
+        if before.is_none() && idle && trigger::may_be_unsettled(&object) {
             let patience = self.shim.options.patience;
-            tracing::info!(namespace = %key.0, name = %key.1, "found in Processing; resuming in {:?}", patience.settle_time);
+            tracing::info!(namespace = %key.0, name = %key.1, "found in Processing, or after a passing fault; resuming in {:?}", patience.settle_time);
             self.runs.memories.entry(key.clone()).or_default().attempt.hold(patience);
         }
         // Between two lists, a request may have come that looks just like the last one.

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
+use trowel_gardener::{Code, Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
 
 use crate::queue::Rank;
 
@@ -42,6 +42,12 @@ pub fn rank(object: &Extension) -> Rank {
     // `shoot--<project>--<name>`. A project's name has no two dashes in a row.
     let namespace = &object.metadata.namespace;
     Rank { tenant: namespace.split("--").nth(1).unwrap_or(namespace).to_owned(), is_periodic }
+}
+
+/// Whether a cloud write for an earlier leader may still land. One that got no answer is a passing fault.
+pub fn may_be_unsettled(object: &Extension) -> bool {
+    let mut codes = object.status.last_error.iter().flat_map(|error| &error.codes);
+    object.last_state() == Some(State::Processing) || codes.any(|it| it == Code::RetryableDependencies.as_str())
 }
 
 /// Only a Worker has pools.
@@ -132,6 +138,14 @@ mod tests {
         for patch in [deleting, changed, in_state("Error"), annotated(OPERATION_ANNOTATION, "migrate")] {
             assert!(!ranked(patch.clone()).is_periodic, "{patch}");
         }
+    }
+
+    #[test]
+    fn a_new_leader_holds_off_on_work_under_way_and_after_a_passing_fault() {
+        let failed = |code| json!({"status": {"lastOperation": {"state": "Error"}, "lastError": {"codes": [code]}}});
+        let found =
+            [in_state("Processing"), failed("ERR_RETRYABLE_INFRA_DEPENDENCIES"), failed("ERR_INFRA_QUOTA_EXCEEDED")];
+        assert_eq!(found.map(|patch| may_be_unsettled(&object(&[&patch]))), [true, true, false]);
     }
 
     #[test]

@@ -63,7 +63,8 @@ async fn a_foreign_port_stays_and_is_named(cloud: Cloud) {
 
     let failure =
         world.call(Operation::Delete).await.failed(DEPENDENCIES, &format!("port {port} (compute:nova server-1)"));
-    assert_eq!(json!(failure.blockers), json!([{"kind": "port", "id": port, "owner": "compute:nova server-1"}]));
+    let blocker = json!({"kind": "port", "id": port, "owner": "compute:nova server-1", "party": "PARTY_PROJECT_OWNER"});
+    assert_eq!(json!(failure.blockers), json!([blocker]));
     assert_contains(&failure.message, "security group");
     assert_eq!(world.the("port").await["id"], port);
     assert_eq!([world.shoot.stored("Network"), world.shoot.stored("SecurityGroup")], [network, group]);
