@@ -1,5 +1,5 @@
 # A new Cluster in the default VPC. Use it with seed.yaml.
-# Fill a field in to use a resource of your own, which is then left as it is.
+# Fill a field in to use a resource of your own. It may get a tag or a policy, and is never deleted.
 apiVersion: kubermatic.k8c.io/v1
 kind: Cluster
 metadata:

@@ -5,7 +5,7 @@
 #   trowel reconcile -f examples/kubermatic
 #   trowel delete -f examples/kubermatic/seed.yaml examples/kubermatic/azure.yaml
 #
-# No manifest says where AWS and Azure are. A service without --sandbox goes to the real ones.
+# No manifest says where AWS and Azure are. Without the first line, or without --sandbox, calls go to the real ones.
 apiVersion: kubermatic.k8c.io/v1
 kind: Seed
 metadata:

@@ -10,7 +10,7 @@ cloudRequestTimeout: 60s
 # How many requests this replica may have under way at one endpoint: with one credential, and with all.
 maxRequestsPerCredential: 64
 maxRequestsPerEndpoint: 256
-# How many requests plans, drift checks and inventories together may have under way at one endpoint.
+# How many requests plans, drift checks and inventories together may have under way at all services of one host.
 maxDryRunRequests: 32
 # How many credentials keep their token, for each cloud. The least recently used one goes first.
 maxTokens: 4096
