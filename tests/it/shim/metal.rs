@@ -13,7 +13,8 @@ use crate::support::{
 
 on_stage!(
     the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order,
-    a_forced_deletion_leaves_no_object_held
+    a_forced_deletion_leaves_no_object_held,
+    a_firewall_from_before_fcm_is_taken_over
 );
 
 struct Running {
@@ -23,14 +24,35 @@ struct Running {
 }
 
 impl Running {
-    async fn on(Stage { seed, .. }: Stage) -> Self {
+    async fn on(stage: Stage) -> Self {
+        let running = Self::without_worker(stage).await;
+        let Self { seed, nodes, .. } = &running;
+        seed.create(&merged(nodes.seed.subject.clone(), asking("reconcile"))).await;
+        seed.play_until(&nodes.seed.subject, is_ready).await;
+        running
+    }
+
+    async fn without_worker(Stage { seed, .. }: Stage) -> Self {
         let nodes = Nodes::metal().await;
         let (shim, shoot) = (seed.shim(&nodes.world.service.url, &[]).await, &nodes.world.shoot);
         seed.deploy(shoot).await;
         assert_eq!(seed.ready(shoot).await["nodesCIDR"], "10.0.0.0/22");
-        seed.create(&merged(nodes.seed.subject.clone(), asking("reconcile"))).await;
-        seed.play_until(&nodes.seed.subject, is_ready).await;
-        Self { seed, nodes, _shim: shim }
+        let running = Self { seed, nodes, _shim: shim };
+        running.seed.create(&running.webhooks("Validating")).await;
+        running
+    }
+
+    fn webhooks(&self, sort: &str) -> Value {
+        merged(
+            self.nodes.the("MutatingWebhookConfiguration").clone(),
+            json!({"kind": format!("{sort}WebhookConfiguration")}),
+        )
+    }
+
+    async fn assert_no_webhooks(&self) {
+        for sort in ["Mutating", "Validating"] {
+            assert_eq!(self.seed.get(&self.webhooks(sort)).await, Value::Null);
+        }
     }
 
     fn object(&self, kind: &str, name: &str) -> Value {
@@ -118,7 +140,7 @@ async fn the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order(s
     seed.migrated(worker).await;
     seed.ask(shoot, "migrate").await;
     assert_contains(seed.migrated(shoot).await["state"].to_string(), "new-firewall");
-    assert_eq!(seed.get(running.nodes.the("MutatingWebhookConfiguration")).await, Value::Null);
+    running.assert_no_webhooks().await;
 }
 
 async fn a_forced_deletion_leaves_no_object_held(stage: Stage) {
@@ -135,6 +157,16 @@ async fn a_forced_deletion_leaves_no_object_held(stage: Stage) {
     running.collect(&firewall).await;
     seed.destroy(worker).await;
     seed.destroy(shoot).await;
-    assert_eq!(seed.get(running.nodes.the("MutatingWebhookConfiguration")).await, Value::Null);
+    running.assert_no_webhooks().await;
     assert_eq!(running.nodes.networks().len(), 1);
+}
+
+async fn a_firewall_from_before_fcm_is_taken_over(stage: Stage) {
+    let running = Running::without_worker(stage).await;
+    let Running { seed, nodes, .. } = &running;
+    let machine = nodes.allocate_firewall("old-firewall");
+    seed.create(&merged(nodes.seed.subject.clone(), asking("reconcile"))).await;
+    seed.until(&running.object("FirewallDeployment", DEPLOYMENT), "the deployment", Value::is_object).await;
+    assert_eq!(seed.get(&running.object("Firewall", "old-firewall")).await["spec"]["sshPublicKeys"][0], "ssh-rsa OLD");
+    assert_eq!(nodes.firewall_machines(), [machine]);
 }
