@@ -24,7 +24,7 @@ impl Secret {
             ..Self::default()
         };
         for (key, text) in strings(object, "data")? {
-            let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
+            let bytes = crate::text::from_base64(text).ok_or_else(|| {
                 FieldError::new(format!("data.{key}"), "is not base64; plain text belongs under stringData")
             })?;
             secret.data.insert(key.to_owned(), bytes);

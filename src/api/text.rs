@@ -1,6 +1,7 @@
 //! Text from outside, made safe for a status, a log line or a terminal, or cut down to a hash.
 
 use aws_lc_rs::digest::{SHA256, digest};
+use base64::{Engine, prelude::BASE64_STANDARD};
 
 /// One line of at most `limit` characters, with control characters written as escapes.
 pub fn printable(text: &str, limit: usize) -> String {
@@ -30,6 +31,11 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
     text
 }
 
+/// As Go reads it, which skips line breaks.
+pub fn from_base64(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
 pub fn sha256(text: &str) -> String {
     hex(digest(&SHA256, text.as_bytes()).as_ref())
 }
@@ -49,6 +55,11 @@ mod tests {
         assert_eq!(printable("a\x1b[2J\nb ü", 99), "a\\u{1b}[2J\\nb ü");
         assert_eq!(printable("abcdef", 4), "abc…");
         assert_eq!(printable("abcd", 4), "abcd");
+    }
+
+    #[test]
+    fn base64_may_be_wrapped() {
+        assert_eq!([from_base64("YW\r\nJj\n"), from_base64("YW Jj")], [Some(b"abc".to_vec()), None]);
     }
 
     proptest! {

@@ -64,11 +64,13 @@ pub struct Reply {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Repeat {
-    /// A read or a login.
-    Freely,
-    /// A write: only when the cloud says that it did not act.
-    IfThrottled,
+pub enum Intent {
+    /// Or a login. It is repeated freely.
+    Read,
+    /// It starts only while the caller is there, and is repeated only when the cloud says that it did not act.
+    Write,
+    /// A write that takes back or completes the pass's own, which is worth doing even when the caller has gone.
+    Undo,
 }
 
 impl Transport {
@@ -123,24 +125,24 @@ impl Route {
 pub async fn send(
     pass: &Pass<'_>,
     route: Route,
-    repeat: Repeat,
+    intent: Intent,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Reply> {
     // A call that must end only tidies up, and soon. A dry run has nothing to tidy.
     let build = || match pass.may_go_on() {
         Ok(()) => build(),
-        Err(reason) if pass.allowance().dry_run => Err(reason),
+        Err(reason) if intent == Intent::Write || pass.allowance().dry_run => Err(reason),
         Err(_) => Ok(build()?.timeout(LAST_REQUESTS)),
     };
     let mut pauses = PAUSES.into_iter();
     loop {
         let name = || format!("{} {}", route.service, route.operation);
         let span = tracing::trace_span!("cloud", otel.name = name(), otel.kind = "client", status = Empty);
-        let result = attempt(pass.allowance(), &route, repeat, &build).instrument(span).await?;
+        let result = attempt(pass.allowance(), &route, intent, &build).instrument(span).await?;
         let (worth_repeating, asked) = match &result {
             Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => (true, reply.retry_after()),
-            Ok(reply) => (repeat == Repeat::Freely && reply.status.is_server_error(), reply.retry_after()),
-            Err(error) => (repeat == Repeat::Freely, error.retry_after),
+            Ok(reply) => (intent == Intent::Read && reply.status.is_server_error(), reply.retry_after()),
+            Err(error) => (intent == Intent::Read, error.retry_after),
         };
         match pauses.next().map(|pause| pause.max(asked.unwrap_or_default())) {
             Some(pause) if worth_repeating && pause <= MAX_PAUSE && pass.may_go_on().is_ok() => {
@@ -155,7 +157,7 @@ pub async fn send(
 async fn attempt(
     allowance: &Allowance,
     route: &Route,
-    repeat: Repeat,
+    intent: Intent,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Result<Reply>> {
     let prepare = || {
@@ -181,7 +183,7 @@ async fn attempt(
         Ok(reply) => reply,
         Err(error) => {
             ended(if error.is_timeout() { "timeout" } else { "no_answer" });
-            return Ok(Err(unanswered(error, &url, repeat)));
+            return Ok(Err(unanswered(error, &url, intent)));
         }
     };
     ended(reply.as_ref().map_or("no_answer", |reply| reply.status.as_str()));
@@ -222,8 +224,8 @@ fn hide(text: String, proof: &HeaderValue) -> String {
     words.fold(text, |text, word| text.replace(word, "(hidden)"))
 }
 
-fn unanswered(error: reqwest::Error, url: &Url, repeat: Repeat) -> Error {
-    let may_land = repeat != Repeat::Freely && !error.is_connect();
+fn unanswered(error: reqwest::Error, url: &Url, intent: Intent) -> Error {
+    let may_land = intent != Intent::Read && !error.is_connect();
     // A cloud that is too slow is not helped by being asked again at once.
     let retry_after = error.is_timeout().then_some(Duration::from_secs(30));
     let (origin, cause) = (url.origin().ascii_serialization(), text::with_causes(&error.without_url()));
@@ -245,8 +247,8 @@ impl Reply {
     }
 
     /// A gateway that gives up on a write says nothing about the server behind it.
-    pub fn doubt(&self, repeat: Repeat, error: Error) -> Error {
-        if repeat != Repeat::Freely && matches!(self.status.as_u16(), 502 | 504) { error.unsettled() } else { error }
+    pub fn doubt(&self, intent: Intent, error: Error) -> Error {
+        if intent != Intent::Read && matches!(self.status.as_u16(), 502 | 504) { error.unsettled() } else { error }
     }
 
     pub fn retry_after(&self) -> Option<Duration> {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use parking_lot::Mutex;
-use trowel_api::v1::{CloudChange, Progress, Secret, progress, resource::Standing};
+use trowel_api::v1::{CloudChange, Progress, Secret, cloud_change::Action, progress, resource::Standing};
 use trowel_gardener::{Cluster, Extension};
 
 use crate::{Allowance, Error, Kind, Onlooker, Result};
@@ -92,6 +92,10 @@ impl<'a> Pass<'a> {
         if self.dry_run { self.record.lock().changes.clone() } else { Vec::new() }
     }
 
+    pub(crate) fn has_created(&self, id: &str) -> bool {
+        self.record.lock().changes.iter().any(|change| change.action() == Action::Create && change.id == id)
+    }
+
     pub(crate) fn may_go_on(&self) -> Result<()> {
         self.caller.interruption().map_or(Ok(()), |reason| Err(Kind::Waiting.because(reason)))
     }
@@ -151,6 +155,11 @@ impl<'a> Pass<'a> {
     /// Stops if the result is an error.
     pub(crate) fn check<T>(&self, result: Result<T, impl Into<Error>>) -> Step<T> {
         result.map_err(|error| self.stop(error.into()))
+    }
+
+    /// Stops the step with this label if the result is an error.
+    pub(crate) fn about<T>(&self, label: Label<'_>, result: Result<T>) -> Step<T> {
+        result.map_err(|error| self.stop_step(label, error))
     }
 
     pub(crate) fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {

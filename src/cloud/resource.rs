@@ -52,10 +52,18 @@ pub trait Spec<R: Resource>: Sync {
     /// What must change; for a missing resource, what it will be given.
     fn diff(&self, found: Option<&R::Found>) -> Vec<Difference>;
 
+    /// What it belongs in is new, so the look before the create is saved. Only where the cloud refuses a second one.
+    fn is_surely_missing(&self) -> bool {
+        false
+    }
+
     /// Makes the resource with one write. Whatever that cannot set is left to `update`.
     fn create(&self) -> impl Future<Output = Result<R::Found>> + Send;
 
-    fn update(&self, found: &R::Found) -> impl Future<Output = Result<R::Found>> + Send;
+    /// Not needed if `diff` finds nothing in what exists.
+    fn update(&self, _found: &R::Found) -> impl Future<Output = Result<R::Found>> + Send {
+        async { Err(Kind::Platform.because("it cannot be changed")) }
+    }
 
     /// What `create` or `update` would return, for a dry run.
     fn planned(&self, found: Option<R::Found>) -> R::Found;
@@ -75,7 +83,7 @@ impl Pass<'_> {
         id: fn(&T) -> &str,
     ) -> Step<T> {
         self.show(label, State::Running, "reading", "");
-        let found = lookup.await.map_err(|error| self.stop_step(label, error))?;
+        let found = self.about(label, lookup.await)?;
         self.show(label, State::Unchanged, "found", id(&found));
         self.list(label, Standing::Used, id(&found));
         Ok(found)
@@ -98,8 +106,7 @@ impl Pass<'_> {
         let label = resource.label();
         self.show(label, State::Running, "reading", "");
         // Boxed, because a pass nests many of these, and an unoptimised build copies each on the stack.
-        let (found, action) =
-            Box::pin(self.converge(resource, spec)).await.map_err(|error| self.stop_step(label, error))?;
+        let (found, action) = self.about(label, Box::pin(self.converge(resource, spec)).await)?;
         resource.record(Some(&found));
         match spec.check(&found) {
             Ok(()) => {}
@@ -114,7 +121,7 @@ impl Pass<'_> {
     }
 
     pub(crate) async fn find<R: Resource>(&self, resource: &R) -> Step<Option<R::Found>> {
-        resource.find().await.map_err(|error| self.stop_step(resource.label(), error))
+        self.about(resource.label(), resource.find().await)
     }
 
     /// Deletes what [`Self::find`] found, if anything.
@@ -124,7 +131,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let label = resource.label();
-        Box::pin(self.delete(resource, found)).await.map_err(|error| self.stop_step(label, error))?;
+        self.about(label, Box::pin(self.delete(resource, found)).await)?;
         resource.record(None);
         self.checkpoint();
         self.show_done(label, Action::Delete, R::id(found));
@@ -137,7 +144,8 @@ impl Pass<'_> {
 
     async fn converge<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<(R::Found, Option<Action>)> {
         let label = resource.label();
-        let Some(found) = resource.find().await? else {
+        let found = if spec.is_surely_missing() { None } else { resource.find().await? };
+        let Some(found) = found else {
             self.list(label, Standing::Missing, &resource.recorded().unwrap_or_default());
             let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
             self.note(label, Action::Create, R::id(&made), spec.diff(None));

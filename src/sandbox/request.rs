@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::pin::Pin;
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::form_urlencoded;
 
@@ -43,7 +44,7 @@ impl Request {
 
     pub(crate) fn segments(&self) -> Vec<String> {
         let path = self.path.strip_suffix('/').unwrap_or(&self.path);
-        path.split('/').skip(1).map(percent_decode).collect()
+        path.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy().into_owned()).collect()
     }
 }
 
@@ -104,10 +105,4 @@ pub(crate) fn decode_body(content_type: Option<&String>, text: &str) -> Value {
         return form_urlencoded::parse(text.as_bytes()).collect();
     }
     serde_json::from_str(text).unwrap_or_default()
-}
-
-fn percent_decode(segment: &str) -> String {
-    // The form decoder does it, once the characters that it treats specially are hidden from it.
-    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
 }

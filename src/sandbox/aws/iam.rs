@@ -54,7 +54,6 @@ impl Iam {
             }
             "DeleteInstanceProfile" => self.delete_profile(call).map(done),
             "TagInstanceProfile" => self.profile(call)?.entity.tag(call).map(done),
-            "UntagInstanceProfile" => Ok(self.profile(call)?.entity.untag(call)),
             "AddRoleToInstanceProfile" => self.add_role(call).map(done),
             "RemoveRoleFromInstanceProfile" => self.remove_role(call).map(done),
             "CreateUser" => self.create_user(call),

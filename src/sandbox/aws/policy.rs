@@ -68,7 +68,12 @@ impl Policy {
 pub fn authorize(call: &Call, policies: Vec<&Policy>) -> Outcome<()> {
     let action = format!("{}:{}", call.api.name(), call.action);
     // No policy can forbid asking who one is.
-    if action == "sts:GetCallerIdentity" || permits(&policies, &action) { Ok(()) } else { Err(denial(call)) }
+    let may_pass = call.action != "AddRoleToInstanceProfile" || permits(&policies, "iam:PassRole");
+    if action == "sts:GetCallerIdentity" || (permits(&policies, &action) && may_pass) {
+        Ok(())
+    } else {
+        Err(denial(call))
+    }
 }
 
 pub fn permits(policies: &[&Policy], action: &str) -> bool {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use aws_lc_rs::{digest, hmac};
+use aws_lc_rs::hmac;
 use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
+use trowel_api::text::{hex, sha256};
 use url::form_urlencoded;
 
 use super::wire::{Api, Outcome, Refusal, bad_request, percent_encode};
@@ -113,12 +114,4 @@ fn failure(api: Api, status: u16, code: &'static str, message: &str) -> Refusal 
         Api::Ec2 => Refusal::new(401, "AuthFailure", "AWS was not able to validate the provided access credentials"),
         _ => Refusal::new(status, code, message),
     }
-}
-
-fn sha256(text: &str) -> String {
-    hex(digest::digest(&digest::SHA256, text.as_bytes()).as_ref())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

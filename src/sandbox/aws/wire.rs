@@ -1,5 +1,6 @@
 //! Replies and refusals as XML, in EC2's dialect and in that of IAM and STS.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::json::{new_uuid, overlay, plain};
@@ -110,6 +111,6 @@ fn escape(text: &str) -> String {
 
 /// RFC 3986's encoding, which signatures and returned policies use: a space is `%20`.
 pub fn percent_encode(text: &str) -> String {
-    let is_kept = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-    text.bytes().map(|byte| if is_kept(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }

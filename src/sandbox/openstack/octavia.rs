@@ -86,6 +86,9 @@ impl Octavia {
                 all.clone().position(|balancer| balancer.id() == marker).ok_or_else(invalid)? + 1
             }
         };
+        if call.parameter("limit").is_some_and(|limit| limit.parse::<i64>().is_err()) {
+            return Err(error(400, "Supplied pagination limit is not valid."));
+        }
         let size = call.page_size().unwrap_or(usize::MAX);
         let page: Vec<_> = (all.skip(start))
             .filter(|balancer| caller.owns(balancer))
@@ -93,10 +96,12 @@ impl Octavia {
             .take(size)
             .collect();
         // Unlike Neutron's, Octavia's link forgets the filters: following it widens the list.
+        // With no limit every page links to another, and Python's word for the limit is in the link.
+        let limit = call.page_size().map_or("None".to_owned(), |size| size.to_string());
         let next = page
             .last()
-            .filter(|_| page.len() == size)
-            .map(|last| call.page_link("next", &[("limit", &size.to_string()), ("marker", last.id())]));
+            .filter(|_| page.len() == size || call.page_size().is_none())
+            .map(|last| call.page_link("next", &[("limit", &limit), ("marker", last.id())]));
         Ok(Reply::ok(json!({"loadbalancers": page, "loadbalancers_links": next.as_slice()})))
     }
 

@@ -301,3 +301,27 @@ async fn a_group_in_use_holds_the_finalizer_and_throttling_is_only_a_wait() {
     .await;
     site.delete().await;
 }
+
+#[tokio::test]
+async fn a_new_group_that_ec2_does_not_list_yet_is_waited_for() {
+    let mut site = Site::simulated("aws").await;
+    let mut lag = 0;
+    site.simulator().intercept(move |request| match request.action() {
+        "CreateSecurityGroup" => {
+            lag = 4;
+            Fault::None
+        }
+        "AuthorizeSecurityGroupIngress" if lag > 0 => reply(
+            400,
+            &json!("<Response><Errors><Error><Code>InvalidGroup.NotFound</Code></Error></Errors></Response>"),
+        ),
+        "DescribeSecurityGroups" if lag > 0 => {
+            lag -= 1;
+            reply(200, &json!("<DescribeSecurityGroupsResponse><securityGroupInfo/></DescribeSecurityGroupsResponse>"))
+        }
+        _ => Fault::None,
+    });
+    site.reconcile().await;
+    assert_eq!(site.writes().iter().filter(|write| write.action() == "CreateSecurityGroup").count(), 1);
+    site.assert_settled().await;
+}

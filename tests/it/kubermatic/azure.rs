@@ -199,6 +199,21 @@ async fn a_failed_operation_gives_its_cause_and_is_made_again() {
 }
 
 #[tokio::test]
+async fn an_operation_that_has_ended_with_try_again_is_not_asked_about_twice() {
+    let mut site = Site::simulated("azure").await;
+    let failed = json!({"status": "Failed", "error": {"code": "RetryableError", "message": "An error occurred."}});
+    site.simulator().intercept(move |request| match request.path.contains("/operations/") {
+        true => crate::support::faults::reply(200, &failed),
+        false => Fault::None,
+    });
+    site.reconcile().await;
+    let mut polls = site.simulator().take_requests();
+    polls.retain(|request| request.path.contains("/operations/"));
+    let distinct = std::collections::BTreeSet::from_iter(polls.iter().map(|request| &request.path));
+    assert!(!polls.is_empty() && distinct.len() == polls.len(), "{polls:#?}");
+}
+
+#[tokio::test]
 async fn throttling_is_a_wait_for_as_long_as_azure_asks() {
     let mut site = running().await;
     let body = json!({"error": {"code": "SubscriptionRequestsThrottled", "message": "slow down"}}).to_string();

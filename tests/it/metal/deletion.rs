@@ -87,6 +87,7 @@ async fn whatever_holds_the_network_is_named_and_can_be_waited_out() {
     let held = nodes.metal_api("POST", "ip/allocate", json!({"projectid": PROJECT, "networkid": nodes.networks()[0]}));
     let address = text(&held["ipaddress"]);
     nodes.infrastructure(Delete).await.failed(RETRYABLE, &format!("it still has IPs: IP {address}"));
+    assert!(nodes.metal_requests().iter().all(|request| !request.path.contains("network/free")));
     assert_eq!(nodes.names("MutatingWebhookConfiguration").len(), 1);
     nodes.metal_api("DELETE", &format!("ip/free/{address}"), Value::Null);
     nodes.infrastructure(Delete).await.done();

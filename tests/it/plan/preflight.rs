@@ -79,13 +79,23 @@ async fn iams_policies_and_quota_are_foreseen() {
         site.plan(Reconcile).await.done().warnings()
     };
     let warnings = as_user(&["ec2:*", "iam:Get*", "iam:Simulate*", "iam:*InstanceProfile", "iam:TagRole"]).await;
-    let expected = "the credentials seem to lack rights that these changes need: iam:CreateRole, iam:PutRolePolicy\n\
+    let expected = "the credentials seem to lack rights that these changes need: iam:CreateRole, iam:PassRole, iam:PutRolePolicy\n\
         the quota for roles is too small: 2 more needed, and 0 of 1 in use";
     assert_eq!(warnings, expected);
     assert_contains(
         as_user(&["ec2:*", "iam:*Role*", "iam:*InstanceProfile"]).await,
         "could not check the credentials' rights",
     );
+
+    let undecided = "<SimulatePrincipalPolicyResponse><SimulatePrincipalPolicyResult><EvaluationResults><member>\
+        <EvalActionName>iam:CreateRole</EvalActionName><EvalDecision>implicitDeny</EvalDecision>\
+        <MissingContextValues><member>aws:RequestedRegion</member></MissingContextValues>\
+        </member></EvaluationResults></SimulatePrincipalPolicyResult></SimulatePrincipalPolicyResponse>";
+    site.simulator().intercept(move |request| match request.action() {
+        "SimulatePrincipalPolicy" => crate::support::faults::reply(200, &json!(undecided)),
+        _ => trowel_sandbox::Fault::None,
+    });
+    assert!(!site.plan(Reconcile).await.done().warnings().contains("rights"));
     assert_eq!(site.reconcile().await.warnings(), "");
 }
 

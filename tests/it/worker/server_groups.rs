@@ -180,3 +180,13 @@ async fn a_group_with_an_ambiguous_name_is_known_by_its_servers_when_a_restored_
     nodes.finish(Restore).await.done();
     assert_eq!(used(&nodes, "shoot--p--foo-my-db-z1"), ours);
 }
+
+#[tokio::test]
+async fn a_soft_policy_works_where_the_catalog_names_novas_oldest_endpoint() {
+    let cloud = Cloud::simulated_with(|options| {
+        options.catalog.iter_mut().for_each(|(_, path)| *path = path.replace("/v2.1", "/v2/{project_id}"))
+    });
+    let mut nodes = Nodes::on(cloud.await).await;
+    nodes.pools(&[pool("cpu", server_group("soft-affinity"))]).reconcile().await;
+    assert_eq!(ids(&nodes).await.len(), 1);
+}

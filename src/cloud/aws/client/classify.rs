@@ -40,7 +40,10 @@ pub fn request(service: Service, reply: &Reply) -> Error {
             ..kind.because(format!("{service} answered {}", reply.status))
         };
     };
-    let (kind, code) = (kind(reply.status.as_u16(), &code), printable(&code, 100));
+    // EC2 has a code for a wrong clock. IAM and STS say it only in words.
+    let is_skewed = ["Signature expired", "Signature not yet current"].iter().any(|start| message.starts_with(start));
+    let (kind, code) =
+        (if is_skewed { Kind::Platform } else { kind(reply.status.as_u16(), &code) }, printable(&code, 100));
     let error = kind.because(match kind {
         // These messages can repeat the request, with its session token.
         Kind::Unauthenticated => format!("{service} refused the credentials ({code})"),
@@ -110,6 +113,10 @@ mod tests {
     fn a_refused_signature_is_not_quoted() {
         let refusal = error(403, &ec2("SignatureDoesNotMatch", "x-amz-security-token:hunter2"));
         assert_eq!(refusal.message, "EC2 refused the credentials (SignatureDoesNotMatch)");
+        assert_eq!(
+            error(403, &ec2("SignatureDoesNotMatch", "Signature expired: 1 is now earlier than 2")).kind,
+            Kind::Platform
+        );
     }
 
     #[test]

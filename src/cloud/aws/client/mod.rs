@@ -25,7 +25,7 @@ use url::{Url, form_urlencoded};
 use crate::{
     Error, Kind, Pass, Result, Transport,
     account::{Accounts, fingerprint},
-    http::{self, MAX_PAGES, Repeat, Route, Trust},
+    http::{self, Intent, MAX_PAGES, Route, Trust},
     kubermatic::Credentials,
     reads::Reads,
 };
@@ -108,7 +108,9 @@ impl Session<'_> {
         let pairs = (1..).zip(filters).flat_map(|(n, (name, value))| {
             [(format!("Filter.{n}.Name"), (*name).to_owned()), (format!("Filter.{n}.Value.1"), (*value).to_owned())]
         });
-        self.list(Service::Ec2, action, pairs.collect()).await
+        // The most that each list allows. Without a limit, a whole region comes in one reply.
+        let limit = if action == "DescribeRouteTables" { "100" } else { "1000" };
+        self.list(Service::Ec2, action, pairs.chain(parameters([("MaxResults", limit)])).collect()).await
     }
 
     pub async fn list<T: DeserializeOwned>(&self, service: Service, action: &str, first: Parameters) -> Result<Vec<T>> {
@@ -138,7 +140,7 @@ impl Session<'_> {
     }
 
     pub async fn write(&self, service: Service, action: &str, asked: Parameters) -> Result<String> {
-        let result = self.act(service, action, &asked, Repeat::IfThrottled).await;
+        let result = self.act(service, action, &asked, Intent::Write).await;
         self.reads.forget();
         result
     }
@@ -147,7 +149,7 @@ impl Session<'_> {
     pub async fn identity(&self) -> Result<Identity> {
         const ACTION: &str = "GetCallerIdentity";
         let asked = Parameters::new();
-        let read = self.exchange(&self.keys, Service::Sts, ACTION, &asked, Repeat::Freely);
+        let read = self.exchange(&self.keys, Service::Sts, ACTION, &asked, Intent::Read);
         let reply = self.reads.share(ACTION, read).await.map_err(|error| error.on_refusal(&self.advice))?;
         decode(Service::Sts, ACTION, &reply)
     }
@@ -161,20 +163,20 @@ impl Session<'_> {
     }
 
     async fn read(&self, service: Service, action: &str, asked: &Parameters) -> Result<Arc<String>> {
-        let read = Box::pin(self.act(service, action, asked, Repeat::Freely));
+        let read = Box::pin(self.act(service, action, asked, Intent::Read));
         self.reads.share(&form(service, action, asked), read).await
     }
 
-    async fn act(&self, service: Service, action: &str, asked: &Parameters, repeat: Repeat) -> Result<String> {
+    async fn act(&self, service: Service, action: &str, asked: &Parameters, intent: Intent) -> Result<String> {
         let attempt = async {
             let Some(assumption) = &self.assumption else {
-                return self.exchange(&self.keys, service, action, asked, repeat).await;
+                return self.exchange(&self.keys, service, action, asked, intent).await;
             };
             let keys = self.assume(assumption, None).await?;
-            match self.exchange(&keys, service, action, asked, repeat).await {
+            match self.exchange(&keys, service, action, asked, intent).await {
                 Err(error) if error.kind == Kind::Unauthenticated => {
                     let keys = self.assume(assumption, Some(&keys)).await?;
-                    self.exchange(&keys, service, action, asked, repeat).await
+                    self.exchange(&keys, service, action, asked, intent).await
                 }
                 result => result,
             }
@@ -184,7 +186,7 @@ impl Session<'_> {
 
     async fn assume(&self, asked: &Parameters, refused: Option<&Arc<Keys>>) -> Result<Arc<Keys>> {
         let log_in = Box::pin(async {
-            let reply = self.exchange(&self.keys, Service::Sts, "AssumeRole", asked, Repeat::Freely).await?;
+            let reply = self.exchange(&self.keys, Service::Sts, "AssumeRole", asked, Intent::Read).await?;
             Ok((one(Service::Sts, "AssumeRole", &reply)?, ROLE_SESSION))
         });
         let login = json!([self.region.name, self.keys.access_key_id, self.keys.secret_access_key, asked]);
@@ -198,14 +200,11 @@ impl Session<'_> {
         service: Service,
         action: &str,
         asked: &Parameters,
-        repeat: Repeat,
+        intent: Intent,
     ) -> Result<String> {
         let (url, body) = (self.region.url(service, &self.aws.endpoints)?, form(service, action, asked));
         let client = self.aws.transport.client(&url, &Trust::SystemRoots)?;
         let build = || {
-            if repeat != Repeat::Freely {
-                self.pass.may_go_on()?;
-            }
             let signed = keys.sign(service, self.region.of(service), &url, &body);
             let signed =
                 signed.ok_or_else(|| Kind::Configuration.because("no request can be signed with these keys"))?;
@@ -214,9 +213,9 @@ impl Session<'_> {
         };
         let credential = fingerprint((&self.keys.secret_access_key, &self.assumption));
         let route = Route { service: service.name(), operation: action.to_owned(), credential };
-        let reply = http::send(self.pass, route, repeat, build).await?;
+        let reply = http::send(self.pass, route, intent, build).await?;
         if !reply.status.is_success() {
-            return Err(reply.doubt(repeat, classify::request(service, &reply)));
+            return Err(reply.doubt(intent, classify::request(service, &reply)));
         }
         // Otherwise a proxy's page would pass for a write that was made.
         match reply.text.contains(&format!("<{action}Response")) {

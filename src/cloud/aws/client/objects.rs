@@ -138,6 +138,8 @@ pub struct Identity {
 pub struct Evaluation {
     pub eval_action_name: String,
     pub eval_decision: String,
+    #[serde(default)]
+    pub missing_context_values: List<String>,
 }
 
 /// The one thing that an action returns.

@@ -16,7 +16,7 @@ const AT_ONCE: usize = 500;
 
 pub async fn ensure(cx: &Context<'_>, vpc: &str, route_table: Tagged, group: SecurityGroup) -> Step<()> {
     let tag = ClusterTag { cx, scope: Scope::Vpc(vpc, [route_table, Tagged { id: group.id, tags: group.tags }]) };
-    let wanted = tag.candidates().await.map_err(|error| cx.input.pass.stop_step(tag.label(), error))?;
+    let wanted = cx.input.pass.about(tag.label(), tag.candidates().await)?;
     cx.input.pass.ensure(&tag, &On { tag: &tag, ids: wanted.into_iter().map(|it| it.id).collect() }).await.map(drop)
 }
 

@@ -45,7 +45,9 @@ async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
     let actions = BTreeSet::from_iter(plan.iter().flat_map(actions));
     asked.extend((1..).zip(actions).map(|(n, action)| (format!("ActionNames.member.{n}"), (*action).to_owned())));
     let evaluations: Vec<Evaluation> = cx.session.list(Service::Iam, "SimulatePrincipalPolicy", asked).await?;
-    Ok(evaluations.into_iter().filter(|it| it.eval_decision != "allowed").map(|it| it.eval_action_name).collect())
+    // A policy with a condition, such as on the region, cannot be judged without a real request.
+    let is_denied = |it: &Evaluation| it.eval_decision != "allowed" && it.missing_context_values.items.is_empty();
+    Ok(evaluations.into_iter().filter(is_denied).map(|it| it.eval_action_name).collect())
 }
 
 fn actions(change: &CloudChange) -> &'static [&'static str] {
@@ -55,9 +57,9 @@ fn actions(change: &CloudChange) -> &'static [&'static str] {
         ("role", true) => &["iam:CreateRole", "iam:TagRole"],
         ("role", false) => &["iam:TagRole"],
         ("instance profile", true) => {
-            &["iam:CreateInstanceProfile", "iam:TagInstanceProfile", "iam:AddRoleToInstanceProfile"]
+            &["iam:CreateInstanceProfile", "iam:TagInstanceProfile", "iam:AddRoleToInstanceProfile", "iam:PassRole"]
         }
-        ("instance profile", false) => &["iam:TagInstanceProfile", "iam:AddRoleToInstanceProfile"],
+        ("instance profile", false) => &["iam:TagInstanceProfile", "iam:AddRoleToInstanceProfile", "iam:PassRole"],
         ("policy", _) => &["iam:PutRolePolicy"],
         _ => &["ec2:CreateTags"],
     }

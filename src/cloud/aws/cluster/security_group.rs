@@ -20,10 +20,15 @@ use crate::{
 };
 
 const FIELD: &str = "securityGroupID";
+/// In the pass's state, from the create until a read has shown the group.
+const UNSEEN: &str = "new security group";
 
 pub async fn ensure(cx: &Context<'_>, vpc: &str, networking: &Networking) -> Step<SecurityGroup> {
     let (pass, group) = (cx.input.pass, Group::new(cx, &cx.input.ledger.field(FIELD), vpc));
-    let found = match pass.find(&group).await? {
+    let found = match pass.find(&group).await?.inspect(|_| pass.forget(UNSEEN)) {
+        None if pass.recall(UNSEEN).is_some() => {
+            return Err(pass.stop_step(group.label(), Kind::Waiting.because("waiting for EC2 to list it")));
+        }
         None if !group.id.is_empty() => return Err(pass.stop_step(group.label(), irreplaceable(CLOUD, FIELD))),
         Some(found) if !group.is_own(&found) => pass.leave(&group, found),
         _ => {
@@ -51,7 +56,7 @@ pub async fn remove(cx: &Context<'_>) -> Step<Vec<String>> {
     let (pass, named) = (cx.input.pass, Group::new(cx, &cx.input.ledger.field(FIELD), ""));
     // By tag, since Kubermatic replaces a lost group without being able to record the new ID.
     let tagged = cx.session.describe("DescribeSecurityGroups", &[("tag-key", &cx.owner_tag)]).await;
-    let mut found: Vec<SecurityGroup> = tagged.map_err(|error| pass.stop_step(named.label(), error))?;
+    let mut found: Vec<SecurityGroup> = pass.about(named.label(), tagged)?;
     if cx.input.ledger.owns(LEGACY_GROUP) && !named.id.is_empty() && found.iter().all(|it| it.id != named.id) {
         found.extend(pass.find(&named).await?);
     }
@@ -154,7 +159,8 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
             ("TagSpecification.1.Tag.1.Key", &cx.owner_tag),
             ("TagSpecification.1.Tag.1.Value", ""),
         ]);
-        let id = cx.session.create(Service::Ec2, "CreateSecurityGroup", asked).await?;
+        let id: String = cx.session.create(Service::Ec2, "CreateSecurityGroup", asked).await?;
+        cx.input.pass.remember(UNSEEN, &id);
         Ok(SecurityGroup { id, tags: cx.with_tag(List::default()), ..self.planned(None) })
     }
 

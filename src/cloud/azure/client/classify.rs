@@ -41,7 +41,7 @@ fn described(status: u16, fault: &Value) -> Error {
         // 412: somebody changed the resource since we read it.
         (429 | 412, _) => Kind::Waiting,
         (_, "AnotherOperationInProgress" | "ResourceGroupBeingDeleted" | UNREGISTERED) => Kind::Waiting,
-        (_, "ReferencedResourceNotProvisioned") => Kind::Waiting,
+        (_, "ReferencedResourceNotProvisioned" | "RetryableError") => Kind::Waiting,
         (_, "SubscriptionNotFound" | "InvalidSubscriptionId") => Kind::Configuration,
         (404, "ResourceGroupNotFound" | "ResourceNotFound" | "NotFound" | "ParentResourceNotFound") => Kind::Gone,
         (_, "ScopeLocked" | "ResourceGroupDeletionBlocked" | "OperationNotAllowed") => Kind::Blocked,
@@ -52,7 +52,10 @@ fn described(status: u16, fault: &Value) -> Error {
         (400, _) => Kind::Configuration,
         _ => Kind::Unavailable,
     };
-    kind.because(format!("{}: {}", printable(code, 100), printable(text_at(fault, "/message"), 600)))
+    // The message may say no more than that an error has occurred.
+    let words =
+        |it: &Value| format!("{}: {}", printable(text_at(it, "/code"), 100), printable(text_at(it, "/message"), 600));
+    kind.because(Vec::from_iter([fault].into_iter().chain(fault.pointer("/details/0")).map(words)).join(" "))
 }
 
 #[cfg(test)]
@@ -67,6 +70,13 @@ mod tests {
         assert_eq!(kind(json!({"error": {"code": "ResourceNotFound"}})), Kind::Gone);
         assert_eq!(kind(json!({"error": {"code": "SubscriptionNotFound"}})), Kind::Configuration);
         assert_eq!([kind(json!({"error": "ResourceNotFound"})), kind(json!("not found"))], [Kind::Unavailable; 2]);
+    }
+
+    #[test]
+    fn the_first_detail_is_told() {
+        let fault =
+            json!({"code": "RetryableError", "message": "An error.", "details": [{"code": "Why", "message": "x"}]});
+        assert!(operation(&fault).message.ends_with("RetryableError: An error. Why: x"));
     }
 
     #[test]

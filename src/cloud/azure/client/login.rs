@@ -11,7 +11,7 @@ use crate::{
     Endpoint, Kind, Pass, Result, Transport,
     account::fingerprint,
     guard,
-    http::{self, Repeat, Route, Trust},
+    http::{self, Intent, Route, Trust},
     kubermatic::Credentials,
 };
 
@@ -69,7 +69,7 @@ impl Login {
         };
         let route = Route::login("Entra ID", fingerprint(&self.form));
         let reply =
-            http::send(pass, route, Repeat::Freely, request).await.map_err(|error| error.context("cannot log in"))?;
+            http::send(pass, route, Intent::Read, request).await.map_err(|error| error.context("cannot log in"))?;
         if !reply.status.is_success() {
             return Err(classify::login(&reply));
         }

@@ -14,9 +14,9 @@ use url::Url;
 
 use crate::{
     Error, Kind, Pass, Result, Transport,
-    account::{Account, Accounts},
+    account::{Account, Accounts, fingerprint},
     guard,
-    http::{self, MAX_PAGES, Repeat, Reply, Route, Trust},
+    http::{self, Intent, MAX_PAGES, Reply, Route, Trust},
     kubermatic::Credentials,
     reads::Reads,
 };
@@ -113,7 +113,7 @@ impl Session<'_> {
 
     pub async fn get(&self, address: &Address) -> Result<Option<Value>> {
         let read =
-            async { resource(success(self.exchange(Method::GET, &address.url, None).await?, Repeat::Freely)?.body) };
+            async { resource(success(self.exchange(Method::GET, &address.url, None).await?, Intent::Read)?.body) };
         match self.reads.share(address.url.as_str(), Box::pin(read)).await {
             Err(error) if error.kind == Kind::Gone => Ok(None),
             found => Ok(Some(Value::clone(&*found?))),
@@ -124,7 +124,7 @@ impl Session<'_> {
     pub async fn list(&self, path: &[&str], api_version: &str) -> Result<Vec<Value>> {
         let (mut all, mut url) = (Vec::new(), self.address(path, api_version)?.url);
         for _ in 0..MAX_PAGES {
-            let mut page = success(self.exchange(Method::GET, &url, None).await?, Repeat::Freely)?.body;
+            let mut page = success(self.exchange(Method::GET, &url, None).await?, Intent::Read)?.body;
             let items = page.get_mut("value").and_then(Value::as_array_mut);
             all.append(items.ok_or_else(|| Kind::Unavailable.because("Azure's reply is not a list"))?);
             // Only the link's query is used, so that the token goes to no other host.
@@ -149,20 +149,21 @@ impl Session<'_> {
         self.write(Method::DELETE, address, None).await
     }
 
-    /// Fails with [`Kind::Waiting`] while the operation runs, and with its cause if it has failed.
+    /// Fails while the operation may still run, and then gives how it has ended.
     /// One that cannot be read counts as over, since the resource's own state says the rest.
-    pub async fn follow(&self, operation: &str) -> Result<()> {
+    pub async fn follow(&self, operation: &str) -> Result<Result<()>> {
         // The token goes to no other host, whatever a header or a caller has said.
         let own = Url::parse(operation).ok().filter(|url| url.origin() == self.login.resource_manager.origin());
-        let Some(url) = own else { return Ok(()) };
+        let Some(url) = own else { return Ok(Ok(())) };
         let reply = self.exchange(Method::GET, &url, None).await?;
         match (reply.status.as_u16(), text_at(&reply.body, "/status")) {
-            (200, "Failed") => Err(classify::operation(&reply.body["error"])),
+            (200, "Failed") => Ok(Err(classify::operation(&reply.body["error"]))),
             // Azure cancels a write that a later one has overtaken.
-            (200, "" | "Succeeded" | "Canceled") => Ok(()),
+            (200, "" | "Succeeded" | "Canceled") => Ok(Ok(())),
             (200 | 202, _) => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
-            (400 | 409 | 429, _) => Err(classify::request(&reply)),
-            _ => Ok(()),
+            (429, _) => Err(classify::request(&reply)),
+            (400 | 409, _) => Ok(Err(classify::request(&reply))),
+            _ => Ok(Ok(())),
         }
     }
 
@@ -175,9 +176,9 @@ impl Session<'_> {
             address.provider.as_ref().filter(|_| reply.body["error"]["code"] == classify::UNREGISTERED)
         {
             let url = self.address(&["providers", provider, "register"], "2021-04-01")?.url;
-            success(self.exchange(Method::POST, &url, None).await?, Repeat::IfThrottled)?;
+            success(self.exchange(Method::POST, &url, None).await?, Intent::Write)?;
         }
-        let reply = success(reply, Repeat::IfThrottled)?;
+        let reply = success(reply, Intent::Write)?;
         let header = |name: &str| Some(reply.headers.get(name)?.to_str().ok()?.to_owned());
         let is_accepted = reply.status == StatusCode::ACCEPTED;
         let operation = header("azure-asyncoperation").or(is_accepted.then(|| header("location").unwrap_or_default()));
@@ -186,11 +187,8 @@ impl Session<'_> {
 
     async fn exchange(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
         let client = self.transport.client(url, &Trust::SystemRoots)?;
-        let repeat = if method == Method::GET { Repeat::Freely } else { Repeat::IfThrottled };
+        let intent = if method == Method::GET { Intent::Read } else { Intent::Write };
         let build = |token: &HeaderValue| {
-            if repeat != Repeat::Freely {
-                self.pass.may_go_on()?;
-            }
             let request = client.request(method.clone(), url.clone()).header("authorization", token);
             Ok(match body.map(|body| (body, body["etag"].as_str())) {
                 Some((body, Some(etag))) => request.header("if-match", etag).json(body),
@@ -199,14 +197,16 @@ impl Session<'_> {
                 None => request,
             })
         };
-        let route = || Route::rest("Azure", &method, url, &NOUNS, self.account.fingerprint);
+        // Azure throttles a principal in each subscription by itself.
+        let route =
+            || Route::rest("Azure", &method, url, &NOUNS, fingerprint((self.account.fingerprint, self.subscription)));
         let token = self.token(None).await?;
-        let reply = http::send(self.pass, route(), repeat, || build(&token)).await?;
+        let reply = http::send(self.pass, route(), intent, || build(&token)).await?;
         if reply.status != StatusCode::UNAUTHORIZED {
             return Ok(reply);
         }
         let token = self.token(Some(&token)).await?;
-        http::send(self.pass, route(), repeat, || build(&token)).await
+        http::send(self.pass, route(), intent, || build(&token)).await
     }
 
     async fn token(&self, refused: Option<&Arc<HeaderValue>>) -> Result<Arc<HeaderValue>> {
@@ -219,8 +219,8 @@ pub fn under_way() -> Error {
     Kind::Waiting.because("waiting for Azure to finish")
 }
 
-fn success(reply: Reply, repeat: Repeat) -> Result<Reply> {
-    if reply.status.is_success() { Ok(reply) } else { Err(reply.doubt(repeat, classify::request(&reply))) }
+fn success(reply: Reply, intent: Intent) -> Result<Reply> {
+    if reply.status.is_success() { Ok(reply) } else { Err(reply.doubt(intent, classify::request(&reply))) }
 }
 
 /// Steps edit what they find, so its outline must be as they expect.

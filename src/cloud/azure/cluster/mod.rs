@@ -183,8 +183,8 @@ impl<'a> Context<'a> {
         let follow = |(step, operation): (String, String)| {
             let session = &session;
             async move {
-                let ended = session.follow(&operation).await;
-                pass.check(ended.map(|()| pass.forget(&step)).map_err(|error| error.context(&step)))
+                let ended = session.follow(&operation).await.inspect(|_| pass.forget(&step));
+                pass.check(ended.flatten().map_err(|error| error.context(&step)))
             }
         };
         all(pass.recall_all().into_iter().map(follow).collect()).await?;

@@ -29,7 +29,7 @@ use super::{
 use crate::{
     Kind, Pass, Result, Transport,
     account::fingerprint,
-    http::{self, Repeat, Route, Trust},
+    http::{self, Intent, Route, Trust},
 };
 
 /// How many node networks are remembered. The least recently used one goes first.
@@ -109,9 +109,7 @@ impl Api<'_> {
 
     /// Frees a network that this very pass has made, even if the call may start nothing new.
     pub async fn take_back_network(&self, id: &str) -> Result<()> {
-        self.send::<Value>(Method::DELETE, &["network", "free", id], Value::Null, Repeat::IfThrottled, || Ok(()))
-            .await
-            .map(drop)
+        self.send::<Value>(Method::DELETE, &["network", "free", id], Value::Null, Intent::Undo).await.map(drop)
     }
 
     /// Those of the project that pass the filter.
@@ -164,7 +162,7 @@ impl Api<'_> {
     }
 
     async fn find<T: DeserializeOwned>(&self, kind: &str, filter: Value) -> Result<Vec<T>> {
-        self.send(Method::POST, &[kind, "find"], filter, Repeat::Freely, || Ok(())).await
+        self.send(Method::POST, &[kind, "find"], filter, Intent::Read).await
     }
 
     async fn free(&self, path: &[&str]) -> Result<()> {
@@ -172,21 +170,13 @@ impl Api<'_> {
     }
 
     async fn write<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: Value) -> Result<T> {
-        self.send(method, path, body, Repeat::IfThrottled, || self.pass.may_go_on()).await
+        self.send(method, path, body, Intent::Write).await
     }
 
-    async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &[&str],
-        body: Value,
-        repeat: Repeat,
-        may_start: impl Fn() -> Result<()>,
-    ) -> Result<T> {
+    async fn send<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: Value, intent: Intent) -> Result<T> {
         let mut url = self.url.clone();
         url.path_segments_mut().iter_mut().for_each(|segments| _ = segments.pop_if_empty().push("v1").extend(path));
         let build = || {
-            may_start()?;
             let request = self.http.request(method.clone(), url.clone()).header("accept", "application/json");
             let request = if body.is_null() { request } else { request.json(&body) };
             Ok(request.headers(self.credentials.headers(&method)?))
@@ -196,8 +186,8 @@ impl Api<'_> {
         // All clusters of a platform may share one key.
         let route =
             Route { service: "metal-api", operation, credential: fingerprint((self.credentials, &self.home.project)) };
-        let reply = http::send(self.pass, route, repeat, build).await?;
-        let may_land = repeat != Repeat::Freely;
+        let reply = http::send(self.pass, route, intent, build).await?;
+        let may_land = intent != Intent::Read;
         if !reply.status.is_success() {
             let error = classify::reply(&reply);
             return Err(if may_land && reply.status.is_server_error() { error.unsettled() } else { error });

@@ -57,10 +57,7 @@ pub async fn ensure(api: &Api<'_>, name: &str) -> Step<()> {
 
 /// The Go extension allocates another network whenever a reply is lost, so there may be several.
 pub async fn free_all(api: &Api<'_>, name: &str) -> Step<()> {
-    let found = api
-        .own_networks()
-        .await
-        .map_err(|error| api.pass.stop_step(OwnNetwork { api, name, id: None }.label(), error))?;
+    let found = api.pass.about(OwnNetwork { api, name, id: None }.label(), api.own_networks().await)?;
     let free = async |network: &Network| {
         api.pass.remove(&OwnNetwork { api, name, id: Some(&network.id) }, Some(network)).await
     };
@@ -69,13 +66,13 @@ pub async fn free_all(api: &Api<'_>, name: &str) -> Step<()> {
 
 impl OwnNetwork<'_> {
     /// The IPs that keep it from being freed, as far as they are the project's.
-    async fn blockers(&self, network: &Network) -> Vec<Blocker> {
-        let ips = self.api.ips(json!({"networkid": network.id})).await.unwrap_or_default();
+    async fn blockers(&self, network: &Network) -> Result<Vec<Blocker>> {
+        let ips = self.api.ips(json!({"networkid": network.id})).await?;
         let blocker = |ip: Ip| {
             let machine = ip.tags.iter().find_map(|tag| tag::machine_in(tag));
             Blocker::new("IP", &ip.address, machine.map(|id| format!("machine {id}")).unwrap_or_default())
         };
-        ips.into_iter().map(blocker).collect()
+        Ok(ips.into_iter().map(blocker).collect())
     }
 }
 
@@ -102,12 +99,13 @@ impl Resource for OwnNetwork<'_> {
     }
 
     async fn delete(&self, network: &Network) -> Result<()> {
-        match self.api.free_network(&network.id).await {
-            Err(error) if error.message.contains(HAS_IPS) => {
-                Err(Kind::Unavailable.because("it still has IPs").with_blockers(self.blockers(network).await))
-            }
-            result => result,
+        // metal-api frees one prefix after another, and never recovers from a refusal of the second.
+        let (in_use, blockers) = (Kind::Unavailable.because("it still has IPs"), self.blockers(network).await?);
+        if !blockers.is_empty() {
+            return Err(in_use.with_blockers(blockers));
         }
+        let freed = self.api.free_network(&network.id).await;
+        freed.map_err(|error| if error.message.contains(HAS_IPS) { in_use } else { error })
     }
 
     /// The range outlives a deletion, since the Worker's deletion may still read it.
@@ -134,11 +132,6 @@ impl Spec<OwnNetwork<'_>> for OwnNetwork<'_> {
 
     async fn create(&self) -> Result<Network> {
         self.api.allocate_network(self.name).await.map_err(|error| allocation_fault(error, self.api.home))
-    }
-
-    /// Nothing of a network ever differs.
-    async fn update(&self, found: &Network) -> Result<Network> {
-        Ok(found.clone())
     }
 
     fn planned(&self, _: Option<Network>) -> Network {

@@ -3,12 +3,12 @@
 
 use std::collections::HashMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::{
     json::{self, FieldError},
     patch,
+    text::from_base64,
     v1::Secret,
 };
 use trowel_gardener::{
@@ -144,8 +144,8 @@ impl Site<'_> {
     }
 
     fn ssh_key(&self) -> Result<String, FieldError> {
-        let bytes = BASE64_STANDARD.decode(self.worker.spec.ssh_public_key.as_deref().unwrap_or_default());
-        let text = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        let bytes = from_base64(self.worker.spec.ssh_public_key.as_deref().unwrap_or_default());
+        let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
         text.ok_or_else(|| FieldError::new("spec.sshPublicKey", "is not text in base64"))
     }
 }

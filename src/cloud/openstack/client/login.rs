@@ -17,7 +17,7 @@ use super::{Access, catalog::Catalog, classify};
 use crate::{
     Kind, Pass, Result,
     account::Account,
-    http::{self, Repeat, Reply, Route},
+    http::{self, Intent, Reply, Route},
 };
 
 pub struct Token {
@@ -66,7 +66,7 @@ impl Login<'_> {
         };
         let route = Route::login("Keystone", self.account.fingerprint);
         let reply =
-            http::send(self.pass, route, Repeat::Freely, request).await.map_err(|e| e.context("cannot log in"))?;
+            http::send(self.pass, route, Intent::Read, request).await.map_err(|e| e.context("cannot log in"))?;
         if !reply.status.is_success() {
             return Err(classify::login(&reply, self.access.uses_application_credential()));
         }

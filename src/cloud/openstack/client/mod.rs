@@ -7,6 +7,7 @@ mod gardener;
 mod kubermatic;
 mod login;
 mod objects;
+mod occupied;
 mod session;
 
 use std::{num::NonZeroUsize, sync::Arc};
@@ -15,6 +16,7 @@ pub use access::Access;
 pub use catalog::Service;
 use login::{Login, Token};
 pub use objects::*;
+pub use occupied::Occupied;
 pub use session::{Filter, Session};
 
 use crate::{Pass, Result, Transport, account::Accounts};

@@ -8,7 +8,7 @@ use trowel_api::{UNKNOWN, v1::Blocker};
 use trowel_gardener::or_default;
 
 use super::Service;
-use crate::{Error, Kind};
+use crate::{Kind, Result};
 
 /// An object in one of a service's collections.
 pub trait Object: DeserializeOwned + Send + Sync {
@@ -29,15 +29,23 @@ pub trait Object: DeserializeOwned + Send + Sync {
         &self.identity().name
     }
 
+    /// Only a subnet can be outside one.
+    fn is_inside(&self, _network_id: &str) -> bool {
+        true
+    }
+
     fn blocker(&self) -> Blocker {
         Blocker::new(Self::KIND, self.id(), "")
     }
 }
 
-/// Between these Trowel never guesses.
-pub fn namesakes<T: Object>(named: &[T]) -> Error {
+/// Between namesakes Trowel never guesses.
+pub fn only<T: Object>(mut named: Vec<T>) -> Result<Option<T>> {
+    if named.len() <= 1 {
+        return Ok(named.pop());
+    }
     let error = Kind::Blocked.because("several have this name; delete or rename those that are not the cluster's");
-    error.with_blockers(named.iter().map(T::blocker).collect())
+    Err(error.with_blockers(named.iter().map(T::blocker).collect()))
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -156,7 +164,20 @@ impl Port {
     }
 
     pub fn is_of_server_or_balancer(&self) -> bool {
-        ["compute:", "octavia"].iter().any(|start| self.device_owner.to_lowercase().starts_with(start))
+        self.device_owner.starts_with("compute:") || self.is_octavias()
+    }
+
+    /// Of the Amphora provider or the OVN provider, which may give a port nothing but a name.
+    pub fn is_octavias(&self) -> bool {
+        let owner = self.device_owner.to_lowercase();
+        ["octavia", "ovn-lb-"].iter().any(|start| owner.starts_with(start))
+            || ["octavia-lb-", "ovn-lb-"].iter().any(|start| self.name().starts_with(start))
+    }
+
+    /// The ID of the load balancer whose address it holds.
+    pub fn balancer(&self) -> Option<&str> {
+        let named = self.name().strip_prefix("ovn-lb-vip-").filter(|id| !id.starts_with("additional"));
+        self.device_id.strip_prefix("lb-").or(named)
     }
 
     /// With the device that it belongs to.
@@ -260,7 +281,7 @@ impl ServerGroup {
 }
 
 macro_rules! objects {
-    ($($object:ty: $service:ident, $kind:literal, $key:literal, $path:expr;)*) => {$(
+    ($($object:ty: $service:ident, $kind:literal, $key:literal, $path:expr $(, inside $network:ident)?;)*) => {$(
         impl Object for $object {
             const SERVICE: Service = Service::$service;
             const KIND: &'static str = $kind;
@@ -270,13 +291,18 @@ macro_rules! objects {
             fn identity(&self) -> &Identity {
                 &self.identity
             }
+            $(
+            fn is_inside(&self, network_id: &str) -> bool {
+                self.$network == network_id
+            }
+            )?
         }
     )*};
 }
 
 objects! {
     Network: Neutron, "network", "network", ["networks"];
-    Subnet: Neutron, "subnet", "subnet", ["subnets"];
+    Subnet: Neutron, "subnet", "subnet", ["subnets"], inside network_id;
     SubnetPool: Neutron, "subnet pool", "subnetpool", ["subnetpools"];
     Router: Neutron, "router", "router", ["routers"];
     Port: Neutron, "port", "port", ["ports"];

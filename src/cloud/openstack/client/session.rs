@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Kind, Result, guard,
-    http::{self, MAX_PAGES, Repeat, Route},
+    http::{self, Intent, MAX_PAGES, Route},
     reads::Reads,
 };
 
@@ -58,7 +58,7 @@ pub struct Request<'a> {
     body: Option<Value>,
     revision: Option<u64>,
     microversion: Option<&'static str>,
-    undoes: bool,
+    intent: Intent,
 }
 
 impl<'a> Session<'a> {
@@ -114,11 +114,21 @@ impl<'a> Session<'a> {
             // A list that is "not found" has lost its marker, which says nothing about the rest.
             // Octavia calls that a bad request.
             let is_later_page = url != first;
-            let body = self.read(T::SERVICE, url).await.map_err(|error| match error.kind {
-                Kind::Gone => Kind::Unavailable.because(error.message),
-                Kind::Configuration if is_later_page => Kind::Waiting.because(error.message),
-                _ => error,
-            })?;
+            let body = match self.read(T::SERVICE, url).await {
+                Ok(body) => body,
+                Err(error) => match error.kind {
+                    Kind::Gone => return Err(Kind::Unavailable.because(error.message)),
+                    Kind::Configuration if is_later_page => return Err(Kind::Waiting.because(error.message)),
+                    // Octavia has roles of its own. Credentials without one cannot have made anything there.
+                    Kind::Unauthorized if T::SERVICE == Service::Octavia && !is_later_page => {
+                        self.login
+                            .pass
+                            .warn("the credentials may not list load balancers, so none are seen".to_owned());
+                        return Ok(all);
+                    }
+                    _ => return Err(error),
+                },
+            };
             let page: Vec<T> = unwrap(T::SERVICE, &body, &key)?;
             let before = all.len();
             all.extend(page.into_iter().filter(|object| seen.insert(object.id().to_owned())));
@@ -190,7 +200,8 @@ impl<'a> Session<'a> {
     }
 
     fn request_to(&self, service: Service, method: Method, url: Url) -> Request<'_> {
-        Request { session: self, service, method, url, body: None, revision: None, microversion: None, undoes: false }
+        let intent = if method == Method::GET { Intent::Read } else { Intent::Write };
+        Request { session: self, service, method, url, body: None, revision: None, microversion: None, intent }
     }
 
     async fn read(&self, service: Service, url: Url) -> Result<Arc<Value>> {
@@ -235,13 +246,17 @@ impl Request<'_> {
     }
 
     /// Of Nova. Without one it speaks its oldest.
-    pub fn microversion(self, microversion: Option<&'static str>) -> Self {
+    pub fn microversion(mut self, microversion: Option<&'static str>) -> Self {
+        if microversion.is_some() {
+            // An older catalog names `/v2`, which ignores the header.
+            let path = self.url.path().replacen("/v2/", "/v2.1/", 1);
+            self.url.set_path(&path);
+        }
         Self { microversion, ..self }
     }
 
-    /// Takes back this pass's own write, which is worth doing even when the caller has gone.
     pub fn undoing(self) -> Self {
-        Self { undoes: true, ..self }
+        Self { intent: Intent::Undo, ..self }
     }
 
     pub async fn send(self) -> Result<Value> {
@@ -265,11 +280,7 @@ impl Request<'_> {
         if reply.status.is_success() {
             return Ok(reply.body);
         }
-        Err(reply.doubt(self.repeat(), classify::request(self.service, &reply)))
-    }
-
-    fn repeat(&self) -> Repeat {
-        if self.method == Method::GET { Repeat::Freely } else { Repeat::IfThrottled }
+        Err(reply.doubt(self.intent, classify::request(self.service, &reply)))
     }
 
     async fn attempt(&self, token: &Token) -> Result<http::Reply> {
@@ -279,9 +290,6 @@ impl Request<'_> {
             return Err(Kind::Waiting.because("the credentials now lead to another project"));
         }
         let build = || {
-            if self.method != Method::GET && !self.undoes {
-                pass.may_go_on()?;
-            }
             let mut request = http.request(self.method.clone(), self.url.clone());
             request = request.header("x-auth-token", &token.header).header("accept", "application/json");
             if let Some(revision) = self.revision {
@@ -296,7 +304,7 @@ impl Request<'_> {
             })
         };
         let route = Route::rest(self.service.name(), &self.method, &self.url, &NOUNS, account.fingerprint);
-        http::send(pass, route, self.repeat(), build).await
+        http::send(pass, route, self.intent, build).await
     }
 }
 
@@ -307,9 +315,11 @@ fn unwrap<T: DeserializeOwned>(service: Service, body: &Value, key: &str) -> Res
 }
 
 /// Only the link's query is used: behind a proxy it may name an internal host, where the token must
-/// not go. Octavia's links lose the filter, so ours is kept.
+/// not go. Octavia's links lose the filter, so ours is kept, and with no limit set they say `limit=None`,
+/// which it then refuses.
 fn next_page(mut first: Url, filter: &Filter, query: &str) -> Url {
-    let paging = form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| filter.iter().all(|(own, _)| own != key));
+    let paging = form_urlencoded::parse(query.as_bytes())
+        .filter(|(key, value)| filter.iter().all(|(own, _)| own != key) && (key != "limit" || value != "None"));
     first.query_pairs_mut().extend_pairs(paging);
     first
 }

@@ -5,9 +5,7 @@ use trowel_api::v1::Blocker;
 use trowel_kubermatic::Family;
 
 use super::{
-    Context, OpenStack, Part,
-    named::Occupied,
-    network,
+    Context, OpenStack, Part, network,
     reconcile::adopt,
     router::{self, Interface, Share},
     security_group,
@@ -15,7 +13,7 @@ use super::{
 use crate::{
     Kind,
     kubermatic::Input,
-    openstack::client::{Network, Object, Port, Router, Subnet},
+    openstack::client::{Network, Object, Occupied, Port, Router, Subnet},
     pass::{Step, all},
 };
 

@@ -95,7 +95,7 @@ impl<'a> Context<'a> {
 
     /// Stops the step about this resource if the result is an error.
     fn about<T: Object, R>(&self, name: &str, result: Result<R>) -> Step<R> {
-        result.map_err(|error| self.input.pass.stop_step(Label { kind: T::KIND, name }, error))
+        self.input.pass.about(Label { kind: T::KIND, name }, result)
     }
 
     /// From a list, since a user's text must not become a path.

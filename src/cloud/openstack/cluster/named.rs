@@ -8,23 +8,12 @@ use trowel_api::v1::Difference;
 use super::Context;
 use crate::{
     Kind, Result,
-    openstack::client::{Object, Port, namesakes},
+    openstack::client::{Object, Occupied, Port, only},
     pass::{Label, Step},
     resource::{Resource, Spec},
 };
 
 const MARK: &str = "Made for the Kubermatic cluster ";
-
-/// How a resource's ports are listed, and how one is told to be in its way.
-pub trait Occupied: Object + Clone {
-    fn port_filter(&self) -> (&'static str, &str);
-
-    fn is_held_by(&self, port: &Port) -> bool;
-
-    fn is_inside(&self, _network_id: &str) -> bool {
-        true
-    }
-}
 
 pub struct Named<'a, T> {
     pub cx: &'a Context<'a>,
@@ -83,15 +72,12 @@ impl Context<'_> {
 
     /// The ports that are in its way, other than those that are `leaving`.
     pub async fn occupants<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<Vec<Port>> {
-        let (field, value) = found.port_filter();
-        let mut ports = self.ports(field, value).await?;
+        let mut ports = self.session.ports_holding(found).await?;
         // A dry run does not wait for Kubermatic to remove the nodes and the load balancers.
         if !self.input.cluster.occupants().is_empty() {
             ports.retain(|port| !port.is_of_server_or_balancer());
         }
-        ports.retain(|port| {
-            found.is_held_by(port) && !port.is_neutrons_own() && leaving.iter().all(|it| it.id() != port.id())
-        });
+        ports.retain(|port| leaving.iter().all(|it| it.id() != port.id()));
         Ok(ports)
     }
 
@@ -100,10 +86,6 @@ impl Context<'_> {
         let in_use = Kind::Blocked.because("it is in use by what is not the cluster's; remove");
         if ports.is_empty() { Ok(()) } else { Err(in_use.with_blockers(ports.iter().map(Port::blame).collect())) }
     }
-}
-
-pub fn only<T: Object>(mut named: Vec<T>) -> Result<Option<T>> {
-    if named.len() > 1 { Err(namesakes(&named)) } else { Ok(named.pop()) }
 }
 
 impl<T: Occupied> Resource for Named<'_, T> {
@@ -156,10 +138,6 @@ impl<T: Occupied> Spec<Named<'_, T>> for Fixed<'_, T> {
         let mut fields = json!({"name": self.named.name, "description": self.named.cx.mark()});
         trowel_api::patch::apply(&mut fields, &self.fields);
         self.named.cx.session.create(fields).await
-    }
-
-    async fn update(&self, found: &T) -> Result<T> {
-        Ok(found.clone())
     }
 
     fn planned(&self, found: Option<T>) -> T {

@@ -10,12 +10,12 @@ use trowel_kubermatic::{Family, Networking, annotation};
 
 use super::{
     CLOUD, Context, Part,
-    named::{Fixed, Named, Occupied, only},
+    named::{Fixed, Named},
 };
 use crate::{
     Kind, Result,
     kubermatic::{Input, irreplaceable, missing},
-    openstack::client::{Identity, Network, Object, Port, Subnet, SubnetPool},
+    openstack::client::{Identity, Network, Object, Subnet, SubnetPool, only},
     pass::{Label, Step},
     resource::Resource,
 };
@@ -207,30 +207,6 @@ pub async fn create_subnet(cx: &Context<'_>, family: Family, network: &Network, 
     let planned =
         Subnet { identity: Identity::planned(&named.name), network_id: network.id().to_owned(), ..Subnet::default() };
     cx.input.pass.ensure(named, &Fixed { named, fields, planned }).await
-}
-
-impl Occupied for Network {
-    fn port_filter(&self) -> (&'static str, &str) {
-        ("network_id", self.id())
-    }
-
-    fn is_held_by(&self, port: &Port) -> bool {
-        port.network_id == self.id()
-    }
-}
-
-impl Occupied for Subnet {
-    fn port_filter(&self) -> (&'static str, &str) {
-        ("network_id", &self.network_id)
-    }
-
-    fn is_held_by(&self, port: &Port) -> bool {
-        port.is_on(self.id())
-    }
-
-    fn is_inside(&self, network_id: &str) -> bool {
-        self.network_id == network_id
-    }
 }
 
 #[cfg(test)]

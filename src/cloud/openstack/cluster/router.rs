@@ -5,10 +5,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::{UNKNOWN, json::text_at, v1::Difference};
 
-use super::{
-    CLOUD, Context, Part,
-    named::{Named, Occupied},
-};
+use super::{CLOUD, Context, Part, named::Named};
 use crate::{
     Kind, Result,
     kubermatic::missing,
@@ -156,16 +153,6 @@ impl Spec<Named<'_, Router>> for RouterSpec<'_> {
     }
 }
 
-impl Occupied for Router {
-    fn port_filter(&self) -> (&'static str, &str) {
-        ("device_id", self.id())
-    }
-
-    fn is_held_by(&self, port: &Port) -> bool {
-        port.device_id == self.id()
-    }
-}
-
 /// The cluster's tag on a router that others use too.
 pub struct Share<'a>(pub &'a Context<'a>, pub &'a Router);
 
@@ -229,10 +216,6 @@ impl Spec<Interface<'_>> for Interface<'_> {
             Err(error) => return Err(error),
         }
         Ok(port)
-    }
-
-    async fn update(&self, port: &Port) -> Result<Port> {
-        Ok(port.clone())
     }
 
     fn planned(&self, found: Option<Port>) -> Port {

@@ -4,17 +4,14 @@ use serde_json::{Value, json};
 use trowel_api::v1::Difference;
 use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
 
-use super::{
-    CLOUD, Context, Part,
-    named::{Named, Occupied},
-};
+use super::{CLOUD, Context, Part, named::Named};
 use crate::{
     Kind, Result,
     kubermatic::{
         ingress::{Ingress, Opening, Present, Source, Traffic},
         missing,
     },
-    openstack::client::{Identity, Object, Port, Rule, SecurityGroup},
+    openstack::client::{Identity, Object, Rule, SecurityGroup},
     pass::{Step, all},
     resource::{Resource, Spec},
 };
@@ -194,14 +191,4 @@ fn present(group: &SecurityGroup) -> Vec<Present> {
     let inbound =
         group.rules.iter().filter(|rule| rule.direction == "ingress" && rule.remote_address_group_id.is_none());
     inbound.filter_map(read).collect()
-}
-
-impl Occupied for SecurityGroup {
-    fn port_filter(&self) -> (&'static str, &str) {
-        ("security_groups", self.id())
-    }
-
-    fn is_held_by(&self, port: &Port) -> bool {
-        port.security_groups.iter().any(|id| id == self.id())
-    }
 }

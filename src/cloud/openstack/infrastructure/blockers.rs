@@ -2,50 +2,22 @@
 
 use trowel_api::v1::Blocker;
 
-use super::{Context, load_balancer, own::Own};
+use super::{Context, load_balancer, own::Own, state};
 use crate::{
     Error, Kind, Result,
-    openstack::client::{LoadBalancer, Network, Object, Port, Router, SecurityGroup, ShareNetwork, Subnet},
+    openstack::client::{LoadBalancer, Network, Object, Occupied, Port, ShareNetwork},
     resource::Resource,
 };
 
 /// A resource that other things can keep from being deleted.
 pub trait Holder: Object {
-    /// The network that it is inside.
-    fn network_id(&self) -> Option<&String> {
-        None
-    }
-
     /// Turns the cloud's "in use" into an error that names what uses it.
     fn explain(&self, cx: &Context<'_>, error: Error) -> impl Future<Output = Error> + Send;
 }
 
-impl Holder for Network {
+impl<T: Occupied> Holder for T {
     async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
-        by_ports(cx, error, ("network_id", self.id()), |port| port.network_id == self.id()).await
-    }
-}
-
-impl Holder for Subnet {
-    fn network_id(&self) -> Option<&String> {
-        Some(&self.network_id)
-    }
-
-    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
-        by_ports(cx, error, ("network_id", &self.network_id), |port| port.is_on(self.id())).await
-    }
-}
-
-impl Holder for Router {
-    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
-        by_ports(cx, error, ("device_id", self.id()), |port| port.device_id == self.id()).await
-    }
-}
-
-impl Holder for SecurityGroup {
-    async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
-        let in_group = |port: &Port| port.security_groups.iter().any(|id| id == self.id());
-        by_ports(cx, error, ("security_groups", self.id()), in_group).await
+        by_ports(cx, error, self, |_| true).await
     }
 }
 
@@ -61,9 +33,9 @@ pub async fn foresee(cx: &Context<'_>, network: &Network) {
     let foreign = async {
         let (group, mut foreign) = (Own::security_group(cx).find().await?, Vec::new());
         let groups = Vec::from_iter(group.iter().map(Object::id).chain(cx.supplied.security_group.as_deref()));
-        for port in cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await? {
+        for port in cx.session.ports_holding(network).await? {
             let is_node = port.security_groups.iter().any(|id| groups.contains(&id.as_str()));
-            if port.network_id == network.id() && !port.is_neutrons_own() && !port.is_router_interface() && !is_node {
+            if !port.is_router_interface() && !is_node {
                 foreign.extend(foreign_blocker(cx, &port).await?);
             }
         }
@@ -78,17 +50,15 @@ pub async fn foresee(cx: &Context<'_>, network: &Network) {
 pub async fn by_ports(
     cx: &Context<'_>,
     error: Error,
-    (field, value): (&'static str, &str),
-    holds: impl Fn(&Port) -> bool,
+    resource: &impl Occupied,
+    counts: impl Fn(&Port) -> bool,
 ) -> Error {
     let sorted = async {
         let (mut foreign, mut leaving) = (Vec::new(), Vec::new());
-        for port in cx.session.list::<Port>(&vec![(field, value.to_owned())]).await? {
-            if holds(&port) && !port.is_neutrons_own() {
-                match foreign_blocker(cx, &port).await? {
-                    Some(blocker) => foreign.push(blocker),
-                    None => leaving.push(port.blame()),
-                }
+        for port in cx.session.ports_holding(resource).await?.into_iter().filter(counts) {
+            match foreign_blocker(cx, &port).await? {
+                Some(blocker) => foreign.push(blocker),
+                None => leaving.push(port.blame()),
             }
         }
         Ok::<_, Error>((foreign, leaving))
@@ -107,16 +77,18 @@ pub async fn by_ports(
 
 /// The cluster's load balancers and share network are being deleted, and their ports may lag.
 async fn foreign_blocker(cx: &Context<'_>, port: &Port) -> Result<Option<Blocker>> {
-    let owner = port.device_owner.to_lowercase();
-    if let Some(id) =
-        port.device_id.strip_prefix("lb-").filter(|_| cx.session.offers(LoadBalancer::SERVICE) == Ok(true))
-    {
-        let balancer: Option<LoadBalancer> = cx.session.get_object(id).await?;
+    if let Some(id) = port.balancer().filter(|_| cx.session.offers(LoadBalancer::SERVICE) == Ok(true)) {
+        let balancer: Option<LoadBalancer> = match cx.session.get_object(id).await {
+            // It is another project's.
+            Err(error) if error.kind == Kind::Unauthorized => return Ok(Some(port.blame())),
+            found => found?,
+        };
         let stays = |b: &LoadBalancer| !b.provisioning_status.contains("DELETE") && !load_balancer::is_ours(cx, b);
         return Ok(balancer.filter(stays).map(|balancer| Blocker::new(LoadBalancer::KIND, id, balancer.name())));
     }
-    let leaving = owner.starts_with("octavia")
-        || port.name().starts_with("octavia-lb-")
-        || (owner.starts_with("manila") && cx.supplied.wants_share_network);
-    Ok((!leaving).then(|| port.blame()))
+    // Manila's generic driver also puts a subnet of its own on the router, and takes it off in the background.
+    let is_on_router = port.is_router_interface() && cx.pass.recall(state::ROUTER).as_ref() == Some(&port.device_id);
+    let is_manilas = port.device_owner.starts_with("manila") || is_on_router;
+    let is_leaving = port.is_octavias() || (is_manilas && cx.supplied.wants_share_network);
+    Ok((!is_leaving).then(|| port.blame()))
 }

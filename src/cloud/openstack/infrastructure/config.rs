@@ -1,10 +1,12 @@
 //! The Infrastructure's `providerConfig`, checked and combined with the Shoot and the CloudProfile.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::Value;
-use trowel_api::json::{self, FieldError};
+use trowel_api::{
+    json::{self, FieldError},
+    text::from_base64,
+};
 use trowel_gardener::{Extension, Networking, or_default};
 
 use super::{Input, network::Purpose};
@@ -297,7 +299,7 @@ fn cidr(field: &str, text: &str, ipv6: bool) -> Result<String, FieldError> {
 }
 
 fn ssh_public_key(encoded: &str) -> Result<Option<String>, FieldError> {
-    let key = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok().and_then(|b| String::from_utf8(b).ok());
+    let key = from_base64(encoded).and_then(|b| String::from_utf8(b).ok());
     let key = key.ok_or_else(|| FieldError::new("spec.sshPublicKey", "must be an OpenSSH public key, in base64"))?;
     Ok(Some(key).filter(|key| !key.trim().is_empty()))
 }

@@ -131,7 +131,7 @@ async fn remove<T: Holder>(cx: &Context<'_>, own: &Own<'_, T>) -> Step<()> {
 
 /// The user's resource may be gone already, and what was inside it is then gone too.
 fn users<T: Object>(cx: &Context<'_>, id: &str, found: Result<Option<T>>) -> Step<Option<T>> {
-    found.map_err(|error| cx.pass.stop_step(Label { kind: T::KIND, name: id }, error))
+    cx.pass.about(Label { kind: T::KIND, name: id }, found)
 }
 
 async fn read_ahead(cx: &Context<'_>) {

@@ -87,8 +87,7 @@ impl Resource for Interface<'_> {
     async fn delete(&self, _: &Port) -> Result<()> {
         match self.change("remove_router_interface").await {
             Err(error) if error.kind == Kind::Blocked => {
-                let holds = |port: &Port| port.is_on(self.subnet.id()) && port.device_id != self.router.id();
-                Err(blockers::by_ports(self.cx, error, ("network_id", &self.subnet.network_id), holds).await)
+                Err(blockers::by_ports(self.cx, error, self.subnet, |port| port.device_id != self.router.id()).await)
             }
             result => result.map(drop),
         }
@@ -98,6 +97,10 @@ impl Resource for Interface<'_> {
 impl Spec<Interface<'_>> for Interface<'_> {
     fn diff(&self, found: Option<&Port>) -> Vec<Difference> {
         found.and_then(|port| Difference::between("admin_state_up", port.admin_state_up?, true)).into_iter().collect()
+    }
+
+    fn is_surely_missing(&self) -> bool {
+        self.cx.pass.has_created(self.subnet.id())
     }
 
     async fn create(&self) -> Result<Port> {

@@ -13,7 +13,7 @@ use crate::{
 
 pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
     let label = Label { kind: "load balancers", name: subnet.name() };
-    let balancers = left_on(cx, subnet.id()).await.map_err(|error| cx.pass.stop_step(label, error))?;
+    let balancers = cx.pass.about(label, left_on(cx, subnet.id()).await)?;
     let orphans: Vec<_> = balancers.iter().map(|balancer| Orphan { cx, balancer }).collect();
     all(orphans.iter().map(|orphan| cx.pass.remove(orphan, Some(orphan.balancer))).collect()).await
 }

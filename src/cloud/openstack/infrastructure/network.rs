@@ -163,6 +163,10 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
             .collect()
     }
 
+    fn is_surely_missing(&self) -> bool {
+        matches!(self.range, Range::Cidr(_)) && self.cx.pass.has_created(self.network.id())
+    }
+
     async fn create(&self) -> Result<Subnet> {
         let version = if self.config.purpose == Purpose::Nodes { 4 } else { 6 };
         let mut fields = json!({"name": self.name, "network_id": self.network.id(), "ip_version": version});
@@ -226,10 +230,6 @@ impl Spec<Own<'_, ShareNetwork>> for ShareNetworkSpec<'_> {
         let fields =
             json!({"name": self.cx.name, "description": "", "neutron_net_id": network, "neutron_subnet_id": subnet});
         self.cx.session.create(fields).await
-    }
-
-    async fn update(&self, share: &ShareNetwork) -> Result<ShareNetwork> {
-        Ok(share.clone())
     }
 
     fn planned(&self, _: Option<ShareNetwork>) -> ShareNetwork {

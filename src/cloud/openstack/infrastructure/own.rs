@@ -8,7 +8,7 @@ use futures::join;
 use super::{Context, blockers::Holder, network::Purpose, state};
 use crate::{
     Kind, Result,
-    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet, namesakes},
+    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet, only},
     pass::{Label, Step},
     resource::Resource,
 };
@@ -84,7 +84,7 @@ impl<'a, T: Holder> Own<'a, T> {
         let (found, named) = join!(pass.find(self), self.named());
         let Some(found) = found? else { return Ok(None) };
         self.record(Some(&found));
-        let named = named.map_err(|error| pass.stop_step(self.label(), error))?;
+        let named = pass.about(self.label(), named)?;
         for namesake in named.iter().filter(|other| other.id() != found.id()) {
             let noted = pass.recall(state::NAMESAKES).into_iter().chain([namesake.id().to_owned()]);
             pass.remember(state::NAMESAKES, &noted.collect::<Vec<_>>().join(","));
@@ -147,7 +147,7 @@ impl<'a, T: Holder> Own<'a, T> {
     async fn list(&self, filter: &Filter) -> Result<Vec<T>> {
         let mut objects: Vec<T> = self.cx.session.list(filter).await?;
         if let Scope::InNetwork(network) = &self.scope {
-            objects.retain(|object| object.network_id() == Some(network));
+            objects.retain(|object| object.is_inside(network));
         }
         Ok(objects)
     }
@@ -172,11 +172,7 @@ impl<T: Holder> Resource for Own<'_, T> {
         if let Some(stored) = self.stored().await? {
             return Ok(Some(stored));
         }
-        let mut named = self.named().await?;
-        if named.len() > 1 {
-            return Err(namesakes(&named));
-        }
-        Ok(named.pop())
+        only(self.named().await?)
     }
 
     async fn delete(&self, found: &T) -> Result<()> {

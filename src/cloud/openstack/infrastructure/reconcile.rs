@@ -111,7 +111,7 @@ async fn leave_dual_stack(cx: &Context<'_>, connected: &Connected, group: &Secur
     let subnets: Vec<&Subnet> = left.iter().filter_map(|(subnet, _)| subnet.as_ref()).collect();
 
     let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await;
-    let ports = ports.map_err(|error| cx.pass.stop_step(first.label(), error))?;
+    let ports = cx.pass.about(first.label(), ports)?;
     let users = ports.iter().filter(|port| port.device_id != router.id() && !port.is_neutrons_own());
     let users = users.filter(|port| subnets.iter().any(|subnet| port.is_on(subnet.id()))).count();
     if users > 0 {

@@ -30,7 +30,7 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, pool: &Network) -> Step<R
 
     // The pattern is not held against a router that has its address: its syntax has changed over time.
     if let Some(pattern) = config.floating_subnet.as_ref().filter(|_| spec.needs_address(found.as_ref())) {
-        spec.subnets = floating_subnets(cx, pool, pattern).await.map_err(|e| cx.pass.stop_step(own.label(), e))?;
+        spec.subnets = cx.pass.about(own.label(), floating_subnets(cx, pool, pattern).await)?;
         cx.pass.remember(state::FLOATING_SUBNET_PATTERN, pattern);
     }
     let router = cx.pass.ensure(&own, &spec).await?;

@@ -89,6 +89,11 @@ pub fn open(infrastructure: &Extension, terraformer: Terraformer<'_>) -> Result<
     Ok(opened)
 }
 
+/// Whether a pass of Trowel's has stored it.
+pub fn is_trowels(infrastructure: &Extension) -> bool {
+    entries(&infrastructure.status.state).is_ok_and(|state| state.contains_key(PROJECT))
+}
+
 impl Opened {
     /// The first file that has a key wins.
     fn import(&mut self, files: &[Vec<u8>]) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Reading IDs out of a Terraform state file. Terraform itself is never run.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use trowel_api::json::{text_at, within_limits};
+use trowel_api::{
+    json::{text_at, within_limits},
+    text::from_base64,
+};
 
 use super::state;
 use crate::State;
@@ -33,7 +35,7 @@ pub fn decode(stored: &Value) -> Result<Vec<u8>, String> {
     match text_at(stored, "/encoding") {
         "none" => Ok(data.into()),
         // What is not base64 is no JSON either, and so reads as damaged.
-        "base64" => Ok(BASE64_STANDARD.decode(data).unwrap_or_else(|_| data.into())),
+        "base64" => Ok(from_base64(data).unwrap_or_else(|| data.into())),
         other => Err(format!("has the encoding {other:?}")),
     }
 }

@@ -309,10 +309,6 @@ impl Spec<Own<'_>> for Own<'_> {
         request.microversion(self.policy.starts_with("soft-").then_some("2.15")).reply(ServerGroup::KEY).await
     }
 
-    async fn update(&self, group: &ServerGroup) -> Result<ServerGroup> {
-        Ok(group.clone())
-    }
-
     fn planned(&self, _: Option<ServerGroup>) -> ServerGroup {
         ServerGroup {
             identity: Identity::planned(&self.name),

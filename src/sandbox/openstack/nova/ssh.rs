@@ -4,6 +4,7 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa;
 use aws_lc_rs::signature::KeyPair as _;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
 
 pub struct KeyPair {
     pub public_key: String,
@@ -41,7 +42,7 @@ pub fn fingerprint(public_key: &str) -> Option<String> {
         (_, [_, _]) => algorithm.starts_with("ecdsa-sha2-nistp"),
         _ => false,
     };
-    let octets: Vec<_> = md5(&blob).map(|octet| format!("{octet:02x}")).collect();
+    let octets: Vec<_> = Md5::digest(&blob).iter().map(|octet| format!("{octet:02x}")).collect();
     (is_complete && *named == algorithm.as_bytes()).then(|| octets.join(":"))
 }
 
@@ -55,33 +56,4 @@ fn fields(mut blob: &[u8]) -> Option<Vec<&[u8]>> {
         blob = rest;
     }
     Some(fields)
-}
-
-/// RFC 1321. Nova's fingerprints are MD5, which aws-lc-rs rightly does not offer.
-fn md5(message: &[u8]) -> impl Iterator<Item = u8> {
-    const SHIFTS: [[u32; 4]; 4] = [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
-    let mut padded = [message, &[0x80]].concat();
-    padded.resize((padded.len() + 8).next_multiple_of(64) - 8, 0);
-    padded.extend((message.len() as u64 * 8).to_le_bytes());
-
-    let mut state: [u32; 4] = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476];
-    for block in padded.as_chunks::<4>().0.chunks(16) {
-        let [mut a, mut b, mut c, mut d] = state;
-        for step in 0..64 {
-            let (mixed, word) = match step / 16 {
-                0 => ((b & c) | (!b & d), step),
-                1 => ((d & b) | (!d & c), 5 * step + 1),
-                2 => (b ^ c ^ d, 3 * step + 5),
-                _ => (c ^ (b | !d), 7 * step),
-            };
-            let sine = ((step as f64 + 1.0).sin().abs() * 4_294_967_296.0) as u32;
-            let word = u32::from_le_bytes(block[word % 16]);
-            let sum = a.wrapping_add(mixed).wrapping_add(sine).wrapping_add(word);
-            (a, b, c, d) = (d, b.wrapping_add(sum.rotate_left(SHIFTS[step / 16][step % 4])), b, c);
-        }
-        for (total, part) in state.iter_mut().zip([a, b, c, d]) {
-            *total = total.wrapping_add(part);
-        }
-    }
-    state.into_iter().flat_map(u32::to_le_bytes)
 }
