@@ -171,7 +171,7 @@ func (r run) succeed(ctx context.Context, pools []*trowelv1.Pool) error {
 			return err
 		}
 	}
-	if err := r.succeeded(ctx); err != nil {
+	if err := r.succeeded(ctx, r.periodic); err != nil {
 		return err
 	}
 	return r.release(ctx, map[operationType]request{opRestore: asksRestore, opMigrate: asksMigrate}[r.op], r.letsGo())

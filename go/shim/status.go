@@ -71,9 +71,10 @@ func (w writer) waiting(ctx context.Context, message string) error {
 	return w.Seed.Amend(ctx, w.Object, "status", fields{"status": status})
 }
 
-func (w writer) succeeded(ctx context.Context) error {
+// succeeded makes no event of a periodic pass.
+func (w writer) succeeded(ctx context.Context, periodic bool) error {
 	description := "Successfully " + verbs[w.op][1] + " " + w.Object.GetKind()
-	if err := w.end(ctx, w.lastOperation(succeeded, description), nil); err != nil {
+	if err := w.end(ctx, w.lastOperation(succeeded, description), nil); err != nil || periodic {
 		return err
 	}
 	w.event(ctx, normal, string(w.op)+"Succeeded", description)

@@ -30,7 +30,9 @@ type InfrastructureRequest struct {
 	// `kubectl get -o json` prints it. Leave out `metadata.managedFields`.
 	Infrastructure *structpb.Struct `protobuf:"bytes,1,opt,name=infrastructure,proto3" json:"infrastructure,omitempty"`
 	// The Cluster that is named like the Infrastructure's namespace. Required, except by Migrate
-	// and a forced Delete.
+	// and a forced Delete. The caller may leave out all of `spec.seed` but `status.gardener`, and
+	// all of the CloudProfile but `machineCapabilities`, `machineTypes` and `providerConfig` in its
+	// `spec`. Of the machine types and image versions, only those that a Worker's pools name are read.
 	Cluster *structpb.Struct `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Other objects. Absent: nothing has been fetched yet. Sending the Secret that `spec.secretRef`
 	// names without being asked saves a call.

@@ -30,7 +30,7 @@ type WorkerRequest struct {
 	// `kubectl get -o json` prints it. Leave out `metadata.managedFields`.
 	Worker *structpb.Struct `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	// The Cluster that is named like the Worker's namespace. Required, except by Migrate and a
-	// forced Delete.
+	// forced Delete. It may be cut down as in InfrastructureRequest.
 	Cluster *structpb.Struct `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Other objects. Absent: nothing has been fetched yet. Read them anew for each step.
 	Observed *Observed `protobuf:"bytes,3,opt,name=observed,proto3" json:"observed,omitempty"`

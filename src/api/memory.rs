@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Found, finalizers, is_deleting, names, patch, place_in,
-    step::Objects,
+    step::{Objects, View},
     v1::{Change, ObjectRef, Query, Secret, change::Action},
 };
 
@@ -95,7 +95,7 @@ impl Memory {
     }
 }
 
-impl Objects for Memory {
+impl View for Memory {
     type Error = String;
 
     fn subject(&self) -> &Value {
@@ -109,7 +109,9 @@ impl Objects for Memory {
         };
         Ok(queries.iter().flat_map(found).collect())
     }
+}
 
+impl Objects for Memory {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), String> {
         changes.iter().try_for_each(|change| self.change(change))?;
         // No kubelet runs here, so a pod that is stopping has stopped.

@@ -12,7 +12,7 @@ use crate::{
     Found,
     client::Client,
     patch,
-    step::{self, End, Objects, Report, Step},
+    step::{self, End, Objects, Report, Step, View},
     text::printable,
     time,
     v1::{Change, CloudChange, Difference, Failure, Holdings, ObjectRef, Pool, Query, change::Action, cloud_change},
@@ -58,7 +58,7 @@ struct Watched<'a, O> {
 }
 
 impl Plan {
-    pub async fn of<O: Objects<Error: ToString>>(step: Step<'_>, client: &Client, objects: &O) -> Self {
+    pub async fn of<O: View<Error: ToString>>(step: Step<'_>, client: &Client, objects: &O) -> Self {
         let (step, began) = (Step { dry_run: true, ..step }, Instant::now());
         loop {
             let mut watched = Watched { objects, read: Default::default() };
@@ -167,7 +167,7 @@ fn compare(field: &str, before: &Value, merge: &Value, is_secret: bool, differen
     }
 }
 
-impl<O: Objects<Error: ToString>> Objects for Watched<'_, O> {
+impl<O: View<Error: ToString>> View for Watched<'_, O> {
     type Error = String;
 
     fn subject(&self) -> &Value {
@@ -179,7 +179,9 @@ impl<O: Objects<Error: ToString>> Objects for Watched<'_, O> {
         self.read.lock().iter_mut().for_each(|read| read.extend(found.iter().map(|it| it.object.clone())));
         Ok(found)
     }
+}
 
+impl<O: View<Error: ToString>> Objects for Watched<'_, O> {
     async fn apply(&mut self, _: &[Change]) -> Result<(), String> {
         Err("a plan writes nothing".to_owned())
     }

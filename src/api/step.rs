@@ -21,8 +21,8 @@ use crate::{
 const MAX_NEEDS: usize = 5;
 const MAX_QUERIES: usize = 1000;
 
-/// A cluster, as one operation sees it.
-pub trait Objects: Send + Sync {
+/// A cluster, as one operation sees it. A plan gets no more than this.
+pub trait View: Send + Sync {
     type Error: Send;
 
     /// The object of the call, with every change applied so far.
@@ -30,7 +30,9 @@ pub trait Objects: Send + Sync {
 
     /// Runs the queries live. A query that fails must fail the whole fetch.
     fn fetch(&self, queries: &[Query]) -> impl Future<Output = Result<Vec<Found>, Self::Error>> + Send;
+}
 
+pub trait Objects: View {
     /// Applies the changes in order, and stops at the first that fails.
     fn apply(&mut self, changes: &[Change]) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }

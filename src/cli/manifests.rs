@@ -248,13 +248,13 @@ impl Namespace {
         self.objects.objects().map(query).collect()
     }
 
-    /// As gardenlet does, unless the Worker has an `infrastructureProviderStatus` already.
-    pub fn learn_from(&mut self, infrastructure: &Value) {
+    /// As gardenlet does, but the Worker's own `infrastructureProviderStatus` stands unless the cloud `has_changed`.
+    pub fn learn_from(&mut self, infrastructure: &Value, has_changed: bool) {
         if has_firewall(&self.objects.subject) {
             self.objects.insert(infrastructure.clone());
         }
         let worker = &mut self.objects.subject;
-        if worker["spec"].is_object() && worker["spec"]["infrastructureProviderStatus"].is_null() {
+        if worker["spec"].is_object() && (has_changed || worker["spec"]["infrastructureProviderStatus"].is_null()) {
             worker["spec"]["infrastructureProviderStatus"] = infrastructure["status"]["providerStatus"].clone();
         }
     }

@@ -15,7 +15,7 @@ use trowel_api::{
     json,
     memory::Memory,
     names,
-    step::{End, Objects, Step},
+    step::{End, Step, View},
     time,
     v1::{Change, CloudChange, Failure, ObjectRef, Observed},
 };
@@ -115,7 +115,8 @@ pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Resul
                 continue;
             }
             Some(infrastructure) if namespace.actuator == Actuator::Worker => {
-                namespace.learn_from(&infrastructure.outcome())
+                let has_changed = !infrastructure.cloud_changes.is_empty() && infrastructure.succeeded;
+                namespace.learn_from(&infrastructure.outcome(), has_changed)
             }
             _ => {}
         }

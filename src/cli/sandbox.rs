@@ -3,7 +3,11 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, anyhow};
-use trowel_sandbox::{Options, Simulator};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family},
+    registry::Registry,
+};
+use trowel_sandbox::{Fault, Options, Simulator};
 use trowel_service::Settings;
 
 use super::daemon::Daemon;
@@ -25,8 +29,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (shutdown, _traces) = args.daemon.start("trowel-sandbox")?;
-    let _simulator = start(args.listen, Duration::from_millis(args.latency_ms.into())).await?;
-    args.daemon.serve_metrics(Default::default(), shutdown.clone()).await?;
+    let simulator = start(args.listen, Duration::from_millis(args.latency_ms.into())).await?;
+    let (mut metrics, requests) = (Registry::default(), Family::<_, Counter>::default());
+    metrics.register("trowel_sandbox_requests", "Requests to the simulated clouds, by service", requests.clone());
+    simulator.intercept(move |request| {
+        requests.get_or_create(&[("service", format!("{:?}", request.service))]).inc();
+        Fault::None
+    });
+    args.daemon.serve_metrics(metrics, shutdown.clone()).await?;
     shutdown.cancelled().await;
     Ok(())
 }

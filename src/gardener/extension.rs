@@ -76,8 +76,6 @@ pub struct Status {
 pub struct LastOperation {
     pub r#type: OperationType,
     pub state: State,
-    #[serde(default)]
-    pub description: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -10,6 +10,7 @@ pub mod worker;
 
 mod cluster;
 mod code;
+mod excerpt;
 mod extension;
 mod go_time;
 mod maintenance;
@@ -18,6 +19,7 @@ mod version;
 
 pub use cluster::{Cluster, Networking};
 pub use code::Code;
+pub use excerpt::excerpt;
 pub use extension::{
     API_VERSION, Extension, LastError, LastOperation, Metadata, OPERATION_ANNOTATION, OperationType, Requested, State,
     TIMESTAMP_ANNOTATION,

@@ -13,9 +13,9 @@ use trowel_api::{
     v1::{Continuation, Query, Secret},
 };
 use trowel_cloud::{Kind, openstack::worker::server_group};
-use trowel_gardener::{API_VERSION, Cluster, Extension};
+use trowel_gardener::{API_VERSION, Cluster, Extension, excerpt};
 
-use crate::{calls::Ticket, observed::Observed};
+use crate::{admission::Ticket, observed::Observed};
 
 /// The providers that are served, for Infrastructure and Worker alike.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub struct Call {
     pub status_only: bool,
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
-    periodic: bool,
+    pub periodic: bool,
     surveyed: Option<Vec<String>>,
 }
 
@@ -114,7 +114,7 @@ impl Call {
             actuator: request.actuator,
             operation,
             observed: Observed::new(request.observed.unwrap_or_default(), &metadata.namespace)?,
-            cluster: request.context.as_ref().map(json::from_struct).unwrap_or_default(),
+            cluster: excerpt(request.context.as_ref().map(json::from_struct).unwrap_or_default(), &subject),
             dry_run: request.dry_run,
             force: request.force,
             status_only: request.status_only,

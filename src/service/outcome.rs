@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use trowel_api::{
     text::printable,
     time,
-    v1::{Blocker, CloudChange, Continuation, Done, Failure, Need, Outcome, Query, Wait, outcome},
+    v1::{Blocker, CloudChange, Continuation, Done, Failure, Holdings, Need, Outcome, Query, Wait, outcome},
 };
-use trowel_cloud::{Error, Kind};
+use trowel_cloud::{Error, Kind, Record};
 
-use crate::{Settings, call::Call, calls::Line};
+use crate::{Settings, call::Call, line::Line};
 
 pub const FORCED: &str = "the deletion is forced, so whatever the cluster has in the cloud stays";
 pub const MAX_MESSAGE: usize = 2000;
@@ -31,6 +31,12 @@ pub struct Clock {
 impl Clock {
     pub fn of(call: &Call, settings: &Settings) -> Self {
         Self { now: call.now, continuation: call.continuation.clone(), wait_limit: settings.wait_limit }
+    }
+
+    /// After a pass that has changed something, what it waits for is new, and gets the whole of the limit.
+    pub fn after(&mut self, record: &Record) -> outcome::Result {
+        self.continuation.take_if(|_| !record.changes.is_empty());
+        self.result("cloud", &record.errors)
     }
 
     pub fn result(&self, phase: &str, errors: &[Error]) -> outcome::Result {
@@ -126,4 +132,17 @@ pub fn report(outcome: &mut Outcome, changes: Vec<CloudChange>, warnings: Vec<St
             outcome.warnings.push(warning);
         }
     }
+}
+
+/// In a fixed order. Names in a cloud are anybody's text.
+pub fn presentable(mut holdings: Holdings, cluster: String, aliases: Vec<String>) -> Holdings {
+    holdings.aliases = aliases.into_iter().filter(|alias| *alias != cluster).collect();
+    holdings.aliases.insert(0, cluster);
+    for list in [&mut holdings.resources, &mut holdings.marked] {
+        list.sort_by(|a, b| (&a.kind, &a.name, &a.id).cmp(&(&b.kind, &b.name, &b.id)));
+    }
+    let resources = holdings.resources.iter_mut().chain(&mut holdings.marked);
+    let texts = resources.flat_map(|it| it.clusters.iter_mut().chain([&mut it.name, &mut it.id]));
+    texts.chain(&mut holdings.aliases).for_each(|text| *text = printable(text, MAX_FIELD));
+    holdings
 }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
-use trowel_api::{Actuator, plan::Plan, text::printable};
+use trowel_api::{Actuator, Operation, client::Client, plan::Plan, step::Step, text::printable};
 
-use crate::{Seed, attempt::Trouble, metrics::Metrics, queue::Key};
+use crate::{Seed, attempt::Trouble, metrics::Metrics, queue::Key, view::Live};
 
 /// Of no type that Gardener or Kubermatic gives a meaning to.
 pub const CONDITION: &str = "Drifted";
@@ -22,7 +23,18 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn of(plan: &Plan) -> Self {
+    /// `context` is Gardener's Cluster, or Kubermatic's Seed.
+    pub async fn check(
+        (seed, service): (&Seed, &Client),
+        actuator: Actuator,
+        subject: Value,
+        context: &Value,
+    ) -> Result<Self, Trouble> {
+        let live = Live::new(seed, subject, context, Operation::Reconcile)?;
+        Ok(Self::of(&Plan::of(Step::new(actuator, Operation::Reconcile, Some(context)), service, &live).await))
+    }
+
+    fn of(plan: &Plan) -> Self {
         let in_cloud = plan.cloud_changes.iter().map(|it| (it.action(), &it.kind, &it.name));
         let in_seed = plan.kubernetes_changes.iter().map(|it| (it.action, &it.kind, &it.name));
         // Sorted, so that the same drift writes nothing again.

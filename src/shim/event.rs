@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{names, text::printable};
 
-use crate::seed::{EVENT, Seed};
+use crate::{kinds::EVENT, seed::Seed};
 
 impl Seed {
     /// One that cannot be written is only logged.

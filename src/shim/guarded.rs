@@ -7,13 +7,14 @@ use trowel_api::{
     Found,
     json::text_at,
     patch,
-    step::Objects,
+    step::{Objects, View},
     v1::{Change, ObjectRef, Query, change::Action},
 };
 
 use crate::{
+    kinds::Place,
     policy::{Denied, Policy, Write},
-    seed::{self, Place, Seed},
+    seed::{self, Seed},
 };
 
 /// How many of one object's independent writes are in flight together.
@@ -35,7 +36,7 @@ pub enum Error {
     Gone(String),
 }
 
-impl Objects for Guarded<'_> {
+impl View for Guarded<'_> {
     type Error = Error;
 
     fn subject(&self) -> &Value {
@@ -45,7 +46,9 @@ impl Objects for Guarded<'_> {
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, Error> {
         fetch(self.seed, &self.policy, queries).await
     }
+}
 
+impl Objects for Guarded<'_> {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), Error> {
         // One denied change discredits the list, so all are judged before the first is made.
         let mut writes = Vec::new();

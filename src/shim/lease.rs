@@ -9,7 +9,8 @@ use trowel_api::json::text_at;
 
 use crate::{
     Error, Seed,
-    seed::{self, LEASE, Place},
+    kinds::{LEASE, Place},
+    seed,
 };
 
 const LEASE_SECONDS: u64 = 15;

@@ -13,6 +13,7 @@ mod attempt;
 mod drift;
 mod event;
 mod guarded;
+mod kinds;
 mod lease;
 mod metrics;
 mod policy;

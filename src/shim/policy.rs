@@ -13,7 +13,7 @@ use trowel_api::{
     v1::{Change, ObjectRef, Query, change::Action},
 };
 
-use crate::seed::{Kind, Place};
+use crate::kinds::{Kind, Place};
 
 const METADATA: [&str; 5] = ["finalizers", "namespace", "name", "labels", "annotations"];
 

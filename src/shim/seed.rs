@@ -2,24 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::{
-    api::{ApiResource, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams},
-    core::Request,
-};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 use trowel_api::{
-    Actuator, WEBHOOK_API_VERSION, WEBHOOK_KINDS,
     json::text_at,
     names, patch,
     text::{printable, with_causes},
     v1::Query,
 };
-use trowel_gardener::{firewall, machine};
 use trowel_kubermatic::Cluster;
 
-use crate::{policy::has_only, queue::Key};
+use crate::{
+    kinds::{Kind, Place},
+    policy::has_only,
+    queue::Key,
+};
 
 const PAGE: u32 = 500;
 /// Even bare metadata can be large, with their managed fields.
@@ -28,44 +27,6 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// Requests under way. More would only queue in the API server, and there the Lease would queue behind them.
 const AT_ONCE: usize = 32;
 const MANAGER: &str = "trowel";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind {
-    pub api_version: &'static str,
-    pub kind: &'static str,
-    plural: &'static str,
-}
-
-pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "clusters");
-pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
-pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
-pub const EVENT: Kind = Kind::new("v1", "Event", "events");
-pub const FIREWALL: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[2], "firewalls");
-pub const FIREWALL_DEPLOYMENT: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[0], "firewalldeployments");
-pub const FIREWALL_SET: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[1], "firewallsets");
-pub const INFRASTRUCTURE: Kind = Kind::new(trowel_gardener::API_VERSION, "Infrastructure", "infrastructures");
-pub const KUBERMATIC_CLUSTER: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], "Cluster", "clusters");
-pub const KUBERMATIC_SEED: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], "Seed", "seeds");
-pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
-pub const MACHINE: Kind = Kind::new(machine::API_VERSION, "Machine", "machines");
-pub const MACHINE_CLASS: Kind = Kind::new(machine::API_VERSION, "MachineClass", "machineclasses");
-pub const MACHINE_DEPLOYMENT: Kind = Kind::new(machine::API_VERSION, "MachineDeployment", "machinedeployments");
-pub const MACHINE_SET: Kind = Kind::new(machine::API_VERSION, "MachineSet", "machinesets");
-pub const POD: Kind = Kind::new("v1", "Pod", "pods");
-pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
-pub const WEBHOOKS: [Kind; 2] = [
-    Kind::new(WEBHOOK_API_VERSION, WEBHOOK_KINDS[0], "mutatingwebhookconfigurations"),
-    Kind::new(WEBHOOK_API_VERSION, WEBHOOK_KINDS[1], "validatingwebhookconfigurations"),
-];
-pub const WORKER: Kind = Kind::new(trowel_gardener::API_VERSION, "Worker", "workers");
-
-/// One object's address. The namespace is empty for a cluster-scoped kind.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub kind: Kind,
-    pub namespace: &'a str,
-    pub name: &'a str,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {attempt}: {cause}")]
@@ -79,59 +40,6 @@ pub struct Error {
 pub struct Seed {
     pub(crate) client: kube::Client,
     turns: Arc<Semaphore>,
-}
-
-impl Kind {
-    const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { api_version, kind, plural }
-    }
-
-    pub fn at<'a>(self, namespace: &'a str, name: &'a str) -> Place<'a> {
-        Place { kind: self, namespace, name }
-    }
-
-    pub fn of(self, object: &Value) -> Place<'_> {
-        let (namespace, name) = names(object);
-        self.at(namespace, name)
-    }
-
-    pub fn resource(self) -> ApiResource {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
-        let [group, version, api_version, kind, plural] =
-            [group, version, self.api_version, self.kind, self.plural].map(str::to_owned);
-        ApiResource { group, version, api_version, kind, plural }
-    }
-
-    /// Lists and bare metadata do not say what they hold.
-    fn tidy(self, mut object: Value) -> Value {
-        let patch = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": {"managedFields": null}});
-        patch::apply(&mut object, &patch);
-        object
-    }
-}
-
-impl From<Actuator> for Kind {
-    fn from(actuator: Actuator) -> Self {
-        match actuator {
-            Actuator::Infrastructure => INFRASTRUCTURE,
-            Actuator::Worker => WORKER,
-            Actuator::Cluster => KUBERMATIC_CLUSTER,
-        }
-    }
-}
-
-impl Place<'_> {
-    fn request(self) -> Request {
-        let root = if self.kind.api_version.contains('/') { "apis" } else { "api" };
-        let scope = if self.namespace.is_empty() { String::new() } else { format!("namespaces/{}/", self.namespace) };
-        Request::new(format!("/{root}/{}/{scope}{}", self.kind.api_version, self.kind.plural))
-    }
-
-    /// A name from a spec is anybody's text, and must not become a path or a query.
-    pub fn can_exist(self) -> bool {
-        let plain = |name: &str| name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-' || c == b'.');
-        plain(self.namespace) && plain(self.name) && self.name.starts_with(|c: char| c.is_ascii_alphanumeric())
-    }
 }
 
 impl Error {

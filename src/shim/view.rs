@@ -8,16 +8,18 @@ use trowel_api::{
     Actuator, Found, Operation,
     json::{self, FieldError},
     names,
-    step::Objects,
-    v1::{Change, Query},
+    step::View,
+    v1::Query,
 };
 use trowel_gardener::Extension;
 use trowel_kubermatic::{Cluster, Datacenter, Provider};
 
 use crate::{
-    Seed, gardener, guarded, kubermatic,
+    Seed, gardener, guarded,
+    kinds::{CLUSTER, KUBERMATIC_CLUSTER, KUBERMATIC_SEED, Kind},
+    kubermatic,
     policy::Policy,
-    seed::{CLUSTER, Error, KUBERMATIC_CLUSTER, KUBERMATIC_SEED, Kind},
+    seed::Error,
 };
 
 /// One cluster: a Shoot by its namespace, or Kubermatic's by its name.
@@ -108,7 +110,7 @@ impl<'a> Live<'a> {
     }
 }
 
-impl Objects for Live<'_> {
+impl View for Live<'_> {
     type Error = String;
 
     fn subject(&self) -> &Value {
@@ -117,9 +119,5 @@ impl Objects for Live<'_> {
 
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, String> {
         guarded::fetch(self.seed, &self.policy, queries).await.map_err(|error| error.to_string())
-    }
-
-    async fn apply(&mut self, _: &[Change]) -> Result<(), String> {
-        Err("a view writes nothing".to_owned())
     }
 }

@@ -13,7 +13,7 @@ use kube::{
     },
 };
 
-use crate::seed::{Place, Seed};
+use crate::{kinds::Place, seed::Seed};
 
 /// Untyped, because one object that does not decode would end a typed watch for all.
 /// An empty namespace or name stands for all.

@@ -30,7 +30,7 @@ pub async fn run() -> anyhow::Result<()> {
 
     demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Reconcile) }).await?;
     demo.show("2. Create it", Infrastructure, job(Reconcile)).await?;
-    demo.worker.learn_from(&demo.infrastructure.objects.subject);
+    demo.worker.learn_from(&demo.infrastructure.objects.subject, true);
     demo.show("3. Give it a firewall and nodes; their controllers are simulated too", Worker, job(Reconcile)).await?;
     demo.show("4. Reconcile again: nothing to do", Worker, job(Reconcile)).await?;
 

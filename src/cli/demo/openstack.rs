@@ -37,7 +37,7 @@ pub async fn run() -> anyhow::Result<()> {
     *status = json!({"state": status["state"]});
     demo.show("6. It arrives on another, with only its state", Infrastructure, job(Operation::Restore)).await?;
 
-    demo.worker.learn_from(&demo.infrastructure.objects.subject);
+    demo.worker.learn_from(&demo.infrastructure.objects.subject, true);
     demo.show("7. Give it nodes; machine-controller-manager is simulated too", Worker, job(Operation::Reconcile))
         .await?;
     let pool = &mut demo.worker.objects.subject["spec"]["pools"][1];

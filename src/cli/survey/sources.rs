@@ -13,9 +13,9 @@ use trowel_api::{
     memory::Memory,
     names, patch,
     plan::Plan,
-    step::{self, Objects, Step},
+    step::{self, Step, View},
     text::printable,
-    v1::{Change, ListProvidersResponse, ObjectRef, Query},
+    v1::{ListProvidersResponse, ObjectRef, Query},
 };
 use trowel_gardener::{Extension, OperationType};
 use trowel_kubermatic::{Cluster, Datacenter, Provider};
@@ -112,14 +112,8 @@ impl Sources {
             if let Some(infrastructure) =
                 answers.iter().find(|it| it.kind == "Infrastructure" && !it.plan.subject.is_null())
             {
-                // gardenlet hands the Worker whatever the Infrastructure has come to.
-                if !infrastructure.plan.cloud_changes.is_empty() && infrastructure.plan.failure.is_none() {
-                    patch::apply(
-                        &mut namespace.objects.subject,
-                        &json!({"spec": {"infrastructureProviderStatus": null}}),
-                    );
-                }
-                namespace.learn_from(&infrastructure.plan.subject);
+                let Plan { subject, cloud_changes, failure, .. } = &infrastructure.plan;
+                namespace.learn_from(subject, !cloud_changes.is_empty() && failure.is_none());
             }
             answers.push(self.answer(namespace, &question).await);
         }
@@ -215,7 +209,7 @@ struct Layers<'a> {
     live: Option<Live<'a>>,
 }
 
-impl Objects for Layers<'_> {
+impl View for Layers<'_> {
     type Error = String;
 
     fn subject(&self) -> &Value {
@@ -230,9 +224,5 @@ impl Objects for Layers<'_> {
         found.retain(|it| self.files.of_kind(&it.query.kind).all(|file| names(file) != names(&it.object)));
         found.extend(self.files.fetch(queries).await?);
         Ok(found)
-    }
-
-    async fn apply(&mut self, _: &[Change]) -> Result<(), String> {
-        Err("a plan writes nothing".to_owned())
     }
 }

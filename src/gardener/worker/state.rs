@@ -106,7 +106,7 @@ impl MachineState {
     }
 
     fn unpack(packed: &str) -> Result<Self, String> {
-        let bytes = BASE64_STANDARD.decode(packed).map_err(|_| "is damaged: it is not base64")?;
+        let bytes = trowel_api::text::from_base64(packed).ok_or("is damaged: it is not base64")?;
         let mut text = Vec::new();
         if !bytes.is_empty() {
             let unpacked = GzDecoder::new(bytes.as_slice()).take(MAX_BYTES as u64 + 1).read_to_end(&mut text);

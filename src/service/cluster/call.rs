@@ -12,8 +12,8 @@ use trowel_api::{
 use trowel_kubermatic::{API_VERSIONS, Cluster, DEFAULT_NAMESPACE, Datacenter, Provider};
 
 use crate::{
+    admission::Ticket,
     call::{invalid, is_label, open, require},
-    calls::Ticket,
     observed::Observed,
 };
 

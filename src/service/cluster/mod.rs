@@ -3,49 +3,32 @@
 mod call;
 mod passes;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use call::Call;
+pub use call::Call;
 use serde_json::{Value, json};
-use tonic::{Request, Response, Status};
 use trowel_api::{
     Operation, patch,
-    v1::{
-        Blocker, Change, ClusterRequest, Done, Outcome, Query, Wait, blocker::Party,
-        cluster_actuator_server::ClusterActuator, outcome,
-    },
+    v1::{Blocker, Change, Done, Outcome, Query, Wait, blocker::Party, outcome},
 };
 use trowel_cloud::{Error, kubermatic::Ledger};
 use trowel_kubermatic::{CURRENT_REVISION, Cluster, Datacenter, Provider};
 
 use crate::{
     Shared,
-    calls::{Events, Line},
+    line::Line,
     outcome::{FORCED, failure},
 };
 
 /// Kubermatic's own step.
 const OCCUPANT_WAIT: Duration = Duration::from_secs(5);
 
-pub struct Actuator(pub Arc<Shared>);
-
-impl Actuator {
-    pub fn start(
-        &self,
-        operation: Operation,
-        request: impl Into<trowel_api::Request>,
-    ) -> Result<Response<Events>, Status> {
-        let (call, shared) = (Call::new(operation, request.into())?, self.0.clone());
-        let run = |call: Call, line| async move {
-            let ended = if operation == Operation::Delete {
-                delete(&shared, &call, &line).await
-            } else {
-                reconcile(&shared, &call, &line).await
-            };
-            ended.unwrap_or_else(|error| Outcome { result: Some(failure(&[&error], "", None)), ..Outcome::default() })
-        };
-        self.0.calls.start(call.ticket(), |line| run(call, line)).map(Response::new)
-    }
+pub async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
+    let ended = match call.operation {
+        Operation::Delete => delete(shared, call, line).await,
+        _ => reconcile(shared, call, line).await,
+    };
+    ended.unwrap_or_else(|error| Outcome { result: Some(failure(&[&error], "", None)), ..Outcome::default() })
 }
 
 async fn reconcile(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Error> {
@@ -107,18 +90,4 @@ fn changes(stored: &Value, draft: &Value) -> Vec<Change> {
     let object = Some(merge).filter(|merge| !merge.is_empty()).map(|merge| record(merge).if_unchanged(stored));
     let status = status.map(|it| Change::patch(stored, "status", &json!({"status": it}), "record the migrations"));
     object.into_iter().chain(status).collect()
-}
-
-#[tonic::async_trait]
-impl ClusterActuator for Actuator {
-    type ReconcileStream = Events;
-    type DeleteStream = Events;
-
-    async fn reconcile(&self, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Reconcile, request.into_inner())
-    }
-
-    async fn delete(&self, request: Request<ClusterRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Delete, request.into_inner())
-    }
 }

@@ -16,7 +16,7 @@ use trowel_kubermatic::{CA_BUNDLE, CA_BUNDLE_KEY, Cloud, Cluster, Datacenter};
 use super::{Call, changes};
 use crate::{
     Shared,
-    calls::Line,
+    line::Line,
     outcome::{Clock, need, report},
 };
 
@@ -46,11 +46,7 @@ pub async fn run(shared: &Shared, call: &Call, line: &Line, cloud: Cloud, datace
 
         let (record, is_ahead) = (pass.finish(), ledger.is_ahead());
         draft = ledger.draft();
-        if !record.changes.is_empty() {
-            // What it waits for now is new, and gets the whole of the limit.
-            clock.continuation = None;
-        }
-        let mut result = clock.result("cloud", &record.errors);
+        let mut result = clock.after(&record);
         if let outcome::Result::Wait(Wait { delay, continuation: Some(continuation), .. }) = &mut result {
             delay.take_if(|_| is_ahead && record.state.is_empty());
             continuation.operations.extend(record.state);

@@ -21,8 +21,8 @@ use super::passes::{Cloud, Passes};
 use crate::{
     Shared,
     call::Call,
-    calls::Line,
     fcm::Fcm,
+    line::Line,
     outcome::{Clock, is_done},
 };
 

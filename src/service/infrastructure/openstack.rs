@@ -1,21 +1,33 @@
 //! An Infrastructure on OpenStack: its state in any of the stored formats, and Terraformer's leftovers.
 
 use serde_json::{Value, json};
-use trowel_api::{Operation, v1::Outcome};
+use trowel_api::{
+    Operation,
+    v1::{Outcome, Query},
+};
 use trowel_cloud::{Error, Input, Kind, Pass, State, openstack::infrastructure as openstack};
 
 use super::{
     passes::{Cloud, Passes},
-    terraformer::Leftovers,
+    terraformer::{self, Leftovers},
 };
 use crate::{
     Shared,
     call::Call,
-    calls::Line,
+    line::Line,
     outcome::{Clock, is_done, report},
 };
 
 struct OpenStack<'a>(&'a Shared, Operation);
+
+/// An operation succeeds only once Terraformer's objects are gone, so the passes after one of ours need not look.
+pub fn queries(call: &Call) -> Vec<Query> {
+    let follows_success = call.periodic && call.operation == Operation::Reconcile;
+    if follows_success && openstack::state::is_trowels(&call.subject) {
+        return Vec::new();
+    }
+    terraformer::queries(&call.subject).into()
+}
 
 pub async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
     let (clock, leftovers) = (Clock::of(call, &shared.settings), Leftovers::find(&call.observed, &call.subject));

@@ -14,7 +14,7 @@ use trowel_gardener::Cluster;
 
 use crate::{
     call::Call,
-    calls::Line,
+    line::Line,
     outcome::{Clock, report},
 };
 
@@ -54,9 +54,9 @@ impl<'a, C: Cloud> Passes<'a, C> {
             let (began, pass) = (Instant::now(), Pass::new(self, call.dry_run, state));
             let fields = self.cloud.pass(&input, &pass).await;
             let record = pass.finish();
+            let result = clock.after(&record);
             report(outcome, record.changes, record.warnings);
             state = record.state;
-            let result = clock.result("cloud", &record.errors);
             if call.observed.complete && !call.dry_run && clock.sit_out(&result, self.line, began).await {
                 continue;
             }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use trowel_api::{
     json::to_struct,
     patch,
+    text::from_base64,
     v1::{Change, Query, Secret},
 };
 use trowel_cloud::Kind;
@@ -50,9 +50,7 @@ pub fn user_data<'p>(step: &Step<'_>, pools: &'p [Pool]) -> Flow<UserData<'p>> {
                 };
                 (secret.and_then(|secret| secret.value(&reference.key)).map(<[u8]>::to_vec), fault)
             }
-            (None, Some(inline)) => {
-                (BASE64_STANDARD.decode(inline).ok(), "userData: is empty or not base64".to_owned())
-            }
+            (None, Some(inline)) => (from_base64(inline), "userData: is empty or not base64".to_owned()),
             (None, None) => (None, "userDataSecretRef: is required".to_owned()),
         };
         // gardenlet writes it, so the Shoot's owner is not to blame.

@@ -23,38 +23,19 @@ mod restore;
 mod step;
 mod wanted;
 
-use std::sync::Arc;
-
 use metal::Metal;
 use openstack::OpenStack;
 use provider::Provider;
 use step::{Flow, Step};
-use tonic::{Request, Response, Status};
-use trowel_api::{
-    Operation,
-    v1::{Outcome, WorkerRequest, worker_actuator_server::WorkerActuator},
-};
+use trowel_api::{Operation, v1::Outcome};
 
 use crate::{
     Shared,
     call::{self, Call},
-    calls::{Events, Line},
+    line::Line,
 };
 
-pub struct Actuator(pub Arc<Shared>);
-
-impl Actuator {
-    pub fn start(
-        &self,
-        operation: Operation,
-        request: impl Into<trowel_api::Request>,
-    ) -> Result<Response<Events>, Status> {
-        let (call, shared) = (Call::new(operation, request.into())?, self.0.clone());
-        self.0.calls.start(call.ticket(), |line| async move { run(&shared, &call, &line).await }).map(Response::new)
-    }
-}
-
-async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
+pub async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
     match call.provider {
         call::Provider::OpenStack => run_with(OpenStack::new(shared, call, line), shared, call, line).await,
         call::Provider::Metal => run_with(Metal::new(shared, line), shared, call, line).await,
@@ -75,29 +56,5 @@ async fn operate(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
         Operation::Migrate => migrate::migrate(step).and_then(|()| provider.let_go(step)),
         Operation::Delete => delete::delete(step, provider).await,
         Operation::Reconcile | Operation::Restore => reconcile::reconcile(step, provider).await,
-    }
-}
-
-#[tonic::async_trait]
-impl WorkerActuator for Actuator {
-    type ReconcileStream = Events;
-    type DeleteStream = Events;
-    type MigrateStream = Events;
-    type RestoreStream = Events;
-
-    async fn reconcile(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Reconcile, request.into_inner())
-    }
-
-    async fn delete(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Delete, request.into_inner())
-    }
-
-    async fn migrate(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Migrate, request.into_inner())
-    }
-
-    async fn restore(&self, request: Request<WorkerRequest>) -> Result<Response<Events>, Status> {
-        self.start(Operation::Restore, request.into_inner())
     }
 }

@@ -18,7 +18,7 @@ use super::{
     step::{Flow, Step},
     wanted::{Naming, Wanted},
 };
-use crate::{Shared, call::Call, calls::Line};
+use crate::{Shared, call::Call, line::Line};
 
 pub struct OpenStack<'a> {
     shared: &'a Shared,

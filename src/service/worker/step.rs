@@ -30,8 +30,9 @@ use crate::{
 
 /// How many Machines one outcome creates or removes, to stay far below the limit of a message.
 pub const BATCH: usize = 1000;
-/// For a wait that a change to a MachineDeployment or MachineSet is sure to end.
-pub const FALLBACK: Duration = Duration::from_secs(30);
+/// For a wait that a change to a MachineDeployment or MachineSet is sure to end. Each look costs the API server
+/// five reads, and a seed can have hundreds of Workers waiting.
+pub const FALLBACK: Duration = Duration::from_secs(150);
 /// For any other.
 pub const POLL: Duration = Duration::from_secs(2);
 
@@ -195,7 +196,7 @@ impl<'a> Step<'a> {
             false => Err(outcome::Result::Wait(Wait {
                 wake_on: wake_on.into(),
                 blockers,
-                ..self.pause(phase, message, delay)
+                ..self.pause(phase, message, delay.min(self.settings.wait_limit - waited))
             })
             .into()),
         }

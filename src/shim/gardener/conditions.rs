@@ -2,21 +2,12 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use trowel_api::{
-    Operation, json,
-    plan::Plan,
-    step::Step,
-    v1::{Pool, pool::Effect},
-};
-use trowel_gardener::{Cluster, Extension};
+use trowel_api::v1::{Pool, pool::Effect};
 
-use super::{Duty, Shim};
 use crate::{
-    attempt::Trouble,
     drift::{self, Finding},
-    queue::Key,
-    seed::{CLUSTER, Error, Kind, Seed},
-    view::Live,
+    kinds::Kind,
+    seed::{Error, Seed},
 };
 
 const HELD: &str = "RollHeld";
@@ -34,30 +25,6 @@ pub async fn settle(seed: &Seed, kind: Kind, object: &mut Value, pools: &[Pool])
     .await
 }
 
-pub async fn check_drift(shim: &Shim, duty: &Duty, (namespace, name): &Key) -> Result<Option<Finding>, Trouble> {
-    let kind = Kind::from(duty.actuator);
-    let (object, cluster) =
-        tokio::try_join!(shim.seed.get(kind.at(namespace, name)), shim.seed.get(CLUSTER.at("", namespace)))?;
-    let Some((mut object, cluster)) = object.zip(cluster) else { return Ok(None) };
-    let subject: Extension = json::decode("", &object)?;
-    // A spec that is yet to be reconciled is no drift.
-    let is_at_rest = !subject.has_work()
-        && !subject.is_migrated()
-        && object["status"]["observedGeneration"] == object["metadata"]["generation"];
-    if !is_at_rest || !shim.handles(duty, &subject) || Cluster(&cluster).shoot_failed() {
-        return Ok(None);
-    }
-    let live = Live::new(&shim.seed, object.clone(), &cluster, Operation::Reconcile)?;
-    let finding = Finding::of(
-        &Plan::of(Step::new(duty.actuator, Operation::Reconcile, Some(&cluster)), &shim.service, &live).await,
-    );
-    // Anything that has happened to the object meanwhile makes the finding stale.
-    match write(&shim.seed, kind, &mut object, |conditions| set(conditions, drift::CONDITION, Some(&finding))).await {
-        Err(error) if error.is_conflict() => Ok(None),
-        written => Ok(written.map(|()| Some(finding))?),
-    }
-}
-
 async fn update(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut Vec<Value>)) -> Result<(), Error> {
     match write(seed, kind, object, &change).await {
         Err(error) if error.is_taken() => {
@@ -70,7 +37,7 @@ async fn update(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mu
 }
 
 /// A patch replaces the whole list, so it is conditional on the list that was read.
-async fn write(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut Vec<Value>)) -> Result<(), Error> {
+pub async fn write(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut Vec<Value>)) -> Result<(), Error> {
     let before = object["status"]["conditions"].as_array().cloned().unwrap_or_default();
     let mut after = before.clone();
     change(&mut after);
@@ -83,7 +50,7 @@ async fn write(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut
     Ok(())
 }
 
-fn set(conditions: &mut Vec<Value>, r#type: &str, finding: Option<&Finding>) {
+pub fn set(conditions: &mut Vec<Value>, r#type: &str, finding: Option<&Finding>) {
     let old = conditions.iter().find(|it| it["type"] == r#type).cloned().unwrap_or_default();
     if finding.is_some_and(|new| old["status"] == new.status && old["message"] == *new.message) {
         return;

@@ -18,7 +18,7 @@ use super::{
     operation::{self, Memory},
     trigger::{self, Seen},
 };
-use crate::{queue::Key, runs::Runs, seed::Kind, watch};
+use crate::{kinds::Kind, queue::Key, runs::Runs, watch};
 
 /// Machine objects change in bursts, and one run answers all that came within this time.
 const BURST: Duration = Duration::from_millis(500);
@@ -99,6 +99,7 @@ impl Controller {
     }
 
     fn observe(&mut self, event: watcher::Event<DynamicObject>) {
+        let event = event.modify(|object| object.metadata.managed_fields = None);
         let key = |o: &DynamicObject| {
             (o.metadata.namespace.clone().unwrap_or_default(), o.metadata.name.clone().unwrap_or_default())
         };

@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::{
-    Seed,
-    lease::micro_time,
-    seed::{self, LEASE},
-};
+use crate::{Seed, kinds::LEASE, lease::micro_time, seed};
 
 const NAME: &str = "gardener-extension-heartbeat";
 

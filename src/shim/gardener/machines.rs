@@ -14,7 +14,8 @@ use kube::api::ObjectMeta;
 use trowel_api::v1::Wait;
 
 use crate::{
-    seed::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET, Seed},
+    kinds::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET},
+    seed::Seed,
     watch,
 };
 

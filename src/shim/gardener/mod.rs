@@ -2,6 +2,7 @@
 
 mod conditions;
 mod controller;
+mod drift;
 mod heartbeat;
 mod machines;
 mod operation;
@@ -15,11 +16,14 @@ use controller::Controller;
 pub use heartbeat::Heartbeat;
 use prometheus_client::registry::Registry;
 pub(crate) use rules::policy;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, client::Client};
-use trowel_gardener::Extension;
+use trowel_gardener::{Extension, excerpt};
 
-use crate::{Election, Error, Patience, Seed, drift, lease, metrics::Metrics, offered_types, queue::Key};
+use crate::{
+    Election, Error, Patience, Seed, kinds::CLUSTER, lease, metrics::Metrics, offered_types, queue::Key, seed,
+};
 
 /// One kind of object to handle.
 #[derive(Clone)]
@@ -69,8 +73,8 @@ impl Shim {
             let controllers =
                 shim.options.duties.iter().map(|duty| Controller::new(shim.clone(), duty.clone()).run(&shutdown));
             let drift = shim.options.duties.iter().map(|duty| {
-                let check = async |key: &Key| conditions::check_drift(&shim, duty, key).await;
-                drift::watch((&shim.seed, &shim.metrics), duty.actuator, shim.options.drift_interval, check)
+                let check = async |key: &Key| drift::check(&shim, duty, key).await;
+                crate::drift::watch((&shim.seed, &shim.metrics), duty.actuator, shim.options.drift_interval, check)
             });
             tokio::select! {
                 _ = futures::future::join_all(drift) => {}
@@ -79,6 +83,11 @@ impl Shim {
             }
         };
         lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
+    }
+
+    /// Cut down at once, since a run holds it for as long as the cloud takes.
+    async fn cluster_of(&self, subject: &Extension) -> Result<Option<Value>, seed::Error> {
+        Ok(self.seed.get(CLUSTER.at("", &subject.metadata.namespace)).await?.map(|whole| excerpt(whole, subject)))
     }
 
     fn handles(&self, duty: &Duty, object: &Extension) -> bool {

@@ -16,8 +16,8 @@ use super::{Duty, Shim, conditions, machines, rules, status::Writer, trigger};
 use crate::{
     attempt::{Attempt, Trouble},
     guarded::{self, Guarded},
+    kinds::Kind,
     queue::Key,
-    seed::{CLUSTER, Kind},
 };
 
 /// Changes to a Cluster are not watched, so a failed Shoot is looked at again after this long.
@@ -55,11 +55,7 @@ async fn try_run(
     memory: &mut Memory,
 ) -> Result<Option<Duration>, Trouble> {
     let actuator = duty.actuator;
-    let (object, cluster) = tokio::try_join!(
-        shim.seed.get(Kind::from(actuator).at(namespace, name)),
-        shim.seed.get(CLUSTER.at("", namespace))
-    )?;
-    let Some(object) = object else { return Ok(None) };
+    let Some(object) = shim.seed.get(Kind::from(actuator).at(namespace, name)).await? else { return Ok(None) };
     let subject: Extension = json::decode("", &object)?;
     let due = subject.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
     let wanted = due || trigger::follows_machines(&subject);
@@ -73,7 +69,10 @@ async fn try_run(
         writer.acknowledge(false).await?;
         return Ok(None);
     };
-    let cluster = cluster.ok_or_else(|| Trouble::Missing("Cluster with the namespace's name".to_owned()))?;
+    let cluster = shim
+        .cluster_of(&subject)
+        .await?
+        .ok_or_else(|| Trouble::Missing("Cluster with the namespace's name".to_owned()))?;
     if Cluster(&cluster).shoot_failed() {
         tracing::debug!("the Shoot has failed, and is left alone");
         return Ok(Some(FAILED_SHOOT));
@@ -163,7 +162,7 @@ impl Run<'_> {
         if (self.actuator, self.operation) == (Actuator::Infrastructure, OperationType::Restore) {
             writer.release(Some(Requested::Restore), false).await?;
         }
-        writer.succeeded(self.operation).await?;
+        writer.succeeded(self.operation, self.memory.is_periodic).await?;
         match self.operation {
             OperationType::Restore => writer.release(Some(Requested::Restore), false).await?,
             OperationType::Delete => writer.release(None, true).await?,

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use trowel_api::{Actuator, json::text_at, patch, text::printable, v1::Failure};
 use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, TIMESTAMP_ANNOTATION};
 
-use crate::seed::{Error, Kind, Seed};
+use crate::{
+    kinds::Kind,
+    seed::{Error, Seed},
+};
 
 const MAX_DESCRIPTION: usize = 2500;
 
@@ -70,10 +73,14 @@ impl<'a> Writer<'a> {
         self.write("status", json!({"status": status})).await
     }
 
-    pub async fn succeeded(&mut self, operation: OperationType) -> Result<(), Error> {
+    /// A periodic pass is not worth an event.
+    pub async fn succeeded(&mut self, operation: OperationType, is_periodic: bool) -> Result<(), Error> {
         let description = format!("Successfully {} {}", words(operation).1, self.kind.kind);
         self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
-        self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description).await;
+        match is_periodic {
+            true => tracing::info!("{description}"),
+            false => self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description).await,
+        }
         Ok(())
     }
 

@@ -20,9 +20,9 @@ use super::{
     status,
 };
 use crate::{
+    kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
     queue::Rank,
     runs::Runs,
-    seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
     watch,
 };
 

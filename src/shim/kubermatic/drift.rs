@@ -2,15 +2,14 @@
 
 use jiff::Timestamp;
 use serde_json::json;
-use trowel_api::{Actuator, Operation, is_deleting, plan::Plan, step::Step};
+use trowel_api::{Actuator, is_deleting};
 use trowel_kubermatic::{Cluster, Datacenter};
 
 use super::{Shim, operation::is_left_to_us, status};
 use crate::{
     attempt::Trouble,
     drift::{CONDITION, Finding},
-    seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED},
-    view::Live,
+    kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED},
 };
 
 pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> {
@@ -24,10 +23,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
         return Ok(None);
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);
-    let live = Live::new(&shim.seed, cluster.excerpt(), &excerpt, Operation::Reconcile)?;
-    let finding = Finding::of(
-        &Plan::of(Step::new(Actuator::Cluster, Operation::Reconcile, Some(&excerpt)), &shim.service, &live).await,
-    );
+    let finding = Finding::check((&shim.seed, &shim.service), Actuator::Cluster, cluster.excerpt(), &excerpt).await?;
 
     // Others write the status all the time. Only a new spec or a pass makes the finding stale.
     let Some(now) = shim.seed.get(KUBERMATIC_CLUSTER.at("", name)).await? else { return Ok(None) };

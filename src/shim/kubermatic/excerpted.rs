@@ -3,7 +3,7 @@
 use serde_json::Value;
 use trowel_api::{
     Found,
-    step::Objects,
+    step::{Objects, View},
     v1::{Change, Query},
 };
 use trowel_kubermatic::Cluster;
@@ -21,7 +21,7 @@ impl<'a> Excerpted<'a> {
     }
 }
 
-impl Objects for Excerpted<'_> {
+impl View for Excerpted<'_> {
     type Error = guarded::Error;
 
     fn subject(&self) -> &Value {
@@ -31,7 +31,9 @@ impl Objects for Excerpted<'_> {
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, Self::Error> {
         self.whole.fetch(queries).await
     }
+}
 
+impl Objects for Excerpted<'_> {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), Self::Error> {
         self.whole.apply(changes).await?;
         self.sent = Cluster(self.whole.subject).excerpt();

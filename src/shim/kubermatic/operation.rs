@@ -25,7 +25,7 @@ use crate::{
     attempt::{Attempt, Trouble},
     drift,
     guarded::Guarded,
-    seed::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
+    kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
 };
 
 /// Kubernetes forgets an event after an hour, so one that is still true is told again before that.

@@ -8,8 +8,8 @@ use trowel_api::{finalizers, patch};
 use trowel_kubermatic::{CA_BUNDLE, Cloud, Cluster, REVISION_ANNOTATION};
 
 use crate::{
+    kinds::{CONFIG_MAP, KUBERMATIC_CLUSTER, Kind, SECRET},
     policy::{Policy, Rule, Scope, Verb, has_only},
-    seed::{CONFIG_MAP, KUBERMATIC_CLUSTER, Kind, SECRET},
 };
 
 /// `namespace` is Kubermatic's.

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tokio::sync::Barrier;
-use trowel_api::{Operation, v1::event::Kind};
+use trowel_api::{
+    Operation,
+    v1::{InfrastructureRequest, event::Kind, outcome},
+};
 use trowel_sandbox::{Fault, Service};
 
 use crate::support::world::World;
@@ -75,4 +78,29 @@ async fn every_create_is_followed_by_a_checkpoint_that_holds_its_id() {
         }
     }
     assert_eq!(created, 5);
+}
+
+#[tokio::test]
+async fn nothing_is_looked_for_inside_what_has_just_been_made() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    let requests = world.simulator().take_requests();
+    let reads =
+        |kind| requests.iter().filter(|request| request.method == "GET" && request.path.ends_with(kind)).count();
+    // The one is for the new port's status.
+    assert_eq!((reads("/subnets"), reads("/ports"), requests.len()), (0, 1, 16), "{requests:#?}");
+}
+
+#[tokio::test]
+async fn only_a_periodic_pass_after_one_of_ours_does_not_ask_for_terraformers_objects() {
+    let mut world = World::simulated().await;
+    let needs = async |world: &World, operation, periodic| {
+        let mut request = InfrastructureRequest { periodic, dry_run: true, ..world.shoot.request() };
+        request.observed.iter_mut().for_each(|observed| observed.complete = false);
+        matches!(world.service.call(operation, request).await.outcome.result, Some(outcome::Result::Need(_)))
+    };
+    assert!(needs(&world, Operation::Reconcile, true).await);
+    world.reconcile().await;
+    assert!(!needs(&world, Operation::Reconcile, true).await);
+    assert!(needs(&world, Operation::Reconcile, false).await && needs(&world, Operation::Delete, true).await);
 }

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trowel_api::{Operation, v1::InfrastructureRequest};
+use trowel_api::{
+    Operation,
+    v1::{Continuation, InfrastructureRequest},
+};
 use trowel_sandbox::{
     Fault,
     Service::{LoadBalancer, Share},
@@ -175,13 +178,61 @@ async fn a_slow_load_balancer_is_a_wait_and_no_failure() {
 /// (D3)
 #[tokio::test]
 async fn a_port_that_octavia_has_yet_to_release_is_a_wait() {
+    let amphora = json!({"device_owner": "Octavia", "device_id": "lb-deleted"});
+    for mut port in [amphora, json!({"name": "ovn-lb-vip-deleted"}), json!({"device_owner": "ovn-lb-hm:distributed"})] {
+        let mut world = World::simulated().await;
+        world.reconcile().await;
+        port["network_id"] = json!(world.shoot.stored("Network"));
+        world.project.create("port", port).await;
+        let request = world.as_shim(Operation::Delete).await;
+        world.send(Operation::Delete, request).await.waiting("waiting to be released by: port");
+    }
+}
+
+#[tokio::test]
+async fn a_subnet_on_the_router_is_waited_for_only_if_it_may_be_manilas() {
+    for has_shares in [true, false] {
+        let mut world = World::simulated().await;
+        world.shoot.config(json!({"networks": {"shareNetwork": {"enabled": has_shares}}}));
+        world.reconcile().await;
+        let network = world.project.create("network", json!({"name": "manila_service_network"})).await;
+        let subnet = json!({"network_id": network["id"], "ip_version": 4, "cidr": "10.254.0.0/28"});
+        let subnet = world.project.create("subnet", subnet).await;
+        world.interface("add", &world.shoot.stored("Router"), &text(&subnet["id"])).await;
+        let request = world.as_shim(Operation::Delete).await;
+        let reply = world.send(Operation::Delete, request).await;
+        if has_shares {
+            reply.waiting("waiting to be released by: port");
+        } else {
+            reply.failed(DEPENDENCIES, "network:router_interface");
+        }
+    }
+}
+
+#[tokio::test]
+async fn credentials_without_a_role_in_octavia_can_delete_and_are_told_what_blocks_them() {
     let mut world = World::simulated().await;
     world.reconcile().await;
-    let port =
-        json!({"network_id": world.shoot.stored("Network"), "device_owner": "Octavia", "device_id": "lb-deleted"});
-    world.project.create("port", port).await;
-    let request = world.as_shim(Operation::Delete).await;
-    world.send(Operation::Delete, request).await.waiting("waiting to be released by: port");
+    let id = load_balancer(&world, "theirs", "Subnet").await;
+    world.answer("GET", "/lbaas", 403, json!({"faultcode": "Client", "faultstring": "Policy does not allow this."}));
+    world.call(Operation::Delete).await.failed(DEPENDENCIES, &format!("(Octavia lb-{id})"));
+    world.simulator().clear_intercept();
+    world.project.ok(LoadBalancer, "DELETE", &format!("lbaas/loadbalancers/{id}"), Value::Null).await;
+    world.answer("GET", "/lbaas", 403, json!({"faultcode": "Client", "faultstring": "Policy does not allow this."}));
+    assert_contains(world.delete().await.warnings(), "may not list load balancers");
+    assert_eq!(world.counts().await, json!({}));
+}
+
+#[tokio::test]
+async fn a_wait_that_follows_a_change_gets_the_whole_of_the_limit() {
+    let cloud = Cloud::simulated_with(|options| options.load_balancer_deletion = Duration::from_secs(3600)).await;
+    let mut world = World::on(cloud).await;
+    world.reconcile().await;
+    load_balancer(&world, &format!("kube_service_{}_default_a", world.shoot.name), "Subnet").await;
+    let long_ago = Continuation { phase: "cloud".to_owned(), since: Some(Default::default()), ..Default::default() };
+    let request = InfrastructureRequest { continuation: Some(long_ago), ..world.as_shim(Operation::Delete).await };
+    world.send(Operation::Delete, request.clone()).await.waiting("PENDING_DELETE");
+    world.send(Operation::Delete, request).await.failed(PASSING, "no progress after");
 }
 
 #[tokio::test]

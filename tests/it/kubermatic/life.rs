@@ -5,7 +5,7 @@ use trowel_api::{
     Found,
     Operation::{Delete, Reconcile},
     memory::Memory,
-    step::{self, End, Objects, Step},
+    step::{self, End, Objects, Step, View},
     time,
     v1::{Change, Observed, Query},
 };
@@ -123,7 +123,7 @@ async fn a_deletion_that_owns_nothing_or_is_forced_needs_no_datacenter_and_no_cr
 /// A Cluster that somebody else has always written first.
 struct Contested(Memory);
 
-impl Objects for Contested {
+impl View for Contested {
     type Error = String;
 
     fn subject(&self) -> &Value {
@@ -133,7 +133,9 @@ impl Objects for Contested {
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, String> {
         self.0.fetch(queries).await
     }
+}
 
+impl Objects for Contested {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), String> {
         if changes.is_empty() { Ok(()) } else { Err("conflict".to_owned()) }
     }

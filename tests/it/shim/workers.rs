@@ -150,15 +150,16 @@ async fn a_pass_with_nothing_to_do_writes_only_to_the_worker(stage: Stage) {
         let log = shim.log();
         let requests: Vec<_> =
             log[logged..].lines().filter_map(|line| Some(line.split_once("seed request: ")?.1.to_owned())).collect();
-        if requests.iter().any(|request| request == "create Event") { Ok(requests) } else { Err(log) }
+        if requests.iter().filter(|request| request.starts_with("patch")).count() >= 4 {
+            Ok(requests)
+        } else {
+            Err(log)
+        }
     };
-    let requests = eventually("the event", requests).await;
+    let requests = eventually("the last write", requests).await;
     let writes = requests.iter().filter(|request| !request.starts_with("read") && !request.starts_with("list"));
-    assert_eq!(
-        Vec::from_iter(writes),
-        ["patch Worker test", "patch Worker test", "patch Worker test", "patch Worker test", "create Event"]
-    );
-    assert_eq!(requests.len(), 13, "{requests:#?}");
+    assert_eq!(Vec::from_iter(writes), ["patch Worker test"; 4]);
+    assert_eq!(requests.len(), 12, "{requests:#?}");
 }
 
 async fn a_wait_ends_as_soon_as_mcm_has_acted(stage: Stage) {

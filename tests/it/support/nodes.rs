@@ -6,7 +6,7 @@ use trowel_api::{
     Actuator, Operation,
     memory::Memory,
     names, patch,
-    step::{Objects, Step},
+    step::{Step, View},
     time,
     v1::{Change, Continuation, Observed, Wait, outcome},
 };

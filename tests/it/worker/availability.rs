@@ -88,6 +88,16 @@ async fn a_slow_rollout_is_no_failure_until_it_stops_moving() {
 }
 
 #[tokio::test]
+async fn a_waiting_worker_is_seldom_looked_at_but_never_later_than_its_limit() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+    nodes.edit("MachineDeployment", "cpu-z1", json!({"status": {"replicas": 9}}));
+    for (passed, delay) in [(0, 150), (280, 20)] {
+        let wait = nodes.pass_time(passed).advance(Reconcile).await.waiting("to be replaced");
+        assert_eq!(trowel_api::time::delay(wait.delay).as_secs(), delay);
+    }
+}
+
+#[tokio::test]
 async fn mcm_is_restarted_only_once_it_has_had_two_minutes_for_a_machine_set() {
     for (young, restarted) in [("", true), ("Pod", false), ("MachineClass", false), ("MachineDeployment", false)] {
         let mut nodes = Nodes::running(&[pool("cpu", json!({"zones": ["a"]}))]).await;

@@ -19,20 +19,20 @@ use super::{
     step::{Flow, POLL, Step},
     wanted::{Naming, Wanted},
 };
-use crate::{Shared, calls, fcm::Fcm};
+use crate::{Shared, fcm::Fcm, line};
 
 /// The phase of any wait for FCM.
 const FIREWALL: &str = "firewall";
 
 pub struct Metal<'a> {
     shared: &'a Shared,
-    line: &'a calls::Line,
+    line: &'a line::Line,
     /// The node network's ID, once it has been looked up.
     network: String,
 }
 
 impl<'a> Metal<'a> {
-    pub fn new(shared: &'a Shared, line: &'a calls::Line) -> Self {
+    pub fn new(shared: &'a Shared, line: &'a line::Line) -> Self {
         Self { shared, line, network: String::new() }
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use trowel_api::Operation;
 
 use super::Shape;
-use crate::seed::{self, Kind};
+use crate::kinds::{self, Kind};
 
 const TEXT: &str = include_str!("../policy.yaml");
 
@@ -18,21 +18,21 @@ pub static FILE: LazyLock<File> = LazyLock::new(|| {
 
 /// Those that a rule can be about.
 const KINDS: [Kind; 15] = [
-    seed::CONFIG_MAP,
-    seed::DEPLOYMENT,
-    seed::FIREWALL,
-    seed::FIREWALL_DEPLOYMENT,
-    seed::FIREWALL_SET,
-    seed::INFRASTRUCTURE,
-    seed::MACHINE,
-    seed::MACHINE_CLASS,
-    seed::MACHINE_DEPLOYMENT,
-    seed::MACHINE_SET,
-    seed::POD,
-    seed::SECRET,
-    seed::WEBHOOKS[0],
-    seed::WEBHOOKS[1],
-    seed::WORKER,
+    kinds::CONFIG_MAP,
+    kinds::DEPLOYMENT,
+    kinds::FIREWALL,
+    kinds::FIREWALL_DEPLOYMENT,
+    kinds::FIREWALL_SET,
+    kinds::INFRASTRUCTURE,
+    kinds::MACHINE,
+    kinds::MACHINE_CLASS,
+    kinds::MACHINE_DEPLOYMENT,
+    kinds::MACHINE_SET,
+    kinds::POD,
+    kinds::SECRET,
+    kinds::WEBHOOKS[0],
+    kinds::WEBHOOKS[1],
+    kinds::WORKER,
 ];
 
 #[derive(Deserialize)]

@@ -13,8 +13,8 @@ use trowel_gardener::{Cluster, Extension};
 use variables::Variables;
 
 use crate::{
+    kinds::Kind,
     policy::{Check, Policy, Rule, Scope, Verb},
-    seed::Kind,
 };
 
 pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, operation: Operation) -> Policy {

@@ -19,12 +19,11 @@ use tonic::Status;
 use tracing::Instrument;
 use trowel_api::{
     Actuator, Operation,
-    text::printable,
-    v1::{Event, Outcome, Progress, event::Kind, outcome},
+    v1::{Event, Outcome, event::Kind, outcome},
 };
-use trowel_cloud::{Allowance, Budget, Caller, Limits, Onlooker, State};
+use trowel_cloud::{Allowance, Budget, Limits, Onlooker};
 
-use crate::{Settings, inventory, metrics::Metrics, pulse::Pulse};
+use crate::{Settings, line::Line, metrics::Metrics, outcome::presentable, pulse::Pulse};
 
 /// Unbounded, so that a slow reader cannot stall the work. A pass sends a few events for each step.
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
@@ -53,17 +52,6 @@ pub struct Ticket {
     /// For an inventory: what else its resources may call the cluster, and the projects that are searched already.
     pub aliases: Vec<String>,
     pub surveyed: Option<Vec<String>>,
-}
-
-/// A running call's line to its caller.
-pub struct Line {
-    events: mpsc::UnboundedSender<Result<Event, Status>>,
-    began: Instant,
-    deadline: Instant,
-    pulse: Arc<Pulse>,
-    draining: CancellationToken,
-    allowance: Allowance,
-    onlooker: Option<Arc<Onlooker>>,
 }
 
 /// Frees the call's place and its object, even if the task panics.
@@ -123,7 +111,7 @@ impl Calls {
         });
         let task = async move {
             let mut outcome = work.await;
-            outcome.holdings = onlooker.map(|it| inventory::presentable(it.holdings(), cluster, aliases));
+            outcome.holdings = onlooker.map(|it| presentable(it.holdings(), cluster, aliases));
             let result = log(&outcome, dry_run, started.elapsed());
             admission.calls.metrics.ended(kind, operation.as_str(), result, started.elapsed());
             // First, so that a caller who calls again at once is let in.
@@ -166,61 +154,6 @@ impl Drop for Admission {
         if let Some(subject) = &self.subject {
             self.calls.busy.lock().remove(subject);
         }
-    }
-}
-
-impl Line {
-    /// If the caller has gone, [`Self::interruption`] says so.
-    pub fn send(&self, event: Kind) {
-        let _ = self.events.send(Ok(event.into()));
-    }
-
-    pub fn progress(&self, Progress { step, state, message, id }: Progress) {
-        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
-        self.send(Kind::Progress(Progress { step, state, message, id }));
-    }
-
-    pub fn interruption(&self) -> Option<&'static str> {
-        if self.events.is_closed() {
-            Some("the caller has gone")
-        } else if self.draining.is_cancelled() {
-            Some("the service is shutting down")
-        } else if self.pulse.has_stopped_since(self.began) {
-            Some("this replica has been frozen, and the caller may have gone on without it")
-        } else {
-            (Instant::now() >= self.deadline).then_some("the call has used up its time")
-        }
-    }
-
-    /// Whether the call may go on afterwards.
-    pub async fn pause(&self, delay: Duration) -> bool {
-        tokio::select! {
-            () = tokio::time::sleep(delay) => {}
-            () = self.events.closed() => {}
-            () = self.draining.cancelled() => {}
-        }
-        self.interruption().is_none()
-    }
-}
-
-/// For a pass that keeps no state, since all that it makes can be found by name.
-impl Caller for Line {
-    fn progress(&self, progress: Progress) {
-        Self::progress(self, progress);
-    }
-
-    fn checkpoint(&self, _: &State) {}
-
-    fn allowance(&self) -> &Allowance {
-        &self.allowance
-    }
-
-    fn onlooker(&self) -> Option<&Onlooker> {
-        self.onlooker.as_deref()
-    }
-
-    fn interruption(&self) -> Option<&'static str> {
-        Self::interruption(self)
     }
 }
 

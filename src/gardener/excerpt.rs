@@ -1,0 +1,78 @@
+//! The part of a Cluster that is read. Nine tenths of one are the CloudProfile's lists of all that is on
+//! offer, and parsed they take ten times their length.
+//!
+//! The service cuts each Cluster down as it arrives, so a caller that has done so already loses nothing.
+
+use serde_json::{Value, json};
+
+use crate::Extension;
+
+/// Keeps the Shoot whole, and of the lists only what the subject's pools name.
+pub fn excerpt(mut cluster: Value, subject: &Extension) -> Value {
+    let pools = subject.spec.pools.as_array().map_or(&[][..], Vec::as_slice);
+    keep(cluster.pointer_mut("/spec/seed"), &["status"]);
+    keep(cluster.pointer_mut("/spec/seed/status"), &["gardener"]);
+    keep(cluster.pointer_mut("/spec/cloudProfile"), &["spec"]);
+    keep(cluster.pointer_mut("/spec/cloudProfile/spec"), &["machineCapabilities", "machineTypes", "providerConfig"]);
+
+    if let Some(Value::Array(types)) = cluster.pointer_mut("/spec/cloudProfile/spec/machineTypes") {
+        types.retain(|offer| pools.iter().any(|pool| pool["machineType"] == offer["name"]));
+        types.shrink_to_fit();
+    }
+    for image in items(cluster.pointer_mut("/spec/cloudProfile/spec/providerConfig/machineImages")) {
+        let users = Vec::from_iter(pools.iter().filter(|pool| pool["machineImage"]["name"] == image["name"]));
+        for version in items(image.get_mut("versions")) {
+            // Emptied and not removed, so that an error gives the others' true index.
+            if users.iter().all(|pool| pool["machineImage"]["version"] != version["version"])
+                && version["version"].is_string()
+            {
+                *version = json!({});
+            }
+        }
+    }
+    cluster
+}
+
+fn keep(object: Option<&mut Value>, fields: &[&str]) {
+    if let Some(Value::Object(object)) = object {
+        object.retain(|field, _| fields.contains(&field.as_str()));
+    }
+}
+
+fn items(list: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
+    list.and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cluster(types: Value, versions: [Value; 2], unread: Value) -> Value {
+        let images = json!([{"name": "a", "versions": versions[0]}, {"name": "b", "versions": versions[1]}]);
+        let mut profile =
+            json!({"machineTypes": types, "providerConfig": {"keystoneURL": "k", "machineImages": images}});
+        let mut seed = json!({"status": {"gardener": {"version": "v1"}}});
+        if !unread.is_null() {
+            (profile["regions"], seed["status"]["conditions"]) = (unread.clone(), unread);
+        }
+        json!({"spec": {"shoot": {"spec": {"regions": 1}}, "seed": seed, "cloudProfile": {"spec": profile}}})
+    }
+
+    #[test]
+    fn only_what_the_pools_name_stays_and_a_second_cut_takes_nothing() {
+        let pools = json!([{"machineType": "y", "machineImage": {"name": "b", "version": "2"}}]);
+        let spec = json!({"type": "t", "region": "r", "secretRef": {}, "pools": pools});
+        let worker = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        let versions = json!([{"version": "1", "image": "i"}, {"version": "2", "image": "j"}]);
+        let whole = cluster(json!([{"name": "x"}, {"name": "y"}]), [versions.clone(), versions.clone()], json!([1]));
+        let cut = cluster(json!([{"name": "y"}]), [json!([{}, {}]), json!([{}, versions[1]])], Value::Null);
+        assert_eq!(excerpt(whole, &worker), cut);
+        assert_eq!(excerpt(cut.clone(), &worker), cut);
+
+        // A mistake is left for its reader to name.
+        for odd in [Value::Null, json!([1]), json!({"spec": 1}), cluster(json!(1), [json!([1]), json!(1)], Value::Null)]
+        {
+            assert_eq!(excerpt(odd.clone(), &worker), odd);
+        }
+    }
+}

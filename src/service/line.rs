@@ -1,0 +1,82 @@
+//! What a running call has of its caller: where its events go, and whether it may go on.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use trowel_api::{
+    text::printable,
+    v1::{Event, Progress, event::Kind},
+};
+use trowel_cloud::{Allowance, Caller, Onlooker, State};
+
+use crate::pulse::Pulse;
+
+pub struct Line {
+    pub events: mpsc::UnboundedSender<Result<Event, Status>>,
+    pub began: Instant,
+    pub deadline: Instant,
+    pub pulse: Arc<Pulse>,
+    pub draining: CancellationToken,
+    pub allowance: Allowance,
+    pub onlooker: Option<Arc<Onlooker>>,
+}
+
+impl Line {
+    /// If the caller has gone, [`Self::interruption`] says so.
+    pub fn send(&self, event: Kind) {
+        let _ = self.events.send(Ok(event.into()));
+    }
+
+    pub fn progress(&self, Progress { step, state, message, id }: Progress) {
+        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
+        self.send(Kind::Progress(Progress { step, state, message, id }));
+    }
+
+    pub fn interruption(&self) -> Option<&'static str> {
+        if self.events.is_closed() {
+            Some("the caller has gone")
+        } else if self.draining.is_cancelled() {
+            Some("the service is shutting down")
+        } else if self.pulse.has_stopped_since(self.began) {
+            Some("this replica has been frozen, and the caller may have gone on without it")
+        } else {
+            (Instant::now() >= self.deadline).then_some("the call has used up its time")
+        }
+    }
+
+    /// Whether the call may go on afterwards.
+    pub async fn pause(&self, delay: Duration) -> bool {
+        tokio::select! {
+            () = tokio::time::sleep(delay) => {}
+            () = self.events.closed() => {}
+            () = self.draining.cancelled() => {}
+        }
+        self.interruption().is_none()
+    }
+}
+
+/// For a pass that keeps no state, since all that it makes can be found by name.
+impl Caller for Line {
+    fn progress(&self, progress: Progress) {
+        Self::progress(self, progress);
+    }
+
+    fn checkpoint(&self, _: &State) {}
+
+    fn allowance(&self) -> &Allowance {
+        &self.allowance
+    }
+
+    fn onlooker(&self) -> Option<&Onlooker> {
+        self.onlooker.as_deref()
+    }
+
+    fn interruption(&self) -> Option<&'static str> {
+        Self::interruption(self)
+    }
+}
