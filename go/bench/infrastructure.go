@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const infrastructures = extensions + "/infrastructures"
+
+// createAndDelete takes one cluster through its life on an idle seed. The first round, which logs in, is not counted.
+func (l *lab) createAndDelete() {
+	s := l.fleet.name(1)[0]
+	infrastructure := l.fleet.prepare(s)
+	for _, who := range l.contenders() {
+		running := l.enter(who)
+		for run := range l.runs + 1 {
+			created := l.seed.await(infrastructures, 1, patience, succeeded, func(start func()) {
+				start()
+				l.seed.create(s.in(extensions, "infrastructures"), infrastructure)
+			})
+			running.settle()
+			deleted := l.seed.await(infrastructures, 1, patience, is("DELETED"), func(start func()) {
+				start()
+				l.seed.send(l.seed.Delete(), s.infrastructure())
+			})
+			if run > 0 {
+				l.report.add(who, row{"Create one Infrastructure", "s", true}, created)
+				l.report.add(who, row{"Delete one Infrastructure", "s", true}, deleted)
+			}
+		}
+		running.stop()
+	}
+}
+
+func (l *lab) unchanged() {
+	shoots := l.fleet.first(l.clusters)
+	for _, who := range l.contenders() {
+		running := l.enter(who)
+		// Each may want to store the state in its own way, and Trowel has yet to log in.
+		l.pass(running, shoots)
+		for range l.runs {
+			l.report.add(who, row{"One unchanged Infrastructure alone", "s", false}, l.pass(running, shoots[:1]))
+		}
+		for range l.runs {
+			costs := l.costs(running)
+			l.report.add(who, row{fmt.Sprintf("%d unchanged Infrastructures at once", len(shoots)), "s", true}, l.pass(running, shoots))
+			running.settle()
+			for i, after := range l.costs(running) {
+				l.report.add(who, after.row, (after.total-costs[i].total)/float64(len(shoots)))
+			}
+		}
+		l.report.add(who, row{"… peak memory", "MiB", false}, running.peak())
+		running.stop()
+	}
+	l.plan(len(shoots), l.runs)
+}
+
+type cost struct {
+	row   row
+	total float64
+}
+
+func (l *lab) costs(running group) []cost {
+	return []cost{
+		{row{"CPU for one no-change pass", "ms", true}, 1000 * running.cpu()},
+		{row{"… its cloud requests", "", false}, l.fleet.cloudRequests("")},
+		{row{"… of which to Keystone", "", false}, l.fleet.cloudRequests("Identity")},
+		{row{"… its Kubernetes requests", "", false}, l.seed.requests() - float64(l.fleet.asked)},
+	}
+}
+
+// largeSeed is unchanged, tenfold. At its defaults the peer would take too long, so only its memory is read,
+// after a pass over some of the clusters.
+func (l *lab) largeSeed() {
+	shoots := l.fleet.first(10 * l.clusters)
+	for _, who := range l.contenders() {
+		running := l.enter(who)
+		if who == peerAtDefaults {
+			l.pass(running, shoots[:l.clusters/2])
+		} else {
+			l.pass(running, shoots)
+			for range l.longRuns {
+				l.report.add(who, row{fmt.Sprintf("%d unchanged Infrastructures at once", len(shoots)), "s", false}, l.pass(running, shoots))
+			}
+		}
+		l.report.add(who, row{fmt.Sprintf("Peak memory, %d clusters", len(shoots)), "MiB", true}, running.peak())
+		running.stop()
+	}
+	l.plan(len(shoots), 1)
+}
+
+// pass asks for a reconcile of each, and returns the seconds until the last has succeeded.
+func (l *lab) pass(running group, shoots []*shoot) float64 {
+	return l.seed.await(infrastructures, len(shoots), patience, succeededAgain(), func(start func()) {
+		running.frozen(func() {
+			each(shoots, func(s *shoot) { l.seed.patch(s.infrastructure(), asking("reconcile")) })
+			l.fleet.asked += len(shoots) + 1
+			start()
+		})
+	})
+}
+
+// plan is the takeover check, over the whole seed.
+func (l *lab) plan(clusters, runs int) {
+	service, address := l.startService()
+	defer service.stop()
+	for range runs {
+		command := exec.Command(l.trowel, l.withTLS("plan", "-A", "--kubeconfig", l.path("kubeconfig"), "--service", "https://"+address)...)
+		command.Env = []string{}
+		began := time.Now()
+		// Exit code 2 stands for changes, such as to the state that the peer has stored.
+		output, err := command.CombinedOutput()
+		if code := command.ProcessState.ExitCode(); code != 0 && code != 2 || !strings.Contains(string(output), fmt.Sprint(" ", clusters, " ")) {
+			check(fmt.Errorf("the plan does not cover %d clusters (%v):\n%s", clusters, err, output[max(0, len(output)-2000):]))
+		}
+		l.report.add(trowel, row{fmt.Sprintf("`plan -A`, %d clusters", clusters), "s", false}, time.Since(began).Seconds())
+		l.report.add(trowel, row{fmt.Sprintf("… its peak memory at %d", clusters), "MiB", false}, float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+	}
+}

@@ -1,0 +1,109 @@
+// Command bench runs the same work through Trowel and through Gardener's Go extension for OpenStack, the peer,
+// and writes a table and a plot. scripts/bench gives it an API server, and docs/benchmark.md has the method.
+//
+// Everything runs on loopback, and is measured through Linux's /proc.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// lab is what the scenarios share.
+type lab struct {
+	trowel, peer string
+	dir          string
+	// runs is how often a scenario is repeated, and longRuns the same for one that takes minutes.
+	runs, longRuns int
+	// clusters is the size of a seed, and machines that of a large Worker. Each is also tried tenfold.
+	clusters, machines int
+	window             time.Duration
+
+	seed   *seed
+	fleet  *fleet
+	report report
+}
+
+type scenario struct {
+	name string
+	run  func(*lab)
+}
+
+// In this order, since the seed only grows.
+var scenarios = []scenario{
+	{"life", (*lab).createAndDelete},
+	{"unchanged", (*lab).unchanged},
+	{"service", (*lab).serviceAlone},
+	{"workers", (*lab).workers},
+	{"large", (*lab).largeSeed},
+	{"machines", (*lab).manyMachines},
+}
+
+func main() {
+	var l lab
+	flag.StringVar(&l.trowel, "trowel", "", "a release build of trowel")
+	flag.StringVar(&l.peer, "peer", "", "a build of gardener-extension-provider-openstack; without one, Trowel runs alone")
+	flag.StringVar(&l.dir, "dir", "", "the directory with the kubeconfig of an empty cluster; the logs go there too")
+	flag.IntVar(&l.runs, "runs", 5, "how often each scenario is repeated")
+	flag.IntVar(&l.longRuns, "long-runs", 2, "the same for those that take minutes")
+	flag.IntVar(&l.clusters, "clusters", 250, "the clusters of a seed; a large one has ten times as many")
+	flag.IntVar(&l.machines, "machines", 500, "the Machines of a Worker; a large one has ten times as many")
+	flag.DurationVar(&l.window, "window", 150*time.Second, "for how long waiting Workers are watched; each is looked at once in 150 s")
+	version := flag.String("peer-version", "", "the peer's version, for the results")
+	out := flag.String("out", ".", "where benchmark.md and benchmark.svg are written")
+	var names []string
+	for _, it := range scenarios {
+		names = append(names, it.name)
+	}
+	only := flag.String("only", strings.Join(names, ","), "the scenarios to run")
+	flag.Parse()
+
+	chosen := strings.Split(*only, ",")
+	switch {
+	case l.trowel == "" || l.dir == "":
+		log.Fatal("-trowel and -dir are required")
+	case l.peer != "" && *version == "":
+		log.Fatal("-peer-version is required with -peer")
+	case min(l.runs, l.longRuns, l.machines) < 1 || l.clusters < 20:
+		log.Fatal("-runs, -long-runs and -machines must be at least 1, and -clusters at least 20")
+	case slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }):
+		log.Fatalf("-only: the scenarios are %s", strings.Join(names, ", "))
+	}
+	check(os.MkdirAll(*out, 0o755))
+
+	l.issueCertificates()
+	l.seed = connect(l.path("kubeconfig"))
+	l.fleet = &fleet{lab: &l}
+	for _, it := range scenarios {
+		if slices.Contains(chosen, it.name) {
+			log.Printf("scenario %s", it.name)
+			it.run(&l)
+		}
+	}
+
+	table := l.report.table(*version)
+	check(os.WriteFile(filepath.Join(*out, "benchmark.md"), []byte(table), 0o644))
+	check(os.WriteFile(filepath.Join(*out, "benchmark.svg"), []byte(l.report.plot(*version)), 0o644))
+	fmt.Printf("Each Cluster is %d kB.\n\n%s", l.fleet.clusterBytes/1000, table)
+}
+
+func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
+
+// check ends the benchmark, and with it every process that it has started.
+func check(err error) {
+	if err != nil {
+		_ = log.Output(2, err.Error())
+		os.Exit(1)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const (
+	extensions = "/apis/extensions.gardener.cloud/v1alpha1"
+	machines   = "/apis/machine.sapcloud.io/v1alpha1"
+)
+
+// seed is the API server, with the benchmark playing gardenlet.
+type seed struct{ *rest.RESTClient }
+
+// object is what is read of any kind.
+type object struct {
+	Metadata struct {
+		Name, Namespace, ResourceVersion string
+		Generation                       int
+	}
+	Spec struct {
+		Replicas           int
+		Selector, Template json.RawMessage
+	}
+	Status struct {
+		LastOperation struct{ State, Description string }
+	}
+}
+
+type event struct {
+	Type   string
+	Object object
+}
+
+func connect(kubeconfig string) *seed {
+	config := must(clientcmd.BuildConfigFromFlags("", kubeconfig))
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.NegotiatedSerializer = serializer.WithoutConversionCodecFactory{CodecFactory: scheme.Codecs}
+	return &seed{must(rest.UnversionedRESTClientFor(config))}
+}
+
+func (s *seed) send(request *rest.Request, path string) []byte {
+	reply, err := request.RequestURI(path).DoRaw(context.Background())
+	if err != nil {
+		check(fmt.Errorf("%s: %w: %s", path, err, reply))
+	}
+	return reply
+}
+
+func (s *seed) create(collection string, body any) []byte {
+	return s.send(s.Post().SetHeader("Content-Type", "application/json").Body(must(json.Marshal(body))), collection)
+}
+
+func (s *seed) patch(path string, merge any) {
+	s.send(s.Patch(types.MergePatchType).Body(must(json.Marshal(merge))), path)
+}
+
+func (s *seed) list(collection string) (items []object, version string) {
+	var list struct {
+		Metadata struct{ ResourceVersion string }
+		Items    []object
+	}
+	check(json.Unmarshal(s.send(s.Get(), collection), &list))
+	return list.Items, list.Metadata.ResourceVersion
+}
+
+// requests counts those that the API server has answered, less its own and the watches.
+func (s *seed) requests() float64 {
+	metrics := string(s.send(s.Get(), "/metrics"))
+	const all = `^apiserver_request_total\{.*`
+	return sum(metrics, all+`resource="[a-z]`) - sum(metrics, all+`(resource="leases"|verb="WATCH")`)
+}
+
+// await does something, and returns the seconds until each of count namespaces has had an event that is wanted.
+// do calls start where the time is to begin. At the limit, await gives up and returns that.
+func (s *seed) await(collection string, count int, limit time.Duration, wanted func(event) bool, do func(start func())) float64 {
+	_, version := s.list(collection + "?limit=1")
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream := must(s.Get().RequestURI(collection + "?watch=true&resourceVersion=" + version).Stream(ctx))
+	defer stream.Close()
+
+	var began, ended time.Time
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for done, decoder := map[string]bool{}, json.NewDecoder(stream); len(done) < count; {
+			var next event
+			if err := decoder.Decode(&next); ctx.Err() != nil {
+				return
+			} else if last := next.Object.Status.LastOperation; err != nil || last.State == "Error" {
+				check(fmt.Errorf("watching %s: %v %s", collection, err, last.Description))
+			}
+			if wanted(next) {
+				done[next.Object.Metadata.Namespace] = true
+			}
+		}
+		ended = time.Now()
+	})
+	do(func() { began = time.Now() })
+	defer time.AfterFunc(limit, cancel).Stop()
+	watching.Wait()
+	if ended.IsZero() && limit >= patience {
+		check(fmt.Errorf("gave up watching %s", collection))
+	} else if ended.IsZero() {
+		return limit.Seconds()
+	}
+	return ended.Sub(began).Seconds()
+}
+
+func succeeded(e event) bool { return e.Object.Status.LastOperation.State == "Succeeded" }
+
+// succeededAgain does not count a success from before the request.
+func succeededAgain() func(event) bool {
+	begun := map[string]bool{}
+	return func(e event) bool {
+		namespace := e.Object.Metadata.Namespace
+		begun[namespace] = begun[namespace] || e.Object.Status.LastOperation.State == "Processing"
+		return begun[namespace] && succeeded(e)
+	}
+}
+
+func says(text string) func(event) bool {
+	return func(e event) bool { return strings.Contains(e.Object.Status.LastOperation.Description, text) }
+}
+
+func is(eventType string) func(event) bool {
+	return func(e event) bool { return e.Type == eventType }
+}
+
+// each does it for several at a time.
+func each[T any](all []T, do func(T)) {
+	var tasks errgroup.Group
+	tasks.SetLimit(8)
+	for _, one := range all {
+		tasks.Go(func() error { do(one); return nil })
+	}
+	check(tasks.Wait())
+}
