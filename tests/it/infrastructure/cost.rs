@@ -87,8 +87,8 @@ async fn nothing_is_looked_for_inside_what_has_just_been_made() {
     let requests = world.simulator().take_requests();
     let reads =
         |kind| requests.iter().filter(|request| request.method == "GET" && request.path.ends_with(kind)).count();
-    // The one is for the new port's status.
-    assert_eq!((reads("/subnets"), reads("/ports"), requests.len()), (0, 1, 16), "{requests:#?}");
+    // The one is for the new port's status. The total includes the login.
+    assert_eq!((reads("/subnets"), reads("/ports"), requests.len()), (0, 1, 17), "{requests:#?}");
 }
 
 #[tokio::test]
