@@ -108,7 +108,7 @@ cluster:
           - {name: region-{{.}}, zones: [{name: zone-a}, {name: zone-b}, {name: zone-c}]}
           {{- end}}
         machineTypes:
-          {{- range 80}}
+          {{- range 96}}
           - {name: type-{{.}}, cpu: "4", gpu: "0", memory: 16Gi, usable: true, architecture: amd64,
              storage: {class: standard, type: default, size: 64Gi}}
           {{- end}}

@@ -61,8 +61,9 @@ mod tests {
     #[test]
     fn only_what_the_pools_name_stays_and_a_second_cut_takes_nothing() {
         let pools = json!([{"machineType": "y", "machineImage": {"name": "b", "version": "2"}}]);
-        let spec = json!({"type": "t", "region": "r", "secretRef": {}, "pools": pools});
-        let worker = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        let spec = json!({"type": "t", "region": "r", "secretRef": {"name": "s"}, "pools": pools});
+        let worker =
+            serde_json::from_value(json!({"metadata": {"name": "w", "namespace": "n"}, "spec": spec})).unwrap();
         let versions = json!([{"version": "1", "image": "i"}, {"version": "2", "image": "j"}]);
         let whole = cluster(json!([{"name": "x"}, {"name": "y"}]), [versions.clone(), versions.clone()], json!([1]));
         let cut = cluster(json!([{"name": "y"}]), [json!([{}, {}]), json!([{}, versions[1]])], Value::Null);
