@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -55,7 +55,6 @@ func (l *lab) unchanged() {
 		l.report.add(who, row{"… peak memory", "MiB", false}, running.peak())
 		running.stop()
 	}
-	l.plan(len(shoots), l.runs)
 }
 
 type cost struct {
@@ -89,7 +88,6 @@ func (l *lab) largeSeed() {
 		l.report.add(who, row{fmt.Sprintf("Peak memory, %d clusters", len(shoots)), "MiB", true}, running.peak())
 		running.stop()
 	}
-	l.plan(len(shoots), 1)
 }
 
 // pass asks for a reconcile of each, and returns the seconds until the last has succeeded.
@@ -103,20 +101,25 @@ func (l *lab) pass(running group, shoots []*shoot) float64 {
 	})
 }
 
-// plan is the takeover check, over the whole seed.
+// plan is the takeover check, over a seed of at least that many clusters.
 func (l *lab) plan(clusters, runs int) {
+	l.fleet.first(clusters)
+	clusters = len(l.fleet.built)
 	service, address := l.startService()
 	defer service.stop()
 	for range runs {
+		var output strings.Builder
 		command := exec.Command(l.trowel, l.withTLS("plan", "-A", "--kubeconfig", l.path("kubeconfig"), "--service", "https://"+address)...)
-		command.Env = []string{}
+		command.Env, command.Stdout, command.Stderr = []string{}, &output, os.Stderr
 		began := time.Now()
-		// Exit code 2 stands for changes, such as to the state that the peer has stored.
-		output, err := command.CombinedOutput()
-		if code := command.ProcessState.ExitCode(); code != 0 && code != 2 || !strings.Contains(string(output), fmt.Sprint(" ", clusters, " ")) {
-			check(fmt.Errorf("the plan does not cover %d clusters (%v):\n%s", clusters, err, output[max(0, len(output)-2000):]))
+		check(command.Start())
+		peak := peakAtEnd(command.Process.Pid)
+		// Exit code 2 stands for changes.
+		err := command.Wait()
+		if code := command.ProcessState.ExitCode(); code != 0 && code != 2 || !strings.Contains(output.String(), fmt.Sprint(clusters, " clusters planned")) {
+			check(fmt.Errorf("the plan does not cover %d clusters (%v):\n%s", clusters, err, output.String()[max(0, output.Len()-2000):]))
 		}
 		l.report.add(trowel, row{fmt.Sprintf("`plan -A`, %d clusters", clusters), "s", false}, time.Since(began).Seconds())
-		l.report.add(trowel, row{fmt.Sprintf("… its peak memory at %d", clusters), "MiB", false}, float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+		l.report.add(trowel, row{fmt.Sprintf("… its peak memory at %d", clusters), "MiB", false}, peak)
 	}
 }

@@ -39,9 +39,11 @@ type scenario struct {
 var scenarios = []scenario{
 	{"life", (*lab).createAndDelete},
 	{"unchanged", (*lab).unchanged},
+	{"plan", func(l *lab) { l.plan(l.clusters, l.runs) }},
 	{"service", (*lab).serviceAlone},
 	{"workers", (*lab).workers},
 	{"large", (*lab).largeSeed},
+	{"large-plan", func(l *lab) { l.plan(10*l.clusters, 1) }},
 	{"machines", (*lab).manyMachines},
 }
 
@@ -50,7 +52,7 @@ func main() {
 	flag.StringVar(&l.trowel, "trowel", "", "a release build of trowel")
 	flag.StringVar(&l.peer, "peer", "", "a build of gardener-extension-provider-openstack; without one, Trowel runs alone")
 	flag.StringVar(&l.dir, "dir", "", "the directory with the kubeconfig of an empty cluster; the logs go there too")
-	flag.IntVar(&l.runs, "runs", 5, "how often each scenario is repeated")
+	flag.IntVar(&l.runs, "runs", 3, "how often each scenario is repeated")
 	flag.IntVar(&l.longRuns, "long-runs", 2, "the same for those that take minutes")
 	flag.IntVar(&l.clusters, "clusters", 250, "the clusters of a seed; a large one has ten times as many")
 	flag.IntVar(&l.machines, "machines", 500, "the Machines of a Worker; a large one has ten times as many")

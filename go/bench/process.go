@@ -114,6 +114,17 @@ func (g group) memory(field string) (mebibytes float64) {
 	return mebibytes
 }
 
+// peakAtEnd follows a child until it ends. The peak that wait(2) reports may be this program's own, from before the exec.
+func peakAtEnd(pid int) (mebibytes float64) {
+	for ; ; time.Sleep(20 * time.Millisecond) {
+		_, rest, isAlive := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "VmHWM:")
+		if !isAlive {
+			return mebibytes
+		}
+		mebibytes = must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
+	}
+}
+
 // settle returns once they have been all but idle for a second.
 func (g group) settle() {
 	eventually("the processes are idle", func() bool {
