@@ -20,10 +20,12 @@ use crate::{
 
 struct OpenStack<'a>(&'a Shared, Operation);
 
-/// An operation succeeds only once Terraformer's objects are gone, so the passes after one of ours need not look.
+/// A periodic pass need not look for Terraformer's objects if the cluster never came from it. A takeover's
+/// first pass is periodic too, so one that has waited or failed does look.
 pub fn queries(call: &Call) -> Vec<Query> {
-    let follows_success = call.periodic && call.operation == Operation::Reconcile;
-    if follows_success && openstack::state::is_trowels(&call.subject) {
+    let is_first_try = call.continuation.is_none() && call.subject.status.last_error.is_none();
+    let is_routine = call.periodic && is_first_try && call.operation == Operation::Reconcile;
+    if is_routine && openstack::state::owes_nothing_to_terraform(&call.subject) {
         return Vec::new();
     }
     terraformer::queries(&call.subject).into()

@@ -103,4 +103,12 @@ async fn only_a_periodic_pass_after_one_of_ours_does_not_ask_for_terraformers_ob
     world.reconcile().await;
     assert!(!needs(&world, Operation::Reconcile, true).await);
     assert!(needs(&world, Operation::Reconcile, false).await && needs(&world, Operation::Delete, true).await);
+
+    // A takeover that broke off has stored the state, and has yet to remove the objects.
+    let settled = world.shoot.status().clone();
+    let converted = json!({"state": {"data": {"MigratedFromTerraform": "true"}}});
+    for unfinished in [converted, json!({"lastError": {"description": "failed"}})] {
+        world.shoot.set_status(crate::support::merged(settled.clone(), unfinished));
+        assert!(needs(&world, Operation::Reconcile, true).await);
+    }
 }

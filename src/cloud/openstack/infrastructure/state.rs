@@ -89,9 +89,10 @@ pub fn open(infrastructure: &Extension, terraformer: Terraformer<'_>) -> Result<
     Ok(opened)
 }
 
-/// Whether a pass of Trowel's has stored it.
-pub fn is_trowels(infrastructure: &Extension) -> bool {
-    entries(&infrastructure.status.state).is_ok_and(|state| state.contains_key(PROJECT))
+/// Whether a pass of Trowel's has stored it, and none has converted it.
+pub fn owes_nothing_to_terraform(infrastructure: &Extension) -> bool {
+    entries(&infrastructure.status.state)
+        .is_ok_and(|state| state.contains_key(PROJECT) && !state.contains_key(FROM_TERRAFORM))
 }
 
 impl Opened {
