@@ -92,7 +92,7 @@ func (g group) stop() {
 func (g group) cpu() (seconds float64) {
 	const ticksPerSecond = 100
 	for _, p := range g {
-		_, afterName, _ := strings.Cut(p.proc("stat"), ") ")
+		_, afterName, _ := strings.Cut(proc(p.Process.Pid, "stat"), ") ")
 		for _, ticks := range strings.Fields(afterName)[11:13] {
 			seconds += must(strconv.ParseFloat(ticks, 64)) / ticksPerSecond
 		}
@@ -108,21 +108,23 @@ func (g group) mapped() float64 { return g.memory("RssFile:") }
 
 func (g group) memory(field string) (mebibytes float64) {
 	for _, p := range g {
-		_, rest, _ := strings.Cut(p.proc("status"), field)
-		mebibytes += must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
+		mebibytes += memory(p.Process.Pid, field)
 	}
 	return mebibytes
 }
 
+// memory is in MiB, and 0 for a process that has ended.
+func memory(pid int, field string) float64 {
+	return sum(strings.ReplaceAll(proc(pid, "status"), " kB", ""), "^"+field) / 1024
+}
+
 // peakAtEnd follows a child until it ends. The peak that wait(2) reports may be this program's own, from before the exec.
 func peakAtEnd(pid int) (mebibytes float64) {
-	for ; ; time.Sleep(20 * time.Millisecond) {
-		_, rest, isAlive := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "VmHWM:")
-		if !isAlive {
-			return mebibytes
-		}
-		mebibytes = must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
+	for now := memory(pid, "VmHWM:"); now > 0; now = memory(pid, "VmHWM:") {
+		mebibytes = now
+		time.Sleep(20 * time.Millisecond)
 	}
+	return mebibytes
 }
 
 // settle returns once they have been all but idle for a second.
@@ -141,8 +143,8 @@ func (g group) frozen(do func()) {
 	check(g[0].Process.Signal(syscall.SIGCONT))
 }
 
-func (p *process) proc(file string) string {
-	return string(must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.Process.Pid, file))))
+func proc(pid int, file string) string {
+	return string(must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))))
 }
 
 func eventually(what string, holds func() bool) {

@@ -73,6 +73,13 @@ pub enum Intent {
     Undo,
 }
 
+impl Intent {
+    /// For a REST API.
+    pub fn of(method: &Method) -> Self {
+        if method == Method::GET { Self::Read } else { Self::Write }
+    }
+}
+
 impl Transport {
     pub fn new(timeout: Duration) -> Self {
         Self { timeout, pools: Mutex::new(LruCache::new(MAX_POOLS)) }

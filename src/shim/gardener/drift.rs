@@ -18,14 +18,16 @@ pub async fn check(shim: &Shim, duty: &Duty, (namespace, name): &Key) -> Result<
     let kind = Kind::from(duty.actuator);
     let Some(mut object) = shim.seed.get(kind.at(namespace, name)).await? else { return Ok(None) };
     let subject: Extension = json::decode("", &object)?;
-    let Some(cluster) = shim.cluster_of(&subject).await? else { return Ok(None) };
     // A spec that is yet to be reconciled is no drift.
     let is_at_rest = !subject.has_work()
         && !subject.is_migrated()
         && object["status"]["observedGeneration"] == object["metadata"]["generation"];
-    if !is_at_rest || !shim.handles(duty, &subject) || Cluster(&cluster).shoot_failed() {
+    if !is_at_rest || !shim.handles(duty, &subject) {
         return Ok(None);
     }
+    let Some(cluster) = shim.cluster_of(&subject).await?.filter(|it| !Cluster(it).shoot_failed()) else {
+        return Ok(None);
+    };
     let finding = Finding::check((&shim.seed, &shim.service), duty.actuator, object.clone(), &cluster).await?;
     // Anything that has happened to the object meanwhile makes the finding stale.
     match write(&shim.seed, kind, &mut object, |conditions| set(conditions, CONDITION, Some(&finding))).await {

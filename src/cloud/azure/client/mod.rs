@@ -187,7 +187,7 @@ impl Session<'_> {
 
     async fn exchange(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
         let client = self.transport.client(url, &Trust::SystemRoots)?;
-        let intent = if method == Method::GET { Intent::Read } else { Intent::Write };
+        let intent = Intent::of(&method);
         let build = |token: &HeaderValue| {
             let request = client.request(method.clone(), url.clone()).header("authorization", token);
             Ok(match body.map(|body| (body, body["etag"].as_str())) {

@@ -200,7 +200,7 @@ impl<'a> Session<'a> {
     }
 
     fn request_to(&self, service: Service, method: Method, url: Url) -> Request<'_> {
-        let intent = if method == Method::GET { Intent::Read } else { Intent::Write };
+        let intent = Intent::of(&method);
         Request { session: self, service, method, url, body: None, revision: None, microversion: None, intent }
     }
 
