@@ -76,9 +76,13 @@ impl Iam {
         let arn = call.form.required("PolicySourceArn")?;
         let name = arn.rsplit('/').next().unwrap_or_default();
         let policies = if arn.contains(":user/") { self.of_user(name) } else { self.of_role(name) };
+        let resource = call.form.texts("ResourceArns.member").first().copied().unwrap_or("*");
         let evaluate = |action: &str| {
-            let decision = if policy::permits(&policies, action) { "allowed" } else { "implicitDeny" };
-            (action.to_owned(), json!({"EvalActionName": action, "EvalResourceName": "*", "EvalDecision": decision}))
+            let decision = if policy::permits_on(&policies, action, resource) { "allowed" } else { "implicitDeny" };
+            (
+                action.to_owned(),
+                json!({"EvalActionName": action, "EvalResourceName": resource, "EvalDecision": decision}),
+            )
         };
         call.page("EvaluationResults", call.form.texts("ActionNames.member").into_iter().map(evaluate))
     }

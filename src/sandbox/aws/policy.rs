@@ -1,7 +1,7 @@
 //! Policies: whether one is well formed, and what it allows.
 //!
-//! Only actions, trusted principals and the external ID count. Resources and other conditions are
-//! taken to match.
+//! Only actions, trusted principals and the external ID count. Other conditions are taken to match,
+//! and so are resources, except in a simulation.
 
 use serde_json::Value;
 
@@ -76,7 +76,13 @@ pub fn authorize(call: &Call, policies: Vec<&Policy>) -> Outcome<()> {
     }
 }
 
-pub fn permits(policies: &[&Policy], action: &str) -> bool {
+/// As IAM's simulator judges it.
+pub fn permits_on(policies: &[&Policy], action: &str, resource: &str) -> bool {
+    let names_it = |statement: &Value| texts(&statement["Resource"]).any(|pattern| is_like(resource, pattern));
+    allows(policies.iter().flat_map(|policy| policy.statements()).filter(|it| covers(it, action) && names_it(it)))
+}
+
+fn permits(policies: &[&Policy], action: &str) -> bool {
     allows(policies.iter().flat_map(|policy| policy.statements()).filter(|statement| covers(statement, action)))
 }
 

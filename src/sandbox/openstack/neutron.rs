@@ -17,6 +17,7 @@ mod security_groups;
 mod store;
 mod subnet_pools;
 mod subnets;
+mod table;
 
 use std::collections::BTreeMap;
 
@@ -29,11 +30,11 @@ use crate::json::Fields;
 use crate::reply::{Outcome, Reply};
 use errors::{disallowed, error, malformed};
 use kind::Kind;
+use table::Table;
 
 #[derive(Default)]
 pub struct Neutron {
-    /// By kind, then by ID, which is also the order of lists.
-    resources: BTreeMap<Kind, BTreeMap<String, Value>>,
+    resources: BTreeMap<Kind, Table>,
     /// By project ID and kind.
     quotas: BTreeMap<(String, Kind), i64>,
     /// Router ports that are still `DOWN`, and since when.

@@ -30,7 +30,8 @@ impl Neutron {
             (Some(_), Some(marker)) => self.find(kind, caller, marker)?.id(),
             _ => "",
         };
-        let page: Vec<_> = (self.all(kind))
+        let conditions = Vec::from_iter(filters.iter().map(|(name, values)| (*name, values.as_slice())));
+        let page: Vec<_> = (self.candidates(kind, &conditions))
             .filter(|found| found.id() > after && self.is_visible(kind, caller, found))
             .filter(|found| filters.iter().all(|(name, values)| matches(found, name, values)))
             .take(size.unwrap_or(usize::MAX))

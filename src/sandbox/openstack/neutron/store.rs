@@ -10,12 +10,16 @@ use crate::reply::Outcome;
 
 impl Neutron {
     pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.resources.get(&kind).into_iter().flat_map(|table| table.values())
+        self.candidates(kind, &[])
+    }
+
+    pub(super) fn candidates(&self, kind: Kind, conditions: &[(&str, &[&str])]) -> std::vec::IntoIter<&Value> {
+        self.resources.get(&kind).map(|table| table.candidates(conditions)).unwrap_or_default().into_iter()
     }
 
     /// Those whose attribute `name` is `value`.
     pub(super) fn all_with<'a>(&'a self, kind: Kind, name: &'a str, value: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.all(kind).filter(move |resource| resource[name] == value)
+        self.candidates(kind, &[(name, &[value])]).filter(move |resource| resource[name] == value)
     }
 
     pub(super) fn get(&self, kind: Kind, id: &str) -> Outcome<&Value> {
@@ -66,15 +70,16 @@ impl Neutron {
             "revision_number": 1,
         });
         let resource = overlay(standard, fields);
-        self.resources.entry(kind).or_default().insert(resource.id().into(), resource.clone());
+        self.resources.entry(kind).or_default().put(resource.clone());
         resource
     }
 
     pub(super) fn change(&mut self, kind: Kind, id: &str, changes: Value) {
-        if let Some(resource) = self.resources.entry(kind).or_default().get_mut(id) {
+        let table = self.resources.entry(kind).or_default();
+        if let Some(resource) = table.take(id) {
             let revision = resource["revision_number"].as_u64().unwrap_or_default() + 1;
             let stamp = json!({"revision_number": revision, "updated_at": now("Z")});
-            *resource = overlay(resource.take(), &overlay(changes, &stamp));
+            table.put(overlay(resource, &overlay(changes, &stamp)));
         }
     }
 
@@ -84,6 +89,9 @@ impl Neutron {
     }
 
     pub(super) fn remove(&mut self, kind: Kind, is_doomed: impl Fn(&Value) -> bool) {
-        self.resources.entry(kind).or_default().retain(|_, resource| !is_doomed(resource));
+        let doomed = Vec::from_iter(self.all(kind).filter(|it| is_doomed(it)).map(|it| it.id().to_owned()));
+        for id in doomed {
+            self.resources.entry(kind).or_default().take(&id);
+        }
     }
 }
