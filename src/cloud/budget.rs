@@ -188,7 +188,7 @@ mod tests {
     }
 
     fn to(service: &'static str, credential: u64) -> (Url, Route) {
-        ("https://cloud.example".parse().unwrap(), Route { service, operation: String::new(), credential })
+        ("https://cloud.example".parse().unwrap(), Route::new(service, "", credential))
     }
 
     /// `None` if it has to queue.

@@ -21,6 +21,8 @@ pub struct Error {
     /// A write may yet land, so nobody may search for its resource before `retry_after`.
     pub unsettled: bool,
     pub is_absence: bool,
+    /// An IP address is in use. Whether that is anybody's fault depends on who chose it.
+    pub is_address_taken: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,8 +65,16 @@ impl Kind {
     }
 
     pub fn because(self, message: impl ToString) -> Error {
-        let (blockers, retry_after, unsettled, is_absence) = Default::default();
-        Error { kind: self, message: message.to_string(), blockers, retry_after, unsettled, is_absence }
+        let (blockers, retry_after, unsettled, is_absence, is_address_taken) = Default::default();
+        Error {
+            kind: self,
+            message: message.to_string(),
+            blockers,
+            retry_after,
+            unsettled,
+            is_absence,
+            is_address_taken,
+        }
     }
 }
 

@@ -52,6 +52,8 @@ pub struct Route {
     pub operation: String,
     /// From [`crate::account::fingerprint`].
     pub credential: u64,
+    /// Whether a 429 is about one busy resource, and so asks nothing of the credential's other calls.
+    pub is_lock: fn(&Reply) -> bool,
 }
 
 pub struct Reply {
@@ -117,14 +119,18 @@ impl Transport {
 }
 
 impl Route {
+    pub fn new(service: &'static str, operation: &str, credential: u64) -> Self {
+        Self { service, operation: operation.to_owned(), credential, is_lock: |_| false }
+    }
+
     pub fn login(service: &'static str, credential: u64) -> Self {
-        Self { service, operation: "login".to_owned(), credential }
+        Self::new(service, "login", credential)
     }
 
     /// For a REST API. The operation is the method with the last of the `nouns` in the path, and so holds no ID.
     pub fn rest(service: &'static str, method: &Method, url: &Url, nouns: &[&str], credential: u64) -> Self {
         let noun = url.path().rsplit('/').find_map(|part| nouns.iter().find(|noun| noun.eq_ignore_ascii_case(part)));
-        Self { service, operation: format!("{method} {}", noun.unwrap_or(&"other")), credential }
+        Self::new(service, &format!("{method} {}", noun.unwrap_or(&"other")), credential)
     }
 }
 
@@ -194,7 +200,8 @@ async fn attempt(
         }
     };
     ended(reply.as_ref().map_or("no_answer", |reply| reply.status.as_str()));
-    let asks_for_quiet = reply.as_ref().filter(|reply| matches!(reply.status.as_u16(), 429 | 503));
+    let asks_for_quiet =
+        reply.as_ref().filter(|reply| matches!(reply.status.as_u16(), 429 | 503) && !(route.is_lock)(reply));
     if let Some(delay) = asks_for_quiet.and_then(Reply::retry_after) {
         budget.keep_quiet(&url, route, delay);
     }

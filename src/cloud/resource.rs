@@ -132,8 +132,8 @@ impl Pass<'_> {
         };
         let label = resource.label();
         self.about(label, Box::pin(self.delete(resource, found)).await)?;
+        // No checkpoint: the ID of what is gone misleads nobody.
         resource.record(None);
-        self.checkpoint();
         self.show_done(label, Action::Delete, R::id(found));
         Ok(())
     }
@@ -217,7 +217,7 @@ impl Pass<'_> {
         resource.confirm_gone().await
     }
 
-    fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
+    pub(crate) fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
         let (kind, name, id) = (label.kind.to_owned(), label.name.to_owned(), id.to_owned());
         self.changed(CloudChange { action: action.into(), kind, name, id, differences });
     }

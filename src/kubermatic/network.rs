@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use itertools::Itertools;
 use serde_json::Value;
 use trowel_api::json::{self, FieldError};
 
@@ -65,8 +66,7 @@ impl Networking {
         if listed.is_empty() {
             listed = families.iter().map(|family| family.anywhere()).collect();
         }
-        let first = listed.iter().enumerate().filter(|(index, range)| !listed[..*index].contains(range));
-        Ok(Self { families, node_ports, node_port_sources: first.map(|(_, range)| *range).collect() })
+        Ok(Self { families, node_ports, node_port_sources: listed.into_iter().unique().collect() })
     }
 
     /// Without host bits.

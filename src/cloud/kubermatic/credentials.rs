@@ -2,6 +2,7 @@
 //!
 //! Read by hand, because serde's errors quote values. An empty value counts as absent.
 
+use itertools::Itertools;
 use serde_json::Value;
 use trowel_api::v1::Secret;
 use trowel_kubermatic::{Cloud, Cluster};
@@ -60,9 +61,9 @@ impl<'a> Credentials<'a> {
             return format!("the value of {} begins or ends with a space or a line break", place(padded));
         }
         match fields.iter().any(|field| self.inline(field).is_ok_and(|it| it.is_some())) {
-            true => format!("check {}", Vec::from_iter(fields.iter().map(place)).join(", ")),
+            true => format!("check {}", fields.iter().map(place).join(", ")),
             false => {
-                format!("check {} in {}", Vec::from_iter(fields.iter().map(|it| key_of(it))).join(", "), self.name())
+                format!("check {} in {}", fields.iter().map(|it| key_of(it)).join(", "), self.name())
             }
         }
     }

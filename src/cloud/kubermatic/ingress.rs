@@ -6,6 +6,7 @@
 use std::fmt;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use trowel_api::v1::Difference;
 use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
 
@@ -129,7 +130,7 @@ impl Ingress {
     fn adoptions(&self, present: &[Present]) -> String {
         let is_unmarked =
             |it: &&Opening| present.iter().any(|rule| rule.opening == **it && rule.description.is_empty());
-        Vec::from_iter(self.node_ports.iter().filter(is_unmarked).map(Opening::to_string)).join(", ")
+        self.node_ports.iter().filter(is_unmarked).map(Opening::to_string).join(", ")
     }
 
     fn wants(&self, rule: &Present) -> bool {

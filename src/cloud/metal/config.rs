@@ -16,7 +16,7 @@ pub struct ControllerConfig {
     pub(super) firewall_internal_prefixes: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Image {
     pub name: String,

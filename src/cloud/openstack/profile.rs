@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 use trowel_api::json;
@@ -83,10 +84,10 @@ impl Profile {
         [regional, self.keystone_ca_cert.as_deref()].into_iter().flatten().find(|bundle| !bundle.is_empty())
     }
 
-    /// Neutron refuses a DNS server of the other family.
+    /// Neutron refuses a DNS server of the other family, and one that is named twice.
     pub fn dns_servers(&self, ipv6: bool) -> Vec<String> {
         let of_family = |server: &&String| server.parse::<IpAddr>().is_ok_and(|address| address.is_ipv6() == ipv6);
-        self.dns_servers.iter().filter(of_family).cloned().collect()
+        self.dns_servers.iter().filter(of_family).unique().cloned().collect()
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

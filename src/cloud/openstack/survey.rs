@@ -4,9 +4,7 @@ use futures::try_join;
 use serde_json::Value;
 use trowel_api::{json::text_at, v1::Resource};
 
-use super::client::{
-    LoadBalancer, Network, Object, Router, SecurityGroup, ServerGroup, Service, Session, ShareNetwork, Subnet,
-};
+use super::client::{Network, Object, Router, SecurityGroup, ServerGroup, Service, Session, ShareNetwork, Subnet};
 use crate::{
     Pass, Result,
     onlooker::{made_within, marked},
@@ -26,10 +24,9 @@ pub async fn search(session: &Session<'_>, pass: &Pass<'_>) {
             list::<SecurityGroup>(session, by_name),
             list::<ShareNetwork>(session, by_name),
             list::<ServerGroup>(session, |group| of_server_group(group.name())),
-            list::<LoadBalancer>(session, |balancer| of_balancer(balancer.name())),
+            load_balancers(session),
             key_pairs(session),
         )?;
-        let balancers = balancers.into_iter().map(made_within).collect();
         Ok([networks, subnets, routers, groups, shares, servers, balancers, pairs].concat())
     };
     pass.survey(async { Ok(session.scope()) }, search).await;
@@ -40,8 +37,17 @@ async fn list<T: Object>(session: &Session<'_>, clusters: fn(&T) -> Vec<String>)
         return Ok(Vec::new());
     }
     let own = Vec::from_iter((T::SERVICE == Service::Neutron).then(|| ("project_id", session.project().to_owned())));
-    let found = session.list::<T>(&own).await?.into_iter().filter(|it| session.is_in_project(it.identity()));
-    Ok(found.filter_map(|it| marked(Label { kind: T::KIND, name: it.name() }, it.id(), clusters(&it))).collect())
+    Ok(of_clusters(session, &session.list(&own).await?, clusters))
+}
+
+async fn load_balancers(session: &Session<'_>) -> Result<Vec<Resource>> {
+    let all = session.load_balancers(&Vec::new()).await?;
+    Ok(of_clusters(session, &all, |it| of_balancer(it.name())).into_iter().map(made_within).collect())
+}
+
+fn of_clusters<T: Object>(session: &Session<'_>, all: &[T], clusters: fn(&T) -> Vec<String>) -> Vec<Resource> {
+    let own = all.iter().filter(|it| session.is_in_project(it.identity()));
+    own.filter_map(|it| marked(Label { kind: T::KIND, name: it.name() }, it.id(), clusters(it))).collect()
 }
 
 /// They are the user's, whatever the project.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trowel_api::{Operation, time};
 use trowel_sandbox::{Fault, Service};
 
-use super::{CONFIGURATION, PASSING, PLATFORM, UNAUTHENTICATED};
+use super::{CONFIGURATION, PASSING, PLATFORM, UNAUTHENTICATED, UNAUTHORIZED};
 use crate::support::{
     assert_contains,
     cloud::{Cloud, on_both_clouds},
@@ -39,6 +39,20 @@ async fn application_credentials_work_by_id_and_by_name_until_deleted(cloud: Clo
     world.service = Replica::start(json!({})).await;
     world.call(Operation::Delete).await.failed(UNAUTHENTICATED, "the application credential is deleted");
     assert_eq!(world.counts().await, one_of_each());
+}
+
+#[tokio::test]
+#[ignore = "needs OpenStack: run scripts/test"]
+async fn a_request_outside_the_access_rules_is_unauthorized_on_the_real_cloud() {
+    let mut world = World::on(Cloud::real().await).await;
+    let rules = json!([{"service": "compute", "method": "GET", "path": "/v2.1/servers"}]);
+    let path = format!("users/{}/application_credentials", world.project.user_id);
+    let body = json!({"application_credential": {"name": "limited", "access_rules": rules}});
+    let made = world.project.ok(Service::Identity, "POST", &path, body).await["application_credential"].take();
+    world.shoot.credentials(
+        json!({"password": null, "applicationCredentialID": made["id"], "applicationCredentialSecret": made["secret"]}),
+    );
+    world.reconcile_fails(UNAUTHORIZED, "access rules must allow this request").await;
 }
 
 async fn a_wrong_password_is_unauthenticated_and_forgets_nothing(cloud: Cloud) {

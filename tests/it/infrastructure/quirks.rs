@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trowel_sandbox::{Fault, Service::Share};
 
-use super::{CONFIGURATION, PASSING, UNAUTHORIZED};
+use super::{CONFIGURATION, DEPENDENCIES, PASSING, UNAUTHORIZED};
 use crate::support::{
     cloud::{Cloud, on_both_clouds, text},
     faults::{neutron_error, reply},
@@ -172,4 +172,17 @@ async fn a_page_whose_marker_was_deleted_meanwhile_is_read_again() {
     });
     world.reconcile().await;
     assert!(world.simulator().take_requests().iter().any(|request| request.query.contains("marker")));
+}
+
+#[tokio::test]
+async fn a_gateway_that_floating_ips_hold_needs_its_owner_and_a_taken_address_does_not() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    world.project.update("router", &world.shoot.stored("Router"), json!({"external_gateway_info": null})).await;
+    for (r#type, code) in
+        [("RouterExternalGatewayInUseByFloatingIp", DEPENDENCIES), ("IpAddressAlreadyAllocated", PASSING)]
+    {
+        world.answer("PUT", "/routers", 409, neutron_error(r#type, "In use."));
+        world.reconcile_fails(code, r#type).await;
+    }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trowel_sandbox::Service::Share;
 
-use super::{CONFIGURATION, DEPENDENCIES, DEPLETED};
+use super::{CONFIGURATION, DEPENDENCIES, DEPLETED, PLATFORM};
 use crate::support::{
     assert_contains,
     cloud::{Cloud, on_both_clouds, random_name, text},
@@ -17,6 +17,7 @@ on_both_clouds!(
     snat_follows_the_profile_and_the_address_stays,
     pods_are_let_in_only_while_there_is_no_overlay,
     a_full_floating_subnet_gives_way_to_the_next_match,
+    the_operators_dns_servers_fail_no_shoot,
     pools_give_a_dual_stack_cluster_its_ranges,
     an_exhausted_pool_is_no_passing_fault,
     leaving_dual_stack_cleans_up_once_no_node_needs_it,
@@ -147,6 +148,41 @@ async fn a_full_floating_subnet_gives_way_to_the_next_match(cloud: Cloud) {
         world.reconcile_fails(CONFIGURATION, message).await;
     }
     assert_eq!(world.counts().await["router"], 2);
+}
+
+#[tokio::test]
+#[ignore = "needs OpenStack: run scripts/test"]
+async fn a_subnet_that_is_only_for_floating_ips_is_passed_over_on_the_real_cloud() {
+    let mut world = World::on(Cloud::real().await).await;
+    let (admin, pool) = (world.cloud.admin().await, random_name("pool"));
+    let network = admin.create("network", json!({"name": pool, "router:external": true, "shared": true})).await;
+    let add = async |name: &str, cidr: &str, owner: &str| {
+        let subnet =
+            json!({"name": name, "network_id": network["id"], "ip_version": 4, "cidr": cidr, "service_types": [owner]});
+        admin.create("subnet", subnet).await
+    };
+    add("a", "192.0.2.0/29", "network:floatingip").await;
+    world.shoot.config(json!({"floatingPoolName": pool}));
+    world.reconcile_fails(PLATFORM, "IpAddressGenerationFailureNoMatchingSubnet").await;
+    world.shoot.config(json!({"floatingPoolSubnetName": "*"}));
+    world.reconcile_fails(CONFIGURATION, "no subnet of the pool that takes routers").await;
+
+    let for_routers = add("b", "192.0.2.8/29", "network:router_gateway").await;
+    world.reconcile().await;
+    assert_eq!(
+        world.the("router").await["external_gateway_info"]["external_fixed_ips"][0]["subnet_id"],
+        for_routers["id"]
+    );
+}
+
+async fn the_operators_dns_servers_fail_no_shoot(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
+    world.shoot.profile(json!({"dnsServers": Vec::from_iter((1..=6).map(|n| format!("192.0.2.{n}")))}));
+    world.reconcile_fails(PLATFORM, "DNSNameServersExhausted").await;
+    world.shoot.profile(json!({"dnsServers": ["192.0.2.2", "192.0.2.1", "192.0.2.2"]}));
+    world.reconcile().await;
+    assert_eq!(world.the("subnet").await["dns_nameservers"], json!(["192.0.2.2", "192.0.2.1"]));
+    world.assert_settled().await;
 }
 
 async fn pools_give_a_dual_stack_cluster_its_ranges(cloud: Cloud) {

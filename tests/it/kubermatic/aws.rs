@@ -325,3 +325,13 @@ async fn a_new_group_that_ec2_does_not_list_yet_is_waited_for() {
     assert_eq!(site.writes().iter().filter(|write| write.action() == "CreateSecurityGroup").count(), 1);
     site.assert_settled().await;
 }
+
+#[tokio::test]
+async fn no_list_asks_ec2_for_a_whole_region_at_once() {
+    let mut site = Site::simulated("aws").await;
+    site.simulator().take_requests();
+    site.reconcile().await;
+    let mut lists = site.simulator().take_requests();
+    lists.retain(|request| request.action().starts_with("Describe"));
+    assert!(!lists.is_empty() && lists.iter().all(|request| request.body["MaxResults"].is_string()), "{lists:#?}");
+}

@@ -228,6 +228,32 @@ async fn throttling_is_a_wait_for_as_long_as_azure_asks() {
 }
 
 #[tokio::test]
+async fn a_pause_holds_for_the_throttled_subscription_but_not_for_another_nor_after_a_lock() {
+    const OTHER: &str = "00000000-0000-0000-0000-00000000000c";
+    let cases = [
+        ("SubscriptionRequestsThrottled", None, true),
+        ("SubscriptionRequestsThrottled", Some(OTHER), false),
+        ("RetryableErrorDueToAnotherOperation", None, false),
+    ];
+    for (code, subscription, is_held) in cases {
+        let mut site = running().await;
+        let body = json!({"error": {"code": code, "message": "wait"}}).to_string();
+        site.simulator().intercept(move |_| Fault::Reply {
+            status: 429,
+            headers: vec![("retry-after".into(), "120".into())],
+            body: body.clone(),
+        });
+        wait(&mut site, None).await;
+        site.simulator().clear_intercept();
+        site.simulator().take_requests();
+        subscription.into_iter().for_each(|id| _ = site.credentials(json!({"subscriptionID": id})));
+        site.call(Reconcile, false, None).await;
+        let asked = site.simulator().take_requests().iter().any(|request| request.path.contains("/subscriptions/"));
+        assert_eq!(asked, !is_held, "{code} {subscription:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_new_subscription_is_registered_for_what_it_needs() {
     let mut site = Site::simulated("azure").await;
     site.simulator().configure(|options| options.azure.registered = false);

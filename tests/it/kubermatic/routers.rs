@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation::Delete;
-use trowel_sandbox::Service::Network;
+use trowel_sandbox::{Fault, Service::Network};
 
 use crate::{
     infrastructure::DEPENDENCIES,
     support::{
         assert_contains,
         cloud::{Cloud, on_both_clouds, text},
+        faults::reply,
         kubermatic::Site,
     },
 };
@@ -100,4 +101,40 @@ async fn a_router_that_is_gone_or_swapped_stops_no_deletion(cloud: Cloud) {
     let theirs = project.create("router", json!({"name": "theirs"})).await;
     swapped.set(json!({"routerID": theirs["id"]})).delete().await;
     assert_eq!(site.census().await, ["router theirs"]);
+}
+
+#[tokio::test]
+async fn an_interface_whose_port_is_hidden_is_detached_all_the_same() {
+    let mut site = Site::simulated("openstack").await;
+    let before = site.census().await;
+    site.reconcile().await;
+    hide_ports(&site);
+    assert!(site.delete().await.cloud_changes().contains(&"deleted router interface".to_owned()));
+    site.simulator().clear_intercept();
+    assert_eq!(site.census().await, before);
+}
+
+#[tokio::test]
+async fn a_hidden_interface_between_the_users_subnet_and_router_stays() {
+    let mut site = Site::simulated("openstack").await;
+    let network = site.project().create("network", json!({"name": "theirs"})).await;
+    let subnet = json!({"name": "theirs", "network_id": network["id"], "ip_version": 4, "cidr": "10.9.0.0/24"});
+    let subnet = site.project().create("subnet", subnet).await;
+    let router = site.project().create("router", json!({"name": "theirs"})).await;
+    let attach = format!("routers/{}/add_router_interface", text(&router["id"]));
+    site.project().ok(Network, "PUT", &attach, json!({"subnet_id": subnet["id"]})).await;
+    let before =
+        site.set(json!({"network": "theirs", "subnetID": subnet["id"], "routerID": router["id"]})).census().await;
+    hide_ports(&site);
+    site.reconcile().await;
+    site.delete().await;
+    site.simulator().clear_intercept();
+    assert_eq!(site.census().await, before);
+}
+
+fn hide_ports(site: &Site) {
+    site.simulator().intercept(|request| match request.path.ends_with("/ports") {
+        true => reply(200, &json!({"ports": []})),
+        false => Fault::None,
+    });
 }

@@ -87,16 +87,38 @@ async fn iams_policies_and_quota_are_foreseen() {
         "could not check the credentials' rights",
     );
 
-    let undecided = "<SimulatePrincipalPolicyResponse><SimulatePrincipalPolicyResult><EvaluationResults><member>\
-        <EvalActionName>iam:CreateRole</EvalActionName><EvalDecision>implicitDeny</EvalDecision>\
-        <MissingContextValues><member>aws:RequestedRegion</member></MissingContextValues>\
-        </member></EvaluationResults></SimulatePrincipalPolicyResult></SimulatePrincipalPolicyResponse>";
-    site.simulator().intercept(move |request| match request.action() {
-        "SimulatePrincipalPolicy" => crate::support::faults::reply(200, &json!(undecided)),
-        _ => trowel_sandbox::Fault::None,
-    });
-    assert!(!site.plan(Reconcile).await.done().warnings().contains("rights"));
+    for doubt in [
+        "<MissingContextValues><member>aws:RequestedRegion</member></MissingContextValues>",
+        "<OrganizationsDecisionDetail><AllowedByOrganizations>false</AllowedByOrganizations></OrganizationsDecisionDetail>",
+    ] {
+        let undecided = format!(
+            "<SimulatePrincipalPolicyResponse><SimulatePrincipalPolicyResult><EvaluationResults><member>\
+            <EvalActionName>iam:CreateRole</EvalActionName><EvalDecision>implicitDeny</EvalDecision>{doubt}\
+            </member></EvaluationResults></SimulatePrincipalPolicyResult></SimulatePrincipalPolicyResponse>"
+        );
+        site.simulator().intercept(move |request| match request.action() {
+            "SimulatePrincipalPolicy" => crate::support::faults::reply(200, &json!(undecided)),
+            _ => trowel_sandbox::Fault::None,
+        });
+        assert!(!site.plan(Reconcile).await.done().warnings().contains("rights"));
+    }
     assert_eq!(site.reconcile().await.warnings(), "");
+}
+
+#[tokio::test]
+async fn a_right_on_the_clusters_own_resources_is_enough() {
+    let aws = Aws::simulated().await;
+    let mut site = Site::on_aws(aws.clone()).await;
+    for (prefix, lacks_rights) in [("kubernetes-", false), ("other-", true)] {
+        let own = ["role", "instance-profile"].map(|kind| format!("arn:aws:iam::{}:{kind}/{prefix}*", aws.account));
+        let statements = json!([
+            {"Effect": "Allow", "Action": ["ec2:*", "iam:Get*", "iam:Simulate*"], "Resource": "*"},
+            {"Effect": "Allow", "Action": "iam:*", "Resource": own},
+        ]);
+        let user = aws.user_with_policy(&json!({"Version": "2012-10-17", "Statement": statements}).to_string()).await;
+        site.credentials(json!({"accessKeyId": user.access_key_id, "secretAccessKey": user.secret_access_key}));
+        assert_eq!(site.plan(Reconcile).await.done().warnings().contains("iam:CreateRole"), lacks_rights);
+    }
 }
 
 #[tokio::test]

@@ -140,6 +140,13 @@ pub struct Evaluation {
     pub eval_decision: String,
     #[serde(default)]
     pub missing_context_values: List<String>,
+    pub organizations_decision_detail: Option<OrganizationsDecision>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct OrganizationsDecision {
+    pub allowed_by_organizations: bool,
 }
 
 /// The one thing that an action returns.

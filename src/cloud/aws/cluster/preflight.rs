@@ -41,13 +41,37 @@ async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
     if actor.ends_with(":root") {
         return Ok(Vec::new());
     }
-    let mut asked = parameters([("PolicySourceArn", actor.as_str())]);
-    let actions = BTreeSet::from_iter(plan.iter().flat_map(actions));
-    asked.extend((1..).zip(actions).map(|(n, action)| (format!("ActionNames.member.{n}"), (*action).to_owned())));
-    let evaluations: Vec<Evaluation> = cx.session.list(Service::Iam, "SimulatePrincipalPolicy", asked).await?;
-    // A policy with a condition, such as on the region, cannot be judged without a real request.
-    let is_denied = |it: &Evaluation| it.eval_decision != "allowed" && it.missing_context_values.items.is_empty();
-    Ok(evaluations.into_iter().filter(is_denied).map(|it| it.eval_action_name).collect())
+    let mut denied = Vec::from_iter(BTreeSet::from_iter(plan.iter().flat_map(actions)).into_iter().copied());
+    for resource in resources(cx, &actor) {
+        if !denied.is_empty() {
+            let mut asked = parameters([("PolicySourceArn", actor.as_str()), ("ResourceArns.member.1", &resource)]);
+            asked.extend((1..).zip(&denied).map(|(n, it)| (format!("ActionNames.member.{n}"), (*it).to_owned())));
+            let results: Vec<Evaluation> = cx.session.list(Service::Iam, "SimulatePrincipalPolicy", asked).await?;
+            denied.retain(|action| results.iter().any(|it| it.eval_action_name == *action && is_denial(it)));
+        }
+    }
+    Ok(denied.into_iter().map(str::to_owned).collect())
+}
+
+/// All, and then the cluster's own, since a careful policy allows an action on those alone.
+fn resources(cx: &Context<'_>, actor: &str) -> [String; 5] {
+    let [partition, account] = [1, 4].map(|part| actor.split(':').nth(part).unwrap_or_default());
+    let (iam, name) = (format!("arn:{partition}:iam::{account}"), cx.input.cluster.default_name());
+    [
+        "*".to_owned(),
+        format!("{iam}:role/{name}-worker"),
+        format!("{iam}:role/{name}-control-plane"),
+        format!("{iam}:instance-profile/{name}"),
+        format!("arn:{partition}:ec2:{}:{account}:security-group/*", cx.session.region.name),
+    ]
+}
+
+/// A policy with a condition, such as on the region, cannot be judged without a real request. For an
+/// organisation's policy, the simulator does not even say that there is one.
+fn is_denial(result: &Evaluation) -> bool {
+    result.eval_decision != "allowed"
+        && result.missing_context_values.items.is_empty()
+        && result.organizations_decision_detail.as_ref().is_none_or(|it| it.allowed_by_organizations)
 }
 
 fn actions(change: &CloudChange) -> &'static [&'static str] {

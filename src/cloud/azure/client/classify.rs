@@ -1,6 +1,7 @@
 //! What an error from Azure means. A reply that is not in Azure's own format comes from a proxy, and
 //! is a passing fault whatever its status. In particular, such a 404 never means that a resource is gone.
 
+use itertools::Itertools;
 use serde_json::Value;
 use trowel_api::{json::text_at, text::printable};
 
@@ -15,6 +16,12 @@ pub fn request(reply: &Reply) -> Error {
         _ => Kind::Unavailable.because(format!("Azure answered {}", reply.status)),
     };
     Error { retry_after: reply.retry_after(), ..error }
+}
+
+/// The network provider also answers 429 while another operation holds a resource.
+pub fn is_lock(reply: &Reply) -> bool {
+    let codes = ["/error/code", "/error/details/0/code"].map(|code| text_at(&reply.body, code));
+    codes.contains(&"RetryableErrorDueToAnotherOperation")
 }
 
 /// One that was accepted, and has failed since.
@@ -55,7 +62,7 @@ fn described(status: u16, fault: &Value) -> Error {
     // The message may say no more than that an error has occurred.
     let words =
         |it: &Value| format!("{}: {}", printable(text_at(it, "/code"), 100), printable(text_at(it, "/message"), 600));
-    kind.because(Vec::from_iter([fault].into_iter().chain(fault.pointer("/details/0")).map(words)).join(" "))
+    kind.because([fault].into_iter().chain(fault.pointer("/details/0")).map(words).join(" "))
 }
 
 #[cfg(test)]

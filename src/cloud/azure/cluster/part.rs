@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trowel_api::{
@@ -210,7 +211,7 @@ fn users(part: Part, resource: &Value) -> Vec<Blocker> {
     let listed = |(list, kind): (&str, &'static str)| {
         let users = resource["properties"][list].as_array().into_iter().flatten();
         // An ID goes on, after the provider, with the type and the name of the resource that it is part of.
-        let owner = |id: &str| Vec::from_iter(id.split('/').skip(7).take(2)).join(" ");
+        let owner = |id: &str| id.split('/').skip(7).take(2).join(" ");
         users.map(|user| text_at(user, "/id")).map(move |id| Blocker::new(kind, id, owner(id)))
     };
     // A virtual network's subnets are its children, and only some of them may be in use.

@@ -11,6 +11,7 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 pub use auth::{CREDENTIAL_KEYS, Credentials, sign};
 pub use classify::{HAS_IPS, allocation_fault};
+use itertools::Itertools;
 use jiff::Timestamp;
 use lru::LruCache;
 pub use objects::{Ip, Machine, Network};
@@ -29,6 +30,7 @@ use super::{
 use crate::{
     Kind, Pass, Result, Transport,
     account::fingerprint,
+    guard,
     http::{self, Intent, Route, Trust},
 };
 
@@ -174,18 +176,17 @@ impl Api<'_> {
     }
 
     async fn send<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: Value, intent: Intent) -> Result<T> {
-        let mut url = self.url.clone();
-        url.path_segments_mut().iter_mut().for_each(|segments| _ = segments.pop_if_empty().push("v1").extend(path));
+        let url = guard::below(self.url.clone(), &[&["v1"], path].concat())
+            .ok_or_else(|| Kind::Unavailable.because("metal-api gave an unusable ID"))?;
         let build = || {
             let request = self.http.request(method.clone(), url.clone()).header("accept", "application/json");
             let request = if body.is_null() { request } else { request.json(&body) };
             Ok(request.headers(self.credentials.headers(&method)?))
         };
         let words = ["network", "ip", "firewall", "machine", "find", "allocate", "free"];
-        let operation = Vec::from_iter(path.iter().copied().filter(|part| words.contains(part))).join(" ");
+        let operation = path.iter().copied().filter(|part| words.contains(part)).join(" ");
         // All clusters of a platform may share one key.
-        let route =
-            Route { service: "metal-api", operation, credential: fingerprint((self.credentials, &self.home.project)) };
+        let route = Route::new("metal-api", &operation, fingerprint((self.credentials, &self.home.project)));
         let reply = http::send(self.pass, route, intent, build).await?;
         let may_land = intent != Intent::Read;
         if !reply.status.is_success() {

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::{
@@ -54,8 +55,7 @@ impl Images {
     /// The value of `status.providerStatus`. It lets a pool keep an image that the operator has
     /// stopped offering.
     pub fn status(&self) -> Value {
-        let distinct = self.0.iter().enumerate().filter(|(index, image)| !self.0[..*index].contains(image));
-        let images = Vec::from_iter(distinct.map(|(_, image)| image));
+        let images = self.0.iter().unique().collect_vec();
         patch::pruned(&json!({"apiVersion": API_VERSION, "kind": "WorkerStatus", "machineImages": images}))
     }
 }

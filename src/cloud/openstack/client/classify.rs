@@ -10,6 +10,8 @@ use trowel_api::text;
 use super::Service;
 use crate::{Error, Kind, http::Reply};
 
+const ADDRESS_TAKEN: [&str; 2] = ["IpAddressAlreadyAllocated", "IpAddressInUse"];
+
 /// An error body's type and message.
 struct Fault<'a> {
     r#type: &'a str,
@@ -18,6 +20,7 @@ struct Fault<'a> {
 
 pub fn request(service: Service, reply: &Reply) -> Error {
     let (status, fault) = (reply.status.as_u16(), fault(&reply.body).filter(|f| f.r#type != "error"));
+    let is_address_taken = fault.as_ref().is_some_and(|it| ADDRESS_TAKEN.contains(&it.r#type));
     let kind = kind(status, fault.as_ref());
     let message = match fault {
         Some(Fault { r#type, message }) => {
@@ -25,12 +28,29 @@ pub fn request(service: Service, reply: &Reply) -> Error {
         }
         None => format!("{service:?} answered {}", reply.status),
     };
-    let error = Error { retry_after: reply.retry_after(), ..kind.because(message) };
+    let error = Error { retry_after: reply.retry_after(), is_address_taken, ..kind.because(message) };
     match kind {
         Kind::Quota => error.advice("free some in the project, or have its quota raised"),
         Kind::Unauthorized => error.advice("the credentials' roles do not allow this"),
         _ => error,
     }
+}
+
+/// A list that is "not found" has lost its marker, which says nothing about the rest. Octavia calls that a
+/// bad request. Nor does a refusal after the first page mean that there is nothing to see.
+pub fn of_page(error: Error, is_later_page: bool) -> Error {
+    match error.kind {
+        Kind::Gone => Kind::Unavailable.because(error.message),
+        Kind::Configuration if is_later_page => Kind::Waiting.because(error.message),
+        Kind::Unauthorized if is_later_page => Kind::Unavailable.because(error.message),
+        _ => error,
+    }
+}
+
+/// For such a request a service answers 401, as it does for a token that it cannot check.
+pub fn outside_access_rules(service: Service) -> Error {
+    let error = Kind::Unauthorized.because(format!("{service:?} answered 401 to a new token"));
+    error.advice("the application credential's access rules must allow this request")
 }
 
 /// Never quotes Keystone, whose messages can repeat the credentials.
@@ -60,7 +80,9 @@ fn kind(status: u16, fault: Option<&Fault<'_>>) -> Kind {
         (_, "IpAddressGenerationFailure" | "ExternalIpAddressExhausted" | "SubnetAllocationError") => Kind::Depleted,
         (_, "SecurityGroupRuleExists") => Kind::Exists,
         (_, "SubnetPoolNotFound") => Kind::Configuration,
-        (_, "IpAddressAlreadyAllocated" | "IpAddressInUse") => Kind::Blocked,
+        // The CloudProfile or the datacenter has too many DNS servers, or the cloud no subnet for gateways.
+        (_, "DNSNameServersExhausted" | "IpAddressGenerationFailureNoMatchingSubnet") => Kind::Platform,
+        (_, name) if ADDRESS_TAKEN.contains(&name) => Kind::Blocked,
         (409, name) if name.contains("InUse") => Kind::Blocked,
 
         // These servers give only text.

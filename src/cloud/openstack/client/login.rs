@@ -25,6 +25,8 @@ pub struct Token {
     pub project_id: String,
     pub catalog: Catalog,
     pub roles: Vec<String>,
+    /// Its application credential is limited to some requests.
+    pub has_access_rules: bool,
     retired: AtomicBool,
 }
 
@@ -96,10 +98,9 @@ fn read_token(reply: &Reply) -> Result<(Token, Duration), String> {
     let roles = roles.map(|role| json::text_at(role, "/name").to_owned()).collect();
     // Both times are Keystone's, so our own clock may be wrong. A token that dies early gets a 401.
     let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(Duration::from_secs(600));
-    Ok((
-        Token { header, project_id: body.project.id, catalog: body.catalog, roles, retired: AtomicBool::new(false) },
-        lifetime,
-    ))
+    let has_access_rules = reply.body["token"]["application_credential"]["access_rules"].is_array();
+    let (project_id, retired) = (body.project.id, AtomicBool::new(false));
+    Ok((Token { header, project_id, catalog: body.catalog, roles, has_access_rules, retired }, lifetime))
 }
 
 fn lifetime(issued_at: &str, expires_at: &str) -> Option<Duration> {

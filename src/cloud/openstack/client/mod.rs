@@ -8,6 +8,7 @@ mod kubermatic;
 mod login;
 mod objects;
 mod occupied;
+mod paging;
 mod session;
 
 use std::{num::NonZeroUsize, sync::Arc};

@@ -88,9 +88,16 @@ pub struct Subnet {
     pub cidr: String,
     #[serde(default, deserialize_with = "or_default")]
     pub dns_nameservers: Vec<String>,
+    /// The owners of the ports that it is for. Empty: all.
+    #[serde(default, deserialize_with = "or_default")]
+    pub service_types: Vec<String>,
 }
 
 impl Subnet {
+    pub fn takes_gateways(&self) -> bool {
+        self.service_types.is_empty() || self.service_types.iter().any(|it| it == "network:router_gateway")
+    }
+
     pub fn contains(&self, address: &str) -> bool {
         matches!((self.cidr.parse::<IpNet>(), address.parse::<IpAddr>()), (Ok(cidr), Ok(ip)) if cidr.contains(&ip))
     }

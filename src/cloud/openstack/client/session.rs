@@ -6,11 +6,12 @@ use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trowel_api::{UNKNOWN, json};
-use url::{Url, form_urlencoded};
+use url::Url;
 
 use super::{
-    Identity, Object, Router, Rule, Service, classify,
+    Identity, LoadBalancer, Object, Router, Rule, Service, classify,
     login::{Login, Token},
+    paging::{Page, Paging},
 };
 use crate::{
     Kind, Result, guard,
@@ -102,45 +103,42 @@ impl<'a> Session<'a> {
         if filter.iter().any(|(_, value)| value == UNKNOWN) {
             return Ok(Vec::new());
         }
-        let by_offset = matches!(T::SERVICE, Service::Manila | Service::Nova);
         let mut first =
             self.url(T::SERVICE, &[T::PATH, if T::SERVICE == Service::Manila { &["detail"] } else { &[] }].concat())?;
         if !filter.is_empty() {
             first.query_pairs_mut().extend_pairs(filter);
         }
         let (key, mut url) = (format!("{}s", T::KEY), first.clone());
+        let paging = Paging { service: T::SERVICE, first: &first, filter };
         let (mut all, mut seen) = (Vec::new(), HashSet::new());
         for _ in 0..MAX_PAGES {
-            // A list that is "not found" has lost its marker, which says nothing about the rest.
-            // Octavia calls that a bad request.
             let is_later_page = url != first;
-            let body = match self.read(T::SERVICE, url).await {
-                Ok(body) => body,
-                Err(error) => match error.kind {
-                    Kind::Gone => return Err(Kind::Unavailable.because(error.message)),
-                    Kind::Configuration if is_later_page => return Err(Kind::Waiting.because(error.message)),
-                    // Octavia has roles of its own. Credentials without one cannot have made anything there.
-                    Kind::Unauthorized if T::SERVICE == Service::Octavia && !is_later_page => {
-                        self.login
-                            .pass
-                            .warn("the credentials may not list load balancers, so none are seen".to_owned());
-                        return Ok(all);
-                    }
-                    _ => return Err(error),
-                },
-            };
+            let body = self.read(T::SERVICE, url).await.map_err(|error| classify::of_page(error, is_later_page))?;
             let page: Vec<T> = unwrap(T::SERVICE, &body, &key)?;
             let before = all.len();
             all.extend(page.into_iter().filter(|object| seen.insert(object.id().to_owned())));
-            let empty = all.len() == before;
-            url = first.clone();
-            match next_query(&body[format!("{key}_links")]) {
-                _ if by_offset && !empty => drop(url.query_pairs_mut().append_pair("offset", &all.len().to_string())),
-                Some(query) if !by_offset => url = next_page(url, filter, query),
-                _ => return Ok(all),
+            let (links, last) = (&body[format!("{key}_links")], all[before..].last().map(T::id));
+            match paging.after(&Page { links, last, count: all.len() }) {
+                Some(next) => url = next,
+                None => return Ok(all),
             }
         }
         Err(Kind::Unavailable.because(format!("{:?}'s list of {key} has over {MAX_PAGES} pages", T::SERVICE)))
+    }
+
+    /// Octavia has roles of its own. Credentials without one cannot have made anything there. With access
+    /// rules, a refusal may as well be a token that it could not check.
+    pub async fn load_balancers(&self, filter: &Filter) -> Result<Vec<LoadBalancer>> {
+        if !self.offers(Service::Octavia)? {
+            return Ok(Vec::new());
+        }
+        match self.list(filter).await {
+            Err(error) if error.kind == Kind::Unauthorized && !self.first_token.has_access_rules => {
+                self.login.pass.warn("the credentials may not list load balancers, so none are seen".to_owned());
+                Ok(Vec::new())
+            }
+            listed => listed,
+        }
     }
 
     /// The value under `key`, or `None` if the service says that there is no such resource.
@@ -280,6 +278,9 @@ impl Request<'_> {
         if reply.status.is_success() {
             return Ok(reply.body);
         }
+        if reply.status == StatusCode::UNAUTHORIZED && token.has_access_rules {
+            return Err(classify::outside_access_rules(self.service));
+        }
         Err(reply.doubt(self.intent, classify::request(self.service, &reply)))
     }
 
@@ -312,19 +313,4 @@ impl Request<'_> {
 fn unwrap<T: DeserializeOwned>(service: Service, body: &Value, key: &str) -> Result<T> {
     json::decode(key, &body[key])
         .map_err(|error| Kind::Unavailable.because(format!("{service:?}'s reply has no usable {}", error.field)))
-}
-
-/// Only the link's query is used: behind a proxy it may name an internal host, where the token must
-/// not go. Octavia's links lose the filter, so ours is kept, and with no limit set they say `limit=None`,
-/// which it then refuses.
-fn next_page(mut first: Url, filter: &Filter, query: &str) -> Url {
-    let paging = form_urlencoded::parse(query.as_bytes())
-        .filter(|(key, value)| filter.iter().all(|(own, _)| own != key) && (key != "limit" || value != "None"));
-    first.query_pairs_mut().extend_pairs(paging);
-    first
-}
-
-fn next_query(links: &Value) -> Option<&str> {
-    let link = links.as_array()?.iter().find(|link| link["rel"] == "next")?;
-    Some(link["href"].as_str()?.split_once('?')?.1)
 }

@@ -1,7 +1,7 @@
 //! Delete: what the finalizers name, inside out. Nothing is detached while others still live on it.
 
 use futures::join;
-use trowel_api::v1::Blocker;
+use trowel_api::v1::{Blocker, cloud_change::Action};
 use trowel_kubermatic::Family;
 
 use super::{
@@ -15,6 +15,7 @@ use crate::{
     kubermatic::Input,
     openstack::client::{Network, Object, Occupied, Port, Router, Subnet},
     pass::{Step, all},
+    resource::Resource,
 };
 
 pub async fn delete(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
@@ -80,7 +81,15 @@ async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
     for subnet in &site.subnets {
         let has = |ids: &[String]| ids.iter().any(|id| id == subnet.id());
         let port = ports.iter().find(|port| subnet.is_held_by(port));
-        if port.is_none() || !(is_last || has(&site.going) || (has(&site.attached) && !is_shared)) {
+        let is_alone_there = has(&site.attached) && !is_shared;
+        if port.is_none() {
+            // Blindly only where the subnet or the router is to go: between two of the user's, it may be theirs.
+            if is_alone_there && (is_last || has(&site.going)) && !pass.is_dry_run() {
+                leave_unseen(&Interface { cx, router, subnet }, has(&site.going)).await?;
+            }
+            continue;
+        }
+        if !(is_last || has(&site.going) || is_alone_there) {
             continue;
         }
         let users = cx.about::<Subnet, _>(subnet.name(), cx.occupants(subnet, &Vec::from_iter(&ports)).await)?;
@@ -99,6 +108,27 @@ async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
         (true, false) => cx.remove(router).await,
         _ => Ok(()),
     }
+}
+
+/// Policy may hide the interface's port, and then only Neutron's answer tells whether there was one.
+async fn leave_unseen(interface: &Interface<'_>, is_subnet_going: bool) -> Step<()> {
+    let Interface { cx, subnet, .. } = *interface;
+    // One that can be seen is another router's.
+    if cx.about::<Subnet, _>(subnet.name(), interface.find().await)?.is_some() {
+        return Ok(());
+    }
+    match cx.check_vacant(subnet, &[]).await {
+        Ok(()) => {}
+        // If the router is attached after all, its own deletion will say so.
+        Err(error) if error.kind == Kind::Blocked && !is_subnet_going => return Ok(()),
+        Err(error) => return cx.about::<Subnet, _>(subnet.name(), Err(error)),
+    }
+    match interface.delete(&Port::default()).await {
+        Ok(()) => cx.input.pass.note(interface.label(), Action::Delete, "", Vec::new()),
+        Err(error) if error.kind == Kind::Gone => {}
+        Err(error) => return Err(cx.input.pass.stop_step(interface.label(), error)),
+    }
+    Ok(())
 }
 
 impl Site {

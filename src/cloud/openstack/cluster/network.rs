@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::json::FieldError;
@@ -63,7 +64,7 @@ impl Config {
             ipv4_addresses: spec.subnet_allocation_pool,
             ipv6_range: range("ipv6SubnetCidr", &spec.ipv6_subnet_cidr, Family::Ipv6)?,
             // Kubermatic passes over one that is no address too.
-            dns_servers: dns_servers.iter().filter_map(|server| server.parse().ok()).collect(),
+            dns_servers: dns_servers.iter().filter_map(|server| server.parse().ok()).unique().collect(),
             load_balancer_pool: spec.load_balancer_pool,
             ipv6_pool: spec.ipv6_subnet_pool,
             ipv4_range,

@@ -1,6 +1,7 @@
 //! The router and its interfaces. Clusters on one subnet share its router: each puts a tag of its
 //! own on it, and it goes with the last of them.
 
+use itertools::Itertools;
 use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::{UNKNOWN, json::text_at, v1::Difference};
@@ -42,15 +43,9 @@ pub fn sharers<'r>(cx: &Context<'_>, router: &'r Router) -> Vec<&'r str> {
 pub async fn all_known(cx: &Context<'_>) -> Step<Vec<Router>> {
     let (named, tagged, id) = (named(cx), vec![("tags", own_tag(cx))], cx.input.ledger.field(FIELD));
     let found = futures::try_join!(cx.by_id::<Router>(&id), named.candidates(), cx.session.list::<Router>(&tagged));
-    let (mut routers, others) = cx.about::<Router, _>(&named.name, found).map(|(given, named, tagged)| {
-        (Vec::from_iter(given), named.into_iter().chain(tagged.into_iter().filter(|it| it.tags.contains(&own_tag(cx)))))
-    })?;
-    for router in others {
-        if routers.iter().all(|known| known.id() != router.id()) {
-            routers.push(router);
-        }
-    }
-    Ok(routers)
+    let (given, named, mut tagged) = cx.about::<Router, _>(&named.name, found)?;
+    tagged.retain(|it| it.tags.contains(&own_tag(cx)));
+    Ok(given.into_iter().chain(named).chain(tagged).unique_by(|it| it.id().to_owned()).collect())
 }
 
 pub async fn adopt(cx: &Context<'_>) -> Step<()> {

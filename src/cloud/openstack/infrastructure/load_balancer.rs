@@ -6,7 +6,7 @@ use reqwest::Method;
 use super::Context;
 use crate::{
     Kind, Result,
-    openstack::client::{LoadBalancer, Object, Service, Subnet},
+    openstack::client::{LoadBalancer, Object, Subnet},
     pass::{Label, Step, all},
     resource::Resource,
 };
@@ -19,10 +19,7 @@ pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
 }
 
 pub async fn left_on(cx: &Context<'_>, subnet_id: &str) -> Result<Vec<LoadBalancer>> {
-    if !cx.session.offers(Service::Octavia)? {
-        return Ok(Vec::new());
-    }
-    let mut balancers: Vec<LoadBalancer> = cx.session.list(&vec![("vip_subnet_id", subnet_id.to_owned())]).await?;
+    let mut balancers = cx.session.load_balancers(&vec![("vip_subnet_id", subnet_id.to_owned())]).await?;
     balancers.retain(|balancer| {
         is_ours(cx, balancer)
             && balancer.vip_subnet_id.as_deref() == Some(subnet_id)

@@ -89,7 +89,7 @@ impl RouterSpec<'_> {
             match result {
                 Err(error) if matches!(error.kind, Kind::Depleted | Kind::Gone) && subnets.peek().is_some() => {}
                 // No particular address was asked for, so a taken one is Neutron's own race.
-                Err(error) if error.kind == Kind::Blocked => return Err(Kind::Unavailable.because(error.message)),
+                Err(error) if error.is_address_taken => return Err(Kind::Unavailable.because(error.message)),
                 result => return result,
             }
         }
@@ -161,12 +161,12 @@ async fn floating_subnets(cx: &Context<'_>, pool: &Network, text: &str) -> Resul
     };
     let pattern = Pattern::new(text).map_err(|cause| wrong(format!("is not valid: {cause}")))?;
     let subnets: Vec<Subnet> = cx.session.list(&own::subnets_of(pool.id())).await?;
-    let (matching, others): (Vec<_>, Vec<_>) =
-        subnets.into_iter().filter(|s| s.network_id == pool.id()).partition(|s| pattern.matches(s.name()));
+    let usable = subnets.into_iter().filter(|s| s.network_id == pool.id() && s.takes_gateways());
+    let (matching, others): (Vec<_>, Vec<_>) = usable.partition(|s| pattern.matches(s.name()));
     match (matching.is_empty(), others.iter().take(10).map(Subnet::name).collect::<Vec<_>>()) {
         (false, _) => Ok(matching),
         (true, names) if names.is_empty() => {
-            Err(wrong("matches nothing: the credentials see no subnet of the pool".into()))
+            Err(wrong("matches nothing: the credentials see no subnet of the pool that takes routers".into()))
         }
         (true, names) => Err(wrong(format!("matches none of {names:?}"))),
     }

@@ -17,7 +17,7 @@ const USUAL: &str = "amd64";
 pub type Capabilities = BTreeMap<String, Vec<String>>;
 
 /// An entry of `machineImages` in the Worker's status.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Image {
     pub name: String,

@@ -1,5 +1,6 @@
 //! A Worker's `status.providerStatus`, in the form that the Go extension reads.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trowel_api::json;
@@ -51,13 +52,11 @@ impl WorkerStatus {
     }
 
     pub(super) fn set_images<'a>(&mut self, images: impl Iterator<Item = &'a Image>, reader: GoExtension) {
-        self.machine_images.clear();
-        for image in images.cloned() {
+        let readable = |image: Image| {
             let mut image = if reader.is_at_least(52) { image } else { image.by_architecture() };
             image.architecture.take_if(|_| !reader.is_at_least(39));
-            if !self.machine_images.contains(&image) {
-                self.machine_images.push(image);
-            }
-        }
+            image
+        };
+        self.machine_images = images.cloned().map(readable).unique().collect();
     }
 }

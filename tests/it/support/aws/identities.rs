@@ -21,10 +21,14 @@ impl Aws {
 
     /// A new user of this account who may do only `actions`, such as `ec2:DescribeVpcs`.
     pub async fn user_allowed(&self, actions: &[&str]) -> Aws {
-        let (name, policy) = (random_name("user"), allowing(actions));
+        self.user_with_policy(&allowing(actions)).await
+    }
+
+    pub async fn user_with_policy(&self, policy: &str) -> Aws {
+        let name = random_name("user");
         let user = ("UserName", name.as_str());
         self.iam("CreateUser", &[user]).await;
-        self.iam("PutUserPolicy", &[user, ("PolicyName", "allowed"), ("PolicyDocument", &policy)]).await;
+        self.iam("PutUserPolicy", &[user, ("PolicyName", "allowed"), ("PolicyDocument", policy)]).await;
         self.with_key(&self.iam("CreateAccessKey", &[user]).await["AccessKey"])
     }
 
