@@ -511,9 +511,9 @@ func (x *Progress) GetId() string {
 	return ""
 }
 
-// Stores progress at once, so that a crash forgets nothing. Sent after each cloud write that alters
-// the state, and never in a dry run. The outcome's changes are right whether or not checkpoints
-// were applied.
+// Stores progress at once, so that a crash forgets nothing. Sent when the state gains what a later
+// call should know, such as a new resource's ID, and never in a dry run. The outcome's changes are
+// right whether or not checkpoints were applied.
 type Checkpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Apply in order.

@@ -124,9 +124,14 @@ fn spelled(root: &str, path: &Path<'_>) -> String {
     }
 }
 
-/// The string at a JSON pointer, or "" if there is none.
+/// The string at a JSON pointer without escapes, or "" if there is none.
 pub fn text_at<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    // Not `Value::pointer`, which allocates twice for each step.
+    let step = |value: &'a Value, key: &str| match value {
+        Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+        _ => value.get(key),
+    };
+    pointer.split('/').skip(1).try_fold(object, step).and_then(Value::as_str).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -162,6 +167,12 @@ pub(crate) mod tests {
         fn objects_cross_the_wire_unchanged(object in objects()) {
             let wire = Struct::decode(to_struct(&object).encode_to_vec().as_slice()).unwrap();
             prop_assert_eq!(from_struct(&wire), object);
+        }
+
+        #[test]
+        fn text_is_found_where_a_json_pointer_finds_it(object in objects(), pointer in "(/[a-c01]){0,3}") {
+            let expected = object.pointer(&pointer).and_then(Value::as_str).unwrap_or_default();
+            prop_assert_eq!(text_at(&object, &pointer), expected);
         }
     }
 

@@ -22,11 +22,13 @@ mod parts;
 mod replicas;
 mod request;
 mod secret;
+mod sieve;
 
 pub use kubernetes::{
     Found, LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,
 };
 pub use request::{Actuator, KUBERMATIC_API_VERSIONS, Request, Wire};
+pub use sieve::Sieve;
 
 /// The messages and services of `trowel.v1`.
 #[allow(clippy::all, clippy::unwrap_used, clippy::panic)]

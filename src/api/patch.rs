@@ -42,9 +42,11 @@ pub fn pruned(value: &Value) -> Value {
 
 /// Whether applying the patch would leave the object as it is.
 pub fn is_idle(object: &Value, patch: &Value) -> bool {
-    let mut patched = object.clone();
-    apply(&mut patched, patch);
-    patched == *object
+    let (Value::Object(fields), Value::Object(changes)) = (object, patch) else { return object == patch };
+    changes.iter().all(|(key, change)| match fields.get(key) {
+        Some(field) => !change.is_null() && is_idle(field, change),
+        None => change.is_null(),
+    })
 }
 
 #[cfg(test)]
@@ -70,6 +72,16 @@ mod tests {
         fn after_its_patch_an_object_needs_no_other(mut object in objects(), wanted in objects()) {
             between(&object.clone(), &wanted).iter().for_each(|patch| apply(&mut object, patch));
             prop_assert_eq!(between(&object, &wanted), None);
+        }
+
+        #[test]
+        fn a_patch_is_idle_if_applying_it_changes_nothing(a in objects(), b in objects()) {
+            let patch = replacing(&[&a], &b).unwrap_or_else(|| b.clone());
+            for object in [a, b] {
+                let mut patched = object.clone();
+                apply(&mut patched, &patch);
+                prop_assert_eq!(is_idle(&object, &patch), patched == object);
+            }
         }
 
         #[test]

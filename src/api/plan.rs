@@ -4,6 +4,7 @@
 
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 use tonic::Code;
@@ -54,7 +55,7 @@ pub struct Edit {
 /// Keeps what has been read, and has no way to write.
 struct Watched<'a, O> {
     objects: &'a O,
-    read: std::sync::Mutex<Vec<Value>>,
+    read: Mutex<Vec<Value>>,
 }
 
 impl Plan {
@@ -65,7 +66,7 @@ impl Plan {
             let (delay, message) = match step.clone().run(client, &mut watched, drop).await {
                 Ok(Report { end: End::Wait(wait), .. }) => (time::delay(wait.delay), wait.message),
                 Ok(report) => {
-                    return Self::from(report, objects.subject(), &watched.read.into_inner().unwrap_or_default());
+                    return Self::from(report, objects.subject(), &watched.read.into_inner());
                 }
                 Err(step::Error::Refused(status)) if status.code() == Code::ResourceExhausted => {
                     (Duration::ZERO, step::describe(&status))
@@ -176,7 +177,7 @@ impl<O: View<Error: ToString>> View for Watched<'_, O> {
 
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, String> {
         let found = self.objects.fetch(queries).await.map_err(|error| error.to_string())?;
-        self.read.lock().iter_mut().for_each(|read| read.extend(found.iter().map(|it| it.object.clone())));
+        self.read.lock().extend(found.iter().map(|it| it.object.clone()));
         Ok(found)
     }
 }

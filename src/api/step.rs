@@ -125,15 +125,16 @@ impl<'a> Step<'a> {
             let events = self.start(client, objects.subject(), &found).await?;
             let Outcome { changes, cloud_changes, warnings, result, pools, holdings } =
                 self.follow(events, objects, &mut show).await?;
+            // What was found is of no more use once it is out of date, and applying may take long.
+            if !changes.is_empty() || !matches!(result, Some(outcome::Result::Need(_))) {
+                (found, fetched) = (Vec::new(), 0);
+            }
             if !self.dry_run {
                 let is_unsettled = matches!(&result, Some(outcome::Result::Failure(failure)) if failure.unsettled);
                 objects.apply(&changes).await.map_err(if is_unsettled { Error::Unsettled } else { Error::Objects })?;
             }
             let end = match result {
                 Some(outcome::Result::Need(need)) => {
-                    if !changes.is_empty() {
-                        (found, fetched) = (Vec::new(), 0);
-                    }
                     self.queries.extend(need.queries);
                     if self.queries.len() > MAX_QUERIES {
                         break;

@@ -73,7 +73,7 @@ impl Serving {
         let callers = self.allowed_callers.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         let callers = Vec::from_iter(callers);
         ensure!(!callers.is_empty(), "--allowed-callers: is required with --tls-cert, or nobody could call");
-        Ok(Some(Gate { tls, callers }))
+        Ok(Some(Gate::new(tls, callers)))
     }
 }
 

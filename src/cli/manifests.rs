@@ -20,7 +20,7 @@ use trowel_gardener::{
     machine::CLASS_LABEL,
 };
 use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, Provider};
-use trowel_shim::view::Unit;
+use trowel_shim::Unit;
 
 use super::documents::{self, Document};
 

@@ -12,6 +12,7 @@ mod sandbox;
 mod serve;
 mod settings;
 mod shim;
+mod summary;
 mod survey;
 mod telemetry;
 
@@ -82,7 +83,7 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let result = runtime().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(cli.command));
         // A deposed leader must not linger, for instance over a name lookup.
         runtime.shutdown_background();
@@ -97,6 +98,16 @@ pub fn main() -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+/// A thread for each core of a large node would only spread the heap over as many arenas. Tokio's own
+/// `TOKIO_WORKER_THREADS` sets another number.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        builder.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4));
+    }
+    builder.enable_all().build()
 }
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {

@@ -4,17 +4,37 @@
 //! The service cuts each Cluster down as it arrives, so a caller that has done so already loses nothing.
 
 use serde_json::{Value, json};
+use trowel_api::Sieve::{self, All, AllBut, Nothing, Only};
 
 use crate::Extension;
 
-/// Keeps the Shoot whole, and of the lists only what the subject's pools name.
+macro_rules! with_profile {
+    ($spec:expr) => {
+        AllBut(&[
+            ("metadata", Sieve::METADATA),
+            (
+                "spec",
+                AllBut(&[
+                    ("seed", Only(&[("status", Only(&[("gardener", All)]))])),
+                    ("cloudProfile", Only(&[("spec", Only($spec))])),
+                ]),
+            ),
+        ])
+    };
+}
+
+const FOR_POOLS: Sieve = with_profile!(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
+const FOR_NO_POOLS: Sieve = with_profile!(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
+
+/// What need not even be parsed. The Shoot stays whole.
+pub fn cluster_sieve(subject: &Extension) -> Sieve {
+    if subject.spec.pools.is_null() { FOR_NO_POOLS } else { FOR_POOLS }
+}
+
+/// What the sieve lets through, and of the lists only what the subject's pools name.
 pub fn excerpt(mut cluster: Value, subject: &Extension) -> Value {
     let pools = subject.spec.pools.as_array().map_or(&[][..], Vec::as_slice);
-    keep(cluster.pointer_mut("/spec/seed"), &["status"]);
-    keep(cluster.pointer_mut("/spec/seed/status"), &["gardener"]);
-    keep(cluster.pointer_mut("/spec/cloudProfile"), &["spec"]);
-    keep(cluster.pointer_mut("/spec/cloudProfile/spec"), &["machineCapabilities", "machineTypes", "providerConfig"]);
-
+    cluster_sieve(subject).sift(&mut cluster);
     if let Some(Value::Array(types)) = cluster.pointer_mut("/spec/cloudProfile/spec/machineTypes") {
         types.retain(|offer| pools.iter().any(|pool| pool["machineType"] == offer["name"]));
         types.shrink_to_fit();
@@ -31,12 +51,6 @@ pub fn excerpt(mut cluster: Value, subject: &Extension) -> Value {
         }
     }
     cluster
-}
-
-fn keep(object: Option<&mut Value>, fields: &[&str]) {
-    if let Some(Value::Object(object)) = object {
-        object.retain(|field, _| fields.contains(&field.as_str()));
-    }
 }
 
 fn items(list: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
@@ -69,6 +83,11 @@ mod tests {
         let cut = cluster(json!([{"name": "y"}]), [json!([{}, {}]), json!([{}, versions[1]])], Value::Null);
         assert_eq!(excerpt(whole, &worker), cut);
         assert_eq!(excerpt(cut.clone(), &worker), cut);
+
+        let mut infrastructure: Extension = worker.clone();
+        infrastructure.spec.pools = Value::Null;
+        let profile = json!({"spec": {"providerConfig": {"keystoneURL": "k"}}});
+        assert_eq!(excerpt(cut, &infrastructure)["spec"]["cloudProfile"], profile);
 
         // A mistake is left for its reader to name.
         for odd in [Value::Null, json!([1]), json!({"spec": 1}), cluster(json!(1), [json!([1]), json!(1)], Value::Null)]

@@ -19,7 +19,7 @@ mod version;
 
 pub use cluster::{Cluster, Networking};
 pub use code::Code;
-pub use excerpt::excerpt;
+pub use excerpt::{cluster_sieve, excerpt};
 pub use extension::{
     API_VERSION, Extension, LastError, LastOperation, Metadata, OPERATION_ANNOTATION, OperationType, Requested, State,
     TIMESTAMP_ANNOTATION,

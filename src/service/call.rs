@@ -1,21 +1,24 @@
-//! A request, checked. What gardenlet or a shim gets wrong is `INVALID_ARGUMENT`; what a cluster's
+//! A request about one of Gardener's objects, checked.
+//!
+//! What gardenlet or a shim gets wrong is `INVALID_ARGUMENT`; what a cluster's
 //! owner gets wrong is left to the provider, which answers with a `Failure`.
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tonic::{Code, Status};
-use tonic_types::{ErrorDetails, StatusExt};
+use tonic::Status;
 use trowel_api::{
     Actuator, Operation, Request,
     json::{self, FieldError, text_at},
-    text::printable,
-    time,
     v1::{Continuation, Query, Secret},
 };
 use trowel_cloud::{Kind, openstack::worker::server_group};
 use trowel_gardener::{API_VERSION, Cluster, Extension, excerpt};
 
-use crate::{admission::Ticket, observed::Observed};
+use crate::{
+    admission::Ticket,
+    check::{invalid, is_label, open, require},
+    observed::Observed,
+};
 
 /// The providers that are served, for Infrastructure and Worker alike.
 #[derive(Clone, Copy)]
@@ -137,30 +140,4 @@ impl Call {
         }
         Ok(call)
     }
-}
-
-/// The checks that all actuators have in common. Returns the call's object and its time.
-pub fn open(operation: Operation, request: &Request) -> Result<(Value, Timestamp), FieldError> {
-    let (root, kind) = (request.actuator.name(), request.actuator.kind());
-    require("force", !request.force || operation == Operation::Delete, "is for Delete only")?;
-    require("status_only", !request.status_only || operation == Operation::Reconcile, "is for Reconcile only")?;
-    let object = json::from_struct(request.subject.as_ref().ok_or_else(|| FieldError::new(root, "is required"))?);
-    require(&format!("{root}.kind"), object["kind"] == kind, format!("must be {kind}"))?;
-    let now = request.now.map_or(Some(Timestamp::now()), time::from_wire);
-    Ok((object, now.ok_or_else(|| FieldError::new("now", "is out of range"))?))
-}
-
-pub fn invalid(error: FieldError) -> Status {
-    let (field, cause) = (printable(&error.field, 200), printable(&error.cause, 300));
-    let details = ErrorDetails::with_bad_request_violation(&field, &cause);
-    Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
-}
-
-pub fn require(field: &str, holds: bool, cause: impl ToString) -> Result<(), FieldError> {
-    if holds { Ok(()) } else { Err(FieldError::new(field, cause)) }
-}
-
-/// As DNS and Kubernetes mean the word.
-pub fn is_label(name: &str) -> bool {
-    (1..=63).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
 }

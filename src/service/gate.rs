@@ -3,12 +3,13 @@
 use std::{io, sync::Arc};
 
 use futures::{Stream, StreamExt};
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
         ServerConfig,
-        pki_types::UnixTime,
+        pki_types::{CertificateDer, UnixTime},
         server::{WebPkiClientVerifier, danger::ClientCertVerifier},
         sign::SingleCertAndKey,
         version::TLS13,
@@ -26,18 +27,45 @@ use trowel_api::{
 const HANDSHAKES: usize = 512;
 
 pub struct Gate {
-    pub tls: Arc<Tls>,
+    tls: Arc<Tls>,
     /// DNS names and URIs.
-    pub callers: Vec<String>,
+    callers: Vec<String>,
+    /// Checking a signature is a sixth of a whole call's work, and a shim makes many calls in a second.
+    last_admitted: Mutex<Option<Question>>,
+}
+
+/// All that a verdict depends on.
+struct Question {
+    chain: Arc<Vec<CertificateDer<'static>>>,
+    identity: Arc<Identity>,
+    second: UnixTime,
+}
+
+impl PartialEq for Question {
+    fn eq(&self, other: &Self) -> bool {
+        self.second == other.second && Arc::ptr_eq(&self.identity, &other.identity) && self.chain == other.chain
+    }
 }
 
 impl Gate {
+    pub fn new(tls: Arc<Tls>, callers: Vec<String>) -> Self {
+        Self { tls, callers, last_admitted: Mutex::default() }
+    }
+
     /// For each call, since a connection may outlive its certificate, or our trust in its authority.
     pub(crate) fn check(&self, request: &Request<()>) -> Result<(), Status> {
         let chain = request.peer_certs().unwrap_or_default();
+        let question = Question { chain, identity: self.tls.identity(), second: UnixTime::now() };
+        if self.last_admitted.lock().as_ref() != Some(&question) {
+            self.judge(&question)?;
+            *self.last_admitted.lock() = Some(question);
+        }
+        Ok(())
+    }
+
+    fn judge(&self, Question { chain, identity, second }: &Question) -> Result<(), Status> {
         let (own, intermediates) = chain.split_first().ok_or_else(|| refuse("the caller has no certificate"))?;
-        let verifier = verifier(&self.tls.identity()).map_err(refuse)?;
-        verifier.verify_client_cert(own, intermediates, UnixTime::now()).map_err(refuse)?;
+        verifier(identity).map_err(refuse)?.verify_client_cert(own, intermediates, *second).map_err(refuse)?;
         let names = tls::names(own);
         match names.iter().any(|name| self.callers.contains(name)) {
             true => Ok(()),

@@ -6,6 +6,7 @@
 
 mod admission;
 mod call;
+mod check;
 mod cluster;
 mod fcm;
 mod gate;

@@ -32,23 +32,6 @@ impl Line {
         let _ = self.events.send(Ok(event.into()));
     }
 
-    pub fn progress(&self, Progress { step, state, message, id }: Progress) {
-        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
-        self.send(Kind::Progress(Progress { step, state, message, id }));
-    }
-
-    pub fn interruption(&self) -> Option<&'static str> {
-        if self.events.is_closed() {
-            Some("the caller has gone")
-        } else if self.draining.is_cancelled() {
-            Some("the service is shutting down")
-        } else if self.pulse.has_stopped_since(self.began) {
-            Some("this replica has been frozen, and the caller may have gone on without it")
-        } else {
-            (Instant::now() >= self.deadline).then_some("the call has used up its time")
-        }
-    }
-
     /// Whether the call may go on afterwards.
     pub async fn pause(&self, delay: Duration) -> bool {
         tokio::select! {
@@ -62,8 +45,9 @@ impl Line {
 
 /// For a pass that keeps no state, since all that it makes can be found by name.
 impl Caller for Line {
-    fn progress(&self, progress: Progress) {
-        Self::progress(self, progress);
+    fn progress(&self, Progress { step, state, message, id }: Progress) {
+        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
+        self.send(Kind::Progress(Progress { step, state, message, id }));
     }
 
     fn checkpoint(&self, _: &State) {}
@@ -77,6 +61,14 @@ impl Caller for Line {
     }
 
     fn interruption(&self) -> Option<&'static str> {
-        Self::interruption(self)
+        if self.events.is_closed() {
+            Some("the caller has gone")
+        } else if self.draining.is_cancelled() {
+            Some("the service is shutting down")
+        } else if self.pulse.has_stopped_since(self.began) {
+            Some("this replica has been frozen, and the caller may have gone on without it")
+        } else {
+            (Instant::now() >= self.deadline).then_some("the call has used up its time")
+        }
     }
 }

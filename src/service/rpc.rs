@@ -19,7 +19,8 @@ use trowel_api::{
 use crate::{
     Shared,
     admission::Events,
-    call::{Call, Provider, invalid},
+    call::{Call, Provider},
+    check::invalid,
     cluster, infrastructure, worker,
 };
 

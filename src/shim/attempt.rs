@@ -63,14 +63,14 @@ impl Attempt {
     }
 
     /// The service has answered. Tells in events what it has changed, and its new warnings.
-    pub async fn answered(&mut self, seed: &Seed, object: &Value, report: &Report) {
+    pub fn answered(&mut self, seed: &Seed, object: &Value, report: &Report) {
         self.troubled_since = None;
         if !report.cloud_changes.is_empty() {
             let changes: Vec<_> = report.cloud_changes.iter().map(ToString::to_string).collect();
-            seed.event(object, "Normal", "CloudChanged", &changes.join(", ")).await;
+            seed.event(object, "Normal", "CloudChanged", &changes.join(", "));
         }
         for warning in report.warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
-            seed.event(object, "Warning", "Notice", warning).await;
+            seed.event(object, "Warning", "Notice", warning);
         }
         self.warnings.clone_from(&report.warnings);
     }

@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tracing::Instrument;
 use trowel_api::{names, text::printable};
 
 use crate::{kinds::EVENT, seed::Seed};
 
 impl Seed {
-    /// One that cannot be written is only logged.
-    pub(crate) async fn event(&self, object: &Value, r#type: &str, reason: &str, message: &str) {
+    /// It is written in the background, since nothing depends on it. One that cannot be written is only logged.
+    pub(crate) fn event(&self, object: &Value, r#type: &str, reason: &str, message: &str) {
         let message = printable(message, 1000);
         match r#type {
             "Normal" => tracing::info!("{message}"),
@@ -34,9 +35,12 @@ impl Seed {
             "count": 1,
         });
         // That is where Kubernetes wants the events of a cluster-scoped object.
-        let namespace = if namespace.is_empty() { "default" } else { namespace };
-        if let Err(error) = self.create(EVENT.at(namespace, ""), event).await {
-            tracing::warn!("{error}");
-        }
+        let (seed, namespace) = (self.clone(), if namespace.is_empty() { "default" } else { namespace }.to_owned());
+        let write = async move {
+            if let Err(error) = seed.create(EVENT.at(&namespace, ""), event).await {
+                tracing::warn!("{error}");
+            }
+        };
+        tokio::spawn(write.in_current_span());
     }
 }

@@ -119,7 +119,7 @@ impl Guarded<'_> {
 
     async fn write(&self, place: Place<'_>, write: &Write) -> Result<(), seed::Error> {
         match write {
-            Write::Create(object) => self.seed.create(place, object.clone()).await.map(drop),
+            Write::Create(object) => self.seed.create_from(place, object.clone()).await,
             Write::Patch { subresource, merge } => self.seed.patch(place, subresource, merge).await.map(drop),
             Write::Delete(params) => self.seed.delete(place, params).await,
         }

@@ -66,8 +66,7 @@ impl Kind {
 
     /// Lists and bare metadata do not say what they hold.
     pub fn tidy(self, mut object: Value) -> Value {
-        let patch = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": {"managedFields": null}});
-        patch::apply(&mut object, &patch);
+        patch::apply(&mut object, &json!({"apiVersion": self.api_version, "kind": self.kind}));
         object
     }
 }

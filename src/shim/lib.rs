@@ -21,6 +21,7 @@ mod queue;
 mod retry;
 mod runs;
 mod seed;
+mod unit;
 mod watch;
 
 use std::{path::Path, time::Duration};
@@ -30,6 +31,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Election;
 pub use seed::Seed;
 use trowel_api::{client::Client, step, text::with_causes, v1::ListProvidersResponse};
+pub use unit::Unit;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -72,8 +72,12 @@ pub enum Verb {
 /// A change that has passed, with its conditions in place. It may hold a Secret's values.
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Write {
-    Create(Value),
-    Patch { subresource: &'static str, merge: Value },
+    /// As text, since thousands may wait for their turn.
+    Create(String),
+    Patch {
+        subresource: &'static str,
+        merge: Value,
+    },
     Delete(DeleteParams),
 }
 
@@ -152,12 +156,12 @@ impl Verb {
         let asked = match (self, change.action.as_ref()?) {
             (Self::Create(check), Action::Create(_)) => {
                 let is_plain = has_only(&object["metadata"], &METADATA[1..]);
-                return (is_plain && check(name, object)).then(|| Write::Create(object.clone()));
+                return (is_plain && check(name, object)).then(|| Write::Create(object.to_string()));
             }
             (Self::CreateHeld(finalizer, check), Action::Create(_)) => {
                 let is_plain =
                     has_only(&object["metadata"], &METADATA) && object["metadata"]["finalizers"] == json!([finalizer]);
-                return (is_plain && check(name, object)).then(|| Write::Create(object.clone()));
+                return (is_plain && check(name, object)).then(|| Write::Create(object.to_string()));
             }
             (Self::Delete, Action::Delete(asked)) => {
                 let preconditions = Some(Preconditions { uid, resource_version: version });

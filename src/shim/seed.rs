@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, ValidationDirective};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 use trowel_api::{
+    Sieve,
     json::text_at,
     names, patch,
     text::{printable, with_causes},
@@ -27,6 +28,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// Requests under way. More would only queue in the API server, and there the Lease would queue behind them.
 const AT_ONCE: usize = 32;
 const MANAGER: &str = "trowel";
+const LIST: Sieve = Sieve::AllBut(&[("items", Sieve::OBJECT)]);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {attempt}: {cause}")]
@@ -80,13 +82,22 @@ impl Seed {
     }
 
     pub(crate) async fn read(&self, place: Place<'_>, metadata_only: bool) -> Result<Option<Value>, Error> {
+        self.read_through(Sieve::OBJECT, place, metadata_only).await
+    }
+
+    pub(crate) async fn read_through(
+        &self,
+        sieve: Sieve,
+        place: Place<'_>,
+        metadata_only: bool,
+    ) -> Result<Option<Value>, Error> {
         if !place.can_exist() {
             return Ok(None);
         }
         let (request, params) = (place.request(), GetParams::default());
         let request =
             if metadata_only { request.get_metadata(place.name, &params) } else { request.get(place.name, &params) };
-        match self.send("read", place, request).await {
+        match self.send("read", place, request, sieve).await {
             Err(error) if error.status == Some(404) => Ok(None),
             result => result.map(|object| Some(place.kind.tidy(object))),
         }
@@ -120,7 +131,12 @@ impl Seed {
     pub(crate) async fn serves(&self, kind: Kind) -> Result<bool, Error> {
         let request = http::Request::get(format!("/apis/{}", kind.api_version)).body(Vec::new());
         match self
-            .send("look for the kind", kind.at("", ""), request.map_err(kube::core::request::Error::BuildRequest))
+            .send(
+                "look for the kind",
+                kind.at("", ""),
+                request.map_err(kube::core::request::Error::BuildRequest),
+                Sieve::Nothing,
+            )
             .await
         {
             Err(error) if error.status == Some(404) => Ok(false),
@@ -140,7 +156,7 @@ impl Seed {
         loop {
             let request =
                 if metadata_only { place.request().list_metadata(&params) } else { place.request().list(&params) };
-            let page = self.send("list", place, request).await?;
+            let page = self.send("list", place, request, LIST).await?;
             page["items"].as_array().into_iter().flatten().for_each(&mut take);
             match text_at(&page, "/metadata/continue") {
                 "" => return Ok(()),
@@ -149,19 +165,27 @@ impl Seed {
         }
     }
 
-    pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<Value, Error> {
+    pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<(), Error> {
+        self.create_from(place, place.kind.tidy(object).to_string()).await
+    }
+
+    /// The text must name its kind.
+    pub(crate) async fn create_from(&self, place: Place<'_>, text: String) -> Result<(), Error> {
         let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
-        self.send("create", place, place.request().create(&params, place.kind.tidy(object).to_string().into())).await
+        let request = place.request().create(&params, text.into());
+        self.send("create", place, request, Sieve::Nothing).await.map(drop)
     }
 
     /// A merge patch. A `uid` or `resourceVersion` in its metadata is a condition.
     pub(crate) async fn patch(&self, place: Place<'_>, subresource: &str, merge: &Value) -> Result<Value, Error> {
-        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        // By default the API server parses more slowly, to give warnings that nobody here reads.
+        let (field_manager, field_validation) = (Some(MANAGER.to_owned()), Some(ValidationDirective::Ignore));
+        let params = PatchParams { field_manager, field_validation, ..PatchParams::default() };
         let request = match subresource {
             "" => place.request().patch(place.name, &params, &Patch::Merge(merge)),
             _ => place.request().patch_subresource(subresource, place.name, &params, &Patch::Merge(merge)),
         };
-        Ok(place.kind.tidy(self.send("patch", place, request).await?))
+        Ok(place.kind.tidy(self.send("patch", place, request, Sieve::OBJECT).await?))
     }
 
     /// Patches this very object, and not a successor with its name. The API server ignores a `uid`
@@ -205,7 +229,7 @@ impl Seed {
     }
 
     pub(crate) async fn delete(&self, place: Place<'_>, params: &DeleteParams) -> Result<(), Error> {
-        match self.send("delete", place, place.request().delete(place.name, params)).await {
+        match self.send("delete", place, place.request().delete(place.name, params), Sieve::Nothing).await {
             Err(error) if error.status != Some(404) => Err(error),
             _ => Ok(()),
         }
@@ -216,6 +240,7 @@ impl Seed {
         verb: &str,
         place: Place<'_>,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+        sieve: Sieve,
     ) -> Result<Value, Error> {
         let attempt = format!("{verb} {} {}", place.kind.kind, place.name).trim_end().to_owned();
         tracing::debug!("seed request: {attempt}");
@@ -226,7 +251,7 @@ impl Seed {
         let span =
             tracing::trace_span!("seed", otel.name = format!("{verb} {}", place.kind.kind), otel.kind = "client");
         match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).instrument(span).await {
-            Ok(Ok(text)) => serde_json::from_str(&text).map_err(|_| failed(None, "the reply is not JSON")),
+            Ok(Ok(text)) => sieve.parse(&text).map_err(|_| failed(None, "the reply is not JSON")),
             Ok(Err(kube::Error::Api(status))) => Err(failed(Some(status.code), &status.message)),
             Ok(Err(error)) => Err(failed(None, &with_causes(&error))),
             Err(_) => Err(failed(None, "the API server did not answer in time")),

@@ -1,49 +1,116 @@
-//! Watches, which only wake objects up. Nothing that they deliver is kept.
+//! Watches, which only wake objects up. Nothing that they deliver is kept, and little of it is parsed.
 
-use std::{fmt::Debug, future::ready};
+use std::{borrow::Cow, fmt::Debug, future::ready, marker::PhantomData};
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::serde::de::DeserializeOwned;
 use kube::{
     Api, Resource,
-    api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, ObjectMeta},
+    core::DynamicResourceScope,
     runtime::{
         WatchStreamExt,
         watcher::{Config, Event, watcher},
     },
 };
+use serde::{Deserialize, Deserializer, de::DeserializeSeed};
+use serde_json::Value;
+use trowel_api::Sieve;
 
 use crate::{kinds::Place, seed::Seed};
 
-/// Untyped, because one object that does not decode would end a typed watch for all.
+/// What a watch reads of each object.
+pub trait Interest: Clone + Debug + Send + 'static {
+    const SIEVE: Sieve = Sieve::OBJECT;
+    const METADATA_ONLY: bool = false;
+}
+
+#[derive(Clone, Debug)]
+pub struct Whole;
+
+#[derive(Clone, Debug)]
+struct Metadata;
+
+impl Interest for Whole {}
+
+impl Interest for Metadata {
+    const METADATA_ONLY: bool = true;
+}
+
 /// An empty namespace or name stands for all.
-pub fn objects(seed: &Seed, place: Place<'_>) -> impl Stream<Item = Event<DynamicObject>> + Send + use<> {
-    events(seed, place, Config::default().page_size(100))
+pub fn objects<I: Interest>(seed: &Seed, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
+    let (Place { kind, namespace, name }, client) = (place, seed.client.clone());
+    let api = match namespace {
+        "" => Api::<Watched<I>>::all_with(client, &kind.resource()),
+        _ => Api::namespaced_with(client, namespace, &kind.resource()),
+    };
+    let config = Config::default().page_size(100);
+    let config = if name.is_empty() { config } else { config.fields(&format!("metadata.name={name}")) };
+    watcher(api, config).default_backoff().filter_map(move |event| {
+        ready(event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind)).ok().map(unwrapped))
+    })
 }
 
 /// Of each object that is listed or changes, with whether it is gone.
-pub fn metadata(seed: &Seed, place: Place<'_>) -> impl Stream<Item = (ObjectMeta, bool)> + Send + use<> {
-    events::<PartialObjectMeta<DynamicObject>>(seed, place, Config::default()).filter_map(|event| {
+pub fn metadata(seed: &Seed, place: Place<'_>) -> impl Stream<Item = (Value, bool)> + Send + use<> {
+    objects::<Metadata>(seed, place).filter_map(|event| {
         ready(match event {
-            Event::Apply(object) | Event::InitApply(object) => Some((object.metadata, false)),
-            Event::Delete(object) => Some((object.metadata, true)),
+            Event::Apply(object) | Event::InitApply(object) => Some((object, false)),
+            Event::Delete(object) => Some((object, true)),
             Event::Init | Event::InitDone => None,
         })
     })
 }
 
-fn events<K>(seed: &Seed, place: Place<'_>, config: Config) -> impl Stream<Item = Event<K>> + Send + use<K>
-where
-    K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
-    K: Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let (Place { kind, namespace, name }, client) = (place, seed.client.clone());
-    let api = match namespace {
-        "" => Api::<K>::all_with(client, &kind.resource()),
-        _ => Api::namespaced_with(client, namespace, &kind.resource()),
-    };
-    let config = if name.is_empty() { config } else { config.fields(&format!("metadata.name={name}")) };
-    watcher(api, config).default_backoff().filter_map(move |event| {
-        ready(event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind)).ok())
-    })
+/// Untyped, because one object that does not decode would end a typed watch for all.
+#[derive(Clone, Debug)]
+struct Watched<I> {
+    object: Value,
+    /// Only the version, from which kube resumes the watch.
+    meta: ObjectMeta,
+    interest: PhantomData<I>,
+}
+
+fn unwrapped<I>(event: Event<Watched<I>>) -> Event<Value> {
+    match event {
+        Event::Apply(it) => Event::Apply(it.object),
+        Event::Delete(it) => Event::Delete(it.object),
+        Event::Init => Event::Init,
+        Event::InitApply(it) => Event::InitApply(it.object),
+        Event::InitDone => Event::InitDone,
+    }
+}
+
+impl<'de, I: Interest> Deserialize<'de> for Watched<I> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object = I::SIEVE.deserialize(deserializer)?;
+        let resource_version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+        Ok(Self { object, meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, interest: PhantomData })
+    }
+}
+
+macro_rules! named_as_dynamic_objects {
+    ($($part:ident),*) => {$(
+        fn $part(resource: &ApiResource) -> Cow<'_, str> {
+            DynamicObject::$part(resource)
+        }
+    )*};
+}
+
+impl<I: Interest> Resource for Watched<I> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    named_as_dynamic_objects!(kind, group, version, plural);
+
+    fn metadata_api() -> bool {
+        I::METADATA_ONLY
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
 }

@@ -184,6 +184,18 @@ async fn a_worker_runs_after_its_infrastructure_up_to_the_wait_for_machines_and_
     let inline = manifests.replace("userDataSecretRef: {name: user-data, key: cloud_config}", "userData: dG9rZW4=");
     assert!(!with_input(&["reconcile", "-o", "json"], &inline).await.exited(0).stdout.contains("dG9rZW4="));
 
+    // A status from an earlier life gives way to that of the network that has just been made.
+    let earlier = results("delete", "").await;
+    assert_eq!(earlier[1]["succeeded"], true);
+    let stale = format!(
+        "  infrastructureProviderStatus: {}\n  pools:",
+        worker["object"]["spec"]["infrastructureProviderStatus"]
+    );
+    let again = with_input(&["reconcile", "-o", "json"], &manifests.replace("  pools:", &stale)).await.exited(0).json();
+    let [made, given] = [(0, "/status/providerStatus"), (1, "/spec/infrastructureProviderStatus")]
+        .map(|(index, field)| again["results"][index]["object"].pointer(field).unwrap());
+    assert!(made == given && *given != worker["object"]["spec"]["infrastructureProviderStatus"]);
+
     // While a machine is left, the network stays.
     let machine = "---\n{apiVersion: machine.sapcloud.io/v1alpha1, kind: Machine, metadata: {name: m}}";
     let waiting = results("delete", machine).await;

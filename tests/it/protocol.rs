@@ -192,6 +192,15 @@ async fn a_call_that_has_used_its_budget_writes_nothing_more_and_asks_to_be_call
 }
 
 #[tokio::test]
+async fn a_deletion_that_is_done_costs_a_shim_no_write_of_the_state() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    let reply = world.service.call(Delete, world.as_shim(Delete).await).await.done();
+    assert!(!reply.events.iter().any(|event| matches!(event, Kind::Checkpoint(_))));
+    assert_eq!((reply.outcome.changes, world.counts().await), (Vec::new(), json!({})));
+}
+
+#[tokio::test]
 async fn the_outcome_gives_the_same_status_with_or_without_the_checkpoints() {
     let mut world = World::simulated().await;
     for operation in [Reconcile, Delete] {
@@ -205,7 +214,7 @@ async fn the_outcome_gives_the_same_status_with_or_without_the_checkpoints() {
                 checkpoints += 1;
             }
         }
-        assert!(checkpoints >= 4);
+        assert!(checkpoints >= 4 || operation == Delete);
         careful.store(&reply.outcome.changes);
         assert_eq!(to_struct(careful.shoot.status()), to_struct(world.shoot.status()));
     }

@@ -53,7 +53,7 @@ func (s *settings) flags() *pflag.FlagSet {
 		"Also reconcile at start-up and whenever a spec changes")
 	f.Uint16Var(&s.infrastructureSlots, "infrastructure-max-concurrent-reconciles", 50,
 		"How many Infrastructures are worked on at once; one that waits does not count")
-	f.Uint16Var(&s.workerSlots, "worker-max-concurrent-reconciles", 20, "The same for Workers")
+	f.Uint16Var(&s.workerSlots, "worker-max-concurrent-reconciles", 10, "The same for Workers")
 	f.Uint16Var(&s.settleSeconds, "settle-seconds", 30,
 		"How long to hold off after losing touch with a call, whose last cloud write may still land")
 	f.Uint16Var(&s.quietSeconds, "quiet-seconds", 120,

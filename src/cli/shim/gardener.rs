@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, env = "TROWEL_INFRASTRUCTURE_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "50")]
     infrastructure_max_concurrent_reconciles: NonZeroUsize,
     /// The same for Workers
-    #[arg(long, env = "TROWEL_WORKER_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "20")]
+    #[arg(long, env = "TROWEL_WORKER_MAX_CONCURRENT_RECONCILES", value_name = "N", default_value = "10")]
     worker_max_concurrent_reconciles: NonZeroUsize,
     /// The namespace of the heartbeat Lease [default: as for leader election]
     #[arg(long, env = "TROWEL_HEARTBEAT_NAMESPACE", value_name = "NAME", value_parser = name)]

@@ -19,10 +19,7 @@ use trowel_api::{
 };
 use trowel_gardener::{Extension, OperationType};
 use trowel_kubermatic::{Cluster, Datacenter, Provider};
-use trowel_shim::{
-    Seed,
-    view::{Live, Unit},
-};
+use trowel_shim::{Seed, Unit, view::Live};
 
 use super::{Args, edit::edited};
 use crate::cli::manifests::{Manifests, Namespace};

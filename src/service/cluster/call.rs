@@ -1,5 +1,6 @@
 //! A request about a Cluster, checked as far as its caller is to blame.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::Value;
 use tonic::Status;
@@ -13,7 +14,7 @@ use trowel_kubermatic::{API_VERSIONS, Cluster, DEFAULT_NAMESPACE, Datacenter, Pr
 
 use crate::{
     admission::Ticket,
-    call::{invalid, is_label, open, require},
+    check::{invalid, is_label, open, require},
     observed::Observed,
 };
 
@@ -62,7 +63,7 @@ impl Call {
 
         let provider = Datacenter::provider_of(cluster, &seed);
         if let Some(Provider::Unserved(key)) = provider {
-            let served = Vec::from_iter(Provider::served().map(Provider::key)).join(", ");
+            let served = Provider::served().map(Provider::key).join(", ");
             return Err(FieldError::new("cluster.spec.cloud", format!("{key} is not served; these are: {served}")));
         }
         let cause = format!("is required: the Seed with the datacenter {:?}", cluster.datacenter());

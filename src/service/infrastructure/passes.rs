@@ -3,10 +3,11 @@
 
 use std::time::Instant;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use trowel_api::{
-    patch,
+    Operation, patch,
     v1::{Change, Checkpoint, Outcome, Progress, event::Kind},
 };
 use trowel_cloud::{Allowance, Caller, Input, Onlooker, Pass, State};
@@ -15,7 +16,7 @@ use trowel_gardener::Cluster;
 use crate::{
     call::Call,
     line::Line,
-    outcome::{Clock, report},
+    outcome::{Clock, is_done, report},
 };
 
 /// A provider's part of an Infrastructure call.
@@ -62,8 +63,10 @@ impl<'a, C: Cloud> Passes<'a, C> {
             }
             // A pass that learned nothing leaves the state as it is, in whatever format.
             let learned = state != *opened || fields.is_some() || self.states.lock().len() > 1;
-            outcome.changes.extend(self.store(learned.then_some(&state), fields.unwrap_or(json!({}))));
             outcome.result = Some(result);
+            // A shim removes the object next, and its state with it.
+            let is_spent = call.operation == Operation::Delete && is_done(outcome) && !call.observed.complete;
+            outcome.changes.extend(self.store((learned && !is_spent).then_some(&state), fields.unwrap_or(json!({}))));
             return;
         }
     }
@@ -78,7 +81,7 @@ impl<'a, C: Cloud> Passes<'a, C> {
             let patch = patch::replacing(&Vec::from_iter(self.states.lock().iter()), &self.cloud.stored(state));
             status.extend(patch.map(|patch| (C::STATE_FIELD.to_owned(), patch)));
         }
-        let reason = format!("store {}", Vec::from_iter(status.keys().map(String::as_str)).join(", "));
+        let reason = format!("store {}", status.keys().map(String::as_str).join(", "));
         (!status.is_empty()).then(|| Change::patch(object, "status", &json!({"status": status}), &reason))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use trowel_api::{
     is_deleting,
@@ -40,10 +41,7 @@ pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
     let overdue = waiting.as_ref().is_err_and(|stop| stop.message().is_some())
         || step.waited(AWAIT, &message) >= controller::PATIENCE;
     if overdue && controller::restart_if_stuck(step)? {
-        return Err(Stop::failure(
-            &format!("machine-controller-manager is stuck, and is being restarted: {message}"),
-            Vec::new(),
-        ));
+        return Err(Stop::failure(&format!("machine-controller-manager is stuck, and is being restarted: {message}")));
     }
     waiting
 }
@@ -74,7 +72,7 @@ pub fn fail_for_machines<'a>(step: &Step<'_>, deployments: impl Iterator<Item = 
             printable(description, 900)
         )
     };
-    match Vec::from_iter(by_description.iter().map(line)).join(". ") {
+    match by_description.iter().map(line).join(". ") {
         message if message.is_empty() => Ok(()),
         message => {
             Err(Stop::blocked(&message, codes.into_iter().map(|code| code.as_str().to_owned()).collect(), blockers))

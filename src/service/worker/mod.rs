@@ -28,6 +28,7 @@ use openstack::OpenStack;
 use provider::Provider;
 use step::{Flow, Step};
 use trowel_api::{Operation, v1::Outcome};
+use trowel_cloud::Caller;
 
 use crate::{
     Shared,

@@ -6,8 +6,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use prost::Message;
 use serde_json::Value;
-use trowel_api::v1::Change;
+use trowel_api::{MAX_MESSAGE_PARTS, v1::Change};
 use trowel_cloud::Kind;
 use trowel_gardener::{
     Version,
@@ -19,11 +20,14 @@ use super::{
     controller, deployment,
     objects::{Ask, name},
     reconcile::APPLY,
-    step::{BATCH, Flow, Step},
+    step::{Flow, Step},
     wanted::Wanted,
 };
 
 const RESTORE: &str = "restore";
+/// Of the objects that one outcome creates. It holds thousands, since each further call lists all that exist.
+/// Even with the shortest fields, a part takes more than three bytes.
+const BATCH_BYTES: usize = 3 * MAX_MESSAGE_PARTS;
 /// From this release on, gardenlet always puts the machine state into the Worker.
 const STATE_IN_WORKER: Version = Version(1, 134);
 
@@ -91,14 +95,15 @@ fn create_missing<'s>(
 ) -> Flow {
     let present: HashSet<_> = step.seen.find(ask).into_iter().map(name).collect();
     let missing: Vec<_> = stored.filter(|object| !present.contains(object.metadata.name.as_str())).collect();
-    let (namespace, batch) = (step.seen.namespace, if step.call.dry_run { usize::MAX } else { BATCH });
-    step.change(
-        missing
-            .iter()
-            .take(batch)
-            .map(|object| Change::create(&object.manifest(kind, namespace), "it is in the machine state")),
-    );
-    match missing.len().saturating_sub(batch) {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while let Some(object) = missing.get(batch.len()).filter(|_| bytes < BATCH_BYTES || step.call.dry_run) {
+        let change = Change::create(&object.manifest(kind, step.seen.namespace), "it is in the machine state");
+        bytes += change.encoded_len();
+        batch.push(change);
+    }
+    let left = missing.len() - batch.len();
+    step.change(batch);
+    match left {
         0 => Ok(()),
         left => step.look_again(RESTORE, &format!("{left} {kind}(s) are still to be restored")),
     }

@@ -28,7 +28,7 @@ use crate::{
     outcome::{Clock, MAX_FIELD, MAX_MESSAGE, failure, report},
 };
 
-/// How many Machines one outcome creates or removes, to stay far below the limit of a message.
+/// How many Machines one outcome removes or names, to stay far below the limit of a message.
 pub const BATCH: usize = 1000;
 /// For a wait that a change to a MachineDeployment or MachineSet is sure to end. Each look costs the API server
 /// five reads, and a seed can have hundreds of Workers waiting.
@@ -238,8 +238,8 @@ impl<'a> Step<'a> {
 }
 
 impl Stop {
-    pub fn failure(message: &str, codes: Vec<String>) -> Self {
-        Self::blocked(message, codes, Vec::new())
+    pub fn failure(message: &str) -> Self {
+        Self::blocked(message, Vec::new(), Vec::new())
     }
 
     pub fn blocked(message: &str, codes: Vec<String>, blockers: Vec<Blocker>) -> Self {

@@ -8,15 +8,16 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use kube::{api::DynamicObject, runtime::watcher};
+use kube::runtime::watcher;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, json};
+use trowel_api::{Actuator, json, names};
 use trowel_gardener::Extension;
 
 use super::{
     Duty, Shim, machines,
     operation::{self, Memory},
-    trigger::{self, Seen},
+    trigger::{self, Seen, Triggers},
 };
 use crate::{kinds::Kind, queue::Key, runs::Runs, watch};
 
@@ -50,7 +51,7 @@ impl Controller {
         let is_worker = self.duty.actuator == Actuator::Worker;
         let mut machine_changes = if is_worker { machines::changes(&self.shim.seed) } else { stream::SelectAll::new() };
         let mut watches_firewalls = false;
-        let mut events = pin!(watch::objects(&self.shim.seed, kind.at("", "")));
+        let mut events = pin!(watch::objects::<Triggers>(&self.shim.seed, kind.at("", "")));
         loop {
             self.runs.start(|key, mut memory| {
                 let (shim, duty) = (self.shim.clone(), self.duty.clone());
@@ -98,11 +99,8 @@ impl Controller {
         }
     }
 
-    fn observe(&mut self, event: watcher::Event<DynamicObject>) {
-        let event = event.modify(|object| object.metadata.managed_fields = None);
-        let key = |o: &DynamicObject| {
-            (o.metadata.namespace.clone().unwrap_or_default(), o.metadata.name.clone().unwrap_or_default())
-        };
+    fn observe(&mut self, event: watcher::Event<Value>) {
+        let key = |object: &Value| (names(object).0.to_owned(), names(object).1.to_owned());
         match event {
             watcher::Event::Apply(object) => self.consider(key(&object), &object, false),
             watcher::Event::InitApply(object) => {
@@ -118,8 +116,8 @@ impl Controller {
         }
     }
 
-    fn consider(&mut self, key: Key, object: &DynamicObject, listed: bool) {
-        let object = match json::decode::<Extension>("", &serde_json::to_value(object).unwrap_or_default()) {
+    fn consider(&mut self, key: Key, object: &Value, listed: bool) {
+        let object = match json::decode::<Extension>("", object) {
             Ok(object) if self.shim.handles(&self.duty, &object) => object,
             Ok(_) => return,
             Err(error) => {

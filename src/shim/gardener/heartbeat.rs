@@ -28,7 +28,7 @@ impl Heartbeat {
     async fn renew(&self, seed: &Seed) -> Result<(), seed::Error> {
         let spec = json!({"holderIdentity": "trowel", "leaseDurationSeconds": self.interval.as_secs(), "renewTime": micro_time()});
         let (place, lease) = (LEASE.at(&self.namespace, NAME), json!({"metadata": {"name": NAME}, "spec": spec}));
-        match seed.patch(place, "", &lease).await {
+        match seed.patch(place, "", &lease).await.map(drop) {
             Err(error) if error.is_conflict() => seed.create(place, lease).await,
             result => result,
         }

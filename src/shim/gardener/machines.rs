@@ -10,8 +10,8 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream, SelectAll},
 };
-use kube::api::ObjectMeta;
-use trowel_api::v1::Wait;
+use serde_json::Value;
+use trowel_api::{json::text_at, names, v1::Wait};
 
 use crate::{
     kinds::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET},
@@ -25,17 +25,18 @@ const WATCHED: [Kind; 2] = [MACHINE_DEPLOYMENT, MACHINE_SET];
 /// The namespace of each change. Only metadata are read, and nothing is kept.
 pub fn changes(seed: &Seed) -> SelectAll<BoxStream<'static, String>> {
     let namespaces =
-        |kind: Kind| watch::metadata(seed, kind.at("", "")).filter_map(|(object, _)| ready(object.namespace)).boxed();
+        |kind: Kind| watch::metadata(seed, kind.at("", "")).map(|(object, _)| names(&object).0.to_owned()).boxed();
     stream::select_all(WATCHED.map(namespaces))
 }
 
 /// The namespace of each change to a Firewall. Not of one to its status, which comes every few seconds.
 pub fn firewall_changes(seed: &Seed) -> BoxStream<'static, String> {
     let (mut known, hasher) = (HashMap::new(), RandomState::new());
-    let news = move |(object, is_gone): (ObjectMeta, bool)| {
-        let print = hasher.hash_one((object.generation, &object.labels, &object.annotations));
-        let before = if is_gone { known.remove(&object.uid) } else { known.insert(object.uid, print) };
-        ready(object.namespace.filter(|_| is_gone || before != Some(print)))
+    let news = move |(object, is_gone): (Value, bool)| {
+        let print = hasher.hash_one(["generation", "labels", "annotations"].map(|field| &object["metadata"][field]));
+        let uid = text_at(&object, "/metadata/uid");
+        let before = if is_gone { known.remove(uid) } else { known.insert(uid.to_owned(), print) };
+        ready((is_gone || before != Some(print)).then(|| names(&object).0.to_owned()))
     };
     watch::metadata(seed, FIREWALL.at("", "")).filter_map(news).boxed()
 }

@@ -19,7 +19,7 @@ pub(crate) use rules::policy;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, client::Client};
-use trowel_gardener::{Extension, excerpt};
+use trowel_gardener::{Extension, cluster_sieve, excerpt};
 
 use crate::{
     Election, Error, Patience, Seed, kinds::CLUSTER, lease, metrics::Metrics, offered_types, queue::Key, seed,
@@ -87,7 +87,9 @@ impl Shim {
 
     /// Cut down at once, since a run holds it for as long as the cloud takes.
     async fn cluster_of(&self, subject: &Extension) -> Result<Option<Value>, seed::Error> {
-        Ok(self.seed.get(CLUSTER.at("", &subject.metadata.namespace)).await?.map(|whole| excerpt(whole, subject)))
+        let cluster =
+            self.seed.read_through(cluster_sieve(subject), CLUSTER.at("", &subject.metadata.namespace), false);
+        Ok(cluster.await?.map(|cluster| excerpt(cluster, subject)))
     }
 
     fn handles(&self, duty: &Duty, object: &Extension) -> bool {

@@ -113,7 +113,7 @@ impl Run<'_> {
                 return self.fail(failure).await.map(Some);
             }
         };
-        self.memory.attempt.answered(&self.shim.seed, &self.writer.object, &report).await;
+        self.memory.attempt.answered(&self.shim.seed, &self.writer.object, &report);
         match report.end {
             End::Done => self.succeed(&report.pools).await.map(|()| None),
             End::Failure(failure) => self.fail(failure).await.map(Some),

@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
         match is_periodic {
             true => tracing::info!("{description}"),
-            false => self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description).await,
+            false => self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description),
         }
         Ok(())
     }
@@ -93,7 +93,7 @@ impl<'a> Writer<'a> {
         let error = json!({"description": description, "codes": codes, "lastUpdateTime": self.time(), "taskID": null});
         self.end(self.last_operation(operation, State::Error, &description), error).await?;
         if self.chosen.status.last_error.as_ref().is_none_or(|last| last.description != description) {
-            self.seed.event(&self.object, "Warning", &format!("{operation:?}Failed"), &description).await;
+            self.seed.event(&self.object, "Warning", &format!("{operation:?}Failed"), &description);
         }
         Ok(())
     }

@@ -2,9 +2,31 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use trowel_api::Sieve::{self, All, Only};
 use trowel_gardener::{Code, Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
 
-use crate::queue::Rank;
+use crate::{queue::Rank, watch::Interest};
+
+/// What the rules here read, and what an [`Extension`] cannot do without.
+#[derive(Clone, Debug)]
+pub struct Triggers;
+
+impl Interest for Triggers {
+    const SIEVE: Sieve = Only(&[
+        ("metadata", Sieve::METADATA),
+        (
+            "spec",
+            Only(&[
+                ("type", All),
+                ("class", All),
+                ("region", All),
+                ("secretRef", All),
+                ("pools", Only(&[("updateStrategy", All)])),
+            ]),
+        ),
+        ("status", Only(&[("observedGeneration", All), ("lastOperation", All), ("lastError", All)])),
+    ]);
+}
 
 /// The parts of an object that others change to ask for something. The status is not among them.
 #[derive(Debug)]
@@ -93,6 +115,7 @@ mod tests {
             "status": {"lastOperation": {"type": "Reconcile", "state": "Succeeded"}},
         });
         patches.iter().for_each(|patch| trowel_api::patch::apply(&mut object, patch));
+        Triggers::SIEVE.sift(&mut object);
         Extension::deserialize(object).unwrap()
     }
 

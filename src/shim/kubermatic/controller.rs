@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use kube::{api::DynamicObject, runtime::watcher::Event};
+use kube::runtime::watcher::Event;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, is_deleting, json::text_at, names};
@@ -23,7 +23,7 @@ use crate::{
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
     queue::Rank,
     runs::Runs,
-    watch,
+    watch::{self, Whole},
 };
 
 /// What a run goes by, in a Cluster or in the Seed. The rest of a status changes all the time.
@@ -62,8 +62,8 @@ impl Controller {
         let shim = self.shim.clone();
         let Options { namespace, seed_name, side_by_side, .. } = &shim.options;
         tracing::info!(providers = ?shim.served, side_by_side, "watching Clusters");
-        let mut clusters = pin!(watch::objects(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
-        let mut seeds = pin!(watch::objects(&shim.seed, KUBERMATIC_SEED.at(namespace, seed_name)));
+        let mut clusters = pin!(watch::objects::<Whole>(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
+        let mut seeds = pin!(watch::objects::<Whole>(&shim.seed, KUBERMATIC_SEED.at(namespace, seed_name)));
         let mut secrets = pin!(watch::metadata(&shim.seed, SECRET.at(namespace, "")));
         loop {
             self.runs.start(|(_, name), mut memory| {
@@ -75,18 +75,16 @@ impl Controller {
                 _ = self.runs.turn() => {}
                 Some(event) = clusters.next() => self.observe_cluster(event),
                 Some(event) = seeds.next() => self.observe_seed(event),
-                Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret == secret.name),
+                Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret.as_deref() == Some(names(&secret).1)),
             }
         }
         self.runs.wind_down().await;
     }
 
-    fn observe_cluster(&mut self, event: Event<DynamicObject>) {
+    fn observe_cluster(&mut self, event: Event<Value>) {
         match event {
-            Event::Apply(object) | Event::InitApply(object) => {
-                self.consider(&serde_json::to_value(object).unwrap_or_default())
-            }
-            Event::Delete(object) => self.forget(object.metadata.name.unwrap_or_default()),
+            Event::Apply(object) | Event::InitApply(object) => self.consider(&object),
+            Event::Delete(object) => self.forget(names(&object).1.to_owned()),
             // Every Cluster of the list gets a run, which costs the cloud nothing unless a pass is due.
             Event::Init => self.seen.clear(),
             Event::InitDone => {}
@@ -119,9 +117,9 @@ impl Controller {
         }
     }
 
-    fn observe_seed(&mut self, event: Event<DynamicObject>) {
+    fn observe_seed(&mut self, event: Event<Value>) {
         if let Event::Apply(seed) | Event::InitApply(seed) = event {
-            let print = Some(self.print(&serde_json::to_value(seed).unwrap_or_default()));
+            let print = Some(self.print(&seed));
             if std::mem::replace(&mut self.seed_print, print) != print {
                 self.wake(|_| true);
             }

@@ -129,7 +129,7 @@ impl Run<'_> {
         self.memory.not_before = None;
 
         let report = self.call().await?;
-        self.memory.attempt.answered(&self.shim.seed, &self.object, &report).await;
+        self.memory.attempt.answered(&self.shim.seed, &self.object, &report);
         match report.end {
             End::Done => self.succeed().await,
             End::Failure(failure) => self.fail(failure).await,
@@ -178,7 +178,7 @@ impl Run<'_> {
         let digest = self.digest();
         match self.write("", json!({"metadata": {"annotations": {INPUTS: digest}}})).await {
             Err(Trouble::Seed(error)) if !error.is_conflict() => {
-                self.shim.seed.event(&self.object, "Warning", "Notice", &error.to_string()).await;
+                self.shim.seed.event(&self.object, "Warning", "Notice", &error.to_string());
                 Ok(Some(digest))
             }
             written => written.map(|()| None),
@@ -188,7 +188,7 @@ impl Run<'_> {
     async fn fail(&mut self, failure: Failure) -> Result<Option<Duration>, Trouble> {
         let delay = self.memory.attempt.failed(&failure, self.shim.options.patience);
         if self.memory.told.as_ref().is_none_or(|(told, at)| *told != failure.message || at.elapsed() >= REMINDER) {
-            self.shim.seed.event(&self.object, "Warning", status::ERROR, &failure.message).await;
+            self.shim.seed.event(&self.object, "Warning", status::ERROR, &failure.message);
             self.memory.told = Some((failure.message.clone(), Instant::now()));
         }
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "failed");

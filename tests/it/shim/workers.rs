@@ -240,10 +240,14 @@ async fn a_worker_with_5000_machines_is_restored_reconciled_and_deleted(stage: S
     seed.migrated(&worker).await;
     worker["spec"]["pools"] = json!([sized(5000)]);
     move_away(seed, &worker, &state.packed()).await;
-    for left in ["3000 Machine(s)", "1000 Machine(s)", "to take up"] {
-        let is_past = |object: &Value| description(object).contains(left) || description(object).contains("to take up");
-        seed.until(&worker, left, is_past).await;
+    // In stages, since all of it may take longer than one wait.
+    for number in [1500, 3000, 4500] {
+        let made =
+            format!("{}?fieldSelector=metadata.name%3D{}-{number}", collection(&worker, "Machine"), names(machine).1);
+        eventually("a Machine", async || if seed.list(&made).await.is_empty() { Err(String::new()) } else { Ok(()) })
+            .await;
     }
+    seed.until(&worker, "the restore", |object| description(object).contains("to take up")).await;
     // The simulated MCM would write to each Machine, and take far longer than Trowel.
     let counts = json!({"observedGeneration": 1, "replicas": 5000, "updatedReplicas": 5000, "availableReplicas": 5000});
     seed.patch(deployment, json!({"status": merged(deployment["status"].clone(), counts)})).await;

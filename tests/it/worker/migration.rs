@@ -31,6 +31,22 @@ async fn both_shapes_of_the_state_bring_back_every_machine_before_mcm_starts() {
 }
 
 #[tokio::test]
+async fn machines_that_do_not_fit_in_one_message_are_restored_in_several() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({"zones": ["a"], "minimum": 3, "maximum": 3}))]).await;
+    let machines = nodes.names("Machine");
+    for name in &machines {
+        nodes.edit("Machine", name, json!({"spec": {"providerID": "x".repeat(4 << 20)}}));
+    }
+    nodes.move_to_another_seed();
+    let first = nodes.ask(Restore).await;
+    nodes.apply(&first.outcome.changes);
+    first.waiting("1 Machine(s) are still to be restored");
+    assert_eq!((nodes.names("Machine").len(), nodes.names("MachineSet").len()), (2, 0));
+    nodes.advance(Restore).await;
+    assert_eq!((nodes.names("Machine"), nodes.names("MachineSet").len()), (machines, 1));
+}
+
+#[tokio::test]
 async fn an_mcm_that_runs_already_is_stopped_first() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
     nodes.move_to_another_seed();

@@ -1,5 +1,6 @@
 //! The two ways for the firewall objects to go: with their machine, and without it.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use trowel_api::{finalizers, is_deleting, json::text_at, names, v1::Change};
 use trowel_gardener::firewall::{DISOWNING_FINALIZER, FINALIZER};
@@ -56,7 +57,7 @@ pub fn let_go(step: &mut Step<'_>) -> Flow {
             }
         }
         step.look_again(FIREWALL, &format!("removing {}", listed(objects)))?;
-        let holders = Vec::from_iter(objects.iter().flat_map(|object| finalizers(object))).join(", ");
+        let holders = objects.iter().flat_map(|object| finalizers(object)).join(", ");
         let message = format!("waiting for {} to go, held by {holders}", listed(objects));
         step.wait_for_removal(FIREWALL, &message, POLL, objects.iter().copied())?;
     }

@@ -47,7 +47,7 @@ fn judge(policy: &Policy, case: &Case, live: &Value) -> Result<Value, Denied> {
     change.target.get_or_insert(ObjectRef::of(created.as_ref().unwrap_or(live)));
     let (_, judged) = policy.target(&change)?;
     Ok(match policy.write(&change, judged.as_ref().unwrap_or(live))? {
-        Write::Create(object) => json!({"create": object}),
+        Write::Create(object) => json!({"create": object.parse::<Value>().unwrap()}),
         Write::Patch { subresource, merge } => json!({"patch": merge, "subresource": subresource}),
         Write::Delete(params) => {
             let options =

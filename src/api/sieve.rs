@@ -1,0 +1,138 @@
+//! Parsing only a part of a JSON text. A parsed value takes ten times the room of its text and most of
+//! the time that it takes to read it, while what is skipped costs next to nothing.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+
+/// What to keep of a value. A list hands its sieve on to its items, and a scalar stays as it is.
+#[derive(Clone, Copy)]
+pub enum Sieve {
+    All,
+    Nothing,
+    /// Of these fields, as their sieves say, and no others.
+    Only(&'static [(&'static str, Sieve)]),
+    /// Of these fields, as their sieves say, and all others.
+    AllBut(&'static [(&'static str, Sieve)]),
+}
+
+impl Sieve {
+    /// For an object's `metadata`. Nothing here reads the managed fields, which are often half of the object.
+    pub const METADATA: Self = Self::AllBut(&[("managedFields", Self::Nothing)]);
+    /// For a Kubernetes object.
+    pub const OBJECT: Self = Self::AllBut(&[("metadata", Self::METADATA)]);
+
+    pub fn parse(self, text: &str) -> serde_json::Result<Value> {
+        let mut parser = serde_json::Deserializer::from_str(text);
+        let value = self.deserialize(&mut parser)?;
+        parser.end().map(|()| value)
+    }
+
+    /// The same for what has been parsed already.
+    pub fn sift(self, value: &mut Value) {
+        match (self, value) {
+            (Self::All, _) => {}
+            (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.sift(item)),
+            (_, Value::Object(fields)) => {
+                fields.retain(|key, value| self.of(key).map(|sieve| sieve.sift(value)).is_some());
+            }
+            _ => {}
+        }
+    }
+
+    /// `None` if the field is left out.
+    fn of(self, key: &str) -> Option<Self> {
+        let (named, others): (&[_], _) = match self {
+            Self::All | Self::Nothing => (&[], self),
+            Self::Only(named) => (named, Self::Nothing),
+            Self::AllBut(named) => (named, Self::All),
+        };
+        let sieve = named.iter().find(|(name, _)| *name == key).map_or(others, |(_, sieve)| *sieve);
+        (!matches!(sieve, Self::Nothing)).then_some(sieve)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Sieve {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        match self {
+            Self::All => Value::deserialize(deserializer),
+            _ => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident: $type:ty),*) => {$(
+        fn $visit<E: Error>(self, scalar: $type) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Sieve {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = map.next_key::<String>()? {
+            match self.of(&key) {
+                Some(sieve) => _ = fields.insert(key, map.next_value_seed(sieve)?),
+                None => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(fields.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::{Sieve::*, *};
+    use crate::json::tests::objects;
+
+    const SIEVE: Sieve = AllBut(&[("a", Nothing), ("b", Only(&[("a", All), ("c", AllBut(&[("b", Nothing)]))]))]);
+
+    #[test]
+    fn only_what_the_sieve_names_goes_or_stays() {
+        let text = json!({"a": 1, "b": [{"a": {"b": 2}, "b": 3, "c": {"a": 4, "b": 5}}, null, "x"], "c": {"a": 6}});
+        let kept = json!({"b": [{"a": {"b": 2}, "c": {"a": 4}}, null, "x"], "c": {"a": 6}});
+        assert_eq!(SIEVE.parse(&text.to_string()).unwrap(), kept);
+        for broken in [r#"{"a": [1, }"#, "{} {}", ""] {
+            assert!(SIEVE.parse(broken).is_err(), "{broken}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn skipping_while_parsing_is_the_same_as_removing_afterwards(mut object in objects()) {
+            let text = object.to_string();
+            prop_assert_eq!(&AllBut(&[]).parse(&text).unwrap(), &object);
+            SIEVE.sift(&mut object);
+            prop_assert_eq!(SIEVE.parse(&text).unwrap(), object);
+        }
+    }
+}
