@@ -33,7 +33,7 @@ func (l *lab) enter(who contender) (running group) {
 		running = l.startPeer(100, 130, 5, 5)
 	case peerTuned:
 		// Trowel's concurrency, and like Trowel no rate limit to speak of.
-		running = l.startPeer(10000, 10000, 50, 20)
+		running = l.startPeer(10000, 10000, 50, 10)
 	}
 	running.settle()
 	return running

@@ -82,7 +82,9 @@ func (l *lab) largeSeed() {
 		} else {
 			l.pass(running, shoots)
 			for range l.longRuns {
+				before := running.cpu()
 				l.report.add(who, row{fmt.Sprintf("%d unchanged Infrastructures at once", len(shoots)), "s", false}, l.pass(running, shoots))
+				l.report.add(who, row{"… CPU for each", "ms", false}, 1000*(running.cpu()-before)/float64(len(shoots)))
 			}
 		}
 		l.report.add(who, row{fmt.Sprintf("Peak memory, %d clusters", len(shoots)), "MiB", true}, running.peak())

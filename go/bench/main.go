@@ -79,6 +79,10 @@ func main() {
 	}
 	check(os.MkdirAll(*out, 0o755))
 
+	uncache(l.trowel)
+	if l.peer != "" {
+		uncache(l.peer)
+	}
 	l.issueCertificates()
 	l.seed = connect(l.path("kubeconfig"))
 	l.fleet = &fleet{lab: &l}

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const patience = 15 * time.Minute
@@ -26,6 +28,14 @@ type process struct {
 }
 
 var started int
+
+// uncache takes a program out of the page cache. How much of it Linux maps depends on how it got there.
+func uncache(program string) {
+	file := must(os.Open(program))
+	defer file.Close()
+	check(file.Sync())
+	check(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
+}
 
 // start runs a program with only the given variables, since a proxy or a kubeconfig could lead it elsewhere.
 func (l *lab) start(name string, env []string, program string, args ...string) *process {
