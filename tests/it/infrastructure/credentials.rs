@@ -43,7 +43,7 @@ async fn application_credentials_work_by_id_and_by_name_until_deleted(cloud: Clo
 
 #[tokio::test]
 #[ignore = "needs OpenStack: run scripts/test"]
-async fn a_request_outside_the_access_rules_is_unauthorized_on_the_real_cloud() {
+async fn real_keystone_refuses_a_request_outside_the_access_rules_as_unauthorized() {
     let mut world = World::on(Cloud::real().await).await;
     let rules = json!([{"service": "compute", "method": "GET", "path": "/v2.1/servers"}]);
     let path = format!("users/{}/application_credentials", world.project.user_id);

@@ -152,7 +152,7 @@ async fn a_full_floating_subnet_gives_way_to_the_next_match(cloud: Cloud) {
 
 #[tokio::test]
 #[ignore = "needs OpenStack: run scripts/test"]
-async fn a_subnet_that_is_only_for_floating_ips_is_passed_over_on_the_real_cloud() {
+async fn real_subnets_that_are_only_for_floating_ips_are_passed_over() {
     let mut world = World::on(Cloud::real().await).await;
     let (admin, pool) = (world.cloud.admin().await, random_name("pool"));
     let network = admin.create("network", json!({"name": pool, "router:external": true, "shared": true})).await;
