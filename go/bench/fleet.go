@@ -14,7 +14,7 @@ import (
 const (
 	operation          = "gardener.cloud/operation"
 	clustersPerProject = 10
-	// The simulator looks through all of its resources for each request, which would tell on a large seed.
+	// So that a simulator holds as much on a large seed as on a small one, and its own cost does not grow.
 	clustersPerCloud = 250
 )
 
