@@ -25,6 +25,7 @@ func (l *lab) contenders() []contender {
 
 // enter starts one afresh, and returns when it has read the seed and is idle.
 func (l *lab) enter(who contender) (running group) {
+	l.seed.forgives = who != trowel
 	switch who {
 	case trowel:
 		running = l.startTrowel(1)

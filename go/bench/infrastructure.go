@@ -35,25 +35,25 @@ func (l *lab) createAndDelete() {
 	}
 }
 
+// unchanged lets the contenders take turns, since a shared machine's speed drifts from minute to minute.
 func (l *lab) unchanged() {
 	shoots := l.fleet.first(l.clusters)
-	for _, who := range l.contenders() {
-		running := l.enter(who)
-		// Each may want to store the state in its own way, and Trowel has yet to log in.
-		l.pass(running, shoots)
-		for range l.runs {
+	for range l.runs {
+		for _, who := range l.contenders() {
+			running := l.enter(who)
+			// Each may want to store the state in its own way, and Trowel has yet to log in.
+			l.pass(running, shoots)
 			l.report.add(who, row{"One unchanged Infrastructure alone", "s", false}, l.pass(running, shoots[:1]))
-		}
-		for range l.runs {
+
 			costs := l.costs(running)
 			l.report.add(who, row{fmt.Sprintf("%d unchanged Infrastructures at once", len(shoots)), "s", true}, l.pass(running, shoots))
 			running.settle()
 			for i, after := range l.costs(running) {
 				l.report.add(who, after.row, (after.total-costs[i].total)/float64(len(shoots)))
 			}
+			l.report.add(who, row{"… peak memory", "MiB", false}, running.peak())
+			running.stop()
 		}
-		l.report.add(who, row{"… peak memory", "MiB", false}, running.peak())
-		running.stop()
 	}
 }
 

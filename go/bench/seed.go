@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -22,7 +24,11 @@ const (
 )
 
 // seed is the API server, with the benchmark playing gardenlet.
-type seed struct{ *rest.RESTClient }
+type seed struct {
+	*rest.RESTClient
+	// forgives lets an object fail and be tried again. The peer fails now and then, and that must not end a long run.
+	forgives bool
+}
 
 // object is what is read of any kind.
 type object struct {
@@ -48,7 +54,7 @@ func connect(kubeconfig string) *seed {
 	config := must(clientcmd.BuildConfigFromFlags("", kubeconfig))
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	config.NegotiatedSerializer = serializer.WithoutConversionCodecFactory{CodecFactory: scheme.Codecs}
-	return &seed{must(rest.UnversionedRESTClientFor(config))}
+	return &seed{RESTClient: must(rest.UnversionedRESTClientFor(config))}
 }
 
 func (s *seed) send(request *rest.Request, path string) []byte {
@@ -99,8 +105,14 @@ func (s *seed) await(collection string, count int, limit time.Duration, wanted f
 			var next event
 			if err := decoder.Decode(&next); ctx.Err() != nil {
 				return
-			} else if last := next.Object.Status.LastOperation; err != nil || last.State == "Error" {
-				check(fmt.Errorf("watching %s: %v %s", collection, err, last.Description))
+			} else if err != nil {
+				log.Fatalf("watching %s: %v", collection, err)
+			}
+			if last := next.Object.Status.LastOperation; last.State == "Error" {
+				log.Printf("%s has failed: %s", next.Object.Metadata.Namespace, last.Description)
+				if !s.forgives {
+					os.Exit(1)
+				}
 			}
 			if wanted(next) {
 				done[next.Object.Metadata.Namespace] = true

@@ -20,7 +20,7 @@ func (l *lab) workers() {
 	all := l.fleet.first(l.clusters + 1)
 	shoots, latecomer := all[:l.clusters], all[l.clusters]
 	for _, who := range l.contenders() {
-		for run := range l.longRuns + 1 {
+		for run := range l.longRuns {
 			running := l.enter(who)
 			l.roll(who, running, shoots)
 			l.report.add(who, row{fmt.Sprintf("Peak memory, %d Workers under way", len(shoots)), "MiB", true}, running.peak())
@@ -32,7 +32,7 @@ func (l *lab) workers() {
 				l.seed.create(latecomer.in(extensions, "workers"), worker)
 			})
 			l.report.add(who, row{"A new Worker's first machine object, meanwhile", "s, giving up at 10", true}, took)
-			if who == trowel && run == l.longRuns {
+			if who == trowel && run == l.longRuns-1 {
 				l.waiting(running, shoots)
 			}
 
