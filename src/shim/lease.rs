@@ -78,17 +78,17 @@ impl Candidate<'_> {
 
     /// Returns only when leadership is lost, with the reason.
     async fn keep(&mut self, mut renewed: Instant) -> String {
-        let mut cause = "it was not renewed in time".to_owned();
+        let mut refusal = None;
         loop {
             let attempt = async {
                 sleep(RETRY).await;
                 (Instant::now(), self.claim().await)
             };
             match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
-                Ok((began, Ok(true))) => renewed = began,
+                Ok((began, Ok(true))) => (renewed, refusal) = (began, None),
                 Ok((_, Ok(false))) => return format!("{} holds it", text_at(&self.seen.0, "/holderIdentity")),
-                Ok((_, Err(error))) => cause = error.to_string(),
-                Err(_) => return cause,
+                Ok((_, Err(error))) => refusal = Some(error.to_string()),
+                Err(_) => return refusal.unwrap_or_else(|| "it was not renewed in time".to_owned()),
             }
         }
     }
@@ -136,4 +136,44 @@ impl Candidate<'_> {
 /// A Lease's times must have exactly six decimals.
 pub fn micro_time() -> String {
     format!("{:.6}", Timestamp::now())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{convert::Infallible, future::pending};
+
+    use kube::client::Body;
+
+    use super::*;
+
+    /// Why and in which second a leader gives up, if the API server answers with the status that `at_second`
+    /// picks, or not at all.
+    async fn deposal(at_second: fn(u64) -> Option<u16>) -> (String, u64) {
+        let began = Instant::now();
+        let server = tower::service_fn(move |_: http::Request<Body>| async move {
+            let Some(status) = at_second(began.elapsed().as_secs()) else { return pending().await };
+            let body = match status {
+                200 => json!({"spec": {"holderIdentity": "us"}}),
+                _ => json!({"status": "Failure", "code": status, "message": "not now"}),
+            };
+            let reply = http::Response::builder().status(status).body(Body::from(body.to_string().into_bytes()));
+            Ok::<_, Infallible>(reply.unwrap())
+        });
+        let seed = &Seed::new(kube::Client::new(server, "trowel"));
+        let mut leader =
+            Candidate { seed, place: LEASE.at("trowel", "lease"), identity: "us".into(), seen: (Value::Null, began) };
+        (leader.keep(began).await, began.elapsed().as_secs())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_is_refused_until_the_deadline_says_why() {
+        let deposal = deposal(|second| Some(if second < 5 { 200 } else { 403 })).await;
+        assert_eq!(deposal, ("cannot read Lease lease: not now".to_owned(), 14));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_that_has_passed_is_not_blamed() {
+        let deposal = deposal(|second| (second < 21).then_some(if second < 5 { 403 } else { 200 })).await;
+        assert_eq!(deposal, ("it was not renewed in time".to_owned(), 30));
+    }
 }
