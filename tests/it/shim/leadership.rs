@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Stage, on_stage};
-use crate::support::{assert_contains, eventually, process::Daemon};
+use crate::support::{eventually, process::Daemon};
 
 on_stage!(
     only_the_leader_works_and_it_hands_over_when_stopped,
@@ -36,7 +36,7 @@ async fn only_the_leader_works_and_it_hands_over_when_stopped(stage: Stage) {
     leader.signal("CONT").await;
     assert!(leader.exit().await.success());
     stage.let_the_shim_catch_up().await;
-    assert_contains(follower.log(), "Successfully");
+    follower.said("Successfully").await;
     assert_eq!(stage.seed.get(&election).await["spec"]["leaseTransitions"], 1);
 }
 

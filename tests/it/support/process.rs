@@ -3,14 +3,14 @@
 use std::{
     path::Path,
     process::{ExitStatus, Stdio},
-    sync::{Arc, Mutex},
+    sync::Mutex,
 };
 
 use serde_json::Value;
+use tempfile::NamedTempFile;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    io::AsyncWriteExt,
     process::{Child, Command},
-    task::JoinHandle,
 };
 
 use super::{eventually, repository};
@@ -27,11 +27,11 @@ pub struct Ran {
     pub stderr: String,
 }
 
-/// A service or a shim. It is killed when dropped.
+/// A service or a shim. When dropped it is killed, and its log joins the test's output.
 pub struct Daemon {
-    child: Child,
-    log: Arc<Mutex<String>>,
-    reader: JoinHandle<()>,
+    child: Mutex<Child>,
+    /// A file, since whoever drained a pipe would lag behind the process.
+    log: NamedTempFile,
 }
 
 /// `serve --sandbox` on ports of its own.
@@ -84,16 +84,9 @@ impl Daemon {
     }
 
     pub fn logging(command: &mut Command, level: &str) -> Self {
-        let mut child = command.args(["--log-level", level]).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
-        let sink = log.clone();
-        let reader = tokio::spawn(async move {
-            while let Some(line) = lines.next_line().await.unwrap() {
-                eprintln!("{line}");
-                *sink.lock().unwrap() += &format!("{line}\n");
-            }
-        });
-        Self { child, log, reader }
+        let log = NamedTempFile::new().unwrap();
+        let child = command.args(["--log-level", level]).stderr(log.reopen().unwrap()).spawn().unwrap();
+        Self { child: Mutex::new(child), log }
     }
 
     /// Returns it with its address.
@@ -103,15 +96,18 @@ impl Daemon {
         (daemon, address)
     }
 
+    /// Every whole line that it has written by now.
     pub fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
+        let mut log = std::fs::read(self.log.path()).unwrap();
+        log.truncate(log.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        String::from_utf8(log).unwrap()
     }
 
     /// Waits for a log line with this text, and returns the rest of the line.
     pub async fn said(&self, text: &str) -> String {
         let rest = |log: &str| rest_of_line(log, text);
         eventually(text, async || {
-            let (ended, log) = (self.reader.is_finished(), self.log());
+            let (ended, log) = (self.has_ended(), self.log());
             assert!(!ended || rest(&log).is_some(), "it ended without saying {text:?}");
             rest(&log).ok_or(log)
         })
@@ -126,26 +122,36 @@ impl Daemon {
 
     /// `None` if it does not answer, or not yet.
     pub async fn try_probe(&self, path: &str) -> Option<String> {
-        let url = rest_of_line(&self.log.lock().unwrap(), PROBES)? + path;
+        let url = rest_of_line(&self.log(), PROBES)? + path;
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         client.get(url).send().await.ok()?.error_for_status().ok()?.text().await.ok()
     }
 
     pub async fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.child.id().unwrap());
+        let kill = format!("kill -{name} {}", self.child.lock().unwrap().id().unwrap());
         run(Command::new("sh").args(["-c", &kill]), "").await.exited(0);
     }
 
     pub async fn exit(&mut self) -> ExitStatus {
-        eventually("the process to exit", async || self.child.try_wait().unwrap().ok_or_else(String::new)).await
+        eventually("the process to exit", async || self.status().ok_or_else(String::new)).await
     }
 
-    pub fn has_ended(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
+    pub fn has_ended(&self) -> bool {
+        self.status().is_some()
+    }
+
+    fn status(&self) -> Option<ExitStatus> {
+        self.child.lock().unwrap().try_wait().unwrap()
     }
 
     pub async fn kill(&mut self) {
-        self.child.kill().await.unwrap();
+        self.child.get_mut().unwrap().kill().await.unwrap();
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        eprint!("{}", String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap_or_default()));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Three replicas and two shims over mutual TLS, what befalls them, and a kubelet that restarts them.
 
-use std::{path::Path, time::Duration};
+use std::{collections::HashMap, path::Path, time::Duration};
 
 use tokio::{
     process::Command,
@@ -8,6 +8,7 @@ use tokio::{
 };
 
 use crate::support::{
+    assert_contains,
     certificates::{Authority, CALLER, Papers},
     process::{Daemon, run, trowel},
     repository,
@@ -18,6 +19,8 @@ use crate::support::{
 const REPLICAS: [&str; 3] = ["127.0.7.1:25051", "127.0.7.2:25051", "127.0.7.3:25051"];
 /// Long enough for a caller to give a replica up, and for a Lease to expire.
 const FREEZE: Duration = Duration::from_secs(22);
+/// For a blow to have run its course.
+const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Blow {
@@ -31,8 +34,8 @@ pub struct Fleet<'a> {
     papers: [Papers; 2],
     /// The replicas, and then the shims.
     pods: Vec<Daemon>,
-    /// Each with the time when it thaws.
-    frozen: Vec<(usize, Instant)>,
+    /// Pods that are not yet over a blow. They are spared another, which would hide what the first one does.
+    struck: HashMap<usize, (Blow, Instant)>,
     earlier_logs: String,
 }
 
@@ -55,7 +58,7 @@ impl<'a> Fleet<'a> {
     pub async fn start(seed: &'a Seed) -> Self {
         let authority = Authority::new();
         let papers = ["service.trowel", CALLER].map(|name| authority.issue(name));
-        let mut fleet = Self { seed, papers, pods: Vec::new(), frozen: Vec::new(), earlier_logs: String::new() };
+        let mut fleet = Self { seed, papers, pods: Vec::new(), struck: HashMap::new(), earlier_logs: String::new() };
         fleet.pods = (0..REPLICAS.len() + 2).map(|index| fleet.launch(index)).collect();
         fleet
     }
@@ -68,8 +71,8 @@ impl<'a> Fleet<'a> {
             Blow::Leader(signal) => (leader, signal),
             Blow::ApiServer => return restart_api_server().await,
         };
+        self.struck.insert(index, (blow, Instant::now()));
         self.pods[index].signal(signal).await;
-        self.frozen.extend((signal == "STOP").then(|| (index, Instant::now() + FREEZE)));
     }
 
     /// A replica that is in the middle of a cloud request, and the leader.
@@ -78,9 +81,7 @@ impl<'a> Fleet<'a> {
         loop {
             assert!(began.elapsed() < Duration::from_secs(300), "nothing is being done");
             let (mut replica, mut leader) = (None, None);
-            for (index, pod) in
-                self.pods.iter().enumerate().filter(|(index, _)| self.frozen.iter().all(|it| it.0 != *index))
-            {
+            for (index, pod) in self.pods.iter().enumerate().filter(|(index, _)| !self.struck.contains_key(index)) {
                 let metrics = pod.try_probe("/metrics").await.unwrap_or_default();
                 let is_up =
                     |name| metrics.lines().any(|line| line.strip_prefix(name).is_some_and(|value| value != " 0"));
@@ -98,21 +99,35 @@ impl<'a> Fleet<'a> {
         let until = Instant::now() + time;
         while Instant::now() < until {
             sleep(Duration::from_millis(100)).await;
-            for (index, _) in Vec::from_iter(self.frozen.extract_if(.., |(_, thaw)| *thaw <= Instant::now())) {
-                self.pods[index].signal("CONT").await;
-            }
             for index in 0..self.pods.len() {
-                if self.pods[index].has_ended() {
-                    self.earlier_logs += &self.pods[index].log();
-                    self.pods[index] = self.launch(index);
-                }
+                self.tend(index).await;
+            }
+        }
+    }
+
+    /// Restarts a pod that has ended, and thaws one that is due. A thawed replica goes on; a thawed leader must end.
+    async fn tend(&mut self, index: usize) {
+        if self.pods[index].has_ended() {
+            let log = self.pods[index].log();
+            if let Some((Blow::Leader("STOP"), _)) = self.struck.remove(&index) {
+                assert_contains(&log, "lost the leader's Lease");
+            }
+            self.earlier_logs += &log;
+            self.pods[index] = self.launch(index);
+        }
+        let Some(&(blow, since)) = self.struck.get(&index) else { return };
+        assert!(since.elapsed() < PATIENCE, "it still runs after {blow:?}");
+        if matches!(blow, Blow::Replica("STOP") | Blow::Leader("STOP")) && since.elapsed() >= FREEZE {
+            self.pods[index].signal("CONT").await;
+            if matches!(blow, Blow::Replica(_)) {
+                self.struck.remove(&index);
             }
         }
     }
 
     /// Whatever is frozen first gets to do its worst. Returns all logs.
     pub async fn stop(mut self) -> String {
-        while !self.frozen.is_empty() {
+        while !self.struck.is_empty() {
             self.tend_for(Duration::from_secs(2)).await;
         }
         self.pods.iter().fold(self.earlier_logs, |logs, pod| logs + &pod.log())

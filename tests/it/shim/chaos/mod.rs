@@ -77,7 +77,7 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     assert!(gardenlet.codes().iter().all(|code| code == RETRYABLE), "{:?}", gardenlet.codes());
     // Or the storm has missed.
     for sign in ["codes=", "broke off", "found in Processing", "lost the leader's Lease"] {
-        assert!(logs.contains(sign), "{sign}");
+        assert!(logs.contains(sign), "no log says {sign:?}");
     }
     assert_eq!(logs.lines().find(|line| line.contains("panicked")), None);
 }

@@ -121,6 +121,7 @@ async fn with_no_seed_nothing_is_written_and_with_no_service_only_after_the_quie
     site.service.shutdown.cancel();
     stage.api.create(&site.seed).await;
     stage.says(&site, "the service").await;
+    shim.said("the service").await;
     assert_contains(shim.log().lines().find(|line| line.contains("the service")).unwrap(), "trying again in");
 }
 
