@@ -142,7 +142,8 @@ elif role in ("keystone", "octavia"):
         from keystone.server.wsgi import initialize_public_application
 
         app = initialize_public_application()
-    waitress.serve(app, host="127.0.0.1", port=args[0])
+    # Keystone's middleware keeps the caller's token on itself, so a second thread could act as another user.
+    waitress.serve(app, host="127.0.0.1", port=args[0], threads=1)
 else:
     os.environ.update(
         OS_NEUTRON_CONFIG_DIR=os.getcwd(),
