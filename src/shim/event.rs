@@ -1,11 +1,16 @@
 //! Kubernetes events about an object. Each is a line in the log too.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tracing::Instrument;
 use trowel_api::{names, text::printable};
 
 use crate::{kinds::EVENT, seed::Seed};
+
+/// At shutdown. With the runs' 20 s, that leaves time to release the Lease before Kubernetes kills the pod.
+const GRACE: Duration = Duration::from_secs(3);
 
 impl Seed {
     /// It is written in the background, since nothing depends on it. One that cannot be written is only logged.
@@ -41,6 +46,14 @@ impl Seed {
                 tracing::warn!("{error}");
             }
         };
-        tokio::spawn(write.in_current_span());
+        self.event_writes.spawn(write.in_current_span());
+    }
+
+    /// A write that an exit cuts off loses its event, and the trace of its run too.
+    pub(crate) async fn flush_events(&self) {
+        self.event_writes.close();
+        if tokio::time::timeout(GRACE, self.event_writes.wait()).await.is_err() {
+            tracing::warn!(events = self.event_writes.len(), "the API server has not taken the last events in time");
+        }
     }
 }

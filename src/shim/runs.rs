@@ -15,6 +15,7 @@ use tracing::Instrument;
 use trowel_api::Actuator;
 
 use crate::{
+    Seed,
     metrics::Metrics,
     queue::{Key, Queue},
 };
@@ -89,7 +90,33 @@ impl<M: Default + Send + 'static> Runs<M> {
         Some(key)
     }
 
-    pub async fn wind_down(self) {
+    pub async fn wind_down(self, seed: &Seed) {
         let _ = tokio::time::timeout(GRACE, self.running.join_all()).await;
+        seed.flush_events().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn winding_down_waits_for_the_last_event_but_not_for_long() {
+        for (write_seconds, waited) in [(2, 2), (25, 3)] {
+            let server = tower::service_fn(move |_: http::Request<Body>| async move {
+                tokio::time::sleep(Duration::from_secs(write_seconds)).await;
+                Ok::<_, Infallible>(http::Response::new(Body::from(b"{}".to_vec())))
+            });
+            let (seed, began) = (Seed::new(kube::Client::new(server, "trowel")), Instant::now());
+            let runs = Runs::<()>::new(Actuator::Worker, NonZeroUsize::MIN, &Metrics::register(&mut <_>::default()));
+            seed.event(&json!({"metadata": {"name": "test"}}), "Normal", "CreateSucceeded", "done");
+            runs.wind_down(&seed).await;
+            assert_eq!(began.elapsed().as_secs(), waited);
+        }
     }
 }

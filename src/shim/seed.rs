@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, ValidationDirective};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use trowel_api::{
     Sieve,
@@ -42,6 +43,7 @@ pub struct Error {
 pub struct Seed {
     pub(crate) client: kube::Client,
     turns: Arc<Semaphore>,
+    pub(crate) event_writes: TaskTracker,
 }
 
 impl Error {
@@ -64,7 +66,7 @@ impl Error {
 
 impl Seed {
     pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client, turns: Arc::new(Semaphore::new(AT_ONCE)) }
+        Self { client, turns: Arc::new(Semaphore::new(AT_ONCE)), event_writes: TaskTracker::new() }
     }
 
     /// For the Leases, which must not wait behind the work.

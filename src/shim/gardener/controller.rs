@@ -68,7 +68,7 @@ impl Controller {
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
             }
         }
-        self.runs.wind_down().await;
+        self.runs.wind_down(&self.shim.seed).await;
     }
 
     fn finish(&mut self, key: Key) {

@@ -78,7 +78,7 @@ impl Controller {
                 Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret.as_deref() == Some(names(&secret).1)),
             }
         }
-        self.runs.wind_down().await;
+        self.runs.wind_down(&self.shim.seed).await;
     }
 
     fn observe_cluster(&mut self, event: Event<Value>) {
