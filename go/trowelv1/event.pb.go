@@ -580,7 +580,8 @@ type Outcome struct {
 	//	*Outcome_Failure
 	Result isOutcome_Result `protobuf_oneof:"result"`
 	// A Worker's Reconcile and Restore: what becomes of each pool, judged before this call's changes.
-	// With `done`, those that are held make the Worker's condition `RollHeld`.
+	// With `done`, those that are held or have `hold_notes` make the Worker's condition `RollHeld`,
+	// and those with `outside_server_group` its condition `OutsideServerGroup`.
 	Pools []*Pool `protobuf:"bytes,8,rep,name=pools,proto3" json:"pools,omitempty"`
 	// Only from `Inventory.Take`.
 	Holdings      *Holdings `protobuf:"bytes,9,opt,name=holdings,proto3" json:"holdings,omitempty"`
@@ -1291,9 +1292,18 @@ type Pool struct {
 	// How many are replaced, updated or held.
 	Affected uint32 `protobuf:"varint,5,opt,name=affected,proto3" json:"affected,omitempty"`
 	// The fields that call for that, as far as the machine objects show them. Never empty for a roll.
-	Causes        []*Difference `protobuf:"bytes,6,rep,name=causes,proto3" json:"causes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Causes []*Difference `protobuf:"bytes,6,rep,name=causes,proto3" json:"causes,omitempty"`
+	// How many of its machines still run an older class than their deployment's. More than 0: an
+	// earlier roll or update is under way, whatever `effect` says, and no hold stops it.
+	Outdated uint32 `protobuf:"varint,7,opt,name=outdated,proto3" json:"outdated,omitempty"`
+	// Sentences on what `trowel/hold-pools` cannot do for it, such as that a name in it fits no pool.
+	// Several pools may have the same one.
+	HoldNotes []string `protobuf:"bytes,8,rep,name=hold_notes,json=holdNotes,proto3" json:"hold_notes,omitempty"`
+	// The names of the Machines that are in no server group, because the pool's group was lost and
+	// made again. At most 1,000.
+	OutsideServerGroup []string `protobuf:"bytes,9,rep,name=outside_server_group,json=outsideServerGroup,proto3" json:"outside_server_group,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Pool) Reset() {
@@ -1364,6 +1374,27 @@ func (x *Pool) GetAffected() uint32 {
 func (x *Pool) GetCauses() []*Difference {
 	if x != nil {
 		return x.Causes
+	}
+	return nil
+}
+
+func (x *Pool) GetOutdated() uint32 {
+	if x != nil {
+		return x.Outdated
+	}
+	return 0
+}
+
+func (x *Pool) GetHoldNotes() []string {
+	if x != nil {
+		return x.HoldNotes
+	}
+	return nil
+}
+
+func (x *Pool) GetOutsideServerGroup() []string {
+	if x != nil {
+		return x.OutsideServerGroup
 	}
 	return nil
 }
@@ -1612,14 +1643,18 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"Difference\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\tR\x05after\"\xef\x02\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"\xdc\x03\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06effect\x18\x02 \x01(\x0e2\x16.trowel.v1.Pool.EffectR\x06effect\x12\x1a\n" +
 	"\bmachines\x18\x03 \x01(\rR\bmachines\x12%\n" +
 	"\x0emachines_after\x18\x04 \x01(\rR\rmachinesAfter\x12\x1a\n" +
 	"\baffected\x18\x05 \x01(\rR\baffected\x12-\n" +
-	"\x06causes\x18\x06 \x03(\v2\x15.trowel.v1.DifferenceR\x06causes\"\x94\x01\n" +
+	"\x06causes\x18\x06 \x03(\v2\x15.trowel.v1.DifferenceR\x06causes\x12\x1a\n" +
+	"\boutdated\x18\a \x01(\rR\boutdated\x12\x1d\n" +
+	"\n" +
+	"hold_notes\x18\b \x03(\tR\tholdNotes\x120\n" +
+	"\x14outside_server_group\x18\t \x03(\tR\x12outsideServerGroup\"\x94\x01\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vEFFECT_NONE\x10\x01\x12\x10\n" +

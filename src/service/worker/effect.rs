@@ -55,6 +55,7 @@ pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Vec<v1::Pool> {
             _ => Effect::None,
         };
         add(pool, effect, before, after);
+        pool.outdated = pool.outdated.saturating_add(live.map_or(0, |live| step.seen.outdated_machines(live)));
         if let Some(live) = live.filter(|_| effect > Effect::Scale) {
             pool.affected = pool.affected.saturating_add(before.min(after));
             let new =

@@ -108,6 +108,17 @@ impl<'a> Seen<'a> {
         self.find(Ask::Sets).into_iter().filter(|set| deployment_of(set) == deployment).collect()
     }
 
+    /// How many of a deployment's machines have yet to move to its class.
+    pub fn outdated_machines(self, deployment: Deployment<'_>) -> u32 {
+        let sets = self.sets_of(deployment.name());
+        if sets.is_empty() {
+            return deployment.counted("replicas").saturating_sub(deployment.counted("updatedReplicas"));
+        }
+        // The sets are right even before MCM has counted anew for the deployment.
+        let old_sets = sets.into_iter().filter(|set| class_of(set) != deployment.class());
+        old_sets.map(|set| count(set, "/status/replicas")).fold(0, u32::saturating_add)
+    }
+
     pub fn controller(self) -> Option<&'a Value> {
         self.find(Ask::Controller).pop()
     }
