@@ -101,7 +101,7 @@ pub fn decode<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T,
         // serde blames a missing field on its parent.
         match cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
             Some(name) => FieldError::new(format!("{field}.{name}").trim_start_matches('.'), "is required"),
-            None => FieldError::new(field, cause),
+            None => FieldError::new(field, crate::wording::plain(&cause)),
         }
     })
 }

@@ -15,6 +15,7 @@ pub mod text;
 pub mod time;
 pub mod tls;
 pub mod trace;
+pub mod wording;
 
 mod event;
 mod kubernetes;

@@ -4,6 +4,8 @@ mod daemon;
 mod demo;
 mod display;
 mod documents;
+mod help;
+mod kubeconfig;
 mod lines;
 mod link;
 mod manifests;
@@ -23,7 +25,7 @@ use trowel_api::{Operation, text::printable};
 
 /// Does the cloud work of a Kubernetes-as-a-service platform. Try `trowel demo`.
 #[derive(Parser)]
-#[command(version, max_term_width = 110)]
+#[command(version, max_term_width = 110, after_help = help::TROWEL)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -32,8 +34,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Take a cluster through its life on a simulated cloud, with no set-up
+    #[command(after_help = help::DEMO)]
     Demo(demo::Args),
     /// Show what would change, and change nothing. Exit code 0: nothing; 2: something; 1: an error
+    #[command(after_help = help::PLAN)]
     Plan {
         #[command(flatten)]
         args: survey::Args,
@@ -42,17 +46,23 @@ enum Command {
         delete: bool,
     },
     /// List what clusters own, what they miss, and what has been left behind. Exit codes as for plan
+    #[command(after_help = help::INVENTORY)]
     Inventory(survey::Args),
     /// Run the gRPC service
+    #[command(after_help = help::SERVE)]
     Serve(serve::Args),
     /// Run only the simulated clouds, for several replicas of the service to share
+    #[command(after_help = help::SANDBOX)]
     Sandbox(sandbox::Args),
     /// Forward a platform's custom resources to the service
     #[command(subcommand)]
+    #[command(after_help = help::SHIM)]
     Shim(shim::Platform),
     /// Create or repair the cloud resources and machine objects that manifests describe
+    #[command(after_help = help::RECONCILE)]
     Reconcile(operate::Args),
     /// Remove the cloud resources that manifests describe
+    #[command(after_help = help::DELETE)]
     Delete {
         #[command(flatten)]
         args: operate::Args,
@@ -61,10 +71,13 @@ enum Command {
         force: bool,
     },
     /// Let go of a cluster that moves to another seed; the cloud is untouched
+    #[command(after_help = help::MIGRATE)]
     Migrate(operate::Args),
     /// Pick up a cluster that has moved, from its stored state
+    #[command(after_help = help::RESTORE)]
     Restore(operate::Args),
     /// Print the script that completes these commands in a shell
+    #[command(after_help = help::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -78,6 +91,7 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
+            let error = help::in_plain_words(error);
             let _ = error.print();
             // clap's own code for a mistake is 2, which scripts are to read as "there are changes".
             return ExitCode::from(u8::from(error.use_stderr()));

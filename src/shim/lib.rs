@@ -42,12 +42,15 @@ pub enum Error {
 }
 
 /// From the file if one is given, else from `KUBECONFIG`, `~/.kube/config` or the pod.
-pub async fn connect(kubeconfig: Option<&Path>) -> Result<Seed, Error> {
+/// A `context` takes the place of the current one, and is never passed over for the pod's own cluster.
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Seed, Error> {
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
     let config = match kubeconfig {
         Some(path) => {
             let file = Kubeconfig::read_from(path).map_err(unusable)?;
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.map_err(unusable)?
+            kube::Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?
         }
+        None if context.is_some() => kube::Config::from_kubeconfig(&options).await.map_err(unusable)?,
         None => kube::Config::infer().await.map_err(unusable)?,
     };
     Ok(Seed::new(kube::Client::try_from(config).map_err(unusable)?))

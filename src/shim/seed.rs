@@ -24,7 +24,7 @@ use crate::{
 
 const PAGE: u32 = 500;
 /// Even bare metadata can be large, with their managed fields.
-const SMALL_PAGE: u32 = 50;
+pub(crate) const SMALL_PAGE: u32 = 50;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Requests under way. More would only queue in the API server, and there the Lease would queue behind them.
 const AT_ONCE: usize = 32;
@@ -147,7 +147,7 @@ impl Seed {
     }
 
     /// In pages, each cut down at once: thousands of whole Machines would not fit in memory.
-    async fn list(
+    pub(crate) async fn list(
         &self,
         place: Place<'_>,
         mut params: ListParams,

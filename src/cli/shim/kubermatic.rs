@@ -14,8 +14,9 @@ pub struct Args {
     #[arg(long, env = "TROWEL_SEED_NAME", value_name = "NAME", value_parser = name)]
     seed_name: String,
     /// Kubermatic's namespace, with the Seed, the CA bundle and the credentials
-    #[arg(long, env = "TROWEL_NAMESPACE", value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = name)]
-    namespace: String,
+    #[arg(long, visible_alias = "namespace", env = "TROWEL_KUBERMATIC_NAMESPACE", value_name = "NAME")]
+    #[arg(default_value = DEFAULT_NAMESPACE, value_parser = name)]
+    kubermatic_namespace: String,
     /// Handle the Clusters with this worker-name label [default: those with none]
     #[arg(long, env = "TROWEL_WORKER_NAME", value_name = "NAME")]
     worker_name: Option<String>,
@@ -38,6 +39,12 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let ((shutdown, _traces), mut metrics) = (args.common.daemon.start("trowel-shim")?, Registry::default());
+    if std::env::var("TROWEL_NAMESPACE").is_ok_and(|other| other != args.kubermatic_namespace) {
+        tracing::warn!(
+            "TROWEL_NAMESPACE is for plan and inventory; Kubermatic's namespace is {}, and TROWEL_KUBERMATIC_NAMESPACE sets it",
+            args.kubermatic_namespace
+        );
+    }
     let (seed, service) = args.common.connect(&mut metrics).await?;
     let worker_name = args.worker_name.unwrap_or_default();
     // Shims for different workers must not wait for one another.
@@ -46,7 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         election: args.common.election(&seed, lease.trim_end_matches('-')),
         patience: args.common.patience(),
         drift_interval: args.common.drift_interval,
-        namespace: args.namespace,
+        namespace: args.kubermatic_namespace,
         seed_name: args.seed_name,
         worker_name,
         concurrency: args.worker_count,

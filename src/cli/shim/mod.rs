@@ -5,20 +5,22 @@
 mod gardener;
 mod kubermatic;
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use clap::ArgAction;
 use prometheus_client::registry::Registry;
 use trowel_api::{client::Client, time::go_duration};
 use trowel_shim::{Election, Patience, Seed};
 
-use super::{daemon::Daemon, link::Calling};
+use super::{daemon::Daemon, kubeconfig::Kubeconfig, link::Calling};
 
 #[derive(clap::Subcommand)]
 pub enum Platform {
     /// Handle Gardener's Infrastructure and Worker resources in a seed cluster
+    #[command(after_help = super::help::SHIM_GARDENER)]
     Gardener(gardener::Args),
     /// Prepare and clean up the clouds of Kubermatic's Cluster resources in a seed cluster
+    #[command(after_help = super::help::SHIM_KUBERMATIC)]
     Kubermatic(kubermatic::Args),
 }
 
@@ -27,9 +29,8 @@ struct Common {
     /// The service, such as https://trowel:50051. Each address of the name is a replica; commas join several URLs
     #[arg(long, env = "TROWEL_SERVICE", value_name = "URL")]
     service: String,
-    /// The seed cluster [default: KUBECONFIG, ~/.kube/config, or the pod's own]
-    #[arg(long, env = "TROWEL_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
     /// Work only while holding a Lease
     #[arg(long, env = "TROWEL_LEADER_ELECTION", value_name = "BOOL", default_value_t = true)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
@@ -65,7 +66,7 @@ pub async fn run(platform: Platform) -> anyhow::Result<()> {
 impl Common {
     async fn connect(&self, metrics: &mut Registry) -> anyhow::Result<(Seed, Client)> {
         let service = self.link.client(&self.service, metrics)?;
-        Ok((trowel_shim::connect(self.kubeconfig.as_deref()).await?, service))
+        Ok((self.kubeconfig.connect().await?, service))
     }
 
     fn lease_namespace(&self, seed: &Seed) -> String {

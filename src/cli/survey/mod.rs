@@ -15,7 +15,7 @@ use trowel_api::{Operation, client::Client, plan::Plan, step::Step};
 use trowel_kubermatic::DEFAULT_NAMESPACE;
 use trowel_service::{Service, Settings};
 
-use super::{Output, link::Calling, manifests::Namespace, settings, shim::name};
+use super::{Output, kubeconfig::Kubeconfig, link::Calling, manifests::Namespace, settings, shim::name};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
@@ -30,9 +30,8 @@ pub struct Args {
     #[arg(short = 'A', long, env = "TROWEL_ALL_NAMESPACES", group = "what", conflicts_with = "namespace")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     all_namespaces: bool,
-    /// The seed cluster [default: KUBECONFIG, ~/.kube/config, or the pod's own]
-    #[arg(long, env = "TROWEL_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
     /// Where Kubermatic's Seed is
     #[arg(long, env = "TROWEL_KUBERMATIC_NAMESPACE", value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = name)]
     kubermatic_namespace: String,

@@ -77,7 +77,7 @@ impl Sources {
         }
         let mut seed = None;
         if args.all_namespaces || namespace.is_some() {
-            units.extend(seed.insert(trowel_shim::connect(args.kubeconfig.as_deref()).await?).units(namespace).await?);
+            units.extend(seed.insert(args.kubeconfig.connect().await?).units(namespace).await?);
         }
         let place = if seed.is_none() {
             "the files hold".to_owned()

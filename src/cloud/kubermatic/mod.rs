@@ -6,6 +6,7 @@
 mod credentials;
 pub(crate) mod ingress;
 mod ledger;
+mod sandbox;
 
 pub use credentials::Credentials;
 pub use ledger::Ledger;

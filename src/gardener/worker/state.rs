@@ -151,7 +151,10 @@ impl StoredObject {
 }
 
 fn damaged(error: serde_path_to_error::Error<serde_json::Error>) -> String {
-    format!("is damaged at {}: {}", error.path(), error.inner())
+    let cause = error.inner().to_string();
+    // The path says where, better than a column of the unpacked text can.
+    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    format!("is damaged at {}: {}", error.path(), trowel_api::wording::plain(cause))
 }
 
 #[cfg(test)]

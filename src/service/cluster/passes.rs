@@ -60,6 +60,7 @@ pub async fn run(shared: &Shared, call: &Call, line: &Line, cloud: Cloud, datace
 
 // Boxed, because an unoptimised build would otherwise hold all six on the stack.
 async fn work(shared: &Shared, operation: Operation, cloud: Cloud, input: Input<'_>) -> Step<()> {
+    input.keep_examples_local(&shared.settings.aws, &shared.settings.azure)?;
     match (cloud, operation == Operation::Delete) {
         (Cloud::Aws, false) => Box::pin(aws::cluster::reconcile(&shared.aws, input)).await,
         (Cloud::Aws, true) => Box::pin(aws::cluster::delete(&shared.aws, input)).await,

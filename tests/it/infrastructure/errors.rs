@@ -35,7 +35,7 @@ async fn a_wrong_provider_config_names_the_field_and_reaches_no_cloud() {
     let networks = |networks: Value| json!({"networks": networks});
     let cases = [
         (Value::Null, ": is required"),
-        (json!("text"), ": invalid type: string \"text\", expected an InfrastructureConfig"),
+        (json!("text"), ": must be an InfrastructureConfig, not the text \"text\""),
         (json!({"kind": "WorkerConfig"}), ".kind: must be InfrastructureConfig"),
         (json!({"apiVersion": "v2"}), ".apiVersion: must be openstack"),
         (json!({"floatingPoolName": null}), ".floatingPoolName: is required"),
@@ -52,7 +52,10 @@ async fn a_wrong_provider_config_names_the_field_and_reaches_no_cloud() {
             networks(json!({"workers": "", "subnetPool": {"id": "p", "prefixLength": 33}})),
             ".networks.subnetPool.prefixLength: must be",
         ),
-        (networks(json!({"shareNetwork": {"enabled": "yes"}})), ".networks.shareNetwork.enabled: invalid type"),
+        (
+            networks(json!({"shareNetwork": {"enabled": "yes"}})),
+            ".networks.shareNetwork.enabled: must be true or false",
+        ),
         (networks(json!({"ipv6": null})), ".networks.ipv6: needs subnetPoolID, or"),
         (networks(json!({"ipv6": {"podCIDR": null}})), ".networks.ipv6.podCIDR: \"\" is not an IPv6 CIDR"),
     ];

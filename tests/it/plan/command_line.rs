@@ -86,8 +86,8 @@ async fn a_bad_manifest_gets_its_file_its_line_and_the_cause() {
         [sandbox.example("examples/openstack.yaml"), sandbox.example("examples/openstack-worker.yaml")].join("---\n");
     for (right, wrong, cause) in [
         ("maximum: 2", "maximum: 1", "spec.pools[1].maximum: is less than minimum"),
-        ("minimum: 3", "minimum: three", "spec.pools[0].minimum: invalid type"),
-        ("floatingPoolName: public", "floatingPoolName: [public]", "floatingPoolName: invalid type"),
+        ("minimum: 3", "minimum: three", "spec.pools[0].minimum: must be a whole number"),
+        ("floatingPoolName: public", "floatingPoolName: [public]", "floatingPoolName: must be text, not a list"),
         ("maxSurge: 50%", "maxSurge: a: b", "mapping values are not allowed"),
     ] {
         let manifests = good.replace(right, wrong);

@@ -1,0 +1,102 @@
+//! The examples at the end of each `--help`, and the words for a flag's bad value.
+
+use std::{
+    error::Error,
+    net::AddrParseError,
+    num::{IntErrorKind, ParseIntError},
+};
+
+use clap::error::{ContextKind, ErrorKind};
+
+pub const TROWEL: &str = "Examples:
+  trowel demo           # a cluster's whole life, on a simulated cloud
+  trowel plan -A        # what would change on the seed of the current kubeconfig
+  trowel help plan      # a command's flags and examples";
+
+pub const DEMO: &str = "Examples:
+  trowel demo               # a Shoot on OpenStack
+  trowel demo kubermatic    # Clusters on AWS, Azure and OpenStack";
+
+pub const PLAN: &str = "Examples:
+  trowel plan -A --context seed-eu1                    # every cluster on a seed
+  trowel plan -n shoot--project--name                  # one cluster
+  trowel plan -n shoot--project--name -f worker.yaml   # an edited manifest against it
+  trowel plan -n shoot--project--name --delete         # its deletion
+  trowel plan -f examples/openstack.yaml               # from files alone, beside `trowel serve --sandbox`";
+
+pub const INVENTORY: &str = "Examples:
+  trowel inventory -A                                # every cluster on the seed, and what belongs to none
+  trowel inventory -n shoot--project--name -o json   # one cluster, for a program to read";
+
+pub const SERVE: &str = "Examples:
+  trowel serve --sandbox                                   # with simulated clouds, for the files in examples/
+  trowel serve --config examples/settings/service.yaml     # for the real clouds, on loopback";
+
+pub const SANDBOX: &str = "Examples:
+  trowel sandbox                     # where the files in examples/ expect it
+  trowel sandbox --latency-ms 100    # as slow as a real cloud";
+
+pub const SHIM: &str = "Examples:
+  trowel shim gardener --service http://127.0.0.1:50051
+  trowel shim kubermatic --service http://127.0.0.1:50051 --seed-name europe";
+
+pub const SHIM_GARDENER: &str = "Examples:
+  trowel shim gardener --service http://127.0.0.1:50051 --context seed-eu1
+  trowel shim gardener --service http://127.0.0.1:50051 --types openstack --drift-interval 1h";
+
+pub const SHIM_KUBERMATIC: &str = "Examples:
+  trowel shim kubermatic --service http://127.0.0.1:50051 --seed-name europe
+  trowel shim kubermatic --service http://127.0.0.1:50051 --seed-name europe --side-by-side";
+
+pub const RECONCILE: &str = "Examples, beside `trowel serve --sandbox`:
+  trowel reconcile -f examples/openstack.yaml --service http://127.0.0.1:50051   # through that service
+  trowel reconcile -f examples/kubermatic --dry-run                              # through one in this process";
+
+pub const DELETE: &str = "Examples, beside `trowel serve --sandbox`:
+  trowel delete -f examples/openstack.yaml         # on a terminal: shows what will go, and asks
+  trowel delete -f examples/openstack.yaml --yes   # goes ahead";
+
+pub const MIGRATE: &str = "Examples:
+  trowel migrate -f examples/openstack.yaml -o json   # the object in the result holds the state to restore from";
+
+pub const RESTORE: &str = "Examples, beside `trowel serve --sandbox`:
+  trowel restore -f examples/openstack.yaml migrated.json   # the later file has the object with its state";
+
+pub const COMPLETIONS: &str = "Examples:
+  source <(trowel completions bash)
+  trowel completions fish > ~/.config/fish/completions/trowel.fish";
+
+/// Rust's own parsers explain themselves with such words as "non-zero type" and "0..=65535".
+pub fn in_plain_words(error: clap::Error) -> clap::Error {
+    let cause = error.source().and_then(plain_cause);
+    match (error.get(ContextKind::InvalidArg), error.get(ContextKind::InvalidValue), cause) {
+        (Some(flag), Some(value), Some(cause)) => {
+            clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value '{value}' for '{flag}': {cause}\n"))
+        }
+        _ => error,
+    }
+}
+
+fn plain_cause(cause: &(dyn Error + 'static)) -> Option<String> {
+    if cause.is::<AddrParseError>() {
+        return Some("must be an IP address and a port, such as 127.0.0.1:8080".to_owned());
+    }
+    if let Some(cause) = cause.downcast_ref::<ParseIntError>() {
+        let words = match cause.kind() {
+            IntErrorKind::Zero => "must be 1 or more",
+            IntErrorKind::PosOverflow => "is too large",
+            _ => "must be a whole number, in digits alone",
+        };
+        return Some(words.to_owned());
+    }
+    match cause.to_string().as_str() {
+        "value was not a boolean" => Some("must be true or false".to_owned()),
+        words => {
+            let (least, most) = words.split_once(" is not in ")?.1.split_once("..")?;
+            Some(match most.strip_prefix('=') {
+                Some(most) => format!("must be from {least} to {most}"),
+                None => format!("must be {least} or more"),
+            })
+        }
+    }
+}
