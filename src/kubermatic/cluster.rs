@@ -9,7 +9,7 @@ use trowel_api::{
     v1::Query,
 };
 
-use crate::{API_VERSIONS, Cloud, Provider};
+use crate::{API_VERSIONS, Cloud, Provider, shape};
 
 /// The last of the numbered migrations.
 pub const CURRENT_REVISION: u64 = 2;
@@ -181,6 +181,15 @@ impl<'a> Cluster<'a> {
         let mut excerpt = Query::default().only(&READ).trim(self.0);
         if let Some(Value::Object(annotations)) = excerpt.pointer_mut("/metadata/annotations") {
             annotations.remove(LAST_APPLIED);
+        }
+        // A section of the wrong type must be refused, and not arrive as one that is absent.
+        for path in shape::SECTIONS {
+            if shape::check_map(path, self.section(path)).is_err() {
+                patch::apply(
+                    &mut excerpt,
+                    &path.rsplit('.').fold(json!("not a map"), |inner, key| json!({key: inner})),
+                );
+            }
         }
         excerpt
     }

@@ -18,6 +18,8 @@ pub const CA_BUNDLE: &str = "ca-bundle";
 pub const CA_BUNDLE_KEY: &str = "ca-bundle.pem";
 
 const INTERVAL: &str = "providerReconciliationInterval";
+/// How an error names a field of a datacenter.
+const DATACENTERS: &str = "the Seed's spec.datacenters";
 
 #[derive(Clone, Copy)]
 pub struct Datacenter<'a> {
@@ -35,6 +37,9 @@ pub enum Interval {
 impl<'a> Datacenter<'a> {
     pub fn of(cluster: Cluster<'a>, seed: &'a Value) -> Result<Self, FieldError> {
         let name = cluster.datacenter();
+        if !seed["spec"]["datacenters"].is_object() && !seed["spec"]["datacenters"].is_null() {
+            return Err(FieldError::new(DATACENTERS, "must be a map"));
+        }
         let unknown =
             || FieldError::new("spec.cloud.dc", format!("the Seed {} has no datacenter {name:?}", names(seed).1));
         Ok(Self { name, spec: &seed["spec"]["datacenters"].get(name).ok_or_else(unknown)?["spec"] })
@@ -74,6 +79,27 @@ impl<'a> Datacenter<'a> {
         FieldError::new(format!("{}.{field}", self.section_path(cloud)), cause)
     }
 
+    /// Whether the field that an error names is a datacenter's, and so the platform operator's to mend.
+    pub fn has_field(field: &str) -> bool {
+        field.starts_with(DATACENTERS)
+    }
+
+    /// Checks the fields that say where the cloud is, which every operation reads.
+    pub fn check_place(self, cloud: Cloud) -> Result<(), FieldError> {
+        let section = self.section(cloud);
+        let required = match cloud {
+            Cloud::Aws => "region",
+            Cloud::Azure => "location",
+            Cloud::OpenStack if section.get("auth_url").is_some() => "auth_url",
+            Cloud::OpenStack => "authURL",
+        };
+        match &section[required] {
+            Value::String(text) if !text.is_empty() => Ok(()),
+            Value::String(_) | Value::Null => Err(self.fault(cloud, required, "is required")),
+            _ => Err(self.fault(cloud, required, "must be a string")),
+        }
+    }
+
     /// `None` if it states none.
     pub fn interval(self) -> Result<Option<Interval>, FieldError> {
         let field = format!("{}.{INTERVAL}", self.path());
@@ -90,7 +116,7 @@ impl<'a> Datacenter<'a> {
     }
 
     fn path(self) -> String {
-        format!("the Seed's spec.datacenters.{}.spec", self.name)
+        format!("{DATACENTERS}.{}.spec", self.name)
     }
 }
 

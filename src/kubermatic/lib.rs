@@ -7,6 +7,7 @@ mod cluster;
 mod datacenter;
 mod network;
 mod provider;
+mod shape;
 
 pub use cluster::{CURRENT_REVISION, Cluster, REVISION_ANNOTATION};
 pub use datacenter::{CA_BUNDLE, CA_BUNDLE_KEY, DEFAULT_NAMESPACE, Datacenter, Interval};

@@ -9,6 +9,9 @@ use trowel_api::json::{self, FieldError};
 
 use crate::{Cloud, Cluster, Datacenter};
 
+const SOURCE: &str = "nodePortsAllowedIPRange";
+const SOURCES: &str = "nodePortsAllowedIPRanges";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
     Ipv4,
@@ -41,6 +44,7 @@ impl Family {
 
 impl Networking {
     pub fn of(cluster: Cluster<'_>, datacenter: Datacenter<'_>, cloud: Cloud) -> Result<Self, FieldError> {
+        cluster.check_sections()?;
         let spec = &cluster.0["spec"];
         // Not `ipFamily`: Kubermatic goes by the pods' ranges too.
         let pods = blocks("spec.clusterNetwork.pods", &spec["clusterNetwork"]["pods"])?;
@@ -54,14 +58,17 @@ impl Networking {
         let ports = optional(PORTS, &spec["componentsOverride"]["apiserver"]["nodePortRange"])?;
         let node_ports = ports.unwrap_or("30000-32767").parse().map_err(|cause| FieldError::new(PORTS, cause))?;
 
-        let field = format!("spec.cloud.{}.nodePortsAllowedIPRange", cloud.key());
-        let mut listed = blocks(&format!("{field}s"), cluster.field(cloud, "nodePortsAllowedIPRanges"))?;
-        if let Some(text) = optional(&field, cluster.field(cloud, "nodePortsAllowedIPRange"))? {
+        let root = format!("spec.cloud.{}", cloud.key());
+        refuse_misspelt_sources(&root, &spec["cloud"][cloud.key()], &[SOURCE, SOURCES])?;
+        let field = format!("{root}.{SOURCE}");
+        let mut listed = blocks(&format!("{field}s"), cluster.field(cloud, SOURCES))?;
+        if let Some(text) = optional(&field, cluster.field(cloud, SOURCE))? {
             listed.push(Self::range(&field, text)?);
         }
         if listed.is_empty() && cloud == Cloud::OpenStack {
-            let field = format!("{}.nodePortsAllowedIPRange", datacenter.section_path(cloud));
-            listed = blocks(&field, &datacenter.section(cloud)["nodePortsAllowedIPRange"])?;
+            let root = datacenter.section_path(cloud);
+            refuse_misspelt_sources(&root, datacenter.section(cloud), &[SOURCE])?;
+            listed = blocks(&format!("{root}.{SOURCE}"), &datacenter.section(cloud)[SOURCE])?;
         }
         if listed.is_empty() {
             listed = families.iter().map(|family| family.anywhere()).collect();
@@ -76,9 +83,23 @@ impl Networking {
     }
 }
 
+/// The API server prunes such a key. In a file it would leave the node ports open to everybody.
+fn refuse_misspelt_sources(root: &str, section: &Value, known: &[&str]) -> Result<(), FieldError> {
+    for key in section.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        let spelling = key.to_lowercase().replace(['_', '-'], "");
+        let is_about_sources = spelling.starts_with("nodeportsallowed") || spelling.starts_with("nodeportallowed");
+        if is_about_sources && !known.contains(&key.as_str()) {
+            let cause = format!("is not a known field; write {}", known.join(" or "));
+            return Err(FieldError::new(format!("{root}.{key}"), cause));
+        }
+    }
+    Ok(())
+}
+
 fn blocks(field: &str, ranges: &Value) -> Result<Vec<IpNet>, FieldError> {
-    // A bare list or string would otherwise read as "no limit".
-    if !ranges.is_null() && !ranges.is_object() {
+    // A bare list, a string or a misspelt key would otherwise read as "no limit".
+    let is_usable = ranges.as_object().is_some_and(|keys| keys.is_empty() || keys.contains_key("cidrBlocks"));
+    if !ranges.is_null() && !is_usable {
         return Err(FieldError::new(field, "must be a map with the key cidrBlocks"));
     }
     let field = format!("{field}.cidrBlocks");
@@ -88,7 +109,7 @@ fn blocks(field: &str, ranges: &Value) -> Result<Vec<IpNet>, FieldError> {
 }
 
 fn optional<'a>(field: &str, value: &'a Value) -> Result<Option<&'a str>, FieldError> {
-    Ok(json::decode::<Option<&str>>(field, value)?.filter(|text| !text.trim().is_empty()))
+    Ok(json::decode::<Option<&str>>(field, value)?.filter(|text| !text.is_empty()))
 }
 
 /// As kube-apiserver reads it: `first-last`, `first+more` or one port.

@@ -8,7 +8,8 @@ pub mod annotation {
     pub const FLOATING_IP_POOL: &str = "kubermatic.k8c.io/openstack-floating-ip-pool-id";
     pub const LOAD_BALANCER_POOL: &str = "kubermatic.k8c.io/openstack-loadbalancer-floating-ip-pool-id";
     pub const SKIP_ROUTER: &str = "reconciliation.kubermatic.k8c.io/skip-router";
-    /// The node-port rules that are the cluster's own, though Kubermatic left no mark on them.
+    /// The node-port rules that are the cluster's own, though Kubermatic left no mark on them, and
+    /// the sources that the last pass was asked for.
     pub const ADOPTED_RULES: &str = "trowel/node-port-rules";
 }
 
@@ -114,7 +115,16 @@ impl Cloud {
             Self::Aws => &["region"],
             Self::Azure => &["location"],
             Self::OpenStack => {
-                &["authURL", "auth_url", "region", "dnsServers", "dns_servers", "nodePortsAllowedIPRange"]
+                // The last is the Cluster's spelling. It is read only to be refused.
+                &[
+                    "authURL",
+                    "auth_url",
+                    "region",
+                    "dnsServers",
+                    "dns_servers",
+                    "nodePortsAllowedIPRange",
+                    "nodePortsAllowedIPRanges",
+                ]
             }
         }
     }

@@ -62,6 +62,11 @@ impl Simulator {
         std::mem::take(&mut self.server.requests.lock())
     }
 
+    /// Puts requests that were taken back in front of those that have come since.
+    pub fn put_back_requests(&self, requests: Vec<Request>) {
+        self.server.requests.lock().splice(..0, requests);
+    }
+
     /// Lets `rule` pick the fate of each request as it arrives, in place of the previous rule.
     pub fn intercept(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
         *self.server.rule.lock() = Box::new(rule);

@@ -2,15 +2,17 @@
 //!
 //! Missing rules are added. A rule is removed only if it is known to be the cluster's own: it has
 //! our description, or an earlier pass found it to be exactly what the spec asked for.
+//!
+//! On OpenStack Kubermatic writes a group's rules only once, so a port that is shut in its group may
+//! be meant to be. There a port is opened to everybody only when the spec changes to say so.
 
-use std::fmt;
+use std::{fmt, mem::discriminant};
 
 use ipnet::IpNet;
-use itertools::Itertools;
 use trowel_api::v1::Difference;
 use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
 
-use super::Input;
+use super::{Input, rule_note::RuleNote};
 
 const MARK: &str = "Kubernetes node ports, kept by Trowel";
 const MEMBERS: &str = "Between Kubernetes nodes, kept by Trowel";
@@ -47,13 +49,16 @@ pub struct Present {
 pub struct Ingress {
     basic: Vec<Opening>,
     node_ports: Vec<Opening>,
-    /// `None`: no rule is ever removed.
-    adopted: Option<String>,
+    families: Vec<Family>,
+    sources: Vec<IpNet>,
+    /// From the last pass. `None`: no rule is ever removed.
+    note: Option<RuleNote>,
     is_sparing: bool,
 }
 
 impl Ingress {
-    pub fn new(networking: &Networking, members: impl Iterator<Item = Option<Family>>, adopted: &str) -> Self {
+    /// `note` is the annotation of the last pass, which [`Input::networking`] has checked.
+    pub fn new(networking: &Networking, members: impl Iterator<Item = Option<Family>>, note: &str) -> Self {
         let Networking { families, node_ports: ports, node_port_sources: sources } = networking;
         let mut basic: Vec<_> = members.map(|family| Opening(Traffic::All, Source::Members(family))).collect();
         for anywhere in families.iter().map(|family| Source::Range(family.anywhere())) {
@@ -61,7 +66,8 @@ impl Ingress {
         }
         let from = |range: &IpNet| [Traffic::Tcp, Traffic::Udp].map(|it| Opening(it(*ports), Source::Range(*range)));
         let node_ports = sources.iter().flat_map(from).filter(|opening| !basic.contains(opening)).collect();
-        Self { basic, node_ports, adopted: Some(adopted.to_owned()), is_sparing: false }
+        let note = RuleNote::parse(note).ok();
+        Self { basic, node_ports, families: families.clone(), sources: sources.clone(), note, is_sparing: false }
     }
 
     /// The first numbered migration: ICMP of both families, whatever the cluster has.
@@ -78,6 +84,8 @@ impl Ingress {
     /// With the description that each is to have.
     pub fn missing(&self, present: &[Present]) -> Vec<(Opening, Option<&'static str>)> {
         let description = |opening: &Opening| match opening.1 {
+            // With our description, Kubermatic's group would pass for ours from then on.
+            Source::Members(_) if self.is_kubermatics(present) => None,
             Source::Members(_) => Some(MEMBERS),
             _ => self.node_ports.contains(opening).then_some(MARK),
         };
@@ -97,7 +105,7 @@ impl Ingress {
     /// After the group has been brought in line: notes Kubermatic's rules as the cluster's own, and
     /// warns of others that open the node ports wider than the spec does.
     pub fn settle(&self, input: &Input<'_>, present: &[Present]) {
-        input.ledger.annotate(ADOPTED_RULES, &self.adoptions(present));
+        input.ledger.annotate(ADOPTED_RULES, &self.next_note(present).to_string());
         for opening in self.lacking(present).filter(|it| self.spares(it, present) && self.node_ports.contains(it)) {
             input.pass.warn(format!(
                 "Kubermatic's security group has no rule {opening}, and Trowel opens no port to everybody there; \
@@ -117,20 +125,51 @@ impl Ingress {
         self.basic.iter().chain(&self.node_ports).filter(|it| present.iter().all(|rule| rule.opening != **it))
     }
 
-    /// No port is opened to everybody in a group that Kubermatic has made, unless the spec has since
-    /// changed the node ports' sources.
-    fn spares(&self, opening: &Opening, present: &[Present]) -> bool {
-        let is_kubermatics =
-            present.iter().any(|it| matches!(it.opening.1, Source::Members(_)) && it.description.is_empty());
-        let follows_spec = self.node_ports.contains(opening) && present.iter().any(|rule| self.is_own(rule));
-        let is_wide = matches!(opening, Opening(Traffic::Tcp(_) | Traffic::Udp(_), Source::Range(range)) if range.prefix_len() == 0);
-        self.is_sparing && is_wide && is_kubermatics && !follows_spec
+    /// Whether these are the rules of a group that Kubermatic wrote once and then left to the user.
+    /// A group with no rule at all is one that its maker did not get to finish.
+    pub fn is_kubermatics(&self, present: &[Present]) -> bool {
+        let mut between_members = present.iter().filter(|rule| matches!(rule.opening.1, Source::Members(_))).peekable();
+        let is_ours = between_members.peek().is_some() && between_members.all(|rule| rule.description == MEMBERS);
+        self.is_sparing && !present.is_empty() && !is_ours
     }
 
-    fn adoptions(&self, present: &[Present]) -> String {
-        let is_unmarked =
-            |it: &&Opening| present.iter().any(|rule| rule.opening == **it && rule.description.is_empty());
-        self.node_ports.iter().filter(is_unmarked).map(Opening::to_string).join(", ")
+    /// Whether a missing rule is left out, because it would open a port to everybody unasked.
+    fn spares(&self, opening: &Opening, present: &[Present]) -> bool {
+        let Opening(Traffic::Tcp(_) | Traffic::Udp(_), Source::Range(source)) = *opening else { return false };
+        if !is_everybody(source) || !self.is_kubermatics(present) {
+            return false;
+        }
+        let is_asked_for = self.has_changed_to(source, present) || self.only_moves(opening, present);
+        !(self.node_ports.contains(opening) && is_asked_for)
+    }
+
+    /// Whether the spec did not have this source, which stands for everybody, in the last pass.
+    fn has_changed_to(&self, everybody: IpNet, present: &[Present]) -> bool {
+        let Some(note) = &self.note else { return false };
+        if !note.sources.is_empty() {
+            return !note.sources.contains(&everybody);
+        }
+        // With no sources noted, the only proof is that everybody has replaced all of the narrower ones.
+        let is_of_family = |source: &IpNet| Family::of(*source) == Family::of(everybody);
+        let own_rules = present.iter().filter(|rule| self.is_own(rule)).map(|rule| &rule.opening);
+        let earlier: Vec<IpNet> = own_rules.chain(&note.adopted).filter_map(range).filter(is_of_family).collect();
+        let is_only_source = self.sources.iter().copied().filter(is_of_family).all(is_everybody);
+        is_only_source && !earlier.is_empty() && !earlier.contains(&everybody)
+    }
+
+    /// Whether it takes the place of a rule of the cluster's that differs only in its ports.
+    fn only_moves(&self, opening: &Opening, present: &[Present]) -> bool {
+        let has_protocol = |rule: &&Present| discriminant(&rule.opening.0) == discriminant(&opening.0);
+        self.stale(present).into_iter().filter(has_protocol).any(|rule| rule.opening.1 == opening.1)
+    }
+
+    fn next_note(&self, present: &[Present]) -> RuleNote {
+        let is_unmarked = |it: &Opening| present.iter().any(|rule| rule.opening == *it && rule.description.is_empty());
+        let adopted = self.node_ports.iter().copied().filter(is_unmarked).collect();
+        // The default needs no note, since no change can make it any wider.
+        let is_default = self.sources.iter().copied().eq(self.families.iter().map(|family| family.anywhere()));
+        let sources = if self.is_kubermatics(present) && !is_default { self.sources.clone() } else { Vec::new() };
+        RuleNote { adopted, sources }
     }
 
     fn wants(&self, rule: &Present) -> bool {
@@ -138,11 +177,22 @@ impl Ingress {
     }
 
     fn is_own(&self, rule: &Present) -> bool {
-        self.adopted.as_ref().is_some_and(|adopted| match rule.description.as_str() {
-            "" => adopted.split(", ").any(|noted| noted == rule.opening.to_string()),
+        self.note.as_ref().is_some_and(|note| match rule.description.as_str() {
+            "" => note.adopted.contains(&rule.opening),
             description => description == MARK,
         })
     }
+}
+
+fn range(opening: &Opening) -> Option<IpNet> {
+    match opening.1 {
+        Source::Range(range) => Some(range),
+        Source::Members(_) => None,
+    }
+}
+
+fn is_everybody(source: IpNet) -> bool {
+    source.prefix_len() == 0
 }
 
 impl fmt::Display for Opening {
@@ -163,7 +213,7 @@ impl fmt::Display for Opening {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::btree_set, prelude::*};
+    use proptest::{collection::btree_set, prelude::*, sample::subsequence};
 
     use super::*;
 
@@ -186,6 +236,41 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
+        fn kubermatics_group_is_opened_to_everybody_only_by_a_change_of_the_sources(
+            specs in prop::collection::vec(subsequence(vec!["0.0.0.0/0", "::/0", "10.0.0.0/8", "fd00::/8"], 1..4), 1..6),
+            is_removed in prop::collection::vec(any::<bool>(), 12),
+        ) {
+            let ingress = |sources: &[&str], note: &str| {
+                let node_port_sources = sources.iter().map(|source| source.parse().unwrap()).collect();
+                let families = Family::BOTH.into();
+                let networking = Networking { families, node_ports: PortRange(1, 9), node_port_sources };
+                Ingress::new(&networking, Family::BOTH.map(Some).into_iter(), note).sparing()
+            };
+            let mut present = rules(ingress(&specs[0], "").missing(&[]), Some(""));
+            let mut is_removed = is_removed.into_iter();
+            present.retain(|_| !is_removed.next().unwrap());
+            prop_assume!(!present.is_empty());
+
+            let mut note = String::new();
+            for (before, sources) in specs[..1].iter().chain(&specs).zip(&specs) {
+                let first = ingress(sources, &note);
+                for opening in first.lacking(&present).filter(|it| matches!(it.0, Traffic::Tcp(_) | Traffic::Udp(_))) {
+                    let source = range(opening).unwrap();
+                    let is_new = opening.0 != Traffic::Tcp(SSH) && !before.contains(&source.to_string().as_str());
+                    prop_assert_eq!(first.spares(opening, &present), is_everybody(source) && !is_new);
+                }
+                let stale: Vec<_> = first.stale(&present).iter().map(|rule| rule.opening).collect();
+                present.extend(rules(first.missing(&present), None));
+                present.retain(|rule| !stale.contains(&rule.opening));
+                note = first.next_note(&present).to_string();
+
+                let second = ingress(sources, &note);
+                prop_assert_eq!(second.diff(&present), []);
+                prop_assert_eq!(second.next_note(&present).to_string(), note.clone());
+            }
+        }
+
+        #[test]
         fn the_rules_follow_the_spec_from_kubermatics_on_and_the_users_stay(
             specs in proptest::collection::vec(btree_set(0..6u8, 1..4), 1..5),
             users in btree_set(6..9u8, 0..3),
@@ -198,7 +283,7 @@ mod tests {
                 let stale: Vec<_> = ingress.stale(&present).iter().map(|rule| rule.opening).collect();
                 present.extend(rules(ingress.missing(&present), None));
                 present.retain(|rule| !stale.contains(&rule.opening));
-                adopted = ingress.adoptions(&present);
+                adopted = ingress.next_note(&present).to_string();
 
                 prop_assert_eq!(ingress.diff(&present), []);
                 prop_assert_eq!(present.len(), ingress.missing(&[]).len() + by_hand.len());

@@ -6,11 +6,14 @@
 mod credentials;
 pub(crate) mod ingress;
 mod ledger;
+mod rule_note;
 mod sandbox;
 
 pub use credentials::Credentials;
 pub use ledger::Ledger;
-use trowel_kubermatic::{Cloud, Cluster, Datacenter, Networking};
+use rule_note::RuleNote;
+use trowel_api::json::FieldError;
+use trowel_kubermatic::{Cloud, Cluster, Datacenter, Networking, annotation::ADOPTED_RULES};
 
 use crate::{Error, Kind, Pass, pass::Step};
 
@@ -28,7 +31,8 @@ pub struct Input<'a> {
 
 impl Input<'_> {
     pub(crate) fn networking(&self, cloud: Cloud) -> Step<Networking> {
-        self.pass.check(Networking::of(self.cluster, self.datacenter, cloud))
+        self.pass.check(RuleNote::parse(self.cluster.annotation(ADOPTED_RULES)))?;
+        self.pass.check(Networking::of(self.cluster, self.datacenter, cloud).map_err(blame))
     }
 
     /// The name in a field of the spec, or else the default.
@@ -58,6 +62,12 @@ impl Input<'_> {
         }
         Ok(())
     }
+}
+
+/// A cluster's owner cannot mend the Seed.
+pub fn blame(error: FieldError) -> Error {
+    let kind = if Datacenter::has_field(&error.field) { Kind::Platform } else { Kind::Configuration };
+    kind.because(error)
 }
 
 /// What the user has named is never made in its place: the name may be a mistake.

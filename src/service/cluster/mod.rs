@@ -11,8 +11,11 @@ use trowel_api::{
     Operation, patch,
     v1::{Blocker, Change, Done, Outcome, Query, Wait, blocker::Party, outcome},
 };
-use trowel_cloud::{Error, kubermatic::Ledger};
-use trowel_kubermatic::{CURRENT_REVISION, Cluster, Datacenter, Provider};
+use trowel_cloud::{
+    Error, Kind,
+    kubermatic::{Ledger, blame},
+};
+use trowel_kubermatic::{CURRENT_REVISION, Cloud, Cluster, Datacenter, Provider};
 
 use crate::{
     Shared,
@@ -33,8 +36,12 @@ pub async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
 
 async fn reconcile(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Error> {
     let cluster = Cluster(&call.object);
-    let datacenter = Datacenter::of(cluster, &call.seed)?;
-    if let Provider::Cloud(cloud) = datacenter.provider()? {
+    cluster.check_metadata()?;
+    let datacenter = Datacenter::of(cluster, &call.seed).map_err(blame)?;
+    let provider = datacenter.provider().map_err(blame)?;
+    check_claims(cluster, provider)?;
+    if let Provider::Cloud(cloud) = provider {
+        check_for_cloud(cluster, datacenter, cloud)?;
         return Ok(passes::run(shared, call, line, cloud, datacenter).await);
     }
     // The migrations have nothing to do here, but are recorded all the same.
@@ -46,6 +53,10 @@ async fn reconcile(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome,
 
 async fn delete(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Error> {
     let cluster = Cluster(&call.object);
+    cluster.check_metadata()?;
+    if let Some(provider) = call.provider.filter(|_| !call.force) {
+        check_claims(cluster, provider)?;
+    }
     let Some(cloud) = call.provider.and_then(Provider::cloud).filter(|_| !cluster.is_released()) else {
         return Ok(done(Vec::new(), Vec::new()));
     };
@@ -75,7 +86,29 @@ async fn delete(shared: &Shared, call: &Call, line: &Line) -> Result<Outcome, Er
         };
         return Ok(Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() });
     }
-    Ok(passes::run(shared, call, line, cloud, Datacenter::of(cluster, &call.seed)?).await)
+    let datacenter = Datacenter::of(cluster, &call.seed).map_err(blame)?;
+    datacenter.provider().map_err(blame)?;
+    check_for_cloud(cluster, datacenter, cloud)?;
+    Ok(passes::run(shared, call, line, cloud, datacenter).await)
+}
+
+fn check_for_cloud(cluster: Cluster<'_>, datacenter: Datacenter<'_>, cloud: Cloud) -> Result<(), Error> {
+    datacenter.check_place(cloud).map_err(blame)?;
+    Ok(cluster.check_cloud(cloud)?)
+}
+
+/// If the datacenter has been given to another provider, nobody would look after what the cluster owns.
+fn check_claims(cluster: Cluster<'_>, provider: Provider) -> Result<(), Error> {
+    let is_stranded = |cloud: &Cloud| Some(*cloud) != provider.cloud() && !cluster.claims(*cloud).is_empty();
+    match Cloud::ALL.into_iter().find(is_stranded) {
+        Some(cloud) => Err(Kind::Platform.because(format!(
+            "the Cluster has finalizers for {}, but the Seed's datacenter {:?} is on {}",
+            cloud.key(),
+            cluster.datacenter(),
+            provider.key()
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn done(changes: Vec<Change>, warnings: Vec<String>) -> Outcome {

@@ -1,11 +1,15 @@
 //! What a cluster's owner can get wrong. Each fault names its cause, and changes and loses nothing.
 
 use serde_json::{Value, json};
-use trowel_api::{Operation::Reconcile, memory::Memory};
+use trowel_api::{
+    Operation::{Delete, Reconcile},
+    memory::Memory,
+};
+use trowel_kubermatic::Cluster;
 
 use super::on_every_cloud;
 use crate::{
-    infrastructure::{CONFIGURATION, DEPENDENCIES, UNAUTHENTICATED},
+    infrastructure::{CONFIGURATION, DEPENDENCIES, PLATFORM, UNAUTHENTICATED},
     support::{
         assert_contains,
         kubermatic::{CLOUDS, Site},
@@ -68,6 +72,81 @@ async fn a_mistake_in_a_live_cluster_is_named_before_any_request() {
         let secret = secret_key(&live);
         live.credentials(json!({secret: null})).fails(CONFIGURATION, &format!("lacks the key {secret}")).await;
         assert!(live.simulator().take_requests().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_understood_is_never_read_as_absent() {
+    for key in CLOUDS {
+        let mut live = Site::simulated(key).await;
+        live.dual_stack().node_ports_from(&["192.0.2.0/24"]).reconcile().await;
+        live.simulator().take_requests();
+        let own = |fields: Value| json!({"spec": {"cloud": {key: fields}}});
+        let written = match key {
+            "aws" => "securityGroupID",
+            "azure" => "vnet",
+            _ => "subnetID",
+        };
+        let misspelt_key = json!({"cidrBlocks": null, "cidrs": ["192.0.2.0/24"]});
+        let of_a_reconcile = [
+            (json!({"spec": {"clusterNetwork": "garbage"}}), "spec.clusterNetwork: must be a map"),
+            (json!({"spec": {"componentsOverride": [1]}}), "spec.componentsOverride: must be a map"),
+            (json!({"spec": {"componentsOverride": {"apiserver": 7}}}), "apiserver: must be a map"),
+            (json!({"status": "garbage"}), "status: must be a map"),
+            (own(json!({"nodePortsAllowedIPRanges": misspelt_key})), "must be a map with the key cidrBlocks"),
+            (own(json!({"nodePortsAllowedIpRanges": {}})), "nodePortsAllowedIpRanges: is not a known field"),
+            (own(json!({"nodePortsAllowedIPRange": " "})), "is not a CIDR"),
+            (json!({"metadata": {"annotations": {"trowel/node-port-rules": "x"}}}), "trowel/node-port-rules: \"x\""),
+        ];
+        let of_a_deletion_too = [
+            (json!({"metadata": {"finalizers": "garbage"}}), "metadata.finalizers: must be a list"),
+            (json!({"metadata": {"annotations": ["garbage"]}}), "metadata.annotations: must be a map"),
+            (json!({"metadata": {"annotations": {"a": true}}}), "metadata.annotations.a: must be a string"),
+            (own(json!("garbage")), "must be a map"),
+            (own(json!({written: 7})), "must be a string"),
+            (own(json!({"credentialsReference": "name"})), "credentialsReference: must be a map"),
+        ];
+        for (change, saying) in of_a_reconcile.iter().chain(&of_a_deletion_too) {
+            let mut site = live.clone();
+            // As the shim and the command line send it.
+            site.cluster = Cluster(&site.amend(change.clone()).cluster).excerpt();
+            let ran = site.run(Reconcile).await;
+            assert!(ran.reports.iter().all(|report| report.changes.is_empty()));
+            ran.failed(CONFIGURATION, saying);
+        }
+        for (change, saying) in of_a_deletion_too {
+            live.clone().amend(change).run(Delete).await.failed(CONFIGURATION, saying);
+        }
+        assert!(live.simulator().take_requests().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_the_seed_is_blamed_on_the_platforms_operator() {
+    for (key, place) in [("aws", "region"), ("azure", "location"), ("openstack", "authURL")] {
+        let mut live = Site::simulated(key).await;
+        live.reconcile().await;
+        live.simulator().take_requests();
+        for (datacenter, saying) in [
+            (json!({key: {place: null}}), format!("{key}.{place}: is required")),
+            (json!({key: {place: [1]}}), format!("{key}.{place}: must be a string")),
+            (json!({key: "garbage"}), "names no provider".to_owned()),
+            (json!({key: null, "hetzner": {}}), format!("has finalizers for {key}")),
+        ] {
+            for operation in [Reconcile, Delete] {
+                live.clone().datacenter(datacenter.clone()).run(operation).await.failed(PLATFORM, &saying);
+            }
+        }
+        assert!(live.simulator().take_requests().is_empty());
+    }
+    let mut site = Site::simulated("openstack").await;
+    site.node_ports_from(&[]);
+    for (field, value) in [
+        ("nodePortsAllowedIPRange", json!("192.0.2.0/24")),
+        ("nodePortsAllowedIPRanges", json!({"cidrBlocks": ["192.0.2.0/24"]})),
+        ("dnsServers", json!("192.0.2.53")),
+    ] {
+        site.clone().datacenter(json!({"openstack": {field: value}})).fails(PLATFORM, &format!("{field}: ")).await;
     }
 }
 

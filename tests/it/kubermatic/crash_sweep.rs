@@ -38,7 +38,7 @@ async fn sweep(key: &str, operation: Operation, sequels: &[Operation]) {
         // A caller that is killed stores nothing of that call.
         tokio::select! {
             () = gate.reached() => {}
-            ran = site.run(operation) => ran.failure.iter().for_each(|it| assert_eq!(it.codes, [PASSING], "{crash:?} at {at}: {}", it.message)),
+            ran = site.run_once(operation) => ran.failure.iter().for_each(|it| assert_eq!(it.codes, [PASSING], "{crash:?} at {at}: {}", it.message)),
         }
         site.simulator().clear_intercept();
         gate.open();

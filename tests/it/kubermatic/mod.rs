@@ -7,6 +7,7 @@ mod command_line;
 mod crash_sweep;
 mod life;
 mod migrations;
+mod node_ports;
 mod openstack;
 mod routers;
 

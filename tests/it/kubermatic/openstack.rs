@@ -34,7 +34,8 @@ async fn a_new_cluster_gets_what_kubermatic_would_give_it(cloud: Cloud) {
     site.datacenter(
         json!({"openstack": {"dnsServers": ["192.0.2.53", "2001:db8::53"], "nodePortsAllowedIPRange": sources}}),
     );
-    site.dual_stack().reconcile().await;
+    // Only a list that is present and empty leaves the choice to the datacenter.
+    site.dual_stack().node_ports_from(&[]).reconcile().await;
     let expected = [
         "gateway kubernetes-<c>",
         "interface kubernetes-<c>",

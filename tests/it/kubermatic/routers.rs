@@ -126,6 +126,7 @@ async fn a_hidden_interface_between_the_users_subnet_and_router_stays() {
     let before =
         site.set(json!({"network": "theirs", "subnetID": subnet["id"], "routerID": router["id"]})).census().await;
     hide_ports(&site);
+    site.repeated_writes = vec!["add_router_interface"];
     site.reconcile().await;
     site.delete().await;
     site.simulator().clear_intercept();

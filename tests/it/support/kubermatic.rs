@@ -2,6 +2,7 @@
 
 mod census;
 pub mod legacy;
+mod webhook;
 
 use std::{sync::Arc, time::Duration};
 
@@ -44,6 +45,9 @@ pub struct Site {
     pub seed: Value,
     pub secret: Value,
     pub others: Vec<Value>,
+    /// The writes that every pass sends, because the cloud does not show their result or refuses them.
+    /// Each is an action of AWS or a part of a path.
+    pub repeated_writes: Vec<&'static str>,
 }
 
 /// All calls of one operation.
@@ -94,7 +98,8 @@ impl Site {
         let [cluster, secret] = example(key).try_into().unwrap();
         let (secret, seed) = (merged(secret, json!({"stringData": credentials})), example("seed").remove(0));
         let (ground, service) = (Arc::new(ground), Replica::start(settings).await);
-        Self { ground, service, key, cluster, seed, secret, others: Vec::new() }.named(&random_name("c")[..12])
+        Self { ground, service, key, cluster, seed, secret, others: Vec::new(), repeated_writes: Vec::new() }
+            .named(&random_name("c")[..12])
     }
 
     pub fn named(mut self, name: &str) -> Self {
@@ -131,7 +136,11 @@ impl Site {
         self.amend(json!({"spec": {"clusterNetwork": {"pods": {"cidrBlocks": ranges}}}}))
     }
 
+    /// The node ports' sources, if they were the default, become that for dual stack.
     pub fn dual_stack(&mut self) -> &mut Self {
+        if self.cluster["spec"]["cloud"][self.key]["nodePortsAllowedIPRanges"]["cidrBlocks"] == json!(["0.0.0.0/0"]) {
+            self.set(json!({"nodePortsAllowedIPRanges": null}));
+        }
         self.pods(&["172.25.0.0/16", "fd01::/48"])
     }
 
@@ -195,6 +204,7 @@ impl Site {
 
     /// One call, and those that its needs take. Its changes are stored unless it is a dry run.
     pub async fn call(&mut self, operation: Operation, dry_run: bool, continuation: Option<Continuation>) -> Report {
+        webhook::default(&mut self.cluster, self.key);
         let mut objects = Memory::new(self.cluster.clone(), self.others.iter().chain([&self.secret]).cloned());
         loop {
             let step = Step { dry_run, continuation: continuation.clone(), ..self.step(operation) };
@@ -204,7 +214,7 @@ impl Site {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
                 report => {
-                    assert_passes_the_webhook(&self.cluster, &objects.subject);
+                    webhook::assert_admits(&self.cluster, &objects.subject);
                     self.cluster = objects.subject;
                     return report.unwrap();
                 }
@@ -216,7 +226,8 @@ impl Site {
         Step::new(Actuator::Cluster, operation, Some(&self.seed))
     }
 
-    /// Through its waits, which are cut short.
+    /// Through its waits, which are cut short. A reconcile that succeeds is followed by a second pass,
+    /// which must change nothing.
     pub async fn run(&mut self, operation: Operation) -> Ran {
         if operation == Operation::Delete {
             self.amend(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
@@ -225,6 +236,42 @@ impl Site {
     }
 
     pub async fn run_as_it_is(&mut self, operation: Operation) -> Ran {
+        let ran = self.run_calls(operation).await;
+        if operation == Operation::Reconcile && ran.failure.is_none() {
+            self.assert_second_pass_is_idle().await;
+        }
+        ran
+    }
+
+    /// With no second pass. Only for a run during which others write to the cloud, or a fault is still to come.
+    pub async fn run_once(&mut self, operation: Operation) -> Ran {
+        if operation == Operation::Delete {
+            self.amend(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+        }
+        self.run_calls(operation).await
+    }
+
+    /// The test does not see its requests.
+    async fn assert_second_pass_is_idle(&mut self) {
+        let earlier = self.try_simulator().map(Simulator::take_requests);
+        let second = self.run_calls(Operation::Reconcile).await;
+        let may_repeat =
+            |write: &Request| self.repeated_writes.iter().any(|it| write.action() == *it || write.path.contains(it));
+        let writes = self.writes().into_iter().filter(|write| !may_repeat(write));
+        let writes = Vec::from_iter(writes.map(|it| format!("{} {} {}", it.method, it.path, it.action())));
+        if let Some(earlier) = earlier {
+            self.simulator().put_back_requests(earlier);
+        }
+        assert_eq!(second.failure, None, "a second pass fails");
+        assert_eq!(writes, [""; 0], "a second pass writes to the cloud");
+        if self.repeated_writes.is_empty() {
+            assert_eq!(second.cloud_changes(), [""; 0], "a second pass changes the cloud");
+            let changes = Vec::from_iter(second.reports.iter().flat_map(|report| &report.changes));
+            assert!(changes.is_empty(), "a second pass changes the Cluster: {changes:?}");
+        }
+    }
+
+    async fn run_calls(&mut self, operation: Operation) -> Ran {
         let (mut reports, mut continuation) = (Vec::new(), None);
         let failure = loop {
             assert!(reports.len() < 200, "it waits for ever");
@@ -306,20 +353,4 @@ impl Ran {
     pub fn warnings(&self) -> String {
         Vec::from_iter(self.reports.iter().flat_map(|report| report.warnings.clone())).join("\n")
     }
-}
-
-/// Kubermatic's own checks our patches too. It does not run here, so these are its rules.
-fn assert_passes_the_webhook(before: &Value, after: &Value) {
-    let fixed = [
-        ("aws", "vpcID routeTableID securityGroupID instanceProfileName roleARN"),
-        ("azure", "resourceGroup vnetResourceGroup vnet subnet routeTable securityGroup availabilitySet"),
-        ("openstack", "network subnetID securityGroups"),
-    ];
-    for (key, field) in fixed.into_iter().flat_map(|(key, fields)| fields.split(' ').map(move |field| (key, field))) {
-        let [old, new] = [before, after].map(|it| it["spec"]["cloud"][key][field].as_str().unwrap_or_default());
-        let becomes_its_arn = field == "roleARN" && new.starts_with("arn:") && new.ends_with(&format!("/{old}"));
-        assert!(old.is_empty() || old == new || becomes_its_arn, "{field} changed from {old:?} to {new:?}");
-    }
-    let added = finalizers(after).into_iter().any(|name| !finalizers(before).contains(&name));
-    assert!(!added || !trowel_api::is_deleting(before), "Kubernetes refuses a new finalizer during a deletion");
 }

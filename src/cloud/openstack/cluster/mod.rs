@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     Result,
-    kubermatic::Input,
+    kubermatic::{Input, blame},
     pass::{Label, Step},
 };
 
@@ -78,7 +78,7 @@ struct Context<'a> {
 
 impl<'a> Context<'a> {
     async fn open(cloud: &OpenStack, input: Input<'a>) -> Result<Self> {
-        let Datacenter { auth_url, region } = input.datacenter.spec(CLOUD)?;
+        let Datacenter { auth_url, region } = input.datacenter.spec(CLOUD).map_err(blame)?;
         let access = Access::for_cluster(&input, &auth_url, &region)?;
         Ok(Self { input, session: cloud.session(access, input.pass).await? })
     }

@@ -12,7 +12,7 @@ use super::{
     security_group,
 };
 use crate::{
-    kubermatic::Input,
+    kubermatic::{Input, blame},
     openstack::{
         client::{Network, Object, Router, Subnet},
         look_around,
@@ -37,7 +37,7 @@ enum Plot {
 }
 
 pub async fn reconcile(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
-    let (networking, config) = (input.networking(CLOUD)?, input.pass.check(Config::read(&input))?);
+    let (networking, config) = (input.networking(CLOUD)?, input.pass.check(Config::read(&input).map_err(blame))?);
     let cx = &input.pass.check(Context::open(cloud, input).await)?;
     let converged = Box::pin(converge(cx, &networking, &config)).await;
     Box::pin(look_around(&cx.session, input.pass)).await;
