@@ -20,6 +20,7 @@ use crate::json::{Fields, new_hex_id, now};
 
 const API_VERSION: &str = "firewall.metal-stack.io/v2";
 const FINALIZER: &str = "firewall.metal-stack.io/firewall-controller-manager";
+const REVISION: &str = "firewall.metal-stack.io/revision";
 const TRIGGERS: [&str; 2] = ["firewall.metal-stack.io/reconcile", "firewall.metal-stack.io/maintain"];
 
 /// Takes every object one turn further, unless FCM's own Deployment is scaled to nothing.
@@ -95,4 +96,16 @@ fn dependent(kind: &str, owner: &Value, stem: &str, spec: &Value) -> Value {
         "ownerReferences": [reference_to(owner)],
     });
     json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+fn revision(set: &Value) -> u32 {
+    set["metadata"]["annotations"].text(REVISION).parse().unwrap_or(0)
+}
+
+/// The status of a deployment or a set. Their CRDs require every field.
+fn replica_status(wanted: usize, ready: usize, revision: u32) -> Value {
+    json!({
+        "targetReplicas": wanted, "readyReplicas": ready, "progressingReplicas": wanted.saturating_sub(ready),
+        "unhealthyReplicas": 0, "observedRevision": revision,
+    })
 }

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use trowel_api::{json::text_at, memory::Memory, names, patch};
 
-use super::{delete, dependent, owned};
+use super::{REVISION, delete, dependent, owned, replica_status, revision};
 use crate::controller::number;
 use crate::json::{Fields, overlay, pick};
-
-const REVISION: &str = "firewall.metal-stack.io/revision";
 
 pub fn reconcile(cluster: &mut Memory, deployment: &mut Value) {
     // The webhook sees only creations, and what FCM has seen before has a status.
@@ -25,7 +23,7 @@ pub fn reconcile(cluster: &mut Memory, deployment: &mut Value) {
     latest["spec"] = overlay(latest["spec"].take(), &pick(&deployment["spec"], &["replicas", "template"]));
 
     let (wanted, ready) = (number(&latest["spec"]["replicas"]), number(&latest["status"]["readyReplicas"]));
-    let status = json!({"targetReplicas": wanted, "readyReplicas": ready, "observedRevision": revision(&latest)});
+    let status = replica_status(wanted, ready, revision(&latest));
     patch::apply(deployment, &json!({"status": status}));
     cluster.insert(latest);
     // The oldest set carries the traffic until the latest is ready.
@@ -54,8 +52,4 @@ fn new_set(deployment: &Value, revision: u32) -> Value {
     let mut set = dependent("FirewallSet", deployment, names(deployment).1, &spec);
     set["metadata"]["annotations"] = json!({REVISION: revision.to_string()});
     set
-}
-
-fn revision(set: &Value) -> u32 {
-    set["metadata"]["annotations"].text(REVISION).parse().unwrap_or(0)
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 use trowel_api::{is_deleting, json::text_at, memory::Memory, names, patch};
 
-use super::{FINALIZER, delete, dependent, owned, owner_of, reference_to};
+use super::{FINALIZER, delete, dependent, owned, owner_of, reference_to, replica_status, revision};
 use crate::controller::{all, hold, number};
 use crate::json::{Fields, pick};
 
@@ -26,7 +26,8 @@ pub fn reconcile(cluster: &mut Memory, set: &mut Value) {
         firewall["spec"] = template["spec"].clone();
         cluster.insert(firewall);
     }
-    patch::apply(set, &json!({"status": {"targetReplicas": wanted, "readyReplicas": ready}}));
+    let status = replica_status(wanted, ready, revision(set));
+    patch::apply(set, &json!({"status": status}));
 }
 
 fn adopt(cluster: &mut Memory, set: &Value) {

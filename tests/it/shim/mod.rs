@@ -14,6 +14,7 @@ mod restarts;
 mod telemetry;
 mod terraformer;
 mod triggers;
+mod upgrade;
 mod workers;
 
 use serde_json::Value;

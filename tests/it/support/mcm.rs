@@ -1,7 +1,9 @@
-//! The simulated machine-controller-manager, on the real API server.
+//! The simulated controllers of machines and of firewalls, on the real API server.
 
 use serde_json::{Value, json};
 use trowel_api::{memory::Memory, names, patch};
+use trowel_gardener::firewall::API_VERSION as FIREWALLS;
+use trowel_sandbox::Simulator;
 
 use super::{cloud::text, eventually, merged, seed::Seed};
 
@@ -14,12 +16,23 @@ const KINDS: [(&str, &str); 6] = [
     ("v1", "Secret"),
     ("apps/v1", "Deployment"),
 ];
+const FIREWALL_KINDS: [(&str, &str); 3] =
+    [(FIREWALLS, "FirewallDeployment"), (FIREWALLS, "FirewallSet"), (FIREWALLS, "Firewall")];
 
 impl Seed {
     /// A Worker's namespace as it is now.
     pub async fn snapshot(&self, worker: &Value) -> Memory {
+        self.snapshot_of(worker, &KINDS).await
+    }
+
+    /// The same for metal-stack's firewall objects.
+    pub async fn firewall_snapshot(&self, worker: &Value) -> Memory {
+        self.snapshot_of(worker, &FIREWALL_KINDS).await
+    }
+
+    async fn snapshot_of(&self, worker: &Value, kinds: &[(&str, &str)]) -> Memory {
         let mut objects = Vec::new();
-        for (version, kind) in KINDS {
+        for (version, kind) in kinds {
             let typed = json!({"apiVersion": version, "kind": kind, "metadata": {"managedFields": null}});
             let listed = self.list(&collection(worker, kind)).await;
             objects.extend(listed.into_iter().map(|object| merged(object, typed.clone())));
@@ -32,6 +45,18 @@ impl Seed {
         let before = self.snapshot(worker).await;
         let mut after = before.clone();
         trowel_sandbox::mcm::play(&mut after);
+        self.write_difference(before, after).await;
+    }
+
+    /// One turn of firewall-controller-manager.
+    pub async fn play_fcm(&self, worker: &Value, cloud: &Simulator) {
+        let before = self.firewall_snapshot(worker).await;
+        let mut after = before.clone();
+        trowel_sandbox::fcm::play(&mut after, cloud);
+        self.write_difference(before, after).await;
+    }
+
+    async fn write_difference(&self, before: Memory, after: Memory) {
         let counterpart = |other: &Memory, object: &Value| other.get(&text(&object["kind"]), names(object).1).cloned();
         for object in after.objects() {
             let Some(old) = counterpart(&before, object) else {
@@ -66,7 +91,7 @@ impl Seed {
 
 /// The path of all of a kind in the Worker's namespace.
 pub fn collection(worker: &Value, kind: &str) -> String {
-    let version = KINDS.iter().find(|(_, known)| *known == kind).unwrap().0;
+    let version = KINDS.iter().chain(&FIREWALL_KINDS).find(|(_, known)| *known == kind).unwrap().0;
     super::seed::path(
         &json!({"apiVersion": version, "kind": kind, "metadata": {"namespace": names(worker).0, "name": ""}}),
     )

@@ -21,8 +21,8 @@ const VERSION: &str = "v2.31.0";
 const GROUP: &str = "/apis/kubermatic.k8c.io/v1";
 
 /// An API server with the Seed and no Cluster.
-struct Stage {
-    api: Seed,
+pub struct Stage {
+    pub api: Seed,
 }
 
 impl Subject for Site {
@@ -45,7 +45,7 @@ fn inputs(cluster: &Value) -> &Value {
 }
 
 impl Stage {
-    async fn set(site: &Site) -> Self {
+    pub async fn set(site: &Site) -> Self {
         let lists = ["clusters", "seeds"].map(|kind| format!("{GROUP}/{kind}"));
         let api = Seed::take_for(("kubermatic", "trowel-shim"), &lists).await;
         for kind in ["secrets", "configmaps"] {
@@ -64,14 +64,14 @@ impl Stage {
         shim
     }
 
-    async fn deploy(&self, site: &Site) {
+    pub async fn deploy(&self, site: &Site) {
         for object in site.others.iter().chain([&site.secret, &site.cluster]) {
             self.api.create(object).await;
         }
     }
 
     /// Waits until Kubermatic would go on, and takes the Cluster as it then is.
-    async fn ready(&self, site: &mut Site) {
+    pub async fn ready(&self, site: &mut Site) {
         let is_ready = |it: &Value| condition(it)["status"] == "True" && health(it) == "HealthStatusUp";
         site.cluster = self.api.until(site, "the cloud to be up", is_ready).await;
     }
