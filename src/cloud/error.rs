@@ -39,6 +39,9 @@ pub enum Kind {
     Blocked,
     /// The cluster's owner must correct the Shoot or the credentials Secret.
     Configuration,
+    /// The cluster's owner must correct something inside the cluster, such as a disruption budget that allows no
+    /// eviction. That does not touch the Shoot, so Gardener has to keep retrying.
+    RetryableConfiguration,
     /// The platform's operator must correct something, and the cluster's owner cannot.
     Platform,
     Unauthenticated,
@@ -49,18 +52,20 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn code(self) -> Code {
+    /// The operator's faults have no code. Gardener then keeps retrying, and does not count them as the user's.
+    pub fn code(self) -> Option<Code> {
         match self {
+            Self::Platform => None,
             // Gone and Exists get this far only if somebody else's write overtook ours.
-            Self::Waiting | Self::Unavailable | Self::Gone | Self::Exists => Code::RetryableDependencies,
-            Self::Platform => Code::RetryableConfigurationProblem,
-            Self::Depleted => Code::ResourcesDepleted,
+            Self::Waiting | Self::Unavailable | Self::Gone | Self::Exists => Some(Code::RetryableDependencies),
+            Self::RetryableConfiguration => Some(Code::RetryableConfigurationProblem),
+            Self::Depleted => Some(Code::ResourcesDepleted),
             // Each of these fails the Shoot.
-            Self::Blocked => Code::Dependencies,
-            Self::Configuration => Code::ConfigurationProblem,
-            Self::Unauthenticated => Code::Unauthenticated,
-            Self::Unauthorized => Code::Unauthorized,
-            Self::Quota => Code::QuotaExceeded,
+            Self::Blocked => Some(Code::Dependencies),
+            Self::Configuration => Some(Code::ConfigurationProblem),
+            Self::Unauthenticated => Some(Code::Unauthenticated),
+            Self::Unauthorized => Some(Code::Unauthorized),
+            Self::Quota => Some(Code::QuotaExceeded),
         }
     }
 
@@ -79,6 +84,12 @@ impl Kind {
 }
 
 impl Error {
+    /// A fault in what the platform's operator or gardenlet writes: the CloudProfile, the Cluster, a status or the
+    /// settings. For a [`FieldError`] about those, write `.map_err(Error::platform)?`.
+    pub fn platform(fault: impl ToString) -> Self {
+        Kind::Platform.because(fault)
+    }
+
     /// Puts what was being attempted in front of the message.
     pub fn context(self, attempt: impl fmt::Display) -> Self {
         Self { message: format!("{attempt}: {}", self.message), ..self }
@@ -119,6 +130,7 @@ impl Error {
     }
 }
 
+/// Blames the cluster's owner, and so fails the Shoot. For a field that is not theirs, see [`Error::platform`].
 impl From<FieldError> for Error {
     fn from(error: FieldError) -> Self {
         Kind::Configuration.because(error)

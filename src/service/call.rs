@@ -79,7 +79,8 @@ impl Call {
 
     pub fn credentials(&self) -> trowel_cloud::Result<&Secret> {
         let (namespace, name) = self.subject.secret();
-        let missing = || Kind::Configuration.because(format!("spec.secretRef: there is no Secret {namespace}/{name}"));
+        // gardenlet writes this Secret, so its absence is nothing that the cluster's owner could mend.
+        let missing = || Kind::Platform.because(format!("spec.secretRef: there is no Secret {namespace}/{name}"));
         self.observed.secret(&Query::core("Secret", namespace, name)).ok_or_else(missing)
     }
 

@@ -89,7 +89,7 @@ pub fn is_done(outcome: &Outcome) -> bool {
 }
 
 pub fn failure(errors: &[&Error], preface: &str, retry_after: Option<Duration>) -> outcome::Result {
-    let codes: BTreeSet<_> = errors.iter().map(|error| error.kind.code()).collect();
+    let codes: BTreeSet<_> = errors.iter().filter_map(|error| error.kind.code()).collect();
     outcome::Result::Failure(Failure {
         message: message(preface, errors),
         codes: codes.into_iter().map(|code| code.as_str().to_owned()).collect(),

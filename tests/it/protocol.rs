@@ -113,7 +113,7 @@ async fn what_was_not_fetched_is_asked_for_and_what_was_fetched_in_vain_is_missi
     assert_eq!(rest.queries, need.queries[..1]);
 
     let wholly = Observed { fetched: need.queries, ..Observed::default() };
-    call(Some(wholly)).await.failed("ERR_CONFIGURATION_PROBLEM", "there is no Secret");
+    call(Some(wholly)).await.failed(crate::infrastructure::PLATFORM, "there is no Secret");
     assert!(world.simulator().take_requests().is_empty());
 }
 

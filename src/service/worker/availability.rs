@@ -62,7 +62,7 @@ pub fn fail_for_machines<'a>(step: &Step<'_>, deployments: impl Iterator<Item = 
     }
     let codes: BTreeSet<_> = by_description
         .keys()
-        .filter_map(|description| step.quirks.failures.classify(description, step.seen.namespace).map(Kind::code))
+        .filter_map(|description| step.quirks.failures.classify(description, step.seen.namespace).and_then(Kind::code))
         .collect();
     let line = |(description, machines): (&&str, &Vec<&str>)| {
         let more = if machines.len() > NAMED { format!(" and {} more", machines.len() - NAMED) } else { String::new() };

@@ -115,7 +115,7 @@ async fn a_missing_key_is_named_with_its_secret() {
         );
     }
     world.shoot.secret = Value::Null;
-    world.reconcile_fails(CONFIGURATION, &format!("there is no Secret {}/cloudprovider", plain.name)).await;
+    world.reconcile_fails(PLATFORM, &format!("there is no Secret {}/cloudprovider", plain.name)).await;
     assert_eq!(logins(&world), 0);
 }
 

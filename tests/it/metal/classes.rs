@@ -50,7 +50,7 @@ async fn an_image_that_is_no_longer_configured_lives_on_in_the_status() {
     nodes
         .finish(Reconcile)
         .await
-        .failed("ERR_RETRYABLE_CONFIGURATION_PROBLEM", "status.providerStatus.more: is not a known field");
+        .failed(crate::infrastructure::PLATFORM, "status.providerStatus.more: is not a known field");
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use trowel_api::Operation::Reconcile;
 use super::{CONFIGURATION, NOTHING, RETRYABLE};
 use crate::support::{merged, nodes::Nodes};
 
-const PLATFORM: &str = "ERR_RETRYABLE_CONFIGURATION_PROBLEM";
+const PLATFORM: &str = crate::infrastructure::PLATFORM;
 const UNAUTHENTICATED: &str = "ERR_INFRA_UNAUTHENTICATED";
 
 #[tokio::test]

@@ -15,7 +15,7 @@ fn template(spec: Value) -> Value {
 #[tokio::test]
 async fn it_waits_for_the_webhook_and_comes_before_the_machines() {
     let mut nodes = Nodes::metal().await;
-    nodes.finish(Reconcile).await.failed("ERR_RETRYABLE_CONFIGURATION_PROBLEM", "status.nodesCIDR is set");
+    nodes.finish(Reconcile).await.failed(crate::infrastructure::PLATFORM, "status.nodesCIDR is set");
     nodes.infrastructure(Reconcile).await.done();
     let webhook = nodes.the("MutatingWebhookConfiguration").clone();
     nodes.seed.remove(&webhook);

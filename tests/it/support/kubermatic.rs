@@ -337,7 +337,7 @@ impl Ran {
     #[track_caller]
     pub fn failed(self, code: &str, saying: &str) -> Failure {
         let failure = self.failure.unwrap_or_else(|| panic!("it succeeded, and did not say {saying:?}"));
-        assert_eq!(failure.codes, [code], "{}", failure.message);
+        assert_eq!(failure.codes.join(", "), code, "{}", failure.message);
         assert_contains(&failure.message, saying);
         failure
     }

@@ -231,7 +231,7 @@ impl Reply {
     #[track_caller]
     pub fn failed(self, code: &str, saying: &str) -> Failure {
         let Some(outcome::Result::Failure(failure)) = self.outcome.result else { panic!("{:?}", self.outcome.result) };
-        assert_eq!(failure.codes, [code], "{}", failure.message);
+        assert_eq!(failure.codes.join(", "), code, "{}", failure.message);
         super::assert_contains(&failure.message, saying);
         failure
     }

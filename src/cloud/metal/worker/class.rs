@@ -33,7 +33,7 @@ pub const FAILURES: Phrases = Phrases(&[
     (Kind::Unauthenticated, &["wrong hmac", "token is expired"]),
     (Kind::Unauthorized, &["you are not member"]),
     (Kind::Depleted, &["no machine available", "no ips left"]),
-    (Kind::Platform, &["requires zero voluntary evictions"]),
+    (Kind::RetryableConfiguration, &["requires zero voluntary evictions"]),
     (Kind::Configuration, &["no size with id", "no image for ", "no partition with id"]),
 ]);
 

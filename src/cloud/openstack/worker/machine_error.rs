@@ -35,7 +35,7 @@ pub const FAILURES: Phrases = Phrases(&[
         ],
     ),
     (Kind::Blocked, &["ports still in use"]),
-    (Kind::Platform, &["requires zero voluntary evictions"]),
+    (Kind::RetryableConfiguration, &["requires zero voluntary evictions"]),
     (
         Kind::Configuration,
         &[
