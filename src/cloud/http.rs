@@ -1,5 +1,7 @@
 //! HTTP to a cloud: pooled connections, limits, and repeating what is safe to repeat.
 
+mod trust;
+
 use std::{
     num::NonZeroUsize,
     time::{Duration, Instant},
@@ -9,7 +11,7 @@ use jiff::Timestamp;
 use lru::LruCache;
 use parking_lot::Mutex;
 use reqwest::{
-    Certificate, Client, Method, Request, RequestBuilder, StatusCode,
+    Client, Method, Request, RequestBuilder, StatusCode,
     header::{HeaderMap, HeaderValue},
     redirect,
 };
@@ -17,6 +19,8 @@ use serde_json::Value;
 use tracing::{Instrument, Span, field::Empty};
 use trowel_api::{address::is_loopback, json, text};
 use url::Url;
+
+pub use trust::Trust;
 
 use crate::{Allowance, Error, Kind, Pass, Result, budget::MAX_PAUSE, guard};
 
@@ -30,15 +34,6 @@ const PROOFS: [&str; 3] = ["authorization", "x-auth-token", "x-amz-security-toke
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
 /// The pauses between attempts. A fault that outlasts them ends the step.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
-
-/// Whose certificates a cloud may present.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Trust {
-    SystemRoots,
-    /// A PEM bundle, which replaces the system's roots.
-    Only(String),
-    Anyone,
-}
 
 pub struct Transport {
     timeout: Duration,
@@ -104,17 +99,7 @@ impl Transport {
             .pool_max_idle_per_host(64);
         // As in Go, the proxy variables do not apply to loopback.
         let builder = if local { builder.no_proxy() } else { builder };
-        let unusable = || Kind::Configuration.because("holds no usable PEM certificate");
-        match trust {
-            Trust::Only(bundle) => {
-                let roots = Certificate::from_pem_bundle(bundle.as_bytes()).ok().filter(|roots| !roots.is_empty());
-                return builder.tls_certs_only(roots.ok_or_else(unusable)?).build().map_err(|_| unusable());
-            }
-            Trust::Anyone => builder.tls_danger_accept_invalid_certs(true),
-            Trust::SystemRoots => builder,
-        }
-        .build()
-        .map_err(|error| Kind::Platform.because(text::with_causes(&error)))
+        trust.apply(builder)?.build().map_err(|error| Kind::Platform.because(text::with_causes(&error)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! OpenStack Infrastructures, through the gRPC service. A tag such as `(D3)` names a fault that
 //! operators have met; docs/testing.md lists them.
 
+mod certificates;
 mod cost;
 mod crash_sweep;
 mod credentials;

@@ -5,7 +5,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::{Error, Kind, http::Trust, openstack::profile};
+use crate::{Error, Kind, http::Trust};
 
 /// Everything that a login needs.
 pub struct Access {
@@ -62,7 +62,7 @@ impl Access {
 
     /// Only the Secret is the cluster owner's to correct.
     pub(super) fn blame_trust(&self, error: Error) -> Error {
-        let kind = if self.trust_source.starts_with(profile::FIELD) { Kind::Platform } else { error.kind };
+        let kind = if self.trust_source.starts_with("Secret ") { error.kind } else { Kind::Platform };
         Error { kind, ..error.context(&self.trust_source) }
     }
 
