@@ -91,8 +91,7 @@ impl Transport {
         let builder = Client::builder()
             .user_agent(concat!("trowel/", env!("CARGO_PKG_VERSION")))
             .dns_resolver(guard::Resolver)
-            // A redirect would carry the token to a host that the catalog does not name.
-            .redirect(redirect::Policy::none())
+            .redirect(redirect::Policy::custom(follow_within_origin))
             .connect_timeout(self.timeout.min(Duration::from_secs(10)))
             .timeout(self.timeout)
             .pool_idle_timeout(Duration::from_secs(60))
@@ -101,6 +100,15 @@ impl Transport {
         let builder = if local { builder.no_proxy() } else { builder };
         trust.apply(builder)?.build().map_err(|error| Kind::Platform.because(text::with_causes(&error)))
     }
+}
+
+/// Go follows every redirect. One to another origin would carry the token to a host that the catalog does not name.
+fn follow_within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
+    const MAX_REDIRECTS: usize = 5;
+    let stays = attempt.previous().first().is_some_and(|asked| asked.origin() == attempt.url().origin());
+    // After the other statuses a write would go on as a GET, and seem to have succeeded.
+    let keeps_method = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    if stays && keeps_method && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
 }
 
 impl Route {

@@ -214,3 +214,22 @@ async fn neither_the_secret_nor_a_redirect_picks_the_host() {
     world.reconcile_fails(PLATFORM, "has no keystoneURL").await;
     assert_eq!(elsewhere.simulator().connections(), 0);
 }
+
+#[tokio::test]
+async fn a_redirect_within_the_clouds_origin_is_followed() {
+    let mut world = World::simulated().await;
+    let origin = world.cloud.auth_url.replace("/identity/v3", "");
+    world.simulator().intercept(move |request| {
+        let prefix = match request.service {
+            _ if request.query.contains("fields=moved") => return Fault::None,
+            Service::Identity => "identity",
+            Service::Compute => "compute",
+            _ => return Fault::None,
+        };
+        let location = format!("{origin}/{prefix}{}?fields=moved", request.path);
+        Fault::Reply { status: 308, headers: vec![("location".to_owned(), location)], body: String::new() }
+    });
+    world.reconcile().await;
+    world.simulator().clear_intercept();
+    assert_eq!(world.counts().await, one_of_each());
+}
