@@ -34,8 +34,6 @@ type Adapter struct {
 	seed     seed.Seed
 	service  *client.Client
 	patience Patience
-	// settled is closed once the last cloud write of the previous leader would show.
-	settled chan struct{}
 	// holds say until when an object must get no call, though Gardener may retry at once.
 	holds *cache.Expiring
 }
@@ -46,14 +44,7 @@ func New(mgr manager.Manager, service *client.Client, patience Patience) (*Adapt
 	if err != nil {
 		return nil, err
 	}
-	a := &Adapter{live, service, patience, make(chan struct{}), cache.NewExpiring()}
-	// Gardener writes Processing before it calls, so which objects were in mid-call cannot be told. All wait.
-	return a, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if sleep(ctx, patience.Settle) == nil {
-			close(a.settled)
-		}
-		return nil
-	}))
+	return &Adapter{live, service, patience, cache.NewExpiring()}, nil
 }
 
 // Infrastructure is for infrastructure.AddArgs.

@@ -63,11 +63,6 @@ func (a *Adapter) operate(ctx context.Context, logger logr.Logger, object kube.O
 }
 
 func (a *Adapter) awaitHolds(ctx context.Context, object kube.Object) error {
-	select {
-	case <-a.settled:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	if until, isHeld := a.holds.Get(object.GetUID()); isHeld {
 		return sleep(ctx, time.Until(until.(time.Time)))
 	}

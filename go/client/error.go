@@ -15,10 +15,13 @@ var ErrUnreachable = errors.New("cannot reach the service")
 // error, but the outcome's Failure.
 type Error struct {
 	Err error
-	// Unsettled: a cloud write may still be under way. Make no call for this object for 30 s.
+	// Unsettled: the outcome was a Failure that is unsettled, and its changes could not be applied.
 	Unsettled bool
 	// Permanent: repeating the same request cannot help.
 	Permanent bool
+
+	// started: the service may have begun the call.
+	started bool
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -44,7 +47,11 @@ func unreachable(cause string) error {
 }
 
 func broken(cause string) error {
-	return &Error{Err: fmt.Errorf("the call to the service broke off: %s", cause), Unsettled: true}
+	return &Error{Err: fmt.Errorf("the call to the service broke off: %s", cause), started: true}
+}
+
+func cancelled(cause error) error {
+	return &Error{Err: fmt.Errorf("could not store what the call has done so far: %w", cause), started: true}
 }
 
 func unstored(cause error) error {

@@ -45,12 +45,13 @@ func (s Step) request(object map[string]any, queries []*trowelv1.Query, found []
 	case Infrastructure:
 		return bind(trowelv1.NewInfrastructureActuatorClient, s.Operation, &trowelv1.InfrastructureRequest{
 			Infrastructure: subject, Cluster: cluster, Observed: observed, Now: timestamppb.Now(),
-			Force: s.Force, Periodic: s.Periodic, Continuation: s.Continuation,
+			Force: s.Force, Periodic: s.Periodic, Continuation: s.Continuation, RunId: s.runID,
 		})
 	case Worker:
 		return bind(trowelv1.NewWorkerActuatorClient, s.Operation, &trowelv1.WorkerRequest{
 			Worker: subject, Cluster: cluster, Observed: observed, Now: timestamppb.Now(),
 			Force: s.Force, Periodic: s.Periodic, Continuation: s.Continuation, StatusOnly: s.StatusOnly,
+			RunId: s.runID,
 		})
 	}
 	return nil, fmt.Errorf("there is no actuator %q", s.Actuator)

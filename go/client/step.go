@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,7 +14,10 @@ import (
 	"trowel.test/go/trowelv1"
 )
 
-const maxNeeds = 5
+const (
+	maxNeeds   = 5
+	maxRepeats = 50
+)
 
 // Actuator is a kind of object that the service works on.
 type Actuator string
@@ -54,22 +59,27 @@ type Step struct {
 	Continuation                *trowelv1.Continuation
 	// OnProgress may be nil.
 	OnProgress func(*trowelv1.Progress)
+
+	runID string
 }
 
 // Run calls the service, stores its checkpoints, answers its needs and applies its changes. The outcome's result
 // is Done, Wait or Failure; waiting and retrying are left to the caller. An error is an [*Error], or that of objects.
 func (c *Client) Run(ctx context.Context, step Step, objects Objects) (*trowelv1.Outcome, error) {
+	step.runID = rand.Text()
 	queries := slices.Clone(step.Queries)
 	var found [][]map[string]any
-	for range maxNeeds + 1 {
+	var withdrawal []*trowelv1.Change
+	var cloudChanges []*trowelv1.CloudChange
+	for needs, repeats := 0, 0; ; {
 		more, err := objects.Fetch(ctx, queries[len(found):])
 		if err != nil {
-			return nil, err
+			return nil, withdraw(ctx, objects, withdrawal, err)
 		}
 		found = append(found, more...)
 		request, err := step.request(objects.Subject(), queries, found)
 		if err != nil {
-			return nil, permanent(err)
+			return nil, withdraw(ctx, objects, withdrawal, permanent(err))
 		}
 
 		var outcome *trowelv1.Outcome
@@ -78,7 +88,7 @@ func (c *Client) Run(ctx context.Context, step Step, objects Objects) (*trowelv1
 			return err
 		})
 		if err != nil {
-			return nil, err
+			return nil, withdraw(ctx, objects, withdrawal, err)
 		}
 		if err := objects.Apply(ctx, outcome.GetChanges()); err != nil {
 			if outcome.GetFailure().GetUnsettled() {
@@ -86,20 +96,42 @@ func (c *Client) Run(ctx context.Context, step Step, objects Objects) (*trowelv1
 			}
 			return nil, err
 		}
-
-		if outcome.GetResult() == nil {
-			unknown := &trowelv1.Failure{Message: "the service gave a result that this caller does not know"}
-			outcome.Result = &trowelv1.Outcome_Failure{Failure: unknown}
-		}
-		if outcome.GetNeed() == nil {
-			return outcome, nil
-		}
-		queries = append(queries, outcome.GetNeed().GetQueries()...)
 		if len(outcome.GetChanges()) > 0 {
 			found = nil
 		}
+		cloudChanges = append(cloudChanges, outcome.GetCloudChanges()...)
+		outcome.CloudChanges = cloudChanges
+
+		switch result := outcome.GetResult().(type) {
+		case *trowelv1.Outcome_Need:
+			if needs++; needs > maxNeeds {
+				return nil, permanent(fmt.Errorf("the service asked for more objects %d times in a row", maxNeeds))
+			}
+			queries = append(queries, result.Need.GetQueries()...)
+		case *trowelv1.Outcome_Again:
+			if repeats++; repeats > maxRepeats {
+				return nil, permanent(fmt.Errorf("the service asked to be called again %d times in a row", maxRepeats))
+			}
+			needs = 0
+			step.Continuation, withdrawal = result.Again.GetContinuation(), result.Again.GetWithdrawal()
+		case nil:
+			unknown := &trowelv1.Failure{Message: "the service gave a result that this caller does not know"}
+			outcome.Result = &trowelv1.Outcome_Failure{Failure: unknown}
+			return outcome, nil
+		default:
+			return outcome, nil
+		}
 	}
-	return nil, permanent(fmt.Errorf("the service asked for more objects %d times in a row", maxNeeds))
+}
+
+// withdraw takes back the announcements of creates, unless the call that was to send them may have started.
+// It returns the cause.
+func withdraw(ctx context.Context, objects Objects, withdrawal []*trowelv1.Change, cause error) error {
+	if call, isCall := errors.AsType[*Error](cause); len(withdrawal) > 0 && !(isCall && call.started) {
+		// If this fails too, the next run waits for creates that were never sent, which is safe.
+		_ = objects.Apply(ctx, withdrawal)
+	}
+	return cause
 }
 
 func (s Step) call(
@@ -121,7 +153,7 @@ func (s Step) call(
 			}
 		case *trowelv1.Event_Checkpoint:
 			if err := objects.Apply(ctx, kind.Checkpoint.GetChanges()); err != nil {
-				return nil, unstored(err)
+				return nil, cancelled(err)
 			}
 		case *trowelv1.Event_Outcome:
 			return kind.Outcome, nil

@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -41,7 +42,7 @@ func TestNeedsAddUpAndAllIsReadAgainAfterAChange(t *testing.T) {
 	equal(t, "requests", want, objects.entries)
 }
 
-func TestOnlyACallThatMayHaveStartedIsUnsettled(t *testing.T) {
+func TestOnlyACallThatMayHaveStartedKeepsItsAnnouncements(t *testing.T) {
 	var server atomic.Pointer[grpc.Server]
 	refuse := func(code codes.Code) func(reply) error {
 		return func(reply) error { return status.Error(code, "no") }
@@ -57,30 +58,41 @@ func TestOnlyACallThatMayHaveStartedIsUnsettled(t *testing.T) {
 	}
 	askAgain := func(r reply) error { return end(r, need("a")) }
 
-	type verdict struct{ Unreachable, Unsettled, Permanent bool }
+	type verdict struct{ Unreachable, Withdrawn, Permanent bool }
 	for name, test := range map[string]struct {
 		answer  func(reply) error
 		refusal error
 		want    verdict
 	}{
-		"draining":             {answer: refuse(codes.Unavailable), want: verdict{Unreachable: true}},
-		"busy":                 {answer: refuse(codes.Aborted)},
-		"malformed":            {answer: refuse(codes.InvalidArgument), want: verdict{Permanent: true}},
+		"draining":             {answer: refuse(codes.Unavailable), want: verdict{Unreachable: true, Withdrawn: true}},
+		"busy":                 {answer: refuse(codes.Aborted), want: verdict{Withdrawn: true}},
+		"malformed":            {answer: refuse(codes.InvalidArgument), want: verdict{Permanent: true, Withdrawn: true}},
 		"endless needs":        {answer: askAgain, want: verdict{Permanent: true}},
-		"no outcome":           {answer: refuse(codes.OK), want: verdict{Unsettled: true}},
-		"status after headers": {answer: giveUp, want: verdict{Unsettled: true}},
-		"lost before headers":  {answer: die, want: verdict{Unsettled: true}},
-		"unstored checkpoint":  {answer: checkpoint, refusal: errors.New("conflict"), want: verdict{Unsettled: true}},
+		"no outcome":           {answer: refuse(codes.OK)},
+		"status after headers": {answer: giveUp},
+		"lost before headers":  {answer: die},
+		"unstored checkpoint":  {answer: checkpoint, refusal: errors.New("conflict")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			own, address := serve(t, func(_ *trowelv1.InfrastructureRequest, r reply) error { return test.answer(r) })
+			own, address := serve(t, func(request *trowelv1.InfrastructureRequest, r reply) error {
+				if request.GetContinuation().GetPhase() == request.GetRunId() {
+					return test.answer(r)
+				}
+				again := &trowelv1.Again{
+					Continuation: &trowelv1.Continuation{Phase: request.GetRunId()},
+					Withdrawal:   []*trowelv1.Change{{Reason: "withdrawal"}},
+				}
+				return end(r, &trowelv1.Outcome{Result: &trowelv1.Outcome_Again{Again: again}})
+			})
 			server.Store(own)
-			_, err := reconcile(t, connect(t, Options{}, address), &ledger{refusal: test.refusal})
+			objects := &ledger{refusal: test.refusal}
+			_, err := reconcile(t, connect(t, Options{}, address), objects)
 			call, isCall := errors.AsType[*Error](err)
 			if !isCall || (test.refusal != nil && !errors.Is(err, test.refusal)) {
 				t.Fatalf("got the error %v", err)
 			}
-			equal(t, err.Error(), test.want, verdict{errors.Is(err, ErrUnreachable), call.Unsettled, call.Permanent})
+			withdrawn := slices.Contains(objects.entries, "apply withdrawal")
+			equal(t, err.Error(), test.want, verdict{errors.Is(err, ErrUnreachable), withdrawn, call.Permanent})
 		})
 	}
 }

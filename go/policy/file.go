@@ -52,6 +52,7 @@ type objects struct {
 // verb has one field set.
 type verb struct {
 	Read, ReadMetadata, Scale, RemoveAllFinalizers, Disown, Delete bool
+	RecordPendingCreates                                           bool
 	ReadKeys, PatchStatus, RemoveFinalizers                        []string
 
 	Create *struct {

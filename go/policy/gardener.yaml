@@ -20,6 +20,7 @@
 #                               with namePrefix), labels, annotations and, if one is stated, that finalizer
 #              patch            a merge patch of this shape. Of the metadata, only labels and annotations
 #              patchStatus      these fields of the status
+#              recordPendingCreates   set and remove the annotations that begin with trowel/pending-create.
 #              scale            to 0 or 1
 #              removeFinalizers, swapFinalizer, removeAllFinalizers
 #              disown           remove the owner references
@@ -60,6 +61,7 @@ sections:
         objects: {named: <name>}
         allow:
           - patchStatus: [state, providerStatus, networking, egressCIDRs, nodesCIDR]
+          - recordPendingCreates
 
   # What Terraformer has left, for the types whose Go extension once ran it.
   - when: [{actuator: Infrastructure, type: openstack}]
@@ -86,6 +88,7 @@ sections:
         objects: {named: <name>}
         allow:
           - patchStatus: [providerStatus, machineDeployments, machineDeploymentsLastUpdateTime, inPlaceUpdates]
+          - recordPendingCreates
       - kinds: [Secret]
         perPool: true
         objects: {named: <userData.name>}

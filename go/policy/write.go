@@ -11,6 +11,9 @@ import (
 	"trowel.test/go/trowelv1"
 )
 
+// PendingCreatePrefix begins the key of each annotation that stands for a create whose outcome is not known yet.
+const PendingCreatePrefix = "trowel/pending-create."
+
 // Write is a change that has passed, with its conditions in place. One of Create, Patch and Delete is set.
 // It may hold a Secret's values: never log it.
 type Write struct {
@@ -68,6 +71,12 @@ func (v verb) admitPatch(asked *trowelv1.Patch, object map[string]any, c conditi
 	case v.Patch != nil:
 		metadata, present := merge["metadata"]
 		allowed = (!present || hasOnly(metadata, "labels", "annotations")) && v.Patch.fits(merge, true, vars)
+	case v.RecordPendingCreates:
+		annotations, isMap := at(merge, "metadata", "annotations").(map[string]any)
+		allowed = isMap && sets("metadata", "annotations", annotations)
+		for key := range annotations {
+			allowed = allowed && strings.HasPrefix(key, PendingCreatePrefix)
+		}
 	case v.RemoveAllFinalizers:
 		allowed = sets("metadata", "finalizers", nil)
 	case v.Disown:

@@ -108,10 +108,7 @@ func (c *kindController) consider(old, object *seed.Object) {
 	if now.hasFirewall() {
 		c.watchFirewalls()
 	}
-	isIdle, inherited := c.turns.see(now)
-	if inherited {
-		c.log(key).Info(fmt.Sprintf("found in Processing, or after a passing fault; resuming in %s", c.options.Patience.Settle))
-	}
+	isIdle := c.turns.see(now)
 
 	// While a watch was down, a request may have come that looks just like the last one. A resync finds it.
 	missed := before != nil && before.ResourceVersion == now.ResourceVersion && isIdle && now.hasWork()

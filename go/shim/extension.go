@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,6 +13,7 @@ import (
 
 	"trowel.test/go/internal/operation"
 	"trowel.test/go/internal/seed"
+	"trowel.test/go/policy"
 )
 
 const (
@@ -105,13 +107,6 @@ func (e *extension) hasWork() bool {
 	return e.requested() != "" || e.isDeleting() || e.Status.LastOperation.State != succeeded
 }
 
-// mayBeUnsettled says whether a cloud write for an earlier leader may still land. One that got no answer is a passing
-// fault.
-func (e *extension) mayBeUnsettled() bool {
-	return e.Status.LastOperation.State == processing ||
-		slices.Contains(e.Status.LastError.Codes, "ERR_RETRYABLE_INFRA_DEPENDENCIES")
-}
-
 // nextOperation is empty if the object must be left alone.
 func (e *extension) nextOperation() operationType {
 	asked, last := e.requested(), e.Status.LastOperation
@@ -157,7 +152,9 @@ func fires(before, now *extension, ignoreOperationAnnotation bool) bool {
 	}
 	others := func(e *extension) map[string]string {
 		annotations := maps.Clone(e.Annotations)
-		delete(annotations, operationAnnotation)
+		maps.DeleteFunc(annotations, func(key, _ string) bool {
+			return key == operationAnnotation || strings.HasPrefix(key, policy.PendingCreatePrefix)
+		})
 		return annotations
 	}
 	// Removing the annotation is our own doing, unless it was one that held us back.

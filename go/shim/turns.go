@@ -36,24 +36,20 @@ func (t *turn) isIdle() bool { return !t.asked && !t.running && t.pause.delay ==
 
 func (t *turn) listens() bool { return t.pause.listens || (t.pause.delay == 0 && t.followsMachines) }
 
-// see records a watch event. inherited means that another process has worked on the object, and its last
-// cloud write may still land.
-func (t *turns) see(object *extension) (isIdle, inherited bool) {
+// see records a watch event.
+func (t *turns) see(object *extension) (isIdle bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	own := t.objects[object.Namespace][object.Name]
 	if own == nil {
 		own = &turn{memory: memory{Attempt: operation.Attempt{Patience: t.patience}}}
-		if inherited = object.mayBeUnsettled(); inherited {
-			own.memory.Hold()
-		}
 		if t.objects[object.Namespace] == nil {
 			t.objects[object.Namespace] = map[string]*turn{}
 		}
 		t.objects[object.Namespace][object.Name] = own
 	}
 	own.exists, own.followsMachines = true, object.followsMachines()
-	return own.isIdle(), inherited
+	return own.isIdle()
 }
 
 // ask records that the next run answers a request.

@@ -142,7 +142,7 @@ func (x Blocker_Party) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Blocker_Party.Descriptor instead.
 func (Blocker_Party) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{9, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // What happens to the resource.
@@ -199,7 +199,7 @@ func (x CloudChange_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CloudChange_Action.Descriptor instead.
 func (CloudChange_Action) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Of those that apply to any of its zones, the last.
@@ -268,7 +268,7 @@ func (x Pool_Effect) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Pool_Effect.Descriptor instead.
 func (Pool_Effect) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{12, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // How it stands to a cluster.
@@ -329,7 +329,7 @@ func (x Resource_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Resource_Standing.Descriptor instead.
 func (Resource_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{14, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // One message of a reply. The last, and only the last, is an `Outcome`; a client that reads nothing
@@ -578,6 +578,7 @@ type Outcome struct {
 	//	*Outcome_Wait
 	//	*Outcome_Need
 	//	*Outcome_Failure
+	//	*Outcome_Again
 	Result isOutcome_Result `protobuf_oneof:"result"`
 	// A Worker's Reconcile and Restore: what becomes of each pool, judged before this call's changes.
 	// With `done`, those that are held or have `hold_notes` make the Worker's condition `RollHeld`,
@@ -683,6 +684,15 @@ func (x *Outcome) GetFailure() *Failure {
 	return nil
 }
 
+func (x *Outcome) GetAgain() *Again {
+	if x != nil {
+		if x, ok := x.Result.(*Outcome_Again); ok {
+			return x.Again
+		}
+	}
+	return nil
+}
+
 func (x *Outcome) GetPools() []*Pool {
 	if x != nil {
 		return x.Pools
@@ -721,6 +731,11 @@ type Outcome_Failure struct {
 	Failure *Failure `protobuf:"bytes,7,opt,name=failure,proto3,oneof"`
 }
 
+type Outcome_Again struct {
+	// Call again now. Only for a request with a `run_id`.
+	Again *Again `protobuf:"bytes,10,opt,name=again,proto3,oneof"`
+}
+
 func (*Outcome_Done) isOutcome_Result() {}
 
 func (*Outcome_Wait) isOutcome_Result() {}
@@ -728,6 +743,8 @@ func (*Outcome_Wait) isOutcome_Result() {}
 func (*Outcome_Need) isOutcome_Result() {}
 
 func (*Outcome_Failure) isOutcome_Result() {}
+
+func (*Outcome_Again) isOutcome_Result() {}
 
 // The operation is complete.
 type Done struct {
@@ -974,6 +991,64 @@ func (x *Need) GetQueries() []*Query {
 	return nil
 }
 
+// The changes announce creates, which the next call will send. Call again with the same `run_id`,
+// with the call's object as the changes have left it, and with the earlier queries run again.
+// Give up after 50 of these in one run.
+type Again struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Send this with the next call, in place of the one before.
+	Continuation *Continuation `protobuf:"bytes,1,opt,name=continuation,proto3" json:"continuation,omitempty"`
+	// Apply these if it is certain that the next call has not started. They take the announcements
+	// back, which saves the next run from waiting for creates that were never sent.
+	Withdrawal    []*Change `protobuf:"bytes,2,rep,name=withdrawal,proto3" json:"withdrawal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Again) Reset() {
+	*x = Again{}
+	mi := &file_trowel_v1_event_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Again) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Again) ProtoMessage() {}
+
+func (x *Again) ProtoReflect() protoreflect.Message {
+	mi := &file_trowel_v1_event_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Again.ProtoReflect.Descriptor instead.
+func (*Again) Descriptor() ([]byte, []int) {
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Again) GetContinuation() *Continuation {
+	if x != nil {
+		return x.Continuation
+	}
+	return nil
+}
+
+func (x *Again) GetWithdrawal() []*Change {
+	if x != nil {
+		return x.Withdrawal
+	}
+	return nil
+}
+
 // The operation failed. Store the changes, write `lastError`, and try again with back-off.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -986,9 +1061,9 @@ type Failure struct {
 	Blockers []*Blocker `protobuf:"bytes,3,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	// Trying sooner than this is futile, unless the input changes. Absent: the caller's own back-off.
 	RetryAfter *durationpb.Duration `protobuf:"bytes,4,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
-	// A cloud write got no answer and may yet land. Make no call for this object for 30 s, not even
-	// for another operation: it could miss the resource, and then duplicate or leak it.
-	// This holds even if the outcome's changes cannot be applied.
+	// A cloud write got no answer and may yet land, and nothing records that, since the request had
+	// no `run_id`. Hold off, even with another operation: it could miss the resource, and then
+	// duplicate or leak it. This holds even if the outcome's changes cannot be applied.
 	Unsettled     bool `protobuf:"varint,5,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -996,7 +1071,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_trowel_v1_event_proto_msgTypes[8]
+	mi := &file_trowel_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1008,7 +1083,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[8]
+	mi := &file_trowel_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1021,7 +1096,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetMessage() string {
@@ -1076,7 +1151,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_trowel_v1_event_proto_msgTypes[9]
+	mi := &file_trowel_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1163,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[9]
+	mi := &file_trowel_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1176,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Blocker) GetKind() string {
@@ -1151,7 +1226,7 @@ type CloudChange struct {
 
 func (x *CloudChange) Reset() {
 	*x = CloudChange{}
-	mi := &file_trowel_v1_event_proto_msgTypes[10]
+	mi := &file_trowel_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1238,7 @@ func (x *CloudChange) String() string {
 func (*CloudChange) ProtoMessage() {}
 
 func (x *CloudChange) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[10]
+	mi := &file_trowel_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1251,7 @@ func (x *CloudChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloudChange.ProtoReflect.Descriptor instead.
 func (*CloudChange) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CloudChange) GetAction() CloudChange_Action {
@@ -1229,7 +1304,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_trowel_v1_event_proto_msgTypes[11]
+	mi := &file_trowel_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1316,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[11]
+	mi := &file_trowel_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1329,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Difference) GetField() string {
@@ -1308,7 +1383,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_trowel_v1_event_proto_msgTypes[12]
+	mi := &file_trowel_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1395,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[12]
+	mi := &file_trowel_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1408,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pool) GetName() string {
@@ -1416,7 +1491,7 @@ type Holdings struct {
 
 func (x *Holdings) Reset() {
 	*x = Holdings{}
-	mi := &file_trowel_v1_event_proto_msgTypes[13]
+	mi := &file_trowel_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1428,7 +1503,7 @@ func (x *Holdings) String() string {
 func (*Holdings) ProtoMessage() {}
 
 func (x *Holdings) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[13]
+	mi := &file_trowel_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1441,7 +1516,7 @@ func (x *Holdings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdings.ProtoReflect.Descriptor instead.
 func (*Holdings) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Holdings) GetResources() []*Resource {
@@ -1491,7 +1566,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_trowel_v1_event_proto_msgTypes[14]
+	mi := &file_trowel_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1578,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[14]
+	mi := &file_trowel_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1591,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Resource) GetKind() string {
@@ -1580,7 +1655,7 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\fSTATE_FAILED\x10\x05\"9\n" +
 	"\n" +
 	"Checkpoint\x12+\n" +
-	"\achanges\x18\x01 \x03(\v2\x11.trowel.v1.ChangeR\achanges\"\x96\x03\n" +
+	"\achanges\x18\x01 \x03(\v2\x11.trowel.v1.ChangeR\achanges\"\xc0\x03\n" +
 	"\aOutcome\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.trowel.v1.ChangeR\achanges\x12;\n" +
 	"\rcloud_changes\x18\x02 \x03(\v2\x16.trowel.v1.CloudChangeR\fcloudChanges\x12\x1a\n" +
@@ -1588,7 +1663,9 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\x04done\x18\x04 \x01(\v2\x0f.trowel.v1.DoneH\x00R\x04done\x12%\n" +
 	"\x04wait\x18\x05 \x01(\v2\x0f.trowel.v1.WaitH\x00R\x04wait\x12%\n" +
 	"\x04need\x18\x06 \x01(\v2\x0f.trowel.v1.NeedH\x00R\x04need\x12.\n" +
-	"\afailure\x18\a \x01(\v2\x12.trowel.v1.FailureH\x00R\afailure\x12%\n" +
+	"\afailure\x18\a \x01(\v2\x12.trowel.v1.FailureH\x00R\afailure\x12(\n" +
+	"\x05again\x18\n" +
+	" \x01(\v2\x10.trowel.v1.AgainH\x00R\x05again\x12%\n" +
 	"\x05pools\x18\b \x03(\v2\x0f.trowel.v1.PoolR\x05pools\x12/\n" +
 	"\bholdings\x18\t \x01(\v2\x13.trowel.v1.HoldingsR\bholdingsB\b\n" +
 	"\x06result\"\x06\n" +
@@ -1610,7 +1687,12 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
 	"\x04Need\x12*\n" +
-	"\aqueries\x18\x01 \x03(\v2\x10.trowel.v1.QueryR\aqueries\"\xc3\x01\n" +
+	"\aqueries\x18\x01 \x03(\v2\x10.trowel.v1.QueryR\aqueries\"w\n" +
+	"\x05Again\x12;\n" +
+	"\fcontinuation\x18\x01 \x01(\v2\x17.trowel.v1.ContinuationR\fcontinuation\x121\n" +
+	"\n" +
+	"withdrawal\x18\x02 \x03(\v2\x11.trowel.v1.ChangeR\n" +
+	"withdrawal\"\xc3\x01\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05codes\x18\x02 \x03(\tR\x05codes\x12.\n" +
@@ -1697,7 +1779,7 @@ func file_trowel_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_trowel_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_trowel_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_trowel_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_trowel_v1_event_proto_goTypes = []any{
 	(Progress_State)(0),           // 0: trowel.v1.Progress.State
 	(Blocker_Party)(0),            // 1: trowel.v1.Blocker.Party
@@ -1712,55 +1794,59 @@ var file_trowel_v1_event_proto_goTypes = []any{
 	(*Wait)(nil),                  // 10: trowel.v1.Wait
 	(*Continuation)(nil),          // 11: trowel.v1.Continuation
 	(*Need)(nil),                  // 12: trowel.v1.Need
-	(*Failure)(nil),               // 13: trowel.v1.Failure
-	(*Blocker)(nil),               // 14: trowel.v1.Blocker
-	(*CloudChange)(nil),           // 15: trowel.v1.CloudChange
-	(*Difference)(nil),            // 16: trowel.v1.Difference
-	(*Pool)(nil),                  // 17: trowel.v1.Pool
-	(*Holdings)(nil),              // 18: trowel.v1.Holdings
-	(*Resource)(nil),              // 19: trowel.v1.Resource
-	nil,                           // 20: trowel.v1.Continuation.OperationsEntry
-	(*Change)(nil),                // 21: trowel.v1.Change
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*Query)(nil),                 // 23: trowel.v1.Query
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Again)(nil),                 // 13: trowel.v1.Again
+	(*Failure)(nil),               // 14: trowel.v1.Failure
+	(*Blocker)(nil),               // 15: trowel.v1.Blocker
+	(*CloudChange)(nil),           // 16: trowel.v1.CloudChange
+	(*Difference)(nil),            // 17: trowel.v1.Difference
+	(*Pool)(nil),                  // 18: trowel.v1.Pool
+	(*Holdings)(nil),              // 19: trowel.v1.Holdings
+	(*Resource)(nil),              // 20: trowel.v1.Resource
+	nil,                           // 21: trowel.v1.Continuation.OperationsEntry
+	(*Change)(nil),                // 22: trowel.v1.Change
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*Query)(nil),                 // 24: trowel.v1.Query
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_trowel_v1_event_proto_depIdxs = []int32{
 	6,  // 0: trowel.v1.Event.progress:type_name -> trowel.v1.Progress
 	7,  // 1: trowel.v1.Event.checkpoint:type_name -> trowel.v1.Checkpoint
 	8,  // 2: trowel.v1.Event.outcome:type_name -> trowel.v1.Outcome
 	0,  // 3: trowel.v1.Progress.state:type_name -> trowel.v1.Progress.State
-	21, // 4: trowel.v1.Checkpoint.changes:type_name -> trowel.v1.Change
-	21, // 5: trowel.v1.Outcome.changes:type_name -> trowel.v1.Change
-	15, // 6: trowel.v1.Outcome.cloud_changes:type_name -> trowel.v1.CloudChange
+	22, // 4: trowel.v1.Checkpoint.changes:type_name -> trowel.v1.Change
+	22, // 5: trowel.v1.Outcome.changes:type_name -> trowel.v1.Change
+	16, // 6: trowel.v1.Outcome.cloud_changes:type_name -> trowel.v1.CloudChange
 	9,  // 7: trowel.v1.Outcome.done:type_name -> trowel.v1.Done
 	10, // 8: trowel.v1.Outcome.wait:type_name -> trowel.v1.Wait
 	12, // 9: trowel.v1.Outcome.need:type_name -> trowel.v1.Need
-	13, // 10: trowel.v1.Outcome.failure:type_name -> trowel.v1.Failure
-	17, // 11: trowel.v1.Outcome.pools:type_name -> trowel.v1.Pool
-	18, // 12: trowel.v1.Outcome.holdings:type_name -> trowel.v1.Holdings
-	22, // 13: trowel.v1.Wait.delay:type_name -> google.protobuf.Duration
-	11, // 14: trowel.v1.Wait.continuation:type_name -> trowel.v1.Continuation
-	23, // 15: trowel.v1.Wait.wake_on:type_name -> trowel.v1.Query
-	14, // 16: trowel.v1.Wait.blockers:type_name -> trowel.v1.Blocker
-	24, // 17: trowel.v1.Continuation.since:type_name -> google.protobuf.Timestamp
-	20, // 18: trowel.v1.Continuation.operations:type_name -> trowel.v1.Continuation.OperationsEntry
-	23, // 19: trowel.v1.Need.queries:type_name -> trowel.v1.Query
-	14, // 20: trowel.v1.Failure.blockers:type_name -> trowel.v1.Blocker
-	22, // 21: trowel.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	1,  // 22: trowel.v1.Blocker.party:type_name -> trowel.v1.Blocker.Party
-	2,  // 23: trowel.v1.CloudChange.action:type_name -> trowel.v1.CloudChange.Action
-	16, // 24: trowel.v1.CloudChange.differences:type_name -> trowel.v1.Difference
-	3,  // 25: trowel.v1.Pool.effect:type_name -> trowel.v1.Pool.Effect
-	16, // 26: trowel.v1.Pool.causes:type_name -> trowel.v1.Difference
-	19, // 27: trowel.v1.Holdings.resources:type_name -> trowel.v1.Resource
-	19, // 28: trowel.v1.Holdings.marked:type_name -> trowel.v1.Resource
-	4,  // 29: trowel.v1.Resource.standing:type_name -> trowel.v1.Resource.Standing
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	14, // 10: trowel.v1.Outcome.failure:type_name -> trowel.v1.Failure
+	13, // 11: trowel.v1.Outcome.again:type_name -> trowel.v1.Again
+	18, // 12: trowel.v1.Outcome.pools:type_name -> trowel.v1.Pool
+	19, // 13: trowel.v1.Outcome.holdings:type_name -> trowel.v1.Holdings
+	23, // 14: trowel.v1.Wait.delay:type_name -> google.protobuf.Duration
+	11, // 15: trowel.v1.Wait.continuation:type_name -> trowel.v1.Continuation
+	24, // 16: trowel.v1.Wait.wake_on:type_name -> trowel.v1.Query
+	15, // 17: trowel.v1.Wait.blockers:type_name -> trowel.v1.Blocker
+	25, // 18: trowel.v1.Continuation.since:type_name -> google.protobuf.Timestamp
+	21, // 19: trowel.v1.Continuation.operations:type_name -> trowel.v1.Continuation.OperationsEntry
+	24, // 20: trowel.v1.Need.queries:type_name -> trowel.v1.Query
+	11, // 21: trowel.v1.Again.continuation:type_name -> trowel.v1.Continuation
+	22, // 22: trowel.v1.Again.withdrawal:type_name -> trowel.v1.Change
+	15, // 23: trowel.v1.Failure.blockers:type_name -> trowel.v1.Blocker
+	23, // 24: trowel.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	1,  // 25: trowel.v1.Blocker.party:type_name -> trowel.v1.Blocker.Party
+	2,  // 26: trowel.v1.CloudChange.action:type_name -> trowel.v1.CloudChange.Action
+	17, // 27: trowel.v1.CloudChange.differences:type_name -> trowel.v1.Difference
+	3,  // 28: trowel.v1.Pool.effect:type_name -> trowel.v1.Pool.Effect
+	17, // 29: trowel.v1.Pool.causes:type_name -> trowel.v1.Difference
+	20, // 30: trowel.v1.Holdings.resources:type_name -> trowel.v1.Resource
+	20, // 31: trowel.v1.Holdings.marked:type_name -> trowel.v1.Resource
+	4,  // 32: trowel.v1.Resource.standing:type_name -> trowel.v1.Resource.Standing
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_trowel_v1_event_proto_init() }
@@ -1779,6 +1865,7 @@ func file_trowel_v1_event_proto_init() {
 		(*Outcome_Wait)(nil),
 		(*Outcome_Need)(nil),
 		(*Outcome_Failure)(nil),
+		(*Outcome_Again)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1786,7 +1873,7 @@ func file_trowel_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trowel_v1_event_proto_rawDesc), len(file_trowel_v1_event_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

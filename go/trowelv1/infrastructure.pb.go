@@ -50,7 +50,17 @@ type InfrastructureRequest struct {
 	// Nothing has changed, and the pass only comes round again. A replica that is three quarters
 	// full refuses such a call, and a dry run, to keep room for the others. Set it in every
 	// call of a Reconcile that began with the generation observed and the last operation succeeded.
-	Periodic      bool `protobuf:"varint,9,opt,name=periodic,proto3" json:"periodic,omitempty"`
+	Periodic bool `protobuf:"varint,9,opt,name=periodic,proto3" json:"periodic,omitempty"`
+	// Up to 64 random characters. Pick new ones at step 1 of the loop, and repeat them only after
+	// `need` and `again`. The service then announces each create before it sends it, in an annotation
+	// of the call's object that begins with `trowel/pending-create.`, and removes that once it knows
+	// the outcome. While another run's create may still be carried out, it makes no second one and
+	// finishes no operation. So nothing is duplicated or leaked, whichever process dies.
+	//
+	// Empty, as in a call by hand: creates are sent at once, and nothing remembers them. It is then
+	// for the caller to hold off for three minutes after an `unsettled` failure, after a stream that
+	// ended with no outcome, and before it resumes an object that it finds in `Processing`.
+	RunId         string `protobuf:"bytes,10,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -141,11 +151,18 @@ func (x *InfrastructureRequest) GetPeriodic() bool {
 	return false
 }
 
+func (x *InfrastructureRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
 var File_trowel_v1_infrastructure_proto protoreflect.FileDescriptor
 
 const file_trowel_v1_infrastructure_proto_rawDesc = "" +
 	"\n" +
-	"\x1etrowel/v1/infrastructure.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\xf2\x02\n" +
+	"\x1etrowel/v1/infrastructure.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\x89\x03\n" +
 	"\x15InfrastructureRequest\x12?\n" +
 	"\x0einfrastructure\x18\x01 \x01(\v2\x17.google.protobuf.StructR\x0einfrastructure\x121\n" +
 	"\acluster\x18\x02 \x01(\v2\x17.google.protobuf.StructR\acluster\x12/\n" +
@@ -154,7 +171,9 @@ const file_trowel_v1_infrastructure_proto_rawDesc = "" +
 	"\x05force\x18\x05 \x01(\bR\x05force\x12,\n" +
 	"\x03now\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12;\n" +
 	"\fcontinuation\x18\a \x01(\v2\x17.trowel.v1.ContinuationR\fcontinuation\x12\x1a\n" +
-	"\bperiodic\x18\t \x01(\bR\bperiodic2\x9d\x02\n" +
+	"\bperiodic\x18\t \x01(\bR\bperiodic\x12\x15\n" +
+	"\x06run_id\x18\n" +
+	" \x01(\tR\x05runId2\x9d\x02\n" +
 	"\x16InfrastructureActuator\x12A\n" +
 	"\tReconcile\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12>\n" +
 	"\x06Delete\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12?\n" +

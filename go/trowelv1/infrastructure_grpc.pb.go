@@ -39,10 +39,10 @@ const (
 // A shim runs this loop:
 //
 //  1. Read the Infrastructure and its Cluster live, and call the operation.
-//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call, and wait 30 s.
+//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call.
 //  3. Apply `Outcome.changes` in order, stopping at the first that fails.
-//  4. On `need`, fetch and call again. On `wait`, start at 1 after the delay.
-//     On `done`, report success. On `failure`, report it and start at 1 after a back-off.
+//  4. On `need`, fetch and call again. On `again`, call again. On `wait`, start at 1 after the
+//     delay. On `done`, report success. On `failure`, report it, and start at 1 after a back-off.
 //
 // Every call may be repeated, at any point and on any replica. Keep one call in flight for each
 // object. Cancelling a call stops further cloud writes; a request already sent is finished.
@@ -63,13 +63,12 @@ const (
 //	                    shutting down.
 //	PERMISSION_DENIED   The caller's certificate bears no name   Call again, with back-off, until
 //	                    that the service allows.                 the operator has mended it.
-//	any, in mid-stream  The stream ended with no Outcome. A      Wait 30 s, so that the write can
-//	                    cloud write may still be under way.      be seen, then call again.
+//	any, in mid-stream  The stream ended with no Outcome. A      Start at 1, with a new `run_id`.
+//	                    cloud write may still be under way.
 //
 // The service sends its response headers as soon as it has started a call. A status that it sends
 // before them means that nothing was started. A connection that is lost after the request went
-// out counts as mid-stream, though a gRPC library reports it as UNAVAILABLE too. So does the death
-// of a caller: a new one that finds an object in `Processing` waits 30 s before its first call.
+// out counts as mid-stream, though a gRPC library reports it as UNAVAILABLE too.
 //
 // Send all calls for one cluster to one replica while that is up. Then ABORTED guards the cluster,
 // and its token is reused. Trowel's shims try the replicas in ascending order of the SHA-256 of
@@ -190,10 +189,10 @@ type InfrastructureActuator_RestoreClient = grpc.ServerStreamingClient[Event]
 // A shim runs this loop:
 //
 //  1. Read the Infrastructure and its Cluster live, and call the operation.
-//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call, and wait 30 s.
+//  2. Apply each `Checkpoint` as it arrives. If that fails, cancel the call.
 //  3. Apply `Outcome.changes` in order, stopping at the first that fails.
-//  4. On `need`, fetch and call again. On `wait`, start at 1 after the delay.
-//     On `done`, report success. On `failure`, report it and start at 1 after a back-off.
+//  4. On `need`, fetch and call again. On `again`, call again. On `wait`, start at 1 after the
+//     delay. On `done`, report success. On `failure`, report it, and start at 1 after a back-off.
 //
 // Every call may be repeated, at any point and on any replica. Keep one call in flight for each
 // object. Cancelling a call stops further cloud writes; a request already sent is finished.
@@ -214,13 +213,12 @@ type InfrastructureActuator_RestoreClient = grpc.ServerStreamingClient[Event]
 //	                    shutting down.
 //	PERMISSION_DENIED   The caller's certificate bears no name   Call again, with back-off, until
 //	                    that the service allows.                 the operator has mended it.
-//	any, in mid-stream  The stream ended with no Outcome. A      Wait 30 s, so that the write can
-//	                    cloud write may still be under way.      be seen, then call again.
+//	any, in mid-stream  The stream ended with no Outcome. A      Start at 1, with a new `run_id`.
+//	                    cloud write may still be under way.
 //
 // The service sends its response headers as soon as it has started a call. A status that it sends
 // before them means that nothing was started. A connection that is lost after the request went
-// out counts as mid-stream, though a gRPC library reports it as UNAVAILABLE too. So does the death
-// of a caller: a new one that finds an object in `Processing` waits 30 s before its first call.
+// out counts as mid-stream, though a gRPC library reports it as UNAVAILABLE too.
 //
 // Send all calls for one cluster to one replica while that is up. Then ABORTED guards the cluster,
 // and its token is reused. Trowel's shims try the replicas in ascending order of the SHA-256 of

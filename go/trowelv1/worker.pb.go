@@ -50,7 +50,9 @@ type WorkerRequest struct {
 	// whenever a Firewall changes, its status aside: it updates the Infrastructure's `status.state`.
 	StatusOnly bool `protobuf:"varint,8,opt,name=status_only,json=statusOnly,proto3" json:"status_only,omitempty"`
 	// As in InfrastructureRequest.
-	Periodic      bool `protobuf:"varint,9,opt,name=periodic,proto3" json:"periodic,omitempty"`
+	Periodic bool `protobuf:"varint,9,opt,name=periodic,proto3" json:"periodic,omitempty"`
+	// As in InfrastructureRequest.
+	RunId         string `protobuf:"bytes,10,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,11 +150,18 @@ func (x *WorkerRequest) GetPeriodic() bool {
 	return false
 }
 
+func (x *WorkerRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
 var File_trowel_v1_worker_proto protoreflect.FileDescriptor
 
 const file_trowel_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x16trowel/v1/worker.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\xfb\x02\n" +
+	"\x16trowel/v1/worker.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\x92\x03\n" +
 	"\rWorkerRequest\x12/\n" +
 	"\x06worker\x18\x01 \x01(\v2\x17.google.protobuf.StructR\x06worker\x121\n" +
 	"\acluster\x18\x02 \x01(\v2\x17.google.protobuf.StructR\acluster\x12/\n" +
@@ -163,7 +172,9 @@ const file_trowel_v1_worker_proto_rawDesc = "" +
 	"\fcontinuation\x18\a \x01(\v2\x17.trowel.v1.ContinuationR\fcontinuation\x12\x1f\n" +
 	"\vstatus_only\x18\b \x01(\bR\n" +
 	"statusOnly\x12\x1a\n" +
-	"\bperiodic\x18\t \x01(\bR\bperiodic2\xf5\x01\n" +
+	"\bperiodic\x18\t \x01(\bR\bperiodic\x12\x15\n" +
+	"\x06run_id\x18\n" +
+	" \x01(\tR\x05runId2\xf5\x01\n" +
 	"\x0eWorkerActuator\x129\n" +
 	"\tReconcile\x12\x18.trowel.v1.WorkerRequest\x1a\x10.trowel.v1.Event0\x01\x126\n" +
 	"\x06Delete\x12\x18.trowel.v1.WorkerRequest\x1a\x10.trowel.v1.Event0\x01\x127\n" +

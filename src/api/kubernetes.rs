@@ -230,6 +230,16 @@ impl Change {
         (after != finalizers(object)).then(|| Self::patch(object, "", &merge, reason).if_unchanged(object))
     }
 
+    /// Whether it only sets or removes annotations of pending creates.
+    pub fn is_about_pending_creates(&self) -> bool {
+        let Some(Action::Patch(patch)) = &self.action else { return false };
+        let merge = patch.body();
+        let Some(annotations) = merge["metadata"]["annotations"].as_object() else { return false };
+        patch.subresource.is_empty()
+            && annotations.keys().all(|key| key.starts_with(crate::PENDING_CREATE_PREFIX))
+            && merge == json!({"metadata": {"annotations": annotations}})
+    }
+
     /// Makes the change conditional on the object being as it was read.
     pub fn if_unchanged(self, object: &Value) -> Self {
         Self { resource_version: text_at(object, "/metadata/resourceVersion").to_owned(), ..self }

@@ -50,6 +50,9 @@ pub const MAX_MESSAGE_PARTS: usize = 2_000_000;
 /// What a dry run writes in place of an ID or address that the cloud has yet to choose.
 pub const UNKNOWN: &str = "(known after apply)";
 
+/// Begins the key of each annotation that stands for a create whose outcome is not known yet.
+pub const PENDING_CREATE_PREFIX: &str = "trowel/pending-create.";
+
 /// The calls of an actuator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {

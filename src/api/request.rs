@@ -38,6 +38,7 @@ pub struct Request {
     pub continuation: Option<Continuation>,
     pub status_only: bool,
     pub periodic: bool,
+    pub run_id: String,
     /// Makes it a call to `Inventory`, with the projects that have been searched.
     pub surveyed: Option<Vec<String>>,
 }
@@ -100,9 +101,9 @@ macro_rules! messages {
             fn from(message: $message) -> Self {
                 let $message { $subject: subject, $context: context, observed, dry_run, force, now, continuation, .. } =
                     message;
-                let (periodic, surveyed) = (message.periodic, None);
+                let (periodic, run_id, surveyed) = (message.periodic, message.run_id, None);
                 let (actuator, status_only) = (Actuator::$actuator, false $(|| message.$extra)?);
-                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic, surveyed }
+                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic, run_id, surveyed }
             }
         })*
 
@@ -120,6 +121,7 @@ macro_rules! messages {
                         now,
                         continuation,
                         periodic: request.periodic,
+                        run_id: request.run_id,
                     }),)*
                 }
             }

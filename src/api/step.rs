@@ -19,6 +19,7 @@ use crate::{
 };
 
 const MAX_NEEDS: usize = 5;
+const MAX_REPEATS: usize = 50;
 const MAX_QUERIES: usize = 1000;
 
 /// A cluster, as one operation sees it. A plan gets no more than this.
@@ -55,6 +56,7 @@ pub struct Step<'a> {
 }
 
 /// How a step ended, once its changes have landed.
+#[derive(Default)]
 pub struct Report {
     pub end: End,
     pub changes: Vec<Change>,
@@ -64,7 +66,9 @@ pub struct Report {
     pub holdings: Option<Holdings>,
 }
 
+#[derive(Default)]
 pub enum End {
+    #[default]
     Done,
     Wait(Wait),
     Failure(Failure),
@@ -78,8 +82,10 @@ pub enum Error<E> {
     /// The call ended early, so a cloud write may still be under way.
     #[error("the call to the service broke off: {0}")]
     Broken(String),
-    /// A checkpoint could not be stored, so the call was cancelled, or an unsettled outcome could not.
-    /// A cloud write may be under way.
+    /// A checkpoint could not be stored, so the call was cancelled. A cloud write may be under way.
+    #[error("could not store what the call has done so far: {0}")]
+    Cancelled(E),
+    /// The service has asked the caller to hold off, and its outcome could not be stored.
     #[error("could not store what the call has done so far: {0}")]
     Unsettled(E),
     #[error("{0}")]
@@ -88,6 +94,19 @@ pub enum Error<E> {
     Unsendable(FieldError),
     #[error("the service asked for more objects {MAX_NEEDS} times in a row, or with over {MAX_QUERIES} queries")]
     EndlessNeeds,
+    #[error("the service asked to be called again {MAX_REPEATS} times in a row")]
+    EndlessRepeats,
+}
+
+impl Report {
+    fn add(&mut self, outcome: Outcome) {
+        self.changes.extend(outcome.changes.into_iter().filter(|change| !change.is_about_pending_creates()));
+        self.cloud_changes.extend(outcome.cloud_changes);
+        self.warnings.retain(|warning| !outcome.warnings.contains(warning));
+        self.warnings.extend(outcome.warnings);
+        self.pools = outcome.pools;
+        self.holdings = outcome.holdings;
+    }
 }
 
 /// A status in words, with the transport's own cause if there is one.
@@ -117,28 +136,59 @@ impl<'a> Step<'a> {
         objects: &mut O,
         mut show: impl FnMut(Progress) + Send,
     ) -> Result<Report, Error<O::Error>> {
+        let run_id = uuid::Uuid::new_v4().simple().to_string();
+        let mut report = Report::default();
         let mut found = Vec::new();
         let mut fetched = 0;
-        for _ in 0..=MAX_NEEDS {
-            found.extend(objects.fetch(&self.queries[fetched..]).await.map_err(Error::Objects)?);
+        let mut needs = 0;
+        let mut repeats = 0;
+        let mut withdrawal = Vec::new();
+        loop {
+            let started = async {
+                found.extend(objects.fetch(&self.queries[fetched..]).await.map_err(Error::Objects)?);
+                self.start(client, &run_id, objects.subject(), &found).await
+            };
+            let events = match started.await {
+                Ok(events) => events,
+                Err(error) => {
+                    if !withdrawal.is_empty() && !matches!(error, Error::Broken(_)) {
+                        // If this fails too, the next run waits for creates that were never sent, which is safe.
+                        let _ = objects.apply(&withdrawal).await;
+                    }
+                    return Err(error);
+                }
+            };
             fetched = self.queries.len();
-            let events = self.start(client, objects.subject(), &found).await?;
-            let Outcome { changes, cloud_changes, warnings, result, pools, holdings } =
-                self.follow(events, objects, &mut show).await?;
+            let mut outcome = self.follow(events, objects, &mut show).await?;
+            let result = outcome.result.take();
             // What was found is of no more use once it is out of date, and applying may take long.
-            if !changes.is_empty() || !matches!(result, Some(outcome::Result::Need(_))) {
+            let goes_on = matches!(result, Some(outcome::Result::Need(_) | outcome::Result::Again(_)));
+            if !goes_on || !outcome.changes.iter().all(Change::is_about_pending_creates) {
                 (found, fetched) = (Vec::new(), 0);
             }
             if !self.dry_run {
                 let is_unsettled = matches!(&result, Some(outcome::Result::Failure(failure)) if failure.unsettled);
-                objects.apply(&changes).await.map_err(if is_unsettled { Error::Unsettled } else { Error::Objects })?;
+                let applied = objects.apply(&outcome.changes).await;
+                applied.map_err(if is_unsettled { Error::Unsettled } else { Error::Objects })?;
             }
-            let end = match result {
+            report.end = match result {
                 Some(outcome::Result::Need(need)) => {
                     self.queries.extend(need.queries);
-                    if self.queries.len() > MAX_QUERIES {
-                        break;
+                    needs += 1;
+                    if needs > MAX_NEEDS || self.queries.len() > MAX_QUERIES {
+                        return Err(Error::EndlessNeeds);
                     }
+                    continue;
+                }
+                Some(outcome::Result::Again(again)) => {
+                    repeats += 1;
+                    if repeats > MAX_REPEATS {
+                        return Err(Error::EndlessRepeats);
+                    }
+                    needs = 0;
+                    self.continuation = again.continuation;
+                    withdrawal = again.withdrawal;
+                    report.add(outcome);
                     continue;
                 }
                 Some(outcome::Result::Done(_)) => End::Done,
@@ -149,9 +199,9 @@ impl<'a> Step<'a> {
                     ..Failure::default()
                 }),
             };
-            return Ok(Report { end, changes, cloud_changes, warnings, pools, holdings });
+            report.add(outcome);
+            return Ok(report);
         }
-        Err(Error::EndlessNeeds)
     }
 
     pub fn request(&self, subject: &Value, observed: Observed) -> Request {
@@ -167,15 +217,23 @@ impl<'a> Step<'a> {
             now: Some(time::to_wire(Timestamp::now())),
             continuation: self.continuation.clone(),
             surveyed: self.surveyed.clone(),
+            run_id: String::new(),
         }
     }
 
     /// On the cluster's replica, or on the next that takes it.
-    async fn start<E>(&self, client: &Client, subject: &Value, found: &[Found]) -> Result<Streaming<Event>, Error<E>> {
+    async fn start<E>(
+        &self,
+        client: &Client,
+        run_id: &str,
+        subject: &Value,
+        found: &[Found],
+    ) -> Result<Streaming<Event>, Error<E>> {
         let mut tried = 1;
         loop {
             let observed = Observed::collect(&self.queries, found).map_err(Error::Unsendable)?;
-            match client.call(self.operation, self.request(subject, observed)).await {
+            let request = Request { run_id: run_id.to_owned(), ..self.request(subject, observed) };
+            match client.call(self.operation, request).await {
                 Ok(events) => return Ok(events),
                 Err(status) if client.has_another(&status, tried) => tried += 1,
                 Err(status) if may_have_started(&status) => return Err(Error::Broken(cause_of(&status))),
@@ -195,7 +253,7 @@ impl<'a> Step<'a> {
             match event.kind {
                 Some(Kind::Progress(progress)) => show(progress),
                 Some(Kind::Checkpoint(checkpoint)) if !self.dry_run => {
-                    objects.apply(&checkpoint.changes).await.map_err(Error::Unsettled)?;
+                    objects.apply(&checkpoint.changes).await.map_err(Error::Cancelled)?;
                 }
                 Some(Kind::Outcome(outcome)) => return Ok(outcome),
                 Some(Kind::Checkpoint(_)) | None => {}

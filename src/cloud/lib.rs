@@ -12,6 +12,7 @@ pub mod kubermatic;
 pub mod metal;
 pub mod openstack;
 
+mod absence;
 mod account;
 mod budget;
 mod error;
@@ -20,6 +21,7 @@ mod http;
 mod metrics;
 mod onlooker;
 mod pass;
+mod pending;
 mod phrases;
 mod preflight;
 mod reads;
@@ -31,6 +33,7 @@ pub use guard::Endpoint;
 pub use http::Transport;
 pub use onlooker::Onlooker;
 pub use pass::{Caller, Input, Pass, Record, State, Step};
+pub use pending::{Delays, PendingCreates};
 pub use phrases::Phrases;
 
 /// The settings of every property test here.

@@ -1,12 +1,19 @@
 //! One run over a cluster's cloud resources: whom it reports to, and what it has gathered.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use trowel_api::v1::{CloudChange, Progress, Secret, cloud_change::Action, progress, resource::Standing};
 use trowel_gardener::{Cluster, Extension};
 
-use crate::{Allowance, Error, Kind, Onlooker, Result};
+use crate::{Allowance, Error, Kind, Onlooker, PendingCreates, Result};
 
 /// What is stored between passes. It is a hint: every resource can be found without it.
 pub type State = BTreeMap<String, String>;
@@ -29,6 +36,8 @@ pub trait Caller: Sync {
 
     fn allowance(&self) -> &Allowance;
 
+    fn pending_creates(&self) -> &PendingCreates;
+
     /// `None` unless the call takes an inventory.
     fn onlooker(&self) -> Option<&Onlooker>;
 }
@@ -37,6 +46,10 @@ pub struct Pass<'a> {
     caller: &'a dyn Caller,
     dry_run: bool,
     record: Mutex<Record>,
+    /// The labels of the resources that every look has missed.
+    absent: Mutex<HashSet<String>>,
+    /// Reads are shared only within one generation.
+    read_generation: Arc<AtomicU64>,
 }
 
 /// What a pass came to. It succeeded if there are no errors.
@@ -68,7 +81,9 @@ pub struct Label<'a> {
 
 impl<'a> Pass<'a> {
     pub fn new(caller: &'a dyn Caller, dry_run: bool, state: State) -> Self {
-        Self { caller, dry_run, record: Mutex::new(Record { state, ..Record::default() }) }
+        caller.pending_creates().expire();
+        let record = Mutex::new(Record { state, ..Record::default() });
+        Self { caller, dry_run, record, absent: Mutex::default(), read_generation: Arc::default() }
     }
 
     pub fn finish(self) -> Record {
@@ -85,6 +100,27 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn onlooker(&self) -> Option<&Onlooker> {
         self.caller.onlooker()
+    }
+
+    pub(crate) fn pending_creates(&self) -> &PendingCreates {
+        self.caller.pending_creates()
+    }
+
+    pub(crate) fn is_known_absent(&self, label: Label<'_>) -> bool {
+        self.absent.lock().contains(&label.to_string())
+    }
+
+    pub(crate) fn note_absent(&self, label: Label<'_>) {
+        self.absent.lock().insert(label.to_string());
+    }
+
+    pub(crate) fn read_generation(&self) -> Arc<AtomicU64> {
+        self.read_generation.clone()
+    }
+
+    /// Makes the next reads go to the cloud again.
+    pub(crate) fn forget_reads(&self) {
+        self.read_generation.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The changes that a dry run has come to so far. A real run has no plan.

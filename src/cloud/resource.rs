@@ -1,7 +1,8 @@
 //! The life of a cloud resource, sequenced once for all of them: find, create, repair, delete.
 //!
 //! A write that fails may have happened all the same, so it is never repeated blindly. The
-//! resource is looked up again, and what is found decides.
+//! resource is looked up again, and what is found decides. `pending.rs` deals with creates that land
+//! later still, and `absence.rs` with reads that are stale.
 
 use std::time::Duration;
 
@@ -36,6 +37,17 @@ pub trait Resource: Sync {
         None
     }
 
+    /// Whether there is reason to think that it exists, so that one "not there" is not believed.
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some()
+    }
+
+    /// Others of its name that are provably the cluster's own, and so were made by mistake. They are
+    /// deleted, so the cloud must refuse that for one that is in use. It should cost no request of its own.
+    fn duplicates(&self, _kept: &Self::Found) -> impl Future<Output = Result<Vec<Self::Found>>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
     /// Where names are not unique: deletes what was just made if somebody else made one too.
     fn undo_if_twin(&self, _made: &Self::Found) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(false) }
@@ -54,6 +66,12 @@ pub trait Spec<R: Resource>: Sync {
 
     /// What it belongs in is new, so the look before the create is saved. Only where the cloud refuses a second one.
     fn is_surely_missing(&self) -> bool {
+        false
+    }
+
+    /// Whether a create that lands late does no harm: the cloud refuses a second one, and the resource
+    /// cannot outlast what it belongs in. Any other create is announced first, which takes another call.
+    fn is_safe_to_repeat(&self) -> bool {
         false
     }
 
@@ -121,16 +139,24 @@ impl Pass<'_> {
     }
 
     pub(crate) async fn find<R: Resource>(&self, resource: &R) -> Step<Option<R::Found>> {
-        self.about(resource.label(), resource.find().await)
+        self.about(resource.label(), self.look(resource).await)
     }
 
     /// Deletes what [`Self::find`] found, if anything.
     pub(crate) async fn remove<R: Resource>(&self, resource: &R, found: Option<&R::Found>) -> Step<()> {
+        let label = resource.label();
         let Some(found) = found else {
+            if !self.is_dry_run() {
+                self.about(label, self.pending_creates().rule_out(label))?;
+            }
             resource.record(None);
             return Ok(());
         };
-        let label = resource.label();
+        self.pending_creates().resolve(label);
+        // First, while the state still says which is which.
+        for duplicate in self.about(label, resource.duplicates(found).await)? {
+            self.about(label, Box::pin(self.delete_duplicate(resource, &duplicate)).await)?;
+        }
         self.about(label, Box::pin(self.delete(resource, found)).await)?;
         // No checkpoint: the ID of what is gone misleads nobody.
         resource.record(None);
@@ -142,9 +168,22 @@ impl Pass<'_> {
         self.remove(resource, self.find(resource).await?.as_ref()).await
     }
 
+    async fn look<R: Resource>(&self, resource: &R) -> Result<Option<R::Found>> {
+        let label = resource.label();
+        let found = if resource.is_expected() {
+            Box::pin(self.look_until_sure(label, || resource.find())).await?
+        } else {
+            resource.find().await?
+        };
+        if found.is_some() {
+            self.pending_creates().resolve(label);
+        }
+        Ok(found)
+    }
+
     async fn converge<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<(R::Found, Option<Action>)> {
         let label = resource.label();
-        let found = if spec.is_surely_missing() { None } else { resource.find().await? };
+        let found = if spec.is_surely_missing() { None } else { self.look(resource).await? };
         let Some(found) = found else {
             self.list(label, Standing::Missing, &resource.recorded().unwrap_or_default());
             let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
@@ -155,6 +194,7 @@ impl Pass<'_> {
         };
         resource.record(Some(&found));
         self.list(label, Standing::Owned, R::id(&found));
+        Box::pin(self.remove_unused_duplicates(resource, &found)).await?;
         let differences = spec.diff(Some(&found));
         if differences.is_empty() {
             return Ok((found, None));
@@ -168,12 +208,22 @@ impl Pass<'_> {
     }
 
     async fn create<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<R::Found> {
-        self.show(resource.label(), State::Running, "creating", "");
-        let made = match spec.create().await {
-            Ok(made) => made,
-            Err(error) => {
-                let found = look_again(resource, &error).await.flatten();
-                let found = found.ok_or_else(|| failed(Action::Create, error))?;
+        let label = resource.label();
+        // Gives the resource, and whether it is certain that this very request has made it.
+        let create = async {
+            self.show(label, State::Running, "creating", "");
+            match spec.create().await {
+                Ok(made) => Ok((made, true)),
+                Err(error) => match look_again(resource, &error).await.flatten() {
+                    Some(found) => Ok((found, false)),
+                    None => Err(failed(Action::Create, error)),
+                },
+            }
+        };
+        let created = if spec.is_safe_to_repeat() { create.await } else { self.send_create(label, create).await };
+        let made = match created? {
+            (made, true) => made,
+            (found, false) => {
                 resource.record(Some(&found));
                 self.checkpoint();
                 return Ok(found);
@@ -187,6 +237,30 @@ impl Pass<'_> {
             return Err(Kind::Waiting.because("another call created one at the same time, so ours was deleted"));
         }
         Ok(made)
+    }
+
+    async fn remove_unused_duplicates<R: Resource>(&self, resource: &R, kept: &R::Found) -> Result<()> {
+        for duplicate in resource.duplicates(kept).await? {
+            // The cluster works without this, so it is no reason to fail.
+            if let Err(error) = self.delete_duplicate(resource, &duplicate).await {
+                self.warn(error.context(resource.label()).to_string());
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_duplicate<R: Resource>(&self, resource: &R, duplicate: &R::Found) -> Result<()> {
+        let id = R::id(duplicate);
+        if !self.is_dry_run() {
+            match resource.delete(duplicate).await {
+                Err(error) if error.kind != Kind::Gone => {
+                    return Err(error.context(format_args!("cannot delete its duplicate {id}")));
+                }
+                _ => {}
+            }
+        }
+        self.note(resource.label(), Action::Delete, id, Vec::new());
+        Ok(())
     }
 
     async fn update<R: Resource>(&self, resource: &R, spec: &impl Spec<R>, found: &R::Found) -> Result<R::Found> {
@@ -208,9 +282,17 @@ impl Pass<'_> {
         }
         self.show(label, State::Running, "deleting", id);
         if let Err(error) = resource.delete(found).await {
-            let gone = error.kind == Kind::Gone || matches!(look_again(resource, &error).await, Some(None));
-            if !gone {
+            if matches!(error.kind, Kind::Waiting | Kind::Unauthenticated) {
                 return Err(failed(Action::Delete, error));
+            }
+            // It was there a moment ago, so not even the cloud's own "not found" is believed at once.
+            let is_still_there = || async { Ok(resource.find().await?.filter(|other| R::id(other) == id)) };
+            match self.look_until_sure(label, is_still_there).await {
+                Ok(None) => {}
+                Ok(Some(_)) if error.kind == Kind::Gone => {
+                    return Err(Kind::Waiting.because("the cloud lists it, but says that there is none to delete"));
+                }
+                _ => return Err(failed(Action::Delete, error)),
             }
         }
         self.note(label, Action::Delete, id, Vec::new());

@@ -47,12 +47,13 @@ pub struct Options {
     pub iam_quota: Option<usize>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Aws {
     accounts: BTreeMap<String, Account>,
     keys: BTreeMap<String, Key>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Account {
     iam: Iam,
     regions: BTreeMap<String, Region>,
@@ -80,6 +81,10 @@ impl Default for Aws {
 }
 
 impl Aws {
+    pub fn with_logins_of(&self, present: &Aws) -> Aws {
+        Aws { keys: present.keys.clone(), ..self.clone() }
+    }
+
     pub fn answer(&mut self, request: &Request, options: &Options) -> Reply {
         match (request.method.as_str(), request.path.as_str()) {
             ("POST", "" | "/") => {}

@@ -74,7 +74,7 @@ impl Default for Options {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Azure {
     tokens: HashMap<String, login::Token>,
     groups: Vec<Value>,
@@ -97,6 +97,10 @@ struct Call<'a> {
 }
 
 impl Azure {
+    pub fn with_logins_of(&self, present: &Azure) -> Azure {
+        Azure { tokens: present.tokens.clone(), ..self.clone() }
+    }
+
     pub fn answer(&mut self, request: &Request, options: &Options, origin: &str, door: Door) -> Reply {
         self.advance(options);
         let call = Call { request, options, base: format!("{origin}{}", request.service.prefix()), door };

@@ -24,7 +24,9 @@ mod reply;
 mod request;
 mod server;
 mod simulator;
+mod staleness;
 
 pub use options::{Options, Tls};
 pub use request::{Fault, Request, Service};
 pub use simulator::Simulator;
+pub use staleness::Snapshot;

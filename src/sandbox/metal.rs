@@ -30,7 +30,7 @@ use crate::json::{now, overlay};
 use crate::reply::Reply;
 pub(crate) use auth::authorize;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Metal {
     networks: Vec<Value>,
     ips: Vec<Value>,

@@ -11,6 +11,8 @@ pub struct Options {
     pub record: bool,
     /// Added to every request.
     pub latency: Duration,
+    /// How long a write takes to show in reads, in every cloud. Writes always see each other.
+    pub read_lag: Duration,
     /// Neutron's default policy: members can neither see nor choose a subnet of `public`, nor set
     /// SNAT.
     pub stock_policy: bool,
@@ -57,6 +59,7 @@ impl Default for Options {
             tls: None,
             record: false,
             latency: Duration::ZERO,
+            read_lag: Duration::ZERO,
             stock_policy: false,
             token_lifetime: Duration::from_secs(3600),
             catalog: catalog.map(|(service, path)| (service.into(), path.into())).into(),

@@ -7,6 +7,8 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::form_urlencoded;
 
+use crate::Snapshot;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub service: Service,
@@ -35,6 +37,33 @@ impl Request {
             _ => false,
         };
         self.method != "GET" && !only_reads
+    }
+
+    /// Whether it reads resources. A login does not.
+    pub fn is_read(&self) -> bool {
+        let is_login = match self.service {
+            Service::Identity => true,
+            Service::Aws => self.action() == "AssumeRole",
+            Service::Azure => self.path.contains("/v2.0/"),
+            _ => false,
+        };
+        !self.is_write() && !is_login
+    }
+
+    /// Whether it reads without naming one resource by its ID or its unique name.
+    pub fn is_list(&self) -> bool {
+        let last = self.segments().pop().unwrap_or_default().to_lowercase();
+        let is_list = match self.service {
+            Service::Aws => {
+                let mut parameters = self.body.as_object().into_iter().flatten();
+                !self.action().starts_with("Get") && !parameters.any(|(name, _)| name.ends_with("Id.1"))
+            }
+            Service::Metal => ["find", "network", "ip", "firewall"].contains(&last.as_str()),
+            // Its paths alternate between collections and names.
+            Service::Azure => self.segments().len() % 2 == 1,
+            _ => last == "detail" || (last.ends_with('s') && !self.path.contains("/os-keypairs/")),
+        };
+        is_list && self.is_read()
     }
 
     /// What a request to AWS asks for, as in `DescribeVpcs`.
@@ -98,6 +127,10 @@ pub enum Fault {
     HoldRequest(Pin<Box<dyn Future<Output = ()> + Send>>),
     /// Act, wait for the future, then reply. The future is first polled after acting.
     HoldReply(Pin<Box<dyn Future<Output = ()> + Send>>),
+    /// Answer with this status and no body at once, as a gateway that has given up does. Then wait for the future, and act.
+    ActLate(u16, Pin<Box<dyn Future<Output = ()> + Send>>),
+    /// Answer a read from what the cloud held at the snapshot. Any other request is served as usual.
+    Stale(Snapshot),
 }
 
 pub(crate) fn decode_body(content_type: Option<&String>, text: &str) -> Value {

@@ -29,7 +29,8 @@ use crate::metal::{self, Metal};
 use crate::openstack::{Call, Cloud};
 use crate::reply::Reply;
 use crate::request::decode_body;
-use crate::{Fault, Options, Request, Service, Tls};
+use crate::staleness::{Clouds, History};
+use crate::{Fault, Options, Request, Service, Snapshot, Tls};
 
 const BODY_LIMIT: usize = 1 << 20;
 
@@ -54,6 +55,7 @@ pub struct Server {
     pub connections: AtomicUsize,
     pub stop: CancellationToken,
     record: bool,
+    history: Mutex<History>,
 }
 
 impl Server {
@@ -65,6 +67,7 @@ impl Server {
             aws: Mutex::default(),
             azure: Mutex::default(),
             record: options.record,
+            history: Mutex::default(),
             options: Mutex::new(options),
             requests: Mutex::default(),
             rule: Mutex::new(Box::new(|_| Fault::None)),
@@ -85,6 +88,14 @@ impl Server {
         let origin = listener.origin(None);
         self.spawn(Arc::new(listener).accept(socket));
         Ok(origin)
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let openstack = self.openstack.lock().clone();
+        let metal = self.metal.lock().clone();
+        let aws = self.aws.lock().clone();
+        let azure = self.azure.lock().clone();
+        Snapshot(Arc::new(Clouds { openstack, metal, aws, azure }))
     }
 
     fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<Option<T>> {
@@ -189,11 +200,30 @@ impl Listener {
                 release.await;
                 respond(reply)
             }
+            Fault::ActLate(status, release) => {
+                self.server.clone().spawn(async move {
+                    release.await;
+                    self.act(&request);
+                });
+                respond(Reply::empty(status))
+            }
+            Fault::Stale(snapshot) if request.is_read() => respond(self.read_from(&snapshot, &request)),
+            Fault::Stale(_) => respond(self.act(&request)),
         }
     }
 
     fn act(&self, request: &Request) -> Reply {
         let options = self.server.options.lock().clone();
+        if self.door == Door::Front && !options.read_lag.is_zero() {
+            let behind = self.server.history.lock().behind_by(options.read_lag);
+            if let Some(snapshot) = behind.filter(|_| request.is_read()) {
+                return self.read_from(&snapshot, request);
+            }
+            if request.is_write() {
+                let snapshot = self.server.snapshot();
+                self.server.history.lock().before_write(snapshot);
+            }
+        }
         let origin = self.origin(request.headers.get("host"));
         match request.service {
             Service::Aws => self.server.aws.lock().answer(request, &options.aws),
@@ -203,6 +233,30 @@ impl Listener {
                 refusal.unwrap_or_else(|| self.server.metal.lock().answer(request))
             }
             _ => self.server.openstack.lock().answer(&Call::new(request, &options, origin, self.door)),
+        }
+    }
+
+    /// Logins are never stale.
+    fn read_from(&self, Snapshot(past): &Snapshot, request: &Request) -> Reply {
+        let options = self.server.options.lock().clone();
+        let origin = self.origin(request.headers.get("host"));
+        match request.service {
+            Service::Aws => past.aws.with_logins_of(&self.server.aws.lock()).answer(request, &options.aws),
+            // What an operation has come to is asked of the operation, not of a replica.
+            Service::Azure if request.path.to_lowercase().contains("/operation") => {
+                self.server.azure.lock().answer(request, &options.azure, &origin, self.door)
+            }
+            Service::Azure => {
+                past.azure.with_logins_of(&self.server.azure.lock()).answer(request, &options.azure, &origin, self.door)
+            }
+            Service::Metal => {
+                let refusal = metal::authorize(request, &options).err();
+                refusal.unwrap_or_else(|| past.metal.clone().answer(request))
+            }
+            _ => {
+                let call = Call::new(request, &options, origin, self.door);
+                past.openstack.with_logins_of(&self.server.openstack.lock()).answer(&call)
+            }
         }
     }
 

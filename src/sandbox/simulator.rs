@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use serde_json::Value;
 
 use crate::server::{Door, Server};
-use crate::{Fault, Options, Request, Service};
+use crate::{Fault, Options, Request, Service, Snapshot};
 
 /// A running simulator. It stops when dropped.
 pub struct Simulator {
@@ -70,6 +70,11 @@ impl Simulator {
     /// Lets `rule` pick the fate of each request as it arrives, in place of the previous rule.
     pub fn intercept(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
         *self.server.rule.lock() = Box::new(rule);
+    }
+
+    /// For [`Fault::Stale`].
+    pub fn snapshot(&self) -> Snapshot {
+        self.server.snapshot()
     }
 
     pub fn clear_intercept(&self) {

@@ -21,7 +21,7 @@ use trowel_api::{
     Actuator, Operation,
     v1::{Event, Outcome, event::Kind, outcome},
 };
-use trowel_cloud::{Allowance, Budget, Limits, Onlooker};
+use trowel_cloud::{Allowance, Budget, Limits, Onlooker, PendingCreates};
 
 use crate::{Settings, line::Line, metrics::Metrics, outcome::presentable, pulse::Pulse};
 
@@ -83,7 +83,12 @@ impl Calls {
     }
 
     /// One actuator's calls that write for one cluster never overlap: the cloud would let both create.
-    pub fn start<Work>(self: &Arc<Self>, ticket: Ticket, work: impl FnOnce(Line) -> Work) -> Result<Events, Status>
+    pub fn start<Work>(
+        self: &Arc<Self>,
+        ticket: Ticket,
+        pending_creates: PendingCreates,
+        work: impl FnOnce(Line) -> Work,
+    ) -> Result<Events, Status>
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
@@ -107,6 +112,7 @@ impl Calls {
             pulse: self.pulse.clone(),
             draining,
             allowance,
+            pending_creates,
             onlooker: onlooker.clone(),
         });
         let task = async move {
@@ -171,7 +177,7 @@ fn log(outcome: &Outcome, dry_run: bool, took: Duration) -> &'static str {
             tracing::info!(?took, "{}", wait.message);
             "wait"
         }
-        Some(outcome::Result::Need(_)) => "need",
+        Some(outcome::Result::Need(_) | outcome::Result::Again(_)) => "need",
         _ => {
             tracing::info!(?took, "done");
             "done"

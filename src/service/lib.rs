@@ -15,6 +15,7 @@ mod line;
 mod metrics;
 mod observed;
 mod outcome;
+mod pending;
 mod pulse;
 mod rpc;
 mod server;

@@ -12,7 +12,7 @@ use trowel_api::{
     text::printable,
     v1::{Event, Progress, event::Kind},
 };
-use trowel_cloud::{Allowance, Caller, Onlooker, State};
+use trowel_cloud::{Allowance, Caller, Onlooker, PendingCreates, State};
 
 use crate::pulse::Pulse;
 
@@ -23,6 +23,7 @@ pub struct Line {
     pub pulse: Arc<Pulse>,
     pub draining: CancellationToken,
     pub allowance: Allowance,
+    pub pending_creates: PendingCreates,
     pub onlooker: Option<Arc<Onlooker>>,
 }
 
@@ -54,6 +55,10 @@ impl Caller for Line {
 
     fn allowance(&self) -> &Allowance {
         &self.allowance
+    }
+
+    fn pending_creates(&self) -> &PendingCreates {
+        &self.pending_creates
     }
 
     fn onlooker(&self) -> Option<&Onlooker> {

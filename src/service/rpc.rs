@@ -21,7 +21,7 @@ use crate::{
     admission::Events,
     call::{Call, Provider},
     check::invalid,
-    cluster, infrastructure, worker,
+    cluster, infrastructure, pending, worker,
 };
 
 type Reply = Result<Response<Events>, Status>;
@@ -41,18 +41,25 @@ pub fn routes(shared: Shared) -> Routes {
 impl Actuators {
     fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
         let (request, shared, calls) = (request.into(), self.0.clone(), &self.0.calls);
+        let (pending_creates, terms) = pending::read(operation, &request, &shared.settings).map_err(invalid)?;
         let events = match request.actuator {
             Actuator::Infrastructure => {
                 let call = Call::new(operation, request)?;
-                calls.start(call.ticket(), |line| async move { infrastructure::run(&shared, &call, &line).await })
+                calls.start(call.ticket(), pending_creates, |line| async move {
+                    terms.conclude(&line.pending_creates, infrastructure::run(&shared, &call, &line).await)
+                })
             }
             Actuator::Worker => {
                 let call = Call::new(operation, request)?;
-                calls.start(call.ticket(), |line| async move { worker::run(&shared, &call, &line).await })
+                calls.start(call.ticket(), pending_creates, |line| async move {
+                    terms.conclude(&line.pending_creates, worker::run(&shared, &call, &line).await)
+                })
             }
             Actuator::Cluster => {
                 let call = cluster::Call::new(operation, request)?;
-                calls.start(call.ticket(), |line| async move { cluster::run(&shared, &call, &line).await })
+                calls.start(call.ticket(), pending_creates, |line| async move {
+                    terms.conclude(&line.pending_creates, cluster::run(&shared, &call, &line).await)
+                })
             }
         };
         events.map(Response::new)

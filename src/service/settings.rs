@@ -20,6 +20,12 @@ pub struct Settings {
     pub wait_limit: Duration,
     #[serde(deserialize_with = "duration")]
     pub cloud_request_timeout: Duration,
+    /// How long after Trowel has lost sight of a create the cloud may still carry it out.
+    #[serde(deserialize_with = "duration")]
+    pub late_write_limit: Duration,
+    /// How long the cloud's reads may miss a resource that exists.
+    #[serde(deserialize_with = "duration")]
+    pub stale_read_limit: Duration,
     /// How many requests may be under way at one endpoint: with one credential, and with all.
     pub max_requests_per_credential: NonZeroUsize,
     pub max_requests_per_endpoint: NonZeroUsize,
@@ -63,6 +69,8 @@ impl Default for Settings {
             // gardenlet gives up after ten minutes, and should have heard why by then.
             wait_limit: Duration::from_secs(300),
             cloud_request_timeout: Duration::from_secs(60),
+            late_write_limit: Duration::from_secs(180),
+            stale_read_limit: Duration::from_secs(15),
             max_requests_per_credential: NonZeroUsize::new(64).expect("not zero"),
             max_requests_per_endpoint: NonZeroUsize::new(256).expect("not zero"),
             max_dry_run_requests: NonZeroUsize::new(32).expect("not zero"),

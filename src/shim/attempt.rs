@@ -19,7 +19,7 @@ const LONGEST_QUIET_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Patience {
-    /// How long a cloud write by a call that we have lost touch with may take to show.
+    /// How long to hold off when a failure says that it is `unsettled`.
     pub settle_time: Duration,
     /// How long trouble between the shim, the service and the API server stays out of the status.
     pub quiet_time: Duration,
@@ -49,7 +49,7 @@ pub enum Trouble {
 }
 
 impl Attempt {
-    pub fn hold(&mut self, patience: Patience) {
+    fn hold(&mut self, patience: Patience) {
         self.hold = Some(Instant::now() + patience.settle_time);
     }
 
@@ -87,7 +87,7 @@ impl Attempt {
 
     /// Makes a failure of what lasts or cannot pass. Anything else comes back, to be retried quietly.
     pub fn troubled(&mut self, trouble: Trouble, patience: Patience) -> Result<Failure, Trouble> {
-        if matches!(trouble, Trouble::Call(step::Error::Broken(_) | step::Error::Unsettled(_))) {
+        if matches!(trouble, Trouble::Call(step::Error::Unsettled(_))) {
             self.hold(patience);
         }
         if trouble.is_hopeless() {
@@ -116,7 +116,7 @@ impl Trouble {
         use step::Error::*;
         match self {
             Self::Seed(error) | Self::Call(Objects(guarded::Error::Seed(error))) if error.is_conflict() => "conflict",
-            Self::Call(Refused(_) | Broken(_) | EndlessNeeds) => "service",
+            Self::Call(Refused(_) | Broken(_) | EndlessNeeds | EndlessRepeats) => "service",
             _ => "seed",
         }
     }
@@ -125,11 +125,11 @@ impl Trouble {
         use step::Error::*;
         match self {
             Self::Call(Refused(status)) => matches!(status.code(), Code::InvalidArgument | Code::OutOfRange),
-            Self::Call(Objects(error) | Unsettled(error)) => match error {
+            Self::Call(Objects(error) | Cancelled(error) | Unsettled(error)) => match error {
                 guarded::Error::Seed(error) => error.is_invalid(),
                 _ => matches!(error, guarded::Error::Denied(_)),
             },
-            Self::Call(Unsendable(_) | EndlessNeeds) | Self::Undecodable(_) => true,
+            Self::Call(Unsendable(_) | EndlessNeeds | EndlessRepeats) | Self::Undecodable(_) => true,
             Self::Call(Broken(_)) | Self::Seed(_) | Self::Missing(_) => false,
         }
     }

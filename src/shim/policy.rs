@@ -58,6 +58,8 @@ pub enum Verb {
     Amend(Amendment),
     /// These fields of `status`, and no others.
     PatchStatus(&'static [&'static str]),
+    /// Sets and removes the annotations of pending creates, and no others.
+    RecordPendingCreates,
     /// To no replica or to one.
     Scale,
     RemoveFinalizers(&'static [&'static str]),
@@ -188,6 +190,7 @@ impl Verb {
             (Self::PatchStatus(fields), "status") => {
                 ("status", has_only(&merge, &["status"]) && has_only(&merge["status"], fields))
             }
+            (Self::RecordPendingCreates, "") => ("", change.is_about_pending_creates()),
             (Self::Scale, "scale") => {
                 ("scale", [0, 1].iter().any(|count| merge == json!({"spec": {"replicas": count}})))
             }

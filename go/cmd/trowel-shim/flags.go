@@ -55,7 +55,7 @@ func (s *settings) flags() *pflag.FlagSet {
 		"How many Infrastructures are worked on at once; one that waits does not count")
 	f.Uint16Var(&s.workerSlots, "worker-max-concurrent-reconciles", 10, "The same for Workers")
 	f.Uint16Var(&s.settleSeconds, "settle-seconds", 30,
-		"How long to hold off after losing touch with a call, whose last cloud write may still land")
+		"How long to hold off if the service does not record an unanswered cloud write, and asks for a pause instead")
 	f.Uint16Var(&s.quietSeconds, "quiet-seconds", 120,
 		"How long an unreachable service is retried before it is reported in the status")
 

@@ -23,7 +23,7 @@ const (
 
 // Patience is how trouble between the caller, the service and the API server is borne.
 type Patience struct {
-	// Settle is how long a cloud write may take to show, after losing touch with its call.
+	// Settle is how long to hold off when a failure says that it is unsettled.
 	Settle time.Duration
 	// Quiet is how long trouble stays out of the status, where it could abort gardenlet's wait.
 	Quiet time.Duration

@@ -41,7 +41,7 @@ struct Common {
     /// That Lease's namespace [default: LEADER_ELECTION_NAMESPACE, or the shim's own]
     #[arg(long, env = "TROWEL_LEADER_ELECTION_NAMESPACE", value_name = "NAME", value_parser = name)]
     leader_election_namespace: Option<String>,
-    /// How long to hold off after losing touch with a call, whose last cloud write may still land
+    /// How long to hold off if the service does not record an unanswered cloud write, and asks for a pause instead
     #[arg(long, env = "TROWEL_SETTLE_SECONDS", value_name = "N", default_value_t = 30)]
     settle_seconds: u16,
     /// How long an unreachable service is retried before it is reported in the status

@@ -18,6 +18,7 @@ use filters::Filters;
 use kinds::{GROUP, INTERFACE, Kind, ROUTE_TABLE, SUBNET, VPC};
 use rules::Rule;
 
+#[derive(Clone)]
 pub struct Region {
     account: String,
     /// By ID, whose prefix tells the kind.

@@ -19,7 +19,7 @@ use roles::Role;
 type Policies = BTreeMap<String, Policy>;
 
 /// Users, roles and profiles are kept by lower-case name, as case does not tell two apart.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Iam {
     users: BTreeMap<String, Policies>,
     roles: BTreeMap<String, Role>,

@@ -9,6 +9,7 @@ use super::{Azure, Call, is_within, same};
 use crate::json::Fields;
 use crate::reply::{Outcome, Reply};
 
+#[derive(Clone)]
 pub struct Link {
     /// The last segment of the type that refers.
     from: &'static str,

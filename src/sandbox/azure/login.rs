@@ -14,6 +14,7 @@ const TENANT: &str = "00000000-0000-0000-0000-00000000000a";
 const CLIENT: &str = "00000000-0000-0000-0000-00000000000c";
 const SECRET: &str = "sandbox-secret";
 
+#[derive(Clone)]
 pub struct Token {
     issued: Instant,
     lifetime: Duration,

@@ -11,6 +11,7 @@ use crate::json::{Fields, new_uuid, overlay};
 use crate::reply::{Outcome, Reply};
 use crate::server::Door;
 
+#[derive(Clone)]
 pub struct Operation {
     id: String,
     pub work: Work,

@@ -10,7 +10,7 @@ use crate::Service;
 use crate::json::new_uuid;
 use crate::reply::{Outcome, Reply};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cloud {
     keystone: Keystone,
     neutron: Neutron,
@@ -26,6 +26,10 @@ impl Cloud {
         cloud.keystone.seed("demo", "demo-password", "member");
         cloud.neutron.seed(&admin)?;
         Ok(cloud)
+    }
+
+    pub fn with_logins_of(&self, present: &Cloud) -> Cloud {
+        Cloud { keystone: present.keystone.clone(), ..self.clone() }
     }
 
     pub fn revoke_tokens(&mut self) {

@@ -13,7 +13,7 @@ use crate::reply::{Outcome, Reply};
 use directory::{ApplicationCredential, Project, User};
 use tokens::Token;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Keystone {
     projects: BTreeMap<String, Project>,
     users: BTreeMap<String, User>,

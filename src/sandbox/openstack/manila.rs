@@ -7,7 +7,7 @@ use super::nova::without_project_id;
 use crate::json::{Fields, new_uuid, now, overlay, pick, plain};
 use crate::reply::{Outcome, Reply};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Manila {
     share_networks: Vec<Value>,
     shares: Vec<Value>,

@@ -32,7 +32,7 @@ use errors::{disallowed, error, malformed};
 use kind::Kind;
 use table::Table;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Neutron {
     resources: BTreeMap<Kind, Table>,
     /// By project ID and kind.

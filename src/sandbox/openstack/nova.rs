@@ -13,7 +13,7 @@ use crate::reply::{Outcome, Reply};
 
 const DEFAULT_QUOTA: i64 = 1000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Nova {
     /// By user ID, then by name.
     key_pairs: BTreeMap<String, BTreeMap<String, Value>>,

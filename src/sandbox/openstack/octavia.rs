@@ -12,12 +12,13 @@ use crate::reply::{Outcome, Reply};
 const FILTERS: &str = "id name description project_id provider provisioning_status \
     operating_status vip_address vip_network_id vip_port_id vip_subnet_id";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Octavia {
     /// Oldest first, which is how they are listed.
     load_balancers: Vec<LoadBalancer>,
 }
 
+#[derive(Clone)]
 struct LoadBalancer {
     fields: Value,
     pending_since: Instant,

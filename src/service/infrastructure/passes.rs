@@ -10,7 +10,7 @@ use trowel_api::{
     Operation, patch,
     v1::{Change, Checkpoint, Outcome, Progress, event::Kind},
 };
-use trowel_cloud::{Allowance, Caller, Input, Onlooker, Pass, State};
+use trowel_cloud::{Allowance, Caller, Input, Onlooker, Pass, PendingCreates, State};
 use trowel_gardener::Cluster;
 
 use crate::{
@@ -102,6 +102,10 @@ impl<C: Cloud> Caller for Passes<'_, C> {
 
     fn allowance(&self) -> &Allowance {
         self.line.allowance()
+    }
+
+    fn pending_creates(&self) -> &PendingCreates {
+        self.line.pending_creates()
     }
 
     fn onlooker(&self) -> Option<&Onlooker> {

@@ -127,11 +127,6 @@ impl Controller {
         self.has_firewalls |= trigger::has_firewall(&object);
         let before = self.seen.insert(key.clone(), Seen::of(&object));
         let idle = !self.runs.queue.holds(&key);
-        if before.is_none() && idle && trigger::may_be_unsettled(&object) {
-            let patience = self.shim.options.patience;
-            tracing::info!(namespace = %key.0, name = %key.1, "found in Processing, or after a passing fault; resuming in {:?}", patience.settle_time);
-            self.runs.memories.entry(key.clone()).or_default().attempt.hold(patience);
-        }
         // Between two lists, a request may have come that looks just like the last one.
         let missed = listed && idle && object.has_work();
         if missed || trigger::fires(before.as_ref(), &object, self.shim.options.ignore_operation_annotation) {

@@ -52,6 +52,16 @@ groups:
       - read: {<<: *secrets, name: "a\n\e[2J\u202e"}
         denial: the shim's policy does not allow a request to read Secret own/a\n\u{1b}[2J\u{202e}
 
+  - name: only the annotations of pending creates can be written
+    object: *infrastructure
+    live: *infrastructure
+    cases:
+      - change: {patch: {merge: {metadata: {annotations: {trowel/pending-create.a: "{}", trowel/pending-create.b: null}}}}}
+        allowed: *always
+      - change: {patch: {merge: {metadata: {annotations: {trowel/pending-create.a: "{}", gardener.cloud/operation: migrate}}}}}
+      - change: {patch: {merge: {metadata: {annotations: {trowel/pending-create.a: "{}"}, finalizers: null}}}}
+      - change: {patch: {merge: {metadata: {annotations: null}}}}
+
   - name: credentials in another namespace are not read, and nor is their namesake
     object: {<<: *infrastructure, spec: {<<: *spec, secretRef: {namespace: other, name: cloudprovider}}}
     cases:

@@ -2,8 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use trowel_api::Sieve::{self, All, Only};
-use trowel_gardener::{Code, Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
+use trowel_api::{
+    PENDING_CREATE_PREFIX,
+    Sieve::{self, All, Only},
+};
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
 
 use crate::{queue::Rank, watch::Interest};
 
@@ -45,7 +48,7 @@ impl Seen {
             .metadata
             .annotations
             .iter()
-            .filter(|(key, _)| *key != OPERATION_ANNOTATION)
+            .filter(|(key, _)| *key != OPERATION_ANNOTATION && !key.starts_with(PENDING_CREATE_PREFIX))
             .for_each(|a| a.hash(&mut hasher));
         Self {
             requested: object.requested(),
@@ -64,12 +67,6 @@ pub fn rank(object: &Extension) -> Rank {
     // `shoot--<project>--<name>`. A project's name has no two dashes in a row.
     let namespace = &object.metadata.namespace;
     Rank { tenant: namespace.split("--").nth(1).unwrap_or(namespace).to_owned(), is_periodic }
-}
-
-/// Whether a cloud write for an earlier leader may still land. One that got no answer is a passing fault.
-pub fn may_be_unsettled(object: &Extension) -> bool {
-    let mut codes = object.status.last_error.iter().flat_map(|error| &error.codes);
-    object.last_state() == Some(State::Processing) || codes.any(|it| it == Code::RetryableDependencies.as_str())
 }
 
 /// Only a Worker has pools.
@@ -164,19 +161,12 @@ mod tests {
     }
 
     #[test]
-    fn a_new_leader_holds_off_on_work_under_way_and_after_a_passing_fault() {
-        let failed = |code| json!({"status": {"lastOperation": {"state": "Error"}, "lastError": {"codes": [code]}}});
-        let found =
-            [in_state("Processing"), failed("ERR_RETRYABLE_INFRA_DEPENDENCIES"), failed("ERR_INFRA_QUOTA_EXCEEDED")];
-        assert_eq!(found.map(|patch| may_be_unsettled(&object(&[&patch]))), [true, true, false]);
-    }
-
-    #[test]
     fn our_own_writes_wake_nothing() {
         let [reconcile, restore] = ["reconcile", "restore"].map(|value| annotated(OPERATION_ANNOTATION, value));
         let (processing, failed) = (in_state("Processing"), in_state("Error"));
         assert!(update(&[], &[&reconcile]));
         assert!(!update(&[&reconcile, &processing], &[&processing]));
+        assert!(!update(&[&processing], &[&processing, &annotated(&format!("{PENDING_CREATE_PREFIX}1"), "{}")]));
         assert!(!update(&[&restore, &processing], &[&restore, &failed]));
     }
 

@@ -99,11 +99,6 @@ impl Controller {
         let secret = cluster.provider().and_then(|it| cluster.credentials_query(it.cloud()?)).map(|query| query.name);
         let (print, tenant) = (self.print(object), text_at(object, "/metadata/labels/project-id").to_owned());
         let before = self.seen.insert(key.1.clone(), Seen { print, tenant: tenant.clone(), secret });
-        if before.is_none() && !self.runs.queue.holds(&key) && status::is_in_progress(object) {
-            let patience = self.shim.options.patience;
-            tracing::info!(name = %key.1, "found in progress; resuming in {:?}", patience.settle_time);
-            self.runs.memories.entry(key.clone()).or_default().attempt.hold(patience);
-        }
         if before.as_ref().is_none_or(|before| before.print != print) {
             let is_periodic = before.is_none() && status::says_done(object) && !is_deleting(object);
             self.runs.queue.wake(key, Rank { tenant, is_periodic });

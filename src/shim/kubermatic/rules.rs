@@ -20,8 +20,12 @@ pub fn policy(cluster: Cluster<'_>, cloud: Option<Cloud>, namespace: &str) -> Po
         allows,
     };
     let amend = Verb::Amend(Box::new(move |object, merge| is_its_own(cloud, object, merge)));
-    let mut rules =
-        vec![at(KUBERMATIC_CLUSTER, "", cluster.name(), vec![amend, Verb::PatchStatus(&["cloudMigrationRevision"])])];
+    let mut rules = vec![at(
+        KUBERMATIC_CLUSTER,
+        "",
+        cluster.name(),
+        vec![Verb::RecordPendingCreates, amend, Verb::PatchStatus(&["cloudMigrationRevision"])],
+    )];
     if let Some(secret) = cloud.and_then(|cloud| cluster.credentials_query(cloud)) {
         rules.push(at(SECRET, &secret.namespace, &secret.name, vec![Verb::ReadKeys(secret.keys)]));
     }

@@ -31,10 +31,6 @@ pub enum State<'a> {
     },
 }
 
-pub fn is_in_progress(cluster: &Value) -> bool {
-    condition(cluster)["reason"] == IN_PROGRESS
-}
-
 pub fn says_done(cluster: &Value) -> bool {
     condition(cluster)["status"] == "True" && (is_deleting(cluster) || text_at(cluster, HEALTH) == UP)
 }
@@ -116,7 +112,7 @@ mod tests {
         };
         assert!(say(&mut cluster, State::Waiting("a"), 1) && !say(&mut cluster, State::Waiting("a"), 2));
         assert_eq!(times(&cluster), [Some("01".to_owned()), None]);
-        assert!(say(&mut cluster, State::Waiting("b"), 3) && is_in_progress(&cluster));
+        assert!(say(&mut cluster, State::Waiting("b"), 3) && condition(&cluster)["reason"] == IN_PROGRESS);
         assert_eq!(times(&cluster), [Some("03".to_owned()), None]);
         assert!(say(&mut cluster, State::Done, 4) && !say(&mut cluster, State::Done, 5) && says_done(&cluster));
         let at = "1970-01-01T00:00:04Z";

@@ -48,6 +48,12 @@ async fn a_namesake_in_the_project_outlives_the_cluster(cloud: Cloud) {
 
     let status = world.shoot.status().clone();
     world.shoot.set_status(Value::Null);
+    world.reconcile().await;
+    assert_eq!(world.shoot.status(), &status, "the mark tells them apart");
+
+    // As if the Go extension had made it.
+    world.project.update("network", &world.shoot.stored("Network"), json!({"description": ""})).await;
+    world.shoot.set_status(Value::Null);
     let failure = world.reconcile_fails(DEPENDENCIES, "several have this name").await;
     assert!(failure.blockers.len() == 2 && failure.message.contains(&stranger), "{failure:?}");
 
@@ -105,5 +111,6 @@ async fn credentials_that_cannot_see_the_clusters_project_make_it_forget_nothing
     for operation in [Operation::Reconcile, Operation::Delete] {
         world.call(operation).await.failed(super::CONFIGURATION, "the credentials are for another project");
         assert_eq!((world.shoot.stored("Network"), other.list("network").await.len()), (network.clone(), 0));
+        assert!(other.key_pairs().await.is_empty());
     }
 }

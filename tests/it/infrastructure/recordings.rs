@@ -18,7 +18,7 @@ use crate::support::{
 
 on_both_clouds!(cloud_and_status_agree_with_the_go_extensions);
 
-/// The same value for any run: IDs, names, addresses, times and our own state keys are taken
+/// The same value for any run: IDs, names, addresses, times, our marks and our own state keys are taken
 /// out, and lists sorted.
 fn shape(value: &Value, cluster: &str) -> Value {
     const VARYING: [&str; 6] =
@@ -27,6 +27,9 @@ fn shape(value: &Value, cluster: &str) -> Value {
         Value::String(text) if text == cluster => json!("<cluster>"),
         Value::String(text) if uuid::Uuid::try_parse(text).is_ok() => json!("<id>"),
         Value::String(text) if text.starts_with("198.51.100.") || text.starts_with("203.0.113.") => json!("<address>"),
+        Value::String(text) if text.contains("Made by Trowel") => {
+            json!(text.split("Made by Trowel").next().unwrap().trim_end_matches(". "))
+        }
         Value::Array(items) => {
             let mut items: Vec<_> = items.iter().map(|item| shape(item, cluster)).collect();
             items.sort_by_key(Value::to_string);
@@ -34,7 +37,8 @@ fn shape(value: &Value, cluster: &str) -> Value {
         }
         Value::Object(fields) => {
             let kept = fields.iter().filter(|(key, _)| !VARYING.contains(&key.as_str()) && !key.starts_with("Trowel"));
-            kept.map(|(key, value)| (key.clone(), shape(value, cluster))).collect()
+            let shaped = kept.map(|(key, value)| (key.clone(), shape(value, cluster)));
+            shaped.filter(|(key, value)| key != "description" || value != "").collect()
         }
         other => other.clone(),
     }

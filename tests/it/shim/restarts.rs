@@ -6,15 +6,21 @@ use super::{Stage, on_stage};
 use crate::support::{faults::Gate, inventory::one_of_each, merged, process::Daemon, seed::asking};
 
 on_stage!(
-    a_killed_shims_successor_holds_off_and_then_finishes,
+    a_killed_shims_successor_waits_for_the_create_and_then_finishes,
     a_killed_service_is_no_error_and_duplicates_nothing,
     a_stopped_service_hands_its_call_back_with_the_state,
     a_deletion_during_a_creation_leaves_nothing,
     a_result_is_not_stored_in_a_new_object_of_the_same_name,
 );
 
+fn is_waiting_for_a_create(object: &Value) -> bool {
+    object["status"]["lastOperation"]["description"]
+        .as_str()
+        .is_some_and(|text| text.contains("may still be carried out"))
+}
+
 /// (L1)
-async fn a_killed_shims_successor_holds_off_and_then_finishes(stage: Stage) {
+async fn a_killed_shims_successor_waits_for_the_create_and_then_finishes(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::before_creating(world.simulator(), "/routers");
     let mut shim = stage.shim(&[]).await;
@@ -24,15 +30,11 @@ async fn a_killed_shims_successor_holds_off_and_then_finishes(stage: Stage) {
 
     // Through another replica, which knows nothing of the first call.
     let (_service, address) = Daemon::service("127.0.0.1:0", &[]).await;
-    let mut patient = seed.shim(&address, &["--settle-seconds", "3600"]).await;
-    patient.said("found in Processing").await;
-    seed.ask(shoot, "reconcile").await;
-    stage.let_the_shim_catch_up().await;
+    let _successor = seed.shim(&address, &[]).await;
+    seed.until(shoot, "the wait", is_waiting_for_a_create).await;
     assert_eq!(world.project.list("router").await, [] as [Value; 0]);
-    patient.kill().await;
 
     gate.open();
-    let _successor = seed.shim(&address, &["--settle-seconds", "1"]).await;
     assert_eq!(seed.ready(shoot).await["state"]["data"]["Router"], world.the("router").await["id"]);
     assert_eq!(world.counts().await, one_of_each());
 }
@@ -42,7 +44,7 @@ async fn a_killed_service_is_no_error_and_duplicates_nothing(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::after_creating(world.simulator(), "/routers");
     let (mut service, address) = Daemon::service("127.0.0.1:0", &[]).await;
-    let (shim, history) = (seed.shim(&address, &["--settle-seconds", "1"]).await, seed.record(shoot).await);
+    let (shim, history) = (seed.shim(&address, &[]).await, seed.record(shoot).await);
     seed.deploy(shoot).await;
     gate.reached().await;
     seed.until(shoot, "a checkpoint", |object| object["status"]["state"]["data"]["Network"].is_string()).await;
@@ -60,8 +62,7 @@ async fn a_stopped_service_hands_its_call_back_with_the_state(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::after_creating(world.simulator(), "/routers");
     let (mut service, address) = Daemon::service("127.0.0.1:0", &[]).await;
-    // Were the stream to break, the shim would now hold off for longer than the test waits.
-    let _shim = seed.shim(&address, &["--settle-seconds", "3600"]).await;
+    let _shim = seed.shim(&address, &[]).await;
     seed.deploy(shoot).await;
     gate.reached().await;
     service.signal("TERM").await;

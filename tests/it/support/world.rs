@@ -48,6 +48,8 @@ impl Replica {
     /// The key `metal` stands for the file of `--metal-config`.
     pub async fn start(mut settings: Value) -> Self {
         let metal = settings.as_object_mut().unwrap().remove("metal").unwrap_or(json!({}));
+        // The simulator's reads are stale only when a test says so, and that test sets its own limit.
+        settings.as_object_mut().unwrap().entry("staleReadLimit").or_insert(json!("16ms"));
         let settings =
             Settings { metal: Deserialize::deserialize(metal).unwrap(), ..Settings::deserialize(settings).unwrap() };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -94,7 +94,7 @@ impl Aws {
             parameters(asked.into_iter().chain(external_id))
         });
         let keys = Keys { access_key_id: id.to_owned(), secret_access_key: secret.to_owned(), session_token: None };
-        Ok(Session { aws: self, pass, region, keys, advice, assumption, reads: Reads::default() })
+        Ok(Session { aws: self, pass, region, keys, advice, assumption, reads: Reads::of(pass) })
     }
 }
 

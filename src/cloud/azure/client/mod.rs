@@ -89,7 +89,7 @@ impl Azure {
             subscription: given.required("subscriptionID")?,
             advice: given.advice(&["tenantID", "subscriptionID", "clientID", "clientSecret"]),
             transport: &self.transport,
-            reads: Reads::default(),
+            reads: Reads::of(pass),
             login,
             pass,
         };

@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
     pub(super) async fn open(login: Login<'a>) -> Result<Self> {
         let token = login.token(None).await?;
         let first_token = if token.is_retired() { login.token(Some(&token)).await? } else { token };
-        Ok(Self { first_token, login, reads: Reads::default() })
+        Ok(Self { first_token, reads: Reads::of(login.pass), login })
     }
 
     pub fn offers(&self, service: Service) -> Result<bool> {
@@ -152,6 +152,22 @@ impl<'a> Session<'a> {
 
     pub async fn get_object<T: Object>(&self, id: &str) -> Result<Option<T>> {
         self.get(T::SERVICE, &[T::PATH, &[id]].concat(), T::KEY).await
+    }
+
+    /// Looks in a list that other steps read too. If it is not there, this asks by ID, which lags less.
+    pub async fn find_by_id<T: Object>(&self, filter: &Filter, id: &str) -> Result<Option<T>> {
+        let listed = self.list::<T>(filter).await?.into_iter().find(|object| object.id().eq_ignore_ascii_case(id));
+        if listed.is_some() || id == UNKNOWN {
+            return Ok(listed);
+        }
+        match self.get_object(id).await {
+            // Policy or access rules may allow the list alone, which is all that the Go controllers need.
+            Err(error) if error.kind == Kind::Unauthorized => {
+                let listed = self.list::<T>(&vec![("id", id.to_owned())]).await?;
+                Ok(listed.into_iter().find(|object| object.id().eq_ignore_ascii_case(id)))
+            }
+            found => found,
+        }
     }
 
     pub async fn create<T: Object>(&self, fields: Value) -> Result<T> {

@@ -10,28 +10,32 @@ use super::{
     load_balancer,
     network::Purpose,
     own::Own,
+    project,
     reconcile::read_inside_network,
     state, supplied,
 };
 use crate::{
     Result,
-    openstack::client::{Network, Object, Router, Service, Subnet},
+    openstack::client::{Network, Object, Router, Service, Subnet, Usable},
     pass::{Label, Step, all},
 };
 
 pub async fn delete(cx: &Context<'_>, pod_ranges: &[String]) {
-    // The Go extension deletes nothing for an empty state, so this key is the last to go.
-    cx.pass.remember(state::RESOURCES_EXIST, "true");
-    let (key_pair, security_group) = (OwnKeyPair(cx), Own::security_group(cx));
-    let (networks, key_pair, security_group, ()) = join!(
-        remove_networks(cx, pod_ranges),
-        cx.pass.find_and_remove(&key_pair),
-        remove(cx, &security_group),
-        read_ahead(cx)
-    );
-    if networks.and(key_pair).and(security_group).is_ok() {
+    let (removed, ()) = join!(remove_all(cx, pod_ranges), read_ahead(cx));
+    if removed.is_ok() {
         cx.pass.forget_all_but(state::NAMESAKES);
     }
+}
+
+async fn remove_all(cx: &Context<'_>, pod_ranges: &[String]) -> Step<()> {
+    if project::is_all_missing(cx).await? {
+        let project = cx.session.project();
+        cx.pass.warn(format!("the project {project} has none of the cluster's resources; any in another project stay"));
+    }
+    let (key_pair, security_group) = (OwnKeyPair(cx), Own::security_group(cx));
+    let (networks, key_pair, security_group) =
+        join!(remove_networks(cx, pod_ranges), cx.pass.find_and_remove(&key_pair), remove(cx, &security_group));
+    networks.and(key_pair).and(security_group)
 }
 
 async fn remove_networks(cx: &Context<'_>, pod_ranges: &[String]) -> Step<()> {
@@ -110,7 +114,7 @@ async fn vacate_users_subnets(
     for id in [&cx.supplied.subnet, &cx.supplied.ipv6_subnet].into_iter().flatten() {
         subnets.extend(users(cx, id, supplied::subnet(cx, network, id).await)?);
     }
-    all(subnets.iter().map(|subnet| load_balancer::remove_all(cx, subnet)).collect()).await?;
+    all(subnets.iter().map(|subnet| load_balancer::remove_from_users_subnet(cx, subnet)).collect()).await?;
     match router.filter(|_| !subnets.is_empty()) {
         Some(router) => interface::remove_pod_routes(cx, router, &subnets, pods).await,
         None => Ok(()),
@@ -125,7 +129,7 @@ async fn remove_share_network(cx: &Context<'_>) -> Step<()> {
     Ok(())
 }
 
-async fn remove<T: Holder>(cx: &Context<'_>, own: &Own<'_, T>) -> Step<()> {
+async fn remove<T: Holder + Usable>(cx: &Context<'_>, own: &Own<'_, T>) -> Step<()> {
     cx.pass.remove(own, own.find_to_delete().await?.as_ref()).await
 }
 

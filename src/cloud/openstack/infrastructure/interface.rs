@@ -19,7 +19,14 @@ pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> Step<
         return cx.pass.ensure(&interface, &interface).await.map(drop);
     }
     let missing = || Kind::Configuration.because("the user's subnet is not attached to the user's router; attach it");
-    cx.pass.read(interface.label(), async { interface.find().await?.ok_or_else(missing) }, Port::id).await.map(drop)
+    cx.pass
+        .read(
+            interface.label(),
+            async { cx.pass.look_until_sure(interface.label(), || interface.find()).await?.ok_or_else(missing) },
+            Port::id,
+        )
+        .await
+        .map(drop)
 }
 
 /// Other clusters may live on the user's subnets, so there only the routes to our pods are ours.
@@ -84,6 +91,12 @@ impl Resource for Interface<'_> {
         Ok(ports.into_iter().find(|port| port.is_router_interface() && joins(port)))
     }
 
+    fn is_expected(&self) -> bool {
+        self.cx.is_in_service(self.subnet.id())
+            && self.hidden().is_none()
+            && !self.cx.pass.has_created(self.router.id())
+    }
+
     async fn delete(&self, _: &Port) -> Result<()> {
         match self.change("remove_router_interface").await {
             Err(error) if error.kind == Kind::Blocked => {
@@ -101,6 +114,10 @@ impl Spec<Interface<'_>> for Interface<'_> {
 
     fn is_surely_missing(&self) -> bool {
         self.cx.pass.has_created(self.subnet.id())
+    }
+
+    fn is_safe_to_repeat(&self) -> bool {
+        true
     }
 
     async fn create(&self) -> Result<Port> {

@@ -72,6 +72,10 @@ impl Resource for OwnKeyPair<'_> {
         self.0.session.request(Service::Nova, Method::DELETE, &[PATH, self.0.name])?.send().await.map(drop)
     }
 
+    fn is_expected(&self) -> bool {
+        self.0.pass.recall(state::KEY_PAIR).is_some() || self.0.may_have_unrecorded
+    }
+
     fn record(&self, found: Option<&KeyPair>) {
         self.0.pass.remember_or_forget(state::KEY_PAIR, found.map(|_| self.0.name));
     }
@@ -103,14 +107,17 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
 
     /// Nova cannot change a key. Running servers keep theirs, and new ones need the pair to exist.
     async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
-        self.own.delete(pair).await?;
-        match self.own.create(self.public_key, true).await {
-            Err(refusal) if refusal.kind == Kind::Configuration => {
-                self.own.create(Some(&pair.public_key), true).await?;
-                Err(refusal.advice("check spec.sshPublicKey; the former key is back in place"))
+        let replace = async {
+            self.own.delete(pair).await?;
+            match self.own.create(self.public_key, true).await {
+                Err(refusal) if refusal.kind == Kind::Configuration => {
+                    self.own.create(Some(&pair.public_key), true).await?;
+                    Err(refusal.advice("check spec.sshPublicKey; the former key is back in place"))
+                }
+                result => result,
             }
-            result => result,
-        }
+        };
+        self.own.0.pass.send_create(self.own.label(), replace).await
     }
 
     fn planned(&self, _: Option<KeyPair>) -> KeyPair {

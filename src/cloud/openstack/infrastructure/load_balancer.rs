@@ -18,6 +18,16 @@ pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
     all(orphans.iter().map(|orphan| cx.pass.remove(orphan, Some(orphan.balancer))).collect()).await
 }
 
+/// The subnet stays, so nothing else would show that a stale list has hidden one.
+pub async fn remove_from_users_subnet(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
+    if !cx.pass.is_dry_run() && cx.session.offers(LoadBalancer::SERVICE) == Ok(true) {
+        let label = Label { kind: "load balancers on", name: subnet.id() };
+        let first = || async { Ok(left_on(cx, subnet.id()).await?.pop()) };
+        cx.pass.about(label, cx.pass.look_until_sure(label, first).await)?;
+    }
+    remove_all(cx, subnet).await
+}
+
 pub async fn left_on(cx: &Context<'_>, subnet_id: &str) -> Result<Vec<LoadBalancer>> {
     let mut balancers = cx.session.load_balancers(&vec![("vip_subnet_id", subnet_id.to_owned())]).await?;
     balancers.retain(|balancer| {

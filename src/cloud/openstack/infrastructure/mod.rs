@@ -20,6 +20,7 @@ mod load_balancer;
 mod network;
 mod own;
 pub(crate) mod pattern;
+mod project;
 mod reconcile;
 mod router;
 mod security_group;
@@ -29,9 +30,11 @@ mod terraform;
 
 pub use status::Status;
 
+use trowel_gardener::Extension;
+
 use super::{
     OpenStack,
-    client::{Access, Filter, Session},
+    client::{Access, Filter, Mark, Session},
     profile::Profile,
 };
 use crate::{Input, Pass, Result};
@@ -55,6 +58,8 @@ pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
     let attempt = async {
         let access = input.access()?;
         let supplied = Supplied::read(input.infrastructure)?;
+        // The Go extension deletes nothing for an empty state, so this key is the last to go.
+        pass.remember(state::RESOURCES_EXIST, "true");
         let cx = Context::open(cloud, access, input, &supplied, pass).await?;
         delete::delete(&cx, &input.cluster.pod_ranges()).await;
         Ok(())
@@ -77,8 +82,13 @@ struct Context<'a> {
     /// The cluster's namespace.
     name: &'a str,
     supplied: &'a Supplied,
-    /// The floating pool and the cluster's network by ID, which one request can fetch together.
+    /// The floating pool and the cluster's network, which one request can fetch together.
     known_networks: Filter,
+    mark: Mark,
+    /// The cluster may have resources that the state does not record, as when it has been lost.
+    may_have_unrecorded: bool,
+    /// As the call has brought it.
+    infrastructure: &'a Extension,
 }
 
 impl<'a> Context<'a> {
@@ -89,14 +99,30 @@ impl<'a> Context<'a> {
         supplied: &'a Supplied,
         pass: &'a Pass<'a>,
     ) -> Result<Self> {
-        let ids = [pass.recall(state::FLOATING_NETWORK), supplied.network.clone().or(pass.recall(state::NETWORK))];
-        Ok(Self {
+        let name = &input.infrastructure.metadata.namespace;
+        // Our own network goes by name, which shows its duplicates too.
+        let (field, values) = match (&supplied.network, pass.recall(state::FLOATING_NETWORK_NAME)) {
+            (None, Some(pool)) => ("name", [Some(pool), Some(name.clone())]),
+            (users, _) => ("id", [pass.recall(state::FLOATING_NETWORK), users.clone().or(pass.recall(state::NETWORK))]),
+        };
+        let cx = Self {
             pass,
             session: cloud.session(access, pass).await?,
-            name: &input.infrastructure.metadata.namespace,
+            name,
             supplied,
-            known_networks: ids.into_iter().flatten().map(|id| ("id", id)).collect(),
-        })
+            known_networks: values.into_iter().flatten().map(|value| (field, value)).collect(),
+            mark: Mark::of(name, input.cluster.shoot_uid().unwrap_or_default()),
+            may_have_unrecorded: pass.recall(state::RESOURCES_EXIST).is_some() && pass.recall(state::PROJECT).is_none(),
+            infrastructure: input.infrastructure,
+        };
+        project::check_recorded(&cx)?;
+        Ok(cx)
+    }
+
+    /// Whether the nodes have had this subnet since an earlier pass.
+    fn is_in_service(&self, subnet_id: &str) -> bool {
+        let subnets = self.infrastructure.status.provider_status["networks"]["subnets"].as_array();
+        subnets.is_some_and(|subnets| subnets.iter().any(|subnet| subnet["id"] == subnet_id))
     }
 
     /// The IDs that the router and the network are expected to have, for reading ahead.

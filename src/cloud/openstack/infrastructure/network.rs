@@ -126,7 +126,7 @@ impl Spec<Own<'_, Network>> for NetworkSpec<'_> {
     }
 
     async fn create(&self) -> Result<Network> {
-        self.cx.session.create(json!({"name": self.cx.name, "admin_state_up": true})).await
+        self.cx.session.create_marked(&self.cx.mark, json!({"name": self.cx.name, "admin_state_up": true})).await
     }
 
     async fn update(&self, network: &Network) -> Result<Network> {
@@ -167,6 +167,10 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
         matches!(self.range, Range::Cidr(_)) && self.cx.pass.has_created(self.network.id())
     }
 
+    fn is_safe_to_repeat(&self) -> bool {
+        matches!(self.range, Range::Cidr(_)) && self.cx.supplied.network.is_none()
+    }
+
     async fn create(&self) -> Result<Subnet> {
         let version = if self.config.purpose == Purpose::Nodes { 4 } else { 6 };
         let mut fields = json!({"name": self.name, "network_id": self.network.id(), "ip_version": version});
@@ -186,7 +190,7 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
             fields["ipv6_ra_mode"] = json!("slaac");
             fields["ipv6_address_mode"] = json!("slaac");
         }
-        self.cx.session.create(fields).await.map_err(|error| match error.kind {
+        self.cx.session.create_marked(&self.cx.mark, fields).await.map_err(|error| match error.kind {
             Kind::Configuration => error.advice("check its range in spec.providerConfig.networks"),
             _ => error,
         })
@@ -229,7 +233,7 @@ impl Spec<Own<'_, ShareNetwork>> for ShareNetworkSpec<'_> {
         let (network, subnet) = (&self.subnet.network_id, self.subnet.id());
         let fields =
             json!({"name": self.cx.name, "description": "", "neutron_net_id": network, "neutron_subnet_id": subnet});
-        self.cx.session.create(fields).await
+        self.cx.session.create_marked(&self.cx.mark, fields).await
     }
 
     fn planned(&self, _: Option<ShareNetwork>) -> ShareNetwork {

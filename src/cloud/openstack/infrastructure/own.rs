@@ -1,14 +1,14 @@
 //! Which resource is the cluster's: the one with the stored ID, or else the only one in the
-//! credentials' project that bears the cluster's name. Between namesakes Trowel never guesses.
+//! credentials' project that bears the cluster's name. Between namesakes only the cluster's mark decides.
 
 use std::marker::PhantomData;
 
 use futures::join;
 
-use super::{Context, blockers::Holder, network::Purpose, state};
+use super::{Context, blockers::Holder, network::Purpose, project, state};
 use crate::{
     Kind, Result,
-    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet, only},
+    openstack::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet, Usable},
     pass::{Label, Step},
     resource::Resource,
 };
@@ -69,7 +69,7 @@ impl<'a> Own<'a, ShareNetwork> {
     }
 }
 
-impl<'a, T: Holder> Own<'a, T> {
+impl<'a, T: Holder + Usable> Own<'a, T> {
     fn new(cx: &'a Context<'a>, id_key: &'static str, name_key: Option<&'static str>, scope: Scope) -> Self {
         Self { cx, name: cx.name.to_owned(), id_key, name_key, scope, can_have_twin: true, object: PhantomData }
     }
@@ -85,7 +85,7 @@ impl<'a, T: Holder> Own<'a, T> {
         let Some(found) = found? else { return Ok(None) };
         self.record(Some(&found));
         let named = pass.about(self.label(), named)?;
-        for namesake in named.iter().filter(|other| other.id() != found.id()) {
+        for namesake in named.iter().filter(|other| other.id() != found.id() && !self.cx.mark.is_on(*other)) {
             let noted = pass.recall(state::NAMESAKES).into_iter().chain([namesake.id().to_owned()]);
             pass.remember(state::NAMESAKES, &noted.collect::<Vec<_>>().join(","));
             pass.checkpoint();
@@ -94,10 +94,23 @@ impl<'a, T: Holder> Own<'a, T> {
         Ok(Some(found))
     }
 
+    /// Makes the first request of [`Resource::find`].
+    pub async fn read_ahead(&self) -> Result<()> {
+        let filter = match self.recorded() {
+            Some(id) => self.filter_for_id(&id),
+            None => self.filter_for_name(),
+        };
+        self.list(&filter).await.map(drop)
+    }
+
+    fn is_users(&self, id: &str) -> bool {
+        let marked = [state::USERS_NETWORK, state::USERS_ROUTER].map(|key| self.cx.pass.recall(key));
+        self.cx.supplied.mentions(id) || marked.iter().flatten().any(|users| users == id)
+    }
+
     async fn stored(&self) -> Result<Option<T>> {
         let Some(id) = self.cx.pass.recall(self.id_key) else { return Ok(None) };
-        let marked = [state::USERS_NETWORK, state::USERS_ROUTER].map(|key| self.cx.pass.recall(key));
-        if self.cx.supplied.mentions(&id) || marked.contains(&Some(id.clone())) {
+        if self.is_users(&id) {
             // Without the user's network and router, we could not find what we have put in them.
             return match self.id_key {
                 state::NETWORK | state::ROUTER => Err(Kind::Configuration
@@ -106,39 +119,52 @@ impl<'a, T: Holder> Own<'a, T> {
                 _ => Ok(None),
             };
         }
-        let filter = match &self.scope {
-            Scope::KnownNetworks if self.cx.known_networks.contains(&("id", id.clone())) => {
-                self.cx.known_networks.clone()
-            }
-            _ => self.filter("id", &id),
-        };
-        let found = self.list(&filter).await?.into_iter().find(|object| object.id() == id);
-        let project = match &found {
-            Some(object) => object.identity().project().map(str::to_owned),
-            None => self.cx.pass.recall(state::PROJECT),
-        };
+        // Here, since a namesake must not take the place of one that a stale read has missed.
+        let found = self.cx.pass.look_until_sure(self.label(), || self.with_id(&id)).await?;
+        let project = found.as_ref().and_then(|object| object.identity().project());
         if let Some(project) = project.filter(|project| !self.cx.session.is_project(project)) {
-            let error = Kind::Configuration.because(format!("{id} belongs to the project {project}"));
-            return Err(error.advice("the credentials are for another project, so it is left alone"));
+            return Err(project::elsewhere(&id, project));
         }
         Ok(found)
     }
 
+    async fn with_id(&self, id: &str) -> Result<Option<T>> {
+        let found = self.cx.session.find_by_id::<T>(&self.filter_for_id(id), id).await?;
+        Ok(match &self.scope {
+            Scope::InNetwork(network) => found.filter(|object| object.is_inside(network)),
+            _ => found,
+        })
+    }
+
     async fn named(&self) -> Result<Vec<T>> {
-        let mut named = self.list(&self.filter("name", &self.name)).await?;
-        let strangers = self.cx.pass.recall(state::NAMESAKES).unwrap_or_default();
-        named.retain(|object| {
-            object.name() == self.name
-                && self.cx.session.is_in_project(object.identity())
-                && !self.cx.supplied.mentions(object.id())
-                && strangers.split(',').all(|id| id != object.id())
-        });
+        let mut named = self.list(&self.filter_for_name()).await?;
+        named.retain(|object| self.is_candidate(object));
         Ok(named)
     }
 
-    fn filter(&self, field: &'static str, value: &str) -> Filter {
+    fn is_candidate(&self, object: &T) -> bool {
+        let strangers = self.cx.pass.recall(state::NAMESAKES).unwrap_or_default();
+        object.name() == self.name
+            && self.cx.session.is_in_project(object.identity())
+            && !self.cx.supplied.mentions(object.id())
+            && strangers.split(',').all(|id| id != object.id())
+    }
+
+    /// By name where that costs the same, since such a list shows duplicates too.
+    fn filter_for_id(&self, id: &str) -> Filter {
         match &self.scope {
-            Scope::Project | Scope::KnownNetworks => vec![(field, value.to_owned())],
+            Scope::KnownNetworks if self.cx.known_networks.contains(&("id", id.to_owned())) => {
+                self.cx.known_networks.clone()
+            }
+            _ => self.filter_for_name(),
+        }
+    }
+
+    fn filter_for_name(&self) -> Filter {
+        let by_name = ("name", self.name.clone());
+        match &self.scope {
+            Scope::KnownNetworks if self.cx.known_networks.contains(&by_name) => self.cx.known_networks.clone(),
+            Scope::Project | Scope::KnownNetworks => vec![by_name],
             Scope::InNetwork(network) => subnets_of(network),
             Scope::All => Vec::new(),
         }
@@ -157,7 +183,7 @@ pub fn subnets_of(network_id: &str) -> Filter {
     vec![("network_id", network_id.to_owned())]
 }
 
-impl<T: Holder> Resource for Own<'_, T> {
+impl<T: Holder + Usable> Resource for Own<'_, T> {
     type Found = T;
 
     fn label(&self) -> Label<'_> {
@@ -172,7 +198,7 @@ impl<T: Holder> Resource for Own<'_, T> {
         if let Some(stored) = self.stored().await? {
             return Ok(Some(stored));
         }
-        only(self.named().await?)
+        self.cx.session.choose(&self.cx.mark, self.named().await?).await
     }
 
     async fn delete(&self, found: &T) -> Result<()> {
@@ -185,7 +211,20 @@ impl<T: Holder> Resource for Own<'_, T> {
     }
 
     fn recorded(&self) -> Option<String> {
-        self.cx.pass.recall(self.id_key)
+        self.cx.pass.recall(self.id_key).filter(|id| !self.is_users(id))
+    }
+
+    fn is_expected(&self) -> bool {
+        // Most clusters have no other subnets, and those go with the network.
+        let is_usual = !Purpose::IPV6.iter().any(|purpose| purpose.id_key() == self.id_key);
+        self.recorded().is_some() || (self.cx.may_have_unrecorded && is_usual)
+    }
+
+    async fn duplicates(&self, kept: &T) -> Result<Vec<T>> {
+        // That list has been read already.
+        let mut listed = self.list(&self.filter_for_id(kept.id())).await?;
+        listed.retain(|object| self.is_candidate(object));
+        Ok(self.cx.mark.duplicates(listed, kept))
     }
 
     fn record(&self, found: Option<&T>) {

@@ -9,7 +9,7 @@ use super::{
     key_pair::{self, OwnKeyPair},
     network::{self, Allocated, Purpose},
     own::{self, Own},
-    router, security_group, state,
+    project, router, security_group, state,
     status::Connected,
     supplied,
 };
@@ -26,11 +26,13 @@ pub async fn reconcile(cx: &Context<'_>, config: &Config) -> Step<Status> {
 
 async fn converge(cx: &Context<'_>, config: &Config) -> Step<Status> {
     // Nothing is created for a configuration that names what does not exist.
-    let (pool, users_router, users_network) = join!(
+    let (in_project, pool, users_router, users_network) = join!(
+        project::check_before_reconcile(cx),
         supplied::floating_pool(cx, &config.floating_pool),
         supplied::required_router(cx),
         supplied::required_network(cx)
     );
+    in_project?;
     let (pool, users_router, users_network) = (pool?, users_router?, users_network?);
 
     let connecting = Box::pin(connect(cx, config, &pool, users_router, users_network));
@@ -136,10 +138,10 @@ async fn read_ahead(cx: &Context<'_>) {
     let (router, network) = (Own::router(cx), Own::network(cx));
     let (group, share_network) = (Own::security_group(cx), Own::share_network(cx));
     let _ = join!(
-        async { cx.supplied.router.is_none() && router.find().await.is_ok() },
-        async { cx.supplied.network.is_none() && network.find().await.is_ok() },
-        async { cx.supplied.wants_share_network && share_network.find().await.is_ok() },
-        async { group.find().await.is_ok() },
+        async { cx.supplied.router.is_none() && router.read_ahead().await.is_ok() },
+        async { cx.supplied.network.is_none() && network.read_ahead().await.is_ok() },
+        async { cx.supplied.wants_share_network && share_network.read_ahead().await.is_ok() },
+        async { group.read_ahead().await.is_ok() },
         async { OwnKeyPair(cx).find().await.is_ok() },
         read_inside_network(cx),
     );

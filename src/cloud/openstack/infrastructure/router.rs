@@ -84,7 +84,7 @@ impl RouterSpec<'_> {
             fields["external_gateway_info"] = self.gateway(subnets.next());
             let result = match router {
                 Some(router) => self.cx.session.update(router, fields.clone()).await,
-                None => self.cx.session.create(fields.clone()).await,
+                None => self.cx.session.create_marked(&self.cx.mark, fields.clone()).await,
             };
             match result {
                 Err(error) if matches!(error.kind, Kind::Depleted | Kind::Gone) && subnets.peek().is_some() => {}

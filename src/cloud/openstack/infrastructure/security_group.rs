@@ -143,7 +143,10 @@ impl Spec<Own<'_, SecurityGroup>> for GroupSpec<'_> {
     }
 
     async fn create(&self) -> Result<SecurityGroup> {
-        self.cx.session.create(json!({"name": self.cx.name, "description": "Cluster Nodes"})).await
+        self.cx
+            .session
+            .create_marked(&self.cx.mark, json!({"name": self.cx.name, "description": "Cluster Nodes"}))
+            .await
     }
 
     async fn update(&self, group: &SecurityGroup) -> Result<SecurityGroup> {

@@ -9,22 +9,24 @@ use crate::{
 
 pub async fn floating_pool(cx: &Context<'_>, name: &str) -> Step<Network> {
     let is_pool = |network: &Network| network.external && network.name() == name;
-    let lookup = async {
+    let label = Label { kind: "floating pool", name };
+    let wrong = |fault| Kind::Configuration.because(fault).advice("check spec.providerConfig.floatingPoolName");
+    let look = || async {
         if let Some(id) = cx.pass.recall(state::FLOATING_NETWORK)
-            && let Some(pool) = network(cx, &id).await?.filter(is_pool)
+            && let Some(pool) = cx.session.find_by_id(&cx.known_networks, &id).await?.filter(is_pool)
         {
-            return Ok(pool);
+            return Ok(Some(pool));
         }
         let filter = vec![("name", name.to_owned()), ("router:external", "true".to_owned())];
         let mut pools: Vec<Network> = cx.session.list(&filter).await?.into_iter().filter(is_pool).collect();
-        let fault = match (pools.pop(), pools.is_empty()) {
-            (Some(pool), true) => return Ok(pool),
-            (Some(_), false) => "several external networks have this name",
-            (None, _) => "no external network has this name",
-        };
-        Err(Kind::Configuration.because(fault).advice("check spec.providerConfig.floatingPoolName"))
+        if pools.len() > 1 {
+            return Err(wrong("several external networks have this name"));
+        }
+        Ok(pools.pop())
     };
-    let pool = cx.pass.read(Label { kind: "floating pool", name }, lookup, Network::id).await?;
+    let lookup =
+        async { cx.pass.look_until_sure(label, look).await?.ok_or_else(|| wrong("no external network has this name")) };
+    let pool = cx.pass.read(label, lookup, Network::id).await?;
     cx.pass.remember(state::FLOATING_NETWORK, pool.id());
     cx.pass.remember(state::FLOATING_NETWORK_NAME, pool.name());
     Ok(pool)
@@ -78,7 +80,8 @@ pub async fn required_security_group(cx: &Context<'_>, id: &str) -> Step<Securit
 
 pub async fn required_share_network(cx: &Context<'_>, id: &str) -> Step<ShareNetwork> {
     let fault = "it does not exist; check spec.providerConfig.networks.shareNetworkId";
-    required(cx, id, state::SHARE_NETWORK, cx.session.get_object(id), fault).await
+    let label = Label { kind: ShareNetwork::KIND, name: id };
+    required(cx, id, state::SHARE_NETWORK, cx.pass.look_until_sure(label, || cx.session.get_object(id)), fault).await
 }
 
 /// Its ID leaves the state, where it would pass for ours once the configuration stops naming it.
@@ -110,5 +113,5 @@ pub async fn router(cx: &Context<'_>, id: &str) -> Result<Option<Router>> {
 }
 
 async fn with_id<T: Object>(cx: &Context<'_>, filter: &Filter, id: &str) -> Result<Option<T>> {
-    Ok(cx.session.list::<T>(filter).await?.into_iter().find(|object| object.id().eq_ignore_ascii_case(id)))
+    cx.pass.look_until_sure(Label { kind: T::KIND, name: id }, || cx.session.find_by_id(filter, id)).await
 }

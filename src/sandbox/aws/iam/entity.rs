@@ -11,6 +11,7 @@ use crate::aws::new_id;
 use crate::aws::wire::Outcome;
 use crate::json::{now, overlay};
 
+#[derive(Clone)]
 pub struct Entity {
     pub name: String,
     pub id: String,

@@ -9,6 +9,7 @@ use crate::aws::call::Call;
 use crate::aws::wire::Outcome;
 use crate::json::overlay;
 
+#[derive(Clone)]
 pub struct Profile {
     pub entity: Entity,
     /// By its key.

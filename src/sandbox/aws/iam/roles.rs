@@ -14,6 +14,7 @@ use crate::json::overlay;
 /// Of all a role's inline policies together.
 const INLINE_SIZE: usize = 10_240;
 
+#[derive(Clone)]
 pub struct Role {
     pub entity: Entity,
     pub trust: Policy,

@@ -13,12 +13,14 @@ use crate::reply::{Outcome, Reply};
 /// A role's name doubles as its ID.
 const ROLES: [&str; 3] = ["admin", "member", "reader"];
 
+#[derive(Clone)]
 pub struct Project {
     pub id: String,
     pub name: String,
     pub enabled: bool,
 }
 
+#[derive(Clone)]
 pub struct User {
     pub id: String,
     pub name: String,
@@ -26,6 +28,7 @@ pub struct User {
     pub enabled: bool,
 }
 
+#[derive(Clone)]
 pub struct ApplicationCredential {
     pub id: String,
     pub name: String,

@@ -12,6 +12,7 @@ use crate::server::Door;
 
 const REGION: &str = "RegionOne";
 
+#[derive(Clone)]
 pub struct Token {
     pub user_id: String,
     pub credential_id: Option<String>,

@@ -9,7 +9,7 @@ use crate::json::Fields;
 
 const INDEXED: [&str; 6] = ["id", "name", "project_id", "network_id", "device_id", "security_group_id"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Table {
     /// By ID, which is also the order of lists.
     rows: BTreeMap<String, Value>,

@@ -6,6 +6,7 @@ use aws_lc_rs::signature::KeyPair as _;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
+#[derive(Clone)]
 pub struct KeyPair {
     pub public_key: String,
     pub private_key: String,

@@ -105,6 +105,7 @@ pub enum Allow {
     },
     Patch(Shape),
     PatchStatus(Vec<&'static str>),
+    RecordPendingCreates,
     Scale,
     RemoveFinalizers(Vec<&'static str>),
     SwapFinalizer {

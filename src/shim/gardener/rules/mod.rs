@@ -75,6 +75,7 @@ fn verb(allow: &'static Allow, variables: &Variables) -> Verb {
         }
         Allow::Patch(shape) => Verb::Patch(check("", shape, variables)),
         Allow::PatchStatus(fields) => Verb::PatchStatus(fields),
+        Allow::RecordPendingCreates => Verb::RecordPendingCreates,
         Allow::Scale => Verb::Scale,
         Allow::RemoveFinalizers(finalizers) => Verb::RemoveFinalizers(finalizers),
         Allow::SwapFinalizer { from, to } => Verb::SwapFinalizer(from, to),
