@@ -1,11 +1,11 @@
 # A Seed with one datacenter on each of the simulated clouds. Start `trowel serve --sandbox`, then:
 #
-#   export TROWEL_SERVICE=http://127.0.0.1:50051
 #   trowel reconcile -f examples/kubermatic --dry-run
 #   trowel reconcile -f examples/kubermatic
 #   trowel delete -f examples/kubermatic/seed.yaml examples/kubermatic/azure.yaml
 #
-# No manifest says where AWS and Azure are. Without the first line, or without --sandbox, calls go to the real ones.
+# No manifest says where AWS and Azure are. These Clusters have the sandbox's credentials, and those
+# are never sent to the real ones.
 apiVersion: kubermatic.k8c.io/v1
 kind: Seed
 metadata:

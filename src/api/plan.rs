@@ -91,6 +91,21 @@ impl Plan {
         !self.cloud_changes.is_empty() || !self.kubernetes_changes.is_empty()
     }
 
+    /// Sentences on what earlier operations have set going, and what has not ended yet.
+    pub fn under_way(&self) -> Vec<String> {
+        let rolling = self.pools.iter().filter(|pool| pool.outdated > 0);
+        rolling.map(|pool| format!("pool {} is rolling", pool.name)).chain(pending_creates(&self.subject)).collect()
+    }
+
+    /// Steps run side by side, and a cloud lists in any order, but two plans must be comparable.
+    fn sort(&mut self) {
+        sort_cloud_changes(&mut self.cloud_changes);
+        self.warnings.sort();
+        if let Some(failure) = &mut self.failure {
+            failure.blockers.sort_by(|a, b| (&a.kind, &a.id).cmp(&(&b.kind, &b.id)));
+        }
+    }
+
     fn from(report: Report, subject: &Value, read: &[Value]) -> Self {
         let Report { end, changes, cloud_changes, warnings, pools, holdings } = report;
         let failure = if let End::Failure(failure) = end { Some(failure) } else { None };
@@ -118,8 +133,29 @@ impl Plan {
             read.iter().filter(|it| ObjectRef::of(it) == target).for_each(|part| patch::apply(&mut before, part));
             plan.kubernetes_changes.push(Edit::of(change, target, &before));
         }
+        plan.sort();
         plan
     }
+}
+
+/// A sentence for each create that was sent for this object, and whose outcome is not known.
+pub fn pending_creates(object: &Value) -> impl Iterator<Item = String> {
+    let keys = object["metadata"]["annotations"].as_object().into_iter().flat_map(|annotations| annotations.keys());
+    keys.filter(|key| key.starts_with("trowel/pending-create."))
+        .map(|key| format!("a create may still land, as {key} records"))
+}
+
+/// By action, kind and name. Within a change, only the values of one field are sorted, such as its rules.
+pub fn sort_cloud_changes(changes: &mut [CloudChange]) {
+    for change in changes.iter_mut() {
+        for values in change.differences.chunk_by_mut(|a, b| a.field == b.field) {
+            values.sort_by(|a, b| (&a.before, &a.after).cmp(&(&b.before, &b.after)));
+        }
+    }
+    changes.sort_by_cached_key(|change| {
+        let differences = Vec::from_iter(change.differences.iter().map(Difference::to_string));
+        (change.action, change.kind.clone(), change.name.clone(), change.id.clone(), differences)
+    });
 }
 
 impl Edit {

@@ -36,6 +36,11 @@ pub fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
+/// On standard error, so that it leaves JSON output whole.
+pub fn warn(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{} {}", style("warning:").for_stderr().yellow(), safe(text));
+}
+
 impl Display {
     pub fn new() -> Self {
         let live = MultiProgress::with_draw_target(ProgressDrawTarget::stdout());

@@ -30,9 +30,13 @@ impl Document {
     }
 }
 
+pub fn name_of(path: &Path) -> String {
+    if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+}
+
 /// `-` is standard input.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
-    let name = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
+    let name = name_of(path);
     let mut bytes = Vec::new();
     let file: Box<dyn Read> = match path == "-" {
         true => Box::new(std::io::stdin()),

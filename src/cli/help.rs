@@ -19,6 +19,7 @@ pub const DEMO: &str = "Examples:
 
 pub const PLAN: &str = "Examples:
   trowel plan -A --context seed-eu1                    # every cluster on a seed
+  trowel plan -A -l project-id=a1b2c3                  # those with a label
   trowel plan -n shoot--project--name                  # one cluster
   trowel plan -n shoot--project--name -f worker.yaml   # an edited manifest against it
   trowel plan -n shoot--project--name --delete         # its deletion
@@ -74,6 +75,14 @@ pub fn in_plain_words(error: clap::Error) -> clap::Error {
             clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value '{value}' for '{flag}': {cause}\n"))
         }
         _ => error,
+    }
+}
+
+/// As in "No such file or directory (os error 2)", where the number adds nothing.
+pub fn without_error_number(message: &str) -> String {
+    match message.rsplit_once(" (os error ").and_then(|(start, rest)| Some((start, rest.split_once(')')?.1))) {
+        Some((start, end)) => format!("{start}{end}"),
+        None => message.to_owned(),
     }
 }
 

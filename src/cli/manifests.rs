@@ -1,15 +1,15 @@
 //! Manifests, sorted into the objects to work on and what each can see.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use trowel_api::{
-    Actuator, LAST_APPLIED, WEBHOOK_KINDS,
-    json::text_at,
+    Actuator, LAST_APPLIED,
+    json::{FieldError, text_at},
     memory::Memory,
     names, place_in,
     v1::{ObjectRef, Query, Secret},
@@ -22,19 +22,25 @@ use trowel_gardener::{
 use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, Provider};
 use trowel_shim::Unit;
 
-use super::documents::{self, Document};
+use super::{
+    display::warn,
+    documents::{self, Document},
+    fields,
+    kinds::{self, Role},
+};
 
-/// What an operation reads beside its own object. Anything else in the files is never sent anywhere.
-fn observed_kinds() -> impl Iterator<Item = &'static str> {
-    let machines = ["MachineClass", "MachineDeployment", "MachineSet", "Machine"];
-    ["Secret", "ConfigMap", "Pod", "Deployment"].into_iter().chain(machines).chain(firewall::KINDS).chain(WEBHOOK_KINDS)
+const MAX_NAMED: usize = 10;
+
+pub struct Manifests {
+    documents: Vec<Document>,
+    arguments: Vec<Argument>,
 }
 
-fn known_kinds() -> impl Iterator<Item = &'static str> {
-    observed_kinds().chain(Actuator::GARDENER.map(Actuator::kind)).chain(["Cluster", "Seed"])
+/// A file or a directory that `-f` names.
+pub struct Argument {
+    pub name: String,
+    pub objects: Vec<ObjectRef>,
 }
-
-pub struct Manifests(Vec<Document>);
 
 /// One Infrastructure, Worker or Kubermatic Cluster, and what it can see.
 #[derive(Clone)]
@@ -53,25 +59,20 @@ impl Manifests {
 
     /// An Infrastructure or a Worker with no namespace gets this one, as with `kubectl -n`.
     pub fn read_into(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Self> {
-        let mut documents = Vec::new();
+        let mut all = Vec::new();
+        let mut arguments = Vec::new();
         for path in paths {
-            let mut files = vec![path.clone()];
-            if path.is_dir() {
-                let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-                files = entries.with_context(|| path.display().to_string())?;
-                files.retain(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json"));
-                files.sort();
+            let mut documents = read_path(path)?;
+            for Document { value, .. } in &mut documents {
+                let is_namespaced = Actuator::of(value).is_some_and(|it| it != Actuator::Cluster);
+                namespace.iter().filter(|_| is_namespaced).for_each(|namespace| place_in(value, namespace));
             }
-            for file in files {
-                documents.extend(documents::read(&file)?);
-            }
+            let objects = documents.iter().map(|document| ObjectRef::of(&document.value)).collect();
+            arguments.push(Argument { name: documents::name_of(path), objects });
+            all.extend(documents);
         }
-        let mut documents = Vec::from_iter(documents.into_iter().flat_map(items));
-        for Document { value, .. } in &mut documents {
-            let is_namespaced = Actuator::of(value).is_some_and(|it| it != Actuator::Cluster);
-            namespace.iter().filter(|_| is_namespaced).for_each(|namespace| place_in(value, namespace));
-        }
-        Self::new(documents)
+        check_fields(&all)?;
+        Ok(Self { arguments, ..Self::new(all)? })
     }
 
     /// Of two versions of one object, the later counts.
@@ -84,8 +85,7 @@ impl Manifests {
             {
                 ensure!(!text_at(&value, pointer).is_empty(), "{source}: {field} is required, as text");
             }
-            let kind = text_at(&value, "/kind");
-            if let Some(meant) = known_kinds().find(|known| known.eq_ignore_ascii_case(kind) && *known != kind) {
+            if let Some(meant) = kinds::meant(text_at(&value, "/kind")) {
                 bail!("{source}: kind must be spelled {meant}");
             }
             if value["kind"] == "Secret" {
@@ -95,12 +95,12 @@ impl Manifests {
             drop_firewall_user_data(&mut value);
             objects.insert((namespace, name, kind, api_version), Document { source, value, text });
         }
-        Ok(Self(objects.into_values().collect()))
+        Ok(Self { documents: objects.into_values().collect(), arguments: Vec::new() })
     }
 
     /// With the place where each object was written. An Infrastructure comes before its Worker.
     pub fn namespaces(&self) -> anyhow::Result<Vec<(&str, Namespace)>> {
-        let subjects = self.0.iter().filter_map(|document| Some((document, Actuator::of(&document.value)?)));
+        let subjects = self.documents.iter().filter_map(|document| Some((document, Actuator::of(&document.value)?)));
         let mut namespaces: Vec<_> =
             subjects.map(|(found, actuator)| (found.source.as_str(), self.around(actuator, &found.value))).collect();
         ensure!(
@@ -112,45 +112,47 @@ impl Manifests {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
-        self.0.iter().map(|document| &document.value)
+        self.documents.iter().map(|document| &document.value)
     }
 
-    /// One cluster's. An Infrastructure comes before its Worker.
-    pub fn of(&self, unit: &Unit) -> Vec<Namespace> {
+    /// One cluster's, each with its object as it was written. An Infrastructure comes before its Worker.
+    pub fn of(&self, unit: &Unit) -> Vec<(&Value, Namespace)> {
         let subjects = self.objects().filter(|object| Unit::of(object).as_ref() == Some(unit));
-        let mut namespaces = Vec::from_iter(subjects.filter_map(|it| Some(self.around(Actuator::of(it)?, it))));
-        namespaces.sort_by_key(|namespace| namespace.actuator);
+        let mut namespaces = Vec::from_iter(subjects.filter_map(|it| Some((it, self.around(Actuator::of(it)?, it)))));
+        namespaces.sort_by_key(|(_, namespace)| namespace.actuator);
         namespaces
     }
 
     /// These and the live objects together. `edited` makes one of an object that is in both.
     pub fn over(&self, live: Vec<Value>, edited: fn(Value, &Value) -> Value) -> Self {
-        let mut documents = self.0.clone();
+        let mut documents = self.documents.clone();
         for value in live {
             match documents.iter_mut().find(|it| ObjectRef::of(&it.value) == ObjectRef::of(&value)) {
                 Some(manifest) => manifest.value = edited(value, &manifest.value),
                 None => documents.push(Document { source: String::new(), value, text: "".into() }),
             }
         }
-        Self(documents)
+        Self { documents, arguments: Vec::new() }
     }
 
-    /// A remark on each manifest that no operation on these clusters would read, which is likely a slip.
-    pub fn unread(&self, units: &BTreeSet<Unit>, kubermatics: &str) -> impl Iterator<Item = String> {
-        self.0.iter().filter_map(move |Document { source, value, .. }| {
-            let ObjectRef { kind, namespace, .. } = ObjectRef::of(value);
-            let is_in_sight =
-                ["", kubermatics].contains(&namespace.as_str()) || units.iter().any(|it| it.is_in(&namespace));
-            match known_kinds().any(|known| known == kind) {
-                false => Some(format!("{source}: no plan reads the kind {kind}")),
-                true => (!is_in_sight).then(|| format!("{source}: no cluster is planned in the namespace {namespace}")),
-            }
-        })
+    pub fn documents(&self) -> &[Document] {
+        &self.documents
+    }
+
+    pub fn arguments(&self) -> &[Argument] {
+        &self.arguments
+    }
+
+    /// An operation leaves these alone, which whoever gave them may not expect.
+    pub fn warn_of_unread_kinds(&self) {
+        for document in self.documents.iter().filter(|document| Role::of(&document.value) == Role::Unread) {
+            warn(&format!("{}: {}", document.source, kinds::why_unread(&document.value)));
+        }
     }
 
     /// Where the object is written, if it is: at the field that the message names, if it names one.
     pub fn locate(&self, object: &ObjectRef, message: &str) -> Option<String> {
-        Some(self.0.iter().find(|document| ObjectRef::of(&document.value) == *object)?.locate(message))
+        Some(self.documents.iter().find(|document| ObjectRef::of(&document.value) == *object)?.locate(message))
     }
 
     fn around(&self, actuator: Actuator, subject: &Value) -> Namespace {
@@ -161,8 +163,7 @@ impl Manifests {
         let cluster = self.objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
         let homes = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
         let is_observed = |object: &&Value| {
-            observed_kinds().any(|kind| object["kind"] == kind)
-                || (object["kind"] == "Infrastructure" && has_firewall(subject))
+            Role::of(object).is_observed() || (object["kind"] == "Infrastructure" && has_firewall(subject))
         };
         let others = self.objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
         Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), context: cluster.cloned() }
@@ -183,6 +184,37 @@ impl Manifests {
         let context = seed.map(|seed| Datacenter::excerpt(cluster, seed));
         Namespace { actuator: Actuator::Cluster, objects: Memory::new(cluster.excerpt(), others), context }
     }
+}
+
+fn read_path(path: &Path) -> anyhow::Result<Vec<Document>> {
+    let mut files = vec![path.to_owned()];
+    if path.is_dir() {
+        let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        files = entries.with_context(|| path.display().to_string())?;
+        files.retain(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json"));
+        files.sort();
+    }
+    let mut documents = Vec::new();
+    for file in files {
+        documents.extend(documents::read(&file)?.into_iter().flat_map(items));
+    }
+    Ok(documents)
+}
+
+/// Names several misspelt fields at once, so that they can be mended in one go.
+fn check_fields(documents: &[Document]) -> anyhow::Result<()> {
+    let mut mistakes = Vec::new();
+    for document in documents {
+        let placed = |error: &FieldError| format!("{}: {error}", document.locate(&error.field));
+        let unknown = fields::unknown(&document.value);
+        // Finding a line parses the file again, and the first few are enough to go on with.
+        mistakes.extend(unknown.mistakes.iter().take(MAX_NAMED.saturating_sub(mistakes.len())).map(placed));
+        for error in &unknown.of_other_versions {
+            warn(&format!("{}: {error}", document.source));
+        }
+    }
+    ensure!(mistakes.is_empty(), "{}", mistakes.join("; "));
+    Ok(())
 }
 
 /// They hold tokens, no operation reads them, and some outputs repeat the input.

@@ -1,17 +1,22 @@
 //! The command line. It only wires the other crates together and shows what they do.
 
+mod confirm;
 mod daemon;
 mod demo;
 mod display;
 mod documents;
+mod fields;
 mod help;
+mod kinds;
 mod kubeconfig;
 mod lines;
 mod link;
 mod manifests;
 mod operate;
 mod sandbox;
+mod selector;
 mod serve;
+mod service;
 mod settings;
 mod shim;
 mod summary;
@@ -69,6 +74,9 @@ enum Command {
         /// Leave the cloud as it is, and so need no credentials
         #[arg(long, env = "TROWEL_FORCE", value_parser = clap::builder::BoolishValueParser::new())]
         force: bool,
+        /// Do not ask first. Without a terminal nobody is asked anyway
+        #[arg(short, long, env = "TROWEL_YES", value_parser = clap::builder::BoolishValueParser::new())]
+        yes: bool,
     },
     /// Let go of a cluster that moves to another seed; the cloud is untouched
     #[command(after_help = help::MIGRATE)]
@@ -104,7 +112,7 @@ pub fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        let error = printable(&format!("{error:#}"), 2000);
+        let error = printable(&help::without_error_number(&format!("{error:#}")), 2000);
         // A daemon's last words are in the format of its log.
         match tracing::dispatcher::has_been_set() {
             true => tracing::error!("{error}"),
@@ -138,10 +146,10 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Plan { args, delete } => return survey::plan::run(args, delete).await,
         Command::Inventory(args) => return survey::inventory::run(args).await,
-        Command::Reconcile(args) => return operate::run(Operation::Reconcile, false, args).await,
-        Command::Delete { args, force } => return operate::run(Operation::Delete, force, args).await,
-        Command::Migrate(args) => return operate::run(Operation::Migrate, false, args).await,
-        Command::Restore(args) => return operate::run(Operation::Restore, false, args).await,
+        Command::Reconcile(args) => return operate::run(Operation::Reconcile, args).await,
+        Command::Delete { args, force, yes } => return operate::delete(args, force, yes).await,
+        Command::Migrate(args) => return operate::run(Operation::Migrate, args).await,
+        Command::Restore(args) => return operate::run(Operation::Restore, args).await,
     };
     ended.map(|()| ExitCode::SUCCESS)
 }
@@ -160,5 +168,30 @@ mod tests {
             }
             commands.extend(command.get_subcommands().cloned());
         }
+    }
+
+    #[test]
+    fn every_command_has_examples_that_can_be_typed() {
+        let mut commands = vec![super::Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.starts_with("Examples"), "{} has none", command.get_name());
+            for example in help.lines().filter(|line| line.starts_with("  trowel")) {
+                let words = example.split(['#', '>']).next().unwrap().split_whitespace();
+                let parsed = super::Cli::command().try_get_matches_from(words);
+                assert!(parsed.err().is_none_or(|error| !error.use_stderr()), "{example}");
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+
+    #[test]
+    fn the_kubermatic_shim_does_not_share_the_variable_that_picks_a_cluster() {
+        let cli = super::Cli::command();
+        let shim = cli.find_subcommand("shim").unwrap().find_subcommand("kubermatic").unwrap();
+        assert!(shim.get_arguments().all(|flag| flag.get_env().is_none_or(|name| name != "TROWEL_NAMESPACE")));
+        let as_upstream = "kubermatic --service 127.0.0.1:1 --seed-name s --namespace kkp".split(' ');
+        let matches = shim.clone().try_get_matches_from(as_upstream).unwrap();
+        assert_eq!(matches.get_one::<String>("kubermatic_namespace").unwrap(), "kkp");
     }
 }

@@ -15,18 +15,18 @@ use trowel_api::{
     json,
     memory::Memory,
     names,
+    plan::sort_cloud_changes,
     step::{End, Step, View},
     time,
     v1::{Change, CloudChange, Failure, ObjectRef, Observed},
 };
-use trowel_service::Service;
 
 use super::{
-    Output,
+    Output, confirm,
     display::{Display, say},
-    link::Calling,
     manifests::{Manifests, Namespace},
-    settings,
+    selector::Selector,
+    service,
 };
 
 /// Long enough to see each turn of a played machine-controller-manager.
@@ -38,11 +38,9 @@ pub struct Args {
     /// Secret. A directory or - works too
     #[arg(short, long, env = "TROWEL_FILENAME", value_name = "FILE", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
-    /// The service, such as http://127.0.0.1:50051 [default: one inside this process]
-    #[arg(long, env = "TROWEL_SERVICE", value_name = "URL", conflicts_with_all = ["config", "metal_config"])]
-    service: Option<String>,
-    #[command(flatten)]
-    settings: settings::Files,
+    /// Only the Infrastructures, Workers and Kubermatic Clusters with these labels, as for kubectl
+    #[arg(short = 'l', long, env = "TROWEL_SELECTOR", value_name = "SELECTOR")]
+    selector: Option<Selector>,
     /// Show what would change, and change nothing
     #[arg(long, env = "TROWEL_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
     dry_run: bool,
@@ -53,7 +51,7 @@ pub struct Args {
     #[arg(long, env = "TROWEL_PRINT_REQUEST", value_parser = clap::builder::BoolishValueParser::new())]
     print_request: bool,
     #[command(flatten)]
-    link: Calling,
+    service: service::Choice,
 }
 
 #[derive(Clone, Copy)]
@@ -83,23 +81,38 @@ pub struct Summary {
     pub took: Duration,
 }
 
-pub async fn run(operation: Operation, force: bool, args: Args) -> anyhow::Result<ExitCode> {
-    let job = Job { operation, dry_run: args.dry_run, force };
+pub async fn run(operation: Operation, args: Args) -> anyhow::Result<ExitCode> {
+    run_job(Job { operation, dry_run: args.dry_run, force: false }, args, false).await
+}
+
+pub async fn delete(args: Args, force: bool, yes: bool) -> anyhow::Result<ExitCode> {
+    // A forced deletion leaves the cloud alone, and the files are never changed, so nothing would go.
+    let asks_first = !yes && !force && !args.dry_run;
+    run_job(Job { operation: Operation::Delete, dry_run: args.dry_run, force }, args, asks_first).await
+}
+
+async fn run_job(job: Job, args: Args, asks_first: bool) -> anyhow::Result<ExitCode> {
+    let operation = job.operation;
     let manifests = Manifests::read(&args.filename)?;
+    manifests.warn_of_unread_kinds();
     let mut namespaces = manifests.namespaces()?;
+    if let Some(selector) = &args.selector {
+        namespaces.retain(|(_, namespace)| selector.matches(&namespace.objects.subject));
+        anyhow::ensure!(!namespaces.is_empty(), selector.matches_nothing());
+    }
     if args.print_request {
         for (_, namespace) in &namespaces {
             say(format_args!("{:#}", job.request(namespace, std::io::stdout().is_terminal()).await?));
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let service = match &args.service {
-        Some(address) => args.link.client(address, &mut Default::default())?,
-        None => Service::new(args.settings.read()?, &mut Default::default()).in_process(),
-    };
+    let service = args.service.client(Some(&manifests), |_| {})?;
     // Machines leave before their network does.
     if matches!(operation, Operation::Delete | Operation::Migrate) {
         namespaces.sort_by_key(|(_, namespace)| std::cmp::Reverse(namespace.actuator));
+    }
+    if asks_first {
+        confirm::deletion(&service, namespaces.iter().map(|(_, namespace)| namespace)).await?;
     }
     let mut results: Vec<Summary> = Vec::new();
     for (source, mut namespace) in namespaces {
@@ -197,6 +210,10 @@ impl Job {
         let object = without_secrets(&namespace.objects.subject);
         (summary.namespace, summary.name) = (names(&object).0.to_owned(), names(&object).1.to_owned());
         summary.changes.iter_mut().for_each(Change::hide_values);
+        if self.dry_run {
+            sort_cloud_changes(&mut summary.cloud_changes);
+            summary.warnings.sort();
+        }
         let summary =
             Summary { kind: namespace.actuator.kind(), succeeded: summary.failure.is_none(), object, ..summary };
         display.summary(self, &summary);

@@ -7,10 +7,16 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
 };
+use trowel_api::v1::Secret;
+use trowel_cloud::kubermatic::Credentials;
+use trowel_kubermatic::{Cloud, Cluster, Datacenter};
 use trowel_sandbox::{Fault, Options, Simulator};
 use trowel_service::Settings;
 
-use super::daemon::Daemon;
+use super::{
+    daemon::Daemon,
+    manifests::{Manifests, Namespace},
+};
 
 /// Where the files in `examples/` expect the simulated clouds.
 pub const ADDRESS: &str = "127.0.0.1:5080";
@@ -50,12 +56,37 @@ pub async fn start(listen: SocketAddr, latency: Duration) -> anyhow::Result<Simu
     Ok(simulator)
 }
 
+/// Whether the manifests have Clusters on AWS or Azure, and all of those have the sandbox's credentials.
+pub fn is_meant_by(manifests: &Manifests) -> bool {
+    let namespaces = manifests.namespaces().unwrap_or_default();
+    let verdicts = Vec::from_iter(namespaces.iter().filter_map(|(_, namespace)| has_sandbox_credentials(namespace)));
+    !verdicts.is_empty() && !verdicts.contains(&false)
+}
+
+/// `None` unless it is a Cluster on AWS or Azure.
+fn has_sandbox_credentials(namespace: &Namespace) -> Option<bool> {
+    let cluster = Cluster(&namespace.objects.subject);
+    let provider = Datacenter::provider_of(cluster, namespace.context.as_ref()?)?;
+    let cloud = provider.cloud().filter(|cloud| *cloud != Cloud::OpenStack)?;
+    let secret = namespace.objects.of_kind("Secret").next().and_then(|secret| Secret::from_object(secret).ok());
+    Some(Credentials { cluster, cloud, secret: secret.as_ref() }.belong_to_sandbox())
+}
+
+pub fn point_at(simulator: &Simulator, settings: &mut Settings) -> anyhow::Result<()> {
+    point_at_urls(&simulator.aws_url(), &simulator.azure_url(), settings)
+}
+
+/// For a sandbox in another process.
+pub fn point_at_address(address: SocketAddr, settings: &mut Settings) -> anyhow::Result<()> {
+    point_at_urls(&format!("http://{address}/aws"), &format!("http://{address}/azure"), settings)
+}
+
 /// No manifest says where AWS and Azure are, so the settings must. Those that are made already stay.
-pub fn point_at(simulator: &Simulator, Settings { aws, azure, .. }: &mut Settings) -> anyhow::Result<()> {
-    let of_aws = [&mut aws.ec2, &mut aws.iam, &mut aws.sts].map(|endpoint| (endpoint, simulator.aws_url()));
-    let of_azure = [&mut azure.login, &mut azure.resource_manager].map(|endpoint| (endpoint, simulator.azure_url()));
+fn point_at_urls(aws_url: &str, azure_url: &str, Settings { aws, azure, .. }: &mut Settings) -> anyhow::Result<()> {
+    let of_aws = [&mut aws.ec2, &mut aws.iam, &mut aws.sts].map(|endpoint| (endpoint, aws_url));
+    let of_azure = [&mut azure.login, &mut azure.resource_manager].map(|endpoint| (endpoint, azure_url));
     for (endpoint, url) in of_aws.into_iter().chain(of_azure).filter(|(endpoint, _)| endpoint.is_none()) {
-        *endpoint = Some(url.try_into().map_err(|cause| anyhow!("--sandbox-listen: {cause}"))?);
+        *endpoint = Some(url.to_owned().try_into().map_err(|cause| anyhow!("--sandbox-listen: {cause}"))?);
     }
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use kube::api::ListParams;
 use serde_json::Value;
 use trowel_api::{Actuator, names, v1::Query};
 
 use crate::{
     Seed,
     kinds::{CLUSTER, KUBERMATIC_CLUSTER, KUBERMATIC_SEED, Kind},
-    seed::Error,
+    seed::{Error, SMALL_PAGE},
 };
 
 /// One cluster: a Shoot by its namespace, or Kubermatic's by its name.
@@ -40,18 +41,35 @@ impl Unit {
 }
 
 impl Seed {
-    /// Of the platforms that are installed. In one namespace, they need no right to list any other.
-    pub async fn units(&self, namespace: Option<&str>) -> Result<BTreeSet<Unit>, Error> {
+    /// Those with an object whose metadata is `selected`, of the platforms that are installed.
+    /// In one namespace, they need no right to list any other.
+    pub async fn units(
+        &self,
+        namespace: Option<&str>,
+        selected: impl Fn(&Value) -> bool,
+    ) -> Result<BTreeSet<Unit>, Error> {
         let mut units = BTreeSet::new();
+        let pages = || ListParams::default().limit(SMALL_PAGE);
+        let mut has_shoots = false;
         if self.serves(CLUSTER).await? {
             for actuator in Actuator::GARDENER {
-                let keys = self.keys(actuator.into(), namespace.unwrap_or_default()).await?;
-                units.extend(keys.into_iter().map(|(namespace, _)| Unit::Shoot(namespace)));
+                let add = |object: &Value| {
+                    has_shoots = true;
+                    if selected(object) {
+                        units.insert(Unit::Shoot(names(object).0.to_owned()));
+                    }
+                };
+                self.list(Kind::from(actuator).at(namespace.unwrap_or_default(), ""), pages(), true, add).await?;
             }
         }
-        if (namespace.is_none() || units.is_empty()) && self.serves(KUBERMATIC_CLUSTER).await? {
-            let all = self.keys(KUBERMATIC_CLUSTER, "").await?.into_iter().map(|(_, name)| Unit::Cluster(name));
-            units.extend(all.filter(|unit| namespace.is_none_or(|namespace| unit.is_in(namespace))));
+        if (namespace.is_none() || !has_shoots) && self.serves(KUBERMATIC_CLUSTER).await? {
+            let add = |object: &Value| {
+                let unit = Unit::Cluster(names(object).1.to_owned());
+                if selected(object) && namespace.is_none_or(|namespace| unit.is_in(namespace)) {
+                    units.insert(unit);
+                }
+            };
+            self.list(KUBERMATIC_CLUSTER.at("", ""), pages(), true, add).await?;
         }
         Ok(units)
     }

@@ -1,5 +1,9 @@
 //! The command line, with the files in `examples/`.
 
+mod delete;
+mod examples;
+mod flags;
+
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},

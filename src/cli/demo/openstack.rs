@@ -44,7 +44,7 @@ pub async fn run() -> anyhow::Result<()> {
     pool["machineImage"]["version"] = json!("1877.4.0");
     pool["nodeAgentSecretName"] = json!("gardener-node-agent-db-2");
     say(style("\n8. Plan a new image for one pool").bold());
-    survey::show(&demo.stage.service, &demo.worker).await;
+    survey::show(&demo.stage.service, Operation::Reconcile, [&demo.worker].into_iter()).await;
     demo.stage.cloud.take_requests();
     demo.show("9. Roll it", Worker, job(Operation::Reconcile)).await?;
     demo.show("10. Delete the nodes", Worker, job(Operation::Delete)).await?;

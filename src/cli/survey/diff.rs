@@ -37,21 +37,42 @@ pub fn show(page: &mut Page, answer: &Answer) {
             page.text(4, &format!("and {} more alike", alike.len() - ALIKE), Style::new().dim());
         }
     }
-    for pool in &plan.pools {
-        let style = match pool.effect() {
-            Effect::Roll | Effect::Delete => Style::new().red().bold(),
-            Effect::None => Style::new().dim(),
-            _ => Style::new().yellow(),
-        };
-        let mark = if matches!(pool.effect(), Effect::Roll | Effect::Delete) { "  ! " } else { "  · " };
-        page.line((mark, style.clone()), &[(&format!("pool {} {}", pool.name, effect(pool)), style)]);
-        pool.causes.iter().for_each(|cause| difference(page, "because of ", cause));
-    }
-    if !plan.has_changes() && plan.failure.is_none() && answer.skipped.is_none() {
+    plan.pools.iter().for_each(|pool| show_pool(page, pool));
+    if !answer.is_news() && answer.skipped.is_none() {
         page.text(2, "no changes", Style::new().dim());
     }
     remarks(page, answer);
     page.blank();
+}
+
+fn show_pool(page: &mut Page, pool: &Pool) {
+    let loses_machines = matches!(pool.effect(), Effect::Roll | Effect::Delete) || pool.outdated > 0;
+    let (mark, style) = match pool.effect() {
+        _ if loses_machines => ("  ! ", Style::new().red().bold()),
+        Effect::None => ("  · ", Style::new().dim()),
+        _ => ("  · ", Style::new().yellow()),
+    };
+    page.line((mark, style.clone()), &[(&format!("pool {} {}", pool.name, state_of(pool)), style)]);
+    pool.causes.iter().for_each(|cause| difference(page, "because of ", cause));
+}
+
+/// What goes on already, and then what the operation would add to that.
+fn state_of(pool: &Pool) -> String {
+    if pool.outdated == 0 {
+        return effect(pool);
+    }
+    let rolling = format!("is rolling: {}", roll_progress(pool));
+    match pool.effect() {
+        Effect::None | Effect::Unspecified => rolling,
+        Effect::Scale => format!("{rolling}; it also goes from {} to {}", pool.machines, pool.machines_after),
+        _ => format!("{rolling}; besides, it {}", effect(pool)),
+    }
+}
+
+pub fn roll_progress(pool: &Pool) -> String {
+    // A roll's surge can leave more old machines than the pool is to have.
+    let machines = pool.machines.max(pool.outdated);
+    format!("{} of {} still on an older class", pool.outdated, count(machines, "machine"))
 }
 
 pub fn heading(page: &mut Page, answer: &Answer) {
@@ -61,12 +82,15 @@ pub fn heading(page: &mut Page, answer: &Answer) {
     page.text(0, &format!("{}{operation}", title.trim_start()), Style::new().bold());
 }
 
-/// Why it was skipped, its warnings, and its failure.
+/// Why it was skipped, its notices and warnings, and its failure.
 pub fn remarks(page: &mut Page, answer: &Answer) {
     answer
         .skipped
         .iter()
         .for_each(|reason| page.line(("  skipped: ", Style::new().dim()), &[(reason, Style::new().dim())]));
+    for notice in &answer.notices {
+        page.line(("  note: ", Style::new().yellow()), &[(&notice.message, Style::new())]);
+    }
     answer.plan.warnings.iter().for_each(|it| page.line(("  warning: ", Style::new().yellow()), &[(it, Style::new())]));
     if let Some(cause) = failure(answer) {
         page.line(("  error: ", Style::new().red().bold()), &[(&cause, Style::new())]);

@@ -24,6 +24,9 @@ struct Inventory {
     clusters: Vec<Cluster>,
     /// By project.
     unclaimed: BTreeMap<String, Vec<Resource>>,
+    /// How many resources bear the names of other clusters, when only some of the seed's were looked at.
+    #[serde(rename = "notJudged")]
+    not_judged: usize,
 }
 
 #[derive(Default, Serialize)]
@@ -39,6 +42,7 @@ struct Cluster {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sources = Sources::open(&args).await?;
+    sources.files.warn_of_unread_kinds();
     let (bar, projects) = (progress_bar(sources.units.len()), RefCell::new(BTreeMap::new()));
     let clusters = stream::iter(&sources.units).map(async |unit| {
         let surveyed = projects.borrow().keys().cloned().collect();
@@ -49,14 +53,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let clusters = clusters.buffer_unordered(args.concurrency.get()).collect().await;
     bar.finish_and_clear();
 
-    let inventory = Inventory::sort_out(clusters, projects.take());
+    let mut inventory = Inventory::sort_out(clusters, projects.take());
+    // Any cluster that was not looked at may be using them, even one that they are not named after.
+    if args.namespace().is_some() || args.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
+        inventory.not_judged = std::mem::take(&mut inventory.unclaimed).values().flatten().count();
+    }
     match args.output {
         Output::Json => say(serde_json::to_string_pretty(&inventory)?),
-        Output::Text => inventory.page(args.all_namespaces).print(&bar),
+        Output::Text => inventory.page().print(&bar),
     }
     let is_amiss =
         !inventory.unclaimed.is_empty() || inventory.count(Standing::Missing) + inventory.count(Standing::Marked) > 0;
-    Ok(ExitCode::from(if inventory.failed() > 0 { 1 } else { 2 * u8::from(is_amiss) }))
+    let has_seen_nothing = inventory.clusters.iter().all(|it| it.skipped.is_some() && it.resources.is_empty());
+    Ok(ExitCode::from(if inventory.failed() > 0 || has_seen_nothing { 1 } else { 2 * u8::from(is_amiss) }))
 }
 
 impl Cluster {
@@ -68,7 +77,7 @@ impl Cluster {
             cluster.skipped = cluster.skipped.or(answer.skipped);
             let holdings = answer.plan.holdings.unwrap_or_default();
             cluster.resources.extend(holdings.resources);
-            cluster.aliases.extend(holdings.aliases);
+            cluster.aliases.extend(holdings.aliases.into_iter().chain(answer.aliases));
             projects.extend((!holdings.surveyed.is_empty()).then_some((holdings.surveyed, holdings.marked)));
         }
         cluster
@@ -105,7 +114,7 @@ impl Inventory {
                 }
             }
         }
-        Self { clusters, unclaimed }
+        Self { clusters, unclaimed, not_judged: 0 }
     }
 
     fn count(&self, standing: Standing) -> usize {
@@ -116,7 +125,7 @@ impl Inventory {
         self.clusters.iter().filter(|cluster| !cluster.failures.is_empty()).count()
     }
 
-    fn page(&self, sees_whole_seed: bool) -> Page {
+    fn page(&self) -> Page {
         let (mut page, plain) = (Page::new(), Style::new());
         for cluster in &self.clusters {
             page.text(0, &cluster.name, Style::new().bold());
@@ -154,7 +163,14 @@ impl Inventory {
             [Standing::Owned, Standing::Missing, Standing::Marked].map(|it| self.count(it)),
             self.unclaimed.values().flatten().count(),
         );
-        let totals = format!("{owned} owned, {missing} missing, {unused} unused, {unclaimed} of no cluster in sight.");
+        let others = match self.not_judged {
+            0 => format!(", {unclaimed} of no cluster in sight."),
+            others => format!(
+                ". Not judged: {} named after other clusters; -A without -l looks at all.",
+                count(others, "resource")
+            ),
+        };
+        let totals = format!("{owned} owned, {missing} missing, {unused} unused{others}");
         page.text(0, &format!("{}: {totals}", count(self.clusters.len(), "cluster")), Style::new().bold());
         if self.failed() > 0 {
             page.text(
@@ -167,11 +183,9 @@ impl Inventory {
             );
         }
         if unclaimed > 0 {
-            let others = if sees_whole_seed { "" } else { ", or by a cluster on this one: -A looks at them all" };
-            let caution = format!(
-                "Nothing was deleted. What is of no cluster in sight may be owned by another seed cluster{others}. Check before you delete it."
-            );
-            page.text(0, &caution, plain);
+            let caution = "Nothing was deleted. What is of no cluster in sight may be owned by another seed cluster. \
+                           Check before you delete it.";
+            page.text(0, caution, plain);
         }
         page
     }

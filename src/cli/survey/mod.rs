@@ -3,19 +3,21 @@
 pub mod inventory;
 pub mod plan;
 
+mod coverage;
 mod diff;
 mod edit;
+mod notice;
 mod page;
 mod sources;
+mod tally;
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::ArgGroup;
 use trowel_api::{Operation, client::Client, plan::Plan, step::Step};
 use trowel_kubermatic::DEFAULT_NAMESPACE;
-use trowel_service::{Service, Settings};
 
-use super::{Output, kubeconfig::Kubeconfig, link::Calling, manifests::Namespace, settings, shim::name};
+use super::{Output, kubeconfig::Kubeconfig, manifests::Namespace, selector::Selector, service, shim::name};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
@@ -26,20 +28,18 @@ pub struct Args {
     /// One cluster: a Shoot's namespace, or the namespace or name of Kubermatic's Cluster
     #[arg(short, long, env = "TROWEL_NAMESPACE", value_name = "NAME", value_parser = name, group = "what")]
     namespace: Option<String>,
-    /// Every cluster on the seed
-    #[arg(short = 'A', long, env = "TROWEL_ALL_NAMESPACES", group = "what", conflicts_with = "namespace")]
+    /// Every cluster on the seed, whatever -n says
+    #[arg(short = 'A', long, env = "TROWEL_ALL_NAMESPACES", group = "what")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     all_namespaces: bool,
+    /// Only the Infrastructures, Workers and Kubermatic Clusters with these labels, as for kubectl
+    #[arg(short = 'l', long, env = "TROWEL_SELECTOR", value_name = "SELECTOR")]
+    selector: Option<Selector>,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
     /// Where Kubermatic's Seed is
     #[arg(long, env = "TROWEL_KUBERMATIC_NAMESPACE", value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = name)]
     kubermatic_namespace: String,
-    /// The service, such as http://127.0.0.1:50051 [default: one inside this process]
-    #[arg(long, env = "TROWEL_SERVICE", value_name = "URL", conflicts_with_all = ["config", "metal_config"])]
-    service: Option<String>,
-    #[command(flatten)]
-    settings: settings::Files,
     /// How many clusters are looked at at once
     #[arg(long, env = "TROWEL_CONCURRENCY", value_name = "N", default_value = "16")]
     concurrency: NonZeroUsize,
@@ -47,24 +47,28 @@ pub struct Args {
     #[arg(short, long, env = "TROWEL_OUTPUT", value_enum, default_value_t = Output::Text)]
     output: Output,
     #[command(flatten)]
-    link: Calling,
+    service: service::Choice,
 }
 
-/// Plans one object's reconcile and prints that, for the demo.
-pub async fn show(service: &Client, namespace: &Namespace) {
-    let step = Step::new(namespace.actuator, Operation::Reconcile, namespace.context.as_ref());
-    let plan = Plan::of(step, service, &namespace.objects).await;
-    plan::show(sources::Answer { plan, ..sources::Answer::about(&namespace.objects.subject) });
+/// Plans an operation on objects from files, and prints that.
+pub async fn show(service: &Client, operation: Operation, namespaces: impl Iterator<Item = &Namespace>) {
+    let mut answers = Vec::new();
+    for namespace in namespaces {
+        let step = Step::new(namespace.actuator, operation, namespace.context.as_ref());
+        let plan = Plan::of(step, service, &namespace.objects).await;
+        let about = sources::Answer::about(&namespace.objects.subject);
+        answers.push(sources::Answer { operation: Some(operation.as_str()), plan, ..about });
+    }
+    plan::show(&answers);
 }
 
 impl Args {
-    fn service(&self) -> anyhow::Result<Client> {
-        if let Some(address) = &self.service {
-            return self.link.client(address, &mut Default::default());
-        }
-        // Each cluster comes up once, so only the tokens of those in hand are worth keeping.
-        let (settings, in_hand) = (self.settings.read()?, self.concurrency.saturating_add(self.concurrency.get()));
-        Ok(Service::new(Settings { max_tokens: settings.max_tokens.min(in_hand), ..settings }, &mut Default::default())
-            .in_process())
+    /// As in kubectl, `-A` overrules `-n`, which may well come from the environment.
+    fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces)
+    }
+
+    fn is_live(&self) -> bool {
+        self.all_namespaces || self.namespace.is_some()
     }
 }

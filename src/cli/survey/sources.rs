@@ -1,6 +1,6 @@
 //! Where the clusters come from: files, a live seed cluster, or the files laid over the seed.
 
-use std::collections::BTreeSet;
+use std::{cell::Cell, collections::BTreeSet};
 
 use anyhow::ensure;
 use serde::Serialize;
@@ -14,18 +14,31 @@ use trowel_api::{
     names, patch,
     plan::Plan,
     step::{self, Step, View},
-    text::printable,
-    v1::{ListProvidersResponse, ObjectRef, Query},
+    v1::{ListProvidersResponse, ObjectRef, Pool, Query, pool::Effect},
 };
+use trowel_cloud::openstack::worker::server_group;
 use trowel_gardener::{Extension, OperationType};
 use trowel_kubermatic::{Cluster, Datacenter, Provider};
 use trowel_shim::{Seed, Unit, view::Live};
 
-use super::{Args, edit::edited};
-use crate::cli::manifests::{Manifests, Namespace};
+use super::{
+    Args,
+    coverage::{Coverage, Reads, shared_namespaces},
+    edit::edited,
+    notice::{self, Notice},
+};
+use crate::cli::{
+    kinds::Role,
+    manifests::{Manifests, Namespace},
+    selector::Selector,
+};
 
 pub struct Sources {
-    files: Manifests,
+    pub files: Manifests,
+    reads: Reads,
+    /// Whether some plan may have read less than a reconcile does.
+    has_partial_reads: Cell<bool>,
+    selector: Selector,
     seed: Option<Seed>,
     kubermatic_namespace: String,
     service: Client,
@@ -54,6 +67,10 @@ pub struct Answer {
     pub skipped: Option<String>,
     /// The file and line of the manifest or, after a failure, of the field at fault.
     pub source: Option<String>,
+    pub notices: Vec<Notice>,
+    /// What else a Shoot is called in the cloud. The service says so too, but only if it takes the call.
+    #[serde(skip)]
+    pub aliases: Vec<String>,
     #[serde(flatten)]
     pub plan: Plan,
 }
@@ -63,98 +80,172 @@ impl Answer {
         let ObjectRef { kind, namespace, name, .. } = ObjectRef::of(object);
         Self { kind, namespace, name, ..Self::default() }
     }
+
+    /// Whether there is more to say of it than that it is unchanged or skipped.
+    pub fn is_news(&self) -> bool {
+        let plan = &self.plan;
+        let is_stirring =
+            |pool: &Pool| pool.outdated > 0 || pool.effect() == Effect::Held || !pool.hold_notes.is_empty();
+        plan.has_changes()
+            || plan.failure.is_some()
+            || plan.pools.iter().any(is_stirring)
+            || !plan.warnings.is_empty()
+            || !self.notices.is_empty()
+    }
 }
 
 impl Sources {
     pub async fn open(args: &Args) -> anyhow::Result<Self> {
-        let (files, namespace) =
-            (Manifests::read_into(&args.filename, args.namespace.as_deref())?, args.namespace.as_deref());
-        let mut units = BTreeSet::from_iter(files.objects().filter_map(Unit::of));
-        if let Some((namespace, stray)) =
-            namespace.and_then(|it| Some((it, units.iter().find(|unit| !unit.is_in(it))?)))
+        let namespace = args.namespace();
+        let selector = args.selector.clone().unwrap_or_default();
+        ensure!(
+            args.is_live() || args.kubeconfig.context().is_none(),
+            "--context needs -n or -A: with -f alone the files stand for a seed, and no live one is read"
+        );
+        let files = Manifests::read_into(&args.filename, namespace)?;
+        if let Some(namespace) = namespace
+            && let Some(stray) = files.objects().filter_map(Unit::of).find(|unit| !unit.is_in(namespace))
         {
             anyhow::bail!("the files are about {}, and -n names {namespace}", stray.name());
         }
+        let mut units = BTreeSet::from_iter(files.objects().filter(|it| selector.matches(it)).filter_map(Unit::of));
         let mut seed = None;
-        if args.all_namespaces || namespace.is_some() {
-            units.extend(seed.insert(args.kubeconfig.connect().await?).units(namespace).await?);
+        if args.is_live() {
+            let connected = seed.insert(args.kubeconfig.connect().await?);
+            units.extend(connected.units(namespace, |object| selector.matches(object)).await?);
         }
-        let place = if seed.is_none() {
-            "the files hold".to_owned()
-        } else {
-            format!("{} holds", namespace.unwrap_or("the seed cluster"))
-        };
-        ensure!(!units.is_empty(), "{place} no Infrastructure, Worker or Kubermatic Cluster");
-        for remark in files.unread(&units, &args.kubermatic_namespace).filter(|_| seed.is_some()) {
-            eprintln!("{} {}", console::style("warning:").for_stderr().yellow(), printable(&remark, 500));
+        if units.is_empty() {
+            files.warn_of_unread_kinds();
+            ensure!(selector.is_empty(), selector.matches_nothing());
+            let place = match namespace {
+                _ if !args.is_live() => "the files hold".to_owned(),
+                Some(namespace) => format!("{namespace} holds"),
+                None => "the seed cluster holds".to_owned(),
+            };
+            anyhow::bail!("{place} no Infrastructure, Worker or Kubermatic Cluster");
         }
-        let service = args.service()?;
+        // Each cluster comes up once, so only the tokens of those in hand are worth keeping.
+        let in_hand = args.concurrency.saturating_add(args.concurrency.get());
+        let standing_alone = Some(&files).filter(|_| !args.is_live());
+        let service =
+            args.service.client(standing_alone, |settings| settings.max_tokens = settings.max_tokens.min(in_hand))?;
         let served = service.providers().await.map_err(|status| anyhow::Error::msg(step::describe(&status)))?;
-        Ok(Self { files, seed, kubermatic_namespace: args.kubermatic_namespace.clone(), service, served, units })
+        Ok(Self {
+            files,
+            reads: Reads::default(),
+            has_partial_reads: Cell::new(!selector.is_empty()),
+            selector,
+            seed,
+            kubermatic_namespace: args.kubermatic_namespace.clone(),
+            service,
+            served,
+            units,
+        })
     }
 
-    /// For each of the cluster's objects, in the order in which they would be worked on.
+    /// For each of the cluster's objects, in the order in which they would be worked on. Never empty.
     pub async fn ask(&self, unit: &Unit, question: Question) -> Vec<Answer> {
-        let mut namespaces = match self.namespaces(unit).await {
-            Ok(namespaces) => namespaces,
-            Err(error) => {
-                return vec![Answer { name: unit.name().to_owned(), plan: Plan::failed(error), ..Answer::default() }];
-            }
+        let about_unit = Answer { name: unit.name().to_owned(), ..Answer::default() };
+        let mut answers = match &self.seed {
+            None => self.answers(&self.files, unit, &question).await,
+            Some(seed) => match seed.objects_of(unit, &self.kubermatic_namespace).await {
+                Ok(live) => self.answers(&self.files.over(live, edited), unit, &question).await,
+                Err(error) => {
+                    self.note_partial_read(unit);
+                    return vec![Answer { plan: Plan::failed(error), ..about_unit }];
+                }
+            },
         };
+        if answers.is_empty() {
+            answers.push(Answer { skipped: Some("it has gone since it was listed".to_owned()), ..about_unit });
+        }
+        for answer in &mut answers {
+            // It is large, and an answer may have to wait for its turn to be printed.
+            answer.plan.subject = Value::Null;
+            if answer.plan.failure.is_some() || answer.operation != Some(Operation::Reconcile.as_str()) {
+                self.note_partial_read(unit);
+            }
+        }
+        answers
+    }
+
+    /// What in the files had no part in the plans so far.
+    pub fn gaps(&self) -> Vec<Answer> {
+        // Those that `-l` has left out were left out on purpose.
+        let mut units = self.units.clone();
+        units.extend(self.files.objects().filter_map(Unit::of));
+        let coverage = Coverage {
+            files: &self.files,
+            units: &units,
+            shared_namespaces: shared_namespaces(&self.files, &self.kubermatic_namespace),
+            are_edits: self.seed.is_some(),
+            reads: Some(&self.reads).filter(|_| !self.has_partial_reads.get()),
+        };
+        coverage.gaps()
+    }
+
+    /// On a whole seed some cluster is always skipped or being deleted, so only those of the files count.
+    fn note_partial_read(&self, unit: &Unit) {
+        let is_its_own = |object: &Value| {
+            let (namespace, name) = names(object);
+            matches!(unit, Unit::Cluster(_)) || namespace.is_empty() || unit.is_in(namespace) || unit.is_in(name)
+        };
+        if self.files.objects().any(is_its_own) {
+            self.has_partial_reads.set(true);
+        }
+    }
+
+    async fn answers(&self, manifests: &Manifests, unit: &Unit, question: &Question) -> Vec<Answer> {
+        let mut namespaces = manifests.of(unit);
+        // With a part of a cluster left out, an inventory would call that part's resources unused.
+        if !matches!(question, Question::Inventory(_)) {
+            namespaces.retain(|(whole, _)| self.selector.matches(whole));
+        }
         if matches!(question, Question::Deletion) {
             namespaces.reverse();
         }
         let mut answers: Vec<Answer> = Vec::new();
-        for mut namespace in namespaces {
+        for (whole, mut namespace) in namespaces {
             if let Some(infrastructure) =
                 answers.iter().find(|it| it.kind == "Infrastructure" && !it.plan.subject.is_null())
             {
                 let Plan { subject, cloud_changes, failure, .. } = &infrastructure.plan;
                 namespace.learn_from(subject, !cloud_changes.is_empty() && failure.is_none());
             }
-            answers.push(self.answer(namespace, &question).await);
+            answers.push(self.answer(whole, namespace, question).await);
         }
         answers
     }
 
-    async fn namespaces(&self, unit: &Unit) -> anyhow::Result<Vec<Namespace>> {
-        let Some(seed) = &self.seed else { return Ok(self.files.of(unit)) };
-        Ok(self.files.over(seed.objects_of(unit, &self.kubermatic_namespace).await?, edited).of(unit))
-    }
-
-    async fn answer(&self, mut namespace: Namespace, question: &Question) -> Answer {
-        let target = ObjectRef::of(&namespace.objects.subject);
-        let mut answer = Answer::about(&namespace.objects.subject);
+    /// `whole` is the object before it was cut down to what the service reads.
+    async fn answer(&self, whole: &Value, mut namespace: Namespace, question: &Question) -> Answer {
+        let mut answer = Answer::about(whole);
+        if let Some(seed) = namespace.context.as_ref().filter(|_| namespace.actuator == Actuator::Cluster) {
+            self.reads.note("Seed", seed);
+        }
+        if let Some(cluster) = namespace.context.as_ref().filter(|_| namespace.actuator != Actuator::Cluster) {
+            let shoot = trowel_gardener::Cluster(cluster);
+            let prefix = server_group::prefix(shoot, shoot.technical_id().unwrap_or(&answer.namespace));
+            let aliases = [shoot.technical_id(), shoot.shoot_uid(), Some(&prefix)];
+            answer.aliases = aliases.into_iter().flatten().map(str::to_owned).collect();
+        }
         match self.operation(&namespace, question) {
             Ok(operation) => {
                 let surveyed = if let Question::Inventory(surveyed) = question { Some(surveyed.clone()) } else { None };
                 if surveyed.is_some() {
                     patch::apply(&mut namespace.objects.subject, &json!({"metadata": {"deletionTimestamp": null}}));
                 }
-                (answer.operation, answer.plan) =
-                    (Some(operation.as_str()), self.plan(&namespace, operation, surveyed).await);
+                answer.operation = Some(operation.as_str());
+                answer.plan = self.plan(&namespace, operation, surveyed).await;
+                answer.notices = notice::about(whole, namespace.context.as_ref().unwrap_or(&Value::Null));
             }
             Err(reason) => answer.skipped = Some(reason),
         }
-        if answer.plan.has_changes() {
-            answer.plan.warnings.extend(self.caveat(&namespace).map(str::to_owned));
+        if self.seed.is_some() && whole["metadata"]["uid"].is_null() {
+            answer.plan.warnings.push("the seed cluster has no such object, so it is planned as a new one".to_owned());
         }
         let fault = answer.plan.failure.as_ref().map_or("", |failure| &failure.message);
-        Answer { source: self.files.locate(&target, fault), ..answer }
-    }
-
-    /// Why the plan may not be carried out.
-    fn caveat(&self, Namespace { actuator, objects, context }: &Namespace) -> Option<&'static str> {
-        let (subject, context) = (&objects.subject, context.as_ref().unwrap_or(&Value::Null));
-        if self.seed.is_some() && subject["metadata"]["uid"].is_null() {
-            Some("the seed cluster has no such object, so it is planned as a new one")
-        } else if *actuator == Actuator::Cluster {
-            Cluster(subject).is_paused().then_some("nothing is done while the Cluster is paused")
-        } else {
-            trowel_gardener::Cluster(context)
-                .shoot_failed()
-                .then_some("nothing is done until the failed Shoot is retried")
-        }
+        Answer { source: self.files.locate(&ObjectRef::of(whole), fault), ..answer }
     }
 
     async fn plan(&self, namespace: &Namespace, operation: Operation, surveyed: Option<Vec<String>>) -> Plan {
@@ -167,7 +258,7 @@ impl Sources {
             .as_ref()
             .map(|seed| Live::new(seed, files.subject.clone(), context.unwrap_or(&Value::Null), operation));
         match live.transpose() {
-            Ok(live) => Plan::of(step, &self.service, &Layers { files, live }).await,
+            Ok(live) => Plan::of(step, &self.service, &Layers { files, live, reads: &self.reads }).await,
             Err(error) => Plan::failed(error),
         }
     }
@@ -204,6 +295,7 @@ impl Sources {
 struct Layers<'a> {
     files: &'a Memory,
     live: Option<Live<'a>>,
+    reads: &'a Reads,
 }
 
 impl View for Layers<'_> {
@@ -219,7 +311,12 @@ impl View for Layers<'_> {
             None => Vec::new(),
         };
         found.retain(|it| self.files.of_kind(&it.query.kind).all(|file| names(file) != names(&it.object)));
-        found.extend(self.files.fetch(queries).await?);
+        for from_file in self.files.fetch(queries).await? {
+            if Role::of(&from_file.object) == Role::Ordinary {
+                self.reads.note(&from_file.query.kind, &from_file.object);
+            }
+            found.push(from_file);
+        }
         Ok(found)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Delete, Reconcile},
     UNKNOWN, names,
-    plan::Plan,
+    plan::{Plan, sort_cloud_changes},
     v1::{CloudChange, cloud_change::Action},
 };
 use trowel_sandbox::Service::{Compute, Network};
@@ -43,8 +43,12 @@ fn selections(faults: usize, on_simulator: bool) -> Vec<Vec<usize>> {
 /// Change by change and field by field. What the plan could not know yet may be anything.
 #[track_caller]
 fn assert_as_planned<'a>(planned: &[CloudChange], done: impl IntoIterator<Item = &'a CloudChange>, faults: &[usize]) {
-    let mut done = Vec::from_iter(done);
-    for change in planned {
+    let mut sorted = Vec::from_iter(done.into_iter().cloned());
+    sort_cloud_changes(&mut sorted);
+    let mut done = Vec::from_iter(&sorted);
+    let mut planned = planned.to_vec();
+    sort_cloud_changes(&mut planned);
+    for change in &planned {
         let fits = |planned: &str, done: &str| planned == done || planned.contains(UNKNOWN);
         let is_it = |other: &&CloudChange| {
             (other.action, &other.kind, &other.name) == (change.action, &change.kind, &change.name)

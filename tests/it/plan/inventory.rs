@@ -128,3 +128,15 @@ async fn on_metal_labels_and_tags_decide() {
         (vec!["IP".to_owned(), "node network".to_owned()], 0)
     );
 }
+
+#[tokio::test]
+async fn a_shoot_that_cannot_be_read_keeps_the_server_group_that_is_named_after_its_uid() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    let mut unreadable = Nodes::of(world.neighbour());
+    unreadable.pools(&[pool("cpu", server_group("affinity"))]).reconcile().await;
+    unreadable.seed.subject["spec"]["region"] = Value::Null;
+    let objects = [world.objects(), unreadable.objects()].concat();
+    let output = on_files(&["inventory", "-o", "json"], &world.service.url, &objects).await.exited(1).json();
+    assert_eq!(output["unclaimed"], json!({}));
+}

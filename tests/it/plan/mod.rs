@@ -4,8 +4,10 @@ mod blockers;
 mod command_line;
 mod drift;
 mod inventory;
+mod manifests;
 mod pools;
 mod preflight;
+mod unrest;
 
 use serde_json::Value;
 use trowel_api::{Actuator, Operation, memory::Memory, plan::Plan, step::Step};

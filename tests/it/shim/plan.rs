@@ -20,6 +20,7 @@ use crate::support::{
     merged,
     nodes::Nodes,
     process::{Ran, run, trowel},
+    read_json,
     seed::{Seed, asking, is_ready},
     shoot::Shoot,
 };
@@ -117,10 +118,24 @@ async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
     );
 
     assert_contains(viewer.run(&["inventory", "-A"], "").await.exited(1).stdout, "0 unused, 0 of no cluster in sight");
-    assert_contains(
-        viewer.run(&["inventory", "-n", &calm.name], "").await.exited(2).stdout,
-        "15 of no cluster in sight",
-    );
+    let one = viewer.run(&["inventory", "-n", &calm.name], "").await.exited(0).stdout;
+    assert!(one.contains("Not judged: 15 resources") && !one.contains(&drifted.name), "{one}");
+    for command in ["plan", "inventory"] {
+        assert_contains(viewer.run(&[command, "-n", &foreign.name], "").await.exited(1).stdout, "is not served");
+    }
+
+    seed.patch(&drifted.infrastructure, json!({"metadata": {"labels": {"stage": "canary"}}})).await;
+    assert_contains(viewer.run(&["plan", "-A", "-l", "stage=canary"], "").await.exited(2).stdout, "1 cluster planned");
+    assert_contains(viewer.run(&["plan", "-A", "-l", "stage=no"], "").await.exited(1).stderr, "matches -l stage=no");
+    let mut whole_seed = trowel(&["plan", "-A", "--kubeconfig", viewer.0.path().to_str().unwrap()]);
+    assert_contains(run(whole_seed.env("TROWEL_NAMESPACE", &calm.name), "").await.stdout, "5 clusters planned");
+
+    let mut kubeconfig = read_json(viewer.0.path());
+    let context = kubeconfig["current-context"].take();
+    std::fs::write(viewer.0.path(), kubeconfig.to_string()).unwrap();
+    viewer.run(&["plan", "-n", &calm.name], "").await.exited(1);
+    viewer.run(&["plan", "-n", &calm.name, "--context", context.as_str().unwrap()], "").await.exited(0);
+    assert_contains(viewer.run(&["plan", "-A", "--context", "typo"], "").await.exited(1).stderr, "--context typo");
 }
 
 async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage) {
@@ -138,9 +153,12 @@ async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage
     let wrong = merged(stage.shoot.secret.clone(), json!({"stringData": {"password": "hunter2"}}));
     assert_contains(plan(&wrong).await.exited(1).stdout, "Keystone refused the credentials");
     assert_contains(
-        plan(&merged(manifest.clone(), json!({"kind": "Workers"}))).await.stderr,
-        "input:1: no plan reads the kind",
+        plan(&merged(manifest.clone(), json!({"kind": "Shoot"}))).await.exited(1).stdout,
+        "input:1: Trowel does not read the kind Shoot",
     );
+    let misnamed = merged(wrong.clone(), json!({"metadata": {"name": "cloud-provider"}}));
+    assert_contains(plan(&misnamed).await.exited(1).stdout, "no plan has read it");
+    plan(&stage.shoot.secret).await.exited(0);
     assert_contains(
         plan(&merged(manifest.clone(), json!({"metadata": {"name": "tset"}}))).await.stdout,
         "as a new one",

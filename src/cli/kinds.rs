@@ -1,0 +1,66 @@
+//! The kinds of object in manifests, by what they mean to an operation.
+
+use serde_json::Value;
+use trowel_api::{Actuator, KUBERMATIC_API_VERSIONS, WEBHOOK_API_VERSION, WEBHOOK_KINDS, json::text_at};
+use trowel_gardener::{firewall, machine};
+
+use super::fields;
+
+const MACHINE_KINDS: [&str; 4] = ["MachineClass", "MachineDeployment", "MachineSet", "Machine"];
+const SCAFFOLDING: [&str; 6] =
+    ["Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// An Infrastructure, a Worker, or Kubermatic's Cluster.
+    Subject,
+    GardenersCluster,
+    KubermaticsSeed,
+    /// An object of machines or firewalls. A Worker looks at all of them.
+    Machinery,
+    /// Such as a Secret. An operation reads only the few that it has a use for.
+    Ordinary,
+    /// Needed to apply the others to a cluster, but it says nothing about them.
+    Scaffolding,
+    Unread,
+}
+
+impl Role {
+    pub fn of(object: &Value) -> Self {
+        match (text_at(object, "/apiVersion"), text_at(object, "/kind")) {
+            _ if Actuator::of(object).is_some() => Self::Subject,
+            (trowel_gardener::API_VERSION, "Cluster") => Self::GardenersCluster,
+            (version, "Seed") if KUBERMATIC_API_VERSIONS.contains(&version) => Self::KubermaticsSeed,
+            (machine::API_VERSION, kind) if MACHINE_KINDS.contains(&kind) => Self::Machinery,
+            (firewall::API_VERSION, kind) if firewall::KINDS.contains(&kind) => Self::Machinery,
+            (WEBHOOK_API_VERSION, kind) if WEBHOOK_KINDS.contains(&kind) => Self::Machinery,
+            ("v1", "Secret" | "ConfigMap" | "Pod") | ("apps/v1", "Deployment") => Self::Ordinary,
+            (_, kind) if SCAFFOLDING.contains(&kind) => Self::Scaffolding,
+            _ => Self::Unread,
+        }
+    }
+
+    /// Whether an operation may read it beside its own object. Nothing else in the files is ever sent anywhere.
+    pub fn is_observed(self) -> bool {
+        matches!(self, Self::Machinery | Self::Ordinary)
+    }
+}
+
+/// The kind that was probably meant, if this one is misspelt.
+pub fn meant(kind: &str) -> Option<&'static str> {
+    let others = ["Infrastructure", "Worker", "Cluster", "Seed", "Secret", "ConfigMap", "Pod", "Deployment"];
+    let known = others.into_iter().chain(MACHINE_KINDS).chain(firewall::KINDS).chain(WEBHOOK_KINDS);
+    fields::nearest(kind, known).filter(|nearest| *nearest != kind)
+}
+
+/// Why an object with [`Role::Unread`] has no effect.
+pub fn why_unread(object: &Value) -> String {
+    let kind = text_at(object, "/kind");
+    let advice = match kind {
+        "Shoot" | "CloudProfile" | "NamespacedCloudProfile" => {
+            "; give the Infrastructure, the Worker or the Cluster that gardenlet makes of it"
+        }
+        _ => "",
+    };
+    format!("Trowel does not read the kind {kind} of {}{advice}", text_at(object, "/apiVersion"))
+}
