@@ -32,3 +32,6 @@ pub fn webhooks(namespace: &str) -> String {
 
 /// Ends the reason of each change that makes FCM replace the firewall.
 pub const REPLACES: &str = "replace the firewall";
+
+/// Makes FCM act at once. FCM removes it.
+pub const RECONCILE_ANNOTATION: &str = "firewall.metal-stack.io/reconcile";

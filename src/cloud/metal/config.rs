@@ -40,7 +40,9 @@ pub(crate) struct Home {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Firewall {
+    #[serde(deserialize_with = "or_default")]
     pub size: String,
+    #[serde(deserialize_with = "or_default")]
     pub image: String,
     #[serde(deserialize_with = "or_default")]
     pub networks: Vec<String>,
@@ -66,6 +68,7 @@ pub(super) struct Firewall {
 pub(super) struct RateLimit {
     #[serde(rename = "networkID")]
     pub network: String,
+    #[serde(deserialize_with = "or_default")]
     pub rate_limit: u32,
 }
 

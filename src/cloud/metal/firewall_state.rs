@@ -25,6 +25,9 @@ pub struct SavedFirewalls(BTreeMap<String, Value>);
 impl SavedFirewalls {
     /// The error quotes nothing, since what Go saved holds tokens.
     pub fn open(state: &Value) -> Result<Self, String> {
+        if !state.is_null() && !state.is_object() {
+            return Err("status.state is not a map".to_owned());
+        }
         let entries = match state.get("firewalls").unwrap_or(&Value::Null) {
             Value::Null => &[][..],
             Value::Array(entries) => entries,
@@ -40,6 +43,10 @@ impl SavedFirewalls {
             Ok((names(&firewall).1.to_owned(), firewall))
         };
         entries.iter().enumerate().map(read).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn has(&self, name: &str) -> bool {

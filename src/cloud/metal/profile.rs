@@ -26,8 +26,6 @@ pub struct ControlPlane<'a> {
 #[serde(default, rename_all = "camelCase")]
 pub struct Offer {
     #[serde(deserialize_with = "or_default")]
-    pub firewall_images: Vec<String>,
-    #[serde(deserialize_with = "or_default")]
     firewall_controller_versions: Vec<Download>,
     #[serde(deserialize_with = "or_default")]
     pub nftables_exporter: Download,
@@ -38,7 +36,9 @@ pub struct Offer {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Download {
+    #[serde(deserialize_with = "or_default")]
     pub version: String,
+    #[serde(deserialize_with = "or_default")]
     pub url: String,
     classification: Option<String>,
 }
@@ -46,8 +46,6 @@ pub struct Download {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Partition {
-    #[serde(deserialize_with = "or_default")]
-    pub firewall_types: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     pub network_isolation: Isolation,
 }
@@ -81,7 +79,8 @@ impl<'a> ControlPlane<'a> {
             serving.map(|(name, entry)| (json::text_at(entry, "/endpoint"), (name, entry))).collect();
         let Some((endpoint, (name, entry))) = by_endpoint.pop_first() else {
             let unknown = format!("{:?} is no partition of the CloudProfile's metalControlPlanes", home.partition);
-            return Err(FieldError::new(format!("{}.partitionID", home.field), unknown).into());
+            // Admission has checked the partition, and lets nobody change it.
+            return Err(Kind::Platform.because(format!("{}.partitionID: {unknown}", home.field)));
         };
         // Asking the wrong one would find nothing, and take the cluster for new or for deleted.
         if let Some((_, (other, _))) = by_endpoint.pop_first() {

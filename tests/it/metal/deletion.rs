@@ -82,6 +82,7 @@ async fn whatever_holds_the_network_is_named_and_can_be_waited_out() {
     let mut nodes = Nodes::running_on_metal().await;
     let failure = nodes.infrastructure(Delete).await.failed(RETRYABLE, "the cluster still has a firewall");
     assert_eq!((vec![failure.blockers[0].id.clone()], nodes.metal_writes()), (nodes.firewall_machines(), 0));
+    assert_contains(&failure.message, format!("IP 10.0.0.1 (machine {})", failure.blockers[0].id));
 
     nodes.finish(Delete).await.done();
     let held = nodes.metal_api("POST", "ip/allocate", json!({"projectid": PROJECT, "networkid": nodes.networks()[0]}));

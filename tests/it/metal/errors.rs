@@ -1,7 +1,7 @@
 //! Each fault gets the right code: seven of them fail the Shoot, so a passing one never may.
 
 use serde_json::{Value, json};
-use trowel_api::Operation::Reconcile;
+use trowel_api::Operation::{Delete, Reconcile};
 
 use super::{CONFIGURATION, NOTHING, RETRYABLE};
 use crate::support::{merged, nodes::Nodes};
@@ -54,12 +54,8 @@ async fn a_passing_fault_is_retryable_whatever_its_status() {
 #[tokio::test]
 async fn a_wrong_place_names_its_field_and_changes_nothing() {
     let cases = [
-        (
-            json!({"partitionID": "part-z"}),
-            CONFIGURATION,
-            "spec.providerConfig.partitionID: \"part-z\" is no partition",
-        ),
-        (json!({"partitionID": "listed"}), CONFIGURATION, "spec.providerConfig.partitionID: metal-api does not know"),
+        (json!({"partitionID": "part-z"}), PLATFORM, "spec.providerConfig.partitionID: \"part-z\" is no partition"),
+        (json!({"partitionID": "listed"}), PLATFORM, "spec.providerConfig.partitionID: metal-api does not know"),
         (json!({"partitionID": "part-bare"}), PLATFORM, "no super network"),
         (json!({"projectID": "nobody"}), CONFIGURATION, "spec.providerConfig.projectID: metal-api does not know"),
         (json!({"projectID": ""}), CONFIGURATION, "spec.providerConfig.projectID: is required"),
@@ -112,31 +108,29 @@ async fn a_wrong_worker_names_its_field_and_changes_nothing() {
         (
             json!({"controllerVersion": "v9"}),
             json!({}),
+            PLATFORM,
             "infrastructureConfig.firewall.controllerVersion: \"v9\" is not among",
         ),
-        (
-            json!({"image": "firewall-ubuntu-9"}),
-            json!({}),
-            "infrastructureConfig.firewall.image: \"firewall-ubuntu-9\" is not one",
-        ),
-        (json!({"size": "huge"}), json!({}), "infrastructureConfig.firewall.size: \"huge\" is not one"),
+        (json!({"size": ""}), json!({}), CONFIGURATION, "infrastructureConfig.firewall.size: is required"),
         (
             json!({"rateLimits": [{"rate": 1}]}),
             json!({}),
+            CONFIGURATION,
             "infrastructureConfig.firewall.rateLimits[0].rate: is not a known field",
         ),
         (
             json!({"size": "c1-small-x86"}),
             json!({"machineImage": {"version": "9"}}),
+            PLATFORM,
             "spec.pools[0].machineImage: \"ubuntu\" in version \"9\"",
         ),
     ];
-    for (firewall, pool, saying) in cases {
+    for (firewall, pool, code, saying) in cases {
         for mut nodes in [Nodes::metal().await, Nodes::running_on_metal().await] {
             // The Infrastructure minds none of these.
             nodes.config(json!({"firewall": firewall})).pool(pool.clone()).infrastructure(Reconcile).await.done();
             nodes.writes();
-            nodes.finish(Reconcile).await.failed(CONFIGURATION, saying);
+            nodes.finish(Reconcile).await.failed(code, saying);
             assert_eq!(nodes.writes(), NOTHING);
         }
     }
@@ -150,7 +144,8 @@ async fn a_machine_that_metal_api_refuses_is_reported_with_a_code() {
         (500, "cannot allocate free ip in ipam, no ips left", "ERR_INFRA_RESOURCES_DEPLETED"),
         (422, "project quota for machines reached max:3", "ERR_INFRA_QUOTA_EXCEEDED"),
         (403, "Wrong HMAC found", UNAUTHENTICATED),
-        (404, "no image for id:ubuntu-9 found", CONFIGURATION),
+        (404, "no image for id:ubuntu-9 found", PLATFORM),
+        (404, "no size with id huge found", PLATFORM),
         (503, "no image for id:ubuntu-9 found", RETRYABLE),
     ];
     for (status, message, code) in cases {
@@ -161,4 +156,68 @@ async fn a_machine_that_metal_api_refuses_is_reported_with_a_code() {
         nodes.change("MachineDeployment", json!({"status": {"failedMachines": failed}}));
         nodes.advance(Reconcile).await.failed(code, message);
     }
+}
+
+#[tokio::test]
+async fn a_profile_with_no_supported_controller_is_the_platforms_fault() {
+    let mut nodes = Nodes::running_on_metal().await;
+    nodes
+        .control_plane(json!({"firewallControllerVersions": [{"version": "v2.3.10", "classification": "deprecated"}]}));
+    nodes
+        .finish(Reconcile)
+        .await
+        .failed(PLATFORM, "none of the CloudProfile's firewallControllerVersions is supported");
+}
+
+#[tokio::test]
+async fn configurations_need_no_kind_and_may_hold_nulls_as_in_go() {
+    let mut nodes = Nodes::metal().await;
+    nodes.config(json!({"kind": null})).shoot(json!({"spec": {"provider": {"controlPlaneConfig": {}}}}));
+    let cluster = &mut nodes.world.shoot.cluster["spec"];
+    cluster["shoot"]["spec"]["provider"]["infrastructureConfig"]["firewall"]["rateLimits"] =
+        json!([{"networkID": "internet", "rateLimit": null}]);
+    let profile = &mut cluster["cloudProfile"]["spec"]["providerConfig"];
+    profile["kind"] = Value::Null;
+    profile["metalControlPlanes"]["sandbox"]["nftablesExporter"]["url"] = Value::Null;
+    nodes.infrastructure(Reconcile).await.done();
+    nodes.reconcile().await;
+    assert_eq!(nodes.firewall_machines().len(), 1);
+}
+
+#[tokio::test]
+async fn an_unreadable_control_plane_config_does_not_lift_the_isolation() {
+    let mut nodes = Nodes::running_on_metal().await;
+    let config = |value| json!({"spec": {"provider": {"controlPlaneConfig": value}}});
+    let isolation = json!({"allowedNetworks": {"egress": ["198.51.100.0/24"]}});
+    nodes.control_plane(json!({"partitions": {"part-a": {"networkIsolation": isolation}}}));
+    nodes.shoot(config(json!({"networkAccessType": "forbidden"}))).reconcile().await;
+    for garbage in [json!("garbage"), json!([]), json!({"networkAccessType": "Forbidden"})] {
+        nodes.shoot(config(garbage)).finish(Reconcile).await.failed(CONFIGURATION, "controlPlaneConfig");
+        assert!(nodes.firewall()["allowedNetworks"].is_object());
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_status_is_not_overwritten() {
+    let mut nodes = Nodes::metal().await;
+    nodes.change("Infrastructure", json!({"status": {"providerStatus": {"firewall": "metal:///part-a/1"}}}));
+    nodes.infrastructure(Reconcile).await.failed(PLATFORM, "status.providerStatus.firewall");
+    assert_eq!((nodes.metal_writes(), nodes.writes().len()), (0, 0));
+}
+
+#[tokio::test]
+async fn another_project_or_partition_writes_nothing() {
+    let other_project = json!({"projectID": "00000000-0000-0000-0000-000000000002"});
+    for (config, field) in [(&other_project, "projectID"), (&json!({"partitionID": "part-dual"}), "partitionID")] {
+        let mut nodes = Nodes::running_on_metal().await;
+        nodes.shoot(json!({"spec": {"networking": {"nodes": "10.0.0.0/22"}}})).reconcile().await;
+        nodes.control_plane(json!({"partitions": {"part-dual": {}}})).config(config.clone());
+        nodes.infrastructure(Reconcile).await.failed(CONFIGURATION, field);
+        nodes.finish(Reconcile).await.failed(CONFIGURATION, field);
+        assert_eq!((nodes.metal_writes(), nodes.writes().len()), (0, 0));
+    }
+
+    let mut nodes = Nodes::metal().await;
+    nodes.infrastructure(Reconcile).await.done();
+    nodes.config(other_project).infrastructure(Delete).await.failed(CONFIGURATION, "but the cluster's network");
 }

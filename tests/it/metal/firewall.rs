@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation::Reconcile;
+use trowel_gardener::firewall::RECONCILE_ANNOTATION;
 
-use super::{CONFIGURATION, NOTHING};
-use crate::support::{assert_contains, nodes::Nodes};
+use super::NOTHING;
+use crate::support::{assert_contains, merged, nodes::Nodes};
 
 const PATCH: [&str; 1] = ["patch FirewallDeployment shoot-firewall"];
 
@@ -68,10 +69,35 @@ async fn an_image_that_fcm_has_updated_stays_unless_the_release_changes() {
 }
 
 #[tokio::test]
-async fn a_firewall_keeps_a_size_and_an_image_that_are_no_longer_on_offer() {
+async fn a_size_and_an_image_that_are_no_longer_on_offer_serve_on_even_for_a_new_firewall() {
+    let withdrawn = json!({"firewallImages": ["new"], "partitions": {"part-a": {"firewallTypes": ["new"]}}});
     let mut nodes = Nodes::running_on_metal().await;
-    nodes.control_plane(json!({"firewallImages": ["new"], "partitions": {"part-a": {"firewallTypes": ["new"]}}}));
-    assert_eq!(nodes.reconcile().await, NOTHING);
+    assert_eq!(nodes.control_plane(withdrawn.clone()).reconcile().await, NOTHING);
+
+    let mut nodes = Nodes::metal().await;
+    nodes.control_plane(withdrawn).infrastructure(Reconcile).await.done();
+    nodes.reconcile().await;
+    assert_eq!(nodes.firewall_machines().len(), 1);
+}
+
+#[tokio::test]
+async fn fcm_is_prompted_by_the_first_call_of_a_request_and_by_no_other() {
+    let mut nodes = Nodes::running_on_metal().await;
+    let settled = nodes.seed.subject["status"].clone();
+    let begun =
+        json!({"lastOperation": {"type": "Reconcile", "state": "Processing", "description": "Reconciling Worker"}});
+    let mut prompts = async |status: Value, fcm: u32, dry_run: bool| {
+        nodes.seed.subject["status"] = merged(merged(settled.clone(), begun.clone()), status);
+        nodes.run_fcm(fcm).dry_run = dry_run;
+        let changes = nodes.ask(Reconcile).await.outcome.changes;
+        changes.iter().any(|change| format!("{change:?}").contains(RECONCILE_ANNOTATION))
+    };
+    assert!(prompts(json!({}), 1, false).await);
+    assert!(!prompts(json!({}), 0, false).await, "FCM is down");
+    assert!(!prompts(json!({}), 1, true).await, "a plan");
+    assert!(!prompts(json!({"lastError": {"description": "no machine available"}}), 1, false).await, "a retry");
+    let resumed = json!({"lastOperation": {"description": "Reconciling Worker: pool cpu waits"}});
+    assert!(!prompts(resumed, 1, false).await, "a pass that is resumed");
 }
 
 #[tokio::test]
@@ -82,7 +108,7 @@ async fn isolation_comes_and_goes_with_the_access_type() {
         .shoot(access("forbidden"))
         .finish(Reconcile)
         .await
-        .failed(CONFIGURATION, "no networkIsolation.allowedNetworks.egress");
+        .failed(crate::infrastructure::PLATFORM, "no networkIsolation.allowedNetworks.egress");
     let allowed = json!({"ingress": ["192.0.2.0/24"], "egress": ["198.51.100.0/24"]});
     nodes.control_plane(json!({"partitions": {"part-a": {"networkIsolation": {"allowedNetworks": allowed, "dnsServers": ["2001:db8::53"]}}}}));
     let server = json!("2001:db8::53");

@@ -7,6 +7,8 @@ mod errors;
 mod firewall;
 mod migration;
 mod network;
+mod shared_ips;
+mod slow_cloud;
 mod upstream;
 
 use crate::support::metal::{CLUSTER, UID};

@@ -8,7 +8,7 @@ use super::{CONFIGURATION, NOTHING, egress_tag};
 use crate::support::{
     assert_contains,
     faults::Gate,
-    metal::{CLUSTER, EGRESS_IP, UID},
+    metal::{CLUSTER, EGRESS_IP, PROJECT, UID},
     nodes::Nodes,
 };
 
@@ -72,19 +72,34 @@ async fn of_a_dual_stack_network_the_ipv4_prefix_is_the_nodes() {
 }
 
 #[tokio::test]
-async fn networks_that_go_has_leaked_are_used_before_another_is_allocated() {
+async fn of_networks_that_go_has_leaked_the_one_in_use_is_kept() {
     let mut nodes = Nodes::metal().await;
-    let leaked = [(); 2].map(|()| nodes.allocate_network(json!({CLUSTER: UID})));
-    assert_contains(nodes.infrastructure(Restore).await.done().warnings(), "is the cluster's too, but unused");
-    assert_eq!(nodes.networks().len(), 2);
-    assert!(leaked.iter().any(|network| network["prefixes"][0] == status(&nodes)["nodesCIDR"]));
+    let [_, used, _] = [(); 3].map(|()| nodes.allocate_network(json!({CLUSTER: UID})));
+    nodes.metal_api("POST", "ip/allocate", json!({"projectid": PROJECT, "networkid": used["id"]}));
+    nodes.infrastructure(Restore).await.done();
+    assert_eq!((json!(nodes.networks()), &status(&nodes)["nodesCIDR"]), (json!([used["id"]]), &used["prefixes"][0]));
+}
+
+#[tokio::test]
+async fn a_duplicate_of_the_recorded_network_is_freed_unless_something_needs_it() {
+    let mut nodes = Nodes::metal().await;
+    nodes.infrastructure(Reconcile).await.done();
+    let [unused, used, joined] = [(); 3].map(|()| nodes.allocate_network(json!({CLUSTER: UID}))["id"].take());
+    nodes.allocate_network(json!({CLUSTER: "another"}));
+    nodes.metal_api("POST", "ip/allocate", json!({"projectid": PROJECT, "networkid": used}));
+    let mut expected = nodes.networks();
+    expected.retain(|id| *id != unused);
+
+    nodes.config(json!({"firewall": {"networks": ["internet", joined]}}));
+    assert_contains(nodes.infrastructure(Reconcile).await.done().warnings(), "it still has IPs");
+    assert_eq!((nodes.networks(), &status(&nodes)["nodesCIDR"]), (expected, &json!("10.0.0.0/22")));
 }
 
 #[tokio::test]
 async fn a_call_that_finds_it_has_made_a_twin_frees_its_own() {
     let mut nodes = Nodes::metal().await;
     let (cloud, gate) = (nodes.world.cloud.clone(), Gate::before_creating(nodes.world.simulator(), "network/allocate"));
-    let body = json!({"projectid": crate::support::metal::PROJECT, "partitionid": "part-a", "labels": {CLUSTER: UID}});
+    let body = json!({"projectid": PROJECT, "partitionid": "part-a", "labels": {CLUSTER: UID}});
     let other_call = async {
         gate.reached().await;
         let (_, theirs) = cloud.simulator().metal("POST", "/v1/network/allocate", body);

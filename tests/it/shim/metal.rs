@@ -1,20 +1,21 @@
 //! metal-stack through the shim. No garbage collector runs here: the tests in `go/` have one.
 
 use serde_json::{Value, json};
-use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER};
+use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER, RECONCILE_ANNOTATION};
 
 use super::{Stage, on_stage};
 use crate::support::{
     assert_contains, merged,
     nodes::Nodes,
     process::Daemon,
-    seed::{Seed, asking, is_ready},
+    seed::{OPERATION, Seed, asking, is_ready},
 };
 
 on_stage!(
     the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order,
     a_forced_deletion_leaves_no_object_held,
-    a_firewall_from_before_fcm_is_taken_over
+    a_firewall_from_before_fcm_is_taken_over,
+    each_request_is_passed_on_to_fcm
 );
 
 struct Running {
@@ -169,4 +170,17 @@ async fn a_firewall_from_before_fcm_is_taken_over(stage: Stage) {
     seed.until(&running.object("FirewallDeployment", DEPLOYMENT), "the deployment", Value::is_object).await;
     assert_eq!(seed.get(&running.object("Firewall", "old-firewall")).await["spec"]["sshPublicKeys"][0], "ssh-rsa OLD");
     assert_eq!(nodes.firewall_machines(), [machine]);
+}
+
+async fn each_request_is_passed_on_to_fcm(stage: Stage) {
+    let running = Running::on(stage).await;
+    let (seed, worker) = (&running.seed, &running.nodes.seed.subject);
+    let deployment = running.object("FirewallDeployment", DEPLOYMENT);
+    // As gardenlet asks, and as a person does.
+    for request in [asking("reconcile"), json!({"metadata": {"annotations": {OPERATION: "reconcile"}}})] {
+        seed.patch(&deployment, json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: null}}})).await;
+        seed.patch(worker, request).await;
+        seed.ready(worker).await;
+        assert_eq!(seed.get(&deployment).await["metadata"]["annotations"][RECONCILE_ANNOTATION], "true");
+    }
 }

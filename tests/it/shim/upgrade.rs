@@ -4,7 +4,7 @@
 mod gardener;
 mod kubermatic;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 use trowel_sandbox::Simulator;
@@ -57,6 +57,11 @@ impl Build {
 impl Pair {
     /// `platform` is the shim's subcommand, with the flags that it requires.
     async fn start(self, seed: &Seed, platform: &[&str], settings: &Value) -> Installation {
+        let mut settings = settings.clone();
+        // The simulator's reads are never stale, so a deletion need not wait to be sure of them.
+        if matches!(self.service, Build::Current) {
+            settings["staleReadLimit"] = json!("100ms");
+        }
         let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, settings.to_string()).unwrap();
         let mut serve = self.service.command(&["serve", "--listen", "127.0.0.1:0"]);

@@ -1,7 +1,14 @@
 //! The cluster of `examples/metal.yaml` on the simulated metal-api, with its seed in memory.
 
 use serde_json::{Value, json};
-use trowel_api::{Operation, memory::Memory, patch};
+use trowel_api::{
+    Actuator, Operation,
+    memory::Memory,
+    patch,
+    step::{End, Step},
+    time,
+    v1::Failure,
+};
 use trowel_gardener::firewall::{CONTROLLER, DEPLOYMENT};
 use trowel_sandbox::Request;
 
@@ -22,12 +29,30 @@ pub fn yaml(text: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(text).unwrap()
 }
 
+/// The file of `--metal-config`.
+pub fn metal_config() -> Value {
+    yaml(&read("examples/settings/metal.yaml")).remove(0)
+}
+
+fn read(file: &str) -> String {
+    std::fs::read_to_string(repository().join(file)).unwrap()
+}
+
 impl Nodes {
     pub async fn metal() -> Self {
-        let read = |file| std::fs::read_to_string(repository().join(file)).unwrap();
-        let world = World::simulated().await;
+        Self::metal_in(World::simulated().await).await
+    }
+
+    /// Another cluster in the same project, with a replica of the service to itself.
+    pub async fn metal_neighbour(&self, uid: &str) -> Self {
+        let mut neighbour = Self::metal_in(self.world.neighbour()).await;
+        neighbour.shoot(json!({"metadata": {"uid": uid}}));
+        neighbour
+    }
+
+    async fn metal_in(world: World) -> Self {
         let example = read("examples/metal.yaml").replace("shoot--dev--metal", &world.shoot.name);
-        Self::metal_from(world, yaml(&example), yaml(&read("examples/settings/metal.yaml")).remove(0)).await
+        Self::metal_from(world, yaml(&example), metal_config()).await
     }
 
     /// With both controllers running. The time is outside the maintenance window.
@@ -71,6 +96,28 @@ impl Nodes {
         let infrastructure = std::mem::replace(&mut self.seed.subject, worker);
         self.seed.insert(infrastructure);
         reply
+    }
+
+    /// One run of a shim's loop on the Infrastructure, in real time.
+    pub async fn run_infrastructure(&mut self, operation: Operation) -> End {
+        let infrastructure = self.the("Infrastructure").clone();
+        let mut objects = Memory::new(infrastructure, self.seed.objects().cloned());
+        let step = Step::new(Actuator::Infrastructure, operation, Some(&self.world.shoot.cluster));
+        let report = step.run(&self.world.service.client, &mut objects, drop).await.unwrap();
+        self.seed.insert(objects.subject);
+        report.end
+    }
+
+    /// Such runs until one does not wait. Each wait is sat out, as a shim does.
+    pub async fn sit_out_infrastructure(&mut self, operation: Operation) -> Result<(), Failure> {
+        for _ in 0..50 {
+            match self.run_infrastructure(operation).await {
+                End::Done => return Ok(()),
+                End::Failure(failure) => return Err(failure),
+                End::Wait(wait) => tokio::time::sleep(time::delay(wait.delay)).await,
+            }
+        }
+        panic!("it waits for ever")
     }
 
     /// The only one of its kind.

@@ -56,7 +56,8 @@ pub fn reply(reply: &Reply) -> Error {
             let known = REFUSALS.iter().find(|(phrases, ..)| phrases.iter().any(|phrase| message.contains(phrase)));
             known.map_or((Kind::Unauthenticated, "the credentials are wrong or have expired"), |row| (row.1, row.2))
         }
-        (400, Some(message)) => (Kind::Configuration, message),
+        // Trowel checks what it sends of the Shoot, so its owner cannot mend this.
+        (400, Some(message)) => (Kind::Platform, message),
         (404, Some(message)) => (Kind::Gone, message),
         // Somebody wrote to it during the request.
         (409, Some(message)) if !message.contains(HAS_IPS) => (Kind::Waiting, message),
@@ -73,13 +74,15 @@ pub fn reply(reply: &Reply) -> Error {
 /// Names the field behind a 404 to an allocation.
 pub fn allocation_fault(error: Error, home: &Home) -> Error {
     let unknown =
-        |name, id| FieldError::new(format!("{}.{name}", home.field), format!("metal-api does not know {id:?}")).into();
+        |name, id| FieldError::new(format!("{}.{name}", home.field), format!("metal-api does not know {id:?}"));
     match error.kind {
         Kind::Gone if error.message.contains("no network") => {
             Kind::Platform.because(format!("the partition {:?} has no super network to allocate from", home.partition))
         }
-        Kind::Gone if error.message.contains("no partition") => unknown("partitionID", &home.partition),
-        Kind::Gone => unknown("projectID", &home.project),
+        Kind::Gone if error.message.contains("no partition") => {
+            Kind::Platform.because(unknown("partitionID", &home.partition))
+        }
+        Kind::Gone => unknown("projectID", &home.project).into(),
         _ => error,
     }
 }

@@ -1,4 +1,4 @@
-//! The eight calls that Trowel makes to metal-api.
+//! The calls that Trowel makes to metal-api.
 //!
 //! A search with no filter returns everybody's resources, and a server ignores a filter that it does
 //! not know. So each result is checked against what was asked for.
@@ -7,7 +7,7 @@ mod auth;
 pub(crate) mod classify;
 mod objects;
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{cmp::Reverse, num::NonZeroUsize, sync::Arc};
 
 pub use auth::{CREDENTIAL_KEYS, Credentials, sign};
 pub use classify::{HAS_IPS, allocation_fault};
@@ -32,6 +32,8 @@ use crate::{
     account::fingerprint,
     guard,
     http::{self, Intent, Route, Trust},
+    pass::Label,
+    reads::Reads,
 };
 
 /// How many node networks are remembered. The least recently used one goes first.
@@ -52,6 +54,7 @@ pub struct Api<'a> {
     pub credentials: Credentials<'a>,
     url: Url,
     http: Client,
+    own_networks: Reads<Vec<Network>>,
 }
 
 impl Metal {
@@ -67,7 +70,8 @@ impl Metal {
         pass: &'a Pass<'a>,
     ) -> Result<Api<'a>> {
         let (url, credentials) = (control_plane.url.clone(), Credentials::read(secret)?);
-        Ok(Api { http: self.transport.client(&url, &Trust::SystemRoots)?, pass, home, owner, credentials, url })
+        let http = self.transport.client(&url, &Trust::SystemRoots)?;
+        Ok(Api { http, pass, home, owner, credentials, url, own_networks: Reads::of(pass) })
     }
 }
 
@@ -77,12 +81,39 @@ impl Api<'_> {
         format!("project {} at {}", self.home.project, self.url.origin().ascii_serialization())
     }
 
-    /// Those with the cluster's label, the oldest first.
+    /// Repeats a read until its answer holds all that is expected, or can no longer be stale.
+    pub async fn read_until<T, Read>(
+        &self,
+        label: Label<'_>,
+        read: impl Fn() -> Read,
+        is_complete: impl Fn(&T) -> bool,
+    ) -> Result<T>
+    where
+        Read: Future<Output = Result<T>>,
+    {
+        let look = || async { Ok(Some(read().await?).filter(&is_complete)) };
+        match self.pass.look_until_sure(label, look).await? {
+            Some(answer) => Ok(answer),
+            None => read().await,
+        }
+    }
+
+    /// Those with the cluster's label: the one with the most IPs first, and then the oldest.
     pub async fn own_networks(&self) -> Result<Vec<Network>> {
-        let mut found = self.networks(json!({"labels": {CLUSTER: self.owner.uid()}})).await?;
-        found.retain(|network| network.is_of(self.owner));
-        found.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
-        Ok(found)
+        let read = async {
+            let mut found = self.networks(json!({"labels": {CLUSTER: self.owner.uid()}})).await?;
+            found.retain(|network| network.is_of(self.owner));
+            found.sort_by_key(|network| (Reverse(network.usage.used_ips), network.created, network.id.clone()));
+            Ok(found)
+        };
+        Ok(self.own_networks.share("", read).await?.to_vec())
+    }
+
+    /// The cluster's network with this prefix, in whichever project.
+    pub async fn own_network_anywhere(&self, prefix: &str) -> Result<Option<Network>> {
+        let filter = json!({"labels": {CLUSTER: self.owner.uid()}, "prefixes": [prefix]});
+        let found: Vec<Network> = self.find("network", filter).await?;
+        Ok(found.into_iter().find(|network| network.is_of(self.owner) && network.has(prefix)))
     }
 
     /// The one network of the project with this prefix. Of several, the one that is the cluster's.
@@ -123,13 +154,36 @@ impl Api<'_> {
         Ok(found)
     }
 
+    /// Those of every project, since a network can be shared.
+    pub async fn ips_in(&self, network: &Network) -> Result<Vec<Ip>> {
+        let mut found: Vec<Ip> = self.find("ip", json!({"networkid": network.id})).await?;
+        found.retain(|ip| ip.network == network.id);
+        found.sort_by_key(|ip| ip.address.clone());
+        Ok(found)
+    }
+
+    /// One of the project's. If a search misses it, this asks by its address, which lags less.
     pub async fn ip(&self, address: &str) -> Result<Option<Ip>> {
-        Ok(self.ips(json!({"ipaddress": address})).await?.into_iter().find(|ip| ip.address == address))
+        let listed = self.ips(json!({"ipaddress": address})).await?.into_iter().find(|ip| ip.address == address);
+        if listed.is_some() {
+            return Ok(listed);
+        }
+        match self.send::<Ip>(Method::GET, &["ip", address], Value::Null, Intent::Read).await {
+            Ok(ip) => Ok(Some(ip).filter(|ip| ip.project == self.home.project)),
+            // The Go extension only searches, so a gateway need not allow more.
+            Err(error) if error.kind != Kind::Waiting => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Replaces all of its tags. The last writer wins.
     pub async fn set_tags(&self, address: &str, tags: &[String]) -> Result<Ip> {
         self.write(Method::POST, &["ip"], json!({"ipaddress": address, "tags": tags})).await
+    }
+
+    /// Puts back tags that this very pass has overwritten, even if the call may start nothing new.
+    pub async fn restore_tags(&self, address: &str, tags: &[String]) -> Result<Ip> {
+        self.send(Method::POST, &["ip"], json!({"ipaddress": address, "tags": tags}), Intent::Undo).await
     }
 
     pub async fn free_ip(&self, address: &str) -> Result<()> {
@@ -187,8 +241,12 @@ impl Api<'_> {
         let operation = path.iter().copied().filter(|part| words.contains(part)).join(" ");
         // All clusters of a platform may share one key.
         let route = Route::new("metal-api", &operation, fingerprint((self.credentials, &self.home.project)));
-        let reply = http::send(self.pass, route, intent, build).await?;
+        let reply = http::send(self.pass, route, intent, build).await;
         let may_land = intent != Intent::Read;
+        if may_land {
+            self.own_networks.forget();
+        }
+        let reply = reply?;
         if !reply.status.is_success() {
             let error = classify::reply(&reply);
             return Err(if may_land && reply.status.is_server_error() { error.unsettled() } else { error });

@@ -14,6 +14,8 @@ pub struct Network {
     pub id: String,
     #[serde(rename = "projectid", default, deserialize_with = "or_default")]
     pub project: String,
+    #[serde(rename = "partitionid", default, deserialize_with = "or_default")]
+    pub partition: String,
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
@@ -21,6 +23,15 @@ pub struct Network {
     #[serde(default, deserialize_with = "or_default")]
     pub prefixes: Vec<String>,
     pub created: Option<Timestamp>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Usage {
+    /// It counts the reserved addresses too.
+    #[serde(default, deserialize_with = "or_default")]
+    pub used_ips: u64,
 }
 
 #[derive(Clone, Deserialize)]
@@ -29,10 +40,10 @@ pub struct Ip {
     pub address: String,
     #[serde(rename = "projectid")]
     pub project: String,
-    #[serde(rename = "networkid")]
+    #[serde(rename = "networkid", default, deserialize_with = "or_default")]
     pub network: String,
-    /// `static` or `ephemeral`.
-    pub r#type: String,
+    /// `static` or `ephemeral`. As in Go, one that does not say counts as static.
+    pub r#type: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
 }
@@ -80,6 +91,12 @@ impl Network {
     /// metal-api lists the two families in either order.
     pub fn node_range(&self) -> Option<&str> {
         self.prefixes.iter().min_by_key(|prefix| prefix.contains(':')).map(String::as_str)
+    }
+}
+
+impl Ip {
+    pub fn is_ephemeral(&self) -> bool {
+        self.r#type.as_deref() == Some("ephemeral")
     }
 }
 

@@ -5,39 +5,41 @@ use trowel_gardener::Extension;
 
 use super::former_firewall;
 use crate::{
-    Kind, Result,
+    Result,
     metal::{Machine, SavedFirewalls, client::Api},
     pass::{Label, Step},
     resource::Resource,
 };
 
+/// The firewalls that an Infrastructure's status names.
+pub struct Recorded<'a> {
+    saved: SavedFirewalls,
+    former: &'a str,
+}
+
 struct Abandoned<'a>(&'a Api<'a>, &'a Machine);
 
-/// Frees those that the status records but that no Firewall stands for, so that FCM never will.
-/// Any other stops the deletion.
-pub async fn free_abandoned(api: &Api<'_>, infrastructure: &Extension, managed: &[&str]) -> Step<()> {
-    let (status, pass) = (&infrastructure.status, api.pass);
-    let saved = SavedFirewalls::open(&status.state).unwrap_or_default();
-    let is_recorded =
-        |machine: &Machine| machine.id == former_firewall(&status.provider_status) || saved.has(machine.name());
-    let machines = pass.check(api.firewalls().await.map_err(|error| error.context("firewalls")))?;
-    let (abandoned, others): (Vec<_>, Vec<_>) =
-        machines.iter().partition(|it| is_recorded(it) && !managed.contains(&it.name()));
-
-    if !others.is_empty() {
-        let error =
-            Kind::Unavailable.because("the cluster still has a firewall; delete its Worker, or else free the machine");
-        let error = error.with_blockers(others.into_iter().map(Machine::blocker).collect());
-        // In a dry run of the whole cluster's deletion, the Worker has not really gone.
-        match pass.is_dry_run() {
-            true => pass.warn(error.to_string()),
-            false => return Err(pass.stop(error)),
+impl<'a> Recorded<'a> {
+    /// A state that cannot be read names none. Its firewall then stops the deletion, and is not lost.
+    pub fn of(infrastructure: &'a Extension) -> Self {
+        let status = &infrastructure.status;
+        Self {
+            saved: SavedFirewalls::open(&status.state).unwrap_or_default(),
+            former: former_firewall(&status.provider_status),
         }
     }
-    for machine in abandoned {
-        pass.remove(&Abandoned(api, machine), Some(machine)).await?;
+
+    pub fn is_empty(&self) -> bool {
+        self.saved.is_empty() && self.former.is_empty()
     }
-    Ok(())
+
+    pub fn has(&self, machine: &Machine) -> bool {
+        machine.id == self.former || self.saved.has(machine.name())
+    }
+}
+
+pub async fn free(api: &Api<'_>, machine: &Machine) -> Step<()> {
+    api.pass.remove(&Abandoned(api, machine), Some(machine)).await
 }
 
 impl Machine {

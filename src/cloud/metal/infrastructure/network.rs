@@ -1,10 +1,10 @@
 //! The node network. It is the cluster's only if it bears the cluster's label; any other is only read.
 
 use ipnet::IpNet;
-use serde_json::json;
 use trowel_api::{
     UNKNOWN,
-    v1::{Blocker, Difference, resource::Standing},
+    json::FieldError,
+    v1::{Blocker, Difference},
 };
 use trowel_gardener::Cluster;
 
@@ -19,68 +19,128 @@ use crate::{
     resource::{Resource, Spec},
 };
 
-struct OwnNetwork<'a> {
+/// The nodes' range, where the Shoot or the status states it. Its network must then exist: another
+/// would not have that range, and the nodes would not be in it.
+pub struct Stated {
+    pub range: String,
+    field: &'static str,
+    /// Of the error if no network has it.
+    kind: Kind,
+}
+
+pub struct OwnNetwork<'a> {
+    pub api: &'a Api<'a>,
+    pub name: &'a str,
+    pub stated: Option<&'a Stated>,
+    /// The cluster has run before, so it should have a network even if no range is stated.
+    pub has_run: bool,
+    /// The IDs of those that the firewall joins besides. None of them is a duplicate, whatever its label.
+    pub other_networks: &'a [String],
+}
+
+/// One of those with the cluster's label, while the cluster is being deleted.
+struct Leaving<'a> {
     api: &'a Api<'a>,
     name: &'a str,
-    /// Which of several. `None`: the oldest.
-    id: Option<&'a str>,
+    id: &'a str,
 }
 
-/// Whether the Shoot or the status states the nodes' range. Then its network must exist: another
-/// would not have that range, and the nodes would not be in it.
-pub async fn stated(api: &Api<'_>, name: &str, cluster: Cluster<'_>) -> Step<bool> {
-    let (field, kind, range) = match (cluster.node_range(), api.pass.recall(NODES_CIDR)) {
-        (Some(range), _) => ("Shoot spec.networking.nodes", Kind::Configuration, range.to_owned()),
-        (None, Some(range)) => ("status.nodesCIDR", Kind::Blocked, range),
-        (None, None) => return Ok(false),
-    };
-    let lookup = async {
-        range.parse::<IpNet>().map_err(|_| kind.because(format!("{field}: {range:?} is not a CIDR")))?;
-        let (config, project) = (api.home.field, &api.home.project);
-        let missing =
-            format!("{field}: the project {project:?} of {config}.projectID has no network with the prefix {range}");
-        api.network_with(&range).await?.ok_or_else(|| kind.because(missing).absent())
-    };
-    let own = OwnNetwork { api, name, id: None };
-    let found = api.pass.read(own.label(), lookup, OwnNetwork::id).await?;
-    if found.is_of(api.owner) {
-        api.pass.list(own.label(), Standing::Owned, &found.id);
+pub fn label(name: &str) -> Label<'_> {
+    Label { kind: "node network", name }
+}
+
+impl Stated {
+    pub fn read(api: &Api<'_>, cluster: Cluster<'_>) -> Option<Self> {
+        match cluster.node_range() {
+            Some(range) => {
+                Some(Self { range: range.to_owned(), field: "Shoot spec.networking.nodes", kind: Kind::Configuration })
+            }
+            None => {
+                api.pass.recall(NODES_CIDR).map(|range| Self { range, field: "status.nodesCIDR", kind: Kind::Blocked })
+            }
+        }
     }
-    api.pass.remember(NODES_CIDR, &range);
-    Ok(true)
-}
 
-pub async fn ensure(api: &Api<'_>, name: &str) -> Step<()> {
-    let own = OwnNetwork { api, name, id: None };
-    api.pass.ensure(&own, &own).await.map(drop)
-}
+    pub fn is_cidr(&self) -> bool {
+        self.range.parse::<IpNet>().is_ok()
+    }
 
-/// The Go extension allocates another network whenever a reply is lost, so there may be several.
-pub async fn free_all(api: &Api<'_>, name: &str) -> Step<()> {
-    let found = api.pass.about(OwnNetwork { api, name, id: None }.label(), api.own_networks().await)?;
-    let free = async |network: &Network| {
-        api.pass.remove(&OwnNetwork { api, name, id: Some(&network.id) }, Some(network)).await
-    };
-    pass::all(found.iter().map(free).collect()).await
+    async fn find(&self, api: &Api<'_>, name: &str) -> Result<Network> {
+        let Self { range, field, kind } = self;
+        if !self.is_cidr() {
+            return Err(kind.because(format!("{field}: {range:?} is not a CIDR")));
+        }
+        // By its label first, since that search shows duplicates too.
+        let look = || async {
+            match api.own_networks().await?.into_iter().find(|network| network.has(range)) {
+                Some(own) => Ok(Some(own)),
+                None => api.network_with(range).await,
+            }
+        };
+        let config = api.home.field;
+        let Some(found) = api.pass.look_until_sure(Label { kind: "network with", name: range }, look).await? else {
+            let project = &api.home.project;
+            let cause = format!("the project {project:?} of {config}.projectID has no network with the prefix {range}");
+            return Err(kind.because(format!("{field}: {cause}")).absent());
+        };
+        if found.is_of(api.owner) && !found.partition.is_empty() && found.partition != api.home.partition {
+            let cause = format!("is {:?}, but the network of {name} is in {:?}", api.home.partition, found.partition);
+            return Err(FieldError::new(format!("{config}.partitionID"), cause).into());
+        }
+        Ok(found)
+    }
 }
 
 impl OwnNetwork<'_> {
-    /// The IPs that keep it from being freed, as far as they are the project's.
-    async fn blockers(&self, network: &Network) -> Result<Vec<Blocker>> {
-        let ips = self.api.ips(json!({"networkid": network.id})).await?;
-        let blocker = |ip: Ip| {
-            let machine = ip.tags.iter().find_map(|tag| tag::machine_in(tag));
-            Blocker::new("IP", &ip.address, machine.map(|id| format!("machine {id}")).unwrap_or_default())
-        };
-        Ok(ips.into_iter().map(blocker).collect())
+    /// Fails if the stated range has no network. Returns whether the user has brought that network.
+    pub async fn is_brought(&self) -> Step<bool> {
+        let Some(stated) = self.stated else { return Ok(false) };
+        let pass = self.api.pass;
+        let found = pass.about(self.label(), stated.find(self.api, self.name).await)?;
+        pass.remember(NODES_CIDR, &stated.range);
+        let is_brought = !found.is_of(self.api.owner);
+        if is_brought {
+            pass.leave(self, found);
+        }
+        Ok(is_brought)
     }
 }
 
-impl Resource for OwnNetwork<'_> {
+/// The Go extension allocates another network whenever a reply is lost, so there may be several.
+pub async fn free_all(api: &Api<'_>, name: &str, networks: &[Network]) -> Step<()> {
+    let free = async |network: &Network| api.pass.remove(&Leaving { api, name, id: &network.id }, Some(network)).await;
+    pass::all(networks.iter().map(free).collect()).await
+}
+
+/// Names an IP that keeps a network from being freed, and what holds it.
+pub fn blocker(api: &Api<'_>, ip: &Ip) -> Blocker {
+    let machines = ip.tags.iter().filter_map(|tag| tag::machine_in(tag)).map(|id| format!("machine {id}"));
+    let clusters = ip.tags.iter().filter_map(|tag| tag::cluster_in(tag)).filter(|uid| *uid != api.owner.uid());
+    let mut holders: Vec<String> = machines.chain(clusters.map(|uid| format!("cluster {uid}"))).collect();
+    holders.dedup();
+    if ip.project != api.home.project {
+        holders.push(format!("project {}", ip.project));
+    }
+    Blocker::new("IP", &ip.address, holders.join(", "))
+}
+
+async fn free(api: &Api<'_>, network: &Network) -> Result<()> {
+    // metal-api frees one prefix after another, and never recovers from a refusal of the second.
+    let in_use = Kind::Unavailable.because("it still has IPs");
+    let ips = api.ips_in(network).await?;
+    if !ips.is_empty() {
+        return Err(in_use.with_blockers(ips.iter().map(|ip| blocker(api, ip)).collect()));
+    }
+    let freed = api.free_network(&network.id).await;
+    freed.map_err(|error| if error.message.contains(HAS_IPS) { in_use } else { error })
+}
+
+/// It records nothing: the range outlives the network, since the Worker's deletion may still read it.
+impl Resource for Leaving<'_> {
     type Found = Network;
 
     fn label(&self) -> Label<'_> {
-        Label { kind: "node network", name: self.name }
+        label(self.name)
     }
 
     fn id(network: &Network) -> &str {
@@ -88,35 +148,55 @@ impl Resource for OwnNetwork<'_> {
     }
 
     async fn find(&self) -> Result<Option<Network>> {
-        let mut found = self.api.own_networks().await?.into_iter().filter(|it| self.id.is_none_or(|id| it.id == id));
-        let oldest = found.next();
-        for spare in found {
-            self.api
-                .pass
-                .warn(format!("the network {} is the cluster's too, but unused; it goes with the cluster", spare.id));
-        }
-        Ok(oldest)
+        Ok(self.api.own_networks().await?.into_iter().find(|network| network.id == self.id))
     }
 
     async fn delete(&self, network: &Network) -> Result<()> {
-        // metal-api frees one prefix after another, and never recovers from a refusal of the second.
-        let (in_use, blockers) = (Kind::Unavailable.because("it still has IPs"), self.blockers(network).await?);
-        if !blockers.is_empty() {
-            return Err(in_use.with_blockers(blockers));
-        }
-        let freed = self.api.free_network(&network.id).await;
-        freed.map_err(|error| if error.message.contains(HAS_IPS) { in_use } else { error })
+        free(self.api, network).await
+    }
+}
+
+impl Resource for OwnNetwork<'_> {
+    type Found = Network;
+
+    fn label(&self) -> Label<'_> {
+        label(self.name)
     }
 
-    /// The range outlives a deletion, since the Worker's deletion may still read it.
+    fn id(network: &Network) -> &str {
+        &network.id
+    }
+
+    fn is_expected(&self) -> bool {
+        self.stated.is_some() || self.has_run
+    }
+
+    async fn find(&self) -> Result<Option<Network>> {
+        let is_it = |network: &Network| match self.stated {
+            Some(stated) => network.has(&stated.range),
+            None => !self.other_networks.contains(&network.id),
+        };
+        Ok(self.api.own_networks().await?.into_iter().find(is_it))
+    }
+
+    async fn duplicates(&self, kept: &Network) -> Result<Vec<Network>> {
+        let mut others = self.api.own_networks().await?;
+        others.retain(|network| network.id != kept.id && !self.other_networks.contains(&network.id));
+        Ok(others)
+    }
+
+    async fn delete(&self, network: &Network) -> Result<()> {
+        free(self.api, network).await
+    }
+
     fn record(&self, found: Option<&Network>) {
-        if self.id.is_none() {
+        if self.stated.is_none() {
             self.api.pass.remember_or_forget(NODES_CIDR, found.and_then(Network::node_range));
         }
     }
 
     async fn undo_if_twin(&self, made: &Network) -> Result<bool> {
-        let has_twin = self.api.own_networks().await?.iter().any(|other| other.id != made.id);
+        let has_twin = !self.duplicates(made).await?.is_empty();
         if has_twin {
             self.api.take_back_network(&made.id).await?;
         }
@@ -131,6 +211,9 @@ impl Spec<OwnNetwork<'_>> for OwnNetwork<'_> {
     }
 
     async fn create(&self) -> Result<Network> {
+        if self.stated.is_some() {
+            return Err(Kind::Waiting.because("it was there a moment ago, and another would not have its range"));
+        }
         self.api.allocate_network(self.name).await.map_err(|error| allocation_fault(error, self.api.home))
     }
 

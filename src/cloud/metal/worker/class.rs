@@ -6,12 +6,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trowel_api::{
-    json::{self, FieldError},
-    patch,
-    text::from_base64,
-    v1::Secret,
-};
+use trowel_api::{json, patch, text::from_base64, v1::Secret};
 use trowel_gardener::{
     or_default,
     worker::{Blueprint, Pool, Strategy, Zone},
@@ -34,7 +29,8 @@ pub const FAILURES: Phrases = Phrases(&[
     (Kind::Unauthorized, &["you are not member"]),
     (Kind::Depleted, &["no machine available", "no ips left"]),
     (Kind::RetryableConfiguration, &["requires zero voluntary evictions"]),
-    (Kind::Configuration, &["no size with id", "no image for ", "no partition with id"]),
+    // The CloudProfile and --metal-config offer these, so the operator must mend them.
+    (Kind::Platform, &["no size with id", "no image for ", "no partition with id"]),
 ]);
 
 /// Each pool's image, in the order of the pools.
@@ -74,7 +70,7 @@ impl Site<'_> {
                 .chain(&in_use)
                 .find(|it| it.name == *name && it.version == *version);
             let unknown = format!("{name:?} in version {version:?} is not among the machineImages of --metal-config");
-            found.cloned().ok_or_else(|| FieldError::new(format!("spec.pools[{index}].machineImage"), unknown).into())
+            found.cloned().ok_or_else(|| Kind::Platform.because(format!("spec.pools[{index}].machineImage: {unknown}")))
         };
         pools.iter().enumerate().map(image).collect::<Result<_>>().map(Images)
     }
@@ -143,9 +139,9 @@ impl Site<'_> {
         fixed.into_iter().chain(labels).map(|(key, value)| format!("{key}={value}")).collect()
     }
 
-    fn ssh_key(&self) -> Result<String, FieldError> {
+    fn ssh_key(&self) -> Result<String> {
         let bytes = from_base64(self.worker.spec.ssh_public_key.as_deref().unwrap_or_default());
         let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
-        text.ok_or_else(|| FieldError::new("spec.sshPublicKey", "is not text in base64"))
+        text.ok_or_else(|| Kind::Platform.because("spec.sshPublicKey: is not text in base64"))
     }
 }

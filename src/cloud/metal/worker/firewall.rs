@@ -10,7 +10,7 @@ use trowel_api::{
     json::{FieldError, text_at},
     patch,
 };
-use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER};
+use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER, RECONCILE_ANNOTATION};
 
 use super::{Access, FIELD, Site};
 use crate::{
@@ -20,8 +20,6 @@ use crate::{
 
 /// FCM's webhooks act only on objects with this label.
 const NAMESPACE_LABEL: &str = "gardener-shoot-namespace";
-/// Makes FCM act at once. FCM removes it.
-const RECONCILE_ANNOTATION: &str = "firewall.metal-stack.io/reconcile";
 const NO_CONNECTION_ANNOTATION: &str = "firewall.metal-stack.io/no-controller-connection";
 
 /// The fields of the firewall's spec that are ours. A `null` removes one; any that is not named
@@ -35,13 +33,13 @@ impl<'a> Site<'a> {
     /// `running` is the spec of the firewall that exists, or `Null`. With no `ssh_key`, the present one stays.
     pub fn firewall(&'a self, network: &str, ssh_key: Option<&str>, running: &Value) -> Result<Wish<'a>> {
         let (config, exporter) = (&self.firewall, &self.offer.nftables_exporter);
-        let controller =
-            self.offer.controller(&config.controller_version).map_err(|fault| wrong("controllerVersion", fault))?;
+        let controller = self.offer.controller(&config.controller_version);
+        let controller = controller.map_err(|fault| Kind::Platform.because(wrong("controllerVersion", fault)))?;
         let limits =
             config.rate_limits.iter().map(|limit| json!({"networkID": limit.network, "rate": limit.rate_limit}));
         let filled = |text: &str| json!(Some(text).filter(|text| !text.is_empty()));
         let mut spec = json!({
-            "size": offered("size", &config.size, running, &self.offer.partition.firewall_types)?,
+            "size": required("size", &config.size)?,
             "image": self.image(running)?,
             "networks": Vec::from_iter(config.networks.iter().map(String::as_str).chain([network])),
             "rateLimits": Vec::from_iter(limits),
@@ -70,23 +68,40 @@ impl<'a> Site<'a> {
     }
 
     /// With automatic updates the patch level is FCM's.
-    fn image<'i>(&'i self, running: &'i Value) -> Result<&'i str, FieldError> {
-        let (wanted, current) = (&self.firewall.image, text_at(running, "/image"));
-        if self.firewall.auto_update_machine_image && !current.is_empty() && current != wanted {
-            let unreadable =
-                || wrong("image", format!("{wanted:?} or the present {current:?} does not end in a version"));
-            if version::is_same_release(current, wanted).ok_or_else(unreadable)? {
-                return Ok(current);
+    fn image<'i>(&'i self, running: &'i Value) -> Result<&'i str> {
+        let wanted = required("image", &self.firewall.image)?;
+        let current = text_at(running, "/image");
+        if !self.firewall.auto_update_machine_image || current.is_empty() || current == wanted {
+            return Ok(wanted);
+        }
+        match version::is_same_release(current, wanted) {
+            Some(true) => Ok(current),
+            Some(false) => Ok(wanted),
+            None => {
+                let cause = format!("{wanted:?} or the present {current:?} does not end in a version");
+                Err(Kind::Platform.because(wrong("image", cause)))
             }
         }
-        offered("image", wanted, running, &self.offer.firewall_images)
+    }
+
+    /// A firewall cannot move, and FCM would replace it with one in a network that has no nodes.
+    pub fn check_place(&self, running: &Value) -> Result<(), FieldError> {
+        let places = [("project", &self.home.project), ("partition", &self.home.partition)];
+        for (name, configured) in places {
+            let actual = running[name].as_str().unwrap_or_default();
+            if !actual.is_empty() && actual != configured {
+                let cause = format!("is {configured:?}, but the cluster's firewall is in the {name} {actual:?}");
+                return Err(FieldError::new(format!("{FIELD}.{name}ID"), cause));
+            }
+        }
+        Ok(())
     }
 
     fn allowed_networks(&self) -> Result<Value> {
         let allowed = &self.offer.partition.network_isolation.allowed_networks;
         match self.access {
             // Without any, the nodes could not even pull an image.
-            Access::Forbidden if allowed.egress.is_empty() => Err(Kind::Configuration.because(format!(
+            Access::Forbidden if allowed.egress.is_empty() => Err(Kind::Platform.because(format!(
                 "networkAccessType is forbidden, but the partition {:?} has no networkIsolation.allowedNetworks.egress",
                 self.home.partition
             ))),
@@ -175,13 +190,9 @@ impl Machine {
     }
 }
 
-/// A firewall that runs may keep a size or an image that is no longer on offer.
-fn offered<'a>(field: &str, wanted: &'a str, running: &Value, offer: &[String]) -> Result<&'a str, FieldError> {
-    match wanted {
-        "" => Err(wrong(field, "is required".to_owned())),
-        _ if runs(wanted, &running[field]) || offer.is_empty() || offer.iter().any(|it| it == wanted) => Ok(wanted),
-        _ => Err(wrong(field, format!("{wanted:?} is not one of the CloudProfile's: {}", offer.join(", ")))),
-    }
+/// Whether the CloudProfile offers the value is for admission to judge, since a Shoot may outlive the offer.
+fn required<'a>(field: &str, value: &'a str) -> Result<&'a str, FieldError> {
+    if value.is_empty() { Err(wrong(field, "is required".to_owned())) } else { Ok(value) }
 }
 
 /// A machine has the whole version of an image that was asked for without its patch level.

@@ -8,6 +8,7 @@ pub use class::{FAILURES, IDENTITY_KEYS, Images};
 pub use firewall::Wish;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use trowel_api::{UNKNOWN, json, v1::Secret};
 use trowel_gardener::{Cluster, Extension};
 
@@ -21,6 +22,7 @@ use super::{
 use crate::{Kind, Pass, Result, pass::Label};
 
 const FIELD: &str = "Shoot spec.provider.infrastructureConfig";
+const CONTROL_PLANE: &str = "Shoot spec.provider.controlPlaneConfig";
 /// For how long a node network's ID is not looked up again.
 const NETWORK_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
 
@@ -55,11 +57,14 @@ pub struct Line<'a> {
 
 impl<'a> Site<'a> {
     pub fn read(worker: &'a Extension, cluster: Cluster<'a>, settings: &'a ControllerConfig) -> Result<Self> {
-        const ACCESS: &str = "Shoot spec.provider.controlPlaneConfig.networkAccessType";
         let config = &cluster.provider()["infrastructureConfig"];
         let (home, firewall) = (Home::read(FIELD, config)?, Firewall::read_strictly(FIELD, config)?);
         let control_plane = ControlPlane::of(cluster, &home)?;
-        let access: Option<_> = json::decode(ACCESS, &cluster.provider()["controlPlaneConfig"]["networkAccessType"])?;
+        // Decoded whole, because taking what cannot be read for `baseline` would open the firewall.
+        let stated: Option<Map<String, Value>> =
+            json::decode(CONTROL_PLANE, &cluster.provider()["controlPlaneConfig"])?;
+        let access = stated.unwrap_or_default().remove("networkAccessType").unwrap_or_default();
+        let access: Option<Access> = json::decode(&format!("{CONTROL_PLANE}.networkAccessType"), &access)?;
         let (owner, offer) = (Owner::of(cluster)?, control_plane.offer(&home)?);
         Ok(Self { worker, settings, owner, home, firewall, control_plane, offer, access: access.unwrap_or_default() })
     }
@@ -78,7 +83,8 @@ impl<'a> Site<'a> {
             return Ok(id);
         }
         let label = Label { kind: "node network", name: range };
-        let found = api.network_with(range).await.map_err(|error| error.context(label))?;
+        let found = line.pass.look_until_sure(label, || api.network_with(range)).await;
+        let found = found.map_err(|error| error.context(label))?;
         let missing = || {
             Kind::Configuration
                 .because(format!("{FIELD}.projectID: {project:?} has no network with the prefix {range}"))
@@ -88,9 +94,16 @@ impl<'a> Site<'a> {
         Ok(id)
     }
 
-    /// The machines that bear the cluster's tag.
-    pub async fn firewall_machines(&self, line: &Line<'_>) -> Result<Vec<Machine>> {
-        self.api(line)?.firewalls().await.map_err(|error| error.context("firewalls"))
+    /// The machines that bear the cluster's tag. An answer that lacks what is expected is not believed at once.
+    pub async fn firewall_machines(
+        &self,
+        line: &Line<'_>,
+        is_as_expected: impl Fn(&[Machine]) -> bool,
+    ) -> Result<Vec<Machine>> {
+        let api = self.api(line)?;
+        let label = Label { kind: "firewalls of", name: &self.worker.metadata.name };
+        let found = api.read_until(label, || api.firewalls(), |machines| is_as_expected(machines)).await;
+        found.map_err(|error| error.context("firewalls"))
     }
 
     fn api<'l>(&'l self, line: &Line<'l>) -> Result<Api<'l>> {

@@ -6,7 +6,9 @@
 
 use serde_json::{Value, json};
 use trowel_api::{
-    Operation, is_deleting, names, patch,
+    Operation, is_deleting,
+    json::text_at,
+    names, patch,
     v1::{Change, Query},
 };
 use trowel_cloud::{
@@ -17,7 +19,7 @@ use trowel_cloud::{
         worker::{Line, Site},
     },
 };
-use trowel_gardener::firewall::{SSH_LABELS, SSH_PUBLIC_KEY};
+use trowel_gardener::firewall::{RECONCILE_ANNOTATION, SSH_LABELS, SSH_PUBLIC_KEY};
 
 use super::{FIREWALL, state, wait_for_fcm};
 use crate::{
@@ -42,7 +44,7 @@ pub async fn ensure(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, netwo
     if is_deleting(live) {
         return wait_for_fcm(step, "delete the former FirewallDeployment", &[]);
     }
-    let Some((merge, replaces)) = wish.update(live) else { return Ok(()) };
+    let Some((merge, replaces)) = wish.update(live) else { return prompt_fcm(step, live) };
     if !may_write(step, false)? {
         return Ok(());
     }
@@ -61,6 +63,32 @@ pub async fn ensure(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, netwo
     Ok(())
 }
 
+/// FCM looks by itself only every ten minutes, so each request for a reconcile is passed on to it.
+fn prompt_fcm(step: &mut Step<'_>, live: &Value) -> Flow {
+    if !begins_a_request(step) || !live["metadata"]["annotations"][RECONCILE_ANNOTATION].is_null() {
+        return Ok(());
+    }
+    let fcm = Fcm::of(step.call);
+    step.need([fcm.controller_query()])?;
+    // Its webhook would refuse the write, and it looks at everything when it starts.
+    if !fcm.is_down() {
+        let merge = json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: "true"}}});
+        step.change([Change::patch(live, "", &merge, "pass the request for a reconcile on")]);
+    }
+    Ok(())
+}
+
+/// A caller reports `Processing` before its first call. A retry has the last error beside that, and a pass
+/// that another shim resumes has what it waits for in the description, after a colon.
+pub fn begins_a_request(step: &Step<'_>) -> bool {
+    let status = &step.call.object["status"];
+    !step.call.dry_run
+        && step.phase().is_empty()
+        && status["lastOperation"]["state"] == "Processing"
+        && status["lastError"].is_null()
+        && !text_at(status, "/lastOperation/description").contains(':')
+}
+
 async fn create(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, network: &str) -> Flow {
     // Asked for first, so that metal-api is not asked twice.
     step.need(readiness(step))?;
@@ -68,8 +96,9 @@ async fn create(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, network: 
         step.warn(format!("{fault}, so only metal-api's word on the firewall counts"));
         SavedFirewalls::default()
     });
-    let machines = site.firewall_machines(line).await;
-    let mut machines = choose(step, step.answer(machines)?, &saved)?;
+    let known = Known::of(step, &saved);
+    let machines = site.firewall_machines(line, |machines| known.agrees_with(machines)).await;
+    let mut machines = choose(step, step.answer(machines)?, &known)?;
     // In mid-replacement, the traffic goes to the one with the shortest distance.
     machines.sort_by_key(|machine| saved.get(machine.name()).and_then(|firewall| firewall["distance"].as_u64()));
     let spec_of =
@@ -107,14 +136,44 @@ async fn create(step: &mut Step<'_>, site: &Site<'_>, line: &Line<'_>, network: 
     if is_outdated { step.look_again(FIREWALL, "the running firewall is adopted") } else { Ok(()) }
 }
 
+/// What the seed says about the cluster's firewall machines.
+struct Known<'a> {
+    saved: &'a SavedFirewalls,
+    /// The ID of one from before FCM.
+    former: &'a str,
+    /// The Firewall objects.
+    existing: Vec<&'a Value>,
+    /// The cluster has had nodes, and so a firewall, even if nothing names it.
+    has_run: bool,
+}
+
+impl<'a> Known<'a> {
+    fn of<'s: 'a>(step: &Step<'s>, saved: &'a SavedFirewalls) -> Self {
+        Self {
+            saved,
+            former: former_firewall(&state::infrastructure(step)["status"]["providerStatus"]),
+            existing: Fcm::of(step.call).firewalls(),
+            has_run: step.call.operation == Operation::Restore || !step.status()["machineDeployments"].is_null(),
+        }
+    }
+
+    fn has(&self, machine: &Machine) -> bool {
+        machine.id == self.former
+            || self.saved.has(machine.name())
+            || self.existing.iter().any(|firewall| names(firewall).1 == machine.name())
+    }
+
+    /// If not, the search may be stale, and acting on it would allocate a second firewall.
+    fn agrees_with(&self, machines: &[Machine]) -> bool {
+        let names_none = self.saved.is_empty() && self.former.is_empty() && self.existing.is_empty();
+        if names_none { !self.has_run || !machines.is_empty() } else { machines.iter().any(|it| self.has(it)) }
+    }
+}
+
 /// FCM frees all but one of the Firewalls that it adopts, so of several machines only those count
 /// that the cluster is known to have used.
-fn choose(step: &mut Step<'_>, machines: Vec<Machine>, saved: &SavedFirewalls) -> Flow<Vec<Machine>> {
-    let former = former_firewall(&state::infrastructure(step)["status"]["providerStatus"]);
-    let existing = Fcm::of(step.call).firewalls();
-    let (known, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(|machine| {
-        machine.id == former || saved.has(machine.name()) || existing.iter().any(|it| names(it).1 == machine.name())
-    });
+fn choose(step: &mut Step<'_>, machines: Vec<Machine>, known: &Known<'_>) -> Flow<Vec<Machine>> {
+    let (known, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(|machine| known.has(machine));
     let doubt = |what| Kind::Blocked.because(what).with_blockers(others.iter().map(Machine::blocker).collect());
     match (known.len(), others.len()) {
         (0, 0 | 1) => return Ok(others),

@@ -51,8 +51,14 @@ impl Provider for Metal<'_> {
     };
 
     fn queries(&self, step: &Step<'_>, applying: bool) -> Vec<Query> {
-        let to_apply = [step.seen.query(Ask::Credentials), firewall::ssh_keys(step)];
-        state::queries(step).into_iter().chain(to_apply.into_iter().filter(|_| applying)).collect()
+        let mut queries = Vec::from(state::queries(step));
+        if applying {
+            queries.extend([step.seen.query(Ask::Credentials), firewall::ssh_keys(step)]);
+            if firewall::begins_a_request(step) {
+                queries.push(Fcm::of(step.call).controller_query());
+            }
+        }
+        queries
     }
 
     fn follow(&self, step: &mut Step<'_>) {
@@ -84,6 +90,9 @@ impl Provider for Metal<'_> {
 
     async fn prepare<'p>(&mut self, step: &mut Step<'_>, pools: &'p [Pool], _: Naming<'p>) -> Flow {
         let site = site(step)?;
+        if let Some(live) = Fcm::of(step.call).deployment() {
+            site.check_place(&live["spec"]["template"]["spec"])?;
+        }
         // The firewall runs on in hibernation, but FCM does not.
         if !step.cluster().is_hibernated() {
             let line = Line { cloud: &self.shared.metal, credentials: step.credentials()?, pass: &self.pass(step) };
