@@ -1,5 +1,8 @@
 //! What is particular to AWS.
 
+mod rights;
+mod roles;
+
 use serde_json::{Value, json};
 use trowel_api::Operation::{Delete, Reconcile};
 use trowel_sandbox::Fault;
@@ -19,8 +22,7 @@ use crate::{
 on_both_aws!(
     a_new_cluster_gets_what_kubermatic_would_give_it,
     what_is_lost_or_changed_is_repaired,
-    the_users_resources_are_left_as_they_are,
-    clusters_that_share_a_role_each_keep_their_policy,
+    the_users_resources_get_only_what_the_cluster_cannot_do_without,
     an_assumed_role_leads_to_its_own_account,
     the_documented_rights_are_enough,
     with_iam_disabled_none_of_its_rights_is_needed,
@@ -129,36 +131,40 @@ async fn what_is_lost_or_changed_is_repaired(aws: Aws) {
     assert_eq!(site.census().await, whole);
 
     aws.ec2("DeleteSecurityGroup", &[("GroupId", &group)]).await;
-    site.fails(DEPENDENCIES, "Kubermatic's webhook refuses any other ID").await;
-    assert_eq!(site.lines("group").await, ["default"]);
+    for _ in 0..2 {
+        let failure = site.fails(DEPENDENCIES, "Kubermatic's webhook refuses any other ID").await;
+        let filter = [("Filter.1.Name", "group-name"), ("Filter.1.Value.1", &*name)];
+        let replacement = text(&aws.ec2("DescribeSecurityGroups", &filter).await["securityGroupInfo"][0]["groupId"]);
+        assert_contains(failure.message, format!("its replacement is {replacement}"));
+    }
+    let mut mended = site.clone();
+    assert_eq!(mended.set(json!({"securityGroupID": ""})).reconcile().await.cloud_changes(), ["updated tag"]);
+    assert_eq!(site.census().await, whole);
     site.delete().await;
+    assert_eq!(site.lines("group").await, ["default"]);
 }
 
-async fn the_users_resources_are_left_as_they_are(aws: Aws) {
+async fn the_users_resources_get_only_what_the_cluster_cannot_do_without(aws: Aws) {
     let mut site = Site::on_aws(aws).await;
     let (group, role) = (site.aws_group("theirs").await, site.aws_role("theirs").await);
     site.aws_profile("theirs", "theirs").await;
-    let before = site.census().await;
+    let mut expected = site.census().await;
     site.set(json!({"securityGroupID": group, "roleARN": role, "instanceProfileName": "theirs"}));
-    assert_eq!(site.reconcile().await.cloud_changes(), ["created policy", "created tag"]);
-    assert_eq!(site.lines("rule").await, [""; 0]);
+    let mut second = site.neighbour();
+    let (ran, other) = tokio::join!(site.run_once(Reconcile), second.run_once(Reconcile));
+    other.done();
+    let warnings = ran.done().warnings();
+    for withheld in ["tcp 22", "icmp", "tcp 30000-32767", "udp 30000-32767"] {
+        assert_contains(&warnings, format!("does not get Kubermatic's rule {withheld} from 0.0.0.0/0"));
+    }
+    assert_eq!(site.lines("rule").await, ["-1 * group"]);
     site.assert_settled().await;
     site.delete().await;
-    assert_eq!(site.census().await, before);
-}
-
-async fn clusters_that_share_a_role_each_keep_their_policy(aws: Aws) {
-    let mut first = Site::on_aws(aws).await;
-    let role = first.aws_role("shared").await;
-    let mut second = first.set(json!({"roleARN": role})).neighbour();
-    first.reconcile().await;
-    second.reconcile().await;
-    first.assert_settled().await;
-    // Twice, as after a lost patch.
-    first.clone().delete().await;
-    first.delete().await;
     second.assert_settled().await;
-    assert_eq!(second.lines("policy kubernetes-control-plane").await, ["-<c> on shared"]);
+    second.delete().await;
+    expected.push("rule -1 * group".to_owned());
+    expected.sort();
+    assert_eq!(site.census().await, expected);
 }
 
 async fn an_assumed_role_leads_to_its_own_account(aws: Aws) {
@@ -195,6 +201,7 @@ async fn with_documented_rights(aws: Aws, services: &[&str]) -> Site {
 
 async fn the_documented_rights_are_enough(aws: Aws) {
     let mut site = with_documented_rights(aws, &["ec2", "iam"]).await;
+    site.repeated_writes = vec!["PutRolePolicy"];
     site.reconcile().await;
     site.node_ports_from(&["192.0.2.0/24"]).reconcile().await;
     site.delete().await;

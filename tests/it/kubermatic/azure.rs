@@ -1,5 +1,8 @@
 //! What is particular to Azure.
 
+mod protocol;
+mod sharing;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};

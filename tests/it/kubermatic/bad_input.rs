@@ -165,13 +165,10 @@ async fn what_is_named_and_missing_is_never_made_in_its_place(site: Site) {
             ("vpcID", "vpc-00000000000000000"),
             ("routeTableID", "rtb-00000000000000000"),
             ("securityGroupID", "sg-00000000000000000"),
-            ("roleARN", "arn:aws:iam::123456789012:role/typo"),
-            ("instanceProfileName", "typo"),
+            ("roleARN", "arn:aws:iam::000000000001:role/typo"),
         ],
-        "azure" => {
-            &["resourceGroup", "vnetResourceGroup", "vnet", "subnet", "routeTable", "securityGroup", "availabilitySet"]
-                .map(|it| (it, "typo"))
-        }
+        "azure" => &["resourceGroup", "vnetResourceGroup", "vnet", "subnet", "routeTable", "securityGroup"]
+            .map(|it| (it, "typo")),
         _ => &[
             ("floatingIPPool", "typo"),
             ("loadBalancerFloatingIPPool", "typo"),

@@ -63,6 +63,8 @@ pub struct SecurityGroup {
     pub name: String,
     #[serde(default, rename = "ipPermissions")]
     pub permissions: List<Permission>,
+    #[serde(default, rename = "ipPermissionsEgress")]
+    pub outbound_permissions: List<Permission>,
     #[serde(default, rename = "tagSet")]
     pub tags: List<Tag>,
 }

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use trowel_api::v1::Difference;
 
-use super::{Context, patiently};
+use super::{CLUSTER_TAG, Context, patiently};
 use crate::{
     Result,
     aws::client::{SecurityGroup, Service, Tagged, parameters},
@@ -23,6 +23,13 @@ pub async fn ensure(cx: &Context<'_>, vpc: &str, route_table: Tagged, group: Sec
 /// `gone` are the groups that have just been deleted, which a list may still show.
 pub async fn remove(cx: &Context<'_>, gone: &[String]) -> Step<()> {
     cx.input.pass.find_and_remove(&ClusterTag { cx, scope: Scope::Region { gone } }).await
+}
+
+/// The other clusters of this account and region. Each has its tag on a route table.
+pub async fn other_clusters(cx: &Context<'_>) -> Result<Vec<String>> {
+    let tables: Vec<Tagged> = cx.session.describe("DescribeRouteTables", &[]).await?;
+    let tags = tables.iter().flat_map(|table| &table.tags.items).filter(|tag| tag.key != cx.cluster_tag);
+    Ok(tags.filter_map(|tag| tag.key.strip_prefix(CLUSTER_TAG)).map(str::to_owned).collect())
 }
 
 struct ClusterTag<'a> {

@@ -16,6 +16,7 @@ mod preflight;
 mod profile;
 mod role;
 mod security_group;
+mod shared_policy;
 mod survey;
 mod vpc;
 
@@ -81,21 +82,26 @@ async fn converge(cx: &Context<'_>) -> Step<()> {
     input.migration(2, role::record_arn(cx)).await?;
 
     let (vpc, route_table) = vpc::read(cx).await?;
-    ledger.annotate(annotation::AWS_REGION, &cx.session.region.name);
     ledger.claim(EVERYTHING);
     input.write_ahead()?;
 
     // Once what they stood for is tagged.
     let release = |legacy: [&str; 2]| legacy.into_iter().for_each(|suffix| ledger.release(suffix));
     let network = async {
-        let group = security_group::ensure(cx, &vpc, &networking).await?;
+        let group = security_group::ensure(cx, &vpc, &route_table, &networking).await?;
         cluster_tag::ensure(cx, &vpc, route_table, group).await
     };
+    // It also tells later passes that the role has had this cluster's policy.
+    let note_region = || ledger.annotate(annotation::AWS_REGION, &cx.session.region.name);
     let iam = async {
         if cx.spec.leaves_iam_alone {
+            note_region();
             return Ok(());
         }
         let (role, profile) = join!(role::ensure_control_plane(cx), profile::ensure(cx));
+        if role.is_ok() {
+            note_region();
+        }
         role.and(profile).inspect(|()| release([LEGACY_ROLE, LEGACY_PROFILE]))
     };
     let (network, iam) = join!(network, iam);
@@ -113,8 +119,9 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
             return Ok(());
         }
         // First, since the oldest clusters have their control-plane role in the profile.
-        profile::remove(cx).await?;
-        role::remove_control_plane(cx).await
+        let profile = profile::remove(cx).await;
+        // Even if that has failed, so that one error names all that is in the way.
+        profile.and(role::remove_control_plane(cx).await)
     };
     let (network, iam) = join!(network, iam);
     network.and(iam).inspect(|()| input.ledger.release_all())
@@ -152,7 +159,8 @@ impl<'a> Context<'a> {
     }
 }
 
-/// AWS may not know for a moment of what it has just made.
+/// AWS's reads lag behind its writes. So a write can find that what was just made is not there yet,
+/// or that what a read did not show is there already. The next look decides.
 fn patiently(error: Error) -> Error {
-    if error.kind == Kind::Gone { Error { kind: Kind::Waiting, ..error } } else { error }
+    if matches!(error.kind, Kind::Gone | Kind::Exists) { Error { kind: Kind::Waiting, ..error } } else { error }
 }

@@ -1,4 +1,7 @@
 //! One inline policy of a role.
+//!
+//! Kubermatic never reads a policy, and the rights that it documents do not allow that. So wherever
+//! IAM refuses a read, the policy is written unread.
 
 use serde_json::Value;
 use trowel_api::v1::Difference;
@@ -17,13 +20,73 @@ pub struct Policy<'a> {
     name: String,
 }
 
+#[derive(Clone, PartialEq)]
+pub enum Content {
+    Read(Value),
+    /// The credentials may not read it.
+    Unknown,
+}
+
+/// The names of a role's inline policies, or `None` if the credentials may not list them.
+pub async fn names_on(cx: &Context<'_>, role: &str) -> Result<Option<Vec<String>>> {
+    match cx.session.list(Service::Iam, "ListRolePolicies", parameters([("RoleName", role)])).await {
+        Ok(names) => Ok(Some(names)),
+        Err(error) if error.kind == Kind::Gone => Ok(Some(Vec::new())),
+        Err(error) if error.kind == Kind::Unauthorized => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+impl Content {
+    /// What is unknown is not taken for drift.
+    pub fn diff(&self, wanted: &Value) -> Option<Difference> {
+        match self {
+            Self::Read(document) if document != wanted => Difference::between("document", "another", "Kubermatic's"),
+            _ => None,
+        }
+    }
+}
+
 impl<'a> Policy<'a> {
     pub fn new(cx: &'a Context<'a>, role: &'a str, name: &str) -> Self {
         Self { cx, role, name: name.to_owned() }
     }
 
     pub async fn ensure(&self, document: Value) -> Step<()> {
-        self.cx.input.pass.ensure(self, &Saying { policy: self, document }).await.map(drop)
+        let spec = PolicySpec { policy: self, document };
+        if self.cx.input.pass.ensure(self, &spec).await? == Content::Unknown {
+            self.put_unread(&spec.document).await?;
+        }
+        Ok(())
+    }
+
+    /// This is not reported as a change, because most often it is none.
+    pub async fn put_unread(&self, document: &Value) -> Step<()> {
+        let pass = self.cx.input.pass;
+        if pass.is_dry_run() {
+            pass.warn(format!(
+                "the content of the policy {} on the role {} is unknown, since the credentials lack \
+                 iam:GetRolePolicy; each pass writes it again, as Kubermatic does",
+                self.name, self.role
+            ));
+            return Ok(());
+        }
+        pass.about(self.label(), self.put(document).await)
+    }
+
+    pub async fn put(&self, document: &Value) -> Result<()> {
+        let mut asked = self.parameters();
+        asked.push(("PolicyDocument".to_owned(), document.to_string()));
+        self.cx.session.write(Service::Iam, "PutRolePolicy", asked).await.map(drop).map_err(patiently)
+    }
+
+    /// Returns whether there was such a policy. Of two callers at once, only one is told so.
+    pub async fn discard(&self) -> Result<bool> {
+        match self.cx.session.write(Service::Iam, "DeleteRolePolicy", self.parameters()).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind == Kind::Gone => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     fn parameters(&self) -> Parameters {
@@ -32,59 +95,60 @@ impl<'a> Policy<'a> {
 }
 
 impl Resource for Policy<'_> {
-    type Found = Value;
+    type Found = Content;
 
     fn label(&self) -> Label<'_> {
         Label { kind: "policy", name: &self.name }
     }
 
-    fn id(_: &Value) -> &str {
+    fn id(_: &Content) -> &str {
         ""
     }
 
-    async fn find(&self) -> Result<Option<Value>> {
-        let text: Option<String> = self.cx.session.get("GetRolePolicy", self.parameters()).await?;
-        let decoded = |text: String| Vec::from_iter(percent_encoding::percent_decode_str(&text));
-        Ok(text.map(|text| serde_json::from_slice(&decoded(text)).unwrap_or_default()))
+    async fn find(&self) -> Result<Option<Content>> {
+        match self.cx.session.get::<String>("GetRolePolicy", self.parameters()).await {
+            Ok(Some(text)) => {
+                let decoded = Vec::from_iter(percent_encoding::percent_decode_str(&text));
+                Ok(Some(Content::Read(serde_json::from_slice(&decoded).unwrap_or_default())))
+            }
+            Ok(None) => Ok(None),
+            Err(error) if error.kind == Kind::Unauthorized => match names_on(self.cx, self.role).await? {
+                Some(names) if !names.contains(&self.name) => Ok(None),
+                _ => Ok(Some(Content::Unknown)),
+            },
+            Err(error) => Err(error),
+        }
     }
 
-    async fn delete(&self, _: &Value) -> Result<()> {
-        self.cx.session.write(Service::Iam, "DeleteRolePolicy", self.parameters()).await.map(drop)
+    async fn delete(&self, _: &Content) -> Result<()> {
+        self.discard().await.map(drop)
     }
 }
 
-struct Saying<'a> {
+struct PolicySpec<'a> {
     policy: &'a Policy<'a>,
     document: Value,
 }
 
-impl Spec<Policy<'_>> for Saying<'_> {
-    fn diff(&self, found: Option<&Value>) -> Vec<Difference> {
+impl Spec<Policy<'_>> for PolicySpec<'_> {
+    fn diff(&self, found: Option<&Content>) -> Vec<Difference> {
         let difference = match found {
             None => Difference::between("role", "", self.policy.role),
-            Some(found) if *found == self.document => None,
-            Some(_) => Difference::between("document", "another", "Kubermatic's"),
+            Some(content) => content.diff(&self.document),
         };
         difference.into_iter().collect()
     }
 
-    async fn create(&self) -> Result<Value> {
-        let mut asked = self.policy.parameters();
-        asked.push(("PolicyDocument".to_owned(), self.document.to_string()));
-        match self.policy.cx.session.write(Service::Iam, "PutRolePolicy", asked).await {
-            Ok(_) => Ok(self.document.clone()),
-            Err(error) if error.kind == Kind::Quota => Err(error.advice(
-                "a role has room for the policies of about three clusters; more must set disableIAMReconciling",
-            )),
-            Err(error) => Err(patiently(error)),
-        }
+    async fn create(&self) -> Result<Content> {
+        self.policy.put(&self.document).await?;
+        Ok(self.planned(None))
     }
 
-    async fn update(&self, _: &Value) -> Result<Value> {
+    async fn update(&self, _: &Content) -> Result<Content> {
         self.create().await
     }
 
-    fn planned(&self, _: Option<Value>) -> Value {
-        self.document.clone()
+    fn planned(&self, _: Option<Content>) -> Content {
+        Content::Read(self.document.clone())
     }
 }

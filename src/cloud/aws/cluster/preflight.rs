@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use trowel_api::v1::{CloudChange, cloud_change::Action};
 
-use super::Context;
+use super::{Context, role::Role};
 use crate::{
     Result,
     aws::client::{Evaluation, List, Service, Tag, parameters},
@@ -60,8 +60,8 @@ fn resources(cx: &Context<'_>, actor: &str) -> [String; 5] {
     [
         "*".to_owned(),
         format!("{iam}:role/{name}-worker"),
-        format!("{iam}:role/{name}-control-plane"),
-        format!("{iam}:instance-profile/{name}"),
+        format!("{iam}:role/{}", Role::control_plane(cx).name),
+        format!("{iam}:instance-profile/{}", cx.input.name_in("instanceProfileName")),
         format!("arn:{partition}:ec2:{}:{account}:security-group/*", cx.session.region.name),
     ]
 }

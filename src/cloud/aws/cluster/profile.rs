@@ -2,23 +2,20 @@
 
 use trowel_api::{UNKNOWN, v1::Difference};
 
-use super::{CLOUD, Context, LEGACY_PROFILE, patiently, policies, policy::Policy, role::Role};
+use super::{Context, LEGACY_PROFILE, patiently, policies, policy::Policy, role::Role};
 use crate::{
-    Kind, Result,
+    Error, Kind, Result,
     aws::client::{InstanceProfile, Parameters, Service, parameters},
-    kubermatic::missing,
     pass::{Label, Step},
     resource::{Resource, Spec},
 };
 
 const FIELD: &str = "instanceProfileName";
 
+/// As with Kubermatic, a profile that is named and does not exist is made, and is then the cluster's own.
 pub async fn ensure(cx: &Context<'_>) -> Step<()> {
     let (pass, profile) = (cx.input.pass, Profile::new(cx));
     match pass.find(&profile).await? {
-        None if profile.name != cx.input.cluster.default_name() => {
-            return Err(pass.stop_step(profile.label(), missing(CLOUD, FIELD)));
-        }
         Some(found) if !profile.is_own(&found) => drop(pass.leave(&profile, found)),
         found => {
             // A profile holds one role, and nodes that run with another one keep it.
@@ -41,18 +38,31 @@ pub async fn ensure(cx: &Context<'_>) -> Step<()> {
     Ok(())
 }
 
-/// From a pass before `disableIAMReconciling` was set. Only the default names can be, and only if the keys reach IAM.
+/// Whether a deletion is to look into IAM although `disableIAMReconciling` is set. A pass from before
+/// that may have made something there, but the credentials need no longer reach it.
 pub async fn may_be_left_over(cx: &Context<'_>) -> bool {
-    let default = cx.input.cluster.default_name();
-    let is_default = cx.input.ledger.field(FIELD) == default
-        || cx.input.ledger.field("roleARN").ends_with(&format!("{default}-control-plane"));
-    is_default && !Profile::new(cx).find().await.is_err_and(|error| error.kind == Kind::Unauthorized)
+    let profile = Profile::new(cx);
+    let role = Role::control_plane(cx);
+    let default_name = cx.input.cluster.default_name();
+    let has_default_name = cx.input.ledger.field(FIELD) == default_name
+        || cx.input.ledger.field("roleARN").ends_with(&format!("{default_name}-control-plane"));
+    match futures::try_join!(profile.find(), role.find()) {
+        Ok(_) => true,
+        Err(error) if error.kind == Kind::Unauthorized => false,
+        // With other names, the cluster may never have had a way to IAM.
+        Err(error) => has_default_name || error.kind == Kind::Waiting,
+    }
 }
 
 pub async fn remove(cx: &Context<'_>) -> Step<()> {
-    let (pass, profile) = (cx.input.pass, Profile::new(cx));
+    let pass = cx.input.pass;
+    let profile = Profile::new(cx);
     let found = pass.find(&profile).await?.filter(|found| profile.is_own(found));
     let worker = profile.worker(found.is_some() || cx.input.ledger.owns(LEGACY_PROFILE));
+    // Credentials that may not even read the workers' role cannot have made it.
+    if !worker.vouched && worker.find().await.is_err_and(|error| error.kind == Kind::Unauthorized) {
+        return Ok(());
+    }
     let roles = Vec::from_iter([worker].into_iter().chain(profile.old_role()));
     for held in found.iter().flat_map(|it| &it.roles.items) {
         pass.remove(&Membership { profile: &profile, role: &held.name }, Some(&())).await?;
@@ -115,12 +125,20 @@ impl Resource for Profile<'_> {
     }
 
     async fn delete(&self, _: &InstanceProfile) -> Result<()> {
-        self.write("DeleteInstanceProfile", &[]).await
+        match self.write("DeleteInstanceProfile", &[]).await {
+            // Only a role can be in the way, and IAM has yet to notice that it has been removed.
+            Err(error) if error.kind == Kind::Blocked => Err(Error { kind: Kind::Waiting, ..error }),
+            result => result,
+        }
     }
 }
 
 impl Spec<Profile<'_>> for Profile<'_> {
     fn diff(&self, found: Option<&InstanceProfile>) -> Vec<Difference> {
+        // Another cluster that names the same profile may have made it a moment ago.
+        if found.is_some_and(|found| !self.is_own(found)) {
+            return Vec::new();
+        }
         let is_empty = found.is_none_or(|it| it.roles.items.is_empty());
         let role = Difference::between("role", "", self.worker(true).name).filter(|_| is_empty);
         self.cx.lacking_tag(found.map(|it| &it.tags)).into_iter().chain(role).collect()
@@ -128,18 +146,23 @@ impl Spec<Profile<'_>> for Profile<'_> {
 
     async fn create(&self) -> Result<InstanceProfile> {
         let asked = self.parameters(&self.cx.tag_parameters());
-        let made: InstanceProfile = self.cx.session.create(Service::Iam, "CreateInstanceProfile", asked).await?;
+        let made: InstanceProfile =
+            self.cx.session.create(Service::Iam, "CreateInstanceProfile", asked).await.map_err(patiently)?;
         Ok(InstanceProfile { tags: self.cx.with_tag(made.tags), ..made })
     }
 
     async fn update(&self, found: &InstanceProfile) -> Result<InstanceProfile> {
         if !self.cx.is_tagged(&found.tags) {
-            self.write("TagInstanceProfile", &self.cx.tag_parameters()).await?;
+            self.write("TagInstanceProfile", &self.cx.tag_parameters()).await.map_err(patiently)?;
         }
         if found.roles.items.is_empty() {
-            self.write("AddRoleToInstanceProfile", &[("RoleName", &self.worker(true).name)])
-                .await
-                .map_err(patiently)?;
+            match self.write("AddRoleToInstanceProfile", &[("RoleName", &self.worker(true).name)]).await {
+                // The limit is one role, so the profile has one already, which the read did not show yet.
+                Err(error) if error.kind == Kind::Quota => {
+                    return Err(Kind::Waiting.because("waiting for IAM to show its role"));
+                }
+                result => result.map_err(patiently)?,
+            }
         }
         Ok(found.clone())
     }

@@ -1,34 +1,38 @@
 //! IAM roles, and the control plane's in particular.
-//!
-//! Its policy names the cluster. So on a role of the user's, which other clusters may share, each
-//! cluster has a policy of its own.
 
-use serde_json::Value;
 use trowel_api::{
     UNKNOWN,
     v1::{Blocker, Difference},
 };
 
-use super::{CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, policies, policy::Policy};
+use super::{
+    CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, OWNER_TAG, patiently, policies,
+    policy::Policy,
+    shared_policy::{self, Owner},
+};
 use crate::{
-    Kind, Result,
-    aws::client::{self, One, Parameters, Service, parameters},
+    Error, Kind, Result,
+    aws::client::{self, InstanceProfile, One, Parameters, Service, parameters},
     kubermatic::missing,
     pass::{Label, Step},
     resource::{Resource, Spec},
 };
 
 const FIELD: &str = "roleARN";
-const POLICY: &str = "kubernetes-control-plane";
 
+/// As with Kubermatic, a role that is named and does not exist is made, and is then the cluster's own.
 pub async fn ensure_control_plane(cx: &Context<'_>) -> Step<()> {
-    let (pass, role) = (cx.input.pass, Role::control_plane(cx));
-    let (found, policy) = match pass.find(&role).await? {
-        None if role.name != default_name(cx) => return Err(pass.stop_step(role.label(), missing(CLOUD, FIELD))),
-        Some(found) if !role.is_own(&found) => (pass.leave(&role, found), role.guest_policy().await?),
-        _ => (pass.ensure(&role, &role).await?, Policy::new(cx, &role.name, POLICY)),
+    let pass = cx.input.pass;
+    let role = Role::control_plane(cx);
+    let found = match pass.find(&role).await? {
+        Some(found) if !role.is_own(&found) => pass.leave(&role, found),
+        Some(_) => pass.ensure(&role, &role).await?,
+        None => {
+            pass.about(role.label(), check_account(cx).await)?;
+            pass.ensure(&role, &role).await?
+        }
     };
-    policy.ensure(policies::control_plane(&cx.session.region, cx.input.cluster.name())).await?;
+    shared_policy::ensure(cx, &role.name, role.owner(&found)).await?;
     // The webhook lets a bare name become its ARN, and nothing else change.
     if !cx.input.ledger.field(FIELD).starts_with("arn:") {
         cx.input.ledger.write(FIELD, &found.arn);
@@ -37,9 +41,10 @@ pub async fn ensure_control_plane(cx: &Context<'_>) -> Step<()> {
 }
 
 pub async fn remove_control_plane(cx: &Context<'_>) -> Step<()> {
-    let (pass, role) = (cx.input.pass, Role::control_plane(cx));
+    let pass = cx.input.pass;
+    let role = Role::control_plane(cx);
     match pass.find(&role).await? {
-        Some(found) if !role.is_own(&found) => pass.find_and_remove(&role.guest_policy().await?).await,
+        Some(found) if !role.is_own(&found) => shared_policy::remove(cx, &role.name).await,
         found => pass.remove(&role, found.as_ref()).await,
     }
 }
@@ -54,12 +59,19 @@ pub async fn record_arn(cx: &Context<'_>) -> Step<()> {
     Ok(())
 }
 
-fn names_cluster(policy: Option<Value>, cluster: &str) -> bool {
-    policy.is_some_and(|policy| policy.to_string().contains(&format!("/kubernetes.io/cluster/{cluster}\"")))
-}
-
-fn default_name(cx: &Context<'_>) -> String {
-    format!("{}-control-plane", cx.input.cluster.default_name())
+/// A role that is made here would not be the one that an ARN of another account names.
+async fn check_account(cx: &Context<'_>) -> Result<()> {
+    let arn = cx.input.ledger.field(FIELD);
+    if !arn.starts_with("arn:") {
+        return Ok(());
+    }
+    let actor = cx.session.actor().await?;
+    let account = actor.split(':').nth(4).unwrap_or_default();
+    if arn.contains(&format!(":iam::{account}:role/")) {
+        return Ok(());
+    }
+    Err(missing(CLOUD, FIELD)
+        .advice(format!("it cannot be made, as that is not the ARN of a role in the credentials' account {account}")))
 }
 
 pub struct Role<'a> {
@@ -71,7 +83,8 @@ pub struct Role<'a> {
 
 impl<'a> Role<'a> {
     pub fn control_plane(cx: &'a Context<'a>) -> Self {
-        let (ledger, default) = (cx.input.ledger, default_name(cx));
+        let ledger = cx.input.ledger;
+        let default = format!("{}-control-plane", cx.input.cluster.default_name());
         // An ARN, or before v2.25 a bare name.
         let named = ledger.field(FIELD).rsplit('/').next().unwrap_or_default().to_owned();
         let name = if named.is_empty() { default.clone() } else { named };
@@ -84,27 +97,64 @@ impl<'a> Role<'a> {
         self.vouched || self.cx.is_tagged(&found.tags)
     }
 
-    /// The cluster's policy on a role of the user's. Kubermatic may have put it under the common name.
-    async fn guest_policy(&self) -> Step<Policy<'_>> {
-        let (cx, cluster) = (self.cx, self.cx.input.cluster.name());
-        let (own, common) =
-            (Policy::new(cx, &self.name, &format!("{POLICY}-{cluster}")), Policy::new(cx, &self.name, POLICY));
-        if cx.input.pass.find(&own).await?.is_some() {
-            return Ok(own);
+    fn owner(&self, found: &client::Role) -> Owner {
+        if self.is_own(found) {
+            Owner::ThisCluster
+        } else if found.tags.items.iter().any(|tag| tag.key.starts_with(OWNER_TAG)) {
+            Owner::AnotherCluster
+        } else {
+            Owner::User
         }
-        Ok(if names_cluster(cx.input.pass.find(&common).await?, cluster) { common } else { own })
+    }
+
+    /// The path that gives a new role the very ARN that the spec names.
+    fn path(&self) -> Option<String> {
+        let arn = self.cx.input.ledger.field(FIELD);
+        let path = arn.split_once(":role")?.1.strip_suffix(&self.name)?;
+        (path.len() > 1 && path.ends_with('/')).then(|| path.to_owned())
     }
 
     fn parameters(&self, more: &[(&str, &str)]) -> Parameters {
         parameters([("RoleName", self.name.as_str())].into_iter().chain(more.iter().copied()))
     }
 
-    /// What is gone already is no reason to stop.
-    async fn strip(&self, action: &str, key: &str, value: &str) -> Result<()> {
-        match self.cx.session.write(Service::Iam, action, self.parameters(&[(key, value)])).await {
-            Err(error) if error.kind != Kind::Gone => Err(error),
-            _ => Ok(()),
+    /// IAM deletes no role that has a policy.
+    async fn remove_policies(&self) -> Result<()> {
+        let session = &self.cx.session;
+        let (inline, attached): (Vec<String>, Vec<One<String>>) = futures::try_join!(
+            session.list(Service::Iam, "ListRolePolicies", self.parameters(&[])),
+            session.list(Service::Iam, "ListAttachedRolePolicies", self.parameters(&[]))
+        )?;
+        for name in &inline {
+            Policy::new(self.cx, &self.name, name).discard().await?;
         }
+        for arn in &attached {
+            match session.write(Service::Iam, "DetachRolePolicy", self.parameters(&[("PolicyArn", &arn.it)])).await {
+                Err(error) if error.kind != Kind::Gone => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// IAM says that something still hangs on the role. Unless that is somebody else's instance
+    /// profile, it is what has just been removed, and IAM will catch up.
+    async fn explain_conflict(&self, conflict: Error) -> Error {
+        let session = &self.cx.session;
+        let mut listed = session.list(Service::Iam, "ListInstanceProfilesForRole", self.parameters(&[])).await;
+        if listed.is_err() {
+            // Kubermatic's documented rights allow only the whole list.
+            listed = session.list(Service::Iam, "ListInstanceProfiles", Vec::new()).await;
+        }
+        let mut profiles: Vec<InstanceProfile> = listed.unwrap_or_default();
+        profiles.retain(|profile| profile.roles.items.iter().any(|role| role.name.eq_ignore_ascii_case(&self.name)));
+        let blockers = profiles.iter().map(|profile| Blocker::new("instance profile", &profile.arn, &profile.name));
+        let blockers = blockers.collect();
+        let own_profile = self.cx.input.name_in("instanceProfileName");
+        if profiles.iter().all(|profile| profile.name.eq_ignore_ascii_case(&own_profile)) {
+            return Error { kind: Kind::Waiting, ..conflict };
+        }
+        conflict.advice("remove it from the instance profiles that hold it").with_blockers(blockers)
     }
 }
 
@@ -123,38 +173,27 @@ impl Resource for Role<'_> {
         self.cx.session.get("GetRole", self.parameters(&[])).await
     }
 
-    // IAM deletes no role that has a policy.
     async fn delete(&self, _: &client::Role) -> Result<()> {
-        let session = &self.cx.session;
-        let (inline, attached): (Vec<String>, Vec<One<String>>) = futures::try_join!(
-            session.list(Service::Iam, "ListRolePolicies", self.parameters(&[])),
-            session.list(Service::Iam, "ListAttachedRolePolicies", self.parameters(&[]))
-        )?;
-        let mut blockers = Vec::new();
-        for name in &inline {
-            let guest = name.strip_prefix(POLICY).and_then(|rest| rest.strip_prefix('-'));
-            if let Some(guest) = guest.filter(|guest| *guest != self.cx.input.cluster.name())
-                && names_cluster(Policy::new(self.cx, &self.name, name).find().await?, guest)
-            {
-                blockers.push(Blocker::new("policy", name, format!("cluster {guest}")));
-            }
-        }
+        let blockers = shared_policy::of_other_clusters(self.cx, &self.name).await?;
         if !blockers.is_empty() {
             return Err(Kind::Blocked.because("other clusters use it").with_blockers(blockers));
         }
-        for name in &inline {
-            self.strip("DeleteRolePolicy", "PolicyName", name).await?;
+        // IAM has just shown the role, so a read that denies it may be the stale one.
+        self.remove_policies().await.map_err(patiently)?;
+        match self.cx.session.write(Service::Iam, "DeleteRole", self.parameters(&[])).await {
+            Err(error) if error.kind == Kind::Blocked => Err(self.explain_conflict(error).await),
+            result => result.map(drop),
         }
-        for arn in &attached {
-            self.strip("DetachRolePolicy", "PolicyArn", &arn.it).await?;
-        }
-        session.write(Service::Iam, "DeleteRole", self.parameters(&[])).await.map(drop)
     }
 }
 
 // Whom it trusts is never repaired: users add their own principals there.
 impl Spec<Role<'_>> for Role<'_> {
     fn diff(&self, found: Option<&client::Role>) -> Vec<Difference> {
+        // Another cluster that names the same role may have made it a moment ago.
+        if found.is_some_and(|found| !self.is_own(found)) {
+            return Vec::new();
+        }
         self.cx.lacking_tag(found.map(|it| &it.tags)).into_iter().collect()
     }
 
@@ -162,12 +201,15 @@ impl Spec<Role<'_>> for Role<'_> {
         let session = &self.cx.session;
         let trust = policies::trust(&session.region, &session.identity().await?.account).to_string();
         let [key, value] = self.cx.tag_parameters();
-        let asked = self.parameters(&[("AssumeRolePolicyDocument", &trust), key, value]);
-        Ok(self.planned(Some(session.create(Service::Iam, "CreateRole", asked).await?)))
+        let mut asked = self.parameters(&[("AssumeRolePolicyDocument", &trust), key, value]);
+        asked.extend(self.path().map(|path| ("Path".to_owned(), path)));
+        let made = session.create(Service::Iam, "CreateRole", asked).await.map_err(patiently)?;
+        Ok(self.planned(Some(made)))
     }
 
     async fn update(&self, found: &client::Role) -> Result<client::Role> {
-        self.cx.session.write(Service::Iam, "TagRole", self.parameters(&self.cx.tag_parameters())).await?;
+        let asked = self.parameters(&self.cx.tag_parameters());
+        self.cx.session.write(Service::Iam, "TagRole", asked).await.map_err(patiently)?;
         Ok(self.planned(Some(found.clone())))
     }
 

@@ -1,21 +1,25 @@
-//! The nodes' security group. One that the user supplied gets no rule.
+//! The nodes' security group.
+//!
+//! One that the user supplied gets the rule without which the nodes cannot reach each other. Unlike
+//! Kubermatic, Trowel opens it to nobody else.
 
 use ipnet::IpNet;
+use parking_lot::Mutex;
 use trowel_api::{
     UNKNOWN,
-    v1::{Blocker, Difference},
+    v1::{Blocker, Difference, resource::Standing},
 };
 use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
 
 use super::{CLOUD, Context, LEGACY_GROUP, patiently};
 use crate::{
-    Kind, Result,
-    aws::client::{List, NetworkInterface, Parameters, Peer, Permission, SecurityGroup, Service, parameters},
+    Error, Kind, Result,
+    aws::client::{List, NetworkInterface, Parameters, Peer, Permission, SecurityGroup, Service, Tagged, parameters},
     kubermatic::{
         ingress::{Ingress, Opening, Present, Source, Traffic},
-        irreplaceable, missing,
+        missing,
     },
-    pass::{Label, Step, all},
+    pass::{Label, Step, Stopped, all},
     resource::{Resource, Spec},
 };
 
@@ -23,21 +27,74 @@ const FIELD: &str = "securityGroupID";
 /// In the pass's state, from the create until a read has shown the group.
 const UNSEEN: &str = "new security group";
 
-pub async fn ensure(cx: &Context<'_>, vpc: &str, networking: &Networking) -> Step<SecurityGroup> {
-    let (pass, group) = (cx.input.pass, Group::new(cx, &cx.input.ledger.field(FIELD), vpc));
-    let found = match pass.find(&group).await?.inspect(|_| pass.forget(UNSEEN)) {
-        None if pass.recall(UNSEEN).is_some() => {
-            return Err(pass.stop_step(group.label(), Kind::Waiting.because("waiting for EC2 to list it")));
+pub async fn ensure(cx: &Context<'_>, vpc: &str, route_table: &Tagged, networking: &Networking) -> Step<SecurityGroup> {
+    let pass = cx.input.pass;
+    let group = Group::new(cx, &cx.input.ledger.field(FIELD), vpc);
+    let found = pass.find(&group).await?;
+    if found.is_none() && !group.id.is_empty() {
+        // The tag is set only once the group has been found, so without it the ID is a mistake.
+        if route_table.tags.value(&cx.cluster_tag).is_none() {
+            return Err(pass.stop_step(group.label(), missing(CLOUD, FIELD)));
         }
-        None if !group.id.is_empty() => return Err(pass.stop_step(group.label(), irreplaceable(CLOUD, FIELD))),
-        Some(found) if !group.is_own(&found) => pass.leave(&group, found),
-        _ => {
-            let ingress = Ingress::new(networking, [None].into_iter(), cx.input.cluster.annotation(ADOPTED_RULES));
-            let spec = GroupSpec { group: &group, ingress, tagged: true };
-            pass.ensure(&group, &spec).await.inspect(|found| spec.ingress.settle(&cx.input, &present(found)))?
-        }
-    };
+        return Err(replace_lost(&group, networking).await);
+    }
+    let found = ensure_group(&group, networking).await?;
     cx.input.ledger.write(FIELD, &found.id);
+    Ok(found)
+}
+
+/// Kubermatic makes a lost group again, and its webhook then refuses the new ID. So the pass fails
+/// here too, but it says which group is ready.
+async fn replace_lost(lost: &Group<'_>, networking: &Networking) -> Stopped {
+    let replacement = match ensure_group(&Group::new(lost.cx, "", lost.vpc), networking).await {
+        Ok(replacement) => replacement,
+        Err(stopped) => return stopped,
+    };
+    let error = missing(CLOUD, FIELD).advice(format!(
+        "its replacement is {}, but Kubermatic's webhook refuses any other ID there; set the field, and that of the \
+         MachineDeployments, while the webhook is switched off",
+        replacement.id
+    ));
+    // An inventory already lists a replacement that has yet to be made as missing.
+    lost.cx.input.pass.stop_step(lost.label(), Error { is_absence: replacement.id != UNKNOWN, ..error })
+}
+
+async fn ensure_group(group: &Group<'_>, networking: &Networking) -> Step<SecurityGroup> {
+    let cx = group.cx;
+    let pass = cx.input.pass;
+    let found = pass.find(group).await?;
+    if found.is_some() {
+        pass.forget(UNSEEN);
+    } else if pass.recall(UNSEEN).is_some() {
+        return Err(pass.stop_step(group.label(), Kind::Waiting.because("waiting for EC2 to list it")));
+    }
+    let ingress = Ingress::new(networking, [None].into_iter(), cx.input.cluster.annotation(ADOPTED_RULES));
+    if found.is_some_and(|found| !group.is_own(&found)) {
+        return ensure_users_group(group, ingress).await;
+    }
+    let spec = GroupSpec::new(group, ingress, Scope::Everything);
+    let found = pass.ensure(group, &spec).await?;
+    // Otherwise the note would forget the rules that are still to be removed.
+    if !*spec.was_refused.lock() {
+        spec.ingress.settle(&cx.input, &present(&found));
+    }
+    Ok(found)
+}
+
+async fn ensure_users_group(group: &Group<'_>, ingress: Ingress) -> Step<SecurityGroup> {
+    let pass = group.cx.input.pass;
+    let spec = GroupSpec::new(group, ingress, Scope::BetweenMembers);
+    let found = pass.ensure(group, &spec).await?;
+    pass.list(group.label(), Standing::Used, &found.id);
+    for (opening, _) in spec.ingress.missing(&present(&found)) {
+        if !matches!(opening.1, Source::Members(_)) {
+            pass.warn(format!(
+                "the security group {} is the user's, so it does not get Kubermatic's rule {opening}; \
+                 add that by hand if it is wanted",
+                found.id
+            ));
+        }
+    }
     Ok(found)
 }
 
@@ -48,7 +105,7 @@ pub async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
         return Ok(());
     }
     pass.find(&group).await?.ok_or_else(|| pass.stop_step(group.label(), missing(CLOUD, FIELD)))?;
-    pass.ensure(&group, &GroupSpec { group: &group, ingress: Ingress::only_icmp(), tagged: false }).await.map(drop)
+    pass.ensure(&group, &GroupSpec::new(&group, Ingress::only_icmp(), Scope::Rules)).await.map(drop)
 }
 
 /// Returns the IDs of those that are gone now.
@@ -96,7 +153,8 @@ impl<'a> Group<'a> {
             Blocker::new("network interface", &it.network_interface_id, owner.trim())
         });
         let refers = |group: &SecurityGroup| {
-            group.id != id && group.permissions.items.iter().flat_map(|it| &it.groups.items).any(|peer| peer.id == id)
+            let permissions = group.permissions.items.iter().chain(&group.outbound_permissions.items);
+            group.id != id && permissions.flat_map(|it| &it.groups.items).any(|peer| peer.id == id)
         };
         let groups =
             groups.into_iter().flatten().filter(refers).map(|it| Blocker::new("security group", &it.id, it.name));
@@ -139,17 +197,66 @@ impl Resource for Group<'_> {
 struct GroupSpec<'a> {
     group: &'a Group<'a>,
     ingress: Ingress,
-    tagged: bool,
+    scope: Scope,
+    /// The credentials lack the right for a change that the cluster can do without.
+    was_refused: Mutex<bool>,
+}
+
+/// How much of the group is brought in line.
+#[derive(PartialEq)]
+enum Scope {
+    /// Its rules and its owner tag.
+    Everything,
+    Rules,
+    /// Only the rule between its members.
+    BetweenMembers,
+}
+
+impl<'a> GroupSpec<'a> {
+    fn new(group: &'a Group<'a>, ingress: Ingress, scope: Scope) -> Self {
+        Self { group, ingress, scope, was_refused: Mutex::new(false) }
+    }
+
+    /// With the description that each is to have.
+    fn rules_to_add(&self, present: &[Present]) -> Vec<(Opening, Option<&'static str>)> {
+        let mut rules = self.ingress.missing(present);
+        if self.scope == Scope::BetweenMembers {
+            rules.retain(|(opening, _)| matches!(opening.1, Source::Members(_)));
+        }
+        rules
+    }
+
+    /// Makes a change whose refusal is only worth a warning.
+    async fn write_if_allowed(&self, action: &str, asked: Parameters, consequence: &str) -> Result<()> {
+        match self.group.write(action, asked).await {
+            Err(error) if error.kind == Kind::Unauthorized => {
+                *self.was_refused.lock() = true;
+                let label = self.group.label();
+                self.group.cx.input.pass.warn(format!("{label}: the credentials lack ec2:{action}, so {consequence}"));
+                Ok(())
+            }
+            result => result.map_err(patiently),
+        }
+    }
 }
 
 impl Spec<Group<'_>> for GroupSpec<'_> {
     fn diff(&self, found: Option<&SecurityGroup>) -> Vec<Difference> {
-        let tag = self.group.cx.lacking_tag(found.map(|it| &it.tags)).filter(|_| self.tagged);
-        tag.into_iter().chain(self.ingress.diff(&found.map(present).unwrap_or_default())).collect()
+        let present = found.map(present).unwrap_or_default();
+        if self.scope == Scope::BetweenMembers {
+            let rules = self.rules_to_add(&present).into_iter();
+            return rules.filter_map(|(opening, _)| Difference::between("rule", "", opening)).collect();
+        }
+        let tag = self.group.cx.lacking_tag(found.map(|it| &it.tags)).filter(|_| self.scope == Scope::Everything);
+        tag.into_iter().chain(self.ingress.diff(&present)).collect()
     }
 
     async fn create(&self) -> Result<SecurityGroup> {
         let Group { cx, name, vpc, .. } = self.group;
+        // An earlier read of this pass has shown it, and the next pass will tell which read was right.
+        if self.scope != Scope::Everything || !self.group.id.is_empty() {
+            return Err(Kind::Waiting.because("EC2 has stopped listing it"));
+        }
         let description = format!("Security group for the Kubernetes cluster {}", cx.input.cluster.name());
         let asked = parameters([
             ("GroupName", name.as_str()),
@@ -159,24 +266,33 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
             ("TagSpecification.1.Tag.1.Key", &cx.owner_tag),
             ("TagSpecification.1.Tag.1.Value", ""),
         ]);
-        let id: String = cx.session.create(Service::Ec2, "CreateSecurityGroup", asked).await?;
+        let id: String = cx.session.create(Service::Ec2, "CreateSecurityGroup", asked).await.map_err(patiently)?;
         cx.input.pass.remember(UNSEEN, &id);
         Ok(SecurityGroup { id, tags: cx.with_tag(List::default()), ..self.planned(None) })
     }
 
     async fn update(&self, found: &SecurityGroup) -> Result<SecurityGroup> {
         let (Group { cx, .. }, id, present) = (self.group, &found.id, present(found));
-        if self.tagged && !cx.is_tagged(&found.tags) {
+        if self.scope == Scope::Everything && !cx.is_tagged(&found.tags) {
             let asked = parameters([("ResourceId.1", id.as_str()), ("Tag.1.Key", &cx.owner_tag), ("Tag.1.Value", "")]);
-            self.group.write("CreateTags", asked).await?;
+            self.group.write("CreateTags", asked).await.map_err(patiently)?;
         }
         // The new ones first, so that a source that is in both is never shut out.
-        let stale = self.ingress.stale(&present).into_iter().map(|rule| (rule.opening, None)).collect();
-        for (verb, rules) in [("Authorize", self.ingress.missing(&present)), ("Revoke", stale)] {
-            if !rules.is_empty() {
-                let action = format!("{verb}SecurityGroupIngress");
-                self.group.write(&action, permissions(id, &rules)).await.map_err(patiently)?;
-            }
+        const AUTHORIZE: &str = "AuthorizeSecurityGroupIngress";
+        let added = self.rules_to_add(&present);
+        if self.scope == Scope::BetweenMembers {
+            let consequence = "it lacks the rule that lets the nodes reach each other";
+            self.write_if_allowed(AUTHORIZE, permissions(id, &added), consequence).await?;
+            return Ok(found.clone());
+        }
+        if !added.is_empty() {
+            self.group.write(AUTHORIZE, permissions(id, &added)).await.map_err(patiently)?;
+        }
+        let stale: Vec<_> = self.ingress.stale(&present).into_iter().map(|rule| (rule.opening, None)).collect();
+        if !stale.is_empty() {
+            // Kubermatic never removes a rule, and so does not need this right.
+            let consequence = "the node ports stay open to sources that the spec no longer names";
+            self.write_if_allowed("RevokeSecurityGroupIngress", permissions(id, &stale), consequence).await?;
         }
         Ok(found.clone())
     }

@@ -7,7 +7,19 @@ use trowel_api::{json::text_at, text::printable};
 
 use crate::{Error, Kind, http::Reply};
 
-pub const UNREGISTERED: &str = "MissingSubscriptionRegistration";
+/// The ways in which Azure says that a subscription has yet to ask for a resource provider.
+const UNREGISTERED: [&str; 4] = [
+    "MissingSubscriptionRegistration",
+    "MissingRegistrationForResourceProvider",
+    "SubscriptionNotRegistered",
+    "Subscription Not Registered",
+];
+
+pub fn is_unregistered(fault: &Value) -> bool {
+    UNREGISTERED.iter().any(|code| code.eq_ignore_ascii_case(text_at(fault, "/code")))
+}
+
+const MAX_DETAILS: usize = 20;
 
 pub fn request(reply: &Reply) -> Error {
     let error = match (reply.status.as_u16(), &reply.body["error"]) {
@@ -47,10 +59,11 @@ fn described(status: u16, fault: &Value) -> Error {
     let kind = match (status, code) {
         // 412: somebody changed the resource since we read it.
         (429 | 412, _) => Kind::Waiting,
-        (_, "AnotherOperationInProgress" | "ResourceGroupBeingDeleted" | UNREGISTERED) => Kind::Waiting,
+        _ if is_unregistered(fault) => Kind::Waiting,
+        (_, "AnotherOperationInProgress" | "ResourceGroupBeingDeleted") => Kind::Waiting,
         (_, "ReferencedResourceNotProvisioned" | "RetryableError") => Kind::Waiting,
         (_, "SubscriptionNotFound" | "InvalidSubscriptionId") => Kind::Configuration,
-        (404, "ResourceGroupNotFound" | "ResourceNotFound" | "NotFound" | "ParentResourceNotFound") => Kind::Gone,
+        (404, _) if code.to_lowercase().ends_with("notfound") => Kind::Gone,
         (_, "ScopeLocked" | "ResourceGroupDeletionBlocked" | "OperationNotAllowed") => Kind::Blocked,
         _ if code.starts_with("InUse") => Kind::Blocked,
         _ if code.ends_with("QuotaExceeded") || code.ends_with("LimitReached") => Kind::Quota,
@@ -59,10 +72,11 @@ fn described(status: u16, fault: &Value) -> Error {
         (400, _) => Kind::Configuration,
         _ => Kind::Unavailable,
     };
-    // The message may say no more than that an error has occurred.
+    // The message may say no more than that an error has occurred. A blocked deletion has a detail for each cause.
+    let details = fault["details"].as_array().into_iter().flatten().take(MAX_DETAILS);
     let words =
         |it: &Value| format!("{}: {}", printable(text_at(it, "/code"), 100), printable(text_at(it, "/message"), 600));
-    kind.because([fault].into_iter().chain(fault.pointer("/details/0")).map(words).join(" "))
+    kind.because([fault].into_iter().chain(details).map(words).join(" "))
 }
 
 #[cfg(test)]

@@ -30,23 +30,30 @@ pub struct Login {
     pub form: String,
 }
 
+/// The hosts of Resource Manager and of the login, in the cloud that has this location.
+fn hosts(location: &str) -> [&'static str; 2] {
+    if location.starts_with("china") {
+        ["management.chinacloudapi.cn", "login.chinacloudapi.cn"]
+    } else if location.starts_with("usgov") || location.starts_with("usdod") {
+        ["management.usgovcloudapi.net", "login.microsoftonline.us"]
+    } else {
+        ["management.azure.com", "login.microsoftonline.com"]
+    }
+}
+
 impl Endpoints {
     fn at(&self, location: &str) -> [String; 2] {
-        let hosts = match location {
-            _ if location.starts_with("china") => ["management.chinacloudapi.cn", "login.chinacloudapi.cn"],
-            _ if location.starts_with("usgov") || location.starts_with("usdod") => {
-                ["management.usgovcloudapi.net", "login.microsoftonline.us"]
-            }
-            _ => ["management.azure.com", "login.microsoftonline.com"],
-        };
+        let [resource_manager, login] = hosts(location);
         let url = |set: &Option<Endpoint>, host| set.as_ref().map_or(format!("https://{host}"), Endpoint::to_string);
-        [url(&self.resource_manager, hosts[0]), url(&self.login, hosts[1])]
+        [url(&self.resource_manager, resource_manager), url(&self.login, login)]
     }
 }
 
 impl Login {
     pub fn new(endpoints: &Endpoints, location: &str, given: Credentials<'_>) -> Result<Self> {
         let [resource_manager, login] = endpoints.at(location);
+        // A token is for the cloud's own Resource Manager, even if a setting leads there through a proxy.
+        let [audience, _] = hosts(location);
         let parse =
             |url: &str| guard::endpoint(url).map_err(|cause| Kind::Platform.because(format!("Azure's URL {cause}")));
         let url = guard::below(parse(&login)?, &[given.required("tenantID")?, "oauth2", "v2.0", "token"]);
@@ -54,7 +61,7 @@ impl Login {
             .append_pair("grant_type", "client_credentials")
             .append_pair("client_id", given.required("clientID")?)
             .append_pair("client_secret", given.required("clientSecret")?)
-            .append_pair("scope", &format!("{resource_manager}/.default"))
+            .append_pair("scope", &format!("https://{audience}/.default"))
             .finish();
         let url = url.ok_or_else(|| Kind::Configuration.because("tenantID is not a tenant's ID or name"))?;
         Ok(Self { resource_manager: parse(&resource_manager)?, url, form })

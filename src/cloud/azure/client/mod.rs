@@ -2,6 +2,7 @@
 
 pub(crate) mod classify;
 mod login;
+mod state;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
@@ -9,6 +10,7 @@ pub use login::Endpoints;
 use login::Login;
 use reqwest::{Method, StatusCode, header::HeaderValue};
 use serde_json::{Value, json};
+pub use state::State;
 use trowel_api::json::text_at;
 use url::Url;
 
@@ -60,7 +62,7 @@ pub struct Address {
     url: Url,
     pub id: String,
     /// Such as `Microsoft.Network`.
-    provider: Option<String>,
+    provider: String,
 }
 
 /// The reply to a write.
@@ -69,6 +71,14 @@ pub struct Accepted {
     /// Where to ask how it is going, unless it is through.
     pub operation: Option<String>,
     pub retry_after: Option<Duration>,
+}
+
+/// How an operation has ended.
+pub enum Ending {
+    Succeeded,
+    Failed(Error),
+    /// It was canceled, or cannot be read. The resource's own state says the rest.
+    Unknown,
 }
 
 impl Azure {
@@ -108,12 +118,22 @@ impl Session<'_> {
             guard::below(self.login.resource_manager.clone(), &path).filter(|_| !path.concat().contains(['/', '\\']));
         let mut url = url.ok_or_else(|| Kind::Configuration.because("that is not a name which Azure allows"))?;
         url.query_pairs_mut().append_pair("api-version", api_version);
-        Ok(Address { url, id: format!("/{}", path.join("/")), provider: provider.map(ToString::to_string) })
+        let provider = provider.copied().unwrap_or("Microsoft.Resources").to_owned();
+        Ok(Address { url, id: format!("/{}", path.join("/")), provider })
     }
 
     pub async fn get(&self, address: &Address) -> Result<Option<Value>> {
-        let read =
-            async { resource(success(self.exchange(Method::GET, &address.url, None).await?, Intent::Read)?.body) };
+        let read = async {
+            let reply = self.exchange(Method::GET, &address.url, None).await?;
+            if classify::is_unregistered(&reply.body["error"]) {
+                // A dry run may not register, and a provider that is not registered holds nothing.
+                if self.pass.is_dry_run() {
+                    return Err(Kind::Gone.because("its provider is not registered"));
+                }
+                self.register(address).await?;
+            }
+            resource(success(reply, Intent::Read)?.body)
+        };
         match self.reads.share(address.url.as_str(), Box::pin(read)).await {
             Err(error) if error.kind == Kind::Gone => Ok(None),
             found => Ok(Some(Value::clone(&*found?))),
@@ -142,6 +162,10 @@ impl Session<'_> {
     /// Replaces the whole resource, and so only if it still has the body's `etag`.
     pub async fn put(&self, address: &Address, body: &Value) -> Result<Accepted> {
         let accepted = self.write(Method::PUT, address, Some(body)).await?;
+        // Azure need not repeat a resource that it has only begun to write.
+        if accepted.body.is_null() && accepted.operation.is_some() {
+            return Ok(Accepted { body: resource(with_id(body, &address.id))?, ..accepted });
+        }
         Ok(Accepted { body: resource(accepted.body)?, ..accepted })
     }
 
@@ -149,39 +173,46 @@ impl Session<'_> {
         self.write(Method::DELETE, address, None).await
     }
 
-    /// Fails while the operation may still run, and then gives how it has ended.
-    /// One that cannot be read counts as over, since the resource's own state says the rest.
-    pub async fn follow(&self, operation: &str) -> Result<Result<()>> {
+    /// Fails while the operation may still run.
+    pub async fn follow(&self, operation: &str) -> Result<Ending> {
         // The token goes to no other host, whatever a header or a caller has said.
         let own = Url::parse(operation).ok().filter(|url| url.origin() == self.login.resource_manager.origin());
-        let Some(url) = own else { return Ok(Ok(())) };
+        let Some(url) = own else { return Ok(Ending::Unknown) };
         let reply = self.exchange(Method::GET, &url, None).await?;
-        match (reply.status.as_u16(), text_at(&reply.body, "/status")) {
-            (200, "Failed") => Ok(Err(classify::operation(&reply.body["error"]))),
-            // Azure cancels a write that a later one has overtaken.
-            (200, "" | "Succeeded" | "Canceled") => Ok(Ok(())),
-            (200 | 202, _) => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
+        let status = text_at(&reply.body, "/status");
+        match (reply.status.as_u16(), State::parse(status)) {
+            (200..=202, State::Failed) => Ok(Ending::Failed(classify::operation(&reply.body["error"]))),
+            (200..=202, State::Canceled) => Ok(Ending::Unknown),
+            (202, _) if status.is_empty() => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
+            (200..=202, State::Running) => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
+            // A page that is not JSON comes from a proxy.
+            (200..=204, _) if reply.text.trim().is_empty() => Ok(Ending::Succeeded),
             (429, _) => Err(classify::request(&reply)),
-            (400 | 409, _) => Ok(Err(classify::request(&reply))),
-            _ => Ok(Ok(())),
+            (400 | 409, _) => Ok(Ending::Failed(classify::request(&reply))),
+            _ => Ok(Ending::Unknown),
         }
+    }
+
+    /// A new subscription has yet to ask for each provider of resources. Steps that notice it together ask once.
+    async fn register(&self, address: &Address) -> Result<()> {
+        let url = self.address(&["providers", &address.provider, "register"], "2021-04-01")?.url;
+        let request = async { Ok(success(self.exchange(Method::POST, &url, None).await?, Intent::Write)?.body) };
+        let registered = self.reads.share(url.as_str(), Box::pin(request)).await;
+        registered.map(drop).map_err(|error| error.context(format_args!("cannot register {}", address.provider)))
     }
 
     async fn write(&self, method: Method, address: &Address, body: Option<&Value>) -> Result<Accepted> {
         let reply = self.exchange(method, &address.url, body).await;
         self.reads.forget();
         let reply = reply?;
-        // A new subscription has yet to ask for each kind of resource.
-        if let Some(provider) =
-            address.provider.as_ref().filter(|_| reply.body["error"]["code"] == classify::UNREGISTERED)
-        {
-            let url = self.address(&["providers", provider, "register"], "2021-04-01")?.url;
-            success(self.exchange(Method::POST, &url, None).await?, Intent::Write)?;
+        if classify::is_unregistered(&reply.body["error"]) {
+            self.register(address).await?;
         }
         let reply = success(reply, Intent::Write)?;
         let header = |name: &str| Some(reply.headers.get(name)?.to_str().ok()?.to_owned());
         let is_accepted = reply.status == StatusCode::ACCEPTED;
-        let operation = header("azure-asyncoperation").or(is_accepted.then(|| header("location").unwrap_or_default()));
+        let operation = header("azure-asyncoperation").or(header("operation-location"));
+        let operation = operation.or(is_accepted.then(|| header("location").unwrap_or_default()));
         Ok(Accepted { operation, retry_after: reply.retry_after(), body: reply.body })
     }
 
@@ -221,6 +252,12 @@ pub fn under_way() -> Error {
 
 fn success(reply: Reply, intent: Intent) -> Result<Reply> {
     if reply.status.is_success() { Ok(reply) } else { Err(reply.doubt(intent, classify::request(&reply))) }
+}
+
+fn with_id(body: &Value, id: &str) -> Value {
+    let mut body = body.clone();
+    trowel_api::patch::apply(&mut body, &json!({"id": id}));
+    body
 }
 
 /// Steps edit what they find, so its outline must be as they expect.

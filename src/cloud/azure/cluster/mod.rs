@@ -10,6 +10,7 @@
 //! As with Kubermatic, a finalizer decides whether a resource is deleted, and the tag whether it is repaired.
 
 mod availability_set;
+mod blockers;
 mod network;
 mod part;
 mod preflight;
@@ -23,7 +24,10 @@ use serde_json::{Value, json};
 use trowel_api::{json::text_at, patch};
 use trowel_kubermatic::{Cloud, Networking};
 
-use super::{Azure, client::Session};
+use super::{
+    Azure,
+    client::{Ending, Session},
+};
 use crate::{
     Kind, Result,
     kubermatic::{Input, missing},
@@ -67,7 +71,7 @@ async fn converge(cx: &Context<'_>, networking: &Networking) -> Step<()> {
     let input = cx.input;
     input.migration(1, allow_icmp(cx)).await?;
     input.migration(2, async { Ok(()) }).await?;
-    claim(cx).await?;
+    claim(cx, networking).await?;
     input.write_ahead()?;
 
     cx.ensure(Part::ResourceGroup, json!({}), AS_IT_IS).await?;
@@ -127,22 +131,11 @@ async fn look_for_all<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
 }
 
 /// Claims what is missing or tagged, and writes down every name. If one thing is wrong, it does neither.
-async fn claim(cx: &Context<'_>) -> Step<()> {
-    let (Input { pass, ledger, .. }, items) = (cx.input, look_for_all(cx).await?);
-    let vnet = items.iter().find(|(item, _)| item.part == Part::Vnet).map(|(_, found)| *found);
+async fn claim(cx: &Context<'_>, networking: &Networking) -> Step<()> {
+    let Input { pass, ledger, .. } = cx.input;
+    let items = look_for_all(cx).await?;
     for (item, _) in items.iter().filter(|(_, found)| *found == Found::Missing) {
-        let fault = match item.part {
-            Part::Subnet if vnet == Some(Found::Untagged) => Kind::Blocked
-                .because("the user's virtual network has no such subnet, and no range in it is Trowel's to take")
-                .advice("make it there, or name another in spec.cloud.azure.subnet"),
-            part if !item.is_own() && item.name != cx.input.cluster.default_name() => missing(CLOUD, part.field()),
-            Part::Vnet if pass.check(cx.lacks_vnet_group().await)? => {
-                let name = &cx.spec.vnet_resource_group;
-                missing(CLOUD, "vnetResourceGroup").context(format_args!("resource group {name}"))
-            }
-            _ => continue,
-        };
-        return Err(pass.stop_step(item.label(), fault));
+        pass.about(item.label(), check_may_be_made(cx, item, networking).await)?;
     }
     for (item, found) in &items {
         match found {
@@ -150,6 +143,30 @@ async fn claim(cx: &Context<'_>) -> Step<()> {
             _ => adopt(cx, item, *found),
         }
         ledger.write(item.part.field(), &item.name);
+    }
+    Ok(())
+}
+
+async fn check_may_be_made(cx: &Context<'_>, item: &Item<'_>, networking: &Networking) -> Result<()> {
+    // Of all that the user can name, Kubermatic lets only the availability set be missing.
+    let is_named = item.name != cx.input.cluster.default_name();
+    if is_named && !item.is_own() && item.part != Part::AvailabilitySet {
+        return Err(missing(CLOUD, item.part.field()));
+    }
+    if item.part == Part::Vnet && cx.lacks_vnet_group().await? {
+        let name = &cx.spec.vnet_resource_group;
+        return Err(missing(CLOUD, "vnetResourceGroup").context(format_args!("resource group {name}")));
+    }
+    // This is checked before the name is stored, since that can never be changed.
+    if item.part == Part::Subnet
+        && !item.is_own()
+        && let Some(vnet) = Item::new(cx, Part::Vnet).find().await?
+        && vnet["tags"]["cluster"] != cx.input.cluster.name()
+        && !network::has_room_for_subnet(&vnet, &networking.families)
+    {
+        return Err(Kind::Blocked
+            .because("the user's virtual network has no such subnet, and no room for one with the default ranges")
+            .advice("make it there, or name another in spec.cloud.azure.subnet"));
     }
     Ok(())
 }
@@ -180,15 +197,26 @@ impl<'a> Context<'a> {
         let Datacenter { location } = pass.check(input.datacenter.spec(CLOUD))?;
         let (spec, location) = (pass.check(input.cluster.spec(CLOUD))?, location.to_lowercase().replace(' ', ""));
         let session = pass.check(azure.session(input.credentials, &location, pass).await)?;
-        let follow = |(step, operation): (String, String)| {
-            let session = &session;
-            async move {
-                let ended = session.follow(&operation).await.inspect(|_| pass.forget(&step));
-                pass.check(ended.flatten().map_err(|error| error.context(&step)))
+        let cx = Self { input, session, spec, location };
+        all(pass.recall_all().into_iter().map(|(key, operation)| cx.follow(key, operation)).collect()).await?;
+        Ok(cx)
+    }
+
+    async fn follow(&self, key: String, operation: String) -> Step<()> {
+        let pass = self.input.pass;
+        let ending = pass.check(self.session.follow(&operation).await.map_err(|error| error.context(&key)))?;
+        pass.forget(&key);
+        let deleted = Part::ALL.into_iter().find(|part| Item::new(self, *part).deletion_key() == key);
+        match (ending, deleted) {
+            (Ending::Failed(error), Some(_)) => Err(pass.stop(blockers::add_to(self, error).await.context(&key))),
+            (Ending::Failed(error), None) => Err(pass.stop(error.context(&key))),
+            // That is better proof than any read, which may be stale.
+            (Ending::Succeeded, Some(part)) => {
+                self.input.ledger.release(part.claim());
+                Ok(())
             }
-        };
-        all(pass.recall_all().into_iter().map(follow).collect()).await?;
-        Ok(Self { input, session, spec, location })
+            _ => Ok(()),
+        }
     }
 
     fn wants(&self, part: Part) -> bool {
@@ -199,6 +227,15 @@ impl<'a> Context<'a> {
     async fn is_tagged(&self, part: Part, found: &Value) -> Step<bool> {
         let vnet = if part == Part::Subnet { self.input.pass.find(&Item::new(self, Part::Vnet)).await? } else { None };
         Ok(vnet.as_ref().unwrap_or(found)["tags"]["cluster"] == self.input.cluster.name())
+    }
+
+    /// Two new clusters that name the same availability set both claim it. The tag of the later write decides.
+    fn is_anothers(&self, part: Part, found: &Value) -> bool {
+        let tagged_for = found["tags"]["cluster"].as_str();
+        let is_named = self.input.name_in(part.field()) != self.input.cluster.default_name();
+        part == Part::AvailabilitySet
+            && is_named
+            && tagged_for.is_some_and(|cluster| cluster != self.input.cluster.name())
     }
 
     async fn lacks_vnet_group(&self) -> Result<bool> {
@@ -230,7 +267,10 @@ impl<'a> Context<'a> {
     async fn remove(&self, part: Part) -> Step<()> {
         let item = Item::new(self, part);
         if item.is_own() {
-            self.input.pass.find_and_remove(&item).await?;
+            let found = self.input.pass.find(&item).await?;
+            if !found.as_ref().is_some_and(|found| self.is_anothers(part, found)) {
+                self.input.pass.remove(&item, found.as_ref()).await?;
+            }
             self.input.ledger.release(part.claim());
         }
         Ok(())

@@ -2,18 +2,14 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use trowel_api::{
-    json::text_at,
-    v1::{Blocker, Difference},
-};
+use trowel_api::{json::text_at, v1::Difference};
 
-use super::Context;
+use super::{Context, blockers};
 use crate::{
     Error, Kind, Result,
-    azure::client::{Accepted, Address, under_way},
+    azure::client::{Accepted, Address, State, under_way},
     pass::Label,
     resource::{Resource, Spec},
 };
@@ -31,6 +27,11 @@ pub enum Part {
 impl Part {
     pub const ALL: [Self; 6] =
         [Self::ResourceGroup, Self::Vnet, Self::RouteTable, Self::Subnet, Self::SecurityGroup, Self::AvailabilitySet];
+
+    /// By the `type` of a resource in a list.
+    pub fn of(resource: &Value) -> Option<Self> {
+        Self::ALL.into_iter().find(|part| part.r#type().eq_ignore_ascii_case(text_at(resource, "/type")))
+    }
 
     pub fn kind(self) -> &'static str {
         self.names()[0]
@@ -87,7 +88,7 @@ impl<'a> Item<'a> {
         self.cx.input.ledger.owns(self.part.claim())
     }
 
-    fn address(&self) -> Result<Address> {
+    pub fn address(&self) -> Result<Address> {
         const NETWORK: (&str, &str) = ("Microsoft.Network", "2022-01-01");
         let (cx, name) = (self.cx, self.name.as_str());
         let (group, vnet) = (cx.input.name_in(Part::ResourceGroup.field()), cx.input.name_in(Part::Vnet.field()));
@@ -103,10 +104,15 @@ impl<'a> Item<'a> {
         cx.session.address(&[vec!["resourceGroups", group, "providers", provider], path].concat(), api_version)
     }
 
+    /// The key of its deletion in the pass's state. That of any other operation is its label.
+    pub fn deletion_key(&self) -> String {
+        format!("deletion of {}", self.label())
+    }
+
     /// Hands the operation on to the next call, which alone can learn why it failed.
-    fn note(&self, accepted: Accepted) -> Value {
+    fn note(&self, key: &str, accepted: Accepted) -> Value {
         if let Some(operation) = accepted.operation {
-            self.cx.input.pass.remember(&self.label().to_string(), &operation);
+            self.cx.input.pass.remember(key, &operation);
             *self.started.lock() = Some(accepted.retry_after);
         }
         accepted.body
@@ -135,9 +141,18 @@ impl Resource for Item<'_> {
 
     async fn delete(&self, found: &Value) -> Result<()> {
         idle(found)?;
-        match self.cx.session.delete(&self.address()?).await {
-            Err(error) if error.kind == Kind::Blocked => Err(error.with_blockers(users(self.part, found))),
-            accepted => accepted.map(|accepted| drop(self.note(accepted))),
+        let deletion = async {
+            if !blockers::of_other_clusters(self.cx, self, found).await?.is_empty() {
+                return Err(Kind::Blocked.because("other clusters have resources in it"));
+            }
+            self.cx.session.delete(&self.address()?).await
+        };
+        match deletion.await {
+            Ok(accepted) => {
+                self.note(&self.deletion_key(), accepted);
+                Ok(())
+            }
+            Err(error) => Err(Box::pin(blockers::add_to(self.cx, error)).await),
         }
     }
 
@@ -159,16 +174,19 @@ pub struct Shape<'a> {
 impl Shape<'_> {
     async fn put(&self, mut body: Value) -> Result<Value> {
         (self.mend)(&mut body);
-        Ok(self.item.note(self.item.cx.session.put(&self.item.address()?, &body).await?))
+        let accepted = self.item.cx.session.put(&self.item.address()?, &body).await?;
+        Ok(self.item.note(&self.item.label().to_string(), accepted))
     }
 }
 
 impl Spec<Item<'_>> for Shape<'_> {
     fn diff(&self, found: Option<&Value>) -> Vec<Difference> {
         let mut body = found.unwrap_or(&self.fresh).clone();
-        let before = match (found, state(&body)) {
+        let before = match (found, State::of_resource(&body)) {
             (None, _) => Difference::between("location", "", text_at(&body, "/location")),
-            (_, state @ ("Failed" | "Canceled")) => Difference::between("provisioningState", state, "Succeeded"),
+            (_, State::Failed | State::Canceled) => {
+                Difference::between("provisioningState", text_at(&body, "/properties/provisioningState"), "Succeeded")
+            }
             _ => None,
         };
         before.into_iter().chain((self.mend)(&mut body)).collect()
@@ -192,28 +210,6 @@ impl Spec<Item<'_>> for Shape<'_> {
     }
 }
 
-fn state(resource: &Value) -> &str {
-    text_at(resource, "/properties/provisioningState")
-}
-
 fn idle(resource: &Value) -> Result<()> {
-    if matches!(state(resource), "" | "Succeeded" | "Failed" | "Canceled") { Ok(()) } else { Err(under_way()) }
-}
-
-/// What the resource itself says that it is used by.
-fn users(part: Part, resource: &Value) -> Vec<Blocker> {
-    let lists = [
-        ("subnets", "subnet"),
-        ("ipConfigurations", "IP configuration"),
-        ("networkInterfaces", "network interface"),
-        ("virtualMachines", "virtual machine"),
-    ];
-    let listed = |(list, kind): (&str, &'static str)| {
-        let users = resource["properties"][list].as_array().into_iter().flatten();
-        // An ID goes on, after the provider, with the type and the name of the resource that it is part of.
-        let owner = |id: &str| id.split('/').skip(7).take(2).join(" ");
-        users.map(|user| text_at(user, "/id")).map(move |id| Blocker::new(kind, id, owner(id)))
-    };
-    // A virtual network's subnets are its children, and only some of them may be in use.
-    lists.into_iter().filter(|_| part != Part::Vnet).flat_map(listed).collect()
+    if State::of_resource(resource) == State::Running { Err(under_way()) } else { Ok(()) }
 }

@@ -19,9 +19,7 @@ pub async fn search(cx: &Context<'_>) {
             let name = text_at(found, "/name");
             marked(Label { kind: part.kind(), name }, "", name.strip_prefix("kubernetes-"))
         };
-        let part_of =
-            |found| Part::ALL.into_iter().find(|part| part.r#type().eq_ignore_ascii_case(text_at(found, "/type")));
-        let resources = resources.iter().filter_map(|found| mark(part_of(found)?, found));
+        let resources = resources.iter().filter_map(|found| mark(Part::of(found)?, found));
         Ok(groups.iter().filter_map(|group| mark(Part::ResourceGroup, group)).chain(resources).collect())
     };
     cx.input.pass.survey(async { Ok(cx.session.scope()) }, search).await;

@@ -1,0 +1,117 @@
+//! Resources that the user names, and that clusters share.
+
+use serde_json::json;
+use trowel_api::Operation::{Delete, Reconcile};
+
+use super::running;
+use crate::{
+    infrastructure::DEPENDENCIES,
+    support::{azure::id, kubermatic::Site, world::Replica},
+};
+
+/// In a resource group of the user's, which has a virtual network with this range and no subnet.
+async fn in_users_group(range: &str) -> Site {
+    let mut site = Site::simulated("azure").await;
+    site.azure().put("resourceGroups/theirs", json!({"location": "westeurope"})).await;
+    let vnet = json!({"location": "westeurope", "properties": {"addressSpace": {"addressPrefixes": [range]}}});
+    site.azure().put("resourceGroups/theirs/providers/Microsoft.Network/virtualNetworks/theirs", vnet).await;
+    site.set(json!({"resourceGroup": "theirs"}));
+    site
+}
+
+async fn on_another_replica(site: &Site) -> Site {
+    let url = site.simulator().azure_url();
+    Site { service: Replica::start(json!({"azure": {"resourceManager": url, "login": url}})).await, ..site.neighbour() }
+}
+
+#[tokio::test]
+async fn a_named_availability_set_is_made_and_goes_with_the_cluster() {
+    let mut site = in_users_group("10.0.0.0/8").await;
+    let before = site.census().await;
+    site.set(json!({"availabilitySet": "named"})).reconcile().await;
+    assert_eq!(site.lines("availabilitySets").await, ["named <c>"]);
+    site.delete().await;
+    assert_eq!(site.census().await, before);
+}
+
+#[tokio::test]
+async fn a_subnet_is_made_in_the_users_virtual_network_if_its_range_is_free_there() {
+    let mut site = in_users_group("10.0.0.0/8").await;
+    let before = site.census().await;
+    let mut second = site.set(json!({"vnet": "theirs"})).neighbour();
+    site.reconcile().await;
+    assert_eq!(site.lines("subnet").await, ["kubernetes-<c> 10.0.0.0/16 kubernetes-<c>"]);
+    second.fails(DEPENDENCIES, "no room for one").await;
+    assert_eq!(second.field("subnet"), "");
+    site.delete().await;
+    assert_eq!(site.census().await, before);
+
+    let mut elsewhere = in_users_group("192.168.0.0/16").await;
+    elsewhere.set(json!({"vnet": "theirs"})).fails(DEPENDENCIES, "no room for one").await;
+}
+
+#[tokio::test]
+async fn two_clusters_that_name_the_same_missing_set_leave_it_to_one() {
+    let mut first = in_users_group("10.0.0.0/8").await;
+    let before = first.census().await;
+    let mut second = on_another_replica(first.set(json!({"availabilitySet": "named"}))).await;
+    first.call(Reconcile, false, None).await;
+    second.reconcile().await;
+    first.reconcile().await;
+    first.delete().await;
+    assert_eq!(second.lines("availabilitySets").await, ["named <c>"]);
+    second.delete().await;
+    assert_eq!(first.census().await, before);
+}
+
+#[tokio::test]
+async fn clusters_in_one_group_and_subnet_come_and_go_together() {
+    let mut first = in_users_group("10.0.0.0/8").await;
+    let subnet = "resourceGroups/theirs/providers/Microsoft.Network/virtualNetworks/theirs/subnets/theirs";
+    first.azure().put(subnet, json!({"properties": {"addressPrefix": "10.7.0.0/16"}})).await;
+    let before = first.inventory().await;
+    let mut second = on_another_replica(first.set(json!({"vnet": "theirs", "subnet": "theirs"}))).await;
+    let (one, other) = tokio::join!(first.run_once(Reconcile), second.run_once(Reconcile));
+    assert_eq!(one.done().cloud_changes(), other.done().cloud_changes());
+    first.assert_settled().await;
+    second.assert_settled().await;
+    tokio::join!(first.delete(), second.delete());
+    assert_eq!(first.inventory().await, before);
+}
+
+#[tokio::test]
+async fn a_clusters_resource_group_does_not_take_another_clusters_resources_with_it() {
+    let mut owner = Site::simulated("azure").await;
+    let mut guest = on_another_replica(&owner).await;
+    owner.reconcile().await;
+    guest.set(json!({"resourceGroup": owner.default_name()})).reconcile().await;
+    let blockers = owner.run(Delete).await.failed(DEPENDENCIES, "other clusters have resources in it").blockers;
+    assert_eq!(Vec::from_iter(blockers.into_iter().map(|it| it.owner)), vec![format!("cluster {}", guest.name()); 4]);
+    guest.assert_settled().await;
+    guest.delete().await;
+    owner.delete().await;
+    assert_eq!(owner.census().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_blocked_deletion_names_what_hangs_on_any_of_the_resources() {
+    let mut site = running().await;
+    let vnet = site.azure_path("virtualNetworks");
+    let mut widened = site.azure().get(&vnet).await.unwrap();
+    widened["properties"]["addressSpace"]["addressPrefixes"] = json!(["10.0.0.0/8"]);
+    site.azure().put(&vnet, widened).await;
+    let table = json!({"id": id(&site.azure_path("routeTables"))});
+    let subnet = json!({"properties": {"addressPrefix": "10.1.0.0/24", "routeTable": table}});
+    site.azure().put(&format!("{vnet}/subnets/theirs"), subnet).await;
+    for (name, subnet) in [("node", site.default_name()), ("database", "theirs".to_owned())] {
+        let subnet = json!({"id": id(&format!("{vnet}/subnets/{subnet}"))});
+        let properties = json!({"ipConfigurations": [{"name": "primary", "properties": {"subnet": subnet}}]});
+        let path = format!("{}-{name}", site.azure_path("networkInterfaces"));
+        site.azure().put(&path, json!({"location": "westeurope", "properties": properties})).await;
+    }
+    let blockers = site.run(Delete).await.failed(DEPENDENCIES, "InUseSubnetCannotBeDeleted").blockers;
+    for end in ["-node/ipConfigurations/primary", "-database/ipConfigurations/primary", "/subnets/theirs"] {
+        assert!(blockers.iter().any(|blocker| blocker.id.ends_with(end)), "{end} is not in {blockers:?}");
+    }
+    assert_eq!(blockers.len(), 3);
+}
