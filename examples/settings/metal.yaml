@@ -1,5 +1,5 @@
 # For `--metal-config`: the Go extension's own configuration file. Trowel reads these two fields,
-# and ignores the rest.
+# and ignores the rest, unless one of them is nearly spelled like these.
 apiVersion: metal.provider.extensions.config.gardener.cloud/v1alpha1
 kind: ControllerConfiguration
 machineImages:

@@ -2,7 +2,10 @@
 //!
 //! The command line prints it, and a shim's drift check only asks whether it is empty.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -10,7 +13,7 @@ use serde_json::Value;
 use tonic::Code;
 
 use crate::{
-    Found,
+    Found, PENDING_CREATE_PREFIX,
     client::Client,
     patch,
     step::{self, End, Objects, Report, Step, View},
@@ -140,9 +143,13 @@ impl Plan {
 
 /// A sentence for each create that was sent for this object, and whose outcome is not known.
 pub fn pending_creates(object: &Value) -> impl Iterator<Item = String> {
-    let keys = object["metadata"]["annotations"].as_object().into_iter().flat_map(|annotations| annotations.keys());
-    keys.filter(|key| key.starts_with("trowel/pending-create."))
-        .map(|key| format!("a create may still land, as {key} records"))
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    let sentences = annotations.filter(|(key, _)| key.starts_with(PENDING_CREATE_PREFIX)).map(|(key, value)| {
+        let record: Value = value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let resource = printable(record["resource"].as_str().unwrap_or(key), MAX_VALUE);
+        format!("{resource} may yet be created by an earlier request")
+    });
+    BTreeSet::from_iter(sentences).into_iter()
 }
 
 /// By action, kind and name. Within a change, only the values of one field are sorted, such as its rules.

@@ -83,9 +83,23 @@ fn yaml(name: &str, text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
         Ok(documents) => Ok(documents.into_iter().map(|document| (document.defined.line(), document.value)).collect()),
         Err(error) => {
             let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
-            Err(anyhow!("{name}{place}: {}", cause(&error)))
+            Err(pasted_text_mistake(name, text).unwrap_or_else(|| anyhow!("{name}{place}: {}", cause(&error))))
         }
     }
+}
+
+/// What comes along from a web page or a chat. The parser stumbles over it only later, or in words that hide it.
+fn pasted_text_mistake(name: &str, text: &str) -> Option<anyhow::Error> {
+    text.lines().zip(1..).find_map(|(line, number)| {
+        let cause = if line.starts_with("```") {
+            "this line is Markdown's; remove it"
+        } else if line.trim_start_matches([' ', '-']).starts_with('\u{a0}') || line.contains(":\u{a0}") {
+            "this line has a no-break space; type a plain one in its place"
+        } else {
+            return None;
+        };
+        Some(anyhow!("{name}:{number}: {cause}"))
+    })
 }
 
 fn cause(error: &serde_saphyr::Error) -> String {

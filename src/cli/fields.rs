@@ -8,18 +8,22 @@ use trowel_api::{
     json::{FieldError, text_at},
 };
 
+use super::{display::warn, documents::Document};
+
 /// By kind. The file explains its own form.
 static FIELDS: LazyLock<Value> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("fields.yaml")).expect("fields.yaml is YAML"));
 
 const ANY_OTHER: &str = "*";
+/// Finding the line of each parses its file again.
+const MAX_NAMED: usize = 10;
 
 /// The fields of one object that are not in `fields.yaml`.
 #[derive(Default)]
-pub struct Unknown {
-    pub mistakes: Vec<FieldError>,
+struct Unknown {
+    mistakes: Vec<FieldError>,
     /// Those that are probably real, but of another version of Gardener or Kubermatic.
-    pub of_other_versions: Vec<FieldError>,
+    of_other_versions: Vec<FieldError>,
 }
 
 struct Search<'a> {
@@ -28,11 +32,27 @@ struct Search<'a> {
     unknown: Unknown,
 }
 
-pub fn unknown(object: &Value) -> Unknown {
+/// Names several misspelt fields at once, so that they can be mended in one go.
+pub fn check(documents: &[Document]) -> anyhow::Result<()> {
+    let mut mistakes = Vec::new();
+    for document in documents {
+        let unknown = unknown(&document.value);
+        for error in unknown.mistakes.iter().take(MAX_NAMED - mistakes.len()) {
+            mistakes.push(format!("{}: {error}", document.locate(&error.field)));
+        }
+        for error in &unknown.of_other_versions {
+            warn(&format!("{}: {error}", document.source));
+        }
+    }
+    anyhow::ensure!(mistakes.is_empty(), "{}", mistakes.join("; "));
+    Ok(())
+}
+
+fn unknown(object: &Value) -> Unknown {
     let [todays_version, older_version] = KUBERMATIC_API_VERSIONS;
     let kind = text_at(object, "/kind");
     let is_checked = match kind {
-        "Secret" => true,
+        "Secret" | "ControllerConfiguration" => true,
         "Seed" => object["apiVersion"] == todays_version,
         _ => Actuator::of(object).is_some(),
     };

@@ -17,6 +17,12 @@ Secret:
   data:
   stringData:
 
+# The metal-stack extension's own file, for --metal-config.
+ControllerConfiguration:
+  "*":
+  machineImages: {name, version, image}
+  firewallInternalPrefixes:
+
 Infrastructure:
   apiVersion:
   kind:

@@ -5,11 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use trowel_api::{
     Actuator, LAST_APPLIED,
-    json::{FieldError, text_at},
+    json::text_at,
     memory::Memory,
     names, place_in,
     v1::{ObjectRef, Query, Secret},
@@ -27,9 +27,8 @@ use super::{
     documents::{self, Document},
     fields,
     kinds::{self, Role},
+    shim,
 };
-
-const MAX_NAMED: usize = 10;
 
 pub struct Manifests {
     documents: Vec<Document>,
@@ -71,7 +70,7 @@ impl Manifests {
             arguments.push(Argument { name: documents::name_of(path), objects });
             all.extend(documents);
         }
-        check_fields(&all)?;
+        fields::check(&all)?;
         Ok(Self { arguments, ..Self::new(all)? })
     }
 
@@ -87,6 +86,10 @@ impl Manifests {
             }
             if let Some(meant) = kinds::meant(text_at(&value, "/kind")) {
                 bail!("{source}: kind must be spelled {meant}");
+            }
+            // No API server would take it, so a plan for it would be of a cluster that cannot exist.
+            if Role::of(&value) == Role::Subject {
+                shim::name(names(&value).1).map_err(|cause| anyhow!("{source}: metadata.name: {cause}"))?;
             }
             if value["kind"] == "Secret" {
                 Secret::from_object(&value).with_context(|| source.clone())?;
@@ -199,22 +202,6 @@ fn read_path(path: &Path) -> anyhow::Result<Vec<Document>> {
         documents.extend(documents::read(&file)?.into_iter().flat_map(items));
     }
     Ok(documents)
-}
-
-/// Names several misspelt fields at once, so that they can be mended in one go.
-fn check_fields(documents: &[Document]) -> anyhow::Result<()> {
-    let mut mistakes = Vec::new();
-    for document in documents {
-        let placed = |error: &FieldError| format!("{}: {error}", document.locate(&error.field));
-        let unknown = fields::unknown(&document.value);
-        // Finding a line parses the file again, and the first few are enough to go on with.
-        mistakes.extend(unknown.mistakes.iter().take(MAX_NAMED.saturating_sub(mistakes.len())).map(placed));
-        for error in &unknown.of_other_versions {
-            warn(&format!("{}: {error}", document.source));
-        }
-    }
-    ensure!(mistakes.is_empty(), "{}", mistakes.join("; "));
-    Ok(())
 }
 
 /// They hold tokens, no operation reads them, and some outputs repeat the input.

@@ -15,7 +15,7 @@ use trowel_api::{
     json,
     memory::Memory,
     names,
-    plan::sort_cloud_changes,
+    plan::{pending_creates, sort_cloud_changes},
     step::{End, Step, View},
     time,
     v1::{Change, CloudChange, Failure, ObjectRef, Observed},
@@ -203,6 +203,11 @@ impl Job {
                 }
             }
         };
+        if summary.failure.is_some() && !self.dry_run {
+            // No file keeps the annotations that would make the next run wait.
+            let advice = |doubt| format!("{doubt}, so let three minutes pass before the next run");
+            summary.warnings.extend(pending_creates(&namespace.objects.subject).map(advice));
+        }
         self.conclude(namespace, Summary { took: started.elapsed(), ..summary }, display)
     }
 

@@ -7,7 +7,10 @@ use trowel_api::json;
 use trowel_cloud::metal::ControllerConfig;
 use trowel_service::Settings;
 
-use super::documents::{self, Document};
+use super::{
+    documents::{self, Document},
+    fields,
+};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -26,9 +29,9 @@ impl Files {
             None => Settings::default(),
         };
         if let Some(file) = &self.metal_config {
-            let Document { source, value, .. } =
-                one_document(file)?.with_context(|| format!("{}: is empty", file.display()))?;
-            settings.metal = ControllerConfig::read(&value).context(source)?;
+            let document = one_document(file)?.with_context(|| format!("{}: is empty", file.display()))?;
+            fields::check(std::slice::from_ref(&document))?;
+            settings.metal = ControllerConfig::read(&document.value).context(document.source)?;
         }
         Ok(settings)
     }

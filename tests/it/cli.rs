@@ -126,6 +126,13 @@ async fn a_mistake_is_one_line_that_names_it() {
             "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {password: hunter2!}}",
             "data.password",
         ),
+        ("reconcile -f -", "apiVersion:\u{a0}v1\nkind: Secret", "input:1: this line has a no-break space"),
+        ("reconcile -f -", "```yaml\nkind: Secret\n```", "input:1: this line is Markdown's"),
+        (
+            "plan -f -",
+            "{apiVersion: v1, kind: Worker, metadata: {name: My Nodes}}",
+            "metadata.name: expected a Kubernetes name",
+        ),
         ("reconcile -f examples --service http://trowel.invalid", "", "--allow-plaintext"),
         ("serve --listen 192.0.2.1:50051", "", "--allow-plaintext"),
         ("serve --config -", "maxCals: 1", "unknown field `maxCals`"),
@@ -239,6 +246,10 @@ async fn the_metal_demo_and_example_work() {
 #[tokio::test]
 async fn a_wrong_metal_config_is_refused_by_file_and_field() {
     let cases = [
+        (
+            "{kind: ControllerConfiguration, firewallInternalPrefix: [10.0.0.0/8]}",
+            "firewallInternalPrefix: is not a known field",
+        ),
         ("kind: ConfigMap", "kind: must be ControllerConfiguration"),
         ("kind: ControllerConfiguration\nmachineImages: [{name: a}]", "machineImages[0].image: is required"),
         ("kind: ControllerConfiguration\nfirewallInternalPrefixes: [a]", "firewallInternalPrefixes[0]: is not a CIDR"),

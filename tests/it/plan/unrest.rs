@@ -41,7 +41,7 @@ async fn what_needs_attention_has_a_row_and_is_not_unchanged() {
         let operation = json!({"type": "Reconcile", "state": state, "description": "no valid host"});
         json!({"status": {"lastOperation": operation}})
     };
-    let annotated = |key: &str, value| json!({"metadata": {"annotations": {key: value}}});
+    let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
     let new_image = pool("cpu", json!({"machineImage": {"version": "2.0"}, "nodeAgentSecretName": "agent-2"}));
     let held = merged(annotated("trowel/hold-pools", "cpu"), json!({"spec": {"pools": [new_image]}}));
     let cases = [
@@ -68,10 +68,11 @@ async fn what_needs_attention_has_a_row_and_is_not_unchanged() {
     }
 
     let mut objects = calm.objects();
-    objects[0] = merged(objects[0].take(), annotated("trowel/pending-create.network", "{}"));
-    let output = on_files(&["plan", "-o", "json"], &calm.service.url, &objects).await;
-    assert_ne!(output.code, Some(0));
-    assert_eq!(output.json()["summary"]["unfinished"], 1);
+    let until = jiff::Timestamp::now() + Duration::from_secs(100);
+    let record = json!({"resource": "subnet spare", "until": until}).to_string();
+    objects[0] = merged(objects[0].take(), annotated("trowel/pending-create.1", &record));
+    let said = on_files(&["plan"], &calm.service.url, &objects).await.exited(2).stdout;
+    assert_contains(said, "note: subnet spare may yet be created by an earlier request");
 }
 
 #[tokio::test]
