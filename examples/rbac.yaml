@@ -44,9 +44,10 @@ rules:
   - apiGroups: [extensions.gardener.cloud]
     resources: [infrastructures/status, workers/status]
     verbs: [patch]
+  # Their metadata are watched, so that an object that waits notices a change to its Shoot.
   - apiGroups: [extensions.gardener.cloud]
     resources: [clusters]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

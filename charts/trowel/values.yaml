@@ -67,6 +67,8 @@ shim:
     credentialNamespaces: []
   # Such as 1h. Never, if empty.
   driftInterval: ""
+  # The most memory that a shim takes. 512Mi, if empty. The service's is service.settings.memoryBudget.
+  memoryBudget: ""
   # One leads. With 0, Trowel is installed and touches nothing.
   replicas: 2
   # <release>-shim, if empty.

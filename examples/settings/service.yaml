@@ -2,6 +2,8 @@
 
 # More calls at once are refused with RESOURCE_EXHAUSTED. The last quarter is not for periodic calls and dry runs.
 maxCalls: 1024
+# The most resident memory that this replica takes. Calls for which there is no room wait their turn.
+memoryBudget: 512Mi
 # After this a call starts no more cloud writes, and asks to be called again.
 callBudget: 10m
 # A wait that shows no progress for longer is reported as a failure.

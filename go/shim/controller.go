@@ -38,7 +38,7 @@ type kindController struct {
 }
 
 // addController gives the runs a context of their own, since the manager's ends as soon as a shutdown begins.
-func (s *Shim) addController(runs context.Context, mgr manager.Manager, live seed.Seed, duty Duty) error {
+func (s *Shim) addController(runs context.Context, mgr manager.Manager, live seed.Seed, duty Duty) (*kindController, error) {
 	name := strings.ToLower(string(duty.Kind))
 	c := &kindController{
 		Shim: s, Duty: duty, seed: live, queue: newSlottedQueue(name, duty.Concurrency),
@@ -54,7 +54,7 @@ func (s *Shim) addController(runs context.Context, mgr manager.Manager, live see
 		}),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	// Not from the start, since other seeds have neither the kind nor the right to watch it.
@@ -69,12 +69,20 @@ func (s *Shim) addController(runs context.Context, mgr manager.Manager, live see
 	if duty.Kind == client.Worker {
 		for _, kind := range machineKinds {
 			if err := added.Watch(c.machineChanges(mgr, kind, anyChange)); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
 	s.options.Log.Info(fmt.Sprintf("watching %ss", duty.Kind), "types", duty.Types)
-	return added.Watch(c.ownChanges(mgr))
+	return c, added.Watch(c.ownChanges(mgr))
+}
+
+// clusterChanged cuts pauses short. It starts no work on an object that is at rest.
+func (c *kindController) clusterChanged(namespace string, generation int64) {
+	for _, key := range c.turns.clusterChanged(namespace, generation) {
+		c.log(key).Debug("the Cluster has changed")
+		c.queue.AddAfter(reconcile.Request{NamespacedName: key}, burst)
+	}
 }
 
 func (c *kindController) ownChanges(mgr manager.Manager) source.Source {
@@ -119,6 +127,8 @@ func (c *kindController) consider(old, object *seed.Object) {
 			options.Priority = new(handler.LowPriority)
 		}
 		c.queue.AddWithOpts(options, reconcile.Request{NamespacedName: key})
+	} else if now.hasDriftCondition() && isIdle {
+		c.queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, reconcile.Request{NamespacedName: key})
 	} else if before == nil && now.followsMachines() {
 		c.queue.AddAfter(reconcile.Request{NamespacedName: key}, burst)
 	}

@@ -67,17 +67,22 @@ type extension struct {
 			Description string   `json:"description"`
 			Codes       []string `json:"codes"`
 		} `json:"lastError"`
+		Conditions []condition `json:"conditions"`
 	} `json:"status"`
 }
 
 // extensionFields are all that the cache need keep.
 var extensionFields = []string{
-	"spec.type", "spec.class", "spec.pools", "status.observedGeneration", "status.lastOperation",
+	"spec.type", "spec.class", "spec.pools", "status.observedGeneration", "status.lastOperation", "status.conditions",
 	"status.lastError.codes",
 }
 
 type pool struct {
 	UpdateStrategy string `json:"updateStrategy"`
+}
+
+type condition struct {
+	Type string `json:"type"`
 }
 
 type lastOperation struct {
@@ -133,6 +138,11 @@ func (e *extension) nextOperation() operationType {
 func (e *extension) isPeriodic() bool {
 	return e.nextOperation() == opReconcile && e.Status.LastOperation.State == succeeded &&
 		e.Status.ObservedGeneration == e.Generation
+}
+
+// hasDriftCondition is true only after a takeover from the Rust shim. Nothing here keeps the condition up to date.
+func (e *extension) hasDriftCondition() bool {
+	return slices.Contains(e.Status.Conditions, condition{operation.Drifted})
 }
 
 // hasFirewall is false for an Infrastructure, which has no pools.

@@ -2,6 +2,7 @@ package shim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ import (
 	"trowel.test/go/trowelv1"
 )
 
-// Changes to a Cluster are not watched, so a failed Shoot is looked at again after this long.
+// A failed Shoot is looked at again after this long, in case the watch on Clusters is down.
 const failedShootDelay = time.Minute
 
 var calls = map[operationType]client.Operation{
@@ -28,6 +29,8 @@ type memory struct {
 	task     task
 	periodic bool
 	warnings []string
+	// clusterGeneration is of the Cluster as the last run read it. A later one ends the pause before the next run.
+	clusterGeneration int64
 }
 
 // task identifies what is asked for.
@@ -59,6 +62,8 @@ func (c *kindController) runOnce(ctx context.Context, key types.NamespacedName, 
 		return pause{delay: rest}
 	}
 	log := c.log(key)
+	ctx, giveBack := c.budget.Begin(ctx)
+	defer giveBack()
 	next, trouble := c.choose(ctx, c.seed.Logging(log), key, m, asked)
 	if trouble == nil {
 		return next
@@ -84,6 +89,11 @@ func (c *kindController) choose(
 	if err != nil {
 		return pause{}, err
 	}
+	if c.handles(chosen) && chosen.hasDriftCondition() {
+		if err := subject.RemoveDriftCondition(ctx); err != nil {
+			return pause{}, err
+		}
+	}
 	due := chosen.hasWork() || (c.options.IgnoreOperationAnnotation && asked)
 	if !c.handles(chosen) || (!due && !chosen.followsMachines()) {
 		return pause{}, nil
@@ -92,32 +102,71 @@ func (c *kindController) choose(
 	if r.op == "" || (r.op == opDelete && !r.hasFinalizer()) {
 		return pause{}, r.acknowledge(ctx, false)
 	}
-	if err := subject.ReadCluster(ctx); err != nil {
-		return pause{}, err
+	clusterErr := subject.ReadCluster(ctx)
+	if subject.Cluster != nil {
+		m.clusterGeneration = subject.Cluster.GetGeneration()
+		// A pass that is under way goes on, or it would be left half done: with its machines' controller stopped, say.
+		if shootHasFailed(subject.Cluster) && !r.isUnderWay() {
+			s.Log.Debug("the Shoot has failed, and is left alone")
+			return pause{delay: failedShootDelay}, nil
+		}
 	}
-	if shootHasFailed(subject.Cluster) {
-		s.Log.Debug("the Shoot has failed, and is left alone")
-		return pause{delay: failedShootDelay}, nil
+	_, isClusterMissing := errors.AsType[operation.MissingCluster](clusterErr)
+	if isClusterMissing {
+		m.clusterGeneration = 0
 	}
 
 	if !due {
+		// Nothing was asked for, so there is nothing to answer.
+		if isClusterMissing {
+			return pause{}, nil
+		}
+		if clusterErr != nil {
+			return pause{}, clusterErr
+		}
 		_, err := r.Call(ctx, c.service, client.Step{Operation: client.Reconcile, StatusOnly: true})
 		return pause{}, err
 	}
-	if now := (task{chosen.UID, chosen.Generation, r.op, chosen.Annotations[timestampAnnotation]}); now != m.task {
+	now := task{chosen.UID, chosen.Generation, r.op, chosen.Annotations[timestampAnnotation]}
+	isNewRequest := r.isAskedAnew() || (m.task != task{} && m.task != now)
+	if now != m.task {
 		m.StartOver()
-		*m = memory{Attempt: m.Attempt, task: now, periodic: chosen.isPeriodic()}
+		*m = memory{Attempt: m.Attempt, task: now, periodic: chosen.isPeriodic(), clusterGeneration: m.clusterGeneration}
 	}
-	return r.perform(ctx)
+	if isClusterMissing {
+		return r.refuse(ctx, &trowelv1.Failure{Message: clusterErr.Error()})
+	}
+	if clusterErr != nil {
+		outcome, trouble := r.Note(nil, clusterErr)
+		if trouble != nil {
+			return pause{}, trouble
+		}
+		return r.refuse(ctx, outcome.GetFailure())
+	}
+	return r.perform(ctx, isNewRequest)
 }
 
-func (r run) perform(ctx context.Context) (pause, error) {
+// refuse answers a request on which no work can begin.
+func (r run) refuse(ctx context.Context, failure *trowelv1.Failure) (pause, error) {
+	r.metrics.countOperation(r.Kind, calls[r.op], "failed")
+	r.Continuation = nil
+	if err := r.failed(ctx, failure); err != nil {
+		return pause{}, err
+	}
+	return pause{delay: r.AfterFailure(failure)}, r.acknowledge(ctx, false)
+}
+
+func (r run) perform(ctx context.Context, isNewRequest bool) (pause, error) {
 	// Processing comes first: dying after the annotation is gone would otherwise lose the request.
-	if err := r.begin(ctx); err != nil {
+	if err := r.begin(ctx, isNewRequest); err != nil {
 		return pause{}, err
 	}
 	if err := r.acknowledge(ctx, !r.letsGo()); err != nil {
 		return pause{}, err
+	}
+	// What has changed may be outside the object, such as the user data, so each request starts afresh.
+	if r.chosen.requested() == asksReconcile {
+		r.StartOver()
 	}
 	outcome, err := r.Note(r.Call(ctx, r.service, client.Step{
 		Operation:    calls[r.op],
@@ -131,7 +180,7 @@ func (r run) perform(ctx context.Context) (pause, error) {
 	r.announce(ctx, outcome)
 
 	if wait := outcome.GetWait(); wait != nil {
-		return pause{operation.Delay(wait.GetDelay()), endsWithMachines(wait)}, r.waiting(ctx, wait.GetMessage())
+		return pause{operation.Delay(wait.GetDelay()), endsWithMachines(wait)}, r.waiting(ctx, wait)
 	}
 	if failure := outcome.GetFailure(); failure != nil {
 		r.metrics.countOperation(r.Kind, calls[r.op], "failed")

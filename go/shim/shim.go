@@ -14,12 +14,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"trowel.test/go/client"
+	"trowel.test/go/internal/budget"
 	"trowel.test/go/internal/operation"
 	"trowel.test/go/internal/seed"
 	"trowel.test/go/trowelv1"
@@ -52,6 +54,8 @@ type Options struct {
 	// IgnoreOperationAnnotation also reconciles at start-up and whenever a spec changes.
 	IgnoreOperationAnnotation bool
 	Patience                  Patience
+	// MemoryBudget is the most resident memory to take, in bytes. Runs beyond it wait their turn. Zero: no limit.
+	MemoryBudget int64
 	// Election is nil if this is the only shim.
 	Election  *Election
 	Heartbeat Heartbeat
@@ -65,11 +69,17 @@ type Shim struct {
 	service *client.Client
 	options Options
 	metrics *metrics
+	// budget is nil if there is no limit.
+	budget *budget.Budget
 }
 
 // New registers the metrics, and makes no request.
 func New(config *rest.Config, service *client.Client, options Options) *Shim {
-	return &Shim{config, service, options, newMetrics(options.Metrics, service)}
+	s := &Shim{config: config, service: service, options: options, metrics: newMetrics(options.Metrics, service)}
+	if options.MemoryBudget > 0 {
+		s.budget = budget.New(options.MemoryBudget)
+	}
+	return s
 }
 
 // Run works until the context ends. If it returns an error, another shim may be leading: exit at once.
@@ -134,11 +144,23 @@ func (s *Shim) work(ctx, runs context.Context, duties []Duty) error {
 	if err != nil {
 		return err
 	}
+	var controllers []*kindController
 	for _, duty := range duties {
-		if err := s.addController(runs, mgr, live, duty); err != nil {
+		added, err := s.addController(runs, mgr, live, duty)
+		if err != nil {
 			return err
 		}
+		controllers = append(controllers, added)
 	}
+	clusters, err := metadata.NewForConfigAndClient(s.config, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	go watchClusters(ctx, clusters, func(namespace string, generation int64) {
+		for _, controller := range controllers {
+			controller.clusterChanged(namespace, generation)
+		}
+	})
 	err = mgr.Start(ctx)
 	if err != nil && ctx.Err() != nil {
 		s.options.Log.Warn("leaving runs unfinished: " + err.Error())
@@ -150,7 +172,16 @@ func (s *Shim) work(ctx, runs context.Context, duties []Duty) error {
 // slim keeps in the cache only what tells whether to wake up. A Worker's state may take a megabyte.
 func slim(cached any) (any, error) {
 	if object, isWhole := cached.(*seed.Object); isWhole {
-		return &seed.Object{Object: client.Trim(&trowelv1.Query{Fields: extensionFields}, object.Object)}, nil
+		slimmed := client.Trim(&trowelv1.Query{Fields: extensionFields}, object.Object)
+		// A Shoot's owner may write anything into a pool.
+		spec, _ := slimmed["spec"].(map[string]any)
+		pools, _ := spec["pools"].([]any)
+		for i, item := range pools {
+			whole, _ := item.(map[string]any)
+			strategy, _ := whole["updateStrategy"].(string)
+			pools[i] = map[string]any{"updateStrategy": strategy}
+		}
+		return &seed.Object{Object: slimmed}, nil
 	}
 	return cache.TransformStripManagedFields()(cached)
 }

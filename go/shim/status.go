@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"trowel.test/go/internal/operation"
 	"trowel.test/go/internal/seed"
 	"trowel.test/go/internal/text"
@@ -41,12 +43,44 @@ func (w writer) finalizer() string {
 func (w writer) hasFinalizer() bool { return slices.Contains(w.chosen.Finalizers, w.finalizer()) }
 func (w writer) doing() string      { return verbs[w.op][0] + " " + w.Object.GetKind() }
 
+// isUnderWay says whether a pass of this operation has begun, and has neither succeeded nor failed.
+func (w writer) isUnderWay() bool {
+	return w.chosen.Status.LastOperation == lastOperation{w.op, processing}
+}
+
+// isAskedAnew says whether the object shows that somebody has asked for this operation since the last error.
+func (w writer) isAskedAnew() bool {
+	askedAt, _ := time.Parse(time.RFC3339, w.chosen.Annotations[timestampAnnotation])
+	failedAt, _ := time.Parse(time.RFC3339, operation.Text(w.Object, "status.lastError.lastUpdateTime"))
+	last := w.chosen.Status.LastOperation.Type
+	return w.chosen.requested() == asksReconcile || (last != "" && last != w.op) || askedAt.Unix() > failedAt.Unix()
+}
+
+func (w writer) hasError() bool {
+	lastError, _, _ := unstructured.NestedFieldNoCopy(w.Object.Object, "status", "lastError")
+	return lastError != nil
+}
+
+func (w writer) processingStatus(description string, removesError bool) fields {
+	status := fields{"lastOperation": w.lastOperation(processing, description)}
+	if removesError {
+		status["lastError"] = nil
+		// The failed pass set it. With no error beside it, the service would take that spec for reconciled.
+		status["observedGeneration"] = nil
+	}
+	return status
+}
+
 // begin fails with a conflict if the object has changed since the operation was chosen.
-func (w writer) begin(ctx context.Context) error {
-	if w.chosen.Status.LastOperation == (lastOperation{w.op, processing}) {
+//
+// An error stays while it is retried. It is no answer to a new request, though gardenlet would take it for one.
+func (w writer) begin(ctx context.Context, isNewRequest bool) error {
+	isErrorOutdated := isNewRequest && w.hasError()
+	startsAfresh := w.chosen.requested() == asksReconcile
+	if w.isUnderWay() && !isErrorOutdated && !startsAfresh {
 		return nil
 	}
-	status := fields{"lastOperation": w.lastOperation(processing, w.doing())}
+	status := w.processingStatus(w.doing(), isErrorOutdated)
 	return w.Seed.Amend(ctx, w.Object, "status", fields{"metadata": w.ifUnchanged(), "status": status})
 }
 
@@ -62,12 +96,16 @@ func (w writer) acknowledge(ctx context.Context, hold bool) error {
 	return w.Seed.Amend(ctx, w.Object, "", fields{"metadata": metadata})
 }
 
-func (w writer) waiting(ctx context.Context, message string) error {
-	description := text.Printable(w.doing()+": "+message, maxDescription)
-	if operation.Text(w.Object, "status.lastOperation.description") == description {
+// waiting removes the error of a retry that has got this far, unless that was about this very wait taking too long.
+// A wait of no time is only a step, after which the error may well come again.
+func (w writer) waiting(ctx context.Context, wait *trowelv1.Wait) error {
+	isSameWait := strings.Contains(operation.Text(w.Object, "status.lastError.description"), wait.GetMessage())
+	isErrorOutdated := w.hasError() && wait.GetDelay().AsDuration() > 0 && !isSameWait
+	description := text.Printable(w.doing()+": "+wait.GetMessage(), maxDescription)
+	if operation.Text(w.Object, "status.lastOperation.description") == description && !isErrorOutdated {
 		return nil
 	}
-	status := fields{"lastOperation": w.lastOperation(processing, description)}
+	status := w.processingStatus(description, isErrorOutdated)
 	return w.Seed.Amend(ctx, w.Object, "status", fields{"status": status})
 }
 

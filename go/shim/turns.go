@@ -29,7 +29,9 @@ type turn struct {
 	asked, running          bool
 	// stirred: a machine object has changed during the run, which may have read it too early.
 	stirred bool
-	pause   pause
+	// clusterGeneration is the latest that was seen during the run.
+	clusterGeneration int64
+	pause             pause
 }
 
 func (t *turn) isIdle() bool { return !t.asked && !t.running && t.pause.delay == 0 }
@@ -75,6 +77,20 @@ func (t *turns) stir(namespace string) (listeners []types.NamespacedName) {
 	return listeners
 }
 
+// clusterChanged returns the objects in this namespace that wait for another run, and have read an earlier Cluster.
+func (t *turns) clusterChanged(namespace string, generation int64) (waiting []types.NamespacedName) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, own := range t.objects[namespace] {
+		if own.running {
+			own.clusterGeneration = generation
+		} else if own.pause.delay > 0 && own.memory.clusterGeneration < generation {
+			waiting = append(waiting, types.NamespacedName{Namespace: namespace, Name: name})
+		}
+	}
+	return waiting
+}
+
 // take gives the object its run, and returns the delay before the next, if any. stirred says that it was cut short.
 func (t *turns) take(
 	key types.NamespacedName, run func(m *memory, asked bool) pause,
@@ -84,6 +100,7 @@ func (t *turns) take(
 	t.with(key, func(own *turn) {
 		m, asked = &own.memory, own.asked || own.pause.delay > 0
 		own.asked, own.running, own.stirred = false, true, false
+		own.clusterGeneration = 0
 	})
 	if m == nil {
 		return 0, false
@@ -93,6 +110,9 @@ func (t *turns) take(
 		own.running, own.pause, delay = false, next, next.delay
 		if stirred = own.stirred && own.listens(); stirred && (delay == 0 || delay > burst) {
 			delay = burst
+		}
+		if own.clusterGeneration > own.memory.clusterGeneration {
+			delay = min(delay, burst)
 		}
 	})
 	next = run(m, asked)

@@ -4,8 +4,10 @@
 //! cloud client. [`client::Client`] makes calls; [`step`] runs a caller's loop over a set of objects.
 
 pub mod address;
+pub mod budget;
 pub mod client;
 pub mod codec;
+pub mod footprint;
 pub mod json;
 pub mod memory;
 pub mod patch;
@@ -28,6 +30,7 @@ mod sieve;
 pub use kubernetes::{
     Found, LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,
 };
+pub use parts::request_footprint;
 pub use request::{Actuator, KUBERMATIC_API_VERSIONS, Request, Wire};
 pub use sieve::Sieve;
 

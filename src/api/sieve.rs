@@ -27,7 +27,11 @@ impl Sieve {
     pub const OBJECT: Self = Self::AllBut(&[("metadata", Self::METADATA)]);
 
     pub fn parse(self, text: &str) -> serde_json::Result<Value> {
-        let mut parser = serde_json::Deserializer::from_str(text);
+        self.parse_bytes(text.as_bytes())
+    }
+
+    pub fn parse_bytes(self, text: &[u8]) -> serde_json::Result<Value> {
+        let mut parser = serde_json::Deserializer::from_slice(text);
         let value = self.deserialize(&mut parser)?;
         parser.end().map(|()| value)
     }
@@ -45,7 +49,7 @@ impl Sieve {
     }
 
     /// `None` if the field is left out.
-    fn of(self, key: &str) -> Option<Self> {
+    pub(crate) fn of(self, key: &str) -> Option<Self> {
         let (named, others): (&[_], _) = match self {
             Self::All | Self::Nothing => (&[], self),
             Self::Only(named) => (named, Self::Nothing),

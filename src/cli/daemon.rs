@@ -11,7 +11,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::telemetry::{Telemetry, Traces};
+use super::{
+    log_writer,
+    telemetry::{Telemetry, Traces},
+};
 
 #[derive(clap::Args)]
 pub struct Daemon {
@@ -36,6 +39,7 @@ impl Daemon {
                     _ = interrupt.recv() => {}
                 }
                 if token.is_cancelled() {
+                    log_writer::finish(|| {});
                     std::process::exit(1);
                 }
                 tracing::info!("shutting down");
@@ -45,10 +49,12 @@ impl Daemon {
         Ok((shutdown, traces))
     }
 
-    pub async fn serve_metrics(&self, metrics: Registry, shutdown: CancellationToken) -> anyhow::Result<()> {
+    pub async fn serve_metrics(&self, mut metrics: Registry, shutdown: CancellationToken) -> anyhow::Result<()> {
         let Some(address) = self.metrics_listen else { return Ok(()) };
         let listener = TcpListener::bind(address).await.with_context(|| format!("--metrics-listen {address}"))?;
         tracing::info!("metrics and probes on http://{}", listener.local_addr()?);
+        let help = "Log lines that were dropped because standard error was not read";
+        metrics.register("trowel_log_lines_dropped", help, log_writer::dropped_lines());
         let metrics = Arc::new(metrics);
         let render = move || {
             let mut text = String::new();

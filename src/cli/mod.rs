@@ -1,5 +1,6 @@
 //! The command line. It only wires the other crates together and shows what they do.
 
+mod allocator;
 mod confirm;
 mod daemon;
 mod demo;
@@ -11,7 +12,9 @@ mod kinds;
 mod kubeconfig;
 mod lines;
 mod link;
+mod log_writer;
 mod manifests;
+mod memory;
 mod operate;
 mod sandbox;
 mod selector;
@@ -105,21 +108,26 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
+    if matches!(cli.command, Command::Serve(_) | Command::Shim(_)) {
+        allocator::restart_with_one_heap();
+    }
     let result = runtime().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(cli.command));
         // A deposed leader must not linger, for instance over a name lookup.
         runtime.shutdown_background();
         result
     });
-    result.unwrap_or_else(|error| {
+    let code = result.as_ref().copied().unwrap_or(ExitCode::FAILURE);
+    log_writer::finish(|| {
+        let Err(error) = result else { return };
         let error = printable(&help::without_error_number(&format!("{error:#}")), 2000);
         // A daemon's last words are in the format of its log.
         match tracing::dispatcher::has_been_set() {
             true => tracing::error!("{error}"),
             false => eprintln!("{} {error}", console::style("error:").for_stderr().red().bold()),
         }
-        ExitCode::FAILURE
-    })
+    });
+    code
 }
 
 /// A thread for each core of a large node would only spread the heap over as many arenas. Tokio's own

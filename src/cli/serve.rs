@@ -5,9 +5,10 @@ use std::{net::SocketAddr, time::Duration};
 use anyhow::Context;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use trowel_api::budget::BudgetSize;
 use trowel_service::Service;
 
-use super::{daemon::Daemon, link::Serving, sandbox, settings};
+use super::{daemon::Daemon, link::Serving, memory, sandbox, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,6 +17,9 @@ pub struct Args {
     listen: SocketAddr,
     #[command(flatten)]
     settings: settings::Files,
+    /// The most memory to take, such as 1Gi; calls beyond it wait their turn [default: memoryBudget of the settings, or 512Mi]
+    #[arg(long, env = "TROWEL_MEMORY_BUDGET", value_name = "SIZE")]
+    memory_budget: Option<BudgetSize>,
     /// Also start the simulated clouds that the examples point at, and use them in place of AWS and Azure
     #[arg(long, env = "TROWEL_SANDBOX", value_parser = clap::builder::BoolishValueParser::new())]
     sandbox: bool,
@@ -32,11 +36,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let ((shutdown, _traces), mut metrics) = (args.daemon.start("trowel-service")?, Registry::default());
     let gate = args.link.gate(args.listen, &mut metrics)?;
     let mut settings = args.settings.read()?;
+    settings.memory_budget = args.memory_budget.unwrap_or(settings.memory_budget);
     let listener = TcpListener::bind(args.listen).await.with_context(|| format!("--listen {}", args.listen))?;
     let sandbox = if args.sandbox { Some(sandbox::start(args.sandbox_listen, Duration::ZERO).await?) } else { None };
     sandbox.iter().try_for_each(|simulator| sandbox::point_at(simulator, &mut settings))?;
 
     let service = Service::new(settings, &mut metrics).behind(gate);
+    memory::register(service.memory_budget(), &mut metrics);
     args.daemon.serve_metrics(metrics, shutdown.clone()).await?;
     tracing::info!("serving gRPC on {}", listener.local_addr()?);
     Ok(service.serve(listener, shutdown).await?)

@@ -1,6 +1,10 @@
 //! Logs and traces. Spans at the level `trace` are for traces alone.
 
-use std::{io::IsTerminal, time::Duration};
+use std::{
+    backtrace::{Backtrace, BacktraceStatus},
+    io::IsTerminal,
+    time::Duration,
+};
 
 use anyhow::Context;
 use opentelemetry::trace::TracerProvider;
@@ -13,6 +17,8 @@ use tracing_subscriber::{
     fmt,
     prelude::*,
 };
+
+use super::log_writer::{self, LogWriter};
 
 #[derive(clap::Args)]
 pub struct Telemetry {
@@ -32,7 +38,8 @@ pub struct Traces(Option<SdkTracerProvider>);
 
 impl Telemetry {
     pub fn start(&self, name: &'static str) -> anyhow::Result<Traces> {
-        let lines = fmt::layer().with_target(false).with_writer(std::io::stderr);
+        log_writer::start().context("cannot write to standard error")?;
+        let lines = fmt::layer().with_target(false).with_writer(|| LogWriter);
         let lines = match self.log_format {
             super::Output::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
             super::Output::Text => {
@@ -58,6 +65,14 @@ impl Telemetry {
                 .with_filter(filter_fn(is_traced))
         });
         tracing_subscriber::registry().with(lines.with_filter(level)).with(spans).init();
+        // The default hook writes to standard error itself, and would wait for its reader.
+        std::panic::set_hook(Box::new(|panic| {
+            let backtrace = Backtrace::capture();
+            match backtrace.status() {
+                BacktraceStatus::Captured => tracing::error!("{panic}\n{backtrace}"),
+                _ => tracing::error!("{panic}"),
+            }
+        }));
         Ok(Traces(provider))
     }
 }

@@ -1,5 +1,6 @@
 //! HTTP to a cloud: pooled connections, limits, and repeating what is safe to repeat.
 
+mod body;
 mod trust;
 
 use std::{
@@ -17,7 +18,7 @@ use reqwest::{
 };
 use serde_json::Value;
 use tracing::{Instrument, Span, field::Empty};
-use trowel_api::{address::is_loopback, json, text};
+use trowel_api::{address::is_loopback, text};
 use url::Url;
 
 pub use trust::Trust;
@@ -26,7 +27,6 @@ use crate::{Allowance, Error, Kind, Pass, Result, budget::MAX_PAUSE, guard};
 
 /// Ends a list whose links lead in a circle.
 pub const MAX_PAGES: usize = 1000;
-const MAX_REPLY_BYTES: usize = 16 << 20;
 /// One pool for each distinct [`Trust`]; a platform has one or two for each cloud.
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
 /// The headers that prove who is calling.
@@ -194,34 +194,25 @@ async fn attempt(
     };
     ended(reply.as_ref().map_or("no_answer", |reply| reply.status.as_str()));
     let asks_for_quiet =
-        reply.as_ref().filter(|reply| matches!(reply.status.as_u16(), 429 | 503) && !(route.is_lock)(reply));
+        reply.as_ref().ok().filter(|reply| matches!(reply.status.as_u16(), 429 | 503) && !(route.is_lock)(reply));
     if let Some(delay) = asks_for_quiet.and_then(Reply::retry_after) {
         budget.keep_quiet(&url, route, delay);
     }
-    Ok(reply.ok_or_else(|| {
-        let error = Kind::Unavailable
-            .because(format!("the reply is over the limit of {MAX_REPLY_BYTES} bytes, or too intricate"));
-        Error { retry_after: Some(Duration::from_secs(30)), ..error }
-    }))
+    Ok(reply.map_err(|unread| unread.into_error(intent)))
 }
 
-/// `None` if the reply is too long, or would swell too much when parsed.
-async fn exchange((client, request): (Client, Request)) -> reqwest::Result<Option<Reply>> {
+async fn exchange((client, request): (Client, Request)) -> reqwest::Result<std::result::Result<Reply, body::Unread>> {
     let proofs = PROOFS.map(|name| request.headers().get(name).cloned());
-    let (mut response, mut bytes) = (client.execute(request).await?, Vec::new());
-    while let Some(chunk) = response.chunk().await? {
-        if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
-            return Ok(None);
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    if json::within_limits(&bytes).is_err() {
-        return Ok(None);
-    }
+    let purpose = body::purpose(&request);
+    let mut response = client.execute(request).await?;
+    let mut bytes = match body::read(&mut response, &purpose).await? {
+        Ok(bytes) => bytes,
+        Err(unread) => return Ok(Err(unread)),
+    };
     if !response.status().is_success() {
         bytes = proofs.iter().flatten().fold(String::from_utf8_lossy(&bytes).into_owned(), hide).into();
     }
-    Ok(Some(Reply::new(response.status(), std::mem::take(response.headers_mut()), &bytes)))
+    Ok(Ok(Reply::new(response.status(), std::mem::take(response.headers_mut()), &bytes)))
 }
 
 /// An error's text ends up in the status, and a gateway may quote the request in it.

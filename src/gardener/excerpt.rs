@@ -8,6 +8,30 @@ use trowel_api::Sieve::{self, All, AllBut, Nothing, Only};
 
 use crate::Extension;
 
+/// Without the places where a Shoot's owner may write anything, as far as they are not read. What is not an
+/// object where one is expected passes as it is, for its reader to refuse.
+const SHOOT: Sieve = AllBut(&[
+    ("metadata", Sieve::METADATA),
+    (
+        "spec",
+        AllBut(&[
+            ("addons", Nothing),
+            ("dns", Nothing),
+            ("extensions", Nothing),
+            ("resources", Nothing),
+            ("kubernetes", Only(&[("version", All), ("kubeProxy", All)])),
+            ("networking", AllBut(&[("providerConfig", Only(&[("overlay", Only(&[("enabled", All)]))]))])),
+            (
+                "provider",
+                AllBut(&[
+                    ("controlPlaneConfig", Only(&[("networkAccessType", All)])),
+                    ("workers", Only(&[("name", All), ("cri", Only(&[("name", All)]))])),
+                ]),
+            ),
+        ]),
+    ),
+]);
+
 macro_rules! with_profile {
     ($spec:expr) => {
         AllBut(&[
@@ -15,6 +39,7 @@ macro_rules! with_profile {
             (
                 "spec",
                 AllBut(&[
+                    ("shoot", SHOOT),
                     ("seed", Only(&[("status", Only(&[("gardener", All)]))])),
                     ("cloudProfile", Only(&[("spec", Only($spec))])),
                 ]),
@@ -26,7 +51,7 @@ macro_rules! with_profile {
 const FOR_POOLS: Sieve = with_profile!(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
 const FOR_NO_POOLS: Sieve = with_profile!(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
 
-/// What need not even be parsed. The Shoot stays whole.
+/// What need not even be parsed.
 pub fn cluster_sieve(subject: &Extension) -> Sieve {
     if subject.spec.pools.is_null() { FOR_NO_POOLS } else { FOR_POOLS }
 }
@@ -70,6 +95,20 @@ mod tests {
             (profile["regions"], seed["status"]["conditions"]) = (unread.clone(), unread);
         }
         json!({"spec": {"shoot": {"spec": {"regions": 1}}, "seed": seed, "cloudProfile": {"spec": profile}}})
+    }
+
+    #[test]
+    fn of_a_shoot_only_what_is_never_read_goes_and_garbage_stays() {
+        let sifted = |mut shoot: Value| {
+            SHOOT.sift(&mut shoot);
+            shoot
+        };
+        let networking = |config: Value| json!({"spec": {"networking": {"pods": "p", "providerConfig": config}}});
+        let overlay = json!({"enabled": false});
+        assert_eq!(sifted(networking(json!({"overlay": overlay, "a": [1]}))), networking(json!({"overlay": overlay})));
+        for garbage in [json!("x"), json!({"spec": "x"}), json!({"spec": {"provider": [1]}}), networking(json!(1))] {
+            assert_eq!(sifted(garbage.clone()), garbage);
+        }
     }
 
     #[test]

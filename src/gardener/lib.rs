@@ -4,6 +4,7 @@
 //! fields that are used and ignores the rest, since Gardener adds fields all the time.
 
 pub mod firewall;
+pub mod footprint;
 pub mod machine;
 pub mod terraformer;
 pub mod worker;

@@ -19,6 +19,7 @@ use tonic::Status;
 use tracing::Instrument;
 use trowel_api::{
     Actuator, Operation,
+    budget::Share,
     v1::{Event, Outcome, event::Kind, outcome},
 };
 use trowel_cloud::{Allowance, Budget, Limits, Onlooker, PendingCreates};
@@ -124,7 +125,7 @@ impl Calls {
             drop(admission);
             let _ = events.send(Ok(Kind::Outcome(outcome).into()));
         };
-        self.tasks.spawn(task.instrument(span));
+        self.tasks.spawn(Share::current().scope(task.instrument(span)));
         Ok(Events::new(stream))
     }
 

@@ -1,7 +1,7 @@
 //! Trowel's gRPC service. It decides and talks to clouds; it stores nothing, and must never name a
 //! Kubernetes client.
 //!
-//! `server` listens, behind the `gate`. `rpc` takes a request, and `admission` gives it a task.
+//! `server` listens, behind the `gate`. `intake` finds memory for a request, `rpc` checks it, and `admission` gives it a task.
 //! `infrastructure`, `worker` and `cluster` do the work of one call.
 
 mod admission;
@@ -9,8 +9,10 @@ mod call;
 mod check;
 mod cluster;
 mod fcm;
+mod footprint;
 mod gate;
 mod infrastructure;
+mod intake;
 mod line;
 mod metrics;
 mod observed;
@@ -32,7 +34,7 @@ use tonic::{
     service::Routes,
     transport::{Endpoint, Server},
 };
-use trowel_api::client::Client;
+use trowel_api::{budget::MemoryBudget, client::Client};
 use trowel_cloud::{Transport, aws::Aws, azure::Azure, metal::Metal, openstack::OpenStack};
 
 use crate::admission::Calls;
@@ -41,6 +43,7 @@ pub struct Service {
     calls: Arc<Calls>,
     routes: Routes,
     gate: Option<Arc<Gate>>,
+    memory: MemoryBudget,
 }
 
 /// What outlives a call.
@@ -56,6 +59,7 @@ struct Shared {
 impl Service {
     pub fn new(settings: Settings, metrics: &mut Registry) -> Self {
         let calls = Arc::new(Calls::new(&settings, metrics));
+        let memory = MemoryBudget::new(settings.memory_budget);
         let transport = Arc::new(Transport::new(settings.cloud_request_timeout));
         let routes = rpc::routes(Shared {
             calls: calls.clone(),
@@ -65,7 +69,11 @@ impl Service {
             metal: Metal::new(transport),
             settings,
         });
-        Self { calls, routes, gate: None }
+        Self { calls, routes, gate: None, memory }
+    }
+
+    pub fn memory_budget(&self) -> &MemoryBudget {
+        &self.memory
     }
 
     /// Without one it speaks plaintext, to anybody.

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 use trowel_api::{
+    footprint,
     json::{self, FieldError, text_at},
     v1::{self, Query, Secret},
 };
@@ -43,6 +44,12 @@ impl Observed {
             secrets.push((shell, secret));
         }
         Ok(Self { objects, secrets, fetched: observed.fetched, complete: observed.complete })
+    }
+
+    /// The memory that it takes.
+    pub fn footprint(&self) -> usize {
+        let values = self.secrets.iter().flat_map(|(_, secret)| secret.data.values()).map(Vec::len);
+        self.objects.iter().map(footprint::of_value).chain(values).sum()
     }
 
     /// Those of the queries that the caller has yet to run.

@@ -21,7 +21,9 @@ use crate::{
     admission::Events,
     call::{Call, Provider},
     check::invalid,
-    cluster, infrastructure, pending, worker,
+    cluster, footprint, infrastructure,
+    intake::reserve_for_work,
+    pending, worker,
 };
 
 type Reply = Result<Response<Events>, Status>;
@@ -39,24 +41,27 @@ pub fn routes(shared: Shared) -> Routes {
 }
 
 impl Actuators {
-    fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
+    async fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
         let (request, shared, calls) = (request.into(), self.0.clone(), &self.0.calls);
         let (pending_creates, terms) = pending::read(operation, &request, &shared.settings).map_err(invalid)?;
         let events = match request.actuator {
             Actuator::Infrastructure => {
                 let call = Call::new(operation, request)?;
+                reserve_for_work(footprint::of_gardener_call(&call)).await?;
                 calls.start(call.ticket(), pending_creates, |line| async move {
                     terms.conclude(&line.pending_creates, infrastructure::run(&shared, &call, &line).await)
                 })
             }
             Actuator::Worker => {
                 let call = Call::new(operation, request)?;
+                reserve_for_work(footprint::of_gardener_call(&call)).await?;
                 calls.start(call.ticket(), pending_creates, |line| async move {
                     terms.conclude(&line.pending_creates, worker::run(&shared, &call, &line).await)
                 })
             }
             Actuator::Cluster => {
                 let call = cluster::Call::new(operation, request)?;
+                reserve_for_work(footprint::of_kubermatic_call(&call)).await?;
                 calls.start(call.ticket(), pending_creates, |line| async move {
                     terms.conclude(&line.pending_creates, cluster::run(&shared, &call, &line).await)
                 })
@@ -74,7 +79,7 @@ macro_rules! serve {
             type $stream = Events;
 
             async fn $method(&self, request: Request<$request>) -> Reply {
-                self.start(Operation::$operation, request.into_inner())
+                self.start(Operation::$operation, request.into_inner()).await
             }
         )*}
     };
@@ -95,7 +100,7 @@ impl Inventory for Actuators {
     /// Any actuator's Reconcile, as a dry run that lists what it comes across.
     async fn take(&self, request: Request<TakeRequest>) -> Reply {
         let request = request.into_inner().open().ok_or_else(|| invalid(FieldError::new("subject", "is required")))?;
-        self.start(Operation::Reconcile, request)
+        self.start(Operation::Reconcile, request).await
     }
 }
 

@@ -24,7 +24,10 @@ use trowel_api::{
     },
 };
 
-use crate::Service;
+use crate::{
+    Service,
+    intake::{CONNECTION_WINDOW_BYTES, Intake, STREAM_WINDOW_BYTES},
+};
 
 /// The empty name stands for the whole server.
 const SERVICES: [&str; 6] = [
@@ -66,8 +69,11 @@ impl Service {
             .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
             // HTTP/2's own limit would queue a call in silence. `maxCalls` refuses it at once.
             .max_concurrent_streams(u32::MAX >> 1)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .trace_fn(span)
             .layer(InterceptorLayer::new(check))
+            .layer(Intake::new(self.memory.clone()))
             .add_routes(with_reflection(self.routes.add_service(health)));
         let connections = TcpIncoming::from(listener).with_nodelay(Some(true)).filter_map(accepted);
         let server = async {

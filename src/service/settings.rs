@@ -4,6 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
+use trowel_api::budget::BudgetSize;
 use trowel_cloud::{aws, azure, metal::ControllerConfig, openstack::GoExtension};
 use trowel_gardener::{Version, or_default};
 
@@ -12,6 +13,8 @@ use trowel_gardener::{Version, or_default};
 pub struct Settings {
     /// More calls at once are refused.
     pub max_calls: NonZeroUsize,
+    /// The most resident memory that the process takes. Calls for which there is no room wait their turn.
+    pub memory_budget: BudgetSize,
     /// After this a call starts no more cloud writes, and asks to be called again.
     #[serde(deserialize_with = "duration")]
     pub call_budget: Duration,
@@ -65,6 +68,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             max_calls: NonZeroUsize::new(1024).expect("not zero"),
+            memory_budget: BudgetSize::default(),
             call_budget: Duration::from_secs(600),
             // gardenlet gives up after ten minutes, and should have heard why by then.
             wait_limit: Duration::from_secs(300),

@@ -34,6 +34,11 @@ impl Finding {
         Ok(Self::of(&Plan::of(Step::new(actuator, Operation::Reconcile, Some(context)), service, &live).await))
     }
 
+    /// For a check that did not get as far as a plan.
+    pub fn unknown(trouble: Trouble) -> Self {
+        Self { status: "Unknown", reason: "CheckFailed", message: printable(&trouble.to_string(), MAX_MESSAGE) }
+    }
+
     fn of(plan: &Plan) -> Self {
         let in_cloud = plan.cloud_changes.iter().map(|it| (it.action(), &it.kind, &it.name));
         let in_seed = plan.kubernetes_changes.iter().map(|it| (it.action, &it.kind, &it.name));
@@ -75,7 +80,7 @@ pub async fn watch(
         metrics.forget_drift(actuator, |key| keys.binary_search(key).is_err());
         let in_turn = async |(index, key): (usize, &Key)| {
             sleep_until(began + interval.mul_f64(index as f64 / keys.len() as f64)).await;
-            match check(key).await {
+            match seed.memory_share().scope(check(key)).await {
                 Ok(Some(finding)) => metrics.note_drift(actuator, key, &finding),
                 Ok(None) => {}
                 Err(trouble) => tracing::warn!(namespace = %key.0, name = %key.1, "no drift check: {trouble}"),

@@ -2,9 +2,11 @@
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use kube::api::DeleteParams;
+use prost::Message;
 use serde_json::Value;
 use trowel_api::{
-    Found,
+    Found, Sieve,
+    budget::Share,
     json::text_at,
     patch,
     step::{Objects, View},
@@ -19,6 +21,13 @@ use crate::{
 
 /// How many of one object's independent writes are in flight together.
 const AT_ONCE: usize = 16;
+
+/// What the memory for the service's changes is kept as.
+pub const CHANGES: &str = "the service's changes";
+/// How much more memory a usual change takes than it has bytes on the wire.
+const SWELLING: usize = 12;
+
+const VERSION: Sieve = Sieve::Only(&[("metadata", Sieve::Only(&[("resourceVersion", Sieve::All)]))]);
 
 pub struct Guarded<'a> {
     pub seed: &'a Seed,
@@ -50,6 +59,10 @@ impl View for Guarded<'_> {
 
 impl Objects for Guarded<'_> {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), Error> {
+        // They are in memory already, so they are never refused. Counting them keeps other runs from adding to it.
+        let encoded: usize = changes.iter().map(Message::encoded_len).sum();
+        let share = Share::current();
+        let _ = share.keep(CHANGES, share.kept(CHANGES).max(encoded * SWELLING)).await;
         // One denied change discredits the list, so all are judged before the first is made.
         let mut writes = Vec::new();
         for change in changes {
@@ -66,7 +79,7 @@ impl Objects for Guarded<'_> {
                     }
                 }
                 [(change, place, Write::Patch { subresource, merge })] => {
-                    patched = Some((*change, self.seed.patch(*place, subresource, merge).await?));
+                    patched = Some((*change, self.seed.parsing_only(VERSION).patch(*place, subresource, merge).await?));
                 }
                 [(change, place, Write::Delete(params))] => {
                     self.seed.delete(*place, &following(params, change, patched.take())).await?;
@@ -120,7 +133,7 @@ impl Guarded<'_> {
     async fn write(&self, place: Place<'_>, write: &Write) -> Result<(), seed::Error> {
         match write {
             Write::Create(object) => self.seed.create_from(place, object.clone()).await,
-            Write::Patch { subresource, merge } => self.seed.patch(place, subresource, merge).await.map(drop),
+            Write::Patch { subresource, merge } => self.seed.patch_and_forget(place, subresource, merge).await,
             Write::Delete(params) => self.seed.delete(place, params).await,
         }
     }

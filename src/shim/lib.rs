@@ -18,6 +18,7 @@ mod lease;
 mod metrics;
 mod policy;
 mod queue;
+mod reply;
 mod retry;
 mod runs;
 mod seed;

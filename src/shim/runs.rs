@@ -37,14 +37,15 @@ pub struct Runs<M> {
     holders: HashMap<Key, Instant>,
     actuator: Actuator,
     slots: NonZeroUsize,
+    seed: Seed,
     ready: Gauge,
     in_flight: Gauge,
 }
 
 impl<M: Default + Send + 'static> Runs<M> {
-    pub fn new(actuator: Actuator, slots: NonZeroUsize, metrics: &Metrics) -> Self {
+    pub fn new(actuator: Actuator, slots: NonZeroUsize, seed: &Seed, metrics: &Metrics) -> Self {
         let ((queue, memories, running, holders), [ready, in_flight]) = (Default::default(), metrics.runs(actuator));
-        Self { queue, memories, running, holders, actuator, slots, ready, in_flight }
+        Self { queue, memories, running, holders, actuator, slots, seed: seed.clone(), ready, in_flight }
     }
 
     /// Fills the free slots. A run gives its memory back, and says when to run again, if at all.
@@ -68,7 +69,7 @@ impl<M: Default + Send + 'static> Runs<M> {
                 let (again_after, memory) = ended.unwrap_or((Some(AFTER_PANIC), M::default()));
                 (key, memory, again_after)
             });
-            self.running.spawn(run.instrument(span).instrument(event));
+            self.running.spawn(self.seed.memory_share().scope(run).instrument(span).instrument(event));
         }
         self.ready.set(self.queue.ready() as i64);
         self.in_flight.set(self.running.len() as i64);
@@ -113,7 +114,8 @@ mod tests {
                 Ok::<_, Infallible>(http::Response::new(Body::from(b"{}".to_vec())))
             });
             let (seed, began) = (Seed::new(kube::Client::new(server, "trowel")), Instant::now());
-            let runs = Runs::<()>::new(Actuator::Worker, NonZeroUsize::MIN, &Metrics::register(&mut <_>::default()));
+            let runs =
+                Runs::<()>::new(Actuator::Worker, NonZeroUsize::MIN, &seed, &Metrics::register(&mut <_>::default()));
             seed.event(&json!({"metadata": {"name": "test"}}), "Normal", "CreateSucceeded", "done");
             runs.wind_down(&seed).await;
             assert_eq!(began.elapsed().as_secs(), waited);

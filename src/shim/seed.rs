@@ -9,6 +9,8 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use trowel_api::{
     Sieve,
+    budget::{MemoryBudget, Reservation, Share, TooLarge},
+    footprint,
     json::text_at,
     names, patch,
     text::{printable, with_causes},
@@ -20,6 +22,7 @@ use crate::{
     kinds::{Kind, Place},
     policy::has_only,
     queue::Key,
+    reply::{self, Measured, Received, Reply, Wanted},
 };
 
 const PAGE: u32 = 500;
@@ -37,6 +40,7 @@ pub struct Error {
     attempt: String,
     cause: String,
     status: Option<u16>,
+    is_too_large: bool,
 }
 
 #[derive(Clone)]
@@ -44,17 +48,34 @@ pub struct Seed {
     pub(crate) client: kube::Client,
     turns: Arc<Semaphore>,
     pub(crate) event_writes: TaskTracker,
+    /// `None` for a command, which serves nobody else.
+    memory: Option<MemoryBudget>,
+    /// What is parsed of an object that is read or patched.
+    sieve: Sieve,
 }
 
 impl Error {
+    fn new(attempt: &str, status: Option<u16>, cause: &str) -> Self {
+        Self { attempt: attempt.to_owned(), cause: printable(cause, 500), status, is_too_large: false }
+    }
+
+    fn too_large(attempt: &str, error: &TooLarge) -> Self {
+        Self { is_too_large: true, ..Self::new(attempt, None, &reply::too_large(error)) }
+    }
+
+    /// The reply does not fit into the memory budget, even alone.
+    pub fn is_too_large(&self) -> bool {
+        self.is_too_large
+    }
+
     /// Somebody else wrote first.
     pub fn is_taken(&self) -> bool {
         self.status == Some(409)
     }
 
-    /// The schema or an admission webhook refuses the write.
+    /// Trying again will not help: the schema or an admission webhook refuses the write, or the reply is too large.
     pub fn is_invalid(&self) -> bool {
-        matches!(self.status, Some(400 | 422)) && !self.is_conflict()
+        self.is_too_large || (matches!(self.status, Some(400 | 422)) && !self.is_conflict())
     }
 
     /// The object has changed or gone since it was read.
@@ -66,7 +87,28 @@ impl Error {
 
 impl Seed {
     pub(crate) fn new(client: kube::Client) -> Self {
-        Self { client, turns: Arc::new(Semaphore::new(AT_ONCE)), event_writes: TaskTracker::new() }
+        Self {
+            client,
+            turns: Arc::new(Semaphore::new(AT_ONCE)),
+            event_writes: TaskTracker::new(),
+            memory: None,
+            sieve: Sieve::OBJECT,
+        }
+    }
+
+    /// Makes a shim's runs share this budget.
+    pub fn within(self, budget: MemoryBudget) -> Self {
+        Self { memory: Some(budget), ..self }
+    }
+
+    /// For one run. What it reads within the share's [scope](Share::scope) is counted.
+    pub(crate) fn memory_share(&self) -> Share {
+        self.memory.as_ref().map(MemoryBudget::share).unwrap_or_default()
+    }
+
+    /// The same seed, but of each object that it gets or patches, it parses only this much.
+    pub(crate) fn parsing_only(&self, sieve: Sieve) -> Self {
+        Self { sieve, ..self.clone() }
     }
 
     /// For the Leases, which must not wait behind the work.
@@ -84,7 +126,7 @@ impl Seed {
     }
 
     pub(crate) async fn read(&self, place: Place<'_>, metadata_only: bool) -> Result<Option<Value>, Error> {
-        self.read_through(Sieve::OBJECT, place, metadata_only).await
+        self.read_through(self.sieve, place, metadata_only).await
     }
 
     pub(crate) async fn read_through(
@@ -99,9 +141,9 @@ impl Seed {
         let (request, params) = (place.request(), GetParams::default());
         let request =
             if metadata_only { request.get_metadata(place.name, &params) } else { request.get(place.name, &params) };
-        match self.send("read", place, request, sieve).await {
+        match self.send("read", place, request, Wanted::Object(sieve)).await {
             Err(error) if error.status == Some(404) => Ok(None),
-            result => result.map(|object| Some(place.kind.tidy(object))),
+            result => result.map(|reply| Some(place.kind.tidy(reply.value))),
         }
     }
 
@@ -115,9 +157,24 @@ impl Seed {
             return Ok(Vec::new());
         }
         let selector: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let (params, mut objects) = (ListParams::default().labels(&selector.join(",")), Vec::new());
-        self.list(place, params, query.metadata_only, |item| objects.push(kind.tidy(query.trim(item)))).await?;
-        Ok(objects)
+        let mut params = ListParams::default().labels(&selector.join(",")).limit(PAGE);
+        let purpose = format!("{query:?}");
+        let mut objects = Vec::new();
+        let mut bytes = 0;
+        loop {
+            let page = self.page(place, &params, query.metadata_only).await?;
+            for item in page.value["items"].as_array().into_iter().flatten() {
+                let object = kind.tidy(query.trim(item));
+                bytes += footprint::of_value(&object);
+                objects.push(object);
+            }
+            let kept = Share::current().keep(&purpose, reply::COPIES * bytes).await;
+            kept.map_err(|error| Error::too_large(&format!("list {}", kind.kind), &error))?;
+            match text_at(&page.value, "/metadata/continue") {
+                "" => return Ok(objects),
+                token => params = params.continue_token(token),
+            }
+        }
     }
 
     /// The namespace and name of each object, sorted. An empty namespace stands for all.
@@ -137,7 +194,7 @@ impl Seed {
                 "look for the kind",
                 kind.at("", ""),
                 request.map_err(kube::core::request::Error::BuildRequest),
-                Sieve::Nothing,
+                Wanted::Nothing,
             )
             .await
         {
@@ -156,15 +213,18 @@ impl Seed {
     ) -> Result<(), Error> {
         params.limit.get_or_insert(PAGE);
         loop {
-            let request =
-                if metadata_only { place.request().list_metadata(&params) } else { place.request().list(&params) };
-            let page = self.send("list", place, request, LIST).await?;
-            page["items"].as_array().into_iter().flatten().for_each(&mut take);
-            match text_at(&page, "/metadata/continue") {
+            let page = self.page(place, &params, metadata_only).await?;
+            page.value["items"].as_array().into_iter().flatten().for_each(&mut take);
+            match text_at(&page.value, "/metadata/continue") {
                 "" => return Ok(()),
                 token => params = params.continue_token(token),
             }
         }
+    }
+
+    async fn page(&self, place: Place<'_>, params: &ListParams, metadata_only: bool) -> Result<Reply, Error> {
+        let request = if metadata_only { place.request().list_metadata(params) } else { place.request().list(params) };
+        self.send("list", place, request, Wanted::Page(LIST)).await
     }
 
     pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<(), Error> {
@@ -175,11 +235,32 @@ impl Seed {
     pub(crate) async fn create_from(&self, place: Place<'_>, text: String) -> Result<(), Error> {
         let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
         let request = place.request().create(&params, text.into());
-        self.send("create", place, request, Sieve::Nothing).await.map(drop)
+        self.send("create", place, request, Wanted::Nothing).await.map(drop)
     }
 
     /// A merge patch. A `uid` or `resourceVersion` in its metadata is a condition.
     pub(crate) async fn patch(&self, place: Place<'_>, subresource: &str, merge: &Value) -> Result<Value, Error> {
+        let reply = self.send_patch(place, subresource, merge, Wanted::Object(self.sieve)).await?;
+        Ok(place.kind.tidy(reply.value))
+    }
+
+    /// The same, for a caller who has no use for the patched object.
+    pub(crate) async fn patch_and_forget(
+        &self,
+        place: Place<'_>,
+        subresource: &str,
+        merge: &Value,
+    ) -> Result<(), Error> {
+        self.send_patch(place, subresource, merge, Wanted::Nothing).await.map(drop)
+    }
+
+    async fn send_patch(
+        &self,
+        place: Place<'_>,
+        subresource: &str,
+        merge: &Value,
+        wanted: Wanted,
+    ) -> Result<Reply, Error> {
         // By default the API server parses more slowly, to give warnings that nobody here reads.
         let (field_manager, field_validation) = (Some(MANAGER.to_owned()), Some(ValidationDirective::Ignore));
         let params = PatchParams { field_manager, field_validation, ..PatchParams::default() };
@@ -187,7 +268,7 @@ impl Seed {
             "" => place.request().patch(place.name, &params, &Patch::Merge(merge)),
             _ => place.request().patch_subresource(subresource, place.name, &params, &Patch::Merge(merge)),
         };
-        Ok(place.kind.tidy(self.send("patch", place, request, Sieve::OBJECT).await?))
+        self.send("patch", place, request, wanted).await
     }
 
     /// Patches this very object, and not a successor with its name. The API server ignores a `uid`
@@ -231,32 +312,69 @@ impl Seed {
     }
 
     pub(crate) async fn delete(&self, place: Place<'_>, params: &DeleteParams) -> Result<(), Error> {
-        match self.send("delete", place, place.request().delete(place.name, params), Sieve::Nothing).await {
+        match self.send("delete", place, place.request().delete(place.name, params), Wanted::Nothing).await {
             Err(error) if error.status != Some(404) => Err(error),
             _ => Ok(()),
         }
     }
 
+    /// Waits until the run's share of the memory has room for the reply, and only then parses it.
     async fn send(
         &self,
         verb: &str,
         place: Place<'_>,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-        sieve: Sieve,
-    ) -> Result<Value, Error> {
+        wanted: Wanted,
+    ) -> Result<Reply, Error> {
         let attempt = format!("{verb} {} {}", place.kind.kind, place.name).trim_end().to_owned();
-        tracing::debug!("seed request: {attempt}");
-        let failed = |status, cause: &str| Error { attempt: attempt.clone(), cause: printable(cause, 500), status };
-        let request = request.map_err(|error| failed(None, &error.to_string()))?;
-        let _turn = self.turns.acquire().await;
-        // As text, because kube logs a body that it cannot decode, and this one may be a Secret.
         let span =
             tracing::trace_span!("seed", otel.name = format!("{verb} {}", place.kind.kind), otel.kind = "client");
-        match tokio::time::timeout(TIMEOUT, self.client.request_text(request)).instrument(span).await {
-            Ok(Ok(text)) => sieve.parse(&text).map_err(|_| failed(None, "the reply is not JSON")),
-            Ok(Err(kube::Error::Api(status))) => Err(failed(Some(status.code), &status.message)),
-            Ok(Err(error)) => Err(failed(None, &with_causes(&error))),
-            Err(_) => Err(failed(None, "the API server did not answer in time")),
+        let request = request.map_err(|error| Error::new(&attempt, None, &error.to_string()))?;
+        let not_json = |_| Error::new(&attempt, None, "the reply is not JSON");
+        let too_large = |error| Error::too_large(&attempt, &error);
+        let mut reservation = Share::current().reservation();
+
+        if request.method() != http::Method::GET {
+            // A write cannot be repeated for its reply, which is one object at most.
+            let Received::Text(text) = self.exchange(&attempt, request, None).instrument(span).await? else {
+                return Err(Error::new(&attempt, None, "the reply was not read"));
+            };
+            let measured = Measured::new(text, wanted, place).map_err(not_json)?;
+            reservation.resize(measured.needed_bytes()).await.map_err(too_large)?;
+            return measured.parse(reservation).map_err(not_json);
+        }
+        loop {
+            let exchange = self.exchange(&attempt, request.clone(), Some(&mut reservation));
+            let needed = match exchange.instrument(span.clone()).await? {
+                Received::Text(text) => {
+                    let measured = Measured::new(text, wanted, place).map_err(not_json)?;
+                    if reservation.try_resize(measured.needed_bytes()).map_err(too_large)? {
+                        return measured.parse(reservation).map_err(not_json);
+                    }
+                    measured.needed_bytes()
+                }
+                Received::NoRoom(needed) => needed,
+            };
+            // The wait holds neither the text nor a turn at the API server, so it delays no other run.
+            reservation.resize(needed).await.map_err(too_large)?;
+        }
+    }
+
+    /// As text, because kube logs a body that it cannot decode, and this one may be a Secret.
+    async fn exchange(
+        &self,
+        attempt: &str,
+        request: http::Request<Vec<u8>>,
+        reservation: Option<&mut Reservation>,
+    ) -> Result<Received, Error> {
+        tracing::debug!("seed request: {attempt}");
+        let _turn = self.turns.acquire().await;
+        match tokio::time::timeout(TIMEOUT, reply::receive(&self.client, request, reservation)).await {
+            Ok(Ok(received)) => Ok(received),
+            Ok(Err(kube::Error::Api(status))) => Err(Error::new(attempt, Some(status.code), &status.message)),
+            Ok(Err(kube::Error::ReadEvents(error))) => Err(Error::new(attempt, None, &with_causes(&error))),
+            Ok(Err(error)) => Err(Error::new(attempt, None, &with_causes(&error))),
+            Err(_) => Err(Error::new(attempt, None, "the API server did not answer in time")),
         }
     }
 }

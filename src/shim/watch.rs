@@ -43,7 +43,8 @@ pub fn objects<I: Interest>(seed: &Seed, place: Place<'_>) -> impl Stream<Item =
         "" => Api::<Watched<I>>::all_with(client, &kind.resource()),
         _ => Api::namespaced_with(client, namespace, &kind.resource()),
     };
-    let config = Config::default().page_size(100);
+    // A page is held as text, outside the memory budget, and an object may be over a megabyte.
+    let config = Config::default().page_size(if I::METADATA_ONLY { 100 } else { 20 });
     let config = if name.is_empty() { config } else { config.fields(&format!("metadata.name={name}")) };
     watcher(api, config).default_backoff().filter_map(move |event| {
         ready(event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind)).ok().map(unwrapped))

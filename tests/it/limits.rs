@@ -100,7 +100,7 @@ async fn a_message_that_is_too_large_too_deep_or_compressed_is_refused() {
 }
 
 #[tokio::test]
-async fn messages_that_would_swell_are_refused_and_the_worst_within_the_limit_is_served() {
+async fn messages_that_would_swell_are_refused_and_one_that_just_fits_is_served() {
     let mut world = World::simulated().await;
     let _service = serve(&mut world).await;
     let (room, tiny_map) = (MAX_MESSAGE_BYTES - 100, field(5, &field(1, &[])));
@@ -118,9 +118,10 @@ async fn messages_that_would_swell_are_refused_and_the_worst_within_the_limit_is
     let overrun = [&[1 << 3 | 2, 6][..], &object(&field(6, &field(1, &tiny_map).repeat(room / 6)))].concat();
     assert_refused(&world, "identity", &overrun, Code::InvalidArgument, "not valid protobuf").await;
 
-    let worst =
-        [world.neighbour().shoot.request().encode_to_vec(), list_of(&tiny_map, MAX_MESSAGE_PARTS / 3 - 1000)].concat();
-    assert_eq!(refusal(&world, "identity", &worst).await.map(|status| status.to_string()), None);
+    let with_maps = |count| [world.neighbour().shoot.request().encode_to_vec(), list_of(&tiny_map, count)].concat();
+    assert_refused(&world, "identity", &with_maps(MAX_MESSAGE_PARTS / 3 - 1000), Code::OutOfRange, "memoryBudget")
+        .await;
+    assert_eq!(refusal(&world, "identity", &with_maps(130_000)).await.map(|status| status.to_string()), None);
     world.reconcile().await;
 }
 

@@ -23,6 +23,9 @@
 {{- with .Values.shim.driftInterval }}
   {{- $args = append $args (print "--drift-interval=" .) }}
 {{- end }}
+{{- with .Values.shim.memoryBudget }}
+  {{- $args = append $args (print "--memory-budget=" .) }}
+{{- end }}
 {{- include "trowel.deployment" (dict
   "root" . "component" "shim" "account" (include "trowel.shimAccount" .) "token" true
   "replicas" .Values.shim.replicas "args" $args

@@ -22,6 +22,7 @@ type settings struct {
 	kubeconfig, metricsListen string
 	logFormat                 string
 	logLevel                  slog.Level
+	memoryBudget              budgetSize
 
 	types, disabled, classes         []string
 	ignoreOperationAnnotation        bool
@@ -58,6 +59,8 @@ func (s *settings) flags() *pflag.FlagSet {
 		"How long to hold off if the service does not record an unanswered cloud write, and asks for a pause instead")
 	f.Uint16Var(&s.quietSeconds, "quiet-seconds", 120,
 		"How long an unreachable service is retried before it is reported in the status")
+	s.memoryBudget = 512 << 20
+	f.Var(&s.memoryBudget, "memory-budget", "The most memory to take; runs beyond it wait their turn")
 
 	f.BoolVar(&s.leaderElection, "leader-election", true, "Work only while holding a Lease")
 	f.StringVar(&s.leaseName, "leader-election-id", "trowel-leader-election", "That Lease's `NAME`")
@@ -139,6 +142,7 @@ func (s *settings) options(ownNamespace string) shim.Options {
 		Classes:                   s.classes,
 		IgnoreOperationAnnotation: s.ignoreOperationAnnotation,
 		Patience:                  shim.Patience{Settle: seconds(s.settleSeconds), Quiet: seconds(s.quietSeconds)},
+		MemoryBudget:              int64(s.memoryBudget),
 		Heartbeat: shim.Heartbeat{
 			Namespace: cmp.Or(s.heartbeatNamespace, namespace), Interval: seconds(s.heartbeatSeconds),
 		},

@@ -18,6 +18,7 @@ func TestABadValueIsRefusedByItsFlagsName(t *testing.T) {
 	for _, argument := range []string{
 		"--disable-controllers=worker,infrastructure", "--extension-classes=shot", "--log-level=loud",
 		"--worker-max-concurrent-reconciles=0", "--leader-election-id=a/b", "--drift-interval=1h",
+		"--memory-budget=512", "--memory-budget=1Mi",
 	} {
 		_, err := parse([]string{"--service=a:1", argument}, func(string) string { return "" })
 		if name, _, _ := strings.Cut(argument, "="); !strings.Contains(fmt.Sprint(err), name) {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -27,9 +28,14 @@ func main() {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(2)
 	}
-	log := startLogging(settings.logFormat, settings.logLevel)
-	if err := run(untilSignal(log), settings, log); err != nil {
-		log.Error(err.Error())
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// The runtime's limit is about the heap, and leaves out the program's own code.
+		debug.SetMemoryLimit(int64(settings.memoryBudget) / 4 * 3)
+	}
+	log, finishLog := startLogging(settings.logFormat, settings.logLevel)
+	err = run(untilSignal(log), settings, log)
+	finishLog(err)
+	if err != nil {
 		os.Exit(1)
 	}
 }

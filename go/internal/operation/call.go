@@ -4,7 +4,6 @@ package operation
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,15 +33,6 @@ func Read(ctx context.Context, s seed.Seed, kind client.Actuator, namespace, nam
 		return nil, err
 	}
 	return &Subject{Seed: s, Object: object}, nil
-}
-
-// ReadCluster must precede Call.
-func (s *Subject) ReadCluster(ctx context.Context) (err error) {
-	s.Cluster, err = s.Seed.Get(ctx, seed.Place{APIVersion: APIVersion, Kind: "Cluster", Name: s.Object.GetNamespace()})
-	if err == nil && s.Cluster == nil {
-		return fmt.Errorf("there is no Cluster %s yet", s.Object.GetNamespace())
-	}
-	return err
 }
 
 // Call takes one step under the policy. It fills in all of the step that follows from the subject.

@@ -2,8 +2,11 @@
 package seed
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"net/http"
 	"strings"
 	"time"
 
@@ -20,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"trowel.test/go/client"
+	"trowel.test/go/internal/budget"
 	"trowel.test/go/trowelv1"
 )
 
@@ -60,7 +64,9 @@ type Seed struct {
 
 // Of has the cluster's rights, but not its client, which would start to cache all that it reads.
 func Of(c cluster.Cluster) (Seed, error) {
-	api, err := kube.New(c.GetConfig(), kube.Options{HTTPClient: c.GetHTTPClient(), Mapper: c.GetRESTMapper()})
+	httpClient := *c.GetHTTPClient()
+	httpClient.Transport = measuring{cmp.Or(httpClient.Transport, http.DefaultTransport)}
+	api, err := kube.New(c.GetConfig(), kube.Options{HTTPClient: &httpClient, Mapper: c.GetRESTMapper()})
 	if err != nil {
 		return Seed{}, err
 	}
@@ -156,6 +162,20 @@ func tidy(place Place, read runtime.Object) (*Object, error) {
 
 func (s Seed) send(ctx context.Context, verb string, place Place, request func(context.Context) error) error {
 	attempt := strings.TrimSpace(verb + " " + place.Kind + " " + place.Name)
+	for {
+		err := s.sendOnce(ctx, attempt, request)
+		needed, mustWait := errors.AsType[noRoom](err)
+		if !mustWait {
+			return err
+		}
+		// The wait holds neither the reply nor a turn at the API server, so it delays no other run.
+		if err := budget.ShareOf(ctx).Keep(ctx, needed.purpose, needed.bytes); err != nil {
+			return &Error{attempt, err}
+		}
+	}
+}
+
+func (s Seed) sendOnce(ctx context.Context, attempt string, request func(context.Context) error) error {
 	if err := s.turns.Acquire(ctx, 1); err != nil {
 		return &Error{attempt, err}
 	}

@@ -9,10 +9,14 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use prometheus_client::registry::Registry;
-use trowel_api::{client::Client, time::go_duration};
+use trowel_api::{
+    budget::{BudgetSize, MemoryBudget},
+    client::Client,
+    time::go_duration,
+};
 use trowel_shim::{Election, Patience, Seed};
 
-use super::{daemon::Daemon, kubeconfig::Kubeconfig, link::Calling};
+use super::{daemon::Daemon, kubeconfig::Kubeconfig, link::Calling, memory};
 
 #[derive(clap::Subcommand)]
 pub enum Platform {
@@ -47,6 +51,9 @@ struct Common {
     /// How long an unreachable service is retried before it is reported in the status
     #[arg(long, env = "TROWEL_QUIET_SECONDS", value_name = "N", default_value_t = 120)]
     quiet_seconds: u16,
+    /// The most memory to take, such as 1Gi; runs beyond it wait their turn
+    #[arg(long, env = "TROWEL_MEMORY_BUDGET", value_name = "SIZE", default_value_t)]
+    memory_budget: BudgetSize,
     /// Plan each object once in this time, such as 1h, and report drift without repairing it [default: never]
     #[arg(long, env = "TROWEL_DRIFT_INTERVAL", value_name = "DURATION", value_parser = interval)]
     drift_interval: Option<Duration>,
@@ -65,8 +72,10 @@ pub async fn run(platform: Platform) -> anyhow::Result<()> {
 
 impl Common {
     async fn connect(&self, metrics: &mut Registry) -> anyhow::Result<(Seed, Client)> {
+        let budget = MemoryBudget::new(self.memory_budget);
+        memory::register(&budget, metrics);
         let service = self.link.client(&self.service, metrics)?;
-        Ok((self.kubeconfig.connect().await?, service))
+        Ok((self.kubeconfig.connect().await?.within(budget), service))
     }
 
     fn lease_namespace(&self, seed: &Seed) -> String {

@@ -1,7 +1,7 @@
 //! The loop that turns watch events and timers into runs of [`operation::run`].
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     pin::pin,
     sync::Arc,
     time::Duration,
@@ -10,13 +10,16 @@ use std::{
 use futures::{StreamExt, stream};
 use kube::runtime::watcher;
 use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, json, names};
-use trowel_gardener::Extension;
+use trowel_api::{Actuator, names};
 
 use super::{
-    Duty, Shim, machines,
+    Duty, Shim,
+    clusters::ClusterChange,
+    machines,
     operation::{self, Memory},
+    stale_drift::{self, StaleDrift},
     trigger::{self, Seen, Triggers},
 };
 use crate::{kinds::Kind, queue::Key, runs::Runs, watch};
@@ -32,6 +35,9 @@ pub struct Controller {
     seen: BTreeMap<Key, Seen>,
     /// Those whose machine objects changed during their run, which may have read them too early.
     stirred: HashSet<Key>,
+    /// Those whose Cluster changed during their run, with its latest generation.
+    cluster_changed: HashMap<Key, i64>,
+    stale_drift: StaleDrift,
     /// The objects of the list that is being read.
     listed: HashSet<Key>,
     /// Whether a Worker with a firewall has been seen.
@@ -41,11 +47,22 @@ pub struct Controller {
 impl Controller {
     pub fn new(shim: Arc<Shim>, duty: Duty) -> Self {
         let (runs, (seen, stirred, listed)) =
-            (Runs::new(duty.actuator, duty.concurrency, &shim.metrics), Default::default());
-        Self { shim, duty: Arc::new(duty), runs, seen, stirred, listed, has_firewalls: false }
+            (Runs::new(duty.actuator, duty.concurrency, &shim.seed, &shim.metrics), Default::default());
+        let stale_drift = StaleDrift::new(&shim.seed, duty.actuator.into(), shim.options.drift_interval.is_some());
+        Self {
+            shim,
+            duty: Arc::new(duty),
+            runs,
+            seen,
+            stirred,
+            cluster_changed: HashMap::new(),
+            stale_drift,
+            listed,
+            has_firewalls: false,
+        }
     }
 
-    pub async fn run(mut self, shutdown: &CancellationToken) {
+    pub async fn run(mut self, mut cluster_changes: UnboundedReceiver<ClusterChange>, shutdown: &CancellationToken) {
         let kind = Kind::from(self.duty.actuator);
         tracing::info!(types = ?self.duty.types, "watching {}s", kind.kind);
         let is_worker = self.duty.actuator == Actuator::Worker;
@@ -66,24 +83,49 @@ impl Controller {
                 ended = self.runs.turn() => ended.into_iter().for_each(|key| self.finish(key)),
                 Some(event) = events.next() => self.observe(event),
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
+                Some(change) = cluster_changes.recv() => self.cluster_changed(change),
             }
         }
-        self.runs.wind_down(&self.shim.seed).await;
+        tokio::join!(self.runs.wind_down(&self.shim.seed), self.stale_drift.remove_all());
     }
 
     fn finish(&mut self, key: Key) {
         // A request that came during the run is not about machines.
         self.runs.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
+        if let Some(generation) = self.cluster_changed.remove(&key) {
+            self.end_pause_for_cluster(key.clone(), generation);
+        }
         if self.stirred.remove(&key) {
             self.stir(key);
         }
     }
 
-    fn machines_changed(&mut self, namespace: String) {
+    fn objects_in(&self, namespace: String) -> Vec<Key> {
         let from = (namespace, String::new());
-        let workers = self.seen.range(&from..).map(|(key, _)| key).take_while(|key| key.0 == from.0);
-        for key in Vec::from_iter(workers.cloned()) {
+        self.seen.range(&from..).map(|(key, _)| key).take_while(|key| key.0 == from.0).cloned().collect()
+    }
+
+    fn machines_changed(&mut self, namespace: String) {
+        for key in self.objects_in(namespace) {
             self.stir(key);
+        }
+    }
+
+    fn cluster_changed(&mut self, change: ClusterChange) {
+        for key in self.objects_in(change.namespace) {
+            if self.runs.queue.is_running(&key) {
+                self.cluster_changed.insert(key, change.generation);
+            } else {
+                self.end_pause_for_cluster(key, change.generation);
+            }
+        }
+    }
+
+    /// Only an object that waits for another run has a memory. A changed Cluster starts no work on the others.
+    fn end_pause_for_cluster(&mut self, key: Key, generation: i64) {
+        if self.runs.memories.get(&key).is_some_and(|memory| memory.cluster_generation < generation) {
+            tracing::debug!(namespace = %key.0, name = %key.1, "the Cluster has changed");
+            self.runs.queue.hasten(key, BURST);
         }
     }
 
@@ -107,7 +149,10 @@ impl Controller {
                 self.listed.insert(key(&object));
                 self.consider(key(&object), &object, true);
             }
-            watcher::Event::Delete(object) => drop(self.seen.remove(&key(&object))),
+            watcher::Event::Delete(object) => {
+                self.seen.remove(&key(&object));
+                self.stale_drift.note(&key(&object), false);
+            }
             watcher::Event::Init => self.listed.clear(),
             watcher::Event::InitDone => {
                 let listed = std::mem::take(&mut self.listed);
@@ -117,13 +162,15 @@ impl Controller {
     }
 
     fn consider(&mut self, key: Key, object: &Value, listed: bool) {
-        let object = match json::decode::<Extension>("", object) {
+        let has_drift_condition = stale_drift::has_condition(object);
+        let object = match Triggers::decode(object) {
             Ok(object) if self.shim.handles(&self.duty, &object) => object,
             Ok(_) => return,
             Err(error) => {
                 return tracing::warn!(namespace = %key.0, name = %key.1, "skipping the {}: {error}", self.duty.actuator.kind());
             }
         };
+        self.stale_drift.note(&key, has_drift_condition);
         self.has_firewalls |= trigger::has_firewall(&object);
         let before = self.seen.insert(key.clone(), Seen::of(&object));
         let idle = !self.runs.queue.holds(&key);

@@ -1,11 +1,13 @@
 //! The drift check of one Infrastructure or Worker.
 
+use serde_json::Value;
 use trowel_api::json;
-use trowel_gardener::{Cluster, Extension};
+use trowel_gardener::{Cluster, Extension, State};
 
 use super::{
     Duty, Shim,
     conditions::{set, write},
+    subject::reserve_for_zones,
 };
 use crate::{
     attempt::Trouble,
@@ -22,16 +24,29 @@ pub async fn check(shim: &Shim, duty: &Duty, (namespace, name): &Key) -> Result<
     let is_at_rest = !subject.has_work()
         && !subject.is_migrated()
         && object["status"]["observedGeneration"] == object["metadata"]["generation"];
-    if !is_at_rest || !shim.handles(duty, &subject) {
+    if !shim.handles(duty, &subject) || subject.last_state() == Some(State::Processing) {
         return Ok(None);
     }
-    let Some(cluster) = shim.cluster_of(&subject).await?.filter(|it| !Cluster(it).shoot_failed()) else {
-        return Ok(None);
-    };
-    let finding = Finding::check((&shim.seed, &shim.service), duty.actuator, object.clone(), &cluster).await?;
+    let finding = if is_at_rest { find(shim, duty, &object, &subject).await } else { Ok(None) };
+    let finding = finding.unwrap_or_else(|trouble| Some(Finding::unknown(trouble)));
+    // An object that is not checked keeps no earlier finding.
+    if finding.is_none() {
+        shim.metrics.forget_drift(duty.actuator, |key| (&key.0, &key.1) == (namespace, name));
+    }
     // Anything that has happened to the object meanwhile makes the finding stale.
-    match write(&shim.seed, kind, &mut object, |conditions| set(conditions, CONDITION, Some(&finding))).await {
+    match write(&shim.seed, kind, &mut object, |conditions| set(conditions, CONDITION, finding.as_ref())).await {
         Err(error) if error.is_conflict() => Ok(None),
-        written => Ok(written.map(|()| Some(finding))?),
+        written => Ok(written.map(|()| finding)?),
     }
+}
+
+/// `None` if the Shoot is to be left alone.
+async fn find(shim: &Shim, duty: &Duty, object: &Value, subject: &Extension) -> Result<Option<Finding>, Trouble> {
+    let missing = || Trouble::Missing(format!("Cluster {}", subject.metadata.namespace));
+    let cluster = shim.cluster_of(subject).await?.ok_or_else(missing)?;
+    if Cluster(&cluster).shoot_failed() {
+        return Ok(None);
+    }
+    reserve_for_zones(subject).await?;
+    Ok(Some(Finding::check((&shim.seed, &shim.service), duty.actuator, object.clone(), &cluster).await?))
 }

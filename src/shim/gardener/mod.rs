@@ -1,5 +1,6 @@
 //! The shim for Gardener: everything that gardenlet expects of an Infrastructure and Worker extension.
 
+mod clusters;
 mod conditions;
 mod controller;
 mod drift;
@@ -7,22 +8,26 @@ mod heartbeat;
 mod machines;
 mod operation;
 mod rules;
+mod stale_drift;
 mod status;
+mod subject;
 mod trigger;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use controller::Controller;
+use futures::future::{join, join_all};
 pub use heartbeat::Heartbeat;
 use prometheus_client::registry::Registry;
 pub(crate) use rules::policy;
 use serde_json::Value;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, client::Client};
+use trowel_api::{Actuator, budget::Share, client::Client, footprint};
 use trowel_gardener::{Extension, cluster_sieve, excerpt};
 
 use crate::{
-    Election, Error, Patience, Seed, kinds::CLUSTER, lease, metrics::Metrics, offered_types, queue::Key, seed,
+    Election, Error, Patience, Seed, kinds::CLUSTER, lease, metrics::Metrics, offered_types, queue::Key, reply, seed,
 };
 
 /// One kind of object to handle.
@@ -70,15 +75,22 @@ impl Shim {
         let shim = Arc::new(self);
         let work = async {
             shim.metrics.leader.set(1);
-            let controllers =
-                shim.options.duties.iter().map(|duty| Controller::new(shim.clone(), duty.clone()).run(&shutdown));
+            let mut controllers = Vec::new();
+            let mut cluster_listeners = Vec::new();
+            for duty in &shim.options.duties {
+                let (listener, cluster_changes) = mpsc::unbounded_channel();
+                cluster_listeners.push(listener);
+                controllers.push(Controller::new(shim.clone(), duty.clone()).run(cluster_changes, &shutdown));
+            }
             let drift = shim.options.duties.iter().map(|duty| {
                 let check = async |key: &Key| drift::check(&shim, duty, key).await;
                 crate::drift::watch((&shim.seed, &shim.metrics), duty.actuator, shim.options.drift_interval, check)
             });
+            // The checks end at once at shutdown, so that none writes a condition while they are being taken off.
+            let checks = shutdown.run_until_cancelled(join_all(drift));
             tokio::select! {
-                _ = futures::future::join_all(drift) => {}
-                _ = futures::future::join_all(controllers) => {}
+                _ = join(checks, join_all(controllers)) => {}
+                () = clusters::announce(&shim.seed, &cluster_listeners) => {}
                 () = shim.options.heartbeat.beat(&shim.seed) => {}
             }
         };
@@ -87,9 +99,14 @@ impl Shim {
 
     /// Cut down at once, since a run holds it for as long as the cloud takes.
     async fn cluster_of(&self, subject: &Extension) -> Result<Option<Value>, seed::Error> {
-        let cluster =
-            self.seed.read_through(cluster_sieve(subject), CLUSTER.at("", &subject.metadata.namespace), false);
-        Ok(cluster.await?.map(|cluster| excerpt(cluster, subject)))
+        let place = CLUSTER.at("", &subject.metadata.namespace);
+        let Some(cluster) = self.seed.read_through(cluster_sieve(subject), place, false).await? else {
+            return Ok(None);
+        };
+        let cluster = excerpt(cluster, subject);
+        // Less is held from here on: the excerpt, and the message with it.
+        Share::current().reservation().keep(&reply::purpose(place), 2 * footprint::of_value(&cluster));
+        Ok(Some(cluster))
     }
 
     fn handles(&self, duty: &Duty, object: &Extension) -> bool {

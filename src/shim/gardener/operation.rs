@@ -5,22 +5,27 @@ use std::time::Duration;
 
 use serde_json::Value;
 use trowel_api::{
-    Actuator, Operation, json,
+    Actuator, Operation,
     step::{self, End, Report, Step},
     time,
     v1::{Failure, Pool, Query},
 };
 use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
 
-use super::{Duty, Shim, conditions, machines, rules, status::Writer, trigger};
+use super::{
+    Duty, Shim, clusters, conditions, machines, rules,
+    status::Writer,
+    subject::{self, Subject},
+    trigger,
+};
 use crate::{
+    Seed,
     attempt::{Attempt, Trouble},
     guarded::{self, Guarded},
-    kinds::Kind,
     queue::Key,
 };
 
-/// Changes to a Cluster are not watched, so a failed Shoot is looked at again after this long.
+/// A failed Shoot is looked at again after this long, in case the watch on Clusters is down.
 const FAILED_SHOOT: Duration = Duration::from_secs(60);
 
 /// What is kept between the runs of one operation.
@@ -30,6 +35,8 @@ pub struct Memory {
     request: Option<(String, i64, OperationType, Option<String>)>,
     is_periodic: bool,
     pub attempt: Attempt,
+    /// Of the Cluster as the last run read it. A later one ends the pause before the next run.
+    pub cluster_generation: i64,
     /// The pause before the next run may end as soon as a machine object changes.
     pub listens: bool,
     /// Nothing but such a change has asked for the next run.
@@ -48,49 +55,63 @@ pub async fn run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Op
     }
 }
 
-async fn try_run(
-    shim: &Shim,
-    duty: &Duty,
-    (namespace, name): &Key,
-    memory: &mut Memory,
-) -> Result<Option<Duration>, Trouble> {
+async fn try_run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Result<Option<Duration>, Trouble> {
     let actuator = duty.actuator;
-    let Some(object) = shim.seed.get(Kind::from(actuator).at(namespace, name)).await? else { return Ok(None) };
-    let subject: Extension = json::decode("", &object)?;
+    let Some(read) = subject::read(&shim.seed, actuator, key).await? else { return Ok(None) };
+    let Subject { seed, object, decoded: subject, fault } = read;
     let due = subject.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
     let wanted = due || trigger::follows_machines(&subject);
     if !wanted || !shim.handles(duty, &subject) || subject.requested() == Some(Requested::WaitForState) {
         return Ok(None);
     }
-    let mut writer = Writer::new(&shim.seed, actuator, object, &subject);
+    let mut writer = Writer::new(&seed, actuator, object, &subject);
     let Some(operation) =
         subject.next_operation().filter(|next| *next != OperationType::Delete || writer.has_finalizer())
     else {
         writer.acknowledge(false).await?;
         return Ok(None);
     };
-    let cluster = shim
-        .cluster_of(&subject)
-        .await?
-        .ok_or_else(|| Trouble::Missing("Cluster with the namespace's name".to_owned()))?;
-    if Cluster(&cluster).shoot_failed() {
-        tracing::debug!("the Shoot has failed, and is left alone");
-        return Ok(Some(FAILED_SHOOT));
+    let cluster = shim.cluster_of(&subject).await;
+    if let Ok(cluster) = &cluster {
+        memory.cluster_generation = cluster.as_ref().map_or(0, clusters::generation);
+        // A pass that is under way goes on, or it would be left half done: with its machines' controller stopped, say.
+        if cluster.as_ref().is_some_and(|it| Cluster(it).shoot_failed()) && !writer.is_under_way(operation) {
+            tracing::debug!("the Shoot has failed, and is left alone");
+            return Ok(Some(FAILED_SHOOT));
+        }
     }
 
     let metadata = &subject.metadata;
     let stamp = metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned();
     let request = Some((metadata.uid.clone(), metadata.generation, operation, stamp));
+    let is_new_request = writer.is_asked_anew(operation) || (memory.request.is_some() && memory.request != request);
     if memory.request != request {
         (memory.request, memory.is_periodic) = (request, trigger::rank(&subject).is_periodic);
         memory.attempt.start_over();
     }
-    let mut run = Run { shim, actuator, subject: &subject, cluster: &cluster, operation, writer, memory };
-    if due { run.perform().await } else { Ok(run.call(true).await.map(|_| None)?) }
+    let (cluster, obstacle) = match cluster {
+        Ok(Some(cluster)) => (cluster, fault),
+        Ok(None) => (Value::Null, Some(no_cluster(&metadata.namespace))),
+        Err(error) if error.is_too_large() => (Value::Null, Some(error.to_string())),
+        Err(error) => (Value::Null, Some(memory.attempt.troubled(error.into(), shim.options.patience)?.message)),
+    };
+    let mut run = Run { shim, seed: &seed, actuator, subject: &subject, cluster: &cluster, operation, writer, memory };
+    match (due, obstacle) {
+        (true, None) => run.perform(is_new_request).await,
+        (true, Some(obstacle)) => run.refuse(obstacle).await.map(Some),
+        (false, None) => Ok(run.call(true).await.map(|_| None)?),
+        // Nothing was asked for, so there is nothing to answer.
+        (false, Some(_)) => Ok(None),
+    }
+}
+
+fn no_cluster(name: &str) -> String {
+    format!("there is no Cluster {name}; gardenlet writes it when it reconciles the Shoot")
 }
 
 struct Run<'a> {
     shim: &'a Shim,
+    seed: &'a Seed,
     actuator: Actuator,
     subject: &'a Extension,
     cluster: &'a Value,
@@ -100,10 +121,25 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn perform(mut self) -> Result<Option<Duration>, Trouble> {
+    /// Answers a request on which no work can begin.
+    async fn refuse(mut self, message: String) -> Result<Duration, Trouble> {
+        let delay = self.fail(Failure { message, ..Failure::default() }).await?;
+        self.writer.acknowledge(false).await?;
+        Ok(delay)
+    }
+
+    async fn perform(mut self, is_new_request: bool) -> Result<Option<Duration>, Trouble> {
+        let builds_zones = !matches!(self.operation, OperationType::Delete | OperationType::Migrate);
+        if builds_zones && let Err(error) = subject::reserve_for_zones(self.subject).await {
+            return self.refuse(error.to_string()).await.map(Some);
+        }
         // Processing comes first: dying after the annotation is gone would otherwise lose the request.
-        self.writer.begin(self.operation).await?;
+        self.writer.begin(self.operation, is_new_request).await?;
         self.writer.acknowledge(!matches!(self.operation, OperationType::Delete | OperationType::Migrate)).await?;
+        // What has changed may be outside the object, such as the user data, so each request starts afresh.
+        if self.subject.requested() == Some(Requested::Reconcile) {
+            self.memory.attempt.start_over();
+        }
 
         let report = match self.call(false).await {
             Ok(report) => report,
@@ -120,8 +156,9 @@ impl Run<'_> {
             End::Wait(wait) => {
                 self.memory.listens = machines::end(&wait);
                 self.memory.attempt.continuation = wait.continuation;
-                self.writer.waiting(self.operation, &wait.message).await?;
-                Ok(Some(time::delay(wait.delay)))
+                let delay = time::delay(wait.delay);
+                self.writer.waiting(self.operation, &wait.message, delay).await?;
+                Ok(Some(delay))
             }
         }
     }
@@ -145,7 +182,7 @@ impl Run<'_> {
             ..Step::new(self.actuator, operation, (uses_cloud || is_worker).then_some(self.cluster))
         };
         let policy = rules::policy(self.actuator, self.subject, Cluster(self.cluster), operation);
-        let mut objects = Guarded { seed: &self.shim.seed, policy, subject: &mut self.writer.object };
+        let mut objects = Guarded { seed: self.seed, policy, subject: &mut self.writer.object };
         step.run(&self.shim.service, &mut objects, |progress| {
             tracing::debug!("{}: {}", progress.step, progress.message)
         })
@@ -155,7 +192,7 @@ impl Run<'_> {
     async fn succeed(&mut self, pools: &[Pool]) -> Result<(), Trouble> {
         let (writer, metadata) = (&mut self.writer, &self.subject.metadata);
         if !matches!(self.operation, OperationType::Delete | OperationType::Migrate) {
-            conditions::settle(&self.shim.seed, self.actuator.into(), &mut writer.object, pools).await?;
+            conditions::settle(self.seed, self.actuator.into(), &mut writer.object, pools).await?;
         }
         self.shim.metrics.forget_drift(self.actuator, |key| (&key.0, &key.1) == (&metadata.namespace, &metadata.name));
         // The annotation outlives a failure, so that a retry is still a restore or a migration.

@@ -1,6 +1,8 @@
 //! The shim's own writes to an Infrastructure or a Worker: `lastOperation`, `lastError`, the finalizer, and the
 //! operation annotation.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{Actuator, json::text_at, patch, text::printable, v1::Failure};
@@ -39,14 +41,33 @@ impl<'a> Writer<'a> {
         self.chosen.metadata.finalizers.contains(&self.finalizer)
     }
 
-    /// Fails with a conflict if the object has changed since the operation was chosen.
-    pub async fn begin(&mut self, operation: OperationType) -> Result<(), Error> {
+    /// Whether a pass of this operation has begun, and has neither succeeded nor failed.
+    pub fn is_under_way(&self, operation: OperationType) -> bool {
         let last = self.chosen.status.last_operation.as_ref();
-        if last.is_some_and(|last| (last.r#type, last.state) == (operation, State::Processing)) {
+        last.is_some_and(|last| (last.r#type, last.state) == (operation, State::Processing))
+    }
+
+    /// Whether the object shows that somebody has asked for this operation since the last error.
+    pub fn is_asked_anew(&self, operation: OperationType) -> bool {
+        let second = |time: &str| time.parse::<Timestamp>().ok().map(Timestamp::as_second);
+        let asked_at = self.chosen.metadata.annotations.get(TIMESTAMP_ANNOTATION).and_then(|stamp| second(stamp));
+        let failed_at = second(text_at(&self.object, "/status/lastError/lastUpdateTime"));
+        self.chosen.requested() == Some(Requested::Reconcile)
+            || self.chosen.status.last_operation.as_ref().is_some_and(|last| last.r#type != operation)
+            || asked_at > failed_at
+    }
+
+    /// Fails with a conflict if the object has changed since the operation was chosen.
+    ///
+    /// An error stays while it is retried. It is no answer to a new request, though gardenlet would take it for one.
+    pub async fn begin(&mut self, operation: OperationType, is_new_request: bool) -> Result<(), Error> {
+        let is_error_outdated = is_new_request && self.has_error();
+        let starts_afresh = self.chosen.requested() == Some(Requested::Reconcile);
+        if self.is_under_way(operation) && !is_error_outdated && !starts_afresh {
             return Ok(());
         }
         let description = format!("{} {}", capitalised(words(operation).0), self.kind.kind);
-        let status = json!({"lastOperation": self.last_operation(operation, State::Processing, &description)});
+        let status = self.processing(operation, &description, is_error_outdated);
         self.write("status", json!({"metadata": self.if_unchanged(), "status": status})).await
     }
 
@@ -63,13 +84,17 @@ impl<'a> Writer<'a> {
         self.write("", json!({"metadata": metadata})).await
     }
 
-    pub async fn waiting(&mut self, operation: OperationType, message: &str) -> Result<(), Error> {
+    /// A retry that gets as far as a wait is past its error, unless that was about this very wait taking too long.
+    /// A wait of no time is only a step, after which the error may well come again.
+    pub async fn waiting(&mut self, operation: OperationType, message: &str, delay: Duration) -> Result<(), Error> {
+        let is_same_wait = text_at(&self.object, "/status/lastError/description").contains(message);
+        let is_error_outdated = self.has_error() && !delay.is_zero() && !is_same_wait;
         let description =
             printable(&format!("{} {}: {message}", capitalised(words(operation).0), self.kind.kind), MAX_DESCRIPTION);
-        if self.object["status"]["lastOperation"]["description"] == *description {
+        if self.object["status"]["lastOperation"]["description"] == *description && !is_error_outdated {
             return Ok(());
         }
-        let status = json!({"lastOperation": self.last_operation(operation, State::Processing, &description)});
+        let status = self.processing(operation, &description, is_error_outdated);
         self.write("status", json!({"status": status})).await
     }
 
@@ -121,6 +146,20 @@ impl<'a> Writer<'a> {
                 result => return result,
             }
         }
+    }
+
+    fn has_error(&self) -> bool {
+        !self.object["status"]["lastError"].is_null()
+    }
+
+    fn processing(&self, operation: OperationType, description: &str, removes_error: bool) -> Value {
+        let mut status = json!({"lastOperation": self.last_operation(operation, State::Processing, description)});
+        if removes_error {
+            status["lastError"] = Value::Null;
+            // The failed pass set it. With no error beside it, the service would take that spec for reconciled.
+            status["observedGeneration"] = Value::Null;
+        }
+        status
     }
 
     /// Reports the generation that was worked on, not one that has come since.

@@ -2,33 +2,45 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use serde_json::{Value, json};
 use trowel_api::{
     PENDING_CREATE_PREFIX,
     Sieve::{self, All, Only},
+    json::{self, FieldError},
+    patch,
 };
 use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
 
 use crate::{queue::Rank, watch::Interest};
 
-/// What the rules here read, and what an [`Extension`] cannot do without.
+/// What the rules here read.
 #[derive(Clone, Debug)]
 pub struct Triggers;
 
 impl Interest for Triggers {
     const SIEVE: Sieve = Only(&[
         ("metadata", Sieve::METADATA),
+        ("spec", Only(&[("type", All), ("class", All), ("pools", Only(&[("updateStrategy", All)]))])),
         (
-            "spec",
+            "status",
             Only(&[
-                ("type", All),
-                ("class", All),
-                ("region", All),
-                ("secretRef", All),
-                ("pools", Only(&[("updateStrategy", All)])),
+                ("observedGeneration", All),
+                ("lastOperation", All),
+                ("lastError", All),
+                ("conditions", Only(&[("type", All)])),
             ]),
         ),
-        ("status", Only(&[("observedGeneration", All), ("lastOperation", All), ("lastError", All)])),
     ]);
+}
+
+impl Triggers {
+    /// Decodes what the sieve has kept. The fields that no rule reads are left empty, so a mistake in
+    /// one of them cannot hide the object.
+    pub fn decode(outline: &Value) -> Result<Extension, FieldError> {
+        let mut outline = outline.clone();
+        patch::apply(&mut outline, &json!({"spec": {"region": "", "secretRef": {}}}));
+        json::decode("", &outline)
+    }
 }
 
 /// The parts of an object that others change to ask for something. The status is not among them.
@@ -99,8 +111,6 @@ pub fn fires(before: Option<&Seen>, object: &Extension, ignore_operation_annotat
 
 #[cfg(test)]
 mod tests {
-    use serde::Deserialize;
-    use serde_json::{Value, json};
     use trowel_gardener::TIMESTAMP_ANNOTATION;
 
     use super::*;
@@ -113,7 +123,7 @@ mod tests {
         });
         patches.iter().for_each(|patch| trowel_api::patch::apply(&mut object, patch));
         Triggers::SIEVE.sift(&mut object);
-        Extension::deserialize(object).unwrap()
+        Triggers::decode(&object).unwrap()
     }
 
     fn update(before: &[&Value], after: &[&Value]) -> bool {

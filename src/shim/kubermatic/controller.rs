@@ -54,7 +54,7 @@ struct Seen {
 
 impl Controller {
     pub fn new(shim: Arc<Shim>) -> Self {
-        let runs = Runs::new(Actuator::Cluster, shim.options.concurrency, &shim.metrics);
+        let runs = Runs::new(Actuator::Cluster, shim.options.concurrency, &shim.seed, &shim.metrics);
         Self { shim, runs, seen: HashMap::new(), seed_print: None, hasher: RandomState::new() }
     }
 

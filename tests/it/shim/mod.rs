@@ -7,13 +7,17 @@ mod isolation;
 mod kubermatic;
 mod leadership;
 mod life;
+mod memory;
 mod metal;
 mod plan;
 mod policy;
+mod requests;
 mod restarts;
+mod stale_drift;
 mod telemetry;
 mod terraformer;
 mod triggers;
+mod unread_log;
 mod upgrade;
 mod workers;
 

@@ -1,6 +1,6 @@
 //! What starts work, and what must not.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Stage, on_stage};
 use crate::support::{
@@ -14,7 +14,7 @@ on_stage!(
     ignoring_the_annotation_reconciles_at_start_up_and_on_a_new_spec,
     other_types_and_classes_and_held_objects_are_untouched,
     a_failed_shoot_is_left_alone_until_it_is_retried,
-    an_object_waits_quietly_for_its_cluster,
+    an_object_goes_on_when_its_cluster_comes,
 );
 
 /// Has a cluster built behind the shim's back, and stores what the Go extension would have.
@@ -102,12 +102,12 @@ async fn a_failed_shoot_is_left_alone_until_it_is_retried(mut stage: Stage) {
     seed.ready(shoot).await;
 }
 
-async fn an_object_waits_quietly_for_its_cluster(mut stage: Stage) {
+async fn an_object_goes_on_when_its_cluster_comes(mut stage: Stage) {
     let cluster = stage.shoot.cluster.take();
-    let shim = stage.shim(&[]).await;
+    let _shim = stage.shim(&[]).await;
     stage.seed.deploy(&stage.shoot).await;
-    shim.said("there is no Cluster").await;
-    assert_eq!(stage.infrastructure().await["status"], Value::Null);
+    // With no finalizer, since there is nothing to clean up yet.
+    stage.seed.until(&stage.shoot, "the error", |object| summary(object) == "Create/Error").await;
 
     stage.seed.create(&cluster).await;
     stage.seed.ready(&stage.shoot).await;

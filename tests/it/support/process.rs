@@ -127,6 +127,24 @@ impl Daemon {
         client.get(url).send().await.ok()?.error_for_status().ok()?.text().await.ok()
     }
 
+    /// Waits until `/metrics` has this line.
+    pub async fn until_metric(&self, line: &str) {
+        eventually(line, async || {
+            let metrics = self.probe("/metrics").await;
+            if metrics.lines().any(|it| it == line) { Ok(()) } else { Err(metrics) }
+        })
+        .await
+    }
+
+    /// The most resident memory that it has had.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory_mib(&self) -> u64 {
+        let id = self.child.lock().unwrap().id().unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+        let kib: u64 = rest_of_line(&status, "VmHWM:").unwrap().trim_end_matches("kB").trim().parse().unwrap();
+        kib / 1024
+    }
+
     pub async fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.lock().unwrap().id().unwrap());
         run(Command::new("sh").args(["-c", &kill]), "").await.exited(0);

@@ -112,10 +112,15 @@ impl Seed {
         shim
     }
 
-    /// `TROWEL_TEST_SHIM` may name another program, which is then held to the same scenarios.
     pub fn candidate(&self, service: &str, flags: &[&str]) -> Daemon {
+        Daemon::start(&mut self.command(service, flags))
+    }
+
+    /// `TROWEL_TEST_SHIM` may name another program, which is then held to the same scenarios.
+    pub fn command(&self, service: &str, flags: &[&str]) -> tokio::process::Command {
         let mut command = std::env::var_os("TROWEL_TEST_SHIM").map_or_else(|| trowel(&["shim", "gardener"]), program);
-        Daemon::start(command.args(["--service", service]).args(flags).env("KUBECONFIG", self.shim_kubeconfig.path()))
+        command.args(["--service", service]).args(flags).env("KUBECONFIG", self.shim_kubeconfig.path());
+        command
     }
 
     /// Everything of the cluster but its Infrastructure.

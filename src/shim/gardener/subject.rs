@@ -1,0 +1,61 @@
+//! Reading the Infrastructure or Worker of a run. Of one that cannot be read whole, enough is read to say so
+//! in its status.
+
+use serde_json::Value;
+use trowel_api::{
+    Actuator,
+    Sieve::{self, All, AllBut, Only},
+    budget::Share,
+    json::{self, FieldError},
+};
+use trowel_gardener::{Extension, OperationType, footprint::of_zones};
+
+use super::trigger::Triggers;
+use crate::{Seed, attempt::Trouble, guarded::CHANGES, kinds::Kind, queue::Key, reply, watch::Interest};
+
+/// All that deleting a Worker needs of it.
+const WITHOUT_POOLS: Sieve =
+    AllBut(&[("metadata", Sieve::METADATA), ("spec", AllBut(&[("pools", Only(&[("name", All)]))]))]);
+
+pub struct Subject {
+    /// It parses the replies to writes as the object was parsed.
+    pub seed: Seed,
+    pub object: Value,
+    pub decoded: Extension,
+    /// Why this is only an outline of the object, on which no work may be done.
+    pub fault: Option<String>,
+}
+
+/// The service's reply takes its memory before it can be measured, so the room for a Worker's is found beforehand.
+pub async fn reserve_for_zones(subject: &Extension) -> Result<(), FieldError> {
+    let reserved = Share::current().keep(CHANGES, of_zones(subject)).await;
+    reserved.map_err(|error| FieldError::new("spec.pools", reply::too_large(&error)))
+}
+
+/// `None` if the object is gone.
+pub async fn read(seed: &Seed, actuator: Actuator, (namespace, name): &Key) -> Result<Option<Subject>, Trouble> {
+    let place = Kind::from(actuator).at(namespace, name);
+    let fault = match seed.get(place).await {
+        Ok(None) => return Ok(None),
+        Ok(Some(object)) => match json::decode("", &object) {
+            Ok(decoded) => return Ok(Some(Subject { seed: seed.clone(), object, decoded, fault: None })),
+            Err(error) => error.to_string(),
+        },
+        Err(error) if error.is_too_large() => error.to_string(),
+        Err(error) => return Err(error.into()),
+    };
+
+    let for_outline = seed.parsing_only(Triggers::SIEVE);
+    let Some(outline) = for_outline.get(place).await? else { return Ok(None) };
+    let decoded = Triggers::decode(&outline)?;
+    // Gardener allows no edit to the spec of an object that is being deleted, so nobody could mend its pools.
+    if actuator == Actuator::Worker && decoded.next_operation() == Some(OperationType::Delete) {
+        let seed = seed.parsing_only(WITHOUT_POOLS);
+        if let Ok(Some(object)) = seed.get(place).await
+            && let Ok(decoded) = json::decode("", &object)
+        {
+            return Ok(Some(Subject { seed, object, decoded, fault: None }));
+        }
+    }
+    Ok(Some(Subject { seed: for_outline, object: outline, decoded, fault: Some(fault) }))
+}
