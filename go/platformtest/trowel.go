@@ -31,7 +31,7 @@ func startShim(t *testing.T, seed *seed, service service) (stop func()) {
 func shimWith(flags ...string) extension {
 	return func(t *testing.T, seed *seed, service service) (stop func()) {
 		p := startTrowel(t, append([]string{"shim", "gardener", "--service", service.url,
-			"--kubeconfig", seed.shimKubeconfig(), "--leader-election=false", "--settle-seconds", "0"}, flags...)...)
+			"--kubeconfig", seed.shimKubeconfig(), "--leader-election=false"}, flags...)...)
 		p.said(`(watching)`)
 		return p.stop
 	}

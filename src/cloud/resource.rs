@@ -214,6 +214,14 @@ impl Pass<'_> {
             self.show(label, State::Running, "creating", "");
             match spec.create().await {
                 Ok(made) => Ok((made, true)),
+                // The cloud may be refusing a second one while its reads do not show the first yet.
+                Err(error) if spec.is_safe_to_repeat() && matches!(error.kind, Kind::Exists | Kind::Configuration) => {
+                    match self.look_until_sure(label, || resource.find()).await {
+                        Ok(Some(found)) => Ok((found, false)),
+                        Ok(None) => Err(failed(Action::Create, error)),
+                        Err(cause) => Err(cause),
+                    }
+                }
                 Err(error) => match look_again(resource, &error).await.flatten() {
                     Some(found) => Ok((found, false)),
                     None => Err(failed(Action::Create, error)),

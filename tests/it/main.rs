@@ -6,6 +6,7 @@
 
 mod cli;
 mod contract;
+mod crash_sweep;
 mod end_to_end;
 mod grpcurl;
 mod infrastructure;

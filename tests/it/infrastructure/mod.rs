@@ -6,6 +6,7 @@ mod cost;
 mod crash_sweep;
 mod credentials;
 mod deletion;
+mod duplicates;
 mod errors;
 mod life;
 mod ownership;

@@ -1,15 +1,19 @@
 //! Either process dies, or the object changes, while the cloud is in the middle of a write.
 
 use serde_json::{Value, json};
+use trowel_sandbox::Fault;
 
 use super::{Stage, on_stage};
-use crate::support::{faults::Gate, inventory::one_of_each, merged, process::Daemon, seed::asking};
+use crate::support::{faults::Gate, inventory::one_of_each, merged, process::Daemon, seed::asking, world::Replica};
 
 on_stage!(
     a_killed_shims_successor_waits_for_the_create_and_then_finishes,
     a_killed_service_is_no_error_and_duplicates_nothing,
     a_stopped_service_hands_its_call_back_with_the_state,
     a_deletion_during_a_creation_leaves_nothing,
+    a_deletion_waits_for_the_create_of_a_killed_service,
+    a_second_leader_that_deletes_waits_for_the_create_of_the_first,
+    a_successor_resumes_at_once_if_no_create_is_in_doubt,
     a_result_is_not_stored_in_a_new_object_of_the_same_name,
 );
 
@@ -87,6 +91,60 @@ async fn a_deletion_during_a_creation_leaves_nothing(stage: Stage) {
     gate.open();
     seed.until(shoot, "the deletion", Value::is_null).await;
     assert_eq!(world.counts().await, json!({}));
+}
+
+async fn a_deletion_waits_for_the_create_of_a_killed_service(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::before_creating(world.simulator(), "/networks");
+    let (mut service, address) = Daemon::service("127.0.0.1:0", &[]).await;
+    let _shim = seed.shim(&address, &[]).await;
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    seed.until(shoot, "the other IDs", has_all_but_the_network).await;
+    service.kill().await;
+    seed.delete(&shoot.infrastructure).await;
+
+    let _service = Daemon::service(&address, &[]).await;
+    seed.until(shoot, "the wait", is_waiting_for_a_create).await;
+    gate.open();
+    seed.until(shoot, "the deletion", Value::is_null).await;
+    assert_eq!(world.counts().await, json!({}));
+}
+
+async fn a_second_leader_that_deletes_waits_for_the_create_of_the_first(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let gate = Gate::before_creating(world.simulator(), "/networks");
+    let _first = stage.shim(&[]).await;
+    seed.deploy(shoot).await;
+    gate.reached().await;
+    seed.until(shoot, "the other IDs", has_all_but_the_network).await;
+    seed.delete(&shoot.infrastructure).await;
+
+    let _second = seed.shim(&Replica::start(json!({})).await.url, &[]).await;
+    seed.until(shoot, "the wait", is_waiting_for_a_create).await;
+    gate.open();
+    seed.until(shoot, "the deletion", Value::is_null).await;
+    assert_eq!(world.counts().await, json!({}));
+}
+
+async fn a_successor_resumes_at_once_if_no_create_is_in_doubt(stage: Stage) {
+    let Stage { seed, world, shoot } = &stage;
+    let mut shim = stage.running(&[]).await;
+    let gate = Gate::default();
+    let held = gate.clone();
+    world.simulator().intercept(move |_| Fault::HoldReply(held.hold()));
+    seed.ask(shoot, "reconcile").await;
+    gate.reached().await;
+    shim.kill().await;
+    gate.open();
+
+    // Were it to hold off, it would be for longer than the test waits.
+    let _successor = stage.shim(&["--settle-seconds", "3600"]).await;
+    seed.ready(shoot).await;
+}
+
+fn has_all_but_the_network(object: &Value) -> bool {
+    ["Router", "SecurityGroup", "KeyPair"].iter().all(|key| object["status"]["state"]["data"][key].is_string())
 }
 
 async fn a_result_is_not_stored_in_a_new_object_of_the_same_name(stage: Stage) {

@@ -57,7 +57,7 @@ fn machines(objects: &Memory) -> Vec<&str> {
 /// Starts a shim, kills it as soon as it waits, lets MCM take a turn, and so on until `is_over`.
 async fn with_dying_shims(stage: &Stage, worker: &Value, is_over: impl Fn(&Value) -> bool) {
     for _ in 0..20 {
-        let mut shim = stage.shim(&["--settle-seconds", "0"]).await;
+        let mut shim = stage.shim(&[]).await;
         let is_waiting = |object: &Value| description(object).contains("wait");
         let object = stage.seed.until(worker, "a wait", |object| is_over(object) || is_waiting(object)).await;
         shim.kill().await;

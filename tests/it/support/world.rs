@@ -52,6 +52,14 @@ impl Replica {
         settings.as_object_mut().unwrap().entry("staleReadLimit").or_insert(json!("16ms"));
         let settings =
             Settings { metal: Deserialize::deserialize(metal).unwrap(), ..Settings::deserialize(settings).unwrap() };
+        Self::with_settings(settings).await
+    }
+
+    pub async fn with_default_settings() -> Self {
+        Self::with_settings(Settings::default()).await
+    }
+
+    async fn with_settings(settings: Settings) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, shutdown) = (format!("http://{}", listener.local_addr().unwrap()), CancellationToken::new());
         let service = Service::new(settings, &mut Default::default());
@@ -94,9 +102,37 @@ impl World {
         Self { cloud: self.cloud.clone(), project: self.project.clone(), shoot, service: self.service.clone() }
     }
 
-    /// Stores the outcome's status, and reads no other message.
+    /// Stores the outcome's status, and reads no other message. A reconcile or a restore that succeeds is
+    /// followed by a second pass, which must change nothing.
     pub async fn call(&mut self, operation: Operation) -> Reply {
+        let reply = self.call_once(operation).await;
+        let builds = matches!(operation, Operation::Reconcile | Operation::Restore);
+        if builds && matches!(reply.outcome.result, Some(outcome::Result::Done(_))) {
+            self.assert_second_pass_is_idle().await;
+        }
+        reply
+    }
+
+    /// With no second pass. Only for a test that counts what the service does, or has set a fault that is still to come.
+    pub async fn call_once(&mut self, operation: Operation) -> Reply {
         self.send(operation, self.shoot.request()).await
+    }
+
+    /// The test does not see its requests.
+    async fn assert_second_pass_is_idle(&self) {
+        let simulator = self.cloud.try_simulator();
+        let earlier = simulator.map(Simulator::take_requests);
+        let outcome = self.service.call(Operation::Reconcile, self.shoot.request()).await.done().outcome;
+        // The test's copies of Terraformer's objects are never removed.
+        let is_about_it = |change: &&Change| change.target.as_ref().is_some_and(|it| it.kind == "Infrastructure");
+        assert_eq!(outcome.changes.iter().find(is_about_it), None, "a second pass changes the Infrastructure");
+        assert_eq!(outcome.cloud_changes, [], "a second pass changes the cloud");
+        if let Some((simulator, earlier)) = simulator.zip(earlier) {
+            // Only the refusal of this one tells that a port which policy hides is still there.
+            let writes = self.writes().into_iter().filter(|write| !write.path.ends_with("/add_router_interface"));
+            assert_eq!(Vec::from_iter(writes.map(|write| write.path)), [""; 0], "a second pass writes to the cloud");
+            simulator.put_back_requests(earlier);
+        }
     }
 
     pub async fn send(&mut self, operation: Operation, request: InfrastructureRequest) -> Reply {

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::Path, time::Duration};
 
+use tempfile::NamedTempFile;
 use tokio::{
     process::Command,
     time::{Instant, sleep},
@@ -17,6 +18,8 @@ use crate::support::{
 
 /// On addresses of their own, so that no other test takes the port of one that is down.
 const REPLICAS: [&str; 3] = ["127.0.7.1:25051", "127.0.7.2:25051", "127.0.7.3:25051"];
+/// Somewhat more than the delays in `weather.rs`. With the defaults, each blow could cost three minutes.
+const SETTINGS: &str = "{lateWriteLimit: 10s, staleReadLimit: 3s}";
 /// Long enough for a caller to give a replica up, and for a Lease to expire.
 const FREEZE: Duration = Duration::from_secs(22);
 /// For a blow to have run its course.
@@ -32,6 +35,7 @@ pub enum Blow {
 pub struct Fleet<'a> {
     seed: &'a Seed,
     papers: [Papers; 2],
+    settings: NamedTempFile,
     /// The replicas, and then the shims.
     pods: Vec<Daemon>,
     /// Pods that are not yet over a blow. They are spared another, which would hide what the first one does.
@@ -58,7 +62,10 @@ impl<'a> Fleet<'a> {
     pub async fn start(seed: &'a Seed) -> Self {
         let authority = Authority::new();
         let papers = ["service.trowel", CALLER].map(|name| authority.issue(name));
-        let mut fleet = Self { seed, papers, pods: Vec::new(), struck: HashMap::new(), earlier_logs: String::new() };
+        let settings = NamedTempFile::new().unwrap();
+        std::fs::write(&settings, SETTINGS).unwrap();
+        let mut fleet =
+            Self { seed, papers, settings, pods: Vec::new(), struck: HashMap::new(), earlier_logs: String::new() };
         fleet.pods = (0..REPLICAS.len() + 2).map(|index| fleet.launch(index)).collect();
         fleet
     }
@@ -135,16 +142,10 @@ impl<'a> Fleet<'a> {
 
     fn launch(&self, index: usize) -> Daemon {
         let urls = REPLICAS.map(|address| format!("https://{address}")).join(",");
+        let settings = self.settings.path().to_str().unwrap();
         let mut command = match REPLICAS.get(index) {
-            Some(address) => trowel(&["serve", "--listen", address, "--allowed-callers", CALLER]),
-            None => trowel(&[
-                "shim",
-                "gardener",
-                "--service",
-                &urls,
-                "--tls-server-name=service.trowel",
-                "--settle-seconds=5",
-            ]),
+            Some(address) => trowel(&["serve", "--listen", address, "--allowed-callers", CALLER, "--config", settings]),
+            None => trowel(&["shim", "gardener", "--service", &urls, "--tls-server-name=service.trowel"]),
         };
         command.args(self.papers[index / REPLICAS.len()].flags()).env("KUBECONFIG", self.seed.shim_kubeconfig.path());
         Daemon::logging(command.arg("--metrics-listen=127.0.0.1:0"), "info")

@@ -64,6 +64,7 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     };
     let survivors = tokio::select! {
         survivors = lives => survivors,
+        () = weather.keep_the_replica_behind() => unreachable!(),
         () = storm => panic!("stuck: {:#?}", gardenlet.unfinished()),
     };
     let logs = fleet.stop().await;
@@ -76,7 +77,7 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     assert_eq!(failures.iter().find(|line| !is_passing(line)), None);
     assert!(gardenlet.codes().iter().all(|code| code == RETRYABLE), "{:?}", gardenlet.codes());
     // Or the storm has missed.
-    for sign in ["codes=", "broke off", "found in Processing", "lost the leader's Lease"] {
+    for sign in ["codes=", "broke off", "may still be carried out", "lost the leader's Lease"] {
         assert!(logs.contains(sign), "no log says {sign:?}");
     }
     assert_eq!(logs.lines().find(|line| line.contains("panicked")), None);

@@ -72,8 +72,7 @@ async fn a_shim_killed_during_a_create_leaks_nothing_though_the_cluster_is_delet
     gate.open();
 
     stage.api.delete(&site.cluster).await;
-    let shim = stage.shim(&site.service.url, &[NO_LEASE, "--settle-seconds=1"]).await;
-    shim.said("found in progress").await;
+    let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
     stage.api.until(&site, "the deletion", serde_json::Value::is_null).await;
     assert_eq!(site.census().await, [""; 0]);
 }
