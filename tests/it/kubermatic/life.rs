@@ -137,7 +137,11 @@ impl View for Contested {
 
 impl Objects for Contested {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), String> {
-        if changes.is_empty() { Ok(()) } else { Err("conflict".to_owned()) }
+        if changes.iter().all(Change::is_about_pending_creates) {
+            self.0.apply(changes).await
+        } else {
+            Err("conflict".to_owned())
+        }
     }
 }
 
@@ -151,7 +155,11 @@ async fn a_conflict_does_not_hide_that_a_write_may_yet_land() {
     });
     let mut objects = Contested(Memory::new(site.cluster.clone(), [site.secret.clone()]));
     let ended = site.step(Reconcile).run(&site.service.client, &mut objects, drop).await;
-    assert!(matches!(ended, Err(step::Error::Unsettled(_))));
+    assert!(matches!(ended, Err(step::Error::Objects(_))));
+
+    site.cluster = objects.0.subject;
+    let report = site.call(Reconcile, false, None).await;
+    assert!(matches!(report.end, step::End::Wait(wait) if wait.message.contains("may still be carried out")));
 }
 
 #[tokio::test]
