@@ -37,7 +37,11 @@ pub fn from_base64(text: &str) -> Option<Vec<u8>> {
 }
 
 pub fn sha256(text: &str) -> String {
-    hex(digest(&SHA256, text.as_bytes()).as_ref())
+    sha256_of_bytes(text.as_bytes())
+}
+
+pub fn sha256_of_bytes(bytes: &[u8]) -> String {
+    hex(digest(&SHA256, bytes).as_ref())
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -42,6 +42,13 @@ impl Quantity {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// As in Go, the sum has the notation of the first amount, unless that is zero.
+    pub fn plus(&self, other: &Self) -> Self {
+        let (Some(first), Some(second)) = (parse(&self.0), parse(&other.0)) else { return self.clone() };
+        let notation = if first.nanos == 0 { second.notation } else { first.notation };
+        Self(spell(first.nanos.saturating_add(second.nanos), notation))
+    }
 }
 
 fn parse(text: &str) -> Option<Parsed> {

@@ -7,6 +7,7 @@ use trowel_api::{is_deleting, json::text_at, memory::Memory, names, patch};
 use crate::controller::{all, hold, is_stopped, number};
 
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
+const REVISION: &str = "deployment.kubernetes.io/revision";
 const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 const PROVIDER_FINALIZER: &str = "machine.sapcloud.io/machine-controller";
 
@@ -38,7 +39,13 @@ fn roll(cluster: &mut Memory, mut deployment: Value) {
     let is_manual = deployment["spec"]["strategy"]["inPlaceUpdate"]["orchestrationType"] == "Manual" && wanted > 0;
     let mut sets = members(cluster, "MachineSet", &deployment);
     let current = sets.iter().position(|set| set["spec"]["template"]["spec"]["class"]["name"] == class);
-    let current = current.map(|at| sets.remove(at)).unwrap_or_else(|| new_set(&deployment, &sets));
+    let mut current = current.map(|at| sets.remove(at)).unwrap_or_else(|| new_set(&deployment, &sets));
+    // MCM copies a deployment's annotations to its newest set, and never removes one there.
+    for (key, value) in deployment["metadata"]["annotations"].as_object().into_iter().flatten() {
+        if key != REVISION {
+            patch::apply(&mut current, &json!({"metadata": {"annotations": {key: value}}}));
+        }
+    }
 
     let (mut new, mut old): (Vec<_>, Vec<_>) =
         members(cluster, "Machine", &deployment).into_iter().partition(|it| it["spec"]["class"]["name"] == class);
@@ -95,7 +102,6 @@ fn hold_what_machines_need(cluster: &mut Memory) {
 }
 
 fn new_set(deployment: &Value, others: &[Value]) -> Value {
-    const REVISION: &str = "deployment.kubernetes.io/revision";
     let revisions =
         others.iter().filter_map(|set| set["metadata"]["annotations"][REVISION].as_str()?.parse::<u32>().ok());
     let mut set =

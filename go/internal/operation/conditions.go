@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,12 +16,15 @@ import (
 )
 
 const (
-	rollHeld = "RollHeld"
+	rollHeld           = "RollHeld"
+	outsideServerGroup = "OutsideServerGroup"
+	// maxNamed is how many Machines of one pool a condition names.
+	maxNamed = 50
 	// drifted is only ever set by the Rust shim, from which this one may have taken over.
 	drifted = "Drifted"
 )
 
-// SettleConditions follows a reconcile: it says which pools are held, and takes back any drift that was reported.
+// SettleConditions follows a reconcile: it reports on the pools, and takes back any drift that was reported.
 func (s *Subject) SettleConditions(ctx context.Context, pools []*trowelv1.Pool) error {
 	for tries, object := seed.MaxTries, s.Object; ; tries-- {
 		before, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
@@ -48,32 +52,75 @@ func (s *Subject) SettleConditions(ctx context.Context, pools []*trowelv1.Pool) 
 }
 
 func settled(conditions []any, pools []*trowelv1.Pool, now time.Time) []any {
-	var held []string
+	after := []any{}
+	for _, item := range conditions {
+		if old, _ := item.(map[string]any); old["type"] != drifted || old["status"] == "False" {
+			after = append(after, item)
+		}
+	}
+	after = withCondition(after, rollHeld, "Annotated", aboutHolds(pools), now)
+	return withCondition(after, outsideServerGroup, "GroupWasLost", aboutServerGroups(pools), now)
+}
+
+// withCondition sets a condition that is true, or removes it if there is nothing to say.
+func withCondition(conditions []any, kind, reason string, sentences []string, now time.Time) []any {
+	stamp := now.UTC().Format(time.RFC3339)
+	wanted := map[string]any{
+		"type": kind, "status": "True", "reason": reason, "message": strings.Join(sentences, "; "),
+		"lastTransitionTime": stamp, "lastUpdateTime": stamp,
+	}
+	after := []any{}
+	for _, item := range conditions {
+		old, _ := item.(map[string]any)
+		switch {
+		case old["type"] != kind:
+			after = append(after, item)
+		case len(sentences) > 0 && old["message"] == wanted["message"]:
+			return conditions
+		default:
+			wanted["lastTransitionTime"] = old["lastTransitionTime"]
+		}
+	}
+	if len(sentences) > 0 {
+		after = append(after, wanted)
+	}
+	return after
+}
+
+func aboutHolds(pools []*trowelv1.Pool) []string {
+	var held, sentences []string
 	for _, pool := range pools {
 		if pool.GetEffect() == trowelv1.Pool_EFFECT_HELD {
 			held = append(held, fmt.Sprintf("pool %s (%d machine(s))", pool.GetName(), pool.GetAffected()))
 		}
 	}
-	stamp := now.UTC().Format(time.RFC3339)
-	wanted := map[string]any{
-		"type": rollHeld, "status": "True", "reason": "Annotated",
-		"message":            "trowel/hold-pools keeps on its old class: " + strings.Join(held, ", "),
-		"lastTransitionTime": stamp, "lastUpdateTime": stamp,
+	if len(held) > 0 {
+		sentences = append(sentences, "trowel/hold-pools keeps on its old class: "+strings.Join(held, ", "))
 	}
-
-	after := []any{}
-	for _, item := range conditions {
-		switch old, _ := item.(map[string]any); {
-		case old["type"] == rollHeld && old["message"] == wanted["message"]:
-			after, held = append(after, old), nil
-		case old["type"] == rollHeld:
-			wanted["lastTransitionTime"] = old["lastTransitionTime"]
-		case old["type"] != drifted || old["status"] == "False":
-			after = append(after, item)
+	for _, pool := range pools {
+		for _, note := range pool.GetHoldNotes() {
+			if !slices.Contains(sentences, note) {
+				sentences = append(sentences, note)
+			}
 		}
 	}
-	if len(held) > 0 {
-		after = append(after, wanted)
+	return sentences
+}
+
+func aboutServerGroups(pools []*trowelv1.Pool) []string {
+	var sentences []string
+	for _, pool := range pools {
+		machines := pool.GetOutsideServerGroup()
+		if len(machines) == 0 {
+			continue
+		}
+		list := strings.Join(machines[:min(len(machines), maxNamed)], ", ")
+		if len(machines) > maxNamed {
+			list += fmt.Sprintf(" and %d more", len(machines)-maxNamed)
+		}
+		sentences = append(sentences, fmt.Sprintf(
+			"the server group of pool %s was lost and made again, and these machines are outside it until they are replaced: %s",
+			pool.GetName(), list))
 	}
-	return after
+	return sentences
 }

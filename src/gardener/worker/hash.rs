@@ -1,16 +1,21 @@
 //! The pool hash, which ends the name of a MachineClass. A new name rolls the pool's nodes, so every
 //! byte here must be Gardener's.
 
+use jiff::Timestamp;
 use serde_json::Value;
 use trowel_api::text::sha256;
 
 use super::Pool;
-use crate::{Cluster, Quantity, Version, go_time};
+use crate::{Cluster, Version, go_time};
 
 /// Three releases of Gardener that each made the first hash in another way.
 pub const V1_21: Version = Version(1, 21);
 pub const V1_81: Version = Version(1, 81);
 pub const V1_145: Version = Version(1, 145);
+
+/// From this release on, `systemReserved` is no longer added to `kubeReserved`.
+const V1_141: Version = Version(1, 141);
+const ROTATIONS: [&str; 2] = ["certificateAuthorities", "serviceAccountKey"];
 
 /// What goes into the hashes of one pool.
 #[derive(Clone, Copy)]
@@ -18,13 +23,16 @@ pub struct Hashes<'a> {
     pool: &'a Pool,
     shoot: &'a Value,
     kubernetes: Version,
+    counts_system_reserved: bool,
 }
 
 impl<'a> Hashes<'a> {
     /// `None` if there is no Kubernetes version to hash. An in-place pool must state its own.
     pub fn of(pool: &'a Pool, cluster: Cluster<'a>) -> Option<Self> {
         let shoots = cluster.kubernetes_version().filter(|_| !pool.is_in_place());
-        Some(Self { pool, shoot: cluster.shoot(), kubernetes: pool.kubernetes_version.or(shoots)? })
+        let kubernetes = pool.kubernetes_version.or(shoots)?;
+        let counts_system_reserved = cluster.gardener_version().is_none_or(|version| version < V1_141);
+        Some(Self { pool, shoot: cluster.shoot(), kubernetes, counts_system_reserved })
     }
 
     pub fn kubernetes(self) -> Version {
@@ -46,7 +54,9 @@ impl<'a> Hashes<'a> {
     /// under a `gardener` that knew of none.
     pub fn former(self, extra: &[String], gardener: Option<Version>) -> Vec<String> {
         if self.pool.is_in_place() {
-            return vec![self.in_place(None, &[])];
+            let secret = self.pool.node_agent_secret_name.as_deref();
+            let variants = [false, true].map(|counts_system_reserved| Self { counts_system_reserved, ..self });
+            return variants.iter().flat_map(|it| [it.in_place(None, &[]), it.in_place(secret, &[])]).collect();
         }
         let oldest = gardener.filter(|version| *version < Version(1, 37)).map(|_| V1_21);
         let releases = [V1_145, V1_81].into_iter().chain(oldest);
@@ -62,19 +72,46 @@ impl<'a> Hashes<'a> {
     pub fn status(self) -> String {
         let mut items = vec![self.kubernetes.to_string(), self.pool.machine_image.version.clone()];
         items.extend(self.rotations());
-        if let Some(kubelet) = &self.pool.kubelet_config {
-            items.extend(kubelet.kube_reserved.as_ref().map(|reserved| {
-                let keys = ["cpu", "memory", "pid", "ephemeralStorage"];
-                keys.map(|key| reserved.get(key).map_or("<nil>", Quantity::as_str)).join("-")
-            }));
-            items.extend(kubelet.eviction_hard.as_ref().map(|limits| {
-                let keys =
-                    ["imageFSAvailable", "imageFSInodesFree", "memoryAvailable", "nodeFSAvailable", "nodeFSInodesFree"];
-                keys.map(|key| limits.get(key).map_or("", String::as_str)).join("-")
-            }));
-            items.extend(kubelet.cpu_manager_policy.clone());
-        }
+        items.extend(self.kubelet_settings());
         combine(items, 16)
+    }
+
+    /// Those that call for new or updated nodes, as Gardener spells them.
+    pub fn kubelet_settings(self) -> Vec<String> {
+        let Some(kubelet) = &self.pool.kubelet_config else { return Vec::new() };
+        let system_reserved = kubelet.system_reserved.iter().filter(|_| self.counts_system_reserved);
+        let reservations: Vec<_> = kubelet.kube_reserved.iter().chain(system_reserved).collect();
+        let mut items = Vec::new();
+        if !reservations.is_empty() {
+            let total = |key| {
+                let amounts = reservations.iter().filter_map(|reserved| reserved.get(key)).cloned();
+                amounts
+                    .reduce(|sum, amount| sum.plus(&amount))
+                    .map_or("<nil>".to_owned(), |sum| sum.as_str().to_owned())
+            };
+            items.push(["cpu", "memory", "pid", "ephemeralStorage"].map(total).join("-"));
+        }
+        items.extend(kubelet.eviction_hard.as_ref().map(|limits| {
+            let keys =
+                ["imageFSAvailable", "imageFSInodesFree", "memoryAvailable", "nodeFSAvailable", "nodeFSInodesFree"];
+            keys.map(|key| limits.get(key).map_or("", String::as_str)).join("-")
+        }));
+        items.extend(kubelet.cpu_manager_policy.clone());
+        items
+    }
+
+    /// When the latest rotation of the Shoot's credentials began for this pool.
+    pub fn last_rotation(self) -> Option<Timestamp> {
+        self.rotation_times().max()
+    }
+
+    /// Whether a rotation will count as prepared once this pool has new nodes.
+    pub fn is_awaited_by_rotation(self) -> bool {
+        ROTATIONS.into_iter().any(|kind| {
+            let rotation = &self.shoot["status"]["credentials"]["rotation"][kind];
+            let is_under_way = rotation["phase"] == "Preparing" || rotation["phase"] == "WaitingForWorkersRollout";
+            is_under_way && named(&rotation["pendingWorkersRollouts"], &self.pool.name).is_none()
+        })
     }
 
     /// The hash of a pool with no `nodeAgentSecretName`, as that `release` of Gardener made it.
@@ -105,12 +142,16 @@ impl<'a> Hashes<'a> {
         combine(items, 5)
     }
 
-    /// A pool whose part in a rotation is still pending keeps the time of the one before.
     fn rotations(self) -> impl Iterator<Item = String> {
-        ["certificateAuthorities", "serviceAccountKey"].into_iter().filter_map(move |kind| {
+        self.rotation_times().map(go_time)
+    }
+
+    /// A pool whose part in a rotation is still pending keeps the time of the one before.
+    fn rotation_times(self) -> impl Iterator<Item = Timestamp> {
+        ROTATIONS.into_iter().filter_map(move |kind| {
             let rotation = &self.shoot["status"]["credentials"]["rotation"][kind];
             let entry = named(&rotation["pendingWorkersRollouts"], &self.pool.name).unwrap_or(rotation);
-            entry["lastInitiationTime"].as_str()?.parse().ok().map(go_time)
+            entry["lastInitiationTime"].as_str()?.parse().ok()
         })
     }
 }

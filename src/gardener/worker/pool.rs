@@ -90,6 +90,8 @@ pub struct KeyRef {
 #[serde(rename_all = "camelCase")]
 pub struct Kubelet {
     pub kube_reserved: Option<BTreeMap<String, Quantity>>,
+    /// Before Gardener v1.141.
+    pub system_reserved: Option<BTreeMap<String, Quantity>>,
     pub eviction_hard: Option<BTreeMap<String, String>>,
     pub cpu_manager_policy: Option<String>,
 }

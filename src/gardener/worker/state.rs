@@ -123,6 +123,16 @@ impl MachineState {
     }
 }
 
+impl Stored {
+    /// The set with the deployment's template. MCM copies the deployment's annotations to it.
+    pub fn newest_set(&self) -> Option<&StoredObject> {
+        self.machine_sets.iter().max_by_key(|set| {
+            let revision = set.metadata.annotations.get("deployment.kubernetes.io/revision");
+            revision.and_then(|number| number.parse::<u64>().ok())
+        })
+    }
+}
+
 impl StoredObject {
     /// As it is to be created. `kind` is `MachineSet` or `Machine`.
     pub fn manifest(&self, kind: &str, namespace: &str) -> Value {

@@ -16,13 +16,14 @@ use trowel_gardener::{machine, worker::Strategy};
 
 use super::{
     controller,
+    hold::Hold,
     objects::{Ask, Deployment, class_of, condition, count, deployment_of, name, owner},
     reconcile::AWAIT,
     step::{FALLBACK, Flow, POLL, Step, Stop},
     wanted::{Wanted, by_pool},
 };
 
-pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
+pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>], hold: Hold<'_>) -> Flow {
     if step.call.dry_run {
         return Ok(());
     }
@@ -36,7 +37,9 @@ pub fn wait(step: &mut Step<'_>, wanted: &[Wanted<'_>]) -> Flow {
     if step.cluster().hibernation_enabled() {
         return wait_for_sleep(step, &zones);
     }
-    let Some(message) = awaited(step, wanted)? else { return Ok(()) };
+    let Some(awaited) = awaited(step, wanted)? else { return Ok(()) };
+    // The remarks come first, since a long message is cut off.
+    let message = hold.remarks(step, wanted).into_iter().chain([awaited]).join("; ");
     let waiting = step.wait(AWAIT, &message, FALLBACK);
     let overdue = waiting.as_ref().is_err_and(|stop| stop.message().is_some())
         || step.waited(AWAIT, &message) >= controller::PATIENCE;
@@ -54,7 +57,8 @@ pub fn fail_for_machines<'a>(step: &Step<'_>, deployments: impl Iterator<Item = 
         for (machine, description) in live.failed_machines() {
             by_description.entry(description).or_default().push(machine);
             // A code says that the cause is in the cloud project.
-            let is_known = step.quirks.failures.classify(description, step.seen.namespace).is_some();
+            let is_known =
+                step.quirks.failures.classify(description, step.seen.namespace).and_then(Kind::code).is_some();
             let party = if is_known { Party::ProjectOwner } else { Party::PlatformOperator };
             let blocker = Blocker::new("Machine", machine, format!("MachineDeployment {}", live.name())).up_to(party);
             blockers.extend(is_deleting(live.0).then_some(blocker));

@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use serde_json::Value;
 use trowel_api::{finalizers, is_deleting};
-use trowel_gardener::worker::state::MachineState;
+use trowel_gardener::worker::{Pool, state::MachineState};
 
 use super::{
     availability::fail_for_machines,
     class,
+    class_secret::{self, Contents},
     cleanup::delete as remove,
     deployment, effect,
     objects::{Ask, class_of, count, deployment_of, is_held_by_mcm, owner},
     provider::Provider,
     step::{FALLBACK, Flow, POLL, Step},
-    wanted::{self, Naming},
+    wanted::{self, Naming, Wanted},
 };
 
 const DELETE: &str = "delete";
@@ -26,18 +27,18 @@ const REASON: &str = "the Worker is being deleted";
 const ACQUIRING: Duration = Duration::from_secs(10);
 
 pub async fn delete(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
-    let asks = [
-        Ask::Deployments,
-        Ask::Sets,
-        Ask::Machines,
-        Ask::Classes,
-        Ask::ClassSecrets,
-        Ask::Controller,
-        Ask::CredentialsMetadata,
-    ];
-    step.need(step.seen.queries(&asks))?;
+    let seen = step.seen;
+    let mut queries =
+        seen.queries(&[Ask::Deployments, Ask::Sets, Ask::Machines, Ask::Controller, Ask::CredentialsMetadata]);
+    // However large the pools have made these objects, their size must not block a deletion.
+    queries.push(seen.query(Ask::Classes).only(&["secretRef", "credentialsSecretRef"]));
+    queries.extend(class_secret::queries_without_user_data(step));
+    step.need(queries)?;
     warn_of_unrestored(step);
-    step.describe(effect::of_pools(step, &[]));
+    step.describe(effect::of_pools(step, &[], None));
+    if seen.deployments().iter().any(|live| !is_deleting(live.0)) {
+        provider.check_before_deleting(step).await?;
+    }
     remove_machines(step, provider).await?;
     remove_classes(step)?;
     provider.delete(step).await
@@ -59,8 +60,8 @@ async fn remove_machines(step: &mut Step<'_>, provider: &mut impl Provider) -> F
     let seen = step.seen;
     let (deployments, sets, machines) = (seen.deployments(), seen.find(Ask::Sets), seen.find(Ask::Machines));
     if !machines.is_empty() {
-        class::need_credentials(step)?;
-        class::refresh_credentials(step, &[]);
+        step.need(class_secret::credentials_query(step))?;
+        class_secret::refresh_credentials(step, &[]);
         if let Err(stop) = replace_missing_classes(step, provider).await {
             let Some(cause) = stop.message() else { return Err(stop) };
             step.warn(format!("a MachineClass is missing, and cannot be made again: {cause}"));
@@ -124,14 +125,22 @@ async fn replace_missing_classes(step: &mut Step<'_>, provider: &mut impl Provid
         return Ok(());
     }
     let pools = wanted::pools(&step.call.subject.spec.pools, step.cluster())?;
-    step.need(class::queries(step, &pools))?;
-    let (user_data, stored) = (class::user_data(step, &pools)?, MachineState::default());
-    provider.look_up(step).await?;
-    let wanted = provider.wanted(step, &pools, Naming::new(step, &stored))?;
+    let stored = MachineState::default();
+    let naming = Naming::new(step, &stored);
     // To delete a server, any class of its zone will do.
-    let zone_of = |set| wanted.iter().find(|zone| zone.name() == deployment_of(set));
-    class::write(step, sets.into_iter().filter_map(|set| Some((class_of(set), zone_of(set)?))), &user_data);
-    Ok(())
+    let is_for = |zone: &Wanted<'_>, set: &Value| zone.name() == deployment_of(set);
+    let mut zones = provider.wanted(step, &pools, naming)?;
+    zones.retain(|zone| sets.iter().any(|set| is_for(zone, set)));
+    let is_needed = |pool: &Pool| zones.iter().any(|zone| zone.blueprint.pool.name == pool.name);
+    let mut queries = class_secret::user_data_queries(step, pools.iter().filter(|pool| is_needed(pool)));
+    queries.push(seen.query(Ask::Classes));
+    step.need(queries)?;
+    let contents = Contents::read(step, &pools, is_needed)?;
+    provider.look_up(step).await?;
+    let wanted = provider.wanted(step, &pools, naming)?;
+    let class_for = |set| Some((class_of(set), wanted.iter().find(|zone| is_for(zone, set))?));
+    let classes: Vec<_> = sets.into_iter().filter_map(class_for).collect();
+    class::write(step, DELETE, &classes, &contents)
 }
 
 fn wait_for_none(step: &Step<'_>, kinds: &[(Vec<&Value>, &str)], delay: Duration) -> Flow {

@@ -1,6 +1,6 @@
 //! Writing MachineDeployments, and deciding their replicas beside the autoscaler.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use trowel_api::{is_deleting, patch, v1::Change};
 use trowel_gardener::{
     machine::{self, FORCE_DELETION_LABEL},
@@ -8,9 +8,10 @@ use trowel_gardener::{
 };
 
 use super::{
-    objects::{Ask, Deployment},
+    notes,
+    objects::{Ask, Deployment, POOL_LABEL},
     step::Step,
-    wanted::{KEPT_CLASS, Wanted},
+    wanted::{Kept, Wanted},
 };
 
 pub fn write(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
@@ -29,13 +30,11 @@ pub fn write(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     let changes: Vec<_> = wanted.iter().filter_map(change).collect();
     step.change(changes);
 
-    for wanted in wanted.iter().filter(|it| it.kept.is_some() && !it.is_held) {
-        let noted =
-            step.seen.deployment(wanted.name()).and_then(|live| live.0["metadata"]["annotations"][KEPT_CLASS].as_str());
-        if noted != wanted.kept.as_deref() {
-            let pool = &wanted.blueprint.pool.name;
-            step.warn(format!("pool {pool} keeps the class names of an older pool hash, so that its nodes do not roll until it changes"));
-        }
+    for zone in wanted.iter().filter(|zone| zone.kept == Some(Kept::OlderHash)) {
+        let pool = &zone.blueprint.pool.name;
+        step.warn(format!(
+            "pool {pool} keeps the class names of an older pool hash, so that its nodes do not roll until it changes"
+        ));
     }
 }
 
@@ -55,8 +54,9 @@ pub fn replicas<'a>(step: &Step<'a>, wanted: &[Wanted<'_>]) -> impl Fn(&Wanted<'
 /// Whether the live one is still as [`write`] would leave it, in what the later phases rely on.
 pub fn is_written(step: &Step<'_>, wanted: &Wanted<'_>) -> bool {
     step.seen.deployment(wanted.name()).is_some_and(|live| {
+        let has_replicas_right = live.replicas() == 0 || !step.cluster().hibernation_enabled();
         is_deleting(live.0)
-            || (live.class() == wanted.class_name && (live.replicas() == 0 || !step.cluster().hibernation_enabled()))
+            || (live.class() == wanted.class_name && has_replicas_right && notes::records_the_hold(wanted, live))
     })
 }
 
@@ -64,7 +64,7 @@ pub fn create(step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32) -> Change {
     let metadata = json!({"namespace": step.seen.namespace, "name": wanted.name()});
     let bare = json!({"apiVersion": machine::API_VERSION, "kind": "MachineDeployment", "metadata": metadata});
     let reason = format!("pool {} needs it, with {replicas} machine(s)", wanted.blueprint.pool.name);
-    Change::create(&patch::pruned(&shaped(bare, step, wanted, replicas)), &reason)
+    Change::create(&patch::pruned(&shaped(bare, step, wanted, replicas, true)), &reason)
 }
 
 /// Labels every Machine, so that no disruption budget holds up its deletion.
@@ -78,7 +78,8 @@ pub fn skip_draining(step: &mut Step<'_>, reason: &str) {
 }
 
 fn update(step: &Step<'_>, wanted: &Wanted<'_>, live: Deployment<'_>, replicas: u32) -> Option<Change> {
-    let mut merge = patch::between(live.0, &shaped(live.0.clone(), step, wanted, replicas))?;
+    let merge = |is_changing| patch::between(live.0, &shaped(live.0.clone(), step, wanted, replicas, is_changing));
+    let mut merge = merge(false).and_then(|_| merge(true))?;
     let scales = replicas != live.replicas();
     let reason = match wanted.is_in_place() {
         _ if live.class() == wanted.class_name && scales => format!("scale from {} to {replicas}", live.replicas()),
@@ -94,11 +95,12 @@ fn update(step: &Step<'_>, wanted: &Wanted<'_>, live: Deployment<'_>, replicas: 
     Some(Change::patch(live.0, "", &merge, &reason).if_unchanged(live.0))
 }
 
-/// The object with our fields in place. A `null` stands for one that is left out.
-fn shaped(mut object: Value, step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32) -> Value {
+/// The object with our fields in place. A `null` stands for one that is left out. For `is_changing`, see
+/// [`notes::annotations`].
+fn shaped(mut object: Value, step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32, is_changing: bool) -> Value {
     let (pool, zone) = (wanted.blueprint.pool, wanted.blueprint.zone);
-    let mut annotations = autoscaler_annotations(&pool.cluster_autoscaler);
-    annotations[KEPT_CLASS] = json!(wanted.kept);
+    let mut annotations = notes::annotations(wanted, &object, is_changing);
+    annotations.extend(autoscaler_annotations(&pool.cluster_autoscaler));
     let template = template(step, wanted, &object["spec"]["template"]);
     let preserved = zone.share(pool.machine_controller_manager.auto_preserve_failed_machine_max);
     let spec = json!({
@@ -111,7 +113,7 @@ fn shaped(mut object: Value, step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32
         "strategy": strategy(wanted),
         "template": template,
     });
-    let metadata = json!({"labels": {"worker.gardener.cloud/pool": pool.name}, "annotations": annotations});
+    let metadata = json!({"labels": {POOL_LABEL: pool.name}, "annotations": annotations});
     patch::apply(
         &mut object,
         &json!({"metadata": metadata, "spec": {"selector": null, "strategy": null, "template": null}}),
@@ -175,7 +177,7 @@ fn machine_settings(settings: &MachineSettings) -> Value {
     })
 }
 
-fn autoscaler_annotations(options: &Autoscaler) -> Value {
+fn autoscaler_annotations(options: &Autoscaler) -> Map<String, Value> {
     let threshold = |text: &Option<String>| json!(text.as_ref().filter(|text| !text.is_empty()));
     let annotations = [
         ("scale-down-utilization-threshold", threshold(&options.scale_down_utilization_threshold)),
@@ -184,5 +186,5 @@ fn autoscaler_annotations(options: &Autoscaler) -> Value {
         ("scale-down-unready-time", json!(options.scale_down_unready_time)),
         ("max-node-provision-time", json!(options.max_node_provision_time)),
     ];
-    Value::from_iter(annotations.map(|(key, value)| (format!("autoscaler.gardener.cloud/{key}"), value)))
+    Map::from_iter(annotations.map(|(key, value)| (format!("autoscaler.gardener.cloud/{key}"), value)))
 }

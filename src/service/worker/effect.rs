@@ -15,13 +15,14 @@ use trowel_gardener::{Version, worker::Allowance};
 
 use super::{
     deployment,
+    hold::Hold,
     objects::{Ask, Deployment},
+    outside,
     step::Step,
-    wanted::{HOLD, Naming, Wanted, by_pool},
+    wanted::{AGENT_SECRET_LABEL, Wanted, by_pool},
 };
 use crate::outcome::MAX_FIELD;
 
-const POOL_LABEL: &str = "worker.gardener.cloud/pool";
 const AGENT_SECRET: &str = "nodeAgentSecretName";
 const VERSION: (&str, &str) = ("kubernetesVersion", "worker.gardener.cloud/kubernetes-version");
 
@@ -32,7 +33,7 @@ const IN_LABELS: [(&str, &str); 6] = [
     ("machineImage.version", "worker.gardener.cloud/image-version"),
     ("the Shoot's cri.name", "worker.gardener.cloud/cri-name"),
     ("the Shoot's nodeLocalDNS.enabled", "networking.gardener.cloud/node-local-dns-enabled"),
-    (AGENT_SECRET, "worker.gardener.cloud/gardener-node-agent-secret-name"),
+    (AGENT_SECRET, AGENT_SECRET_LABEL),
 ];
 
 /// What the cloud must have room for, beside what runs today.
@@ -42,7 +43,8 @@ pub struct Demand {
     pub cores: u64,
 }
 
-pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Vec<v1::Pool> {
+/// `hold` is `None` in a deletion, which no hold stops.
+pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>], hold: Option<Hold<'_>>) -> Vec<v1::Pool> {
     let (replicas, mut pools) = (deployment::replicas(step, wanted), BTreeMap::<&str, v1::Pool>::new());
     for zone in wanted {
         let (live, pool) = (step.seen.deployment(zone.name()), pools.entry(&zone.blueprint.pool.name).or_default());
@@ -63,13 +65,18 @@ pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Vec<v1::Pool> {
             pool.causes.extend(Vec::from_iter(new));
         }
     }
+    let kept = hold.map(|hold| hold.kept_deployments(step, wanted)).unwrap_or_default();
     for live in step.seen.deployments().into_iter().filter(|live| wanted.iter().all(|zone| zone.name() != live.name()))
     {
-        let name = live.0["metadata"]["labels"][POOL_LABEL].as_str().or(node_labels(live)[POOL_LABEL].as_str());
-        let name = name.unwrap_or(live.name());
+        let name = live.pool();
         let stays = wanted.iter().any(|zone| zone.blueprint.pool.name == name);
         let pool = pools.entry(name).or_default();
         match (stays, live.replicas()) {
+            (_, machines) if kept.iter().any(|it| it.name() == live.name()) => {
+                add(pool, Effect::Held, machines, machines);
+                pool.affected = pool.affected.saturating_add(machines);
+                pool.causes.extend(difference(if stays { "zones" } else { "name" }, &json!(live.name()), &Value::Null));
+            }
             (false, machines) => add(pool, Effect::Delete, machines, 0),
             (true, 0) => add(pool, Effect::None, 0, 0),
             // The other zones make up for it, with new machines.
@@ -78,6 +85,14 @@ pub fn of_pools(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Vec<v1::Pool> {
                 pool.affected = pool.affected.saturating_add(machines);
                 pool.causes.extend(difference("zones", &json!(live.name()), &Value::Null));
             }
+        }
+    }
+    for (spec, zones) in by_pool(wanted) {
+        let pool = pools.entry(&spec.name).or_default();
+        pool.outside_server_group = outside::machines(step, zones);
+        if let Some(hold) = hold {
+            let sentences = hold.mistakes(step).into_iter().chain(hold.limits(step, &spec.name, zones));
+            pool.hold_notes = sentences.map(|sentence| printable(&sentence, MAX_FIELD)).collect();
         }
     }
     pools.into_iter().map(|(name, pool)| v1::Pool { name: printable(name, MAX_FIELD), ..pool }).collect()
@@ -101,15 +116,6 @@ pub fn demand(step: &Step<'_>, wanted: &[Wanted<'_>]) -> Option<Demand> {
         makes_any |= rolls || added > 0;
     }
     makes_any.then_some(demand)
-}
-
-pub fn warn_of_holds(step: &mut Step<'_>, wanted: &[Wanted<'_>], naming: Naming<'_>) {
-    for (pool, _) in by_pool(wanted).filter(|(_, zones)| zones.iter().any(|zone| zone.is_held)) {
-        step.warn(format!("pool {} is held on its class by {HOLD}, and is updated once that is removed", pool.name));
-    }
-    for name in naming.held_pools().filter(|name| *name != "*" && by_pool(wanted).all(|(pool, _)| pool.name != *name)) {
-        step.warn(format!("{HOLD} names {name:?}, but there is no such pool"));
-    }
 }
 
 /// Whoever plans an edited Worker means to change the Shoot, and gardenlet then changes more than that one field.
@@ -136,10 +142,6 @@ fn add(pool: &mut v1::Pool, effect: Effect, before: u32, after: u32) {
         (pool.machines.saturating_add(before), pool.machines_after.saturating_add(after));
 }
 
-fn node_labels(live: Deployment<'_>) -> &Value {
-    &live.0["spec"]["template"]["spec"]["nodeTemplate"]["metadata"]["labels"]
-}
-
 fn changed_fields(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Difference> {
     let mut wanted_labels = json!(zone.blueprint.node_labels);
     let (version, minor) = (&mut wanted_labels[VERSION.1], |text: &str| text.parse::<Version>().ok());
@@ -155,7 +157,7 @@ fn changed_fields(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> V
         difference(field, before, after).filter(|it| !place.starts_with("/metadata") || !it.before.is_empty())
     });
     let in_labels = IN_LABELS.iter().filter_map(|(field, label)| {
-        difference(field, &node_labels(live)[label], &wanted_labels[label]).filter(|it| !it.before.is_empty())
+        difference(field, &live.node_labels()[label], &wanted_labels[label]).filter(|it| !it.before.is_empty())
     });
     // A patch version rolls nothing, though an in-place pool is updated to it.
     let in_labels =
@@ -199,7 +201,7 @@ fn causes(step: &Step<'_>, zone: &Wanted<'_>, live: Deployment<'_>) -> Vec<Diffe
 fn hashed_entries(zone: &Wanted<'_>, live: Deployment<'_>, before: &Value, after: &Value) -> (Value, Value) {
     let bare = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
     let was_label =
-        |key: &str| node_labels(live).as_object().is_some_and(|it| it.keys().any(|it| bare(it) == bare(key)));
+        |key: &str| live.node_labels().as_object().is_some_and(|it| it.keys().any(|it| bare(it) == bare(key)));
     let is_hashed = |key: &str, value: &Value| {
         zone.blueprint.hashed.iter().any(|entry| bare(entry) == bare(key) + &bare(text_at(value, "")))
     };

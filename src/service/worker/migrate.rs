@@ -1,4 +1,5 @@
-//! Migrate. Today gardenlet saves and removes the machine objects itself, and there is nothing to do.
+//! Migrate. Today gardenlet saves and removes the machine objects itself. Trowel only makes sure
+//! that they bear its notes.
 //!
 //! Before Gardener v1.82 that was the extension's job: store the objects in the Worker, then delete
 //! them without their finalizers, so that the servers live on.
@@ -18,8 +19,9 @@ use trowel_gardener::{
 
 use super::{
     cleanup::delete,
-    controller,
+    controller, notes,
     objects::{Ask, deployment_of, name},
+    provider::Provider,
     step::{BATCH, Flow, Step},
 };
 
@@ -32,7 +34,8 @@ const STORED_BY: &str = "trowelMigrated";
 /// etcd takes 1.5 MiB for the whole Worker.
 const MAX_PLAIN_BYTES: usize = 1 << 20;
 
-pub fn migrate(step: &mut Step<'_>) -> Flow {
+pub fn migrate(step: &mut Step<'_>, provider: &impl Provider) -> Flow {
+    notes::hand_over(step, MIGRATE, provider.may_have_left_notes(step))?;
     if !step.settings.workers.older_migrate {
         return Ok(());
     }

@@ -8,15 +8,19 @@
 
 mod availability;
 mod class;
+mod class_secret;
 mod cleanup;
 mod controller;
 mod delete;
 mod deployment;
 mod effect;
+mod hold;
 mod metal;
 mod migrate;
+mod notes;
 mod objects;
 mod openstack;
+mod outside;
 mod provider;
 mod reconcile;
 mod restore;
@@ -54,7 +58,7 @@ async fn run_with<P: Provider>(mut provider: P, shared: &Shared, call: &Call, li
 async fn operate(step: &mut Step<'_>, provider: &mut impl Provider) -> Flow {
     match step.call.operation {
         Operation::Delete if step.call.force => provider.let_go(step),
-        Operation::Migrate => migrate::migrate(step).and_then(|()| provider.let_go(step)),
+        Operation::Migrate => migrate::migrate(step, provider).and_then(|()| provider.let_go(step)),
         Operation::Delete => delete::delete(step, provider).await,
         Operation::Reconcile | Operation::Restore => reconcile::reconcile(step, provider).await,
     }

@@ -12,6 +12,8 @@ use trowel_gardener::machine::{self, CLASS_LABEL, CONTROLLER, CONTROLLER_POD_LAB
 use super::provider::Quirks;
 use crate::{call::Call, observed::Observed};
 
+pub const POOL_LABEL: &str = "worker.gardener.cloud/pool";
+
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
     observed: &'a Observed,
@@ -131,6 +133,17 @@ impl<'a> Seen<'a> {
 impl<'a> Deployment<'a> {
     pub fn name(self) -> &'a str {
         name(self.0)
+    }
+
+    /// The name of its pool, or its own if it bears none.
+    pub fn pool(self) -> &'a str {
+        let labels = [&self.0["metadata"]["labels"], self.node_labels()];
+        let mut names = labels.into_iter().filter_map(|labels| labels[POOL_LABEL].as_str());
+        names.find(|name| !name.is_empty()).unwrap_or(self.name())
+    }
+
+    pub fn node_labels(self) -> &'a Value {
+        &self.0["spec"]["template"]["spec"]["nodeTemplate"]["metadata"]["labels"]
     }
 
     pub fn class(self) -> &'a str {

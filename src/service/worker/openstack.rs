@@ -1,22 +1,26 @@
 //! A Worker on OpenStack: server groups come before the machines, and go after them.
 
-use serde_json::json;
-use trowel_api::v1::Query;
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Value, json};
+use trowel_api::{PENDING_CREATE_PREFIX, v1::Query};
 use trowel_cloud::{
     Pass, State,
     openstack::worker::{
-        self as openstack, Pools, Spelling, WorkerStatus,
-        server_group::{self, Deployed, Input},
+        self as openstack, Loss, Pools, Spelling, WorkerStatus,
+        server_group::{self, Deployed, Findings, Input, RunningPool},
     },
 };
 use trowel_gardener::worker::{Blueprint, Pool};
 
 use super::{
     effect::Demand,
+    notes::{self, Notes},
     objects::Ask,
+    outside,
     provider::{Provider, Quirks},
-    step::{Flow, Step},
-    wanted::{Naming, Wanted},
+    step::{Flow, POLL, Step},
+    wanted::{Kept, Lost, Naming, Wanted},
 };
 use crate::{Shared, call::Call, line::Line};
 
@@ -24,26 +28,78 @@ pub struct OpenStack<'a> {
     shared: &'a Shared,
     line: &'a Line,
     status: WorkerStatus,
+    findings: Findings,
 }
 
 impl<'a> OpenStack<'a> {
     /// A status that cannot be read fails the check of the pools. A deletion does without it.
     pub fn new(shared: &'a Shared, call: &Call, line: &'a Line) -> Self {
-        Self { shared, line, status: WorkerStatus::of(&call.subject).unwrap_or_default() }
+        Self { shared, line, status: WorkerStatus::readable_part(&call.subject), findings: Findings::default() }
     }
 
     fn has_groups(&self, step: &Step<'_>) -> bool {
+        // A pool may have dropped a group whose create can still be carried out.
+        let mut annotations = step.call.subject.metadata.annotations.keys();
         server_group::are_used(&step.call.subject, &self.status)
+            || annotations.any(|key| key.starts_with(PENDING_CREATE_PREFIX))
     }
 
-    async fn remove_groups(&mut self, step: &mut Step<'_>, all: bool) -> Flow {
-        if !self.has_groups(step) || !(all || server_group::are_retired(&self.status)) {
-            return Ok(());
+    fn pass(&self, step: &Step<'_>) -> Pass<'a> {
+        Pass::new(self.line, step.call.dry_run, State::new())
+    }
+
+    fn loss(&self, pools: &Pools<'_>, blueprint: &Blueprint<'_>, naming: Naming<'_>) -> Option<Loss> {
+        if self.findings.postponed.contains(&blueprint.pool.name) {
+            return Some(Loss::of_unknown_group());
         }
-        let pass = Pass::new(self.line, step.call.dry_run, State::new());
-        server_group::remove(&input(self.shared, step)?, &pass, &mut self.status, all).await;
-        step.set_status(json!({"providerStatus": self.status.to_value()}));
-        step.report(pass.finish())
+        self.status.server_group(&blueprint.pool.name)?;
+        pools.loss(&blueprint.pool.name, &naming.running_class(&blueprint.name)?, &self.status)
+    }
+
+    /// Adds what a zone's class and deployment must say about its server group.
+    fn note_group(&self, step: &Step<'_>, zone: &mut Wanted<'_>, naming: Naming<'_>, loss: Option<Loss>) {
+        // If the name is simply that of the present group, the machines were made in it.
+        let machines_stay =
+            zone.is_in_place() || zone.is_held || matches!(zone.kept, Some(Kept::AsNoted | Kept::LostResource));
+        let loss = loss.filter(|_| machines_stay);
+        if let Some(loss) = loss.as_ref().filter(|_| zone.template.is_some()) {
+            zone.repair = loss.repair.clone();
+        }
+        let Some(group) = self.status.server_group(&zone.blueprint.pool.name) else { return };
+        let new_note = || loss.map(|_| outside::note(step, zone, naming, group, &self.findings.members));
+        let outside = outside::earlier_note(zone, naming, group).or_else(new_note);
+        zone.notes.extend(outside.map(|note| (notes::OUTSIDE_GROUP, note)));
+        zone.notes.extend(self.findings.project.clone().map(|project| (notes::PROJECT, project)));
+    }
+
+    async fn ensure_groups<'p>(
+        &mut self,
+        step: &Step<'p>,
+        pass: &Pass<'_>,
+        pools: &Pools<'p>,
+        naming: Naming<'p>,
+    ) -> Flow {
+        let mut running = BTreeMap::<String, RunningPool>::new();
+        let whatever_the_group = |_: &Blueprint<'_>| Lost { hashed: Vec::new(), is_id_unknown: true };
+        for zone in naming.name_all_after_loss(pools.blueprints(&self.status), whatever_the_group) {
+            if naming.running(zone.name()).is_some() {
+                let pool = running.entry(zone.blueprint.pool.name.clone()).or_default();
+                pool.classes.extend(naming.running_class(zone.name()));
+                pool.awaits_restore |= step.seen.deployment(zone.name()).is_none() && zone.template.is_some();
+            }
+        }
+        let deployed = |blueprints: Vec<Blueprint<'p>>| match naming.name_all(blueprints) {
+            zones if zones.iter().any(|zone| zone.template.is_some() && !zone.is_held) => Deployed::TheSame,
+            zones if zones.iter().any(|zone| naming.running(zone.name()).is_some()) => Deployed::Different,
+            _ => Deployed::Nothing,
+        };
+        let mut input = input(self.shared, step)?;
+        input.provider_ids = naming.stored.provider_ids().collect();
+        let mut stored_sets = naming.stored.machine_deployments.values().filter_map(|stored| stored.newest_set());
+        input.noted_project =
+            input.noted_project.or(stored_sets.find_map(|set| Notes::Stored(set).get(notes::PROJECT)));
+        self.findings = server_group::ensure(&input, pass, pools, &running, &mut self.status, deployed).await;
+        Ok(())
     }
 }
 
@@ -66,27 +122,57 @@ impl Provider for OpenStack<'_> {
     };
 
     fn queries(&self, step: &Step<'_>, applying: bool) -> Vec<Query> {
-        Vec::from_iter((applying && self.has_groups(step)).then(|| step.seen.query(Ask::Credentials)))
+        let mut queries = Vec::new();
+        if applying && self.has_groups(step) {
+            queries.push(step.seen.query(Ask::Credentials));
+        }
+        if outside::are_noted(step) {
+            queries.push(outside::query(step));
+        }
+        queries
     }
 
     fn wanted<'p>(&self, step: &Step<'p>, pools: &'p [Pool], naming: Naming<'p>) -> Flow<Vec<Wanted<'p>>> {
-        Ok(naming.name_all(check(step, pools)?.blueprints(&self.status)))
+        let pools = check(step, pools)?;
+        let lost = |blueprint: &Blueprint<'_>| Lost {
+            hashed: self.loss(&pools, blueprint, naming).map(|loss| loss.hashed).unwrap_or_default(),
+            is_id_unknown: self.findings.postponed.contains(&blueprint.pool.name),
+        };
+        let mut wanted = naming.name_all_after_loss(pools.blueprints(&self.status), lost);
+        for zone in &mut wanted {
+            let loss = self.loss(&pools, &zone.blueprint, naming);
+            self.note_group(step, zone, naming, loss);
+        }
+        Ok(wanted)
     }
 
     async fn prepare<'p>(&mut self, step: &mut Step<'_>, pools: &'p [Pool], naming: Naming<'p>) -> Flow {
-        let (pools, pass) = (check(step, pools)?, Pass::new(self.line, step.call.dry_run, State::new()));
+        let checked = check(step, pools)?;
+        let pass = self.pass(step);
         if self.has_groups(step) {
-            let deployed = |blueprints: Vec<Blueprint<'_>>| match naming.name_all(blueprints) {
-                zones if zones.iter().any(|zone| zone.template.is_some() && !zone.is_held) => Deployed::TheSame,
-                zones if zones.iter().any(|zone| naming.running(zone.name()).is_some()) => Deployed::Different,
-                _ => Deployed::Nothing,
-            };
-            let input = Input { provider_ids: naming.stored.provider_ids().collect(), ..input(self.shared, step)? };
-            server_group::ensure(&input, &pass, &pools, &mut self.status, deployed).await;
+            self.ensure_groups(step, &pass, &checked, naming).await?;
         }
-        let status = pools.record_images(&mut self.status, step.settings.openstack.go_extension);
+        let status = checked.record_images(&mut self.status, step.settings.openstack.go_extension);
         step.set_status(json!({"providerStatus": status}));
-        step.report(pass.finish())
+        let record = pass.finish();
+        let has_written = !record.changes.is_empty() && !step.call.dry_run;
+        step.report(record)?;
+        // No later phase would notice a group that appears for a pool which no longer wants it.
+        let doubts = self.line.pending_creates.doubts();
+        if !doubts.is_empty() && !step.call.dry_run {
+            return Err(step.again(step.phase(), &doubts.join(". "), POLL));
+        }
+
+        let has_lost_one = self.has_groups(step)
+            && self.wanted(step, pools, naming)?.iter().any(|zone| zone.notes.contains_key(notes::OUTSIDE_GROUP));
+        if !has_lost_one || step.has_seen([outside::query(step)]) {
+            return Ok(());
+        }
+        // Asking for the Machines at once would drop this call's changes, and with them the new group's ID.
+        if has_written {
+            return Err(step.again(step.phase(), "a lost server group has been made again", Duration::ZERO));
+        }
+        step.need([outside::query(step)])
     }
 
     async fn preflight(&self, step: &mut Step<'_>, Demand { machines, cores }: Demand) -> Flow {
@@ -106,21 +192,48 @@ impl Provider for OpenStack<'_> {
         Ok(())
     }
 
-    async fn tidy(&mut self, step: &mut Step<'_>) -> Flow {
-        self.remove_groups(step, false).await
+    async fn tidy(&mut self, step: &mut Step<'_>, old_classes: &[&Value]) -> Flow {
+        if !server_group::can_be_tidied(&self.status, old_classes) {
+            return Ok(());
+        }
+        let pass = self.pass(step);
+        server_group::tidy(&input(self.shared, step)?, &pass, &mut self.status, old_classes).await;
+        step.set_status(json!({"providerStatus": self.status.to_value()}));
+        step.report(pass.finish())
+    }
+
+    async fn check_before_deleting(&self, step: &mut Step<'_>) -> Flow {
+        if !self.has_groups(step) {
+            return Ok(());
+        }
+        let pass = self.pass(step);
+        server_group::check_before_deleting(&input(self.shared, step)?, &pass).await;
+        step.report(pass.finish())
+    }
+
+    fn may_have_left_notes(&self, step: &Step<'_>) -> bool {
+        self.has_groups(step)
     }
 
     async fn delete(&mut self, step: &mut Step<'_>) -> Flow {
-        self.remove_groups(step, true).await
+        if !self.has_groups(step) {
+            return Ok(());
+        }
+        let pass = self.pass(step);
+        server_group::remove_all(&input(self.shared, step)?, &pass, &mut self.status).await;
+        step.set_status(json!({"providerStatus": self.status.to_value()}));
+        step.report(pass.finish())
     }
 }
 
 fn check<'p>(step: &Step<'p>, pools: &'p [Pool]) -> Flow<Pools<'p>> {
-    let spelling = Spelling::choose(step.settings.openstack.go_extension, &step.seen.find(Ask::Classes));
+    let spelling =
+        Spelling::choose(step.settings.openstack.go_extension, &step.seen.find(Ask::Classes), &step.call.subject);
     Ok(Pools::check(&step.call.subject, step.cluster(), pools, spelling)?)
 }
 
 fn input<'s>(shared: &'s Shared, step: &Step<'s>) -> Flow<Input<'s>> {
     let (worker, cluster, credentials) = (&step.call.subject, step.cluster(), step.credentials()?);
-    Ok(Input { cloud: &shared.openstack, worker, cluster, credentials, provider_ids: Vec::new() })
+    let noted_project = step.seen.deployments().into_iter().find_map(|live| Notes::Live(live.0).get(notes::PROJECT));
+    Ok(Input { cloud: &shared.openstack, worker, cluster, credentials, provider_ids: Vec::new(), noted_project })
 }

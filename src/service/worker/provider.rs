@@ -1,5 +1,6 @@
 //! All that the generic steps need from a provider.
 
+use serde_json::Value;
 use trowel_api::v1::Query;
 use trowel_cloud::Phrases;
 use trowel_gardener::worker::Pool;
@@ -53,9 +54,19 @@ pub trait Provider: Send {
         async { Ok(()) }
     }
 
-    /// Removes what no pool needs any more, once its machines are gone.
-    fn tidy(&mut self, _step: &mut Step<'_>) -> impl Future<Output = Flow> + Send {
+    /// Removes what no pool needs any more, once its machines are gone. What `old_classes` name is still in use.
+    fn tidy(&mut self, _step: &mut Step<'_>, _old_classes: &[&Value]) -> impl Future<Output = Flow> + Send {
         async { Ok(()) }
+    }
+
+    /// Fails if MCM would drop the Machines and leave their servers running.
+    fn check_before_deleting(&self, _step: &mut Step<'_>) -> impl Future<Output = Flow> + Send {
+        async { Ok(()) }
+    }
+
+    /// Whether a deployment may bear a note of the provider's that must go along to another seed.
+    fn may_have_left_notes(&self, _step: &Step<'_>) -> bool {
+        false
     }
 
     /// Removes all that it has made, once the Worker's machines are gone.

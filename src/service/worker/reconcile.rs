@@ -6,7 +6,9 @@ use trowel_api::{Operation, json::text_at, patch};
 use trowel_gardener::worker::state::MachineState;
 
 use super::{
-    availability, class, cleanup, controller, deployment, effect,
+    availability, class,
+    class_secret::{self, Contents},
+    cleanup, controller, deployment, effect, hold,
     objects::Ask,
     provider::Provider,
     restore,
@@ -28,7 +30,7 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
     queries.extend(provider.queries(step, applying));
     let pools = wanted::pools(&call.subject.spec.pools, step.cluster())?;
     if applying {
-        queries.extend(class::queries(step, &pools));
+        queries.extend(class_secret::queries(step, &pools));
     }
     if restoring || (step.cluster().hibernation_enabled() && !call.status_only) {
         queries.push(step.seen.query(Ask::Machines));
@@ -41,29 +43,31 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
     let naming = Naming::new(step, &stored);
     let mut wanted = provider.wanted(step, &pools, naming)?;
     if applying {
-        let user_data = class::user_data(step, &pools)?;
-        class::need_credentials(step)?;
+        let contents = Contents::read(step, &pools, |_| true)?;
         provider.look_up(step).await?;
         provider.prepare(step, &pools, naming).await?;
         wanted = provider.wanted(step, &pools, naming)?;
-        effect::warn_of_holds(step, &wanted, naming);
+        naming.hold.warn(step, &wanted);
         if call.dry_run {
             effect::warn_of_edits(step, &wanted);
         }
         if let Some(demand) = effect::demand(step, &wanted).filter(|_| call.dry_run && !restoring) {
             provider.preflight(step, demand).await?;
         }
-        step.describe(effect::of_pools(step, &wanted));
+        step.describe(effect::of_pools(step, &wanted, Some(naming.hold)));
         if restoring {
-            restore::recreate(step, &wanted, &stored, &user_data)?;
+            restore::recreate(step, &wanted, naming, &contents)?;
+        } else {
+            class_secret::remove_unused(step, &wanted);
         }
-        class::write(step, wanted.iter().map(|wanted| (wanted.class_name.as_str(), wanted)), &user_data);
-        class::refresh_credentials(step, &wanted);
+        let classes: Vec<_> = wanted.iter().map(|zone| (zone.class_name.as_str(), zone)).collect();
+        class::write(step, APPLY, &classes, &contents)?;
+        class_secret::refresh_credentials(step, &wanted);
         deployment::write(step, &wanted);
         announce(step, &wanted);
         step.look_again(AWAIT, "the machine objects are written")?;
     } else {
-        step.describe(effect::of_pools(step, &wanted));
+        step.describe(effect::of_pools(step, &wanted, Some(naming.hold)));
     }
 
     availability::record_in_place_updates(step, &wanted);
@@ -75,13 +79,11 @@ pub async fn reconcile(step: &mut Step<'_>, provider: &mut impl Provider) -> Flo
         return Err(step.again(APPLY, &format!("MachineDeployment {} must be written again", zone.name()), POLL));
     }
     if phase != CLEANUP {
-        availability::wait(step, &wanted)?;
+        availability::wait(step, &wanted, naming.hold)?;
     }
-    cleanup::clean_up(step, &wanted)?;
-    // A held class may name what the pool's new spec no longer needs.
-    if wanted.iter().all(|zone| !zone.is_held) {
-        provider.tidy(step).await?;
-    }
+    let old_classes = cleanup::clean_up(step, &wanted, naming.hold)?;
+    provider.tidy(step, &old_classes).await?;
+    hold::refuse_to_finish_a_rotation(step, &wanted)?;
     if step.cluster().hibernation_enabled() {
         controller::scale(step, 0, "the Shoot is hibernated");
     }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use prost::Message;
-use serde_json::Value;
+use serde_json::{Value, json};
 use trowel_api::{MAX_MESSAGE_PARTS, v1::Change};
 use trowel_cloud::Kind;
 use trowel_gardener::{
@@ -16,12 +16,14 @@ use trowel_gardener::{
 };
 
 use super::{
-    class::{self, UserData},
+    class,
+    class_secret::Contents,
     controller, deployment,
-    objects::{Ask, name},
+    hold::HOLD,
+    objects::{Ask, POOL_LABEL, name},
     reconcile::APPLY,
     step::{Flow, Step},
-    wanted::Wanted,
+    wanted::{Naming, Wanted},
 };
 
 const RESTORE: &str = "restore";
@@ -48,7 +50,8 @@ pub fn open(step: &Step<'_>) -> Flow<MachineState> {
     Err(refuse(format!("is empty, and {doubt}")).advice(advice).into())
 }
 
-pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState, user_data: &UserData<'_>) -> Flow {
+pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], naming: Naming<'_>, contents: &Contents<'_>) -> Flow {
+    let state = naming.stored;
     let is_ours = wanted.iter().any(|zone| state.machine_deployments.contains_key(zone.name()));
     if !is_ours && state.provider_ids().next().is_some() && step.seen.deployments().is_empty() {
         let fault = Kind::Platform.because("status.state has machines, but none for any of the pools");
@@ -58,6 +61,11 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState
     for (name, stored) in state.machine_deployments.iter().filter(|(_, stored)| !stored.machine_sets.is_empty()) {
         match wanted.iter().find(|zone| zone.name() == name) {
             Some(zone) => missing.extend(step.seen.deployment(name).is_none().then_some((zone, stored))),
+            None if is_held(stored, naming) && !step.cluster().hibernation_enabled() => {
+                let fault = format!("{HOLD} keeps {name}, which cannot be restored because no pool wants it");
+                let advice = format!("put its pool or zone back, or empty {HOLD} to give up its machines");
+                return Err(Kind::RetryableConfiguration.because(fault).advice(advice).into());
+            }
             None => step.warn(format!(
                 "no pool wants {name} any more, so its {} machine(s) are not restored",
                 stored.machines.len()
@@ -65,13 +73,17 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState
         }
     }
     if !missing.is_empty() {
+        if !naming.hold.on_worker.is_empty() && !step.call.subject.metadata.annotations.contains_key(HOLD) {
+            let merge = json!({"metadata": {"annotations": {HOLD: naming.hold.on_worker}}});
+            step.change([Change::patch(&step.call.object, "", &merge, "it had this hold on the other seed")]);
+        }
         controller::stop(step, RESTORE, "it must not run until the machines are restored")?;
         // First, since MCM can delete no machine without its class. In mid-roll that is an older one.
         let classes: BTreeMap<_, _> = missing
             .iter()
             .flat_map(|(zone, stored)| classes(stored).chain([zone.class_name.as_str()]).map(|name| (name, *zone)))
             .collect();
-        class::write(step, classes.into_iter(), user_data);
+        class::write(step, RESTORE, &Vec::from_iter(classes), contents)?;
         create_missing(step, Ask::Machines, "Machine", missing.iter().flat_map(|(_, stored)| &stored.machines))?;
         create_missing(step, Ask::Sets, "MachineSet", missing.iter().flat_map(|(_, stored)| &stored.machine_sets))?;
         let asleep = step.cluster().hibernation_enabled();
@@ -85,6 +97,14 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], state: &MachineState
         controller::scale(step, 1, "the machines are restored");
     }
     step.look_again(APPLY, "the machines are restored")
+}
+
+/// Whether a hold applies to the machines of a stored deployment.
+fn is_held(stored: &Stored, naming: Naming<'_>) -> bool {
+    let Some(set) = stored.newest_set().filter(|_| !stored.machines.is_empty()) else { return false };
+    let template = set.spec.get("template").unwrap_or(&Value::Null);
+    let pool = template["spec"]["nodeTemplate"]["metadata"]["labels"][POOL_LABEL].as_str();
+    naming.hold.covers(pool.unwrap_or_default())
 }
 
 fn create_missing<'s>(

@@ -95,6 +95,11 @@ impl<'a> Step<'a> {
         if queries.is_empty() { Ok(()) } else { Err(outcome::Result::Need(Need { queries }).into()) }
     }
 
+    /// Whether the caller has run all of these.
+    pub fn has_seen(&self, queries: impl IntoIterator<Item = Query>) -> bool {
+        self.call.observed.unanswered(queries).is_empty()
+    }
+
     pub fn credentials(&self) -> Flow<&'a Secret> {
         self.need([self.seen.query(Ask::Credentials)])?;
         Ok(self.call.credentials()?)

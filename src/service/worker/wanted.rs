@@ -2,38 +2,77 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trowel_api::{
     UNKNOWN,
     json::{self, FieldError, text_at},
+    patch,
 };
 use trowel_gardener::{
     Cluster, Version,
+    machine::CLASS_LABEL,
     worker::{
-        Blueprint, Pool, Strategy,
+        Blueprint, Pool, Strategy, Zone,
         hash::{Hashes, V1_145},
         state::MachineState,
     },
 };
 
-use super::{objects::Seen, step::Step};
+use super::{
+    hold::Hold,
+    notes::{self, Notes, WantedNotes},
+    objects::{Ask, Seen},
+    step::Step,
+};
 
-/// On a MachineDeployment: `<class>=<hash>`, the class that stands in for that pool hash.
-pub const KEPT_CLASS: &str = "trowel/kept-class";
-
-/// On the Worker or the Shoot: the pools, with commas, or `*`, that stay on the class that they have.
-pub const HOLD: &str = "trowel/hold-pools";
+/// On a held MachineClass that was lost, and for which there was only the pool's new spec to go by.
+pub const REBUILT: &str = "trowel/rebuilt-from-new-spec";
+/// On a node: the Secret from which its node agent takes its configuration.
+pub const AGENT_SECRET_LABEL: &str = "worker.gardener.cloud/gardener-node-agent-secret-name";
 
 pub struct Wanted<'a> {
     pub blueprint: Blueprint<'a>,
     pub hashes: Hashes<'a>,
     pub class_name: String,
-    /// The value of [`KEPT_CLASS`], if the class has an older algorithm's name.
-    pub kept: Option<String>,
+    /// Why the class keeps a name that is not the pool hash's, if it does.
+    pub kept: Option<Kept>,
     /// The machine template that runs today, if it stays.
     pub template: Option<&'a Value>,
+    /// A hold applies to its pool, whether or not there is a roll to hold back.
+    pub is_under_hold: bool,
     /// It should have another class, but is held on this one.
     pub is_held: bool,
+    /// The class that it is held on, if that still exists or was noted.
+    held_class: Option<Value>,
+    /// A merge patch that the class gets even if it is held, since no machine could be made without it.
+    pub repair: Value,
+    pub notes: WantedNotes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kept {
+    /// An earlier pass has decided so, and the pool has not changed since.
+    AsNoted,
+    /// An older algorithm gives the very same pool that name.
+    OlderHash,
+    /// Only a cloud resource in the hash has changed, because it was lost and made again.
+    LostResource,
+}
+
+/// What a pool's hash was made from before the cloud lost a resource whose ID is in it.
+#[derive(Default)]
+pub struct Lost {
+    /// In place of [`Blueprint::hashed`], for each ID that the resource has had.
+    pub hashed: Vec<Vec<String>>,
+    /// Nothing is left that tells the ID, so the running hash cannot be checked.
+    pub is_id_unknown: bool,
+}
+
+/// One pool and zone as it runs today, or ran on the other seed.
+#[derive(Clone, Copy)]
+pub struct Running<'a> {
+    pub template: &'a Value,
+    pub notes: Notes<'a>,
 }
 
 /// What decides a class's name, beside the pool.
@@ -47,7 +86,7 @@ pub struct Naming<'a> {
     /// Up to v1.145, gardenlet names a node agent's Secret only once the pool must roll. Later it
     /// names them all.
     names_to_roll: bool,
-    holds: [&'a str; 2],
+    pub hold: Hold<'a>,
 }
 
 /// The Worker's pools, with the checks that hold for any provider.
@@ -78,73 +117,176 @@ impl<'a> Naming<'a> {
             && worker["status"]["observedGeneration"] == worker["metadata"]["generation"];
         let names_to_roll =
             gardener.is_some_and(|version| version <= V1_145) && !is_as_before && stored.machine_deployments.is_empty();
-        Self { seen: step.seen, stored, cluster: step.cluster(), gardener, names_to_roll, holds: holds(step) }
-    }
-
-    /// The names in [`HOLD`].
-    pub fn held_pools(self) -> impl Iterator<Item = &'a str> {
-        self.holds.into_iter().flat_map(|list| list.split([',', ' ', '\n'])).filter(|name| !name.is_empty())
+        let hold = Hold::new(step, stored);
+        Self { seen: step.seen, stored, cluster: step.cluster(), gardener, names_to_roll, hold }
     }
 
     pub fn name_all(self, blueprints: Vec<Blueprint<'a>>) -> Vec<Wanted<'a>> {
-        blueprints.into_iter().filter_map(|blueprint| self.name(blueprint)).collect()
+        self.name_all_after_loss(blueprints, |_| Lost::default())
     }
 
-    /// The template that runs under this name today, and its [`KEPT_CLASS`].
-    pub fn running(self, name: &str) -> Option<(&'a Value, &'a str)> {
+    pub fn name_all_after_loss(
+        self,
+        blueprints: Vec<Blueprint<'a>>,
+        lost: impl Fn(&Blueprint<'a>) -> Lost,
+    ) -> Vec<Wanted<'a>> {
+        let named = blueprints.into_iter().filter_map(|blueprint| {
+            let lost = lost(&blueprint);
+            self.name(blueprint, &lost)
+        });
+        let mut wanted: Vec<_> = named.collect();
+        postpone_added_zones(&mut wanted);
+        wanted
+    }
+
+    /// What runs under this deployment's name.
+    pub fn running(self, name: &str) -> Option<Running<'a>> {
         if let Some(deployment) = self.seen.deployment(name) {
-            let kept = deployment.0["metadata"]["annotations"][KEPT_CLASS].as_str();
-            return Some((&deployment.0["spec"]["template"], kept.unwrap_or_default()));
+            return Some(Running { template: &deployment.0["spec"]["template"], notes: Notes::Live(deployment.0) });
         }
-        // MCM copies a deployment's annotations to its newest set.
-        let sets = self.stored.machine_deployments.get(name)?.machine_sets.iter();
-        let newest = sets.max_by_key(|set| {
-            set.metadata
-                .annotations
-                .get("deployment.kubernetes.io/revision")
-                .and_then(|number| number.parse::<u64>().ok())
-        })?;
-        Some((newest.spec.get("template")?, newest.metadata.annotations.get(KEPT_CLASS).map_or("", String::as_str)))
+        let newest = self.stored.machine_deployments.get(name)?.newest_set()?;
+        Some(Running { template: newest.spec.get("template")?, notes: Notes::Stored(newest) })
     }
 
-    /// A class keeps a name that differs only by its algorithm. The hash that it stands in for is
-    /// noted, since the older algorithms miss some of the changes that must roll a pool.
-    ///
+    /// The class that runs under this deployment's name, if it exists or was noted.
+    pub fn running_class(self, name: &str) -> Option<Value> {
+        let running = self.running(name)?;
+        let live = self.seen.named(Ask::Classes, running.class_name()).filter(|_| !running.class_name().is_empty());
+        live.map(|class| notes::portable(class, running.class_name()))
+            .or_else(|| running.notes.held_class(running.class_name()))
+    }
+
     /// `None` only for a pool that [`pools`] refuses.
-    fn name(self, blueprint: Blueprint<'a>) -> Option<Wanted<'a>> {
-        let hashes = Hashes::of(blueprint.pool, self.cluster)?;
-        let is_known = blueprint.pool.is_in_place() || blueprint.hashed.iter().all(|item| item != UNKNOWN);
+    fn name(self, blueprint: Blueprint<'a>, lost: &Lost) -> Option<Wanted<'a>> {
+        let pool = blueprint.pool;
+        let hashes = Hashes::of(pool, self.cluster)?;
+        let is_known = pool.is_in_place() || blueprint.hashed.iter().all(|item| item != UNKNOWN);
         let hash = if is_known { hashes.current(&blueprint.hashed) } else { UNKNOWN.to_owned() };
         let hash = blueprint.pinned_hash.clone().unwrap_or(hash);
-        let with_hash = |hash: &str| format!("{}-{hash}", blueprint.name);
-
-        let (template, noted) = self.running(&blueprint.name).unzip();
-        let running = template.map_or("", |template| text_at(template, "/spec/class/name"));
-        let is_kept = running != with_hash(&hash)
-            && match noted.and_then(|noted| noted.strip_prefix(running)?.strip_prefix('=')) {
-                Some(noted_hash) => noted_hash == hash,
-                None if self.names_to_roll && blueprint.pool.node_agent_secret_name.is_some() => false,
-                None => {
-                    hashes.former(&blueprint.hashed, self.gardener).iter().any(|former| with_hash(former) == running)
-                }
-            };
-        let class_name = if is_kept { running.to_owned() } else { with_hash(&hash) };
-        let would_move = !running.is_empty() && class_name != running;
-        if would_move && self.held_pools().any(|name| name == "*" || name == blueprint.pool.name) {
-            let kept = noted.filter(|noted| !noted.is_empty()).map(str::to_owned);
-            return Some(Wanted { kept, blueprint, hashes, class_name: running.to_owned(), template, is_held: true });
+        let mut zone = Wanted {
+            class_name: format!("{}-{hash}", blueprint.name),
+            blueprint,
+            hashes,
+            kept: None,
+            template: None,
+            is_under_hold: self.hold.covers(&pool.name),
+            is_held: false,
+            held_class: None,
+            repair: json!({}),
+            notes: WantedNotes::new(),
+        };
+        if !self.hold.on_worker.is_empty() {
+            zone.notes.insert(notes::WORKER_HOLD, self.hold.on_worker.to_owned());
         }
-        let (kept, template) = (is_kept.then(|| format!("{running}={hash}")), template.filter(|_| !would_move));
-        Some(Wanted { kept, blueprint, hashes, class_name, template, is_held: false })
+        // Nothing else would show a change of these once the pool is given a node-agent Secret.
+        if pool.node_agent_secret_name.is_none() && !pool.labels.contains_key(AGENT_SECRET_LABEL) {
+            zone.notes.insert(notes::KUBELET, notes::kubelet_note(&hashes.kubelet_settings()));
+        }
+
+        let Some(running) = self.running(zone.name()).filter(|running| !running.class_name().is_empty()) else {
+            return Some(zone);
+        };
+        if running.class_name() != zone.class_name {
+            zone.kept = self.reason_to_keep(&zone, running, &hash, lost);
+            if zone.kept.is_some() {
+                zone.notes.insert(notes::KEPT_CLASS, format!("{}={hash}", running.class_name()));
+            } else if zone.is_under_hold {
+                zone.is_held = true;
+                zone.held_class = self.running_class(zone.name());
+                // These are about the machines that run, and the pool may yet be changed back.
+                for key in [notes::KEPT_CLASS, notes::KUBELET] {
+                    zone.notes.remove(key);
+                    zone.notes.extend(running.notes.get(key).map(|note| (key, note.to_owned())));
+                }
+            } else {
+                return Some(zone);
+            }
+        }
+        zone.class_name = running.class_name().to_owned();
+        zone.template = Some(running.template);
+        Some(zone)
+    }
+
+    /// A class keeps its name unless the pool has changed. The hash that it stands in for is then noted,
+    /// since the older algorithms miss some of the changes that must roll a pool.
+    fn reason_to_keep(self, zone: &Wanted<'_>, running: Running<'_>, hash: &str, lost: &Lost) -> Option<Kept> {
+        let class = running.class_name();
+        let has_hash = |hash: &str| class == format!("{}-{hash}", zone.name());
+        let noted_hash = running.notes.get(notes::KEPT_CLASS).and_then(|it| it.strip_prefix(class)?.strip_prefix('='));
+        if noted_hash == Some(hash) {
+            return Some(Kept::AsNoted);
+        }
+        let mut before_loss = lost.hashed.iter().map(|hashed| zone.hashes.current(hashed));
+        if before_loss.any(|hash| has_hash(&hash) || noted_hash == Some(&hash)) {
+            return Some(Kept::LostResource);
+        }
+        // A running node does not move to another Secret, and would get no more updates.
+        if reads_another_agent_secret(running.template, &zone.blueprint) {
+            return None;
+        }
+        if lost.is_id_unknown {
+            return Some(Kept::LostResource);
+        }
+        let kubelet = notes::kubelet_note(&zone.hashes.kubelet_settings());
+        let is_meant_to_roll = noted_hash.is_some()
+            || (self.names_to_roll && zone.blueprint.pool.node_agent_secret_name.is_some())
+            || running.notes.get(notes::KUBELET).is_some_and(|noted| noted != kubelet);
+        let all_hashed = lost.hashed.iter().chain([&zone.blueprint.hashed]);
+        let mut older = all_hashed.flat_map(|hashed| zone.hashes.former(hashed, self.gardener));
+        (!is_meant_to_roll && older.any(|hash| has_hash(&hash))).then_some(Kept::OlderHash)
     }
 }
 
-fn holds<'a>(step: &Step<'a>) -> [&'a str; 2] {
-    let on_worker = step.call.subject.metadata.annotations.get(HOLD).map(String::as_str);
-    [on_worker, step.cluster().annotation(HOLD)].map(Option::unwrap_or_default)
+impl<'a> Running<'a> {
+    pub fn class_name(self) -> &'a str {
+        text_at(self.template, "/spec/class/name")
+    }
+}
+
+/// A zone that is added to a held pool would get machines of the new spec, in place of held ones.
+fn postpone_added_zones(wanted: &mut Vec<Wanted<'_>>) {
+    let held: BTreeSet<&str> =
+        wanted.iter().filter(|zone| zone.is_held).map(|zone| zone.blueprint.pool.name.as_str()).collect();
+    wanted.retain(|zone| zone.template.is_some() || !held.contains(zone.blueprint.pool.name.as_str()));
+    for zones in wanted.chunk_by_mut(|a, b| a.blueprint.pool.name == b.blueprint.pool.name) {
+        let count = zones.len() as u32;
+        if held.contains(zones[0].blueprint.pool.name.as_str()) {
+            for (index, zone) in (0..).zip(zones) {
+                zone.blueprint.zone = Zone { index, of: count };
+            }
+        }
+    }
+}
+
+fn reads_another_agent_secret(template: &Value, blueprint: &Blueprint<'_>) -> bool {
+    let running = template["spec"]["nodeTemplate"]["metadata"]["labels"][AGENT_SECRET_LABEL].as_str();
+    let wanted = blueprint.node_labels.get(AGENT_SECRET_LABEL).or(blueprint.pool.node_agent_secret_name.as_ref());
+    running.zip(wanted).is_some_and(|(running, wanted)| running != wanted)
 }
 
 impl Wanted<'_> {
+    /// Its MachineClass, less its namespace and its references to Secrets.
+    pub fn class(&self) -> Value {
+        let mut class = self.held_class.as_ref().unwrap_or(&self.blueprint.class).clone();
+        let (key, value) = CLASS_LABEL;
+        patch::apply(&mut class, &json!({"metadata": {"labels": {key: value}}}));
+        if self.is_held && self.held_class.is_none() {
+            patch::apply(&mut class, &json!({"metadata": {"annotations": {REBUILT: "true"}}}));
+        }
+        patch::apply(&mut class, &self.repair);
+        class
+    }
+
+    /// Whether it is held on a class that has the pool's new spec under the old name.
+    pub fn has_rebuilt_class(&self) -> bool {
+        self.class()["metadata"]["annotations"].get(REBUILT).is_some()
+    }
+
+    /// Whether the nodes that stay take their configuration from another Secret than the pool's.
+    pub fn reads_another_agent_secret(&self) -> bool {
+        self.template.is_some_and(|template| reads_another_agent_secret(template, &self.blueprint))
+    }
+
     pub fn name(&self) -> &str {
         &self.blueprint.name
     }

@@ -11,18 +11,51 @@ use crate::{
 };
 
 const HELD: &str = "RollHeld";
+const OUTSIDE: &str = "OutsideServerGroup";
+/// How many Machines of one pool a condition names.
+const MAX_NAMED: usize = 50;
 
-/// After a reconcile: says which pools are held, and takes back any drift that was reported.
+/// After a reconcile: reports on the pools, and takes back any drift that was reported.
 pub async fn settle(seed: &Seed, kind: Kind, object: &mut Value, pools: &[Pool]) -> Result<(), Error> {
-    let held = pools.iter().filter(|pool| pool.effect() == Effect::Held);
-    let held = Vec::from_iter(held.map(|pool| format!("pool {} ({} machine(s))", pool.name, pool.affected)));
-    let message = format!("trowel/hold-pools keeps on its old class: {}", held.join(", "));
-    let finding = (!held.is_empty()).then_some(Finding { status: "True", reason: "Annotated", message });
+    let held = about_holds(pools);
+    let outside = about_server_groups(pools);
     update(seed, kind, object, |conditions| {
         conditions.retain(|it| it["type"] != drift::CONDITION || it["status"] == "False");
-        set(conditions, HELD, finding.as_ref());
+        set(conditions, HELD, held.as_ref());
+        set(conditions, OUTSIDE, outside.as_ref());
     })
     .await
+}
+
+fn about_holds(pools: &[Pool]) -> Option<Finding> {
+    let held = pools.iter().filter(|pool| pool.effect() == Effect::Held);
+    let held = Vec::from_iter(held.map(|pool| format!("pool {} ({} machine(s))", pool.name, pool.affected)));
+    let mut sentences = Vec::new();
+    if !held.is_empty() {
+        sentences.push(format!("trowel/hold-pools keeps on its old class: {}", held.join(", ")));
+    }
+    for note in pools.iter().flat_map(|pool| &pool.hold_notes) {
+        if !sentences.contains(note) {
+            sentences.push(note.clone());
+        }
+    }
+    (!sentences.is_empty()).then(|| Finding { status: "True", reason: "Annotated", message: sentences.join("; ") })
+}
+
+fn about_server_groups(pools: &[Pool]) -> Option<Finding> {
+    let mut sentences = Vec::new();
+    for pool in pools.iter().filter(|pool| !pool.outside_server_group.is_empty()) {
+        let machines = &pool.outside_server_group;
+        let mut list = machines[..machines.len().min(MAX_NAMED)].join(", ");
+        if machines.len() > MAX_NAMED {
+            list += &format!(" and {} more", machines.len() - MAX_NAMED);
+        }
+        sentences.push(format!(
+            "the server group of pool {} was lost and made again, and these machines are outside it until they are replaced: {list}",
+            pool.name
+        ));
+    }
+    (!sentences.is_empty()).then(|| Finding { status: "True", reason: "GroupWasLost", message: sentences.join("; ") })
 }
 
 async fn update(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut Vec<Value>)) -> Result<(), Error> {

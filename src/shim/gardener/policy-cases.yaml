@@ -245,6 +245,16 @@ groups:
       - {change: {patch: {subresource: status, merge: {status: {state: {}}}}}, allowed: [migrate]}
       - {change: {patch: {subresource: status, merge: {status: {state: {}}}}}, live: *infrastructure}
 
+  - name: a hold and the notes on a pool go along to another seed, and nothing else does
+    object: *worker
+    live: {<<: *class, kind: MachineSet}
+    cases:
+      - {change: &note {patch: {merge: {metadata: {annotations: {trowel/held-class: "{}"}}}}}, allowed: [migrate]}
+      - change: {patch: {merge: {metadata: {annotations: {trowel/held-class: "{}", other: x}}}}}
+      - change: {patch: {merge: {metadata: {annotations: {trowel/held-class: "{}"}}, spec: {replicas: 0}}}}
+      - {change: {patch: {merge: {metadata: {annotations: {trowel/hold-pools: a}}}}}, live: *worker, allowed: [restore]}
+      - {change: *note, live: *worker}
+
   - name: no Deployment but MCM's is scaled, and none is edited
     object: *worker
     live: &mcm {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: own, name: machine-controller-manager}}

@@ -153,6 +153,13 @@ sections:
         objects: any
         allow:
           - create: {body: *noStatus}
+      # The hold that the Worker had on the other seed.
+      - kinds: [Worker]
+        objects: {named: <name>}
+        allow:
+          - patch:
+              only: [metadata]
+              fields: {metadata: {only: [annotations], fields: {annotations: {only: [trowel/hold-pools]}}}}
 
   - when: [{actuator: Worker, operations: [delete]}]
     rules:
@@ -166,6 +173,18 @@ sections:
       - kinds: [MachineDeployment, MachineClass, MachineSet, Machine]
         objects: any
         allow: [removeAllFinalizers, delete]
+      # gardenlet takes the sets along, and with them what keeps a pool from rolling on the next seed.
+      - kinds: [MachineSet]
+        objects: any
+        allow:
+          - patch:
+              only: [metadata]
+              fields:
+                metadata:
+                  only: [annotations]
+                  fields:
+                    annotations:
+                      only: [trowel/kept-class, trowel/held-class, trowel/worker-hold, trowel/outside-server-group]
       - kinds: [Secret]
         objects: *classSecrets
         allow: [removeAllFinalizers]

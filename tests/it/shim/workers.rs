@@ -7,6 +7,7 @@ use trowel_gardener::worker::{
     hash::as_served,
     state::{MachineState, StoredObject},
 };
+use trowel_sandbox::Service::Compute;
 
 use super::{Stage, on_stage};
 use crate::support::{
@@ -15,7 +16,7 @@ use crate::support::{
     eventually,
     mcm::collection,
     merged,
-    nodes::{MCM, machine_state, pool, server_group},
+    nodes::{HOLD, MCM, machine_state, pool, server_group},
     process::Daemon,
     seed::{Seed, asking, is_ready, summary},
     shoot::Shoot,
@@ -32,6 +33,7 @@ on_stage!(
     a_worker_with_5000_machines_is_restored_reconciled_and_deleted,
     a_disabled_controller_leaves_its_kind_alone,
     a_provider_config_is_hashed_as_the_api_server_sends_it,
+    a_lost_group_and_a_misspelt_hold_are_reported_and_survive_a_migration,
 );
 
 /// Returns the Worker.
@@ -292,4 +294,38 @@ async fn a_provider_config_is_hashed_as_the_api_server_sends_it(stage: Stage) {
         sent,
         format!(r#""providerConfig":{},"#, as_served(&over_the_wire["spec"]["pools"][0]["providerConfig"])),
     );
+}
+
+async fn a_lost_group_and_a_misspelt_hold_are_reported_and_survive_a_migration(stage: Stage) {
+    let Stage { seed, shoot, .. } = &stage;
+    let _shim = stage.shim(&[]).await;
+    let grouped = pool("cpu", server_group("affinity"));
+    let mut worker = deploy(seed, shoot.clone(), std::slice::from_ref(&grouped), "reconcile").await;
+    let ready = seed.play_until(&worker, is_ready).await;
+    let first = seed.snapshot(&worker).await;
+    let assert_reported = |worker: &Value| {
+        let conditions = worker["status"]["conditions"].as_array().unwrap();
+        let message = |r#type: &str| text(&conditions.iter().find(|it| it["type"] == r#type).unwrap()["message"]);
+        assert_contains(message("RollHeld"), "pool cpu (2 machine(s)); trowel/hold-pools names \"cup\"");
+        assert_contains(message("OutsideServerGroup"), format!("replaced: {}", machines(&first).join(", ")));
+    };
+
+    let group = text(&ready["status"]["providerStatus"]["serverGroupDependencies"][0]["id"]);
+    stage.world.project.ok(Compute, "DELETE", &format!("os-server-groups/{group}"), Value::Null).await;
+    seed.patch(&worker, json!({"metadata": {"annotations": {HOLD: "cup"}}})).await;
+    let change = json!({"machineImage": {"version": "2.0"}, "nodeAgentSecretName": "agent-2"});
+    worker["spec"]["pools"] = json!([merged(grouped, change)]);
+    change_pools(seed, &worker, worker["spec"]["pools"].as_array().unwrap()).await;
+    // MCM takes no turn, so it is Migrate that must put the notes on the sets.
+    assert_reported(&seed.until(&worker, "the reconcile", is_ready).await);
+
+    seed.ask(&worker, "migrate").await;
+    seed.until(&worker, "the migration", |object| summary(object) == "Migrate/Succeeded").await;
+    move_away(seed, &worker, &machine_state(&seed.snapshot(&worker).await).packed()).await;
+    let restored = seed.play_until(&worker, is_ready).await;
+    assert_reported(&restored);
+    assert_eq!(restored["metadata"]["annotations"][HOLD], "cup");
+    let last = seed.snapshot(&worker).await;
+    assert_eq!(machines(&last), machines(&first));
+    assert!(last.of_kind("MachineClass").all(|class| class["providerSpec"]["spec"]["imageName"] == "linux-1.0"));
 }

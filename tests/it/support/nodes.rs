@@ -6,9 +6,9 @@ use trowel_api::{
     Actuator, Operation,
     memory::Memory,
     names, patch,
-    step::{Step, View},
+    step::{End, Step, View},
     time,
-    v1::{Change, Continuation, Observed, Wait, outcome},
+    v1::{Change, Continuation, Observed, Wait, change::Action, outcome},
 };
 use trowel_gardener::worker::state::{MachineState, Stored, StoredObject};
 use trowel_sandbox::{Service::Compute, fcm, mcm};
@@ -21,6 +21,9 @@ use super::{
 };
 
 pub const MCM: &str = "machine-controller-manager";
+
+pub const HOLD: &str = "trowel/hold-pools";
+pub const AGENT_SECRET_LABEL: &str = "worker.gardener.cloud/gardener-node-agent-secret-name";
 
 pub struct Nodes {
     pub world: World,
@@ -141,6 +144,12 @@ impl Nodes {
         self
     }
 
+    /// On the Worker. `null` removes it.
+    pub fn hold(&mut self, pools: Value) -> &mut Self {
+        patch::apply(&mut self.seed.subject, &json!({"metadata": {"annotations": {HOLD: pools}}}));
+        self
+    }
+
     pub fn hibernate(&mut self, enabled: bool) -> &mut Self {
         self.shoot(json!({"spec": {"hibernation": {"enabled": enabled}}}))
     }
@@ -221,6 +230,15 @@ impl Nodes {
         panic!("endless needs")
     }
 
+    /// One step as a shim takes it, so that a create is announced before it is sent. It runs on the real clock.
+    pub async fn run_step(&mut self, operation: Operation) -> End {
+        let mut seed = self.seed.clone();
+        let end = self.step(operation).run(&self.world.service.client, &mut seed, drop).await.unwrap().end;
+        self.seed = seed;
+        self.continuation = if let End::Wait(wait) = &end { wait.continuation.clone() } else { None };
+        end
+    }
+
     pub fn apply(&mut self, changes: &[Change]) {
         for change in changes {
             self.seed.change(change).unwrap();
@@ -229,6 +247,7 @@ impl Nodes {
     }
 
     /// Until it ends or waits for MCM. The reply has the warnings and cloud changes of all steps.
+    /// Whenever a Reconcile or a Restore succeeds, this checks that a second pass would change nothing.
     pub async fn advance(&mut self, operation: Operation) -> Reply {
         let (mut warnings, mut cloud_changes) = (Vec::new(), Vec::new());
         for _ in 0..20 {
@@ -239,11 +258,32 @@ impl Nodes {
             let wait = reply.wait();
             self.continuation = wait.and_then(|wait| wait.continuation.clone());
             if wait.is_none_or(|wait| !wait.wake_on.is_empty()) {
+                if matches!(reply.outcome.result, Some(outcome::Result::Done(_))) {
+                    self.assert_settled_after(operation).await;
+                }
                 (reply.outcome.warnings, reply.outcome.cloud_changes) = (warnings, cloud_changes);
                 return reply;
             }
         }
         panic!("it neither ends nor waits for MCM")
+    }
+
+    async fn assert_settled_after(&self, operation: Operation) {
+        if matches!(operation, Operation::Delete | Operation::Migrate) || self.dry_run || self.status_only {
+            return;
+        }
+        let second = self.ask(Operation::Reconcile).await.done().outcome;
+        // gardenlet waits for this time to move in every pass.
+        let only_tells_the_time = |change: &Change| match &change.action {
+            Some(Action::Patch(asked)) if asked.subresource == "status" => {
+                let merge = merged(asked.body(), json!({"status": {"machineDeploymentsLastUpdateTime": null}}));
+                merge == json!({"status": {}})
+            }
+            _ => false,
+        };
+        let changes: Vec<_> = second.changes.iter().filter(|change| !only_tells_the_time(change)).collect();
+        assert!(changes.is_empty(), "a second pass changes the seed: {changes:?}");
+        assert_eq!(second.cloud_changes, [], "a second pass changes the cloud");
     }
 
     /// A turn of MCM, and one of FCM if there are firewall objects.
@@ -288,6 +328,8 @@ impl Nodes {
     pub fn start_on_another_seed(&mut self, state: Value) {
         let shoot = &self.world.shoot;
         self.seed = Memory::new(self.seed.subject.clone(), shoot.others.iter().chain([&shoot.secret]).cloned());
+        // gardenlet makes a new Worker.
+        patch::apply(&mut self.seed.subject, &json!({"metadata": {"annotations": null}}));
         self.seed.subject["status"] = json!({"state": state});
         self.edit("Deployment", MCM, json!({"spec": {"replicas": 0}}));
     }

@@ -7,7 +7,7 @@ use trowel_api::{
     v1::Secret,
 };
 
-use super::CONFIGURATION;
+use super::PLATFORM;
 use crate::support::{
     cloud::text,
     merged,
@@ -91,7 +91,7 @@ async fn an_image_that_has_left_the_profile_is_taken_from_the_status_in_either_f
 
     let message =
         "spec.pools[0].machineImage: the CloudProfile has no image for linux 1.0 on arm64 in the region RegionOne";
-    nodes.pool(json!({"architecture": "arm64"})).advance(Reconcile).await.failed(CONFIGURATION, message);
+    nodes.pool(json!({"architecture": "arm64"})).advance(Reconcile).await.failed(PLATFORM, message);
 }
 
 #[tokio::test]
@@ -116,7 +116,7 @@ async fn of_the_images_that_a_machine_can_boot_the_profiles_favourite_is_chosen(
     }
     nodes.seed.subject["status"] = Value::Null;
     profile(&mut nodes, json!({"providerConfig": offer(&[flavors[2].clone(), flavors[2].clone()])}));
-    nodes.advance(Reconcile).await.failed(CONFIGURATION, "several equally good images");
+    nodes.advance(Reconcile).await.failed(PLATFORM, "several equally good images");
 }
 
 #[tokio::test]
@@ -135,7 +135,25 @@ async fn an_older_go_extension_gets_the_fields_that_its_driver_knows() {
     for (release, expected) in cases {
         nodes.world.service = Replica::start(patch::pruned(&json!({"openstack": {"goExtension": release}}))).await;
         assert_eq!(fields(machine(&mut nodes).await), expected, "{release}");
-        assert_eq!(nodes.status()["providerStatus"]["machineImages"][0]["architecture"].is_null(), release == "v1.38");
+        let is_oldest = expected[2];
+        assert_eq!(nodes.status()["providerStatus"]["machineImages"][0]["architecture"].is_null(), is_oldest);
+    }
+}
+
+#[tokio::test]
+async fn a_first_class_has_the_fields_of_the_release_that_the_infrastructures_status_is_for() {
+    let cases = [
+        (json!({}), json!(null), [true, true]),
+        (json!({"externalFixedIP": ["192.0.2.1"]}), json!(null), [true, false]),
+        (json!({"externalFixedIP": ["192.0.2.1"]}), json!("10.250.0.0/19"), [false, false]),
+    ];
+    for (router, cidr, expected) in cases {
+        let mut nodes = Nodes::simulated().await;
+        let networks = &mut nodes.seed.subject["spec"]["infrastructureProviderStatus"]["networks"];
+        networks["router"] = router;
+        networks["subnets"][0]["cidr"] = cidr;
+        let spec = machine(&mut nodes).await;
+        assert_eq!(["subnetID", "podNetworkCidr"].map(|field| spec[field].is_string()), expected);
     }
 }
 

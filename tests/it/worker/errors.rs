@@ -4,16 +4,19 @@ use serde_json::{Value, json};
 use trowel_api::Operation::{Delete, Reconcile, Restore};
 
 use super::{CONFIGURATION, NOTHING, PLATFORM};
-use crate::support::nodes::{Nodes, pool, server_group, worker_config};
+use crate::support::{
+    nodes::{Nodes, pool, server_group, worker_config},
+    shoot::PROVIDER,
+};
 
 fn mistakes() -> Vec<(Value, &'static str, &'static str)> {
     vec![
         (
             json!({"machineImage": {"version": "9"}}),
-            CONFIGURATION,
+            PLATFORM,
             "machineImage: the CloudProfile has no image for linux 9",
         ),
-        (json!({"machineType": "huge"}), CONFIGURATION, "machineType: \"huge\" is not among"),
+        (json!({"machineType": "huge"}), PLATFORM, "machineType: \"huge\" is not among"),
         (json!({"maxSurge": "half"}), CONFIGURATION, "maxSurge: \"half\" is neither"),
         (json!({"maxUnavailable": ""}), CONFIGURATION, "maxUnavailable: "),
         (json!({"maxUnavailable": -1}), CONFIGURATION, "maxUnavailable: "),
@@ -38,6 +41,7 @@ fn mistakes() -> Vec<(Value, &'static str, &'static str)> {
         (json!({"nodeTemplate": {"capacity": {"cpu": "many"}}}), CONFIGURATION, "nodeTemplate.capacity.cpu: "),
         (worker_config(json!({"serverGroups": {}})), CONFIGURATION, "providerConfig.serverGroups: unknown field"),
         (worker_config(json!({"kind": "Other"})), CONFIGURATION, "providerConfig.kind: "),
+        (json!({"providerConfig": {"machineLabels": []}}), CONFIGURATION, "providerConfig.apiVersion: "),
         (json!({"userDataSecretRef": null}), PLATFORM, "userDataSecretRef: is required"),
         (json!({"userDataSecretRef": {"name": "gone"}}), PLATFORM, "userDataSecretRef: there is no Secret \"gone\""),
         (json!({"userDataSecretRef": {"name": ""}}), PLATFORM, "userDataSecretRef: there is no Secret \"\""),
@@ -89,5 +93,20 @@ async fn a_state_that_cannot_be_read_restores_nothing() {
         let reply = nodes.advance(Restore).await;
         assert!(reply.outcome.changes.is_empty() && reply.outcome.cloud_changes.is_empty());
         reply.failed(PLATFORM, &format!("status.state {message}"));
+    }
+}
+
+#[tokio::test]
+async fn a_provider_config_that_go_accepts_is_accepted_and_rolls_nothing() {
+    let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+    let configs = [
+        json!({}),
+        json!({"kind": "WorkerConfig"}),
+        json!({"apiVersion": PROVIDER}),
+        json!({"apiVersion": PROVIDER, "kind": null, "serverGroup": {"policy": null}, "machineLabels": null}),
+    ];
+    for config in configs {
+        nodes.seed.subject["spec"]["pools"][0]["providerConfig"] = config;
+        assert_eq!(nodes.reconcile().await, NOTHING);
     }
 }

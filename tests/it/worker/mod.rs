@@ -5,9 +5,12 @@ mod classes;
 pub mod crash_sweep;
 mod deletion;
 mod errors;
+mod holds;
 mod life;
+mod lost_groups;
 mod migration;
 mod server_groups;
+mod size;
 mod takeover;
 mod vectors;
 

@@ -13,7 +13,8 @@ use crate::support::{
     assert_contains,
     cloud::text,
     faults::reply,
-    nodes::{Nodes, pool},
+    merged,
+    nodes::{AGENT_SECRET_LABEL, Nodes, pool},
     read_json, upstream_data,
     world::Replica,
 };
@@ -69,6 +70,40 @@ async fn before_v1_146_a_newly_named_secret_asks_for_a_roll_and_one_named_all_al
             .pool(json!({"nodeAgentSecretName": "agent-1"}));
         assert_eq!(rolls(&nodes.reconcile().await), rolled);
     }
+}
+
+#[tokio::test]
+async fn an_older_name_hides_no_change_that_comes_with_the_newer_hash() {
+    let reading = |secret| json!({"labels": {AGENT_SECRET_LABEL: secret}});
+    let kubelet = json!({"kubeletConfig": {"kubeReserved": {"cpu": "200m"}}});
+    let cases = [
+        (reading("agent-1"), json!({}), false),
+        (reading("agent-0"), reading("agent-1"), true),
+        (json!({}), kubelet, true),
+    ];
+    for (before, change, is_rolled) in cases {
+        let mut nodes = Nodes::running(&[pool("cpu", merged(before, json!({"nodeAgentSecretName": null})))]).await;
+        nodes.pool(change).pool(json!({"nodeAgentSecretName": "agent-1"}));
+        assert_eq!(rolls(&nodes.reconcile().await), is_rolled);
+    }
+}
+
+#[tokio::test]
+async fn system_reserved_is_added_to_kube_reserved_as_gardener_did_and_its_end_updates_no_node() {
+    let in_place = |kubelet| pool("cpu", json!({"updateStrategy": "AutoInPlaceUpdate", "kubeletConfig": kubelet}));
+    let gardener = |version| json!({"status": {"gardener": {"version": version}}});
+    let mut nodes = Nodes::simulated().await;
+    let sum = json!({"kubeReserved": {"cpu": "1", "memory": "1536Mi", "pid": "20k"}});
+    nodes.shoot(gardener("v1.140.0")).pools(&[in_place(sum)]).reconcile().await;
+    let hashes = nodes.status()["inPlaceUpdates"].clone();
+
+    let parts = json!({
+        "kubeReserved": {"cpu": "800m", "memory": "1Gi"},
+        "systemReserved": {"cpu": "200m", "memory": "512Mi", "pid": "20k"},
+    });
+    assert_eq!(nodes.pools(&[in_place(parts)]).reconcile().await, NOTHING);
+    assert_eq!(nodes.status()["inPlaceUpdates"], hashes);
+    assert!(!rolls(&nodes.shoot(gardener("v1.141.0")).reconcile().await));
 }
 
 /// The recorded Worker, Cluster and objects, on a cloud that has the recorded server group.

@@ -55,13 +55,20 @@ pub struct Surroundings<'a> {
 }
 
 impl Spelling {
-    /// That of the release named, or else of the classes that the driver reads already.
-    pub fn choose(reader: GoExtension, classes: &[&Value]) -> Self {
-        let in_use = |field| classes.iter().any(|class| class["providerSpec"]["spec"][field].is_string());
-        match reader.is_named() {
-            true => Self { one_subnet: !reader.is_at_least(55), one_pod_range: !reader.is_at_least(42) },
-            false => Self { one_subnet: in_use("subnetID"), one_pod_range: in_use("podNetworkCidr") },
+    /// That of the release named, or else of the classes that the driver reads already. With no class, the
+    /// Infrastructure's status tells which release it was written for.
+    pub fn choose(reader: GoExtension, classes: &[&Value], worker: &Extension) -> Self {
+        if reader.is_named() {
+            return Self { one_subnet: !reader.is_at_least(55), one_pod_range: !reader.is_at_least(42) };
         }
+        let networks = &worker.spec.infrastructure_provider_status["networks"];
+        // Every release reports the router, so a status without one was written by hand.
+        if classes.is_empty() && networks["router"].is_object() {
+            let one_subnet = networks["subnets"][0]["cidr"].is_null();
+            return Self { one_subnet, one_pod_range: one_subnet && networks["router"]["externalFixedIP"].is_null() };
+        }
+        let in_use = |field| classes.iter().any(|class| class["providerSpec"]["spec"][field].is_string());
+        Self { one_subnet: in_use("subnetID"), one_pod_range: in_use("podNetworkCidr") }
     }
 }
 

@@ -9,10 +9,14 @@ use trowel_gardener::{
 
 use crate::openstack::API_VERSION;
 
+const TYPE_FIELDS: [&str; 2] = ["apiVersion", "kind"];
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a WorkerConfig")]
 pub struct WorkerConfig {
+    #[serde(deserialize_with = "or_default")]
     api_version: String,
+    #[serde(deserialize_with = "or_default")]
     kind: String,
     server_group: Option<ServerGroup>,
     #[serde(deserialize_with = "or_default")]
@@ -26,30 +30,36 @@ pub struct WorkerConfig {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object with a policy")]
 struct ServerGroup {
+    #[serde(deserialize_with = "or_default")]
     policy: String,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with a name and a value")]
 pub struct MachineLabel {
+    #[serde(default, deserialize_with = "or_default")]
     pub name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub value: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     trigger_rolling_on_update: bool,
 }
 
 impl WorkerConfig {
     pub fn read(pool: &Pool) -> Result<Self, FieldError> {
-        match json::decode::<Option<Self>>("providerConfig", &pool.provider_config)? {
-            Some(config) if config.api_version != API_VERSION => {
-                Err(FieldError::new("providerConfig.apiVersion", format!("must be {API_VERSION}")))
-            }
-            Some(config) if config.kind != "WorkerConfig" => {
-                Err(FieldError::new("providerConfig.kind", "must be WorkerConfig"))
-            }
-            config => Ok(config.unwrap_or_default()),
+        let config = json::decode::<Option<Self>>("providerConfig", &pool.provider_config)?.unwrap_or_default();
+        // Go's decoder takes a missing version or kind from the type that it decodes into.
+        let is_bare = pool
+            .provider_config
+            .as_object()
+            .is_none_or(|fields| fields.keys().all(|field| TYPE_FIELDS.contains(&field.as_str())));
+        if config.api_version != API_VERSION && !(config.api_version.is_empty() && is_bare) {
+            return Err(FieldError::new("providerConfig.apiVersion", format!("must be {API_VERSION}")));
         }
+        if !["", "WorkerConfig"].contains(&config.kind.as_str()) {
+            return Err(FieldError::new("providerConfig.kind", "must be WorkerConfig"));
+        }
+        Ok(config)
     }
 
     /// That of the pool's server group, if it wants one.

@@ -11,7 +11,7 @@ use crate::{Kind, Result, openstack::profile};
 
 const ARCHITECTURE: &str = "architecture";
 /// The architecture of whatever states none.
-const USUAL: &str = "amd64";
+pub const USUAL: &str = "amd64";
 
 /// The values that something supports, by capability. A missing capability means all its values.
 pub type Capabilities = BTreeMap<String, Vec<String>>;

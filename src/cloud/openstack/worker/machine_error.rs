@@ -36,21 +36,26 @@ pub const FAILURES: Phrases = Phrases(&[
     ),
     (Kind::Blocked, &["ports still in use"]),
     (Kind::RetryableConfiguration, &["requires zero voluntary evictions"]),
+    // The CloudProfile offers these, or the Infrastructure makes them. The Shoot's owner can mend neither.
     (
-        Kind::Configuration,
-        &[
-            "invalid key_name",
-            "availability zone is not available",
-            "unable to find flavor",
-            "unable to find image",
-            "unable to find security group",
-        ],
+        Kind::Platform,
+        &["invalid key_name", "availability zone is not available", "unable to find flavor", "unable to find image"],
     ),
+    (Kind::Configuration, &["unable to find security group"]),
 ]);
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_owner_is_blamed_only_for_what_the_owner_can_mend() {
+        let code = |description| FAILURES.classify(description, "a").and_then(Kind::code).map(|code| code.as_str());
+        assert_eq!(code("Unable to find image with name linux"), None);
+        assert_eq!(code("Unable to find flavor with name small"), None);
+        assert_eq!(code("Unable to find security group with name extra"), Some("ERR_CONFIGURATION_PROBLEM"));
+        assert_eq!(code("requires zero voluntary evictions"), Some("ERR_RETRYABLE_CONFIGURATION_PROBLEM"));
+    }
 
     #[test]
     fn neither_a_name_nor_a_url_nor_a_passing_fault_fails_the_shoot() {

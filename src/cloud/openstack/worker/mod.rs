@@ -6,11 +6,14 @@ pub mod server_group;
 mod class;
 mod config;
 mod image;
+mod loss;
 mod machine_error;
+mod project;
 mod status;
 
 pub use class::Spelling;
 use config::WorkerConfig;
+pub use loss::{Loss, group_of};
 pub use machine_error::FAILURES;
 use serde_json::Value;
 pub use status::WorkerStatus;
@@ -21,7 +24,7 @@ use trowel_gardener::{
 };
 
 use super::GoExtension;
-use crate::Result;
+use crate::{Error, Result};
 
 /// The keys of a credentials Secret that say who logs in. Older class Secrets hold a copy.
 pub const IDENTITY_KEYS: [&str; 7] = [
@@ -54,6 +57,8 @@ struct Checked<'a> {
 impl<'a> Pools<'a> {
     pub fn check(worker: &'a Extension, cluster: Cluster<'a>, pools: &'a [Pool], spelling: Spelling) -> Result<Self> {
         let cluster_name = cluster.technical_id().unwrap_or(&worker.metadata.namespace);
+        // Even with no pool, since the status is written anew and may name server groups.
+        WorkerStatus::of(worker)?;
         let mut checked = Vec::new();
         if !pools.is_empty() {
             let (surroundings, images) =
@@ -61,13 +66,12 @@ impl<'a> Pools<'a> {
             for (index, pool) in pools.iter().enumerate() {
                 let within =
                     |error: FieldError| FieldError::new(format!("spec.pools[{index}].{}", error.field), error.cause);
-                let check = || {
-                    let machine_type = class::machine_type(cluster, pool)?;
-                    let (config, image) = (WorkerConfig::read(pool)?, images.choose(pool, &machine_type)?);
-                    let class = surroundings.class(pool, &config, &machine_type, &image, spelling)?;
-                    Ok(Checked { pool, config, image, class })
-                };
-                checked.push(check().map_err(within)?);
+                // Admission has accepted the pool's type and image, so it is the CloudProfile that must be mended.
+                let machine_type = class::machine_type(cluster, pool).map_err(within).map_err(Error::platform)?;
+                let image = images.choose(pool, &machine_type).map_err(within).map_err(Error::platform)?;
+                let config = WorkerConfig::read(pool).map_err(within)?;
+                let class = surroundings.class(pool, &config, &machine_type, &image, spelling).map_err(within)?;
+                checked.push(Checked { pool, config, image, class });
             }
         }
         Ok(Self { cluster_name, pools: checked })

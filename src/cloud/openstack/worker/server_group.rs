@@ -1,12 +1,13 @@
 //! A pool's server group. Its ID enters the pool hash, so picking another group rolls the pool.
+//! The exception is a group that is lost, for which see `loss.rs`.
 //!
 //! A group that is ours but no longer wanted is *retired*: it stays in the status, under a pool name
 //! that no pool can have, until its servers are gone. The Go extension deletes such an entry too.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use trowel_api::text::sha256;
 use trowel_api::v1::{Difference, Secret, resource::Standing};
 use trowel_gardener::{
@@ -14,7 +15,12 @@ use trowel_gardener::{
     worker::{Blueprint, hash::Hashes},
 };
 
-use super::{Checked, Pools, WorkerStatus, status::Dependency};
+use super::{
+    Checked, Pools, WorkerStatus,
+    loss::{group_of, lacks_its_group},
+    project::{self, Verdict},
+    status::Dependency,
+};
 use crate::{
     Pass, Result,
     openstack::{
@@ -38,6 +44,29 @@ pub struct Input<'a> {
     pub credentials: &'a Secret,
     /// Those of the Machines that are being restored.
     pub provider_ids: Vec<&'a str>,
+    /// The project that an earlier pass has worked in.
+    pub noted_project: Option<&'a str>,
+}
+
+/// What is known of a pool that runs, or that ran on the other seed.
+#[derive(Default)]
+pub struct RunningPool {
+    /// Those of its zones, as far as they exist or were noted.
+    pub classes: Vec<Value>,
+    /// Its machines are yet to be restored, and nothing shows that its spec has changed since they were made.
+    pub awaits_restore: bool,
+}
+
+/// What [`ensure`] has learned, beside the status.
+#[derive(Default)]
+pub struct Findings {
+    /// The ID of the project.
+    pub project: Option<String>,
+    /// The IDs of the servers in the pools' groups.
+    pub members: HashSet<String>,
+    /// The pools that get their group only once they are restored. They then bear a note of the loss, which
+    /// no crash can separate from the new group.
+    pub postponed: BTreeSet<String>,
 }
 
 /// What a pool's machines run today, judged for one group's blueprints.
@@ -52,13 +81,24 @@ pub enum Deployed {
 /// Whether the Worker has, or may have, a server group. It reads no pool whole, so that no mistake
 /// in one blocks a deletion.
 pub fn are_used(worker: &Extension, status: &WorkerStatus) -> bool {
-    let mut policies =
-        worker.spec.pools.as_array().into_iter().flatten().map(|pool| &pool["providerConfig"]["serverGroup"]["policy"]);
-    !status.server_groups.is_empty() || policies.any(|policy| policy.as_str().is_some_and(|policy| !policy.is_empty()))
+    !status.server_groups.is_empty() || stated_policies(worker).next().is_some()
 }
 
-pub fn are_retired(status: &WorkerStatus) -> bool {
-    status.server_groups.iter().any(|entry| entry.pool_name.starts_with(RETIRED))
+/// Each pool's name and policy, if it has one.
+fn stated_policies(worker: &Extension) -> impl Iterator<Item = (&str, &str)> {
+    worker.spec.pools.as_array().into_iter().flatten().filter_map(|pool| {
+        let policy = pool["providerConfig"]["serverGroup"]["policy"].as_str().filter(|policy| !policy.is_empty())?;
+        Some((pool["name"].as_str().unwrap_or_default(), policy))
+    })
+}
+
+/// Whether there is a retired group that none of `old_classes` names.
+pub fn can_be_tidied(status: &WorkerStatus, old_classes: &[&Value]) -> bool {
+    status.server_groups.iter().any(|entry| is_spent(entry, old_classes))
+}
+
+fn is_spent(entry: &Dependency, old_classes: &[&Value]) -> bool {
+    entry.pool_name.starts_with(RETIRED) && old_classes.iter().all(|class| group_of(class) != Some(&entry.id))
 }
 
 /// Gives each pool its group, and retires the others. `status` is right even if the pass fails.
@@ -66,67 +106,165 @@ pub async fn ensure<'p>(
     input: &Input<'_>,
     pass: &Pass<'_>,
     pools: &Pools<'p>,
+    running: &BTreeMap<String, RunningPool>,
     status: &mut WorkerStatus,
     deployed: impl Fn(Vec<Blueprint<'p>>) -> Deployed,
-) {
+) -> Findings {
+    let mut findings = Findings::default();
     with_session(input, pass, async |cx| {
-        let (groups, mut chosen) = (cx.list(status).await?, Vec::new());
-        let mut ours: Vec<_> = groups.iter().filter(|group| cx.is_ours(group, status)).cloned().collect();
-        for checked in &pools.pools {
-            let (pool, Some(policy)) = (&checked.pool.name, checked.config.policy()) else { continue };
+        let classes = || running.values().flat_map(|pool| &pool.classes);
+        let mut known_ids: BTreeSet<&str> = status.server_groups.iter().map(|entry| entry.id.as_str()).collect();
+        known_ids.extend(classes().filter_map(group_of));
+        cx.check_project(input, &known_ids, !running.is_empty() || !known_ids.is_empty()).await?;
+
+        let choose = |checked: &Checked<'p>, policy: &str, groups: &[ServerGroup]| {
             let judge = |group: &ServerGroup| deployed(pools.blueprints_of(checked, Some(group.id())));
-            let found = cx.choose(checked, policy, &groups, status.server_group(pool), judge);
-            if let Some(id) = status.server_group(pool).filter(|id| groups.iter().all(|group| group.id() != *id)) {
-                pass.warn(format!(
-                    "the server group {id} of pool {pool} is gone; with another one, a rolling pool replaces its nodes"
-                ));
+            let recorded = recorded_group(&checked.pool.name, running, status);
+            cx.choose(checked, policy, groups, recorded, judge).cloned()
+        };
+        let with_policy = || pools.pools.iter().filter_map(|checked| Some((checked, checked.config.policy()?)));
+        let is_complete = |groups: &[ServerGroup]| {
+            with_policy().all(|(checked, policy)| {
+                let pool = checked.pool.name.as_str();
+                let is_found = match recorded_group(pool, running, status) {
+                    Some(id) => groups.iter().any(|group| group.id() == id),
+                    None if running.get(pool).is_some_and(|it| it.classes.iter().any(lacks_its_group)) => {
+                        choose(checked, policy, groups).is_some()
+                    }
+                    None => true,
+                };
+                is_found || cx.is_being_created(pool, policy)
+            })
+        };
+        let groups = cx.list_until(&known_ids, is_complete).await?;
+        let is_listed = |id: &str| groups.iter().any(|group| group.id() == id);
+
+        let mut chosen = Vec::new();
+        let mut retired: Vec<Dependency> = Vec::new();
+        for (checked, policy) in with_policy() {
+            let pool = &checked.pool.name;
+            let found = choose(checked, policy, &groups);
+            let recorded = recorded_group(pool, running, status);
+            if found.is_none() && recorded.is_none() && running.get(pool).is_some_and(|it| it.awaits_restore) {
+                let gives_the_names = |id| deployed(pools.blueprints_of(checked, id)) == Deployed::TheSame;
+                let has_changed = gives_the_names(None) || groups.iter().any(|it| gives_the_names(Some(it.id())));
+                if checked.pool.is_in_place() || !has_changed {
+                    findings.postponed.insert(pool.clone());
+                    continue;
+                }
             }
             let own = Own {
                 cx,
-                name: found.map_or(cx.new_name(pool, policy), |group| group.name().to_owned()),
-                found,
+                name: found.as_ref().map_or(cx.new_name(pool, policy), |group| group.name().to_owned()),
+                found: found.as_ref(),
                 policy,
-                recorded: status.server_group(pool).map(str::to_owned),
+                recorded: recorded.map(str::to_owned),
             };
-            // A pool that fails keeps its entry, and so its class.
-            match pass.ensure(&own, &own).await {
-                Ok(group) => chosen.push(entry(pool.clone(), &group)),
-                Err(_) => chosen.extend(status.server_groups.iter().find(|entry| entry.pool_name == *pool).cloned()),
+            let earlier = status.server_groups.iter().find(|entry| entry.pool_name == *pool);
+            let Ok(group) = pass.ensure(&own, &own).await else {
+                // A pool that fails keeps its entry, and so its class.
+                chosen.extend(earlier.cloned());
+                continue;
+            };
+            match earlier.filter(|entry| !is_listed(&entry.id)) {
+                // It had another policy, so the pool has changed and must roll, lost or not.
+                Some(lost) if cx.has_new_style(&lost.name) && lost.name != group.name() => retired.push(lost.clone()),
+                Some(lost) => pass.warn(format!(
+                    "the server group {} of pool {pool} is gone, so new machines get another; no node is replaced for that",
+                    lost.id
+                )),
+                None => {}
+            }
+            findings.members.extend(group.members.iter().cloned());
+            chosen.push(entry(pool.clone(), &group));
+        }
+
+        let is_in_a_class = |group: &ServerGroup| classes().any(|class| group_of(class) == Some(group.id()));
+        for group in groups.iter().filter(|group| chosen.iter().all(|entry| entry.id != group.id())) {
+            if cx.is_ours(group, status) || (cx.old_style_pool(group).is_some() && is_in_a_class(group)) {
+                pass.list(Label { kind: ServerGroup::KIND, name: group.name() }, Standing::Owned, group.id());
+                // It may be the outcome of a create that was in doubt.
+                if chosen.iter().all(|entry| entry.name != group.name()) {
+                    pass.pending_creates().resolve(Label { kind: ServerGroup::KIND, name: group.name() });
+                }
+                retired.push(entry(String::new(), group));
             }
         }
-        ours.retain(|group| chosen.iter().all(|entry| entry.id != group.id()));
-        for group in &ours {
-            pass.list(Label { kind: ServerGroup::KIND, name: group.name() }, Standing::Owned, group.id());
-        }
-        chosen.extend(ours.iter().map(|group| entry(format!("{RETIRED}{}", group.id()), group)));
+        // One list that lacks a group is no reason to forget it. Only tidying looks hard enough for that.
+        let has_no_pool = |entry: &&Dependency| with_policy().all(|(checked, _)| checked.pool.name != entry.pool_name);
+        retired.extend(status.server_groups.iter().filter(has_no_pool).filter(|it| !is_listed(&it.id)).cloned());
+        chosen.extend(retired.into_iter().map(|it| Dependency { pool_name: format!("{RETIRED}{}", it.id), ..it }));
         chosen.sort();
         status.server_groups = chosen;
+        findings.project = Some(cx.session.project().to_owned());
         preflight::check(&cx.session, pass).await;
+        Ok(())
+    })
+    .await;
+    findings
+}
+
+/// The ID of the group that a pool has had: the one in the status, or else the one in its classes.
+fn recorded_group<'a>(
+    pool: &str,
+    running: &'a BTreeMap<String, RunningPool>,
+    status: &'a WorkerStatus,
+) -> Option<&'a str> {
+    status.server_group(pool).or_else(|| running.get(pool)?.classes.iter().find_map(group_of))
+}
+
+/// Deletes the retired groups that none of `old_classes` names.
+pub async fn tidy(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerStatus, old_classes: &[&Value]) {
+    with_session(input, pass, async |cx| {
+        let spent = status.server_groups.iter().filter(|entry| is_spent(entry, old_classes));
+        let spent: Vec<String> = spent.map(|entry| entry.id.clone()).collect();
+        let ids: BTreeSet<&str> = spent.iter().map(String::as_str).collect();
+        let groups = cx.list_until(&ids, |groups| has_all(groups, &ids)).await?;
+        for id in &ids {
+            if let Some(group) = groups.iter().find(|group| group.id() == *id) {
+                cx.remove(group).await?;
+            }
+            status.server_groups.retain(|entry| entry.id != *id);
+        }
         Ok(())
     })
     .await;
 }
 
-/// Deletes the retired groups or, with `all`, every group of the cluster.
-pub async fn remove(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerStatus, all: bool) {
+/// Deletes every group of the cluster.
+pub async fn remove_all(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerStatus) {
     with_session(input, pass, async |cx| {
-        let groups = cx.list(status).await?;
+        let recorded = status.clone();
+        let ids: BTreeSet<&str> = recorded.server_groups.iter().map(|entry| entry.id.as_str()).collect();
+        let is_complete = |groups: &[ServerGroup]| {
+            let is_accounted_for = |(pool, policy)| {
+                recorded.server_group(pool).is_some()
+                    || groups.iter().any(|group| cx.is_ours(group, &recorded))
+                    || cx.is_being_created(pool, policy)
+            };
+            has_all(groups, &ids) && stated_policies(input.worker).all(is_accounted_for)
+        };
+        let groups = cx.list_until(&ids, is_complete).await?;
+        if !ids.is_empty() && groups.iter().all(|group| !ids.contains(group.id())) {
+            cx.check_project_for_deletion(input).await?;
+        }
         status.server_groups.retain(|entry| groups.iter().any(|group| group.id() == entry.id));
-        for group in &groups {
-            let retired =
-                status.server_groups.iter().any(|entry| entry.pool_name == format!("{RETIRED}{}", group.id()));
-            if retired || (all && cx.is_ours(group, status)) {
-                pass.remove(
-                    &Own { cx, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None },
-                    Some(group),
-                )
-                .await?;
-                status.server_groups.retain(|entry| entry.id != group.id());
-            }
+        for group in groups.iter().filter(|group| cx.is_ours(group, &recorded)) {
+            cx.remove(group).await?;
+            status.server_groups.retain(|entry| entry.id != group.id());
         }
         Ok(())
     })
     .await;
+}
+
+/// With another project's credentials, MCM would find no server to delete, and drop the Machines.
+pub async fn check_before_deleting(input: &Input<'_>, pass: &Pass<'_>) {
+    with_session(input, pass, async |cx| cx.check_project_for_deletion(input).await).await;
+}
+
+fn has_all(groups: &[ServerGroup], ids: &BTreeSet<&str>) -> bool {
+    ids.iter().all(|id| groups.iter().any(|group| group.id() == *id))
 }
 
 /// For a dry run whose pools need this many more servers and cores. Whatever is wrong is only a warning.
@@ -172,22 +310,72 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// The project's groups, in a fixed order.
-    async fn list(&self, status: &WorkerStatus) -> Step<Vec<ServerGroup>> {
-        let listing = async {
-            let mut groups: Vec<ServerGroup> = self.session.list(&Vec::new()).await?;
-            // Pages shift when another cluster deletes a group, and missing ours would roll a pool.
-            for entry in &status.server_groups {
-                if groups.iter().all(|group| group.id() != entry.id) {
-                    groups.extend(self.session.get_object(&entry.id).await?);
-                }
+    /// The project's groups and those with these IDs, in a fixed order.
+    async fn list(&self, ids: &BTreeSet<&str>) -> Result<Vec<ServerGroup>> {
+        let mut groups: Vec<ServerGroup> = self.session.list(&Vec::new()).await?;
+        // Pages shift when another cluster deletes a group.
+        for id in ids {
+            if groups.iter().all(|group| group.id() != *id) {
+                groups.extend(self.session.get_object(id).await?);
             }
-            groups.sort_by(|a, b| a.id().cmp(b.id()));
-            Ok(groups)
-        };
-        listing
-            .await
-            .map_err(|error| self.pass.stop_step(Label { kind: "server groups", name: self.cluster_name }, error))
+        }
+        groups.sort_by(|a, b| a.id().cmp(b.id()));
+        Ok(groups)
+    }
+
+    /// Lists them until all that should be there are, or until that can no longer be a stale read.
+    async fn list_until(
+        &self,
+        ids: &BTreeSet<&str>,
+        is_complete: impl Fn(&[ServerGroup]) -> bool,
+    ) -> Step<Vec<ServerGroup>> {
+        let look = || async { Ok(Some(self.list(ids).await?).filter(|groups| is_complete(groups))) };
+        match self.pass.about(self.label(), self.pass.look_until_sure(self.label(), look).await)? {
+            Some(groups) => Ok(groups),
+            None => self.pass.about(self.label(), self.list(ids).await),
+        }
+    }
+
+    fn label(&self) -> Label<'_> {
+        Label { kind: "server groups", name: self.cluster_name }
+    }
+
+    /// A create is announced only once the looks for the group are over.
+    fn is_being_created(&self, pool: &str, policy: &str) -> bool {
+        self.pass.pending_creates().mentions(Label { kind: ServerGroup::KIND, name: &self.new_name(pool, policy) })
+    }
+
+    /// Costs no request while the project lists a group that the cluster is known to have.
+    /// `has_run`: the cluster has had machines or groups, so its infrastructure must exist.
+    async fn check_project(&self, input: &Input<'_>, known_ids: &BTreeSet<&str>, has_run: bool) -> Step<()> {
+        let listed = self.pass.about(self.label(), self.list(&BTreeSet::new()).await)?;
+        if listed.iter().any(|group| known_ids.contains(group.id())) {
+            return Ok(());
+        }
+        let verdict = project::judge(&self.session, self.pass, input.worker, input.noted_project, has_run).await;
+        match self.pass.check(verdict)? {
+            Verdict::Fitting => Ok(()),
+            Verdict::NothingFound if !has_run => Ok(()),
+            Verdict::NothingFound | Verdict::OtherProject => Err(self.pass.stop(project::refusal(&self.session))),
+        }
+    }
+
+    async fn check_project_for_deletion(&self, input: &Input<'_>) -> Step<()> {
+        let noted = input.noted_project;
+        match self.pass.check(project::judge(&self.session, self.pass, input.worker, noted, noted.is_some()).await)? {
+            Verdict::Fitting => {}
+            Verdict::OtherProject => return Err(self.pass.stop(project::refusal(&self.session))),
+            Verdict::NothingFound => self.pass.warn(format!(
+                "the project {} has nothing of the cluster; if it was made in another, its servers and server groups stay there",
+                self.session.project()
+            )),
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, group: &ServerGroup) -> Step<()> {
+        let own = Own { cx: self, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None };
+        self.pass.remove(&own, Some(group)).await
     }
 
     fn choose<'g>(
@@ -221,7 +409,7 @@ impl Context<'_> {
     }
 
     fn is_ours(&self, group: &ServerGroup, status: &WorkerStatus) -> bool {
-        status.server_groups.iter().any(|entry| entry.id == group.id())
+        status.mentions(group.id())
             || self.is_named_for_us(group)
             || (self.old_style_pool(group).is_some() && self.has_our_server(group))
     }
@@ -233,10 +421,14 @@ impl Context<'_> {
     /// Whether no other cluster's group could have this name. In the old style, pool `b-c` of Shoot
     /// `a` and pool `c` of Shoot `a-b` cannot be told apart.
     fn is_named_for_us(&self, group: &ServerGroup) -> bool {
-        let digits = group.name().strip_prefix(&self.new_prefix());
         let shoot = self.cluster_name.splitn(3, "--").nth(2).unwrap_or("-");
-        digits.is_some_and(|digits| digits.len() == 8 && digits.bytes().all(|c| c.is_ascii_hexdigit()))
+        self.has_new_style(group.name())
             || self.old_style_pool(group).is_some_and(|pool| !pool.contains('-') && !shoot.contains('-'))
+    }
+
+    fn has_new_style(&self, name: &str) -> bool {
+        let digits = name.strip_prefix(&self.new_prefix());
+        digits.is_some_and(|digits| digits.len() == 8 && digits.bytes().all(|c| c.is_ascii_hexdigit()))
     }
 
     /// The old style is `<cluster>-<pool>-<10 random characters>`.
@@ -291,6 +483,11 @@ impl Resource for Own<'_> {
         self.recorded.clone()
     }
 
+    // One second look has served all the pools.
+    fn is_expected(&self) -> bool {
+        false
+    }
+
     async fn delete(&self, group: &ServerGroup) -> Result<()> {
         self.cx.session.delete(group).await
     }
@@ -305,8 +502,9 @@ impl Spec<Own<'_>> for Own<'_> {
     async fn create(&self) -> Result<ServerGroup> {
         let body = json!({ServerGroup::KEY: {"name": self.name, "policies": [self.policy]}});
         let request = self.cx.session.request(ServerGroup::SERVICE, Method::POST, ServerGroup::PATH)?.body(body);
-        // The soft policies came with this version.
-        request.microversion(self.policy.starts_with("soft-").then_some("2.15")).reply(ServerGroup::KEY).await
+        // Any other policy needs this version, which brought the soft ones.
+        let is_original = ["affinity", "anti-affinity"].contains(&self.policy);
+        request.microversion((!is_original).then_some("2.15")).reply(ServerGroup::KEY).await
     }
 
     fn planned(&self, _: Option<ServerGroup>) -> ServerGroup {

@@ -1,6 +1,6 @@
 //! The Shoot's annotations that keep a pool on its class, whatever changes.
 
-use trowel_api::json::{FieldError, text_at};
+use trowel_api::json::FieldError;
 use trowel_gardener::worker::Blueprint;
 
 use crate::worker::{
@@ -24,9 +24,7 @@ pub fn hash(step: &Step<'_>, blueprint: &Blueprint<'_>, naming: Naming<'_>) -> R
         (1..=16).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
     };
     // In mid-roll there are two classes, and the deployment's is the one to stay on.
-    let running = naming
-        .running(&blueprint.name)
-        .and_then(|(template, _)| text_at(template, "/spec/class/name").strip_prefix(&prefix));
+    let running = naming.running(&blueprint.name).and_then(|running| running.class_name().strip_prefix(&prefix));
     let classes = step.seen.find(Ask::Classes).into_iter().filter_map(|class| name(class).strip_prefix(&prefix));
     match (running.or(classes.filter(|hash| hash.len() == 5).rfind(is_hash)), step.cluster().annotation(&key)) {
         (Some(existing), Some(stated)) if existing != stated => {
