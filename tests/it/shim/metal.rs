@@ -1,11 +1,15 @@
 //! metal-stack through the shim. No garbage collector runs here: the tests in `go/` have one.
 
+use std::time::Duration;
+
+use futures::future::join_all;
 use serde_json::{Value, json};
 use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER, RECONCILE_ANNOTATION};
 
 use super::{Stage, on_stage};
 use crate::support::{
     assert_contains, merged,
+    metal::{CLUSTER, EGRESS_IP, UID},
     nodes::Nodes,
     process::Daemon,
     seed::{OPERATION, Seed, asking, is_ready},
@@ -15,7 +19,8 @@ on_stage!(
     the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order,
     a_forced_deletion_leaves_no_object_held,
     a_firewall_from_before_fcm_is_taken_over,
-    each_request_is_passed_on_to_fcm
+    each_request_is_passed_on_to_fcm,
+    two_clusters_contend_for_an_egress_ip_and_leave_a_shared_ip_together
 );
 
 struct Running {
@@ -104,7 +109,7 @@ async fn the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order(s
                 json!({"status": {"egressCIDRs": [format!("203.0.113.{}/32", count % 200)]}}),
             )
             .await;
-            tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+            tokio::time::sleep(Duration::from_millis(30)).await;
         }
     };
     let replace = async {
@@ -183,4 +188,27 @@ async fn each_request_is_passed_on_to_fcm(stage: Stage) {
         seed.ready(worker).await;
         assert_eq!(seed.get(&deployment).await["metadata"]["annotations"][RECONCILE_ANNOTATION], "true");
     }
+}
+
+/// The wait after a write of tags must not be cut short by the shim's own writes to the object.
+async fn two_clusters_contend_for_an_egress_ip_and_leave_a_shared_ip_together(Stage { seed, .. }: Stage) {
+    let first = Nodes::metal().await;
+    let second = first.metal_neighbour("other-uid").await;
+    first.world.simulator().configure(|options| options.latency = Duration::from_millis(30));
+    let uids = [UID, "other-uid"];
+    let tags = uids.map(|uid| format!("{CLUSTER}/namespace/service={uid}/default/web"));
+    let shared = first.allocate_ip("ephemeral", &[&tags[0], &tags[1]]);
+    let shoots = [&first.world.shoot, &second.world.shoot];
+    let _shim = seed.shim(&first.world.service.url, &[]).await;
+
+    join_all(shoots.map(|shoot| seed.deploy(shoot))).await;
+    let has_ended = |object: &Value| is_ready(object) || object["status"]["lastError"].is_object();
+    let ended = join_all(shoots.map(|shoot| seed.until(shoot, "a result", has_ended))).await;
+    let winners = uids.iter().zip(&ended).filter(|(_, object)| is_ready(object));
+    let claims = Vec::from_iter(winners.map(|(uid, _)| format!("{CLUSTER}/egress={uid}")));
+    assert_eq!((claims.len(), json!(claims)), (1, first.tags(EGRESS_IP)));
+
+    join_all(shoots.map(|shoot| seed.destroy(shoot))).await;
+    assert_eq!([first.tags(&shared), first.tags(EGRESS_IP)], [Value::Null, json!([])]);
+    assert_eq!(first.networks(), [""; 0]);
 }
