@@ -58,9 +58,12 @@ impl Blocker {
 
     /// For a status, which has room for only some.
     pub fn list(blockers: &[Self]) -> String {
-        const SHOWN: usize = 10;
-        let named = Vec::from_iter(blockers.iter().take(SHOWN).map(Self::to_string)).join(", ");
-        let more = if blockers.len() > SHOWN { format!(" and {} more", blockers.len() - SHOWN) } else { String::new() };
+        Self::list_at_most(blockers, 10)
+    }
+
+    pub fn list_at_most(blockers: &[Self], shown: usize) -> String {
+        let named = Vec::from_iter(blockers.iter().take(shown).map(Self::to_string)).join(", ");
+        let more = if blockers.len() > shown { format!(" and {} more", blockers.len() - shown) } else { String::new() };
         let parties = BTreeSet::from_iter(blockers.iter().map(|blocker| blocker.party().words()));
         format!("{named}{more} (to act: {})", Vec::from_iter(parties).join(" and "))
     }

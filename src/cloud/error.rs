@@ -141,6 +141,10 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.blockers.as_slice() {
             [] => f.write_str(&self.message),
+            // Their owner is to clear the way in one go.
+            blockers if self.kind == Kind::Blocked => {
+                write!(f, "{}: {}", self.message, Blocker::list_at_most(blockers, 100))
+            }
             blockers => write!(f, "{}: {}", self.message, Blocker::list(blockers)),
         }
     }

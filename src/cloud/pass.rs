@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use trowel_api::v1::{CloudChange, Progress, Secret, cloud_change::Action, progress, resource::Standing};
+use trowel_api::v1::{Blocker, CloudChange, Progress, Secret, cloud_change::Action, progress, resource::Standing};
 use trowel_gardener::{Cluster, Extension};
 
 use crate::{Allowance, Error, Kind, Onlooker, PendingCreates, Result};
@@ -130,6 +130,12 @@ impl<'a> Pass<'a> {
 
     pub(crate) fn has_created(&self, id: &str) -> bool {
         self.record.lock().changes.iter().any(|change| change.action() == Action::Create && change.id == id)
+    }
+
+    /// The blockers that the errors of this kind have named so far.
+    pub(crate) fn blockers_of(&self, kind: Kind) -> Vec<Blocker> {
+        let record = self.record.lock();
+        record.errors.iter().filter(|error| error.kind == kind).flat_map(|error| error.blockers.clone()).collect()
     }
 
     pub(crate) fn may_go_on(&self) -> Result<()> {

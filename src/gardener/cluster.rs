@@ -1,8 +1,11 @@
 //! The `Cluster`: gardenlet's snapshot of a Shoot and its CloudProfile.
 
+mod shape;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
+use trowel_api::json::FieldError;
 
 use crate::{Version, maintenance, or_default};
 
@@ -97,6 +100,12 @@ impl<'a> Cluster<'a> {
         self.hibernation_enabled() && self.shoot()["status"]["hibernated"] == true
     }
 
+    /// gardenlet keeps this constraint on a Shoot until it has gone to or from dual stack.
+    pub fn is_changing_ip_families(self) -> bool {
+        let mut constraints = self.shoot()["status"]["constraints"].as_array().into_iter().flatten();
+        constraints.any(|constraint| constraint["type"] == "DualStackNodesMigrationReady")
+    }
+
     /// Extensions leave a failed Shoot alone until its owner retries it.
     pub fn shoot_failed(self) -> bool {
         self.shoot()["status"]["lastOperation"]["state"] == "Failed"
@@ -118,8 +127,23 @@ fn filled(value: &Value) -> Option<&str> {
 }
 
 impl Networking {
-    pub fn has_overlay(&self) -> bool {
-        self.provider_config["overlay"]["enabled"] != false
+    /// The Shoot's owner writes the `providerConfig`, and Gardener does not check it.
+    pub fn has_overlay(&self) -> Result<bool, FieldError> {
+        let wrong = |field, cause| Err(FieldError::new(format!("Shoot spec.networking.providerConfig{field}"), cause));
+        let is_object = |value: &Value| value.is_object() || value.is_null();
+        let overlay = &self.provider_config["overlay"];
+        match &overlay["enabled"] {
+            _ if !is_object(&self.provider_config) => wrong("", "must be an object"),
+            _ if !is_object(overlay) => wrong(".overlay", "must be an object such as {enabled: false}"),
+            Value::Null => Ok(true),
+            Value::Bool(enabled) => Ok(*enabled),
+            _ => wrong(".overlay.enabled", "must be true or false"),
+        }
+    }
+
+    /// Gardener always states the families, so their absence says nothing.
+    pub fn is_ipv4_only(&self) -> bool {
+        self.ip_families == ["IPv4"]
     }
 
     pub fn is_dual_stack(&self) -> bool {

@@ -13,7 +13,7 @@ pub fn is_open(begin: &str, end: &str, now: Timestamp) -> bool {
 }
 
 /// After midnight in UTC.
-fn seconds(time: &str) -> Option<i64> {
+pub fn seconds(time: &str) -> Option<i64> {
     Some(strtime::parse("%F %H%M%S%z", format!("1970-01-01 {time}")).ok()?.to_timestamp().ok()?.as_second())
 }
 

@@ -138,6 +138,9 @@ impl Call {
             for part in ["shoot", "cloudProfile"] {
                 require(&format!("cluster.spec.{part}"), call.cluster["spec"][part].is_object(), "is required")?;
             }
+            if operation != Operation::Delete {
+                Cluster(&call.cluster).check()?;
+            }
         }
         Ok(call)
     }

@@ -17,6 +17,8 @@ use crate::{Settings, call::Call, line::Line};
 
 pub const FORCED: &str = "the deletion is forced, so whatever the cluster has in the cloud stays";
 pub const MAX_MESSAGE: usize = 2000;
+/// Room for some hundred blockers.
+const MAX_MESSAGE_WITH_BLOCKERS: usize = 24_000;
 pub const MAX_FIELD: usize = 300;
 /// The longest wait that a call made by hand sits out. Azure asks for 15 s.
 const SHORT_WAIT: Duration = Duration::from_secs(20);
@@ -115,7 +117,9 @@ fn blockers(errors: &[&Error]) -> Vec<Blocker> {
 fn message(preface: &str, errors: &[&Error]) -> String {
     let lines: BTreeSet<String> =
         errors.iter().map(|error| error.to_string().trim_end_matches('.').to_owned()).collect();
-    printable(&format!("{preface}{}", Vec::from_iter(lines).join(". ")), MAX_MESSAGE)
+    let is_blocked = errors.iter().any(|error| error.kind == Kind::Blocked && !error.blockers.is_empty());
+    let limit = if is_blocked { MAX_MESSAGE_WITH_BLOCKERS } else { MAX_MESSAGE };
+    printable(&format!("{preface}{}", Vec::from_iter(lines).join(". ")), limit)
 }
 
 /// Adds what a pass has to report. Names in a cloud are anybody's text.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use trowel_gardener::Version;
 
-/// By default, the newest. Its other controllers, and the machine driver that it deploys, refuse an
+/// Unless it is named, the newest. Its other controllers, and the machine driver that it deploys, refuse an
 /// object with a field that they do not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
@@ -19,6 +19,10 @@ impl TryFrom<String> for GoExtension {
 }
 
 impl GoExtension {
+    pub(super) fn release(minor: u32) -> Self {
+        Self(Some(Version(1, minor)))
+    }
+
     pub(super) fn is_named(self) -> bool {
         self.0.is_some()
     }

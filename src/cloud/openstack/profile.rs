@@ -34,7 +34,9 @@ pub struct Profile {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RegionalKeystone {
+    #[serde(deserialize_with = "or_default")]
     region: String,
+    #[serde(deserialize_with = "or_default")]
     url: String,
     ca_cert: Option<String>,
 }
@@ -49,6 +51,7 @@ struct Constraints {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct FloatingPool {
+    #[serde(deserialize_with = "or_default")]
     name: String,
     region: Option<String>,
     default_floating_subnet: Option<String>,

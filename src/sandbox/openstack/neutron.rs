@@ -5,6 +5,7 @@
 mod addresses;
 mod attributes;
 mod errors;
+mod floating_ips;
 mod interfaces;
 mod kind;
 mod listing;
@@ -104,6 +105,7 @@ impl Neutron {
             Kind::Router => self.create_router(caller, &fields),
             Kind::SecurityGroup => self.create_security_group(&fields),
             Kind::Rule => self.create_rule(caller, &fields),
+            Kind::FloatingIp => self.create_floating_ip(caller, &fields),
         }?;
         Ok(self.show(kind, &created))
     }
@@ -116,6 +118,7 @@ impl Neutron {
             Kind::Port => self.prepare_port_update(caller, &current, &mut changes)?,
             Kind::Router => self.prepare_router_update(caller, &current, &mut changes)?,
             Kind::SecurityGroup => security_groups::check_rename(&current, &changes)?,
+            Kind::FloatingIp => self.prepare_floating_ip_update(caller, &current, &mut changes)?,
             Kind::Network | Kind::SubnetPool | Kind::Rule => {}
         }
         self.change(kind, id, changes);
@@ -130,6 +133,7 @@ impl Neutron {
             Kind::SubnetPool => self.release_subnet_pool(id)?,
             Kind::Port => self.release_port(&current)?,
             Kind::Router => self.release_router(id)?,
+            Kind::FloatingIp => self.release_floating_ip(id),
             Kind::SecurityGroup => self.release_security_group(caller, &current)?,
             Kind::Rule => self.touch(Kind::SecurityGroup, current.text("security_group_id")),
         }

@@ -5,7 +5,11 @@ use trowel_api::{
     Operation,
     v1::{Outcome, Query},
 };
-use trowel_cloud::{Error, Input, Kind, Pass, State, openstack::infrastructure as openstack};
+use trowel_cloud::{
+    Error, Input, Kind, Pass, State,
+    openstack::infrastructure::{self as openstack, Form},
+};
+use trowel_gardener::Cluster;
 
 use super::{
     passes::{Cloud, Passes},
@@ -18,7 +22,11 @@ use crate::{
     outcome::{Clock, is_done, report},
 };
 
-struct OpenStack<'a>(&'a Shared, Operation);
+struct OpenStack<'a> {
+    shared: &'a Shared,
+    operation: Operation,
+    form: Form,
+}
 
 /// A periodic pass need not look for Terraformer's objects if the cluster never came from it. A takeover's
 /// first pass is periodic too, so one that has waited or failed does look.
@@ -52,11 +60,13 @@ pub async fn run(shared: &Shared, call: &Call, line: &Line) -> Outcome {
     }
 
     let mut outcome = ended(leftovers.stop_pods(), "", &[]);
-    let passes = Passes::new(OpenStack(shared, call.operation), call, line);
+    let form = Form::choose(shared.settings.openstack.go_extension, &call.subject, Cluster(&call.cluster));
+    let passes = Passes::new(OpenStack { shared, operation: call.operation, form }, call, line);
     report(&mut outcome, Vec::new(), opened.warnings.clone());
     match call.operation {
         Operation::Migrate => {
-            outcome.changes.extend(passes.store(Some(&opened.state).filter(|_| opened.converted), json!({})))
+            let has_news = opened.converted || form.is_missing_from(&opened.state);
+            outcome.changes.extend(passes.store(has_news.then_some(&opened.state), json!({})))
         }
         _ => passes.run(clock, &opened.state, &mut outcome).await,
     }
@@ -71,19 +81,15 @@ impl Cloud for OpenStack<'_> {
     const STATE_FIELD: &'static str = "state";
 
     fn stored(&self, state: &State) -> Value {
-        self.0.settings.openstack.go_extension.state(state)
+        self.form.state(state)
     }
 
     async fn pass(&self, input: &Input<'_>, pass: &Pass<'_>) -> Option<Value> {
-        let Self(Shared { openstack: cloud, settings, .. }, operation) = self;
-        if *operation == Operation::Delete {
+        let cloud = &self.shared.openstack;
+        if self.operation == Operation::Delete {
             openstack::delete(cloud, input, pass).await;
             return None;
         }
-        let (status, reader) = (openstack::reconcile(cloud, input, pass).await?, settings.openstack.go_extension);
-        if let Some(doubt) = reader.doubt(&input.infrastructure.status.provider_status) {
-            pass.warn(doubt.to_owned());
-        }
-        Some(status.fields(reader))
+        Some(openstack::reconcile(cloud, input, pass, self.form).await?.fields(self.form))
     }
 }

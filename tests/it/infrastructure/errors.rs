@@ -163,7 +163,7 @@ async fn a_create_that_times_out_is_searched_for_and_not_repeated() {
 }
 
 #[tokio::test]
-async fn a_port_that_never_comes_up_is_a_wait_and_then_an_error_on_every_run() {
+async fn a_wait_that_outlasts_the_limit_is_an_error_on_every_run() {
     let mut world = World::on(Cloud::simulated_with(|options| options.port_activation = None).await).await;
     let at = |seconds| Some(time::to_wire(jiff::Timestamp::from_second(seconds).unwrap()));
     let mut request = world.as_shim(Operation::Reconcile).await;

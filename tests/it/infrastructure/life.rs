@@ -128,7 +128,7 @@ async fn a_rotated_key_replaces_the_pair_and_a_bad_one_does_not(cloud: Cloud) {
     assert_eq!(world.reconcile().await.cloud_changes(), ["updated key pair"]);
 
     world.shoot.ssh_key("not a key");
-    world.reconcile_fails(super::CONFIGURATION, "check spec.sshPublicKey").await;
+    world.reconcile_fails(super::PLATFORM, "check spec.sshPublicKey").await;
     assert_eq!(world.project.key_pairs().await[0]["public_key"], ssh_key(2));
 }
 

@@ -1,11 +1,15 @@
 //! OpenStack Infrastructures, through the gRPC service. A tag such as `(D3)` names a fault that
 //! operators have met; docs/testing.md lists them.
 
+mod as_in_go;
+mod bad_input;
+mod blockers;
 mod certificates;
 mod cost;
 mod crash_sweep;
 mod credentials;
 mod deletion;
+mod dual_stack;
 mod duplicates;
 mod errors;
 mod life;

@@ -64,9 +64,15 @@ async fn the_users_subnets_and_group_are_only_read_even_if_the_state_lists_them(
 #[tokio::test]
 async fn the_users_share_network_is_reported_and_left_behind() {
     let mut world = World::simulated().await;
-    world.supply_router_and_network().await;
-    let body = json!({"share_network": {"name": "theirs"}});
-    let id = text(&world.project.ok(Share, "POST", "share-networks", body).await["share_network"]["id"]);
+    let (_, network) = world.supply_router_and_network().await;
+    let share_network_on = async |network: &str| {
+        let body = json!({"share_network": {"name": "theirs", "neutron_net_id": network}});
+        text(&world.project.ok(Share, "POST", "share-networks", body).await["share_network"]["id"])
+    };
+    let (id, elsewhere) = (share_network_on(&network).await, share_network_on("another").await);
+    world.shoot.config(json!({"networks": {"shareNetworkId": elsewhere}}));
+    world.reconcile_fails(CONFIGURATION, "it is on the network \"another\", and not on the cluster's").await;
+
     world.shoot.config(json!({"networks": {"shareNetworkId": id}}));
     world.reconcile().await;
     assert_eq!(world.shoot.status()["providerStatus"]["networks"]["shareNetwork"], json!({"id": id, "name": "theirs"}));

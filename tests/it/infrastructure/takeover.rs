@@ -194,6 +194,4 @@ async fn an_older_go_extension_gets_only_what_it_can_read() {
         let found = (networks["router"]["externalFixedIP"].is_array(), networks["subnets"][0]["cidr"].is_string());
         assert_eq!((&status["state"]["kind"], found), (&json!(kind), (addresses, cidr)), "{release}");
     }
-    world.service = Replica::start(json!({})).await;
-    assert_contains(world.reconcile().await.warnings(), "set openstack.goExtension");
 }

@@ -7,7 +7,6 @@ use super::{CONFIGURATION, DEPENDENCIES, DEPLETED, PLATFORM};
 use crate::support::{
     assert_contains,
     cloud::{Cloud, on_both_clouds, random_name, text},
-    inventory::one_of_each,
     world::World,
 };
 
@@ -20,7 +19,6 @@ on_both_clouds!(
     the_operators_dns_servers_fail_no_shoot,
     pools_give_a_dual_stack_cluster_its_ranges,
     an_exhausted_pool_is_no_passing_fault,
-    leaving_dual_stack_cleans_up_once_no_node_needs_it,
 );
 
 async fn the_users_router_and_network_are_used_and_left_behind(cloud: Cloud) {
@@ -234,29 +232,6 @@ async fn an_exhausted_pool_is_no_passing_fault(cloud: Cloud) {
     let pool = world.project.create("subnetpool", json!({"name": "small", "prefixes": ["10.64.0.0/25"]})).await;
     world.shoot.config(json!({"networks": {"workers": null, "subnetPool": {"id": pool["id"], "prefixLength": 24}}}));
     world.reconcile_fails(DEPLETED, "SubnetAllocationError").await;
-}
-
-async fn leaving_dual_stack_cleans_up_once_no_node_needs_it(cloud: Cloud) {
-    let mut world = World::on(cloud).await;
-    world.shoot.dual_stack();
-    world.reconcile().await;
-    let node = world
-        .project
-        .create("port", json!({"network_id": world.shoot.stored("Network"), "device_owner": "compute:nova"}))
-        .await;
-
-    world.shoot.ip_families(&["IPv4"]);
-    let reply = world.reconcile().await;
-    assert_contains(reply.warnings(), "IPv6 subnets stay while 1 port(s) use them");
-    assert_eq!(reply.outcome.cloud_changes, []);
-    assert_eq!(world.shoot.status()["providerStatus"]["networks"]["subnets"].as_array().unwrap().len(), 1);
-    assert_eq!(world.shoot.status()["networking"]["nodes"], json!(["10.250.0.0/19"]));
-
-    world.project.delete("port", &text(&node["id"])).await;
-    world.reconcile().await;
-    assert_eq!(world.counts().await, one_of_each());
-    assert!(!world.shoot.status().to_string().contains("IPv6"), "{}", world.shoot.status());
-    world.assert_settled().await;
 }
 
 #[tokio::test]

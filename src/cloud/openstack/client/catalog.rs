@@ -54,7 +54,11 @@ impl Service {
 
     /// The base of its version 2 API, or `None` if the URL is that of another version.
     fn base(self, url: Url) -> Option<Url> {
-        let (root, versioned) = split(&url);
+        let (mut root, mut versioned) = split(&url);
+        // No project ID follows their version, so one with more after it is part of a gateway's prefix.
+        if matches!(self, Self::Neutron | Self::Octavia) && versioned.len() > 1 {
+            root.append(&mut versioned);
+        }
         let path = match (self, versioned.first()) {
             (_, Some(version)) if *version != "v2" && !version.starts_with("v2.") => return None,
             // A project ID may follow the version.
@@ -126,6 +130,7 @@ mod tests {
         let cases = [
             (Neutron, "", "/v2.0"),
             (Neutron, "/networking/v2.0/", "/networking/v2.0"),
+            (Neutron, "/api/v1/networking", "/api/v1/networking/v2.0"),
             (Octavia, "/lb/v2", "/lb/v2.0"),
             (Nova, "/compute/", "/compute/v2.1"),
             (Nova, "/v2.1/abc/", "/v2.1/abc"),

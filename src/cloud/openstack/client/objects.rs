@@ -138,7 +138,9 @@ pub struct Gateway {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct FixedIp {
+    #[serde(deserialize_with = "or_default")]
     pub subnet_id: String,
+    #[serde(deserialize_with = "or_default")]
     pub ip_address: String,
 }
 
@@ -146,7 +148,9 @@ pub struct FixedIp {
 pub struct Port {
     #[serde(flatten)]
     pub identity: Identity,
+    #[serde(default, deserialize_with = "or_default")]
     pub network_id: String,
+    #[serde(default, deserialize_with = "or_default")]
     pub status: String,
     pub admin_state_up: Option<bool>,
     #[serde(default, deserialize_with = "or_default")]
@@ -210,7 +214,9 @@ pub struct SecurityGroup {
 pub struct Rule {
     #[serde(flatten)]
     pub identity: Identity,
+    #[serde(default, deserialize_with = "or_default")]
     pub direction: String,
+    #[serde(default, deserialize_with = "or_default")]
     pub ethertype: String,
     pub protocol: Option<String>,
     pub port_range_min: Option<u32>,
@@ -259,6 +265,7 @@ pub struct SubnetPool {
 pub struct LoadBalancer {
     #[serde(flatten)]
     pub identity: Identity,
+    #[serde(default, deserialize_with = "or_default")]
     pub provisioning_status: String,
     pub vip_subnet_id: Option<String>,
 }
@@ -267,7 +274,62 @@ pub struct LoadBalancer {
 pub struct ShareNetwork {
     #[serde(flatten)]
     pub identity: Identity,
+    #[serde(default, deserialize_with = "or_default")]
+    pub neutron_net_id: String,
     pub neutron_subnet_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Share {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub share_network_id: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub status: String,
+}
+
+/// A network in a list that was filtered for external ones.
+#[derive(Clone, Debug, Deserialize)]
+pub struct ListedPool {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// Policy may hide it, and the filter is then all there is to go by.
+    #[serde(rename = "router:external")]
+    pub external: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct FloatingIp {
+    #[serde(flatten)]
+    pub identity: Identity,
+    #[serde(default, deserialize_with = "or_default")]
+    pub floating_ip_address: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub fixed_ip_address: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub port_id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub router_id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    port_forwardings: Vec<PortForwarding>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct PortForwarding {
+    #[serde(default, deserialize_with = "or_default")]
+    internal_ip_address: String,
+}
+
+impl FloatingIp {
+    pub fn leads_into(&self, subnet: &Subnet) -> bool {
+        let mut forwarded = self.port_forwardings.iter().map(|forwarding| &forwarding.internal_ip_address);
+        subnet.contains(&self.fixed_ip_address) || forwarded.any(|address| subnet.contains(address))
+    }
+
+    /// With its address.
+    pub fn blame(&self) -> Blocker {
+        Blocker::new(Self::KIND, self.id(), &self.floating_ip_address)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -309,6 +371,8 @@ macro_rules! objects {
 
 objects! {
     Network: Neutron, "network", "network", ["networks"];
+    ListedPool: Neutron, "network", "network", ["networks"];
+    FloatingIp: Neutron, "floating IP", "floatingip", ["floatingips"];
     Subnet: Neutron, "subnet", "subnet", ["subnets"], inside network_id;
     SubnetPool: Neutron, "subnet pool", "subnetpool", ["subnetpools"];
     Router: Neutron, "router", "router", ["routers"];
@@ -318,4 +382,5 @@ objects! {
     ServerGroup: Nova, "server group", "server_group", ["os-server-groups"];
     LoadBalancer: Octavia, "load balancer", "loadbalancer", ["lbaas", "loadbalancers"];
     ShareNetwork: Manila, "share network", "share_network", ["share-networks"];
+    Share: Manila, "share", "share", ["shares"];
 }

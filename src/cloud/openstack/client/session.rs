@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// What names an operation in the metrics.
-const NOUNS: [&str; 16] = [
+const NOUNS: [&str; 18] = [
     "networks",
     "subnets",
     "subnetpools",
@@ -37,6 +37,8 @@ const NOUNS: [&str; 16] = [
     "os-server-groups",
     "loadbalancers",
     "share-networks",
+    "shares",
+    "floatingips",
 ];
 
 /// A list's query. Some clouds ignore filters, so check what comes back.
@@ -114,7 +116,9 @@ impl<'a> Session<'a> {
         for _ in 0..MAX_PAGES {
             let is_later_page = url != first;
             let body = self.read(T::SERVICE, url).await.map_err(|error| classify::of_page(error, is_later_page))?;
-            let page: Vec<T> = unwrap(T::SERVICE, &body, &key)?;
+            // A server that is written in Go says `null` for an empty list.
+            let is_null = body.get(&key).is_some_and(Value::is_null);
+            let page: Vec<T> = if is_null { Vec::new() } else { unwrap(T::SERVICE, &body, &key)? };
             let before = all.len();
             all.extend(page.into_iter().filter(|object| seen.insert(object.id().to_owned())));
             let (links, last) = (&body[format!("{key}_links")], all[before..].last().map(T::id));
@@ -198,10 +202,19 @@ impl<'a> Session<'a> {
         self.about(router, Method::PUT, &[action])?.body(json!({"subnet_id": subnet_id})).send().await
     }
 
-    /// All in one request.
+    /// All in one request, unless the cloud takes only one at a time, which is how the Go controllers send them.
     pub async fn create_rules(&self, rules: Vec<Value>) -> Result<Vec<Rule>> {
         const KEY: &str = "security_group_rules";
-        self.request(Rule::SERVICE, Method::POST, Rule::PATH)?.body(json!({KEY: rules})).reply(KEY).await
+        match self.request(Rule::SERVICE, Method::POST, Rule::PATH)?.body(json!({KEY: rules})).reply(KEY).await {
+            Err(error) if error.kind == Kind::Configuration => {
+                let mut created = Vec::new();
+                for rule in rules {
+                    created.push(self.create(rule).await?);
+                }
+                Ok(created)
+            }
+            result => result,
+        }
     }
 
     /// A request to an object's own URL, or to `action` below it.

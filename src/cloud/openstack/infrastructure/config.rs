@@ -7,10 +7,13 @@ use trowel_api::{
     json::{self, FieldError},
     text::from_base64,
 };
-use trowel_gardener::{Extension, Networking, or_default};
+use trowel_gardener::{Extension, Networking, TIMESTAMP_ANNOTATION, or_default};
 
-use super::{Input, network::Purpose};
-use crate::openstack::{API_VERSION, profile::Profile};
+use super::{Form, Input, network::Purpose, pattern::FloatingSubnet};
+use crate::{
+    Error, Result,
+    openstack::{API_VERSION, profile::Profile},
+};
 
 const FIELD: &str = "spec.providerConfig";
 
@@ -18,16 +21,19 @@ const FIELD: &str = "spec.providerConfig";
 pub struct Config {
     pub floating_pool: String,
     /// A pattern for the subnets of the floating pool that the router's address may come from.
-    pub floating_subnet: Option<String>,
+    pub floating_subnet: Option<FloatingSubnet>,
     pub snat: Option<bool>,
     pub supplied: Supplied,
     pub nodes: SubnetConfig,
     /// For nodes, pods and services, if the Shoot is dual-stack.
     pub ipv6: Option<[SubnetConfig; 3]>,
     pub ssh_public_key: Option<String>,
-    /// Newer Go extensions make no key pair without a key. A cluster that has none gets none.
-    pub has_key_pair: bool,
     pub networking: Networking,
+    pub has_overlay: bool,
+    /// gardenlet has yet to see every node in the Shoot's IP families.
+    pub is_changing_ip_families: bool,
+    /// gardenlet's stamp on its latest request.
+    pub requested_at: Option<String>,
 }
 
 /// The part of the configuration that a deletion needs too.
@@ -72,6 +78,8 @@ pub enum Range {
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an InfrastructureConfig")]
 struct InfrastructureConfig {
     api_version: String,
+    /// Go's decoder takes a missing one from the type that it is asked for.
+    #[serde(default, deserialize_with = "or_default")]
     kind: String,
     floating_pool_name: String,
     floating_pool_subnet_name: Option<String>,
@@ -112,6 +120,7 @@ struct SubnetPool {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object such as {enabled: true}")]
 struct ShareNetwork {
+    #[serde(deserialize_with = "or_default")]
     enabled: bool,
 }
 
@@ -131,10 +140,11 @@ struct Ipv6 {
 }
 
 impl Config {
-    pub fn new(input: &Input<'_>, profile: &Profile) -> Result<Self, FieldError> {
+    pub fn new(input: &Input<'_>, profile: &Profile, form: Form) -> Result<Self> {
         let spec = &input.infrastructure.spec;
         let config = InfrastructureConfig::read(&spec.provider_config)?;
-        let networking: Option<Networking> = json::decode("Shoot spec.networking", input.cluster.networking())?;
+        let networking: Option<Networking> =
+            json::decode("Shoot spec.networking", input.cluster.networking()).map_err(Error::platform)?;
         let networking = networking.unwrap_or_default();
         let subnet = |purpose: Purpose, source| SubnetConfig {
             purpose,
@@ -143,13 +153,27 @@ impl Config {
         };
         let ipv6 = networking.is_dual_stack().then(|| config.networks.ipv6()).transpose()?;
         let default_subnet = profile.default_floating_subnet(&config.floating_pool_name, &spec.region);
-        let ssh_public_key = ssh_public_key(spec.ssh_public_key.as_deref().unwrap_or_default())?;
-        let had_none = input.infrastructure.status.provider_status["node"]["keyName"] == "";
+        let may_have_old_syntax = form.is_older();
+        let floating_subnet = match config.floating_pool_subnet_name {
+            Some(text) => Some(FloatingSubnet { text, is_from_shoot: true, may_have_old_syntax }),
+            None => default_subnet.map(|text| FloatingSubnet {
+                text: text.to_owned(),
+                is_from_shoot: false,
+                may_have_old_syntax,
+            }),
+        };
+        if let Some(pattern) = &floating_subnet {
+            pattern.check_length()?;
+        }
         config.networks.check_supplied()?;
         Ok(Self {
-            has_key_pair: ssh_public_key.is_some() || !had_none,
-            ssh_public_key,
-            floating_subnet: config.floating_pool_subnet_name.or(default_subnet.map(str::to_owned)),
+            // gardenlet generates the key.
+            ssh_public_key: ssh_public_key(spec.ssh_public_key.as_deref().unwrap_or_default())
+                .map_err(Error::platform)?,
+            has_overlay: networking.has_overlay()?,
+            is_changing_ip_families: input.cluster.is_changing_ip_families(),
+            requested_at: input.infrastructure.metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned(),
+            floating_subnet,
             floating_pool: config.floating_pool_name,
             snat: profile.use_snat,
             supplied: Supplied::read(input.infrastructure)?,
@@ -210,7 +234,7 @@ impl InfrastructureConfig {
         if config.api_version != API_VERSION {
             return Err(wrong("apiVersion", format!("must be {API_VERSION}")));
         }
-        if config.kind != "InfrastructureConfig" {
+        if !config.kind.is_empty() && config.kind != "InfrastructureConfig" {
             return Err(wrong("kind", "must be InfrastructureConfig"));
         }
         filled("floatingPoolName", &config.floating_pool_name)?;

@@ -24,6 +24,8 @@ pub async fn delete(cx: &Context<'_>, pod_ranges: &[String]) {
     let (removed, ()) = join!(remove_all(cx, pod_ranges), read_ahead(cx));
     if removed.is_ok() {
         cx.pass.forget_all_but(state::NAMESAKES);
+    } else {
+        Box::pin(blockers::name_the_rest(cx)).await;
     }
 }
 

@@ -1,6 +1,7 @@
 //! A subnet's interface on the router, and the routes that Kubernetes leaves there.
 
 use ipnet::IpNet;
+use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde_json::{Value, json};
 use trowel_api::{UNKNOWN, json::text_at, v1::Difference};
@@ -12,6 +13,9 @@ use crate::{
     pass::{Label, Step, all},
     resource::{Resource, Spec},
 };
+
+/// How long a new interface is given to become `ACTIVE`. Some network back ends never say that it has.
+const ACTIVATION_TIME: SignedDuration = SignedDuration::from_secs(60);
 
 pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> Step<()> {
     let interface = Interface { cx, router, subnet };
@@ -69,6 +73,15 @@ impl Interface<'_> {
         format!("{}{}", state::HIDDEN_INTERFACE, self.subnet.id())
     }
 
+    fn added_key(&self) -> String {
+        format!("{}{}", state::INTERFACE_ADDED, self.subnet.id())
+    }
+
+    fn is_starting(&self) -> bool {
+        let added = self.cx.pass.recall(&self.added_key()).and_then(|time| time.parse::<Timestamp>().ok());
+        added.is_some_and(|added| Timestamp::now().duration_since(added).abs() < ACTIVATION_TIME)
+    }
+
     async fn change(&self, action: &str) -> Result<Value> {
         self.cx.session.change_interface(self.router, action, self.subnet.id()).await
     }
@@ -100,7 +113,7 @@ impl Resource for Interface<'_> {
     async fn delete(&self, _: &Port) -> Result<()> {
         match self.change("remove_router_interface").await {
             Err(error) if error.kind == Kind::Blocked => {
-                Err(blockers::by_ports(self.cx, error, self.subnet, |port| port.device_id != self.router.id()).await)
+                Err(blockers::of_interface(self.cx, error, self.router, self.subnet).await)
             }
             result => result.map(drop),
         }
@@ -131,6 +144,9 @@ impl Spec<Interface<'_>> for Interface<'_> {
         hidden.identity.id = id;
         let found = self.find().await?;
         self.cx.pass.remember_or_forget(&self.hidden_key(), found.is_none().then_some("true"));
+        if found.as_ref().is_some_and(|port| port.status != "ACTIVE") {
+            self.cx.pass.remember(&self.added_key(), &Timestamp::now().to_string());
+        }
         Ok(found.unwrap_or(hidden))
     }
 
@@ -145,13 +161,14 @@ impl Spec<Interface<'_>> for Interface<'_> {
 
     fn check(&self, port: &Port) -> Result<()> {
         let (id, status) = (port.id(), &port.status);
-        match status.as_str() {
-            "ACTIVE" => Ok(()),
-            "DOWN" | "BUILD" | "PENDING_CREATE" | "PENDING_UPDATE" => {
-                Err(Kind::Waiting.because(format!("waiting for port {id} to become ACTIVE; it is {status}")))
-            }
-            _ => Err(Kind::Unavailable.because(format!("its port {id} is {status}"))),
+        if status != "ACTIVE" && self.is_starting() {
+            return Err(Kind::Waiting.because(format!("waiting for port {id} to become ACTIVE; it is {status}")));
         }
+        self.cx.pass.forget(&self.added_key());
+        if status == "ERROR" {
+            self.cx.pass.warn(format!("{}: Neutron says that its port {id} is in ERROR", self.label()));
+        }
+        Ok(())
     }
 }
 

@@ -7,8 +7,9 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 use trowel_api::v1::Difference;
+use trowel_gardener::or_default;
 
-use super::{Context, config::Config, state};
+use super::{Context, blame_operator, config::Config, state};
 use crate::{
     Error, Kind, Result,
     openstack::client::Service,
@@ -25,12 +26,30 @@ pub struct OwnKeyPair<'a>(pub &'a Context<'a>);
 #[derive(Deserialize)]
 pub struct KeyPair {
     name: String,
+    #[serde(default, deserialize_with = "or_default")]
     public_key: String,
 }
 
+/// Whether the cluster is to have one. To call before the pass records anything.
+///
+/// Newer Go extensions make no key pair without a key, and a cluster that they left with none gets none.
+pub fn decide(cx: &Context<'_>, config: &Config) -> bool {
+    let is_recorded = |key| cx.pass.recall(key).is_some();
+    if config.ssh_public_key.is_some() || is_recorded(state::KEY_PAIR) {
+        return true;
+    }
+    let is_due = match cx.infrastructure.status.provider_status["node"]["keyName"].as_str() {
+        Some(name) => !name.is_empty(),
+        // A migration keeps only the state.
+        None => is_recorded(state::KEY_PAIR_DUE) || !(is_recorded(state::ROUTER) && is_recorded(state::NETWORK)),
+    };
+    cx.pass.remember_or_forget(state::KEY_PAIR_DUE, is_due.then_some("true"));
+    is_due
+}
+
 /// Returns its name, which is empty if the cluster has none.
-pub async fn ensure(cx: &Context<'_>, config: &Config) -> Step<String> {
-    if !config.has_key_pair {
+pub async fn ensure(cx: &Context<'_>, config: &Config, has_key_pair: bool) -> Step<String> {
+    if !has_key_pair {
         return Ok(String::new());
     }
     let (own, public_key) = (OwnKeyPair(cx), config.ssh_public_key.as_deref());
@@ -78,6 +97,9 @@ impl Resource for OwnKeyPair<'_> {
 
     fn record(&self, found: Option<&KeyPair>) {
         self.0.pass.remember_or_forget(state::KEY_PAIR, found.map(|_| self.0.name));
+        if found.is_some() {
+            self.0.pass.forget(state::KEY_PAIR_DUE);
+        }
     }
 }
 
@@ -100,7 +122,11 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
 
     async fn create(&self) -> Result<KeyPair> {
         let named = |error: Error| {
-            if error.kind == Kind::Configuration { error.advice("check spec.sshPublicKey") } else { error }
+            if error.kind == Kind::Configuration {
+                blame_operator(error).advice("check spec.sshPublicKey")
+            } else {
+                error
+            }
         };
         self.own.create(self.public_key, false).await.map_err(named)
     }
@@ -112,7 +138,7 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
             match self.own.create(self.public_key, true).await {
                 Err(refusal) if refusal.kind == Kind::Configuration => {
                     self.own.create(Some(&pair.public_key), true).await?;
-                    Err(refusal.advice("check spec.sshPublicKey; the former key is back in place"))
+                    Err(blame_operator(refusal).advice("check spec.sshPublicKey; the former key is back in place"))
                 }
                 result => result,
             }

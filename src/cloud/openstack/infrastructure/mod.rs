@@ -14,6 +14,7 @@ pub mod state;
 mod blockers;
 mod config;
 mod delete;
+mod dual_stack;
 mod interface;
 mod key_pair;
 mod load_balancer;
@@ -28,7 +29,7 @@ mod status;
 mod supplied;
 mod terraform;
 
-pub use status::Status;
+pub use status::{Form, Status};
 
 use trowel_gardener::Extension;
 
@@ -37,15 +38,16 @@ use super::{
     client::{Access, Filter, Mark, Session},
     profile::Profile,
 };
-use crate::{Input, Pass, Result};
+use crate::{Error, Input, Kind, Pass, Result};
 use config::{Config, Supplied};
 
 /// `None` if the pass has errors.
-pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) -> Option<Status> {
+pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>, form: Form) -> Option<Status> {
     let attempt = async {
         let (profile, access) = (Profile::of(input.cluster)?, input.access()?);
         profile.warnings().for_each(|warning| pass.warn(warning));
-        let config = Config::new(input, &profile)?;
+        status::check_stored(&input.infrastructure.status.provider_status).map_err(Error::platform)?;
+        let config = Config::new(input, &profile, form)?;
         let cx = Context::open(cloud, access, input, &config.supplied, pass).await?;
         let status = reconcile::reconcile(&cx, &config).await.ok();
         Box::pin(super::look_around(&cx.session, pass)).await;
@@ -58,6 +60,10 @@ pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
     let attempt = async {
         let access = input.access()?;
         let supplied = Supplied::read(input.infrastructure)?;
+        if supplied.subnet.is_some() {
+            // There, they alone tell the cluster's routes from others.
+            input.cluster.check_pod_ranges().map_err(Error::platform)?;
+        }
         // The Go extension deletes nothing for an empty state, so this key is the last to go.
         pass.remember(state::RESOURCES_EXIST, "true");
         let cx = Context::open(cloud, access, input, &supplied, pass).await?;
@@ -67,6 +73,11 @@ pub async fn delete(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>) {
     if let Err(error) = attempt.await {
         pass.stop(error);
     }
+}
+
+/// For a request that holds nothing of the cluster owner's choosing, who therefore cannot mend its refusal.
+fn blame_operator(error: Error) -> Error {
+    if error.kind == Kind::Configuration { Error { kind: Kind::Platform, ..error } } else { error }
 }
 
 impl Input<'_> {

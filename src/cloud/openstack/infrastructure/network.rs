@@ -5,7 +5,7 @@ use serde_json::json;
 use trowel_api::{UNKNOWN, v1::Difference};
 
 use super::{
-    Context,
+    Context, blame_operator,
     config::{Range, Source, SubnetConfig},
     own::Own,
     state, supplied,
@@ -126,11 +126,19 @@ impl Spec<Own<'_, Network>> for NetworkSpec<'_> {
     }
 
     async fn create(&self) -> Result<Network> {
-        self.cx.session.create_marked(&self.cx.mark, json!({"name": self.cx.name, "admin_state_up": true})).await
+        self.cx
+            .session
+            .create_marked(&self.cx.mark, json!({"name": self.cx.name, "admin_state_up": true}))
+            .await
+            .map_err(blame_operator)
     }
 
     async fn update(&self, network: &Network) -> Result<Network> {
-        self.cx.session.update(network, json!({"name": self.cx.name, "admin_state_up": true})).await
+        self.cx
+            .session
+            .update(network, json!({"name": self.cx.name, "admin_state_up": true}))
+            .await
+            .map_err(blame_operator)
     }
 
     fn planned(&self, found: Option<Network>) -> Network {
@@ -191,13 +199,18 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
             fields["ipv6_address_mode"] = json!("slaac");
         }
         self.cx.session.create_marked(&self.cx.mark, fields).await.map_err(|error| match error.kind {
+            Kind::Configuration if error.message.contains("nameserver") => blame_operator(error),
             Kind::Configuration => error.advice("check its range in spec.providerConfig.networks"),
             _ => error,
         })
     }
 
     async fn update(&self, subnet: &Subnet) -> Result<Subnet> {
-        self.cx.session.update(subnet, json!({"name": self.name, "dns_nameservers": self.config.dns_servers})).await
+        self.cx
+            .session
+            .update(subnet, json!({"name": self.name, "dns_nameservers": self.config.dns_servers}))
+            .await
+            .map_err(blame_operator)
     }
 
     fn planned(&self, found: Option<Subnet>) -> Subnet {
@@ -233,10 +246,10 @@ impl Spec<Own<'_, ShareNetwork>> for ShareNetworkSpec<'_> {
         let (network, subnet) = (&self.subnet.network_id, self.subnet.id());
         let fields =
             json!({"name": self.cx.name, "description": "", "neutron_net_id": network, "neutron_subnet_id": subnet});
-        self.cx.session.create_marked(&self.cx.mark, fields).await
+        self.cx.session.create_marked(&self.cx.mark, fields).await.map_err(blame_operator)
     }
 
     fn planned(&self, _: Option<ShareNetwork>) -> ShareNetwork {
-        ShareNetwork { identity: Identity::planned(self.cx.name), neutron_subnet_id: None }
+        ShareNetwork { identity: Identity::planned(self.cx.name), ..ShareNetwork::default() }
     }
 }

@@ -5,7 +5,7 @@ use futures::join;
 use super::{
     Context, Status,
     config::Config,
-    interface,
+    dual_stack, interface,
     key_pair::{self, OwnKeyPair},
     network::{self, Allocated, Purpose},
     own::{self, Own},
@@ -14,7 +14,7 @@ use super::{
     supplied,
 };
 use crate::{
-    openstack::client::{Network, Object, Port, Router, SecurityGroup, Subnet},
+    openstack::client::{Network, Port, Router, Subnet},
     pass::{Step, all},
     resource::Resource,
 };
@@ -25,6 +25,7 @@ pub async fn reconcile(cx: &Context<'_>, config: &Config) -> Step<Status> {
 }
 
 async fn converge(cx: &Context<'_>, config: &Config) -> Step<Status> {
+    let has_key_pair = key_pair::decide(cx, config);
     // Nothing is created for a configuration that names what does not exist.
     let (in_project, pool, users_router, users_network) = join!(
         project::check_before_reconcile(cx),
@@ -37,21 +38,30 @@ async fn converge(cx: &Context<'_>, config: &Config) -> Step<Status> {
 
     let connecting = Box::pin(connect(cx, config, &pool, users_router, users_network));
     let guarded = async {
-        let dual_stack = config.ipv6.is_some();
-        if config.networking.has_overlay() {
-            let (connected, group) = join!(connecting, security_group::ensure(cx, dual_stack, &[]));
+        let is_dual_stack = config.ipv6.is_some();
+        if config.has_overlay {
+            let (connected, group) = join!(connecting, security_group::ensure(cx, is_dual_stack, &[]));
             return Ok((connected?, group?));
         }
         // Pods reach nodes under their own addresses, whose range a pool may have yet to choose.
         let connected = connecting.await?;
         let ipv6_pods = connected.subnets.iter().filter(|range| range.purpose == Purpose::Pods);
-        let pods: Vec<_> = config.networking.pods.iter().chain(ipv6_pods.map(|range| &range.cidr)).cloned().collect();
-        Ok((connected, security_group::ensure(cx, dual_stack, &pods).await?))
+        let pods: Vec<_> = config
+            .networking
+            .pods
+            .iter()
+            .chain(ipv6_pods.map(|range| &range.cidr))
+            .filter(|cidr| !cidr.is_empty())
+            .cloned()
+            .collect();
+        Ok((connected, security_group::ensure(cx, is_dual_stack, &pods).await?))
     };
-    let (guarded, key_name) = join!(guarded, key_pair::ensure(cx, config));
+    let (guarded, key_name) = join!(guarded, key_pair::ensure(cx, config, has_key_pair));
     let (connected, security_group) = guarded?;
-    if config.ipv6.is_none() {
-        leave_dual_stack(cx, &connected, &security_group).await?;
+    if config.ipv6.is_some() {
+        cx.pass.forget(state::LEFT_DUAL_STACK);
+    } else if connected.subnets.iter().all(|allocated| allocated.purpose == Purpose::Nodes) {
+        dual_stack::remove(cx, &connected, &security_group).await?;
     }
     Ok(Status { pool, connected, security_group, key_name: key_name?, shoot: config.networking.clone() })
 }
@@ -85,6 +95,10 @@ async fn connect(
     let interfaces: Vec<_> = interfaces.map(|nodes| interface::attach(cx, &router, &nodes.subnet)).collect();
     let (attached, share_network) = join!(all(interfaces), network::ensure_share_network(cx, &nodes.subnet));
     attached?;
+    let ipv6 = match config.ipv6 {
+        Some(_) => ipv6,
+        None => dual_stack::still_needed(cx, config, &router, &network).await?,
+    };
     Ok(Connected { router, network, subnets: [vec![nodes], ipv6].concat(), share_network: share_network? })
 }
 
@@ -95,41 +109,6 @@ async fn ipv6_subnets(cx: &Context<'_>, config: &Config, network: &Network) -> S
         subnets.push(network::ensure_subnet(cx, network, subnet).await?);
     }
     Ok(subnets)
-}
-
-/// Removes what dual stack needed, but not from under a node that still has an IPv6 address.
-async fn leave_dual_stack(cx: &Context<'_>, connected: &Connected, group: &SecurityGroup) -> Step<()> {
-    let Connected { router, network, .. } = connected;
-    let mut left = Vec::new();
-    for purpose in Purpose::IPV6 {
-        cx.pass.forget(purpose.cidr_key());
-        // A name alone is too little to delete by while the cluster lives.
-        if cx.pass.recall(purpose.id_key()).is_some() {
-            let own = Own::subnet(cx, purpose, network.id());
-            left.push((cx.pass.find(&own).await?, own));
-        }
-    }
-    let Some((_, first)) = left.first() else { return Ok(()) };
-    let subnets: Vec<&Subnet> = left.iter().filter_map(|(subnet, _)| subnet.as_ref()).collect();
-
-    let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await;
-    let ports = cx.pass.about(first.label(), ports)?;
-    let users = ports.iter().filter(|port| port.device_id != router.id() && !port.is_neutrons_own());
-    let users = users.filter(|port| subnets.iter().any(|subnet| port.is_on(subnet.id()))).count();
-    if users > 0 {
-        cx.pass.warn(format!(
-            "the Shoot is no longer dual-stack, but its IPv6 subnets stay while {users} port(s) use them"
-        ));
-        return Ok(());
-    }
-    if cx.supplied.security_group.is_none() {
-        security_group::close_ipv6(cx, group).await?;
-    }
-    interface::detach(cx, router, &subnets).await?;
-    for (subnet, own) in &left {
-        cx.pass.remove(own, subnet.as_ref()).await?;
-    }
-    Ok(())
 }
 
 /// Starts the reads that the steps would make one after another. If the state is right, they find

@@ -7,7 +7,7 @@ use super::{
     Context,
     config::Config,
     own::{self, Own},
-    pattern::Pattern,
+    pattern::FloatingSubnet,
     state,
 };
 use crate::{
@@ -31,7 +31,7 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, pool: &Network) -> Step<R
     // The pattern is not held against a router that has its address: its syntax has changed over time.
     if let Some(pattern) = config.floating_subnet.as_ref().filter(|_| spec.needs_address(found.as_ref())) {
         spec.subnets = cx.pass.about(own.label(), floating_subnets(cx, pool, pattern).await)?;
-        cx.pass.remember(state::FLOATING_SUBNET_PATTERN, pattern);
+        cx.pass.remember(state::FLOATING_SUBNET_PATTERN, &pattern.text);
     }
     let router = cx.pass.ensure(&own, &spec).await?;
     if let Some(difference) = snat_difference(&router, config.snat).filter(|_| from_terraform) {
@@ -154,20 +154,8 @@ fn snat_difference(router: &Router, wanted: Option<bool>) -> Option<Difference> 
     Difference::between("enable_snat", router.gateway.as_ref()?.enable_snat?, wanted?)
 }
 
-async fn floating_subnets(cx: &Context<'_>, pool: &Network, text: &str) -> Result<Vec<Subnet>> {
-    let wrong = |fault: String| {
-        let advice = "check spec.providerConfig.floatingPoolSubnetName, or the CloudProfile's defaultFloatingSubnet";
-        Kind::Configuration.because(format!("the floating subnet pattern {text:?} {fault}")).advice(advice)
-    };
-    let pattern = Pattern::new(text).map_err(|cause| wrong(format!("is not valid: {cause}")))?;
-    let subnets: Vec<Subnet> = cx.session.list(&own::subnets_of(pool.id())).await?;
-    let usable = subnets.into_iter().filter(|s| s.network_id == pool.id() && s.takes_gateways());
-    let (matching, others): (Vec<_>, Vec<_>) = usable.partition(|s| pattern.matches(s.name()));
-    match (matching.is_empty(), others.iter().take(10).map(Subnet::name).collect::<Vec<_>>()) {
-        (false, _) => Ok(matching),
-        (true, names) if names.is_empty() => {
-            Err(wrong("matches nothing: the credentials see no subnet of the pool that takes routers".into()))
-        }
-        (true, names) => Err(wrong(format!("matches none of {names:?}"))),
-    }
+async fn floating_subnets(cx: &Context<'_>, pool: &Network, pattern: &FloatingSubnet) -> Result<Vec<Subnet>> {
+    let mut subnets: Vec<Subnet> = cx.session.list(&own::subnets_of(pool.id())).await?;
+    subnets.retain(|subnet| subnet.network_id == pool.id() && subnet.takes_gateways());
+    pattern.select(subnets).await
 }

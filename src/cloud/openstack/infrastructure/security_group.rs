@@ -4,7 +4,7 @@ use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Value, json};
 use trowel_api::v1::Difference;
 
-use super::{Context, own::Own, supplied};
+use super::{Context, blame_operator, own::Own, supplied};
 use crate::{
     Result,
     openstack::client::{Identity, Object, Rule, SecurityGroup},
@@ -147,12 +147,13 @@ impl Spec<Own<'_, SecurityGroup>> for GroupSpec<'_> {
             .session
             .create_marked(&self.cx.mark, json!({"name": self.cx.name, "description": "Cluster Nodes"}))
             .await
+            .map_err(blame_operator)
     }
 
     async fn update(&self, group: &SecurityGroup) -> Result<SecurityGroup> {
         let rules: Vec<Value> = self.missing(Some(group)).into_iter().map(|rule| rule.fields(group)).collect();
         let mut group = group.clone();
-        group.rules.extend(self.cx.session.create_rules(rules).await?);
+        group.rules.extend(self.cx.session.create_rules(rules).await.map_err(blame_operator)?);
         Ok(group)
     }
 

@@ -38,6 +38,15 @@ pub(super) const USERS_ROUTER: &str = "TrowelUsersRouter";
 /// Ours too, followed by a subnet's ID: it has a router interface whose port policy hides from us.
 pub(super) const HIDDEN_INTERFACE: &str = "TrowelHiddenInterface/";
 
+/// Ours too, followed by a subnet's ID: when its router interface was added, for as long as that is not `ACTIVE`.
+pub(super) const INTERFACE_ADDED: &str = "TrowelInterfaceAdded/";
+/// Ours too: the timestamp of gardenlet's first request since the Shoot has left dual stack.
+pub(super) const LEFT_DUAL_STACK: &str = "TrowelLeftDualStack";
+/// Ours too: the cluster is to have a key pair, but has none yet.
+pub(super) const KEY_PAIR_DUE: &str = "TrowelKeyPairDue";
+/// Ours too: the older Go extension whose form `providerStatus` has. Unlike that, the state survives a migration.
+pub(super) const STATUS_FORM: &str = "TrowelStatusForm";
+
 /// What Terraformer has left in the cluster's namespace.
 #[derive(Clone, Copy, Default)]
 pub struct Terraformer<'a> {
@@ -163,7 +172,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::openstack::GoExtension;
+    use crate::openstack::infrastructure::Form;
 
     fn opened(status: Value, state_file: Option<&str>) -> Result<Opened> {
         let object = json!({
@@ -253,7 +262,7 @@ mod tests {
         #[test]
         fn what_we_store_opens_whole(mut stored in prop::collection::btree_map("\\PC{1,6}", "[ -;=-~]{1,6}", 0..6)) {
             stored.insert(ROUTER.to_owned(), "r".to_owned());
-            prop_assert_eq!(state(GoExtension::default().state(&stored), Some("damaged")), json!(stored));
+            prop_assert_eq!(state(Form::default().state(&stored), Some("damaged")), json!(stored));
         }
 
         #[test]

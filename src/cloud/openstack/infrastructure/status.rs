@@ -1,16 +1,18 @@
 //! The status of a reconciled Infrastructure, in the form that the Go extension reads.
 
+mod form;
+
+pub use form::Form;
+
 use ipnet::Ipv6Net;
 use serde_json::{Map, Value, json};
+use trowel_api::json::FieldError;
 use trowel_gardener::Networking;
 
 use super::network::{Allocated, Purpose};
-use crate::{
-    State,
-    openstack::{
-        API_VERSION, GoExtension,
-        client::{Network, Object, Router, SecurityGroup, ShareNetwork},
-    },
+use crate::openstack::{
+    API_VERSION, GoExtension,
+    client::{Network, Object, Router, SecurityGroup, ShareNetwork},
 };
 
 /// Everything that a successful pass found.
@@ -30,33 +32,35 @@ pub(super) struct Connected {
     pub share_network: Option<ShareNetwork>,
 }
 
-impl GoExtension {
-    /// The value of `status.state`.
-    pub fn state(self, state: &State) -> Value {
-        let kind = if self.is_at_least(41) { "InfrastructureState" } else { "FlowState" };
-        json!({"apiVersion": API_VERSION, "kind": kind, "data": state})
-    }
-
-    /// A warning if nobody has named the release, and the last status is that of an older one.
-    pub fn doubt(self, provider_status: &Value) -> Option<&'static str> {
-        let subnet = &provider_status["networks"]["subnets"][0];
-        (!self.is_named() && subnet.is_object() && subnet["cidr"].is_null()).then_some(
-            "the last status came from a Go extension before v1.55, which cannot read the new one; \
-             if it still runs, set openstack.goExtension in the service's configuration",
-        )
-    }
+/// Fails if `providerStatus` is damaged, since the IDs, the key pair and the form are all taken from it.
+pub fn check_stored(provider_status: &Value) -> Result<(), FieldError> {
+    let objects = ["", ".networks", ".networks.router", ".node"];
+    let lists = [".networks.subnets", ".securityGroups"];
+    let texts = [".networks.id", ".networks.router.id", ".node.keyName"];
+    let require = |fields: &[&str], fits: fn(&Value) -> bool, cause: &str| {
+        let is_wrong = |field: &&&str| {
+            provider_status.pointer(&field.replace('.', "/")).is_some_and(|value| !value.is_null() && !fits(value))
+        };
+        match fields.iter().find(is_wrong) {
+            Some(field) => Err(FieldError::new(format!("status.providerStatus{field}"), cause)),
+            None => Ok(()),
+        }
+    };
+    require(&objects, Value::is_object, "must be an object")?;
+    require(&lists, Value::is_array, "must be a list")?;
+    require(&texts, Value::is_string, "must be a text")
 }
 
 impl Status {
     /// The fields of `status` other than `state`.
-    pub fn fields(&self, reader: GoExtension) -> Value {
+    pub fn fields(&self, form: Form) -> Value {
         let egress =
             self.connected.router.external_addresses().into_iter().map(|address| match address.contains(':') {
                 true => format!("{address}/128"),
                 false => format!("{address}/32"),
             });
         json!({
-            "providerStatus": self.provider_status(reader),
+            "providerStatus": self.provider_status(form.reader),
             "egressCIDRs": egress.collect::<Vec<_>>(),
             "networking": self.networking(),
         })

@@ -3,7 +3,7 @@
 use super::{Context, network::Purpose, own, state};
 use crate::{
     Kind, Result,
-    openstack::client::{Filter, Network, Object, Router, SecurityGroup, ShareNetwork, Subnet},
+    openstack::client::{Filter, ListedPool, Network, Object, Router, SecurityGroup, ShareNetwork, Subnet},
     pass::{Label, Step},
 };
 
@@ -18,11 +18,12 @@ pub async fn floating_pool(cx: &Context<'_>, name: &str) -> Step<Network> {
             return Ok(Some(pool));
         }
         let filter = vec![("name", name.to_owned()), ("router:external", "true".to_owned())];
-        let mut pools: Vec<Network> = cx.session.list(&filter).await?.into_iter().filter(is_pool).collect();
+        let mut pools: Vec<ListedPool> = cx.session.list(&filter).await?;
+        pools.retain(|pool| pool.name() == name && pool.external != Some(false));
         if pools.len() > 1 {
-            return Err(wrong("several external networks have this name"));
+            return Err(Kind::Platform.because("several external networks have this name"));
         }
-        Ok(pools.pop())
+        Ok(pools.pop().map(|pool| Network { identity: pool.identity, external: true, ..Network::default() }))
     };
     let lookup =
         async { cx.pass.look_until_sure(label, look).await?.ok_or_else(|| wrong("no external network has this name")) };
@@ -81,7 +82,17 @@ pub async fn required_security_group(cx: &Context<'_>, id: &str) -> Step<Securit
 pub async fn required_share_network(cx: &Context<'_>, id: &str) -> Step<ShareNetwork> {
     let fault = "it does not exist; check spec.providerConfig.networks.shareNetworkId";
     let label = Label { kind: ShareNetwork::KIND, name: id };
-    required(cx, id, state::SHARE_NETWORK, cx.pass.look_until_sure(label, || cx.session.get_object(id)), fault).await
+    let lookup = async {
+        let found: Option<ShareNetwork> = cx.pass.look_until_sure(label, || cx.session.get_object(id)).await?;
+        let its_network = found.as_ref().map(|share_network| share_network.neutron_net_id.as_str());
+        match (its_network, &cx.supplied.network) {
+            (Some(other), Some(network)) if !other.eq_ignore_ascii_case(network) => Err(Kind::Configuration
+                .because(format!("it is on the network {other:?}, and not on the cluster's, {network}"))
+                .advice("check spec.providerConfig.networks.shareNetworkId")),
+            _ => Ok(found),
+        }
+    };
+    required(cx, id, state::SHARE_NETWORK, lookup, fault).await
 }
 
 /// Its ID leaves the state, where it would pass for ours once the configuration stops naming it.

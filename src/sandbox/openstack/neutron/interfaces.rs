@@ -45,6 +45,7 @@ impl Neutron {
         };
         for subnet_id in &leaving {
             check_no_route_needs(router, self.get(Kind::Subnet, subnet_id)?)?;
+            self.check_no_floating_ip_needs(id, subnet_id)?;
         }
         match leaving.as_slice() {
             [subnet_id] if port.items("fixed_ips").len() > 1 => self.drop_addresses(&port, subnet_id),

@@ -12,6 +12,7 @@ pub enum Kind {
     Router,
     SecurityGroup,
     Rule,
+    FloatingIp,
 }
 
 /// Attribute names, separated by spaces.
@@ -40,8 +41,16 @@ pub struct Schema {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 7] =
-        [Kind::Network, Kind::Subnet, Kind::SubnetPool, Kind::Port, Kind::Router, Kind::SecurityGroup, Kind::Rule];
+    pub const ALL: [Kind; 8] = [
+        Kind::Network,
+        Kind::Subnet,
+        Kind::SubnetPool,
+        Kind::Port,
+        Kind::Router,
+        Kind::SecurityGroup,
+        Kind::Rule,
+        Kind::FloatingIp,
+    ];
 
     /// The kind whose collection is at this segment of a URL.
     pub fn at(collection: &str) -> Option<Kind> {
@@ -57,6 +66,7 @@ impl Kind {
             Kind::Router => "router",
             Kind::SecurityGroup => "security_group",
             Kind::Rule => "security_group_rule",
+            Kind::FloatingIp => "floatingip",
         }
     }
 
@@ -73,6 +83,7 @@ impl Kind {
             Kind::Router => ("RouterNotFound", "Router", "could not be found"),
             Kind::SecurityGroup => ("SecurityGroupNotFound", "Security group", "does not exist"),
             Kind::Rule => ("SecurityGroupRuleNotFound", "Security group rule", "does not exist"),
+            Kind::FloatingIp => ("FloatingIPNotFound", "Floating IP", "could not be found"),
         };
         error(404, type_name, format!("{title} {id} {ending}"))
     }
@@ -112,6 +123,12 @@ impl Kind {
                 "availability_zone_hints",
                 "name description admin_state_up external_gateway_info",
                 "name admin_state_up",
+            ],
+            Kind::FloatingIp => [
+                "floating_network_id",
+                "",
+                "description port_id",
+                "floating_network_id floating_ip_address fixed_ip_address port_id router_id",
             ],
             Kind::SecurityGroup => ["", "", "name description stateful", "name shared"],
             Kind::Rule => [

@@ -26,6 +26,7 @@ impl Neutron {
     }
 
     pub fn remove_port(&mut self, id: &str) {
+        self.disassociate_floating_ips(id);
         self.remove(Kind::Port, |port| port.id() == id);
     }
 
@@ -48,7 +49,7 @@ impl Neutron {
         Ok(port)
     }
 
-    fn insert_port(&mut self, fields: &Value) -> Outcome<Value> {
+    pub(super) fn insert_port(&mut self, fields: &Value) -> Outcome<Value> {
         let [a, b, c, ..] = Uuid::new_v4().into_bytes();
         let defaults = json!({
             "name": "",
@@ -95,7 +96,7 @@ impl Neutron {
         self.change(Kind::Port, port.id(), json!({"fixed_ips": fixed_ips}));
     }
 
-    pub(super) fn release_port(&self, port: &Value) -> Outcome<()> {
+    pub(super) fn release_port(&mut self, port: &Value) -> Outcome<()> {
         if is_router_port(port) && self.get(Kind::Router, port.text("device_id")).is_ok() {
             let message = format!(
                 "Port {} cannot be deleted directly via the port API: has device owner {}.",
@@ -104,6 +105,7 @@ impl Neutron {
             );
             return Err(error(409, "ServicePortInUse", message));
         }
+        self.disassociate_floating_ips(port.id());
         Ok(())
     }
 

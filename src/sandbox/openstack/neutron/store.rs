@@ -40,7 +40,7 @@ impl Neutron {
                 Kind::SubnetPool => resource.flag("shared"),
                 Kind::Subnet => network().is_ok_and(|it| it.flag("shared") || caller.owns(it)),
                 Kind::Port => network().is_ok_and(|network| caller.owns(network)),
-                Kind::Router | Kind::SecurityGroup | Kind::Rule => false,
+                Kind::Router | Kind::SecurityGroup | Kind::Rule | Kind::FloatingIp => false,
             }
     }
 
