@@ -120,7 +120,8 @@ impl World {
 
     /// The test does not see its requests.
     async fn assert_second_pass_is_idle(&self) {
-        let simulator = self.cloud.try_simulator();
+        // A neighbour's requests could not be told from ours.
+        let simulator = self.cloud.try_simulator().filter(|_| Arc::strong_count(&self.cloud) == 1);
         let earlier = simulator.map(Simulator::take_requests);
         let outcome = self.service.call(Operation::Reconcile, self.shoot.request()).await.done().outcome;
         // The test's copies of Terraformer's objects are never removed.
