@@ -40,7 +40,9 @@ async fn a_new_cluster_gets_a_labelled_network_and_a_second_pass_reads_twice_and
         assert_eq!(nodes.metal_writes(), 2);
         for stated in [Value::Null, json!("10.0.0.0/22")] {
             nodes.shoot(json!({"spec": {"networking": {"nodes": stated}}}));
-            assert_eq!(nodes.infrastructure(Reconcile).await.done().outcome.changes, []);
+            let before = nodes.the("Infrastructure").clone();
+            nodes.sit_out_infrastructure(Reconcile).await.unwrap();
+            assert_eq!(*nodes.the("Infrastructure"), before);
             assert_eq!(Vec::from_iter(nodes.metal_requests().iter().map(|request| request.is_write())), [false; 2]);
         }
     }

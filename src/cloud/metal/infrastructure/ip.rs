@@ -33,7 +33,7 @@ async fn release_one(address: Address<'_>) -> Step<()> {
     let api = address.api;
     api.pass.pending_creates().resolve(claim_label(address.seen));
     // It may have been freed and given to somebody else by now.
-    let Some(ip) = api.pass.find(&address).await?.filter(|ip| is_tagged(api, ip)) else {
+    let Some(ip) = api.pass.find(&address).await? else {
         return Ok(());
     };
     if goes_with_the_cluster(api, &ip) {
@@ -58,8 +58,10 @@ impl Resource for Address<'_> {
         true
     }
 
+    /// One that has lost the cluster's tags since the search counts as missing, and so is not believed at once.
     async fn find(&self) -> Result<Option<Ip>> {
-        self.api.ip(&self.seen.address).await
+        let found = self.api.ip(&self.seen.address).await?;
+        Ok(found.filter(|ip| is_tagged(self.api, ip) || !is_tagged(self.api, self.seen)))
     }
 
     async fn delete(&self, ip: &Ip) -> Result<()> {

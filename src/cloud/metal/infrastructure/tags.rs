@@ -116,7 +116,7 @@ async fn watch(api: &Api<'_>, address: &str, wanted: &[String], last_seen: &mut 
 }
 
 fn just_freed() -> Error {
-    Kind::Waiting.because("somebody has just freed it")
+    Kind::Waiting.because("somebody has just freed or untagged it")
 }
 
 impl Spec<Address<'_>> for Tags<'_> {
