@@ -5,6 +5,8 @@
 //! an endpoint always gets its turn. While a lane is backed up, calls that are new to it are sent
 //! back to wait, which holds nothing.
 
+mod pause;
+
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     num::NonZeroUsize,
@@ -16,6 +18,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use pause::Pause;
 use prometheus_client::registry::Registry;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -68,8 +71,8 @@ struct Lane {
     places: Arc<Semaphore>,
     /// Those that wait for a place or have one, the oldest first.
     requests: Mutex<BTreeSet<Ticket>>,
-    /// What the cloud has asked for with `Retry-After`.
-    quiet_until: Mutex<Instant>,
+    /// What the cloud has asked for, with `Retry-After` or by throttling.
+    pause: Mutex<Pause>,
 }
 
 /// When it came, its number, and its credential.
@@ -91,14 +94,13 @@ impl Budget {
     /// Keeps every call with this credential away from the endpoint.
     pub(crate) fn keep_quiet(&self, url: &Url, route: &Route, delay: Duration) {
         let lane = self.lane(url, Share::Credential(route.service, route.credential));
-        let mut until = lane.quiet_until.lock();
-        *until = (Instant::now() + delay).max(*until);
+        lane.pause.lock().extend(delay);
     }
 
     fn lane(&self, url: &Url, share: Share) -> Arc<Lane> {
         let mut lanes = self.lanes.lock();
         if lanes.len() == lanes.capacity() {
-            lanes.retain(|_, lane| Arc::strong_count(lane) > 1 || !lane.quiet().is_zero());
+            lanes.retain(|_, lane| Arc::strong_count(lane) > 1 || !lane.pause.lock().is_over());
         }
         let limit = match share {
             Share::DryRuns => self.limits.dry_runs,
@@ -107,7 +109,7 @@ impl Budget {
         };
         let new = || {
             let places = Arc::new(Semaphore::new(limit.get().min(Semaphore::MAX_PERMITS)));
-            Arc::new(Lane { share, places, requests: Mutex::default(), quiet_until: Instant::now().into() })
+            Arc::new(Lane { share, places, requests: Mutex::default(), pause: Pause::none().into() })
         };
         lanes.entry((url.origin(), share)).or_insert_with(new).clone()
     }
@@ -139,11 +141,7 @@ impl Allowance {
             let mut place = Place { lane, ticket, permit: None };
             place.permit = place.lane.places.clone().acquire_owned().await.ok();
             // After the queue, since the cloud may have spoken meanwhile, and before any shared place is taken.
-            match place.lane.quiet() {
-                Duration::ZERO => {}
-                rest if rest <= MAX_PAUSE => tokio::time::sleep(rest).await,
-                rest => return Err(come_back(rest, format!("{service} has asked for a pause"))),
-            }
+            place.lane.sit_out_pause(service).await?;
             places.push(place);
         }
         Ok(places)
@@ -161,8 +159,31 @@ impl Lane {
         count >= BACKLOG
     }
 
-    fn quiet(&self) -> Duration {
-        self.quiet_until.lock().saturating_duration_since(Instant::now())
+    async fn sit_out_pause(&self, service: &str) -> Result<()> {
+        let mut patience = MAX_PAUSE;
+        loop {
+            let rest = self.pause.lock().admit();
+            if rest.is_zero() {
+                return Ok(());
+            }
+            if rest > patience {
+                return Err(come_back(rest, format!("{service} has asked for a pause")));
+            }
+            patience -= rest;
+            tokio::time::sleep(rest).await;
+        }
+    }
+}
+
+/// Tells the credential's lane whether the cloud has throttled a request without saying for how long.
+pub(crate) fn note_reply(places: &[Place], route: &Route, sent: Instant, is_throttled: bool) {
+    for place in places.iter().filter(|place| matches!(place.lane.share, Share::Credential(..))) {
+        let mut pause = place.lane.pause.lock();
+        if is_throttled {
+            pause.note_throttled(&route.operation, sent);
+        } else {
+            pause.note_served(&route.operation, sent);
+        }
     }
 }
 

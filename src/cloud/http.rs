@@ -23,7 +23,7 @@ use url::Url;
 
 pub use trust::Trust;
 
-use crate::{Allowance, Error, Kind, Pass, Result, budget::MAX_PAUSE, guard};
+use crate::{Allowance, Error, Kind, Pass, Result, budget::{self, MAX_PAUSE}, guard};
 
 /// Ends a list whose links lead in a circle.
 pub const MAX_PAGES: usize = 1000;
@@ -49,6 +49,8 @@ pub struct Route {
     pub credential: u64,
     /// Whether a 429 is about one busy resource, and so asks nothing of the credential's other calls.
     pub is_lock: fn(&Reply) -> bool,
+    /// For a cloud that says so in the body, under another status than 429.
+    pub says_throttled: fn(&Reply) -> bool,
 }
 
 pub struct Reply {
@@ -113,7 +115,12 @@ fn follow_within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
 
 impl Route {
     pub fn new(service: &'static str, operation: &str, credential: u64) -> Self {
-        Self { service, operation: operation.to_owned(), credential, is_lock: |_| false }
+        Self { service, operation: operation.to_owned(), credential, is_lock: |_| false, says_throttled: |_| false }
+    }
+
+    /// Whether the cloud did not act on the request, and wants it again later.
+    fn is_turned_away(&self, reply: &Reply) -> bool {
+        reply.status == StatusCode::TOO_MANY_REQUESTS || (self.says_throttled)(reply)
     }
 
     pub fn login(service: &'static str, credential: u64) -> Self {
@@ -146,7 +153,7 @@ pub async fn send(
         let span = tracing::trace_span!("cloud", otel.name = name(), otel.kind = "client", status = Empty);
         let result = attempt(pass.allowance(), &route, intent, &build).instrument(span).await?;
         let (worth_repeating, asked) = match &result {
-            Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => (true, reply.retry_after()),
+            Ok(reply) if route.is_turned_away(reply) => (true, reply.retry_after()),
             Ok(reply) => (intent == Intent::Read && reply.status.is_server_error(), reply.retry_after()),
             Err(error) => (intent == Intent::Read, error.retry_after),
         };
@@ -178,12 +185,13 @@ async fn attempt(
         Span::current().record("status", status);
         tracing::debug!(%method, %url, %status, "cloud request");
     };
-    let _places = allowance.turn(&url, route).await.inspect_err(|_| ended("held"))?;
+    let places = allowance.turn(&url, route).await.inspect_err(|_| ended("held"))?;
     // The caller may have gone while the request stood in a queue.
     if asked.elapsed() >= Duration::from_millis(1) {
         prepared = prepare()?;
     }
 
+    let sent = tokio::time::Instant::now();
     let _flight = budget.metrics.take_off(route);
     let reply = match exchange(prepared).await {
         Ok(reply) => reply,
@@ -192,11 +200,17 @@ async fn attempt(
             return Ok(Err(unanswered(error, &url, intent)));
         }
     };
-    ended(reply.as_ref().map_or("no_answer", |reply| reply.status.as_str()));
-    let asks_for_quiet =
-        reply.as_ref().ok().filter(|reply| matches!(reply.status.as_u16(), 429 | 503) && !(route.is_lock)(reply));
-    if let Some(delay) = asks_for_quiet.and_then(Reply::retry_after) {
-        budget.keep_quiet(&url, route, delay);
+    match &reply {
+        Err(_) => ended("no_answer"),
+        Ok(reply) if (route.says_throttled)(reply) => ended("throttled"),
+        Ok(reply) => ended(reply.status.as_str()),
+    }
+    if let Some(reply) = reply.as_ref().ok().filter(|reply| !(route.is_lock)(reply)) {
+        let is_throttled = route.is_turned_away(reply);
+        match reply.retry_after().filter(|_| is_throttled || reply.status == StatusCode::SERVICE_UNAVAILABLE) {
+            Some(delay) => budget.keep_quiet(&url, route, delay),
+            None => budget::note_reply(&places, route, sent, is_throttled),
+        }
     }
     Ok(reply.map_err(|unread| unread.into_error(intent)))
 }

@@ -67,7 +67,7 @@ groups:
 
       - alert: TrowelCloudThrottling
         expr: |
-          sum by (namespace, service) (rate(trowel_cloud_requests_total{status=~"429|held"}[10m]))
+          sum by (namespace, service) (rate(trowel_cloud_requests_total{status=~"429|throttled|held"}[10m]))
             / sum by (namespace, service) (rate(trowel_cloud_requests_total[10m])) > 0.2
         for: 15m
         labels: {severity: warning}

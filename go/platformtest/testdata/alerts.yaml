@@ -34,6 +34,19 @@ tests:
           - {value: 1, labels: '{alertname="TrowelServiceDown"}'}
           - {value: 1, labels: '{alertname="TrowelNoLeader"}'}
 
+  - name: AWS throttles, which is no failure of the cloud
+    interval: 1m
+    input_series:
+      - {series: 'trowel_calls_in_flight', values: 3x180}
+      - {series: 'trowel_shim_leader', values: 1x180}
+      - {series: 'trowel_cloud_requests_total{status="200"}', values: 0+50x180}
+      - {series: 'trowel_cloud_requests_total{status="throttled"}', values: 0+50x180}
+    promql_expr_test:
+      - eval_time: 3h
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="TrowelCloudThrottling"}'}
+
   - name: all that runs is in trouble
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 
 mod rights;
 mod roles;
+mod throttling;
 
 use serde_json::{Value, json};
 use trowel_api::Operation::{Delete, Reconcile};

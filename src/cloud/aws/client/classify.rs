@@ -29,11 +29,30 @@ struct Fault {
     message: String,
 }
 
+/// The codes that AWS's SDKs take for throttling. EC2 sends its own with 503, and IAM with 400.
+const THROTTLING: [&str; 9] = [
+    "RequestLimitExceeded",
+    "Throttling",
+    "ThrottlingException",
+    "ThrottledException",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "EC2ThrottledException",
+    "TooManyRequestsException",
+    "SlowDown",
+];
+
+pub fn is_throttled(reply: &Reply) -> bool {
+    !reply.status.is_success() && fault(reply).is_some_and(|fault| THROTTLING.contains(&fault.code.as_str()))
+}
+
+fn fault(reply: &Reply) -> Option<Fault> {
+    let body: Body = quick_xml::de::from_str(&reply.text).ok()?;
+    body.error.or_else(|| body.errors?.error.into_iter().next())
+}
+
 pub fn request(service: Service, reply: &Reply) -> Error {
-    let body = quick_xml::de::from_str::<Body>(&reply.text).ok();
-    let Some(Fault { code, message }) =
-        body.and_then(|body| body.error.or_else(|| body.errors?.error.into_iter().next()))
-    else {
+    let Some(Fault { code, message }) = fault(reply) else {
         let kind = if reply.status == 429 { Kind::Waiting } else { Kind::Unavailable };
         return Error {
             retry_after: reply.retry_after(),
@@ -49,7 +68,7 @@ pub fn request(service: Service, reply: &Reply) -> Error {
         Kind::Unauthenticated => format!("{service} refused the credentials ({code})"),
         _ => format!("{service} answered {code}: {}", printable(without_blob(&message), 400)),
     });
-    // Throttled clusters that came straight back would keep each other out.
+    // Clusters that came straight back would keep each other out.
     let retry_after = reply.retry_after().or((kind == Kind::Waiting).then_some(std::time::Duration::from_secs(1)));
     Error { retry_after, ..error }
 }
@@ -61,9 +80,9 @@ fn without_blob(message: &str) -> &str {
 
 fn kind(status: u16, code: &str) -> Kind {
     match code {
-        "RequestLimitExceeded"
-        | "Throttling"
-        | "ThrottlingException"
+        _ if THROTTLING.contains(&code) => Kind::Waiting,
+        "RequestTimeout" | "RequestTimeoutException" => Kind::Unavailable,
+        "PriorRequestNotComplete"
         | "ConcurrentModification"
         | "ConcurrentTagAccess"
         | "EntityTemporarilyUnmodifiable" => Kind::Waiting,

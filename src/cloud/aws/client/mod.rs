@@ -212,7 +212,7 @@ impl Session<'_> {
             Ok(signed.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
         };
         let credential = fingerprint((&self.keys.secret_access_key, &self.assumption));
-        let route = Route::new(service.name(), action, credential);
+        let route = Route { says_throttled: classify::is_throttled, ..Route::new(service.name(), action, credential) };
         let reply = http::send(self.pass, route, intent, build).await?;
         if !reply.status.is_success() {
             return Err(reply.doubt(intent, classify::request(service, &reply)));

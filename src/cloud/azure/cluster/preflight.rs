@@ -1,6 +1,5 @@
 //! Whether the service principal's roles and the subscription's quotas allow what a dry run has planned.
 
-use regex::RegexBuilder;
 use serde_json::Value;
 use trowel_api::{json::text_at, v1::CloudChange};
 
@@ -42,10 +41,42 @@ async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
     Ok(actions.filter(|action| !permissions.iter().any(|permission| allows(permission, action))).collect())
 }
 
-/// A pattern ignores case, and `*` in it stands for anything.
 fn covers(patterns: &Value, action: &str) -> bool {
-    patterns.as_array().into_iter().flatten().filter_map(Value::as_str).any(|pattern| {
-        let pattern = format!("^{}$", regex::escape(pattern).replace(r"\*", ".*"));
-        RegexBuilder::new(&pattern).case_insensitive(true).build().is_ok_and(|pattern| pattern.is_match(action))
-    })
+    patterns.as_array().into_iter().flatten().filter_map(Value::as_str).any(|pattern| matches(pattern, action))
+}
+
+/// A pattern ignores case, and `*` in it stands for anything.
+fn matches(pattern: &str, action: &str) -> bool {
+    let pattern = pattern.to_lowercase();
+    let action = action.to_lowercase();
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == action };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let Some(between) = action.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)) else { return false };
+    middle.split('*').try_fold(between, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn by_trying_every_split(pattern: &[u8], text: &[u8]) -> bool {
+        match pattern.split_first() {
+            None => text.is_empty(),
+            Some((b'*', rest)) => (0..=text.len()).any(|taken| by_trying_every_split(rest, &text[taken..])),
+            Some((first, rest)) => {
+                text.first().is_some_and(|it| it.eq_ignore_ascii_case(first)) && by_trying_every_split(rest, &text[1..])
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_star_stands_for_anything(pattern in "[aAb*]{0,6}", action in "[abB]{0,6}") {
+            prop_assert_eq!(matches(&pattern, &action), by_trying_every_split(pattern.as_bytes(), action.as_bytes()));
+        }
+    }
 }
