@@ -23,7 +23,11 @@ use url::Url;
 
 pub use trust::Trust;
 
-use crate::{Allowance, Error, Kind, Pass, Result, budget::{self, MAX_PAUSE}, guard};
+use crate::{
+    Allowance, Error, Kind, Pass, Result,
+    budget::{self, MAX_PAUSE},
+    guard,
+};
 
 /// Ends a list whose links lead in a circle.
 pub const MAX_PAGES: usize = 1000;

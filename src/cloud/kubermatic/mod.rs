@@ -5,11 +5,13 @@
 
 mod credentials;
 pub(crate) mod ingress;
+mod known_missing;
 mod ledger;
 mod rule_note;
 mod sandbox;
 
 pub use credentials::Credentials;
+pub use known_missing::KNOWN_MISSING;
 pub use ledger::Ledger;
 use rule_note::RuleNote;
 use trowel_api::json::FieldError;

@@ -8,7 +8,7 @@ use trowel_api::{
 };
 use trowel_cloud::{
     Pass, State, Step, aws, azure,
-    kubermatic::{Credentials, Input, Ledger},
+    kubermatic::{Credentials, Input, KNOWN_MISSING, Ledger},
     openstack,
 };
 use trowel_kubermatic::{CA_BUNDLE, CA_BUNDLE_KEY, Cloud, Cluster, Datacenter};
@@ -48,7 +48,7 @@ pub async fn run(shared: &Shared, call: &Call, line: &Line, cloud: Cloud, datace
         draft = ledger.draft();
         let mut result = clock.after(&record);
         if let outcome::Result::Wait(Wait { delay, continuation: Some(continuation), .. }) = &mut result {
-            delay.take_if(|_| is_ahead && record.state.is_empty());
+            delay.take_if(|_| is_ahead && record.state.keys().all(|key| key == KNOWN_MISSING));
             continuation.operations.extend(record.state);
         }
         report(&mut outcome, record.changes, record.warnings);

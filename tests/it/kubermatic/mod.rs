@@ -1,6 +1,7 @@
 //! `ClusterActuator` over gRPC, on each of Kubermatic's clouds.
 
 mod aws;
+mod aws_and_azure_delays;
 mod azure;
 mod bad_input;
 mod command_line;

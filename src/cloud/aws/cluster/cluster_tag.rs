@@ -22,7 +22,20 @@ pub async fn ensure(cx: &Context<'_>, vpc: &str, route_table: Tagged, group: Sec
 
 /// `gone` are the groups that have just been deleted, which a list may still show.
 pub async fn remove(cx: &Context<'_>, gone: &[String]) -> Step<()> {
-    cx.input.pass.find_and_remove(&ClusterTag { cx, scope: Scope::Region { gone } }).await
+    let pass = cx.input.pass;
+    let tag = ClusterTag { cx, scope: Scope::Region { gone } };
+    // Each of the three lists may be stale by itself, so each must show the tag.
+    let on_every_kind = || async {
+        let bearers = tag.candidates().await?;
+        let is_on = |kind: &str| bearers.iter().any(|bearer| bearer.id.starts_with(kind));
+        Ok((is_on("rtb-") && is_on("subnet-") && (is_on("sg-") || !gone.is_empty())).then_some(()))
+    };
+    if !cx.input.is_known_missing(tag.label()) {
+        pass.about(tag.label(), pass.look_until_sure(tag.label(), on_every_kind).await)?;
+    }
+    pass.find_and_remove(&tag).await?;
+    cx.input.note_missing(tag.label());
+    Ok(())
 }
 
 /// The other clusters of this account and region. Each has its tag on a route table.
@@ -49,7 +62,9 @@ impl ClusterTag<'_> {
         let Context { session, cluster_tag, .. } = self.cx;
         match &self.scope {
             Scope::Vpc(vpc, others) => {
-                Ok([others.to_vec(), session.describe("DescribeSubnets", &[("vpc-id", vpc)]).await?].concat())
+                let label = Label { kind: "subnets", name: vpc };
+                let subnets = super::vpc::list(self.cx, label, "DescribeSubnets", &[("vpc-id", vpc)]).await?;
+                Ok([others.to_vec(), subnets].concat())
             }
             Scope::Region { gone } => {
                 let filter = [("tag-key", cluster_tag.as_str())];

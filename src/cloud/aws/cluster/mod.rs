@@ -29,7 +29,11 @@ use super::{
     Aws,
     client::{List, Region, Session, Tag},
 };
-use crate::{Error, Kind, Result, kubermatic::Input, pass::Step};
+use crate::{
+    Error, Kind, Result,
+    kubermatic::Input,
+    pass::{Label, Step},
+};
 
 const CLOUD: Cloud = Cloud::Aws;
 
@@ -66,6 +70,7 @@ struct Context<'a> {
     owner_tag: String,
     /// By which Kubernetes' cloud provider finds what it may use.
     cluster_tag: String,
+    is_deleting: bool,
 }
 
 pub async fn reconcile(aws: &Aws, input: Input<'_>) -> Step<()> {
@@ -109,7 +114,7 @@ async fn converge(cx: &Context<'_>) -> Step<()> {
 }
 
 pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
-    let cx = &input.pass.check(Context::open(aws, input))?;
+    let cx = &Context { is_deleting: true, ..input.pass.check(Context::open(aws, input))? };
     let network = async {
         let removed = security_group::remove(cx).await?;
         cluster_tag::remove(cx, &removed).await
@@ -118,10 +123,13 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
         if cx.spec.leaves_iam_alone && !profile::may_be_left_over(cx).await {
             return Ok(());
         }
-        // First, since the oldest clusters have their control-plane role in the profile.
-        let profile = profile::remove(cx).await;
-        // Even if that has failed, so that one error names all that is in the way.
-        profile.and(role::remove_control_plane(cx).await)
+        if cx.spec.role_name.is_empty() {
+            let (profile, role) = join!(profile::remove(cx), role::remove_control_plane(cx));
+            return profile.and(role);
+        }
+        // The oldest clusters have their control-plane role in the profile.
+        profile::remove(cx).await?;
+        role::remove_control_plane(cx).await
     };
     let (network, iam) = join!(network, iam);
     network.and(iam).inspect(|()| input.ledger.release_all())
@@ -135,9 +143,17 @@ impl<'a> Context<'a> {
             session: aws.session(input.credentials, Region::new(&region).ok_or_else(malformed)?, input.pass)?,
             owner_tag: format!("{OWNER_TAG}{}", input.cluster.name()),
             cluster_tag: format!("{CLUSTER_TAG}{}", input.cluster.name()),
+            is_deleting: false,
             input,
             spec,
         })
+    }
+
+    /// Whether IAM should have the resource that this field names. A deletion expects even one that is
+    /// not named, since the last pass may have ended just after making it.
+    fn expects_in_iam(&self, label: Label<'_>, field: &str) -> bool {
+        let may_exist = self.is_deleting || !self.input.ledger.field(field).is_empty();
+        may_exist && !self.spec.leaves_iam_alone && !self.input.is_known_missing(label)
     }
 
     fn is_tagged(&self, tags: &List<Tag>) -> bool {

@@ -139,6 +139,11 @@ impl Spec<Policy<'_>> for PolicySpec<'_> {
         difference.into_iter().collect()
     }
 
+    // It is on the cluster's own role, and goes with that.
+    fn is_safe_to_repeat(&self) -> bool {
+        true
+    }
+
     async fn create(&self) -> Result<Content> {
         self.policy.put(&self.document).await?;
         Ok(self.planned(None))

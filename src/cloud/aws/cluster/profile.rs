@@ -18,6 +18,10 @@ pub async fn ensure(cx: &Context<'_>) -> Step<()> {
     match pass.find(&profile).await? {
         Some(found) if !profile.is_own(&found) => drop(pass.leave(&profile, found)),
         found => {
+            if found.is_none() && !cx.input.is_known_missing(profile.label()) {
+                cx.input.note_missing(profile.label());
+                cx.input.note_missing(profile.worker(true).label());
+            }
             // A profile holds one role, and nodes that run with another one keep it.
             let (worker, held) = (profile.worker(true), found.iter().flat_map(|it| &it.roles.items).next());
             if held.is_none_or(|held| held.name == worker.name) {
@@ -58,6 +62,10 @@ pub async fn remove(cx: &Context<'_>) -> Step<()> {
     let pass = cx.input.pass;
     let profile = Profile::new(cx);
     let found = pass.find(&profile).await?.filter(|found| profile.is_own(found));
+    if found.is_none() {
+        // The profile is the user's, or the look for it has already outlasted any stale read.
+        cx.input.note_missing(profile.worker(false).label());
+    }
     let worker = profile.worker(found.is_some() || cx.input.ledger.owns(LEGACY_PROFILE));
     // Credentials that may not even read the workers' role cannot have made it.
     if !worker.vouched && worker.find().await.is_err_and(|error| error.kind == Kind::Unauthorized) {
@@ -69,9 +77,11 @@ pub async fn remove(cx: &Context<'_>) -> Step<()> {
     }
     // The profile goes last, since it may be all that vouches for its role.
     for role in &roles {
-        pass.remove(role, pass.find(role).await?.filter(|found| role.is_own(found)).as_ref()).await?;
+        role.remove(pass.find(role).await?.filter(|found| role.is_own(found)).as_ref()).await?;
     }
-    pass.remove(&profile, found.as_ref()).await
+    pass.remove(&profile, found.as_ref()).await?;
+    cx.input.note_missing(profile.label());
+    Ok(())
 }
 
 struct Profile<'a> {
@@ -120,6 +130,10 @@ impl Resource for Profile<'_> {
         &found.arn
     }
 
+    fn is_expected(&self) -> bool {
+        self.cx.expects_in_iam(self.label(), FIELD)
+    }
+
     async fn find(&self) -> Result<Option<InstanceProfile>> {
         self.cx.session.get("GetInstanceProfile", self.parameters(&[])).await
     }
@@ -145,6 +159,7 @@ impl Spec<Profile<'_>> for Profile<'_> {
     }
 
     async fn create(&self) -> Result<InstanceProfile> {
+        self.cx.input.forget_missing(self.label());
         let asked = self.parameters(&self.cx.tag_parameters());
         let made: InstanceProfile =
             self.cx.session.create(Service::Iam, "CreateInstanceProfile", asked).await.map_err(patiently)?;

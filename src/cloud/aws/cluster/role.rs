@@ -45,7 +45,7 @@ pub async fn remove_control_plane(cx: &Context<'_>) -> Step<()> {
     let role = Role::control_plane(cx);
     match pass.find(&role).await? {
         Some(found) if !role.is_own(&found) => shared_policy::remove(cx, &role.name).await,
-        found => pass.remove(&role, found.as_ref()).await,
+        found => role.remove(found.as_ref()).await,
     }
 }
 
@@ -95,6 +95,12 @@ impl<'a> Role<'a> {
 
     pub fn is_own(&self, found: &client::Role) -> bool {
         self.vouched || self.cx.is_tagged(&found.tags)
+    }
+
+    pub async fn remove(&self, found: Option<&client::Role>) -> Step<()> {
+        self.cx.input.pass.remove(self, found).await?;
+        self.cx.input.note_missing(self.label());
+        Ok(())
     }
 
     fn owner(&self, found: &client::Role) -> Owner {
@@ -169,6 +175,11 @@ impl Resource for Role<'_> {
         &found.arn
     }
 
+    fn is_expected(&self) -> bool {
+        let is_control_planes = self.name == Role::control_plane(self.cx).name;
+        self.cx.expects_in_iam(self.label(), if is_control_planes { FIELD } else { "instanceProfileName" })
+    }
+
     async fn find(&self) -> Result<Option<client::Role>> {
         self.cx.session.get("GetRole", self.parameters(&[])).await
     }
@@ -198,6 +209,7 @@ impl Spec<Role<'_>> for Role<'_> {
     }
 
     async fn create(&self) -> Result<client::Role> {
+        self.cx.input.forget_missing(self.label());
         let session = &self.cx.session;
         let trust = policies::trust(&session.region, &session.identity().await?.account).to_string();
         let [key, value] = self.cx.tag_parameters();

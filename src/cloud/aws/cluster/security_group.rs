@@ -110,16 +110,31 @@ pub async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
 
 /// Returns the IDs of those that are gone now.
 pub async fn remove(cx: &Context<'_>) -> Step<Vec<String>> {
-    let (pass, named) = (cx.input.pass, Group::new(cx, &cx.input.ledger.field(FIELD), ""));
-    // By tag, since Kubermatic replaces a lost group without being able to record the new ID.
-    let tagged = cx.session.describe("DescribeSecurityGroups", &[("tag-key", &cx.owner_tag)]).await;
-    let mut found: Vec<SecurityGroup> = pass.about(named.label(), tagged)?;
-    if cx.input.ledger.owns(LEGACY_GROUP) && !named.id.is_empty() && found.iter().all(|it| it.id != named.id) {
-        found.extend(pass.find(&named).await?);
-    }
+    let pass = cx.input.pass;
+    let named = Group::new(cx, &cx.input.ledger.field(FIELD), "");
+    let by_name = Group::new(cx, "", "");
+    let look = || async {
+        // By tag, since a lost group is replaced without its new ID being recorded.
+        let mut found: Vec<SecurityGroup> =
+            cx.session.describe("DescribeSecurityGroups", &[("tag-key", &cx.owner_tag)]).await?;
+        if !named.id.is_empty() && found.iter().all(|it| it.id != named.id) {
+            found.extend(named.find().await?);
+        }
+        Ok(Some(found).filter(|found| !found.is_empty()))
+    };
+    let label = by_name.label();
+    let found = if cx.input.is_known_missing(label) { look().await } else { pass.look_until_sure(label, look).await };
+    let mut found = pass.about(named.label(), found)?.unwrap_or_default();
     found.retain(|found| named.is_own(found));
+    // A create that is in doubt is noted under the group's name.
+    if found.iter().any(|found| found.name == by_name.name) {
+        pass.pending_creates().resolve(label);
+    } else {
+        pass.remove(&by_name, None).await?;
+    }
     let groups: Vec<_> = found.iter().map(|found| Group::new(cx, &found.id, "")).collect();
     all(groups.iter().zip(&found).map(|(group, found)| pass.remove(group, Some(found))).collect()).await?;
+    cx.input.note_missing(label);
     Ok(found.into_iter().map(|found| found.id).collect())
 }
 
@@ -175,6 +190,10 @@ impl Resource for Group<'_> {
 
     fn id(found: &SecurityGroup) -> &str {
         &found.id
+    }
+
+    fn is_expected(&self) -> bool {
+        !self.id.is_empty()
     }
 
     async fn find(&self) -> Result<Option<SecurityGroup>> {

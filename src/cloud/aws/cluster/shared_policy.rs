@@ -41,7 +41,6 @@ pub struct SharedPolicy<'a> {
     cx: &'a Context<'a>,
     role: &'a str,
     owner: Owner,
-    is_deleting: bool,
 }
 
 /// What this cluster has on the role.
@@ -66,7 +65,7 @@ enum Common {
 
 pub async fn ensure(cx: &Context<'_>, role: &str, owner: Owner) -> Step<()> {
     let pass = cx.input.pass;
-    let shared = SharedPolicy { cx, role, owner, is_deleting: false };
+    let shared = SharedPolicy { cx, role, owner };
     let document = shared.document_for(shared.cluster());
     if owner == Owner::ThisCluster {
         let holder = pass.find(&shared.common()).await?.as_ref().and_then(cluster_named_in);
@@ -86,12 +85,15 @@ pub async fn ensure(cx: &Context<'_>, role: &str, owner: Owner) -> Step<()> {
 
 /// From a role that stays.
 pub async fn remove(cx: &Context<'_>, role: &str) -> Step<()> {
-    cx.input.pass.find_and_remove(&SharedPolicy { cx, role, owner: Owner::User, is_deleting: true }).await
+    let shared = SharedPolicy { cx, role, owner: Owner::User };
+    cx.input.pass.find_and_remove(&shared).await?;
+    cx.input.note_missing(shared.label());
+    Ok(())
 }
 
 /// The policies that other clusters have on this cluster's own role.
 pub async fn of_other_clusters(cx: &Context<'_>, role: &str) -> Result<Vec<Blocker>> {
-    let shared = SharedPolicy { cx, role, owner: Owner::ThisCluster, is_deleting: true };
+    let shared = SharedPolicy { cx, role, owner: Owner::ThisCluster };
     let mut blockers = Vec::new();
     for cluster in shared.neighbours().await? {
         blockers.push(Blocker::new("policy", &separate_name(&cluster), format!("cluster {cluster}")));
@@ -128,6 +130,11 @@ impl SharedPolicy<'_> {
         Policy::new(self.cx, self.role, &separate_name(cluster))
     }
 
+    /// Kubermatic, too, writes this annotation only once the role has the cluster's policy.
+    fn has_had_a_policy(&self) -> bool {
+        !self.cx.input.cluster.annotation(AWS_REGION).is_empty()
+    }
+
     fn document_for(&self, cluster: &str) -> Value {
         policies::control_plane(&self.cx.session.region, cluster)
     }
@@ -155,12 +162,10 @@ impl SharedPolicy<'_> {
 
     /// Whose the common policy is, when it can be listed but not read.
     async fn guess_holder(&self, has_separate: bool) -> Result<Common> {
-        // Kubermatic, too, writes this annotation only once the role has the cluster's policy.
-        let had_a_policy = !self.cx.input.cluster.annotation(AWS_REGION).is_empty();
-        if had_a_policy && !has_separate {
+        if self.has_had_a_policy() && !has_separate {
             return Ok(Common::Own(Content::Unknown));
         }
-        if self.is_deleting && cluster_tag::other_clusters(self.cx).await?.is_empty() {
+        if self.cx.is_deleting && cluster_tag::other_clusters(self.cx).await?.is_empty() {
             return Ok(Common::Own(Content::Unknown));
         }
         Ok(Common::Taken(None))
@@ -267,8 +272,8 @@ impl SharedPolicy<'_> {
                 return Ok(());
             }
             // That cluster is being deleted too. If it saw the move, it has passed the name on itself.
-            let content = self.common().find().await?;
-            if content.is_none_or(|it| it != Content::Unknown && cluster_named_in(&it).as_ref() != Some(neighbour)) {
+            let Some(content) = self.common().find().await? else { return Ok(()) };
+            if cluster_named_in(&content).is_some_and(|holder| holder != *neighbour && holder != self.cluster()) {
                 return Ok(());
             }
         }
@@ -292,6 +297,11 @@ impl Resource for SharedPolicy<'_> {
         ""
     }
 
+    fn is_expected(&self) -> bool {
+        let may_exist = self.cx.is_deleting || self.has_had_a_policy();
+        may_exist && !self.cx.spec.leaves_iam_alone && !self.cx.input.is_known_missing(self.label())
+    }
+
     async fn find(&self) -> Result<Option<Holdings>> {
         let holdings = self.holdings().await?;
         let has_any = holdings.separate.is_some() || matches!(holdings.common, Common::Own(_));
@@ -302,7 +312,11 @@ impl Resource for SharedPolicy<'_> {
         let mut common = found.common.clone();
         // If the separate policy has just gone, a cluster that is being deleted too has moved it.
         if found.separate.is_some() && !self.separate(self.cluster()).discard().await? {
-            common = self.holdings().await?.common;
+            let now = self.holdings().await?;
+            if now.separate.is_some() {
+                return Err(Kind::Waiting.because("waiting for IAM to show where the policy has moved"));
+            }
+            common = now.common;
         }
         if matches!(common, Common::Own(_)) {
             self.give_up_common_name().await?;

@@ -1,5 +1,7 @@
 //! The user's VPC and route table, which are only read.
 
+use serde::de::DeserializeOwned;
+
 use super::{CLOUD, Context};
 use crate::{
     Kind, Result,
@@ -12,20 +14,36 @@ use crate::{
 pub async fn read(cx: &Context<'_>) -> Step<(String, Tagged)> {
     let (pass, ledger) = (cx.input.pass, cx.input.ledger);
     let (vpc_id, table_id) = (ledger.field("vpcID"), ledger.field("routeTableID"));
+    let label = Label { kind: "VPC", name: "of the nodes" };
     let vpc = async {
         let filter = if vpc_id.is_empty() { ("is-default", "true") } else { ("vpc-id", &*vpc_id) };
-        pick(cx.session.describe("DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))
+        pick(list(cx, label, "DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))
     };
-    let vpc = pass.read(Label { kind: "VPC", name: "of the nodes" }, vpc, |vpc| &vpc.id).await?.id;
+    let vpc = pass.read(label, vpc, |vpc| &vpc.id).await?.id;
+    let label = Label { kind: "route table", name: "of the nodes" };
     let table = async {
         let filter = if table_id.is_empty() { ("association.main", "true") } else { ("route-table-id", &*table_id) };
-        let tables = cx.session.describe("DescribeRouteTables", &[("vpc-id", &vpc), filter]).await?;
+        let tables = list(cx, label, "DescribeRouteTables", &[("vpc-id", &vpc), filter]).await?;
         pick(tables, |table: &Tagged| &table.id, ("routeTableID", &table_id))
     };
-    let table = pass.read(Label { kind: "route table", name: "of the nodes" }, table, |table| &table.id).await?;
+    let table = pass.read(label, table, |table| &table.id).await?;
     ledger.write("vpcID", &vpc);
     ledger.write("routeTableID", &table.id);
     Ok((vpc, table))
+}
+
+/// An empty list is not believed at once.
+pub async fn list<T: DeserializeOwned>(
+    cx: &Context<'_>,
+    label: Label<'_>,
+    action: &str,
+    filters: &[(&str, &str)],
+) -> Result<Vec<T>> {
+    let look = || async {
+        let found: Vec<T> = cx.session.describe(action, filters).await?;
+        Ok(Some(found).filter(|found| !found.is_empty()))
+    };
+    Ok(cx.input.pass.look_until_sure(label, look).await?.unwrap_or_default())
 }
 
 fn pick<T>(mut found: Vec<T>, id_of: fn(&T) -> &String, (field, id): (&str, &str)) -> Result<T> {

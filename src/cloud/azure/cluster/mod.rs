@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     Kind, Result,
-    kubermatic::{Input, missing},
+    kubermatic::{Input, KNOWN_MISSING, missing},
     pass::{Step, all},
     resource::Resource,
 };
@@ -57,6 +57,7 @@ struct Context<'a> {
     spec: Spec,
     /// As Azure spells it in its replies.
     location: String,
+    is_deleting: bool,
 }
 
 pub async fn reconcile(azure: &Azure, input: Input<'_>) -> Step<()> {
@@ -95,9 +96,13 @@ async fn converge(cx: &Context<'_>, networking: &Networking) -> Step<()> {
 }
 
 pub async fn delete(azure: &Azure, input: Input<'_>) -> Step<()> {
-    let cx = &Context::open(azure, input).await?;
+    let cx = &Context { is_deleting: true, ..Context::open(azure, input).await? };
     if input.is_manifest() {
         look_for_all(cx).await?.iter().for_each(|(item, found)| adopt(cx, item, *found));
+    } else {
+        // All at once, since making sure that one is gone takes a while.
+        let own = Part::ALL.map(|part| Item::new(cx, part)).into_iter().filter(Item::is_own);
+        all(own.map(|item| async move { look(cx, &item).await.map(drop) }).collect()).await?;
     }
     // The subnet holds the route table, and the security group too if somebody has attached that.
     let network = async {
@@ -117,17 +122,27 @@ enum Found {
     Untagged,
 }
 
+async fn look(cx: &Context<'_>, item: &Item<'_>) -> Step<Option<Value>> {
+    let found = cx.input.pass.find(item).await?;
+    if found.is_none() {
+        cx.input.note_missing(item.label());
+    } else {
+        cx.input.forget_missing(item.label());
+    }
+    Ok(found)
+}
+
 async fn look_for_all<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
-    let look = |part| async move {
+    let classify = |part| async move {
         let item = Item::new(cx, part);
-        let found = match cx.input.pass.find(&item).await? {
+        let found = match look(cx, &item).await? {
             None => Found::Missing,
             Some(found) if cx.is_tagged(part, &found).await? => Found::Tagged,
             Some(_) => Found::Untagged,
         };
         Ok((item, found))
     };
-    join_all(Part::ALL.into_iter().filter(|part| cx.wants(*part)).map(look)).await.into_iter().collect()
+    join_all(Part::ALL.into_iter().filter(|part| cx.wants(*part)).map(classify)).await.into_iter().collect()
 }
 
 /// Claims what is missing or tagged, and writes down every name. If one thing is wrong, it does neither.
@@ -197,8 +212,9 @@ impl<'a> Context<'a> {
         let Datacenter { location } = pass.check(input.datacenter.spec(CLOUD))?;
         let (spec, location) = (pass.check(input.cluster.spec(CLOUD))?, location.to_lowercase().replace(' ', ""));
         let session = pass.check(azure.session(input.credentials, &location, pass).await)?;
-        let cx = Self { input, session, spec, location };
-        all(pass.recall_all().into_iter().map(|(key, operation)| cx.follow(key, operation)).collect()).await?;
+        let cx = Self { input, session, spec, location, is_deleting: false };
+        let operations = pass.recall_all().into_iter().filter(|(key, _)| key != KNOWN_MISSING);
+        all(operations.map(|(key, operation)| cx.follow(key, operation)).collect()).await?;
         Ok(cx)
     }
 
@@ -212,7 +228,7 @@ impl<'a> Context<'a> {
             (Ending::Failed(error), None) => Err(pass.stop(error.context(&key))),
             // That is better proof than any read, which may be stale.
             (Ending::Succeeded, Some(part)) => {
-                self.input.ledger.release(part.claim());
+                self.release(&Item::new(self, part));
                 Ok(())
             }
             _ => Ok(()),
@@ -271,8 +287,13 @@ impl<'a> Context<'a> {
             if !found.as_ref().is_some_and(|found| self.is_anothers(part, found)) {
                 self.input.pass.remove(&item, found.as_ref()).await?;
             }
-            self.input.ledger.release(part.claim());
+            self.release(&item);
         }
         Ok(())
+    }
+
+    fn release(&self, gone: &Item<'_>) {
+        self.input.ledger.release(gone.part.claim());
+        self.input.note_missing(gone.label());
     }
 }

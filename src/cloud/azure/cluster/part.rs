@@ -135,6 +135,12 @@ impl Resource for Item<'_> {
         ""
     }
 
+    fn is_expected(&self) -> bool {
+        let input = self.cx.input;
+        let may_exist = self.cx.is_deleting || !input.ledger.field(self.part.field()).is_empty();
+        may_exist && !input.is_known_missing(self.label())
+    }
+
     async fn find(&self) -> Result<Option<Value>> {
         self.cx.session.get(&self.address()?).await
     }
@@ -193,7 +199,12 @@ impl Spec<Item<'_>> for Shape<'_> {
     }
 
     async fn create(&self) -> Result<Value> {
-        self.put(self.fresh.clone()).await
+        self.item.cx.input.forget_missing(self.item.label());
+        match self.put(self.fresh.clone()).await {
+            // What it belongs in has just been read or made, and this part of Azure has yet to hear of it.
+            Err(error) if error.kind == Kind::Gone => Err(Error { kind: Kind::Waiting, ..error }),
+            result => result,
+        }
     }
 
     async fn update(&self, found: &Value) -> Result<Value> {

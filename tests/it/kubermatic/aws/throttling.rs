@@ -18,7 +18,8 @@ async fn all_clusters_with_one_key_share_a_growing_pause() {
         let other_user = site.aws().user_allowed(&["*"]).await;
         let other_key = other_user.access_key_id.clone();
         site.simulator().intercept(move |request| {
-            let is_throttled = request.action().starts_with(action) && !request.headers["authorization"].contains(&other_key);
+            let is_throttled =
+                request.action().starts_with(action) && !request.headers["authorization"].contains(&other_key);
             if is_throttled { reply(status, &json!(body)) } else { Fault::None }
         });
         let until_the_pause_is_long = async |mut site: Site| {
@@ -37,7 +38,8 @@ async fn all_clusters_with_one_key_share_a_growing_pause() {
         assert!(throttled < 50, "{throttled} requests");
 
         let keys = json!({"accessKeyId": other_user.access_key_id, "secretAccessKey": other_user.secret_access_key});
-        let ran = site.neighbour().credentials(keys).reconcile().await;
+        let mut other = site.neighbour();
+        let ran = other.credentials(keys).reconcile().await;
         assert!(ran.reports.iter().all(|it| !matches!(&it.end, End::Wait(wait) if wait.message.contains("pause"))));
     };
     join_all([("Describe", 503, ec2), ("Get", 400, iam)].map(throttle)).await;
