@@ -27,7 +27,7 @@ azure:
   # login: https://login.microsoftonline.com
 
 openstack:
-  # The release of Gardener's Go extension that runs beside Trowel, if it is older than v1.55.
+  # The release of Gardener's Go extension that runs beside Trowel. Without it, each cluster keeps the form that it has.
   # goExtension: v1.50
 
 workers:

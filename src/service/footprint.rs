@@ -9,21 +9,28 @@ use crate::{call, cluster};
 const SUBJECT_COPIES: usize = 3;
 /// The object itself, and what is decoded from it or the changes to it.
 const OTHER_COPIES: usize = 2;
+/// Later calls read what was built for a Worker's zones, with the MachineSets of a roll, and so take this many times more.
+const ZONES_READ_BACK: usize = 4;
 
 pub fn of_gardener_call(call: &call::Call) -> usize {
     let others = of_value(&call.cluster) + call.observed.footprint();
     let objects = SUBJECT_COPIES * of_value(&call.object) + OTHER_COPIES * others;
     let state = &call.subject.status.state;
+    let zones = of_zones(&call.subject);
+    let limit = Share::current().limit();
+    // Nothing is built that would make the call too large which is to shrink or delete it.
+    let read_back = zones.saturating_mul(ZONES_READ_BACK);
+    let to_build = if read_back > limit { read_back } else { zones };
     let (certain, possible) = match call.operation {
-        Operation::Reconcile => (of_zones(&call.subject), 0),
-        Operation::Restore => (of_zones(&call.subject), of_machine_state(state)),
+        Operation::Reconcile => (to_build, 0),
+        Operation::Restore => (to_build, of_machine_state(state)),
         // A deletion seldom needs either.
-        Operation::Delete => (0, of_zones(&call.subject).saturating_add(of_machine_state(state))),
+        Operation::Delete => (0, zones.saturating_add(of_machine_state(state))),
         Operation::Migrate => (0, 0),
     };
     // What is only possible makes the call wait for room, but never gets it refused: nobody could edit it away.
     let certain = objects.saturating_add(certain);
-    let most_of_the_limit = Share::current().limit() / 8 * 7;
+    let most_of_the_limit = limit / 8 * 7;
     certain.saturating_add(possible).min(most_of_the_limit).max(certain)
 }
 

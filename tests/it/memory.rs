@@ -86,9 +86,9 @@ async fn a_call_that_could_never_fit_is_refused_with_the_setting_to_raise() {
     assert_eq!(status.code(), Code::OutOfRange);
     assert_contains(status.message(), "a memory budget of 256Mi allows 144 MiB for one call (memoryBudget)");
 
-    // A short Worker, whose labels would be copied for each zone.
+    // A short Worker, whose labels are copied for each zone. That could be built, but not read back.
     let labels = Value::from_iter((0..5000).map(|number| (format!("l{number}"), "")));
-    nodes.pool(json!({"labels": labels, "zones": Value::from_iter((0..200).map(|number| format!("z{number}")))}));
+    nodes.pool(json!({"labels": labels, "zones": Value::from_iter((0..30).map(|number| format!("z{number}")))}));
     let request = nodes.step(Reconcile).request(&nodes.seed.subject, Default::default());
     assert_eq!(nodes.world.service.client.call(Reconcile, request).await.unwrap_err().code(), Code::OutOfRange);
 }
