@@ -20,8 +20,6 @@ const (
 	outsideServerGroup = "OutsideServerGroup"
 	// maxNamed is how many Machines of one pool a condition names.
 	maxNamed = 50
-	// drifted is only ever set by the Rust shim, from which this one may have taken over.
-	drifted = "Drifted"
 )
 
 // SettleConditions follows a reconcile: it reports on the pools, and takes back any drift that was reported.
@@ -54,7 +52,7 @@ func (s *Subject) SettleConditions(ctx context.Context, pools []*trowelv1.Pool) 
 func settled(conditions []any, pools []*trowelv1.Pool, now time.Time) []any {
 	after := []any{}
 	for _, item := range conditions {
-		if old, _ := item.(map[string]any); old["type"] != drifted || old["status"] == "False" {
+		if old, _ := item.(map[string]any); old["type"] != Drifted || old["status"] == "False" {
 			after = append(after, item)
 		}
 	}
