@@ -22,6 +22,9 @@ use crate::{
     v1::{Change, CloudChange, Difference, Failure, Holdings, ObjectRef, Pool, Query, change::Action, cloud_change},
 };
 
+/// In `Holdings.surveyed`, stands between the project and the user, where each user sees resources of their own.
+pub const SURVEYED_AS: &str = ", as user ";
+
 /// For how long a throttling cloud or a full service is waited for.
 const PATIENCE: Duration = Duration::from_secs(120);
 const HIDDEN: &str = "(hidden)";

@@ -59,6 +59,10 @@ impl Display {
     }
 
     pub fn progress(&mut self, progress: &Progress) {
+        // Such a step goes on within the moment, and there is no seed cluster here to record anything in.
+        if progress.state() == State::Waiting && progress.message.starts_with("recording ") {
+            return;
+        }
         let known = self.steps.iter().position(|(shown, _)| shown.step == progress.step);
         let progress = match (progress.state(), self.changed.get(&progress.step)) {
             (State::Unchanged, Some(changed)) => changed.clone(),

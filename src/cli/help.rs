@@ -23,14 +23,14 @@ pub const PLAN: &str = "Examples:
   trowel plan -n shoot--project--name                  # one cluster
   trowel plan -n shoot--project--name -f worker.yaml   # an edited manifest against it
   trowel plan -n shoot--project--name --delete         # its deletion
-  trowel plan -f examples/openstack.yaml               # from files alone, beside `trowel serve --sandbox`";
+  trowel plan -f examples/openstack.yaml               # from files, beside `serve --sandbox`";
 
 pub const INVENTORY: &str = "Examples:
-  trowel inventory -A                                # every cluster on the seed, and what belongs to none
+  trowel inventory -A                                # every cluster, and what belongs to none
   trowel inventory -n shoot--project--name -o json   # one cluster, for a program to read";
 
 pub const SERVE: &str = "Examples:
-  trowel serve --sandbox                                   # with simulated clouds, for the files in examples/
+  trowel serve --sandbox                                   # with simulated clouds, for examples/
   trowel serve --config examples/settings/service.yaml     # for the real clouds, on loopback";
 
 pub const SANDBOX: &str = "Examples:
@@ -50,18 +50,18 @@ pub const SHIM_KUBERMATIC: &str = "Examples:
   trowel shim kubermatic --service http://127.0.0.1:50051 --seed-name europe --side-by-side";
 
 pub const RECONCILE: &str = "Examples, beside `trowel serve --sandbox`:
-  trowel reconcile -f examples/openstack.yaml --service http://127.0.0.1:50051   # through that service
-  trowel reconcile -f examples/kubermatic --dry-run                              # through one in this process";
+  trowel reconcile -f examples/openstack.yaml --service http://127.0.0.1:50051
+  trowel reconcile -f examples/kubermatic --dry-run   # with a service inside this process";
 
 pub const DELETE: &str = "Examples, beside `trowel serve --sandbox`:
   trowel delete -f examples/openstack.yaml         # on a terminal: shows what will go, and asks
   trowel delete -f examples/openstack.yaml --yes   # goes ahead";
 
 pub const MIGRATE: &str = "Examples:
-  trowel migrate -f examples/openstack.yaml -o json   # the object in the result holds the state to restore from";
+  trowel migrate -f examples/openstack.yaml -o json   # prints the object with its state";
 
 pub const RESTORE: &str = "Examples, beside `trowel serve --sandbox`:
-  trowel restore -f examples/openstack.yaml migrated.json   # the later file has the object with its state";
+  trowel restore -f examples/openstack.yaml migrated.json   # the second file holds the state";
 
 pub const COMPLETIONS: &str = "Examples:
   source <(trowel completions bash)

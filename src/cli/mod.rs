@@ -44,7 +44,7 @@ enum Command {
     /// Take a cluster through its life on a simulated cloud, with no set-up
     #[command(after_help = help::DEMO)]
     Demo(demo::Args),
-    /// Show what would change, and change nothing. Exit code 0: nothing; 2: something; 1: an error
+    /// Show what would change, and change nothing. Exit code 0: nothing; 2: something, or work is under way; 1: an error
     #[command(after_help = help::PLAN)]
     Plan {
         #[command(flatten)]

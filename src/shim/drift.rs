@@ -47,10 +47,14 @@ impl Finding {
             in_cloud.chain(in_seed).map(|(action, kind, name)| format!("{} {kind} {name}", action.words().0)),
         );
         changes.sort();
+        let under_way = plan.under_way();
         let (status, reason, message) = match &plan.failure {
             Some(failure) => ("Unknown", "CheckFailed", failure.message.clone()),
             None if plan.has_changes() => {
                 ("True", "ChangesPlanned", format!("A reconcile would {}", changes.join(", ")))
+            }
+            None if !under_way.is_empty() => {
+                ("Unknown", "NotAtRest", format!("Earlier work has not ended: {}", under_way.join("; ")))
             }
             None => ("False", "NothingToChange", "A reconcile would change nothing".to_owned()),
         };
@@ -88,5 +92,21 @@ pub async fn watch(
         };
         stream::iter(keys.iter().enumerate()).for_each_concurrent(AT_ONCE, &in_turn).await;
         sleep_until(began + interval).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use trowel_api::v1::Pool;
+
+    use super::*;
+
+    #[test]
+    fn a_roll_or_a_create_under_way_is_not_reported_as_no_drift() {
+        let rolling = Plan { pools: vec![Pool { outdated: 1, ..Pool::default() }], ..Plan::default() };
+        let subject = json!({"metadata": {"annotations": {"trowel/pending-create.1": "{}"}}});
+        let plans = [rolling, Plan { subject, ..Plan::default() }, Plan::default()];
+        assert_eq!(plans.map(|plan| Finding::of(&plan).status), ["Unknown", "Unknown", "False"]);
     }
 }

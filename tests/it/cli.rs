@@ -47,6 +47,7 @@ async fn the_demo_takes_a_cluster_through_its_life_in_plain_lines() {
             " 5 deleted"
         ]
     );
+    assert!(!output.contains("about to be created"), "{output}");
     assert_contains(&output, "Cloud requests: 6, of which writes: 0");
     assert!(!output.contains(['\u{1b}', '\r']) && !output.contains("demo-password"));
 }

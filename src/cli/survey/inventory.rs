@@ -9,7 +9,10 @@ use std::{
 use console::Style;
 use futures::{StreamExt, stream};
 use serde::Serialize;
-use trowel_api::v1::{Resource, resource::Standing};
+use trowel_api::{
+    plan::SURVEYED_AS,
+    v1::{Resource, resource::Standing},
+};
 
 use super::{
     Args, diff,
@@ -104,7 +107,8 @@ impl Inventory {
             .flat_map(|(index, it)| it.aliases.iter().map(move |alias| (alias.clone(), index)))
             .collect();
         let mut unclaimed = BTreeMap::<_, Vec<_>>::new();
-        for (project, marked) in projects {
+        for (surveyed, marked) in projects {
+            let project = surveyed.split(SURVEYED_AS).next().unwrap_or_default().to_owned();
             for resource in marked.into_iter().filter(|it| listed.insert(identity(it))) {
                 match resource.clusters.iter().find_map(|alias| by_alias.get(alias).copied()) {
                     // One that was not read to its end may well be using it.

@@ -113,7 +113,8 @@ impl Tally {
     }
 
     fn is_at_rest(&self) -> bool {
-        self.pools_in_mid_roll.count + self.last_operation_failed.count + self.unfinished.count == 0
+        let rows = [&self.pools_in_mid_roll, &self.ineffective_holds, &self.last_operation_failed, &self.unfinished];
+        rows.iter().all(|row| row.count == 0)
     }
 
     fn add_writes(&mut self, cluster: &str, answers: &[Answer]) {

@@ -2,7 +2,7 @@
 
 use futures::try_join;
 use serde_json::Value;
-use trowel_api::{json::text_at, v1::Resource};
+use trowel_api::{json::text_at, plan::SURVEYED_AS, v1::Resource};
 
 use super::client::{Network, Object, Router, SecurityGroup, ServerGroup, Service, Session, ShareNetwork, Subnet};
 use crate::{
@@ -29,7 +29,9 @@ pub async fn search(session: &Session<'_>, pass: &Pass<'_>) {
         )?;
         Ok([networks, subnets, routers, groups, shares, servers, balancers, pairs].concat())
     };
-    pass.survey(async { Ok(session.scope()) }, search).await;
+    // Key pairs belong to a user, so one user's search does not stand for another's.
+    let scope = async { Ok(format!("{}{SURVEYED_AS}{}", session.scope(), session.user_id())) };
+    pass.survey(scope, search).await;
 }
 
 async fn list<T: Object>(session: &Session<'_>, clusters: fn(&T) -> Vec<String>) -> Result<Vec<Resource>> {

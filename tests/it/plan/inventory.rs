@@ -12,6 +12,7 @@ use crate::{
         inventory::inventory,
         kubermatic::Site,
         nodes::{Nodes, pool, server_group},
+        shoot::ssh_key,
         world::World,
     },
 };
@@ -139,4 +140,21 @@ async fn a_shoot_that_cannot_be_read_keeps_the_server_group_that_is_named_after_
     let objects = [world.objects(), unreadable.objects()].concat();
     let output = on_files(&["inventory", "-o", "json"], &world.service.url, &objects).await.exited(1).json();
     assert_eq!(output["unclaimed"], json!({}));
+}
+
+#[tokio::test]
+async fn the_key_pairs_of_every_user_of_a_project_are_searched() {
+    let mut first = World::simulated().await;
+    let mut second = first.neighbour();
+    second.project = first.project.another_user().await;
+    second.shoot.use_password_of(&second.project);
+    for (world, name) in [(&mut first, "shoot--gone--a"), (&mut second, "shoot--gone--b")] {
+        world.reconcile().await;
+        let pair = json!({"keypair": {"name": name, "public_key": ssh_key(7)}});
+        world.project.ok(Compute, "POST", "os-keypairs", pair).await;
+    }
+    let args = ["inventory", "-o", "json", "--concurrency", "1"];
+    let output =
+        on_files(&args, &first.service.url, &[first.objects(), second.objects()].concat()).await.exited(2).json();
+    assert_eq!(kinds(unclaimed(&output), ""), ["key pair", "key pair"]);
 }

@@ -53,6 +53,13 @@ async fn what_needs_attention_has_a_row_and_is_not_unchanged() {
             "its last Reconcile failed: no valid host",
         ),
         (last("Processing"), 2, "unfinished", "with work that has not ended", "its Reconcile is under way"),
+        (
+            annotated("trowel/hold-pools", "cpus"),
+            2,
+            "ineffectiveHolds",
+            "with a hold that does not do all that it says",
+            "cpus",
+        ),
         (held, 0, "heldPools", "pool held", "cpu: 2 machines, because of machineImage.version"),
     ];
     for (change, code, counter, row, detail) in cases {

@@ -23,6 +23,8 @@ use crate::{
 pub struct Token {
     pub header: HeaderValue,
     pub project_id: String,
+    /// Empty if Keystone does not say.
+    pub user_id: String,
     pub catalog: Catalog,
     pub roles: Vec<String>,
     /// Its application credential is limited to some requests.
@@ -100,7 +102,8 @@ fn read_token(reply: &Reply) -> Result<(Token, Duration), String> {
     let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(Duration::from_secs(600));
     let has_access_rules = reply.body["token"]["application_credential"]["access_rules"].is_array();
     let (project_id, retired) = (body.project.id, AtomicBool::new(false));
-    Ok((Token { header, project_id, catalog: body.catalog, roles, has_access_rules, retired }, lifetime))
+    let user_id = json::text_at(&reply.body, "/token/user/id").to_owned();
+    Ok((Token { header, project_id, user_id, catalog: body.catalog, roles, has_access_rules, retired }, lifetime))
 }
 
 fn lifetime(issued_at: &str, expires_at: &str) -> Option<Duration> {

@@ -89,6 +89,10 @@ impl<'a> Session<'a> {
         &self.first_token.project_id
     }
 
+    pub fn user_id(&self) -> &str {
+        &self.first_token.user_id
+    }
+
     pub fn roles(&self) -> &[String] {
         &self.first_token.roles
     }
