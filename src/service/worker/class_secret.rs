@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use trowel_api::{
     finalizers, is_deleting,
     json::{text_at, to_struct},
-    text::{from_base64, sha256_of_bytes},
+    text::{from_base64, sha256, sha256_of_bytes},
     v1::{Change, Query, Secret},
 };
 use trowel_cloud::Kind;
@@ -62,9 +62,7 @@ pub fn queries(step: &Step<'_>, pools: &[Pool]) -> Vec<Query> {
 }
 
 pub fn queries_without_user_data(step: &Step<'_>) -> Vec<Query> {
-    let Quirks { identity_keys, endpoint_keys, .. } = step.quirks;
-    let keys = identity_keys.iter().chain(*endpoint_keys).chain(&[CHECKSUM]);
-    let keys: Vec<String> = keys.map(|key| (*key).to_owned()).collect();
+    let keys: Vec<String> = always_read_keys(step).map(str::to_owned).collect();
     step.seen.queries(&[Ask::ClassSecrets]).into_iter().map(|query| Query { keys: keys.clone(), ..query }).collect()
 }
 
@@ -109,8 +107,12 @@ impl<'a> Contents<'a> {
         let user_data = self.user_data.get(pool)?;
         let mut values = zone.blueprint.secret_values.clone();
         values.insert(USER_DATA.to_owned(), user_data.clone());
+        let is_always_read = |key: &str| always_read_keys(step).any(|read| read == key);
         if with_checksum {
-            values.insert(CHECKSUM.to_owned(), sha256_of_bytes(user_data).into_bytes());
+            let others = values.iter().filter(|(key, _)| !is_always_read(key));
+            let sums: BTreeMap<_, _> = others.map(|(key, value)| (key, sha256_of_bytes(value))).collect();
+            let checksum = sha256(&json!(sums).to_string());
+            values.insert(CHECKSUM.to_owned(), checksum.into_bytes());
         }
         let Some((shell, live)) = step.seen.named(Ask::ClassSecrets, class).zip(step.seen.secret(class)) else {
             let labels = Value::from_iter([CLASS_LABEL].into_iter().chain(step.quirks.class_secret_label));
@@ -119,7 +121,7 @@ impl<'a> Contents<'a> {
             return Some(Change::create_secret(secret, &reason));
         };
         if !self.copies_are_read && live.value(CHECKSUM) == values.get(CHECKSUM).map(Vec::as_slice) {
-            values.remove(USER_DATA);
+            values.retain(|key, _| is_always_read(key));
         }
         if !zone.is_held {
             return replace_values(shell, live, values, |key| key != USER_DATA, &reason);
@@ -164,8 +166,9 @@ pub fn refresh_credentials(step: &mut Step<'_>, wanted: &[Wanted<'_>]) {
     let older = with_own_credentials(step)
         .into_iter()
         .filter(|(shell, _)| wanted.iter().all(|it| it.class_name != name(shell) || it.is_held));
-    let is_identity = |key: &str| identity_keys.contains(&key);
     step.change(older.filter_map(|(shell, live)| {
+        // An empty value is no credential, so removing it would be a write for nothing.
+        let is_identity = |key: &str| identity_keys.contains(&key) && live.value(key).is_some_and(|it| !it.is_empty());
         replace_values(shell, live, values.clone(), is_identity, "the credentials have changed")
     }));
 }
@@ -201,6 +204,12 @@ fn user_data_of(step: &Step<'_>, pool: &Pool) -> Result<Vec<u8>, String> {
 fn follows_a_rotation(shell: &Value, zone: &Wanted<'_>) -> bool {
     let created: Option<Timestamp> = text_at(shell, "/metadata/creationTimestamp").parse().ok();
     zone.hashes.last_rotation() > created && !zone.reads_another_agent_secret()
+}
+
+/// The checksum stands for the values of all other keys.
+fn always_read_keys(step: &Step<'_>) -> impl Iterator<Item = &'static str> + use<> {
+    let quirks: &'static Quirks = step.quirks;
+    quirks.identity_keys.iter().chain(quirks.endpoint_keys).copied().chain([CHECKSUM])
 }
 
 fn has_checksums(step: &Step<'_>) -> bool {

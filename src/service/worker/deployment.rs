@@ -100,6 +100,11 @@ fn update(step: &Step<'_>, wanted: &Wanted<'_>, live: Deployment<'_>, replicas: 
 fn shaped(mut object: Value, step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32, is_changing: bool) -> Value {
     let (pool, zone) = (wanted.blueprint.pool, wanted.blueprint.zone);
     let mut annotations = notes::annotations(wanted, &object, is_changing);
+    // Noting a hold changes no machine, and would show in a plan or a drift check as if it did.
+    if step.call.dry_run {
+        annotations.remove(notes::HELD_CLASS);
+        annotations.remove(notes::WORKER_HOLD);
+    }
     annotations.extend(autoscaler_annotations(&pool.cluster_autoscaler));
     let template = template(step, wanted, &object["spec"]["template"]);
     let preserved = zone.share(pool.machine_controller_manager.auto_preserve_failed_machine_max);

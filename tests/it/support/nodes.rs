@@ -272,7 +272,7 @@ impl Nodes {
         if matches!(operation, Operation::Delete | Operation::Migrate) || self.dry_run || self.status_only {
             return;
         }
-        let second = self.ask(Operation::Reconcile).await.done().outcome;
+        let second = self.ask(Operation::Reconcile).await;
         // gardenlet waits for this time to move in every pass.
         let only_tells_the_time = |change: &Change| match &change.action {
             Some(Action::Patch(asked)) if asked.subresource == "status" => {
@@ -281,9 +281,9 @@ impl Nodes {
             }
             _ => false,
         };
-        let changes: Vec<_> = second.changes.iter().filter(|change| !only_tells_the_time(change)).collect();
+        let changes: Vec<_> = second.outcome.changes.iter().filter(|change| !only_tells_the_time(change)).collect();
         assert!(changes.is_empty(), "a second pass changes the seed: {changes:?}");
-        assert_eq!(second.cloud_changes, [], "a second pass changes the cloud");
+        assert_eq!(second.done().outcome.cloud_changes, [], "a second pass changes the cloud");
     }
 
     /// A turn of MCM, and one of FCM if there are firewall objects.

@@ -184,7 +184,7 @@ async fn a_restore_gives_up_no_machine_of_a_held_pool_that_the_spec_has_lost() {
 async fn a_held_pool_gets_new_user_data_only_for_a_rotation() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
     let inline = json!({"userDataSecretRef": null, "userData": "bmV3"});
-    nodes.hold(json!("cpu")).pool(merged(new_image(), inline)).reconcile().await;
+    nodes.hold(json!("cpu")).pool(new_image()).pool(inline).reconcile().await;
     assert_eq!(user_data(&nodes), "boot-token");
     nodes.shoot(rotation("Preparing")).reconcile().await;
     assert_eq!((user_data(&nodes).as_str(), image(&nodes)), ("new", &json!("linux-1.0")));

@@ -16,7 +16,7 @@ use crate::support::{
     assert_contains,
     cloud::text,
     eventually,
-    faults::{Gate, reply},
+    faults::{Gate, neutron_error, reply},
     merged,
     nodes::{Nodes, pool, server_group},
     world::Replica,
@@ -102,7 +102,7 @@ async fn use_another_projects_credentials(nodes: &mut Nodes) {
 async fn a_lost_group_is_made_again_for_new_machines_and_the_old_ones_are_named() {
     let variants = [json!({}), json!({"nodeAgentSecretName": null}), json!({"updateStrategy": "AutoInPlaceUpdate"})];
     for variant in variants {
-        let mut nodes = Nodes::running(&[pool("cpu", merged(server_group(POLICY), variant))]).await;
+        let mut nodes = Nodes::running(&[pool("cpu", merged(variant, server_group(POLICY)))]).await;
         let (classes, old) = (nodes.names("MachineClass"), machines(&nodes.seed));
         for _ in 0..2 {
             lose_groups(&nodes).await;
@@ -229,7 +229,12 @@ async fn a_create_that_lands_late_is_neither_doubled_nor_left_behind() {
         }
         gate.open();
         eventually("the late group", async || ids(&nodes).await.pop().ok_or_else(String::new)).await;
-        nodes.finish(operation).await.done();
+        let mut steps = 0;
+        while !matches!(nodes.run_step(operation).await, End::Done) {
+            steps += 1;
+            assert!(steps < 20, "it still waits: {:?}", nodes.continuation);
+            nodes.play();
+        }
         assert_eq!(ids(&nodes).await.len(), groups_at_last);
     }
 }
@@ -280,7 +285,12 @@ async fn a_worker_of_the_go_extension_gets_over_a_loss_whether_or_not_it_may_ask
         remove_notes(&mut nodes);
         lose_groups(&nodes).await;
         if !may_ask {
-            nodes.world.answer("GET", "security-groups", 403, json!("forbidden"));
+            nodes.world.answer(
+                "GET",
+                "security-groups",
+                403,
+                neutron_error("PolicyNotAuthorized", "it is disallowed by policy"),
+            );
         }
         assert_eq!(outside(&mut nodes).await, old);
     }

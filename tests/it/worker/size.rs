@@ -84,3 +84,18 @@ async fn secrets_whose_classes_were_refused_do_not_pile_up() {
     }
     assert_eq!(nodes.names("Secret").iter().filter(|name| name.starts_with("cpu-")).count(), 2);
 }
+
+#[tokio::test]
+async fn large_class_secrets_on_metal_are_not_written_again_and_again() {
+    let mut nodes = Nodes::metal().await;
+    let mut many = vec![nodes.seed.subject["spec"]["pools"][0].clone(); 9];
+    for (index, pool) in many.iter_mut().enumerate() {
+        pool["name"] = json!(format!("p{index}"));
+    }
+    let key = many[0]["userDataSecretRef"]["key"].as_str().unwrap().to_owned();
+    let large = BASE64_STANDARD.encode(vec![b'a'; 950_000]);
+    nodes.edit("Secret", "user-data", json!({"data": {key: large}}));
+    nodes.infrastructure(Reconcile).await.done();
+    nodes.pools(&many).reconcile().await;
+    assert_eq!(copies_of(&nodes, &large), 9);
+}

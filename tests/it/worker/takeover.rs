@@ -82,7 +82,7 @@ async fn an_older_name_hides_no_change_that_comes_with_the_newer_hash() {
         (json!({}), kubelet, true),
     ];
     for (before, change, is_rolled) in cases {
-        let mut nodes = Nodes::running(&[pool("cpu", merged(before, json!({"nodeAgentSecretName": null})))]).await;
+        let mut nodes = Nodes::running(&[pool("cpu", merged(json!({"nodeAgentSecretName": null}), before))]).await;
         nodes.pool(change).pool(json!({"nodeAgentSecretName": "agent-1"}));
         assert_eq!(rolls(&nodes.reconcile().await), is_rolled);
     }

@@ -115,14 +115,23 @@ pub async fn ensure<'p>(
         let classes = || running.values().flat_map(|pool| &pool.classes);
         let mut known_ids: BTreeSet<&str> = status.server_groups.iter().map(|entry| entry.id.as_str()).collect();
         known_ids.extend(classes().filter_map(group_of));
-        cx.check_project(input, &known_ids, !running.is_empty() || !known_ids.is_empty()).await?;
+        let with_policy = || pools.pools.iter().filter_map(|checked| Some((checked, checked.config.policy()?)));
+        // A restore has no IDs, but the names of the classes still tell which group the machines are in.
+        let gives_a_pool_its_names = |group: &ServerGroup| {
+            let mut rolling = with_policy().filter(|(checked, _)| !checked.pool.is_in_place());
+            rolling.any(|(checked, _)| deployed(pools.blueprints_of(checked, Some(group.id()))) == Deployed::TheSame)
+        };
+        let is_known = |group: &ServerGroup| {
+            let may_be_ours = cx.has_new_style(group.name()) || cx.old_style_pool(group).is_some();
+            known_ids.contains(group.id()) || (may_be_ours && gives_a_pool_its_names(group))
+        };
+        cx.check_project(input, is_known, !running.is_empty() || !known_ids.is_empty()).await?;
 
         let choose = |checked: &Checked<'p>, policy: &str, groups: &[ServerGroup]| {
             let judge = |group: &ServerGroup| deployed(pools.blueprints_of(checked, Some(group.id())));
             let recorded = recorded_group(&checked.pool.name, running, status);
             cx.choose(checked, policy, groups, recorded, judge).cloned()
         };
-        let with_policy = || pools.pools.iter().filter_map(|checked| Some((checked, checked.config.policy()?)));
         let is_complete = |groups: &[ServerGroup]| {
             with_policy().all(|(checked, policy)| {
                 let pool = checked.pool.name.as_str();
@@ -347,9 +356,14 @@ impl Context<'_> {
 
     /// Costs no request while the project lists a group that the cluster is known to have.
     /// `has_run`: the cluster has had machines or groups, so its infrastructure must exist.
-    async fn check_project(&self, input: &Input<'_>, known_ids: &BTreeSet<&str>, has_run: bool) -> Step<()> {
+    async fn check_project(
+        &self,
+        input: &Input<'_>,
+        is_known: impl Fn(&ServerGroup) -> bool,
+        has_run: bool,
+    ) -> Step<()> {
         let listed = self.pass.about(self.label(), self.list(&BTreeSet::new()).await)?;
-        if listed.iter().any(|group| known_ids.contains(group.id())) {
+        if listed.iter().any(is_known) {
             return Ok(());
         }
         let verdict = project::judge(&self.session, self.pass, input.worker, input.noted_project, has_run).await;
