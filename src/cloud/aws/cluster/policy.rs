@@ -18,6 +18,7 @@ pub struct Policy<'a> {
     cx: &'a Context<'a>,
     role: &'a str,
     name: String,
+    is_expected: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -49,7 +50,12 @@ impl Content {
 
 impl<'a> Policy<'a> {
     pub fn new(cx: &'a Context<'a>, role: &'a str, name: &str) -> Self {
-        Self { cx, role, name: name.to_owned() }
+        Self { cx, role, name: name.to_owned(), is_expected: false }
+    }
+
+    /// Says whether an earlier pass has written it.
+    pub fn expected(self, is_expected: bool) -> Self {
+        Self { is_expected, ..self }
     }
 
     pub async fn ensure(&self, document: Value) -> Step<()> {
@@ -103,6 +109,10 @@ impl Resource for Policy<'_> {
 
     fn id(_: &Content) -> &str {
         ""
+    }
+
+    fn is_expected(&self) -> bool {
+        self.is_expected
     }
 
     async fn find(&self) -> Result<Option<Content>> {

@@ -27,7 +27,8 @@ pub async fn ensure(cx: &Context<'_>) -> Step<()> {
             if held.is_none_or(|held| held.name == worker.name) {
                 pass.ensure(&worker, &worker).await?;
                 let document = policies::worker(&cx.session.region, cx.input.cluster.name());
-                Policy::new(cx, &worker.name, "kubernetes-worker").ensure(document).await?;
+                // The role gets its policy before it is put into the profile.
+                Policy::new(cx, &worker.name, "kubernetes-worker").expected(held.is_some()).ensure(document).await?;
             }
             // Once its legacy finalizer is gone, only a tag says that this one is the cluster's.
             if let Some(old) = profile.old_role().filter(|old| old.vouched)

@@ -68,9 +68,10 @@ pub async fn ensure(cx: &Context<'_>, role: &str, owner: Owner) -> Step<()> {
     let shared = SharedPolicy { cx, role, owner };
     let document = shared.document_for(shared.cluster());
     if owner == Owner::ThisCluster {
-        let holder = pass.find(&shared.common()).await?.as_ref().and_then(cluster_named_in);
+        let common = shared.common().expected(shared.has_had_a_policy());
+        let holder = pass.find(&common).await?.as_ref().and_then(cluster_named_in);
         if holder.is_none_or(|holder| holder == shared.cluster()) {
-            return shared.common().ensure(document).await;
+            return common.ensure(document).await;
         }
     }
     let holdings = pass.ensure(&shared, &shared).await?;

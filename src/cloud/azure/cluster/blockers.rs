@@ -38,7 +38,9 @@ pub async fn of_other_clusters(cx: &Context<'_>, item: &Item<'_>, found: &Value)
             match cx.session.list(&["resourceGroups", &item.name, "resources"], "2021-04-01").await {
                 Ok(resources) => resources,
                 // Kubermatic does not need the right to list them.
-                Err(error) if matches!(error.kind, Kind::Unauthorized | Kind::Gone) => Vec::new(),
+                Err(error) if error.kind == Kind::Unauthorized => Vec::new(),
+                // The group has just been read, so this may be the stale answer.
+                Err(error) if error.kind == Kind::Gone => return Err(Error { kind: Kind::Waiting, ..error }),
                 Err(error) => return Err(error),
             }
         }
