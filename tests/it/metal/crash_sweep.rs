@@ -4,6 +4,7 @@ use serde_json::json;
 use trowel_api::{
     Operation::{self, Delete, Migrate, Reconcile, Restore},
     memory::Memory,
+    step::End,
 };
 use trowel_sandbox::Fault;
 
@@ -35,7 +36,10 @@ async fn sweep_requests(prepare: impl AsyncFn(&mut Nodes), operation: Operation,
                     _ => reply(422, &json!({"statuscode": 422, "message": "the database is away"})),
                 }
             });
-            nodes.infrastructure(operation).await;
+            // The claim of an egress IP is confirmed by a second run.
+            if matches!(nodes.run_infrastructure(operation).await, End::Wait(_)) {
+                nodes.run_infrastructure(operation).await;
+            }
             let was_reached = nodes.metal_requests().len() > nth;
             nodes.world.simulator().clear_intercept();
             nodes.seed = before;
