@@ -71,9 +71,10 @@ fn unknown(object: &Value) -> Unknown {
 
 /// The name that was probably meant, if one is within a slip of the fingers.
 pub fn nearest<'a>(written: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let most_slips = if written.len() > 6 { 2 } else { 1 };
+    let length = written.chars().count();
+    let most_slips = if length > 6 { 2 } else { 1 };
     let written = written.to_lowercase();
-    let candidates = names.filter(|name| name.len().abs_diff(written.len()) <= most_slips);
+    let candidates = names.filter(|name| name.len().abs_diff(length) <= most_slips);
     let (slips, name) = candidates.map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), name)).min()?;
     (slips <= most_slips).then_some(name)
 }

@@ -60,7 +60,7 @@ async fn what_needs_attention_has_a_row_and_is_not_unchanged() {
             "with a hold that does not do all that it says",
             "cpus",
         ),
-        (held, 0, "heldPools", "pool held", "cpu: 2 machines, because of machineImage.version"),
+        (held, 2, "heldPools", "pool held", "cpu: 2 machines, because of machineImage.version"),
     ];
     for (change, code, counter, row, detail) in cases {
         let mut objects = [calm.objects(), nodes.objects()].concat();
@@ -80,6 +80,17 @@ async fn what_needs_attention_has_a_row_and_is_not_unchanged() {
     objects[0] = merged(objects[0].take(), annotated("trowel/pending-create.1", &record));
     let said = on_files(&["plan"], &calm.service.url, &objects).await.exited(2).stdout;
     assert_contains(said, "note: subnet spare may yet be created by an earlier request");
+}
+
+#[tokio::test]
+async fn a_hold_that_is_in_force_leaves_the_exit_code_at_0_unless_it_is_mistaken() {
+    for (hold, code, verdict) in [("cpu", 0, "No changes. 1 pool is held."), ("cpus", 2, "A hold does not do all")] {
+        let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+        nodes.seed.subject["metadata"]["annotations"]["trowel/hold-pools"] = json!(hold);
+        nodes.pool(json!({"machineImage": {"version": "2.0"}, "nodeAgentSecretName": "agent-2"})).reconcile().await;
+        let said = on_files(&["plan"], &nodes.world.service.url, &nodes.objects()).await.exited(code).stdout;
+        assert!(said.contains(verdict) && !said.contains("to change"), "{said}");
+    }
 }
 
 #[tokio::test]
