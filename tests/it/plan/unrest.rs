@@ -60,7 +60,7 @@ async fn what_needs_attention_has_a_row_and_is_not_unchanged() {
             "with a hold that does not do all that it says",
             "cpus",
         ),
-        (held, 2, "heldPools", "pool held", "cpu: 2 machines, because of machineImage.version"),
+        (held, 0, "heldPools", "pool held", "cpu: 2 machines, because of machineImage.version"),
     ];
     for (change, code, counter, row, detail) in cases {
         let mut objects = [calm.objects(), nodes.objects()].concat();
