@@ -23,6 +23,8 @@ pub struct Error {
     pub is_absence: bool,
     /// An IP address is in use. Whether that is anybody's fault depends on who chose it.
     pub is_address_taken: bool,
+    /// The cloud has no such operation, as when it lacks an extension. A proxy that is failing may say the same.
+    pub is_unknown_path: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,7 @@ impl Kind {
             unsettled,
             is_absence,
             is_address_taken,
+            is_unknown_path: false,
         }
     }
 }

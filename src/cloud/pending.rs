@@ -161,6 +161,12 @@ impl PendingCreates {
         self.creates.lock().retain(|_, create| create.resource != resource || self.is_unsent(create));
     }
 
+    /// Announces a create ahead of its turn, so that one call can send several that depend on each other.
+    pub(crate) fn announce(&self, label: Label<'_>) {
+        // Whatever stands in its way does so again when it is to be sent.
+        let _ = self.permit(label);
+    }
+
     /// Succeeds if the create may be sent now.
     fn permit(&self, label: Label<'_>) -> Result<()> {
         self.rule_out(label)?;

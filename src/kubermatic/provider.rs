@@ -11,6 +11,10 @@ pub mod annotation {
     /// The node-port rules that are the cluster's own, though Kubermatic left no mark on them, and
     /// the sources that the last pass was asked for.
     pub const ADOPTED_RULES: &str = "trowel/node-port-rules";
+    /// The ID of the project that the cluster's own resources are in.
+    pub const OPENSTACK_PROJECT: &str = "trowel/openstack-project";
+    /// Kubermatic has no use for these, so a pass is good even if they cannot be stored.
+    pub const NOTES: [&str; 2] = [ADOPTED_RULES, OPENSTACK_PROJECT];
 }
 
 const CLOUDLESS: [&str; 8] =
@@ -85,7 +89,7 @@ impl Cloud {
         match self {
             Self::Aws => &[AWS_REGION, ADOPTED_RULES],
             Self::Azure => &[],
-            Self::OpenStack => &[FLOATING_IP_POOL, LOAD_BALANCER_POOL, ADOPTED_RULES],
+            Self::OpenStack => &[FLOATING_IP_POOL, LOAD_BALANCER_POOL, ADOPTED_RULES, OPENSTACK_PROJECT],
         }
     }
 

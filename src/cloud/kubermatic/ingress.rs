@@ -126,11 +126,10 @@ impl Ingress {
     }
 
     /// Whether these are the rules of a group that Kubermatic wrote once and then left to the user.
-    /// A group with no rule at all is one that its maker did not get to finish.
     pub fn is_kubermatics(&self, present: &[Present]) -> bool {
         let mut between_members = present.iter().filter(|rule| matches!(rule.opening.1, Source::Members(_))).peekable();
         let is_ours = between_members.peek().is_some() && between_members.all(|rule| rule.description == MEMBERS);
-        self.is_sparing && !present.is_empty() && !is_ours
+        self.is_sparing && !is_ours
     }
 
     /// Whether a missing rule is left out, because it would open a port to everybody unasked.
@@ -246,10 +245,10 @@ mod tests {
                 let networking = Networking { families, node_ports: PortRange(1, 9), node_port_sources };
                 Ingress::new(&networking, Family::BOTH.map(Some).into_iter(), note).sparing()
             };
-            let mut present = rules(ingress(&specs[0], "").missing(&[]), Some(""));
+            let whole = Ingress { is_sparing: false, ..ingress(&specs[0], "") };
+            let mut present = rules(whole.missing(&[]), Some(""));
             let mut is_removed = is_removed.into_iter();
             present.retain(|_| !is_removed.next().unwrap());
-            prop_assume!(!present.is_empty());
 
             let mut note = String::new();
             for (before, sources) in specs[..1].iter().chain(&specs).zip(&specs) {

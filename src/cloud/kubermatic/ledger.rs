@@ -38,7 +38,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// An empty value removes it.
-    pub(crate) fn annotate(&self, key: &str, value: &str) {
+    pub fn annotate(&self, key: &str, value: &str) {
         if Cluster(&self.draft.lock()).annotation(key) != value {
             self.amend(&json!({"metadata": {"annotations": {key: Some(value).filter(|it| !it.is_empty())}}}));
         }
@@ -63,6 +63,11 @@ impl<'a> Ledger<'a> {
 
     pub fn release_all(&self) {
         Cluster(&self.draft()).claims(self.cloud).into_iter().for_each(|suffix| self.release(suffix));
+    }
+
+    /// Takes back every release.
+    pub fn restore_claims(&self) {
+        self.stored.claims(self.cloud).into_iter().for_each(|suffix| self.claim(suffix));
     }
 
     pub(crate) fn raise(&self, revision: u64) {

@@ -88,6 +88,7 @@ impl Neutron {
             ("DELETE", _, [id]) => self.delete(kind, call, caller, id),
             ("PUT", Kind::Router, [id, "add_router_interface"]) => self.add_interface(call, caller, id),
             ("PUT", Kind::Router, [id, "remove_router_interface"]) => self.remove_interface(call, caller, id),
+            ("GET", _, [id, "tags"]) => Ok(Reply::ok(json!({"tags": self.find(kind, caller, id)?.items("tags")}))),
             ("PUT" | "DELETE", _, [id, "tags", tag]) => self.change_tag(kind, call, caller, id, tag),
             (_, _, [] | [_]) => Err(error(405, "HTTPMethodNotAllowed", "Method not allowed.")),
             _ => Err(no_such_path()),

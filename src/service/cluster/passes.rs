@@ -11,7 +11,7 @@ use trowel_cloud::{
     kubermatic::{Credentials, Input, KNOWN_MISSING, Ledger},
     openstack,
 };
-use trowel_kubermatic::{CA_BUNDLE, CA_BUNDLE_KEY, Cloud, Cluster, Datacenter};
+use trowel_kubermatic::{CA_BUNDLE, CA_BUNDLE_KEY, Cloud, Cluster, Datacenter, annotation};
 
 use super::{Call, changes};
 use crate::{
@@ -44,6 +44,14 @@ pub async fn run(shared: &Shared, call: &Call, line: &Line, cloud: Cloud, datace
         // The pass has the reason if it has stopped.
         let _ = work(shared, call.operation, cloud, input).await;
 
+        if call.operation == Operation::Delete && !line.pending_creates.doubts().is_empty() {
+            // Without its finalizers, nobody would delete what a create in doubt may still make.
+            ledger.restore_claims();
+        }
+        if *dry_run {
+            // Trowel's own notes are no change to plan, and no drift.
+            annotation::NOTES.into_iter().for_each(|key| ledger.annotate(key, cluster.annotation(key)));
+        }
         let (record, is_ahead) = (pass.finish(), ledger.is_ahead());
         draft = ledger.draft();
         let mut result = clock.after(&record);

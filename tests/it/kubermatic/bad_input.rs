@@ -174,7 +174,7 @@ async fn what_is_named_and_missing_is_never_made_in_its_place(site: Site) {
             ("loadBalancerFloatingIPPool", "typo"),
             ("securityGroups", "typo"),
             ("subnetID", UUID),
-            ("routerID", UUID),
+            ("routerID", "typo"),
         ],
     };
     let empty = site.census().await;

@@ -11,6 +11,8 @@ mod migrations;
 mod node_ports;
 mod openstack;
 mod routers;
+mod slow_openstack;
+mod tolerance;
 
 /// Defines `mod $name` with a test for each cloud and each server that stands for it, from each
 /// `async fn $name(site: Site)`.

@@ -84,7 +84,9 @@ async fn a_new_cluster_gets_what_kubermatic_would_give_it(cloud: Cloud) {
     let pool = &router["external_gateway_info"]["network_id"];
     let annotations = ["floating", "loadbalancer-floating"]
         .map(|it| (format!("kubermatic.k8c.io/openstack-{it}-ip-pool-id"), pool.clone()));
-    assert_eq!(site.cluster["metadata"]["annotations"], Value::from_iter(annotations));
+    let mut annotations = Value::from_iter(annotations);
+    annotations["trowel/openstack-project"] = json!(site.project().id);
+    assert_eq!(site.cluster["metadata"]["annotations"], annotations);
 }
 
 async fn what_is_lost_is_repaired_and_the_users_rules_stay(cloud: Cloud) {
@@ -185,6 +187,7 @@ async fn subnets_take_their_ranges_from_the_spec_or_a_pool(cloud: Cloud) {
         [("subnetCidr", "10.5.0.0"), ("ipv6SubnetCidr", "10.5.0.0/24"), ("subnetAllocationPool", "10.0.0.1-10.0.0.9")]
     {
         base.neighbour()
+            .set(json!({"subnetCidr": "10.5.0.0/24"}))
             .set(json!({field: value}))
             .fails(CONFIGURATION, &format!("spec.cloud.openstack.{field}: "))
             .await;

@@ -28,7 +28,8 @@ pub fn request(service: Service, reply: &Reply) -> Error {
         }
         None => format!("{service:?} answered {}", reply.status),
     };
-    let error = Error { retry_after: reply.retry_after(), is_address_taken, ..kind.because(message) };
+    let is_unknown_path = kind == Kind::Unavailable && matches!(status, 404 | 405 | 501);
+    let error = Error { retry_after: reply.retry_after(), is_address_taken, is_unknown_path, ..kind.because(message) };
     match kind {
         Kind::Quota => error.advice("free some in the project, or have its quota raised"),
         Kind::Unauthorized => error.advice("the credentials' roles do not allow this"),

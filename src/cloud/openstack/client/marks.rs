@@ -15,6 +15,10 @@ impl Mark {
         Self(format!("Made by Trowel for {cluster} {uid}").trim_end().chars().take(200).collect())
     }
 
+    pub fn saying(text: String) -> Self {
+        Self(text)
+    }
+
     pub fn is_on(&self, object: &impl Object) -> bool {
         object.identity().description.ends_with(&self.0)
     }

@@ -5,178 +5,219 @@ use trowel_api::v1::{Blocker, cloud_change::Action};
 use trowel_kubermatic::Family;
 
 use super::{
-    Context, OpenStack, Part, network,
+    CLOUD, Context, OpenStack, Part,
+    interface::{self, Interface},
+    named::in_use,
+    network, project,
     reconcile::adopt,
-    router::{self, Interface, Share},
+    router::{self, Share},
     security_group,
+    site::Site,
 };
 use crate::{
     Kind,
     kubermatic::Input,
-    openstack::client::{Network, Object, Occupied, Port, Router, Subnet},
+    openstack::client::{Object, Occupied, Port, Router, SecurityGroup, Subnet},
     pass::{Step, all},
-    resource::Resource,
+    resource::{Resource, Spec},
 };
 
 pub async fn delete(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
     let cx = &input.pass.check(Context::open(cloud, input).await)?;
+    input.pass.check(project::check_recorded(cx))?;
     if input.is_manifest() {
         adopt(cx).await?;
     }
-    let groups = async { all(security_group::own(cx).await?.iter().map(|group| cx.remove(group)).collect()).await };
-    let (networks, groups) = join!(Box::pin(remove_networks(cx)), groups);
+    // All is looked at before the first write, since the credentials may be for another project.
+    let (site, groups) = join!(Box::pin(Site::find(cx)), Box::pin(security_group::find_own(cx)));
+    let site = site?;
+    let groups = async { all(groups?.iter().map(|group: &SecurityGroup| cx.remove(group)).collect()).await };
+    let (networks, groups) = join!(Box::pin(remove_networks(cx, &site)), groups);
+    if networks.is_ok() {
+        // Even if the group is blocked. The next pass could take a namesake for the network that is gone.
+        let claims = input.cluster.claims(CLOUD);
+        for claim in claims.into_iter().filter(|claim| *claim != Part::SecurityGroup.claim()) {
+            input.ledger.release(claim);
+        }
+    }
     networks.and(groups).inspect(|()| input.ledger.release_all())
 }
 
-/// Where the cluster lives.
-struct Site {
-    /// If it is the cluster's own.
-    network: Option<Network>,
-    /// All subnets of the network, the user's too.
-    subnets: Vec<Subnet>,
-    /// The IDs of those that are to be deleted.
-    going: Vec<String>,
-    /// The IDs of those that the cluster has attached.
-    attached: Vec<String>,
+async fn remove_networks(cx: &Context<'_>, site: &Site) -> Step<()> {
+    check_way_is_clear(cx, site).await?;
+    for router in &site.routers {
+        leave(cx, site, router).await?;
+    }
+    let networks = all(site.networks.iter().map(|network| cx.remove(network)).collect());
+    let subnets = all(site.going_alone().map(|subnet| cx.remove(subnet)).collect());
+    let (networks, subnets) = join!(networks, subnets);
+    networks.and(subnets)
 }
 
-async fn remove_networks(cx: &Context<'_>) -> Step<()> {
-    let (site, routers) = join!(Site::find(cx), router::all_known(cx));
-    let site = site?;
-    for router in &routers? {
-        leave(cx, &site, router).await?;
+/// Names everything that is in the way at once, so that its owner can clear the way in one go.
+async fn check_way_is_clear(cx: &Context<'_>, site: &Site) -> Step<()> {
+    let mut checks = Vec::new();
+    let mut leaving = Vec::new();
+    for router in &site.routers {
+        let ports = interfaces(cx, site, router).await?;
+        let is_on_going_subnet = |port: &Port| site.going().any(|subnet| subnet.is_held_by(port));
+        let sharers = router::sharers(cx, router);
+        if !ports.is_empty() && ports.iter().all(is_on_going_subnet) {
+            checks.push(check_no_guests(cx, router, &sharers));
+        }
+        if router::is_own(cx, router) && sharers.is_empty() {
+            let is_on_site = |port: &&Port| site.subnets.iter().any(|subnet| subnet.is_held_by(port));
+            checks.push(check_vacant(cx, router, &Vec::from_iter(ports.iter().filter(is_on_site))).await);
+        }
+        leaving.extend(ports);
     }
-    match &site.network {
-        // Its subnets go with it.
-        Some(network) => cx.remove(network).await,
-        None => all(site.going().map(|subnet| cx.remove(subnet)).collect()).await,
+    let leaving = Vec::from_iter(&leaving);
+    for network in &site.networks {
+        let subnets = site.subnets.iter().filter(|subnet| subnet.is_inside(network.id()));
+        checks.push(check_no_guests(cx, network, &Vec::from_iter(subnets.filter_map(|it| cx.other_maker(it)))));
+        checks.push(check_vacant(cx, network, &leaving).await);
     }
+    // Every port of a network has an address in its stateless IPv6 subnet, which Neutron takes away by itself.
+    for subnet in site.going_alone().filter(|subnet| !is_ipv6(subnet)) {
+        checks.push(check_vacant(cx, subnet, &leaving).await);
+    }
+    checks.into_iter().collect()
 }
 
+fn check_no_guests<T: Object>(cx: &Context<'_>, host: &T, guests: &[&str]) -> Step<()> {
+    if guests.is_empty() {
+        return Ok(());
+    }
+    let error = Kind::Blocked.because("other clusters live in this one's network, and must be deleted first");
+    let blockers = guests.iter().map(|name| Blocker::new("cluster", name, "")).collect();
+    cx.about::<T, _>(host.name(), Err(error.with_blockers(blockers)))
+}
+
+async fn check_vacant<T: Occupied>(cx: &Context<'_>, resource: &T, leaving: &[&Port]) -> Step<()> {
+    let ports = cx.about::<T, _>(resource.name(), cx.occupants(resource, leaving).await)?;
+    if ports.is_empty() { Ok(()) } else { cx.about::<T, _>(resource.name(), Err(in_use(&ports))) }
+}
+
+fn is_ipv6(subnet: &Subnet) -> bool {
+    subnet.cidr.contains(':')
+}
+
+/// From two lists, so that one that is stale does not make the cluster's own interface look like a stranger's.
+async fn interfaces(cx: &Context<'_>, site: &Site, router: &Router) -> Step<Vec<Port>> {
+    let mut ports = cx.about::<Router, _>(router.name(), cx.ports("device_id", router.id()).await)?;
+    for subnet in &site.subnets {
+        ports.extend(cx.about::<Subnet, _>(subnet.name(), interface::of(cx, subnet).await)?);
+    }
+    ports.retain(|port| port.is_router_interface() && router.is_held_by(port));
+    Ok(ports)
+}
+
+/// Takes the cluster off a router, and deletes the router if the cluster is the last to own it.
 async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
     let pass = cx.input.pass;
-    let mut ports = cx.about::<Router, _>(router.name(), cx.ports("device_id", router.id()).await)?;
-    ports.retain(|port| port.is_router_interface() && router.is_held_by(port));
-    let leaving: Vec<&Port> = ports.iter().filter(|port| site.going().any(|subnet| subnet.is_held_by(port))).collect();
-    let sharers = router::sharers(cx, router);
-    if !sharers.is_empty() && !leaving.is_empty() && leaving.len() == ports.len() {
-        let blocker = |name: &str| Blocker::new("cluster", name, "");
-        let error = Kind::Blocked.because("other clusters live on this one's subnet, and must be deleted first");
-        return cx
-            .about::<Router, _>(router.name(), Err(error.with_blockers(sharers.into_iter().map(blocker).collect())));
-    }
-    for subnet in site.going().filter(|subnet| leaving.iter().any(|port| subnet.is_held_by(port))) {
-        cx.about::<Subnet, _>(subnet.name(), cx.check_vacant(subnet, &leaving).await)?;
-    }
-
-    let mut is_shared = !sharers.is_empty();
-    if is_shared {
+    let share = Share(cx, router);
+    let mut has_tag = router::has_own_tag(cx, router);
+    let mut is_shared = !router::sharers(cx, router).is_empty();
+    if is_shared && has_tag {
         // Ours goes before the others are counted. Else two that leave at once would each leave it to the other.
-        pass.find_and_remove(&Share(cx, router)).await?;
-        let Some(now) = cx.about::<Router, _>(router.name(), cx.by_id(router.id()).await)? else { return Ok(()) };
+        pass.remove(&share, Some(router)).await?;
+        has_tag = false;
+        let Some(now) = read_again(cx, router).await? else { return Ok(()) };
+        if router::has_own_tag(cx, &now) && !pass.is_dry_run() {
+            return Err(pass.stop_step(share.label(), Kind::Waiting.because("waiting for Neutron to show its removal")));
+        }
         is_shared = !router::sharers(cx, &now).is_empty();
     }
     let is_last = router::is_own(cx, router) && !is_shared;
-    let mut is_needed = false;
+    let Detached { subnets, is_router_needed } = detach(cx, site, router, is_shared).await?;
+    if !is_last || is_router_needed {
+        return pass.remove(&share, Some(router).filter(|_| has_tag)).await;
+    }
+    if router::is_shareable(cx, router) {
+        // A cluster that joins puts its tag first, and then looks for the interface. So one of us sees the other.
+        let Some(now) = read_again(cx, router).await? else { return Ok(()) };
+        if !router::sharers(cx, &now).is_empty() {
+            for subnet in subnets {
+                let interface = Interface { cx, router, subnet };
+                let port = pass.about(interface.label(), interface.create().await)?;
+                pass.note(interface.label(), Action::Create, port.id(), Vec::new());
+            }
+            return cx
+                .about::<Router, _>(router.name(), Err(Kind::Waiting.because("another cluster has just joined it")));
+        }
+    }
+    cx.remove(router).await
+}
+
+async fn read_again(cx: &Context<'_>, router: &Router) -> Step<Option<Router>> {
+    cx.about::<Router, _>(router.name(), cx.look(router.name(), true, || cx.by_id(router.id())).await)
+}
+
+#[derive(Default)]
+struct Detached<'s> {
+    subnets: Vec<&'s Subnet>,
+    /// It stays on a subnet of the user's.
+    is_router_needed: bool,
+}
+
+async fn detach<'s>(cx: &Context<'_>, site: &'s Site, router: &Router, is_shared: bool) -> Step<Detached<'s>> {
+    let pass = cx.input.pass;
+    let is_last = router::is_own(cx, router) && !is_shared;
+    let ports = interfaces(cx, site, router).await?;
+    let mut detached = Detached::default();
     for subnet in &site.subnets {
-        let has = |ids: &[String]| ids.iter().any(|id| id == subnet.id());
-        let port = ports.iter().find(|port| subnet.is_held_by(port));
-        let is_alone_there = has(&site.attached) && !is_shared;
-        if port.is_none() {
-            // Blindly only where the subnet or the router is to go: between two of the user's, it may be theirs.
-            if is_alone_there && (is_last || has(&site.going)) && !pass.is_dry_run() {
-                leave_unseen(&Interface { cx, router, subnet }, has(&site.going)).await?;
-            }
+        let interface = Interface { cx, router, subnet };
+        let is_going = site.is_going(subnet);
+        let is_claimed =
+            |family| cx.owns(Part::Interface(family)) && cx.stored(network::subnet_field(family)) == subnet.id();
+        let is_alone_there = Family::BOTH.into_iter().any(is_claimed) && !is_shared;
+        if !(is_last || is_going || is_alone_there) {
             continue;
         }
-        if !(is_last || has(&site.going) || is_alone_there) {
+        let mut port = ports.iter().find(|port| subnet.is_held_by(port)).cloned();
+        if port.is_none() && is_alone_there {
+            if is_last || is_going {
+                detach_unseen(&interface, is_going).await?;
+                continue;
+            }
+            // Between two of the user's it is never removed blindly, and nothing else would show that it is left.
+            let found = Box::pin(pass.look_until_sure(interface.label(), || interface.find())).await;
+            port = pass.about(interface.label(), found)?.filter(|port| router.is_held_by(port));
+        }
+        let Some(port) = port else { continue };
+        let leaving = Vec::from_iter(ports.iter().chain([&port]));
+        let users = cx.about::<Subnet, _>(subnet.name(), cx.occupants(subnet, &leaving).await)?;
+        // They may be the nodes of a cluster that has left no tag.
+        if let Some(user) = users.first().filter(|_| !is_going) {
+            let (router, subnet, user) = (router.id(), subnet.id(), user.blame());
+            pass.warn(format!("the router {router} stays on the user's subnet {subnet}, where {user} may need it"));
+            detached.is_router_needed = true;
             continue;
         }
-        let users = cx.about::<Subnet, _>(subnet.name(), cx.occupants(subnet, &Vec::from_iter(&ports)).await)?;
-        match users.first() {
-            // They may be the nodes of a cluster that has left no tag.
-            Some(user) if !has(&site.going) => {
-                let (router, subnet, user) = (router.id(), subnet.id(), user.blame());
-                pass.warn(format!("the router {router} stays on the user's subnet {subnet}, where {user} may need it"));
-                is_needed = true;
-            }
-            _ => pass.remove(&Interface { cx, router, subnet }, port).await?,
-        }
+        pass.remove(&interface, Some(&port)).await?;
+        detached.subnets.push(subnet);
     }
-    match (is_last, is_needed) {
-        (true, true) => pass.find_and_remove(&Share(cx, router)).await,
-        (true, false) => cx.remove(router).await,
-        _ => Ok(()),
-    }
+    Ok(detached)
 }
 
 /// Policy may hide the interface's port, and then only Neutron's answer tells whether there was one.
-async fn leave_unseen(interface: &Interface<'_>, is_subnet_going: bool) -> Step<()> {
+async fn detach_unseen(interface: &Interface<'_>, is_subnet_going: bool) -> Step<()> {
     let Interface { cx, subnet, .. } = *interface;
-    // One that can be seen is another router's.
-    if cx.about::<Subnet, _>(subnet.name(), interface.find().await)?.is_some() {
+    let pass = cx.input.pass;
+    let port = pass.about(interface.label(), interface.find().await)?;
+    if pass.is_dry_run() || port.as_ref().is_some_and(|port| !interface.router.is_held_by(port)) {
         return Ok(());
     }
-    match cx.check_vacant(subnet, &[]).await {
-        Ok(()) => {}
-        // If the router is attached after all, its own deletion will say so.
-        Err(error) if error.kind == Kind::Blocked && !is_subnet_going => return Ok(()),
-        Err(error) => return cx.about::<Subnet, _>(subnet.name(), Err(error)),
+    // If the router is attached after all, its own deletion will say so.
+    if !is_subnet_going
+        && !pass.about(interface.label(), cx.occupants(subnet, &Vec::from_iter(&port)).await)?.is_empty()
+    {
+        return Ok(());
     }
     match interface.delete(&Port::default()).await {
-        Ok(()) => cx.input.pass.note(interface.label(), Action::Delete, "", Vec::new()),
+        Ok(()) => pass.note(interface.label(), Action::Delete, "", Vec::new()),
         Err(error) if error.kind == Kind::Gone => {}
-        Err(error) => return Err(cx.input.pass.stop_step(interface.label(), error)),
+        Err(error) => return Err(pass.stop_step(interface.label(), error)),
     }
     Ok(())
-}
-
-impl Site {
-    async fn find(cx: &Context<'_>) -> Step<Self> {
-        let named = network::named(cx);
-        let own = if cx.owns(Part::Network) { cx.input.pass.find(&named).await? } else { None };
-        let network = own.filter(|network| !network.external);
-        let lookup = async {
-            let mut ids = Vec::from_iter(named.visible().await?.iter().map(|it| it.id().to_owned()));
-            for family in Family::BOTH {
-                let given = cx.by_id::<Subnet>(&cx.input.ledger.field(network::subnet_field(family))).await?;
-                ids.extend(given.map(|subnet| subnet.network_id));
-            }
-            if ids.is_empty() {
-                return Ok(Vec::new());
-            }
-            let mut subnets: Vec<Subnet> =
-                cx.session.list(&ids.iter().map(|id| ("network_id", id.clone())).collect()).await?;
-            subnets.retain(|subnet| ids.contains(&subnet.network_id));
-            Ok(subnets)
-        };
-        let subnets = cx.about::<Network, _>(&named.name, lookup.await)?;
-
-        // Not by its ID, since the user may have put another where the cluster's was to go.
-        let is_own = |subnet: &Subnet, family| {
-            cx.owns(Part::Subnet(family))
-                && (subnet.name() == network::named_subnet(cx, family).name || cx.has_made(subnet))
-                && cx.session.is_in_project(subnet.identity())
-        };
-        let goes = |subnet: &&Subnet| {
-            network.as_ref().is_some_and(|it| subnet.is_inside(it.id()))
-                || Family::BOTH.iter().any(|it| is_own(subnet, *it))
-        };
-        for family in Family::BOTH.into_iter().filter(|family| cx.owns(Part::Subnet(*family))) {
-            let id = cx.input.ledger.field(network::subnet_field(family));
-            if subnets.iter().any(|subnet| subnet.id() == id && !goes(&subnet)) {
-                cx.input
-                    .pass
-                    .warn(format!("the subnet {id} stays, since nothing about it says that it is the cluster's"));
-            }
-        }
-        let going = subnets.iter().filter(goes).map(|subnet| subnet.id().to_owned()).collect();
-        let attached = Family::BOTH.into_iter().filter(|family| cx.owns(Part::Interface(*family)));
-        let attached = attached.map(|family| cx.input.ledger.field(network::subnet_field(family))).collect();
-        Ok(Self { network, subnets, going, attached })
-    }
-
-    fn going(&self) -> impl Iterator<Item = &Subnet> {
-        self.subnets.iter().filter(|subnet| self.going.iter().any(|id| id == subnet.id()))
-    }
 }

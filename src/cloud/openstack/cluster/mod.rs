@@ -6,29 +6,26 @@
 //! ```
 //!
 //! A resource is the cluster's own if the Cluster has its finalizer. What Trowel makes also says so
-//! in its description, which lets a manifest with no finalizers find it again.
+//! in its description, which lets a manifest with no finalizers find it again, and proves a duplicate.
 
+mod context;
 mod delete;
+mod interface;
 mod named;
 mod network;
+mod project;
 mod reconcile;
 mod router;
 mod security_group;
+mod site;
 
+use context::Context;
 pub use delete::delete;
 pub use reconcile::reconcile;
-use serde::Deserialize;
 use trowel_kubermatic::{Cloud, Family};
 
-use super::{
-    OpenStack,
-    client::{Access, Object, Port, Session},
-};
-use crate::{
-    Result,
-    kubermatic::{Input, blame},
-    pass::{Label, Step},
-};
+use super::OpenStack;
+use crate::pass::Label;
 
 const CLOUD: Cloud = Cloud::OpenStack;
 
@@ -43,6 +40,9 @@ enum Part {
 }
 
 impl Part {
+    /// The suffix of the one finalizer that the oldest clusters have for their network and all that goes with it.
+    const OLD_NETWORK: &str = "-network";
+
     /// The suffix of its finalizer.
     fn claim(self) -> &'static str {
         match self {
@@ -56,57 +56,23 @@ impl Part {
         }
     }
 
-    /// The oldest clusters have one finalizer, `-network`, for all of these.
+    /// Names it before it has a name in the cloud.
+    fn label(self) -> Label<'static> {
+        Label { kind: "claim", name: self.claim() }
+    }
+
+    /// The field of `spec.cloud.openstack` that has its name or ID.
+    fn field(self) -> Option<&'static str> {
+        match self {
+            Self::Network => Some(network::FIELD),
+            Self::SecurityGroup => Some(security_group::FIELD),
+            Self::Subnet(family) => Some(network::subnet_field(family)),
+            Self::Router => Some(router::FIELD),
+            Self::Interface(_) => None,
+        }
+    }
+
     fn is_of_old_network(self) -> bool {
         matches!(self, Self::Network | Self::Router | Self::Subnet(Family::Ipv4) | Self::Interface(Family::Ipv4))
-    }
-}
-
-#[derive(Deserialize)]
-struct Datacenter {
-    #[serde(rename = "authURL", alias = "auth_url")]
-    auth_url: String,
-    #[serde(default)]
-    region: String,
-}
-
-/// What every step works with.
-struct Context<'a> {
-    input: Input<'a>,
-    session: Session<'a>,
-}
-
-impl<'a> Context<'a> {
-    async fn open(cloud: &OpenStack, input: Input<'a>) -> Result<Self> {
-        let Datacenter { auth_url, region } = input.datacenter.spec(CLOUD).map_err(blame)?;
-        let access = Access::for_cluster(&input, &auth_url, &region)?;
-        Ok(Self { input, session: cloud.session(access, input.pass).await? })
-    }
-
-    fn owns(&self, part: Part) -> bool {
-        self.input.ledger.owns(part.claim()) || (part.is_of_old_network() && self.input.ledger.owns("-network"))
-    }
-
-    fn claim(&self, part: Part) {
-        if !self.owns(part) {
-            self.input.ledger.claim(part.claim());
-        }
-    }
-
-    /// Stops the step about this resource if the result is an error.
-    fn about<T: Object, R>(&self, name: &str, result: Result<R>) -> Step<R> {
-        self.input.pass.about(Label { kind: T::KIND, name }, result)
-    }
-
-    /// From a list, since a user's text must not become a path.
-    async fn by_id<T: Object>(&self, id: &str) -> Result<Option<T>> {
-        if id.is_empty() {
-            return Ok(None);
-        }
-        Ok(self.session.list::<T>(&vec![("id", id.to_owned())]).await?.into_iter().find(|found| found.id() == id))
-    }
-
-    async fn ports(&self, field: &'static str, value: &str) -> Result<Vec<Port>> {
-        self.session.list(&vec![(field, value.to_owned())]).await
     }
 }

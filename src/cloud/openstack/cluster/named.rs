@@ -3,17 +3,15 @@
 use std::marker::PhantomData;
 
 use serde_json::{Value, json};
-use trowel_api::v1::Difference;
+use trowel_api::v1::{Difference, cloud_change::Action};
 
 use super::Context;
 use crate::{
-    Kind, Result,
-    openstack::client::{Object, Occupied, Port, only},
+    Error, Kind, Result,
+    openstack::client::{Occupied, Port},
     pass::{Label, Step},
     resource::{Resource, Spec},
 };
-
-const MARK: &str = "Made for the Kubermatic cluster ";
 
 pub struct Named<'a, T> {
     pub cx: &'a Context<'a>,
@@ -47,45 +45,38 @@ impl<'a, T: Occupied> Named<'a, T> {
     /// Those that could be the cluster's own.
     pub async fn candidates(&self) -> Result<Vec<T>> {
         let mut named = self.visible().await?;
-        let is_anothers = |it: &T| it.identity().description.starts_with(MARK) && !self.cx.has_made(it);
-        named.retain(|it| self.cx.session.is_in_project(it.identity()) && !is_anothers(it));
+        named.retain(|it| self.cx.session.is_in_project(it.identity()) && self.cx.other_maker(it).is_none());
+        if named.iter().any(|it| self.cx.has_made(it)) {
+            self.cx.input.pass.pending_creates().resolve(self.label());
+        }
         Ok(named)
     }
 
     pub async fn has_been_made(&self) -> Step<bool> {
         Ok(self.cx.about::<T, _>(&self.name, self.candidates().await)?.iter().any(|it| self.cx.has_made(it)))
     }
+
+    /// Deletes the others of its name that Trowel has made for the cluster, and that nothing uses.
+    pub async fn remove_duplicates(&self, kept: &T) -> Step<()> {
+        let cx = self.cx;
+        for duplicate in cx.mark.duplicates(cx.about::<T, _>(&self.name, self.candidates().await)?, kept) {
+            if cx.about::<T, _>(&self.name, cx.occupants(&duplicate, &[]).await)?.is_empty() {
+                cx.improve(&duplicate, Action::Delete, Vec::new(), cx.session.delete(&duplicate)).await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Context<'_> {
-    pub fn mark(&self) -> String {
-        format!("{MARK}{}", self.input.cluster.name())
-    }
-
-    pub fn has_made(&self, found: &impl Object) -> bool {
-        found.identity().description == self.mark()
-    }
-
     pub async fn remove<T: Occupied>(&self, found: &T) -> Step<()> {
         self.input.pass.remove(&Named::of(self, found), Some(found)).await
     }
+}
 
-    /// The ports that are in its way, other than those that are `leaving`.
-    pub async fn occupants<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<Vec<Port>> {
-        let mut ports = self.session.ports_holding(found).await?;
-        // A dry run does not wait for Kubermatic to remove the nodes and the load balancers.
-        if !self.input.cluster.occupants().is_empty() {
-            ports.retain(|port| !port.is_of_server_or_balancer());
-        }
-        ports.retain(|port| leaving.iter().all(|it| it.id() != port.id()));
-        Ok(ports)
-    }
-
-    pub async fn check_vacant<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<()> {
-        let ports = self.occupants(found, leaving).await?;
-        let in_use = Kind::Blocked.because("it is in use by what is not the cluster's; remove");
-        if ports.is_empty() { Ok(()) } else { Err(in_use.with_blockers(ports.iter().map(Port::blame).collect())) }
-    }
+pub fn in_use(ports: &[Port]) -> Error {
+    let error = Kind::Blocked.because("it is in use by what is not the cluster's; remove");
+    error.with_blockers(ports.iter().map(Port::blame).collect())
 }
 
 impl<T: Occupied> Resource for Named<'_, T> {
@@ -102,13 +93,20 @@ impl<T: Occupied> Resource for Named<'_, T> {
     async fn find(&self) -> Result<Option<T>> {
         match &self.id {
             Some(id) => self.cx.by_id(id).await,
-            None => only(self.candidates().await?),
+            None => self.cx.session.choose(&self.cx.mark, self.candidates().await?).await,
         }
+    }
+
+    fn is_expected(&self) -> bool {
+        self.id.is_some()
     }
 
     async fn delete(&self, found: &T) -> Result<()> {
         match self.cx.session.delete(found).await {
-            Err(error) if error.kind == Kind::Blocked => self.cx.check_vacant(found, &[]).await.and(Err(error)),
+            Err(error) if error.kind == Kind::Blocked => {
+                let ports = self.cx.occupants(found, &[]).await?;
+                Err(if ports.is_empty() { error } else { in_use(&ports) })
+            }
             result => result,
         }
     }
@@ -135,9 +133,9 @@ impl<T: Occupied> Spec<Named<'_, T>> for Fixed<'_, T> {
     }
 
     async fn create(&self) -> Result<T> {
-        let mut fields = json!({"name": self.named.name, "description": self.named.cx.mark()});
+        let mut fields = json!({"name": self.named.name});
         trowel_api::patch::apply(&mut fields, &self.fields);
-        self.named.cx.session.create(fields).await
+        self.named.cx.session.create_marked(&self.named.cx.mark, fields).await
     }
 
     fn planned(&self, found: Option<T>) -> T {

@@ -11,6 +11,7 @@ use trowel_kubermatic::{Family, Networking, annotation};
 
 use super::{
     CLOUD, Context, Part,
+    context::looks_like_id,
     named::{Fixed, Named},
 };
 use crate::{
@@ -21,15 +22,17 @@ use crate::{
     resource::Resource,
 };
 
-/// What the spec and the datacenter ask for.
+pub const FIELD: &str = "network";
+
+/// What the spec and the datacenter ask for. As with Kubermatic, a text that is only for a new subnet
+/// is parsed only when one is to be made.
 pub struct Config {
     load_balancer_pool: String,
-    ipv4_range: IpNet,
-    /// Checked only for a new subnet: Kubermatic ignored it unless `subnetCidr` was set.
+    ipv4_range: String,
     ipv4_addresses: String,
-    ipv6_range: Option<IpNet>,
+    ipv6_range: String,
     ipv6_pool: String,
-    dns_servers: Vec<IpAddr>,
+    dns_servers: Vec<String>,
 }
 
 impl Config {
@@ -51,25 +54,26 @@ impl Config {
         }
 
         let (spec, Datacenter { dns_servers }): (Spec, _) = (input.cluster.spec(CLOUD)?, input.datacenter.spec(CLOUD)?);
-        let range = |field: &str, text: &str, family| {
-            let field = format!("spec.cloud.openstack.{field}");
-            match Some(text).filter(|text| !text.is_empty()).map(|text| Networking::range(&field, text)).transpose()? {
-                Some(range) if Family::of(range) != family => Err(FieldError::new(field, "is of the other IP family")),
-                range => Ok(range),
-            }
-        };
-        let ipv4_range = range("subnetCidr", &spec.subnet_cidr, Family::Ipv4)?;
-        let ipv4_range = ipv4_range.unwrap_or(IpNet::new_assert([192, 168, 1, 0].into(), 24));
         Ok(Self {
-            ipv4_addresses: spec.subnet_allocation_pool,
-            ipv6_range: range("ipv6SubnetCidr", &spec.ipv6_subnet_cidr, Family::Ipv6)?,
-            // Kubermatic passes over one that is no address too.
-            dns_servers: dns_servers.iter().filter_map(|server| server.parse().ok()).unique().collect(),
             load_balancer_pool: spec.load_balancer_pool,
+            ipv4_range: spec.subnet_cidr,
+            ipv4_addresses: spec.subnet_allocation_pool,
+            ipv6_range: spec.ipv6_subnet_cidr,
             ipv6_pool: spec.ipv6_subnet_pool,
-            ipv4_range,
+            dns_servers,
         })
     }
+}
+
+/// An empty text stands for the default.
+fn subnet_range(field: &str, text: &str, family: Family) -> Result<IpNet, FieldError> {
+    let field = format!("spec.cloud.openstack.{field}");
+    let default = if family == Family::Ipv4 { "192.168.1.0/24" } else { "fd00::/64" };
+    let range = Networking::range(&field, if text.is_empty() { default } else { text })?;
+    if Family::of(range) != family {
+        return Err(FieldError::new(field, "is of the other IP family"));
+    }
+    Ok(range)
 }
 
 fn allocation_pool(text: &str, range: IpNet) -> Result<(IpAddr, IpAddr), FieldError> {
@@ -112,27 +116,49 @@ pub async fn read_pools(cx: &Context<'_>, config: &Config) -> Step<Network> {
 }
 
 pub fn named<'a>(cx: &'a Context<'a>) -> Named<'a, Network> {
-    Named::new(cx, cx.input.name_in("network"))
+    Named::new(cx, cx.input.name_in(FIELD))
 }
 
-/// The user's may be shared from another project.
-pub async fn find(cx: &Context<'_>) -> Step<Option<Network>> {
-    let network = named(cx);
-    let mut visible = cx.about::<Network, _>(&network.name, network.visible().await)?;
-    visible.retain(|it| !it.external);
-    if visible.iter().any(|it| cx.session.is_in_project(it.identity())) || cx.owns(Part::Network) {
-        visible.retain(|it| cx.session.is_in_project(it.identity()));
+/// The network of the cluster's subnet, if it has one, and else that of the name. `None` if one is to be made.
+pub async fn find(cx: &Context<'_>, subnet: Option<&Subnet>) -> Step<Option<Network>> {
+    let named = named(cx);
+    let look = || async {
+        let mut visible = named.visible().await?;
+        visible.retain(|it| !it.external);
+        if let Some(subnet) = subnet {
+            let listed = visible.iter().find(|network| subnet.is_inside(network.id())).cloned();
+            if let Some(network) = if listed.is_some() { listed } else { cx.by_id(&subnet.network_id).await? } {
+                return Ok(Some(network));
+            }
+        }
+        // The user's may be shared from another project.
+        if visible.iter().any(|it| cx.session.is_in_project(it.identity())) || cx.owns(Part::Network) {
+            visible.retain(|it| cx.session.is_in_project(it.identity()));
+        }
+        cx.session.choose(&cx.mark, visible).await
+    };
+    let found = cx.about::<Network, _>(&named.name, cx.look(&named.name, cx.expects(Part::Network), look).await)?;
+    if let Some(other) = found.as_ref().filter(|it| it.name() != named.name && !cx.stored(FIELD).is_empty()) {
+        cx.input.pass.warn(format!(
+            "spec.cloud.openstack.{FIELD} is {:?}, but the cluster's subnet is in the network {:?}",
+            named.name,
+            other.name()
+        ));
     }
-    cx.about::<Network, _>(&network.name, only(visible))
+    Ok(found)
 }
 
 pub async fn ensure(cx: &Context<'_>, found: Option<Network>) -> Step<Network> {
     let named = &named(cx);
-    let planned = Network { identity: Identity::planned(&named.name), ..Network::default() };
-    match found {
-        Some(found) => Ok(cx.input.pass.keep(named, found, cx.owns(Part::Network))),
-        None => cx.input.pass.ensure(named, &Fixed { named, fields: json!({"admin_state_up": true}), planned }).await,
+    let Some(found) = found else {
+        let planned = Network { identity: Identity::planned(&named.name), ..Network::default() };
+        return cx.input.pass.ensure(named, &Fixed { named, fields: json!({"admin_state_up": true}), planned }).await;
+    };
+    let is_own = cx.owns(Part::Network) && (found.name() == named.name || cx.has_made(&found));
+    if is_own {
+        named.remove_duplicates(&found).await?;
     }
+    Ok(cx.input.pass.keep(named, found, is_own))
 }
 
 pub fn subnet_field(family: Family) -> &'static str {
@@ -144,52 +170,97 @@ pub fn named_subnet<'a>(cx: &'a Context<'a>, family: Family) -> Named<'a, Subnet
     Named::new(cx, format!("{}{suffix}", cx.input.cluster.default_name()))
 }
 
-/// `None` if one is to be made.
-pub async fn find_subnet(cx: &Context<'_>, family: Family, network: Option<&Network>) -> Step<Option<Subnet>> {
-    let (field, named) = (subnet_field(family), named_subnet(cx, family));
-    let id = cx.input.ledger.field(field);
-    let lookup = async {
-        match (cx.by_id::<Subnet>(&id).await?, network) {
-            (Some(found), Some(network)) if found.network_id == network.id() => Ok(Some(found)),
-            (Some(_), _) => Err(Kind::Configuration.because(format!(
-                "spec.cloud.openstack.{field} names it, but it is not in the network of spec.cloud.openstack.network"
-            ))),
-            (None, _) if !id.is_empty() && !cx.owns(Part::Subnet(family)) => Err(missing(CLOUD, field)),
-            (None, _) if !id.is_empty() && family == Family::Ipv4 => Err(irreplaceable(CLOUD, field)),
-            (None, Some(network)) => named_subnet(cx, family).inside(network.id()).find().await,
-            (None, None) => Ok(None),
-        }
-    };
-    cx.about::<Subnet, _>(if id.is_empty() { &named.name } else { &id }, lookup.await)
+/// Not by its ID, since the user may have put another where the cluster's was to go.
+pub fn is_own_subnet(cx: &Context<'_>, family: Family, subnet: &Subnet) -> bool {
+    cx.owns(Part::Subnet(family)) && (subnet.name() == named_subnet(cx, family).name || cx.has_made(subnet))
+}
+
+/// The one whose ID the spec has. `None` if there is no ID, or if another subnet may take its place.
+pub async fn recorded_subnet(cx: &Context<'_>, family: Family) -> Step<Option<Subnet>> {
+    let field = subnet_field(family);
+    let id = cx.stored(field);
+    if id.is_empty() {
+        return Ok(None);
+    }
+    let is_own = cx.owns(Part::Subnet(family));
+    let lookup =
+        async {
+            match cx.look(&named_subnet(cx, family).name, cx.expects(Part::Subnet(family)), || cx.by_id(id)).await? {
+                Some(found) => Ok(Some(found)),
+                None if family == Family::Ipv4 && is_own => Err(irreplaceable(CLOUD, field)
+                    .advice("first check that the credentials are for the cluster's project")),
+                None if family == Family::Ipv4 || !looks_like_id(id) => Err(missing(CLOUD, field)),
+                None => {
+                    if !is_own {
+                        cx.input.pass.warn(format!(
+                            "the subnet {id} of spec.cloud.openstack.{field} does not exist, and is replaced"
+                        ));
+                    }
+                    Ok(None)
+                }
+            }
+        };
+    cx.about::<Subnet, _>(id, lookup.await)
+}
+
+/// The one of the default name. `None` if one is to be made.
+pub async fn unrecorded_subnet(cx: &Context<'_>, family: Family, network: Option<&Network>) -> Step<Option<Subnet>> {
+    let Some(network) = network else { return Ok(None) };
+    let named = named_subnet(cx, family).inside(network.id());
+    cx.about::<Subnet, _>(&named.name, cx.look(&named.name, cx.expects(Part::Subnet(family)), || named.find()).await)
 }
 
 /// The fields of a new subnet. They are worked out before anything is claimed, since a pool may be missing.
 pub async fn subnet_fields(cx: &Context<'_>, config: &Config, family: Family) -> Step<Value> {
-    let servers = config.dns_servers.iter().filter(|server| server.is_ipv4() == (family == Family::Ipv4));
-    let mut fields = json!({"enable_dhcp": true, "dns_nameservers": Vec::from_iter(servers)});
-    let range = match family {
-        Family::Ipv4 => {
-            let text = Some(config.ipv4_addresses.as_str()).filter(|text| !text.is_empty());
-            let addresses =
-                cx.input.pass.check(text.map(|text| allocation_pool(text, config.ipv4_range)).transpose())?;
-            let addresses = addresses.map(|(start, end)| [json!({"start": start, "end": end})]);
-            json!({"ip_version": 4, "cidr": config.ipv4_range, "allocation_pools": addresses})
+    let pass = cx.input.pass;
+    let mut servers = Vec::new();
+    for text in config.dns_servers.iter().unique() {
+        match text.parse::<IpAddr>() {
+            Ok(server) if server.is_ipv4() == (family == Family::Ipv4) => servers.push(server),
+            Ok(_) => {}
+            // Kubermatic passes over it too.
+            Err(_) => pass.warn(format!("the datacenter's DNS server {text:?} is not an IP address, and is left out")),
         }
+    }
+    let mut fields = json!({"enable_dhcp": true, "dns_nameservers": servers});
+    let addresses = match family {
+        Family::Ipv4 => pass.check(ipv4_addresses(cx, config))?,
         Family::Ipv6 => {
-            let pool = cx.about::<SubnetPool, _>(&config.ipv6_pool, ipv6_pool(cx, config).await)?;
-            let cidr = pool.is_none().then(|| config.ipv6_range.map_or("fd00::/64".to_owned(), |it| it.to_string()));
-            let (id, mode) = (pool.as_ref().map(SubnetPool::id), "dhcpv6-stateless");
-            json!({"ip_version": 6, "cidr": cidr, "subnetpool_id": id, "ipv6_address_mode": mode, "ipv6_ra_mode": mode})
+            let mode = "dhcpv6-stateless";
+            let mut addresses = json!({"ip_version": 6, "ipv6_address_mode": mode, "ipv6_ra_mode": mode});
+            match cx.about::<SubnetPool, _>(&config.ipv6_pool, ipv6_pool(cx, config).await)? {
+                Some(pool) => addresses["subnetpool_id"] = json!(pool.id()),
+                None => {
+                    addresses["cidr"] = json!(pass.check(subnet_range("ipv6SubnetCidr", &config.ipv6_range, family))?)
+                }
+            }
+            addresses
         }
     };
-    trowel_api::patch::apply(&mut fields, &range);
+    trowel_api::patch::apply(&mut fields, &addresses);
+    Ok(fields)
+}
+
+fn ipv4_addresses(cx: &Context<'_>, config: &Config) -> Result<Value, FieldError> {
+    let range = subnet_range("subnetCidr", &config.ipv4_range, Family::Ipv4)?;
+    let mut fields = json!({"ip_version": 4, "cidr": range});
+    if config.ipv4_addresses.is_empty() {
+        return Ok(fields);
+    }
+    match allocation_pool(&config.ipv4_addresses, range) {
+        Ok((start, end)) => fields["allocation_pools"] = json!([{"start": start, "end": end}]),
+        Err(error) if config.ipv4_range.is_empty() => {
+            cx.input.pass.warn(format!("{error}; without subnetCidr it is ignored, as it is by Kubermatic"));
+        }
+        Err(error) => return Err(error),
+    }
     Ok(fields)
 }
 
 /// The named one or, unless the spec gives a range, the cloud's default.
 async fn ipv6_pool(cx: &Context<'_>, config: &Config) -> Result<Option<SubnetPool>> {
     match config.ipv6_pool.as_str() {
-        "" if config.ipv6_range.is_some() => Ok(None),
+        "" if !config.ipv6_range.is_empty() => Ok(None),
         "" => {
             let default = vec![("ip_version", "6".to_owned()), ("is_default", "true".to_owned())];
             Ok(cx.session.list(&default).await?.into_iter().next())

@@ -1,10 +1,11 @@
 //! The nodes' security group. One that the user supplied gets no rule.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
-use trowel_api::v1::Difference;
+use trowel_api::v1::{Difference, cloud_change::Action};
 use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
 
-use super::{CLOUD, Context, Part, named::Named};
+use super::{CLOUD, Context, Part, named::Named, network, router};
 use crate::{
     Kind, Result,
     kubermatic::{
@@ -16,11 +17,11 @@ use crate::{
     resource::{Resource, Spec},
 };
 
-const FIELD: &str = "securityGroups";
-/// Kubermatic's, by which a group is known to be its work.
+pub const FIELD: &str = "securityGroups";
+/// Kubermatic's, by which a group is known to be its work. Trowel adds its mark to it.
 const DESCRIPTION: &str = "Contains security rules for the Kubernetes worker nodes";
 
-fn named<'a>(cx: &'a Context<'a>) -> Named<'a, SecurityGroup> {
+pub fn named<'a>(cx: &'a Context<'a>) -> Named<'a, SecurityGroup> {
     Named::new(cx, cx.input.name_in(FIELD))
 }
 
@@ -28,33 +29,52 @@ fn named<'a>(cx: &'a Context<'a>) -> Named<'a, SecurityGroup> {
 pub async fn adopt(cx: &Context<'_>) -> Step<()> {
     let group = named(cx);
     let found = cx.about::<SecurityGroup, _>(&group.name, group.candidates().await)?;
-    if group.name == cx.input.cluster.default_name() && found.iter().any(|it| it.identity.description == DESCRIPTION) {
+    let has_default_name = group.name == cx.input.cluster.default_name();
+    if found.iter().any(|it| cx.has_made(it) || (has_default_name && it.identity.description == DESCRIPTION)) {
         cx.claim(Part::SecurityGroup);
     }
     Ok(())
 }
 
 /// The finalizer is not enough: the webhook lets a list of names become one of them.
-pub async fn own(cx: &Context<'_>) -> Step<Vec<SecurityGroup>> {
+async fn own(cx: &Context<'_>) -> Result<Vec<SecurityGroup>> {
+    let group = named(cx);
+    let mut found = group.candidates().await?;
+    let is_the_one = found.len() == 1 && group.name == cx.input.cluster.default_name();
+    found.retain(|it| is_the_one || it.identity.description == DESCRIPTION || cx.has_made(it));
+    Ok(found)
+}
+
+/// Kubermatic may have made two, and the nodes could be in either.
+pub async fn find_own(cx: &Context<'_>) -> Step<Vec<SecurityGroup>> {
     if !cx.owns(Part::SecurityGroup) {
         return Ok(Vec::new());
     }
     let group = named(cx);
-    let mut found = cx.about::<SecurityGroup, _>(&group.name, group.candidates().await)?;
-    let is_the_one = found.len() == 1 && group.name == cx.input.cluster.default_name();
-    found.retain(|it| is_the_one || it.identity.description == DESCRIPTION);
-    Ok(found)
+    let lookup = async {
+        let any = || async { Ok(group.visible().await?.into_iter().next()) };
+        let Some(seen) = cx.look(&group.name, cx.expects(Part::SecurityGroup), any).await? else {
+            return Ok(Vec::new());
+        };
+        // The next read may come from another replica, which is behind.
+        if group.visible().await?.iter().all(|it| it.id() != seen.id()) {
+            return Err(Kind::Waiting.because("Neutron's lists disagree on whether it exists"));
+        }
+        own(cx).await
+    };
+    cx.about::<SecurityGroup, _>(&group.name, lookup.await)
 }
 
 /// Whether one is to be made.
 pub async fn is_missing(cx: &Context<'_>) -> Step<bool> {
     let (pass, group) = (cx.input.pass, named(cx));
     let is_ours_to_make = group.name == cx.input.cluster.default_name() || cx.owns(Part::SecurityGroup);
-    if !own(cx).await?.is_empty() {
+    if !find_own(cx).await?.is_empty() {
         return Ok(false);
     }
-    for (named, found) in listed(cx).await? {
-        match found.into_iter().next() {
+    for named in listed(cx).await? {
+        let any = || async { Ok(named.visible().await?.into_iter().next()) };
+        match pass.about(named.label(), cx.look(&named.name, cx.expects(Part::SecurityGroup), any).await)? {
             Some(found) => drop(pass.leave(&named, found)),
             None if is_ours_to_make && named.name == group.name => return Ok(true),
             None => return Err(pass.stop_step(named.label(), missing(CLOUD, FIELD))),
@@ -64,19 +84,55 @@ pub async fn is_missing(cx: &Context<'_>) -> Step<bool> {
 }
 
 pub async fn ensure(cx: &Context<'_>, networking: &Networking, is_missing: bool) -> Step<()> {
-    let members = networking.families.iter().copied().map(Some);
-    let ingress = Ingress::new(networking, members, cx.input.cluster.annotation(ADOPTED_RULES)).sparing();
-    let (own, group) = (own(cx).await?, named(cx));
-    let groups = match own.as_slice() {
-        [] if !is_missing => Vec::new(),
-        [] => vec![group],
-        // Kubermatic may have made two, and the nodes could be in either.
-        several => several.iter().map(|found| Named::of(cx, found)).collect(),
-    };
-    for group in &groups {
-        let found = cx.input.pass.ensure(group, &GroupSpec { group, ingress: &ingress }).await?;
-        ingress.settle(&cx.input, &present(&found));
+    let pass = cx.input.pass;
+    let group = &named(cx);
+    if is_missing {
+        let ingress = &ingress(cx, networking);
+        let made = pass.ensure(group, &GroupSpec { group, ingress }).await?;
+        ingress.settle(&cx.input, &present(&made));
+        return Ok(());
     }
+    let mut own = find_own(cx).await?;
+    if own.len() > 1 && own.iter().all(|it| cx.has_made(it)) {
+        // The machine controller finds the group by its name, so only one can stay.
+        if let Some(kept) = pass.about(group.label(), cx.session.choose(&cx.mark, own.clone()).await)? {
+            group.remove_duplicates(&kept).await?;
+            own = vec![kept];
+        }
+    }
+    for found in &own {
+        follow_spec(cx, networking, found).await?;
+    }
+    Ok(())
+}
+
+fn ingress(cx: &Context<'_>, networking: &Networking) -> Ingress {
+    Ingress::new(networking, networking.families.iter().copied().map(Some), cx.input.cluster.annotation(ADOPTED_RULES))
+}
+
+async fn follow_spec(cx: &Context<'_>, networking: &Networking, found: &SecurityGroup) -> Step<()> {
+    let pass = cx.input.pass;
+    let rules = present(found);
+    // Kubermatic makes the group before the subnet and the router, and may have been stopped in between.
+    let has_run = [network::subnet_field(Family::Ipv4), router::FIELD].iter().all(|it| !cx.stored(it).is_empty());
+    let is_unfinished = rules.is_empty() && !has_run;
+    let mut ingress = ingress(cx, networking);
+    if !cx.has_made(found) && !is_unfinished {
+        ingress = ingress.sparing();
+    }
+    let group = &Named::of(cx, found);
+    let spec = GroupSpec { group, ingress: &ingress };
+    if ingress.is_kubermatics(&rules) && ingress.stale(&rules).is_empty() {
+        // The spec takes nothing away, so this only puts back what Kubermatic would leave missing.
+        pass.keep(group, found.clone(), true);
+        let differences = ingress.diff(&rules);
+        if !differences.is_empty() {
+            cx.improve(found, Action::Update, differences, async { spec.update(found).await.map(drop) }).await?;
+        }
+    } else {
+        pass.ensure(group, &spec).await?;
+    }
+    ingress.settle(&cx.input, &rules);
     Ok(())
 }
 
@@ -85,7 +141,12 @@ pub async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
     if cx.input.ledger.field(FIELD).is_empty() {
         return Ok(());
     }
-    let found: Vec<_> = listed(cx).await?.into_iter().flat_map(|(_, found)| found).collect();
+    let mut found = Vec::new();
+    for named in listed(cx).await? {
+        let any = || async { Ok(named.visible().await?.into_iter().next()) };
+        cx.input.pass.about(named.label(), cx.look(&named.name, true, any).await)?;
+        found.extend(cx.input.pass.about(named.label(), named.visible().await)?);
+    }
     let allow = async |found| {
         let group = &Named::of(cx, found);
         cx.input.pass.ensure(group, &GroupSpec { group, ingress: &Ingress::only_icmp() }).await.map(drop)
@@ -93,15 +154,14 @@ pub async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
     all(found.iter().filter(|it| cx.session.is_in_project(it.identity())).map(allow).collect()).await
 }
 
-/// An older Cluster may name several, with commas.
-async fn listed<'a>(cx: &'a Context<'a>) -> Step<Vec<(Named<'a, SecurityGroup>, Vec<SecurityGroup>)>> {
-    let mut groups = Vec::new();
-    for name in cx.input.name_in(FIELD).split(',').map(str::trim).filter(|name| !name.is_empty()) {
-        let named = Named::new(cx, name.to_owned());
-        let found = cx.about::<SecurityGroup, _>(name, named.visible().await)?;
-        groups.push((named, found));
+/// An older Cluster may name several, with commas. A group may also have a comma in its name.
+async fn listed<'a>(cx: &'a Context<'a>) -> Step<Vec<Named<'a, SecurityGroup>>> {
+    let whole = named(cx);
+    if !whole.name.contains(',') || !cx.about::<SecurityGroup, _>(&whole.name, whole.visible().await)?.is_empty() {
+        return Ok(vec![whole]);
     }
-    Ok(groups)
+    let names = whole.name.split(',').map(str::trim).filter(|name| !name.is_empty());
+    Ok(names.map(|name| Named::new(cx, name.to_owned())).collect())
 }
 
 struct GroupSpec<'a> {
@@ -115,26 +175,23 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
     }
 
     async fn create(&self) -> Result<SecurityGroup> {
-        self.group.cx.session.create(json!({"name": self.group.name, "description": DESCRIPTION})).await
+        let cx = self.group.cx;
+        cx.session.create_marked(&cx.mark, json!({"name": self.group.name, "description": DESCRIPTION})).await
     }
 
     async fn update(&self, found: &SecurityGroup) -> Result<SecurityGroup> {
-        let (session, present) = (&self.group.cx.session, present(found));
-        let missing = self.ingress.missing(&present);
-        let rules = |icmpv6| missing.iter().map(|(opening, note)| fields(found, *opening, *note, icmpv6)).collect();
+        let (cx, present) = (self.group.cx, present(found));
         // The new ones first, so that a source that is in both is never shut out.
+        let missing = self.ingress.missing(&present);
         if !missing.is_empty() {
-            match session.create_rules(rules("ipv6-icmp")).await {
-                // Neutron before Mitaka knows it by another name.
-                Err(error) if error.kind == Kind::Configuration && rules("icmpv6") != rules("ipv6-icmp") => {
-                    session.create_rules(rules("icmpv6")).await.map_err(|_| error)
-                }
-                result => result,
-            }?;
+            add_rules(cx, found, &missing).await?;
         }
         let stale = self.ingress.stale(&present);
         for rule in found.rules.iter().filter(|rule| stale.iter().any(|stale| stale.id == rule.id())) {
-            session.delete(rule).await?;
+            match cx.session.delete(rule).await {
+                Err(error) if error.kind == Kind::Gone => {}
+                result => result?,
+            }
         }
         Ok(found.clone())
     }
@@ -142,6 +199,36 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
     fn planned(&self, found: Option<SecurityGroup>) -> SecurityGroup {
         found.unwrap_or(SecurityGroup { identity: Identity::planned(&self.group.name), rules: Vec::new() })
     }
+}
+
+/// All in one request or, if Neutron refuses its form, one by one as Kubermatic does.
+async fn add_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<()> {
+    let all = rules.iter().map(|(opening, description)| fields(group, *opening, *description, "ipv6-icmp"));
+    match cx.session.create_rules(all.collect()).await {
+        Ok(_) => return Ok(()),
+        Err(error) if error.kind == Kind::Exists => {
+            return Err(Kind::Waiting.because("waiting for Neutron to show a rule that it says exists"));
+        }
+        Err(error) if error.kind != Kind::Configuration => return Err(error),
+        Err(_) => {}
+    }
+    for (opening, description) in rules {
+        // Neutron before Mitaka has no descriptions, and knows ICMPv6 by another name.
+        let forms =
+            [(*description, "ipv6-icmp"), (None, "icmpv6")].map(|(text, name)| fields(group, *opening, text, name));
+        let mut result = Ok(());
+        for form in forms.into_iter().dedup() {
+            result = cx.session.create::<Rule>(form).await.map(drop);
+            if !result.as_ref().is_err_and(|error| error.kind == Kind::Configuration) {
+                break;
+            }
+        }
+        match result {
+            Err(error) if error.kind == Kind::Exists => {}
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 fn fields(group: &SecurityGroup, Opening(traffic, source): Opening, description: Option<&str>, icmpv6: &str) -> Value {
