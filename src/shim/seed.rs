@@ -78,6 +78,11 @@ impl Error {
         self.is_too_large || (matches!(self.status, Some(400 | 422)) && !self.is_conflict())
     }
 
+    /// The same, or the write is forbidden, which is how most admission webhooks refuse.
+    pub fn is_refusal(&self) -> bool {
+        self.is_invalid() || self.status == Some(403)
+    }
+
     /// The object has changed or gone since it was read.
     pub fn is_conflict(&self) -> bool {
         // A patch for another UID is refused as an attempt to change the UID.

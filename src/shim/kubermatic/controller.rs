@@ -1,7 +1,7 @@
 //! The loop that turns watch events and timers into runs of [`operation::run`].
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     pin::pin,
     sync::Arc,
@@ -11,11 +11,17 @@ use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, is_deleting, json::text_at, names};
+use trowel_api::{
+    Actuator,
+    Sieve::{self, All, Only},
+    is_deleting,
+    json::text_at,
+    names,
+};
 use trowel_kubermatic::Cluster;
 
 use super::{
-    Options, Shim,
+    Options, Shim, drift,
     operation::{self, Memory},
     status,
 };
@@ -23,7 +29,7 @@ use crate::{
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
     queue::Rank,
     runs::Runs,
-    watch::{self, Whole},
+    watch::{self, Interest, Whole},
 };
 
 /// What a run goes by, in a Cluster or in the Seed. The rest of a status changes all the time.
@@ -36,11 +42,33 @@ const HEEDED: [&str; 6] = [
     "/status/cloudMigrationRevision",
 ];
 
+/// What the watch reads of a Cluster.
+#[derive(Clone, Debug)]
+struct Heeded;
+
+impl Interest for Heeded {
+    const SIEVE: Sieve = Only(&[
+        ("metadata", Sieve::METADATA),
+        ("spec", Only(&[("pause", All), ("cloud", All)])),
+        (
+            "status",
+            Only(&[
+                ("conditions", All),
+                ("extendedHealth", All),
+                ("lastProviderReconciliation", All),
+                ("cloudMigrationRevision", All),
+            ]),
+        ),
+    ]);
+}
+
 pub struct Controller {
     shim: Arc<Shim>,
     runs: Runs<Memory>,
     /// The Clusters that are handled, by name.
     seen: HashMap<String, Seen>,
+    /// The Clusters that have the drift condition, and are or were this worker's.
+    with_drift_condition: HashSet<String>,
     seed_print: Option<u64>,
     hasher: RandomState,
 }
@@ -55,20 +83,28 @@ struct Seen {
 impl Controller {
     pub fn new(shim: Arc<Shim>) -> Self {
         let runs = Runs::new(Actuator::Cluster, shim.options.concurrency, &shim.seed, &shim.metrics);
-        Self { shim, runs, seen: HashMap::new(), seed_print: None, hasher: RandomState::new() }
+        Self {
+            shim,
+            runs,
+            seen: HashMap::new(),
+            with_drift_condition: HashSet::new(),
+            seed_print: None,
+            hasher: RandomState::new(),
+        }
     }
 
     pub async fn run(mut self, shutdown: &CancellationToken) {
         let shim = self.shim.clone();
         let Options { namespace, seed_name, side_by_side, .. } = &shim.options;
         tracing::info!(providers = ?shim.served, side_by_side, "watching Clusters");
-        let mut clusters = pin!(watch::objects::<Whole>(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
+        let mut clusters = pin!(watch::objects::<Heeded>(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
         let mut seeds = pin!(watch::objects::<Whole>(&shim.seed, KUBERMATIC_SEED.at(namespace, seed_name)));
         let mut secrets = pin!(watch::metadata(&shim.seed, SECRET.at(namespace, "")));
         loop {
             self.runs.start(|(_, name), mut memory| {
                 let shim = shim.clone();
-                async move { (operation::run(&shim, &name, &mut memory).await, memory) }
+                let has_our_drift_condition = self.with_drift_condition.contains(&name);
+                async move { (operation::run(&shim, &name, has_our_drift_condition, &mut memory).await, memory) }
             });
             tokio::select! {
                 () = shutdown.cancelled() => break,
@@ -78,13 +114,16 @@ impl Controller {
                 Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret.as_deref() == Some(names(&secret).1)),
             }
         }
-        self.runs.wind_down(&self.shim.seed).await;
+        tokio::join!(self.runs.wind_down(&shim.seed), drift::remove_conditions(&shim, self.with_drift_condition));
     }
 
     fn observe_cluster(&mut self, event: Event<Value>) {
         match event {
             Event::Apply(object) | Event::InitApply(object) => self.consider(&object),
-            Event::Delete(object) => self.forget(names(&object).1.to_owned()),
+            Event::Delete(object) => {
+                self.with_drift_condition.remove(names(&object).1);
+                self.forget(names(&object).1.to_owned());
+            }
             // Every Cluster of the list gets a run, which costs the cloud nothing unless a pass is due.
             Event::Init => self.seen.clear(),
             Event::InitDone => {}
@@ -93,6 +132,14 @@ impl Controller {
 
     fn consider(&mut self, object: &Value) {
         let (cluster, key) = (Cluster(object), (String::new(), names(object).1.to_owned()));
+        if !drift::has_condition(object) {
+            self.with_drift_condition.remove(&key.1);
+        } else if cluster.worker_name() == self.shim.options.worker_name
+            && self.with_drift_condition.insert(key.1.clone())
+        {
+            // A run removes it if no check keeps it true.
+            self.runs.queue.wake(key.clone(), Rank { is_periodic: true, ..Rank::default() });
+        }
         if !self.shim.handles(cluster) {
             return self.forget(key.1);
         }
@@ -113,11 +160,13 @@ impl Controller {
     }
 
     fn observe_seed(&mut self, event: Event<Value>) {
-        if let Event::Apply(seed) | Event::InitApply(seed) = event {
-            let print = Some(self.print(&seed));
-            if std::mem::replace(&mut self.seed_print, print) != print {
-                self.wake(|_| true);
-            }
+        let print = match event {
+            Event::Apply(seed) | Event::InitApply(seed) => Some(self.print(&seed)),
+            Event::Delete(_) => None,
+            Event::Init | Event::InitDone => return,
+        };
+        if std::mem::replace(&mut self.seed_print, print) != print {
+            self.wake(|_| true);
         }
     }
 

@@ -1,23 +1,50 @@
-//! The service sees only what it reads of the Cluster, while the policy judges by the whole.
+//! The Cluster during one call. The service sees only what it reads of it, while the policy judges by the whole.
 
 use serde_json::Value;
 use trowel_api::{
-    Found,
+    Found, finalizers, patch,
     step::{Objects, View},
-    v1::{Change, Query},
+    v1::{Change, Query, change::Action},
 };
-use trowel_kubermatic::Cluster;
+use trowel_kubermatic::{Cluster, annotation::NOTES};
 
-use crate::guarded::{self, Guarded};
+use crate::{
+    guarded::{self, Guarded},
+    policy::has_only,
+    seed,
+};
 
 pub struct Excerpted<'a> {
     sent: Value,
     whole: Guarded<'a>,
+    /// The Cluster that the service last worked from, with its changes. The reply to a patch may
+    /// also hold what others have changed meanwhile, and the service has not seen that.
+    pub acted_on: Value,
+    pub refusal: Option<Refusal>,
+}
+
+/// The Cluster would not take a patch that a pass can succeed without. Kubermatic's webhook refuses
+/// every write to a Cluster whose spec has become invalid, and Kubermatic itself would send none.
+pub struct Refusal {
+    pub error: seed::Error,
+    /// A service that waits after a claim cannot go on without it.
+    pub has_claims: bool,
 }
 
 impl<'a> Excerpted<'a> {
     pub fn new(whole: Guarded<'a>) -> Self {
-        Self { sent: Cluster(whole.subject).excerpt(), whole }
+        Self { sent: Cluster(whole.subject).excerpt(), acted_on: whole.subject.clone(), whole, refusal: None }
+    }
+
+    /// Whether the patch holds nothing but Trowel's own notes and new finalizers.
+    fn is_bookkeeping(&self, merge: &Value) -> bool {
+        let metadata = &merge["metadata"];
+        let keeps_finalizers = metadata.get("finalizers").is_none()
+            || finalizers(&self.sent).iter().all(|name| finalizers(merge).contains(name));
+        has_only(merge, &["metadata"])
+            && has_only(metadata, &["annotations", "finalizers"])
+            && metadata.get("annotations").is_none_or(|annotations| has_only(annotations, &NOTES))
+            && keeps_finalizers
     }
 }
 
@@ -35,8 +62,30 @@ impl View for Excerpted<'_> {
 
 impl Objects for Excerpted<'_> {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), Self::Error> {
-        self.whole.apply(changes).await?;
+        let merges: Vec<Value> = changes.iter().map(merge_of).collect();
+        self.acted_on = self.whole.subject.clone();
+        match self.whole.apply(changes).await {
+            Ok(()) => merges.iter().for_each(|merge| patch::apply(&mut self.acted_on, merge)),
+            Err(guarded::Error::Seed(error)) => {
+                let has_claims = merges.iter().any(|merge| merge["metadata"].get("finalizers").is_some());
+                // A claim is tried again after a passing fault, since a deletion goes by it.
+                let is_final = if has_claims { error.is_refusal() } else { !error.is_conflict() };
+                if !is_final || !merges.iter().all(|merge| self.is_bookkeeping(merge)) {
+                    return Err(error.into());
+                }
+                self.refusal = Some(Refusal { error, has_claims });
+            }
+            Err(error) => return Err(error),
+        }
         self.sent = Cluster(self.whole.subject).excerpt();
         Ok(())
+    }
+}
+
+/// The policy allows nothing but patches of the Cluster.
+fn merge_of(change: &Change) -> Value {
+    match &change.action {
+        Some(Action::Patch(patch)) => patch.body(),
+        _ => Value::Null,
     }
 }

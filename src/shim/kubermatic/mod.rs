@@ -59,10 +59,10 @@ impl Shim {
         let work = async {
             shim.metrics.leader.set(1);
             let check = async |key: &Key| drift::check(&shim, &key.1).await;
-            tokio::select! {
-                () = Controller::new(shim.clone()).run(&shutdown) => {}
-                () = crate::drift::watch((&shim.seed, &shim.metrics), Actuator::Cluster, shim.options.drift_interval, check) => {}
-            }
+            let checks =
+                crate::drift::watch((&shim.seed, &shim.metrics), Actuator::Cluster, shim.options.drift_interval, check);
+            // The checks end at once at shutdown, so that none writes a condition while they are being taken off.
+            tokio::join!(Controller::new(shim.clone()).run(&shutdown), shutdown.run_until_cancelled(checks));
         };
         lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
     }

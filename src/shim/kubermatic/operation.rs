@@ -8,28 +8,30 @@ use trowel_api::{
     Actuator, Operation, is_deleting,
     json::text_at,
     patch,
-    step::{End, Report, Step},
+    step::{self, End, Report, Step},
     time,
     v1::{Failure, Progress, Query},
 };
-use trowel_kubermatic::{Cluster, Datacenter, Interval, Provider};
+use trowel_kubermatic::{Cluster, Datacenter, Interval, Provider, annotation::NOTES};
 
 use super::{
-    Shim,
-    excerpted::Excerpted,
+    Shim, drift,
+    excerpted::{Excerpted, Refusal},
     rules,
     schedule::{self, INPUTS},
     status::{self, LAST_PASS, State},
 };
 use crate::{
     attempt::{Attempt, Trouble},
-    drift,
-    guarded::Guarded,
+    drift::CONDITION as DRIFTED,
+    guarded::{self, Guarded},
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
 };
 
 /// Kubernetes forgets an event after an hour, so one that is still true is told again before that.
 const REMINDER: Duration = Duration::from_secs(1800);
+/// How often the time of a pass is written again when others write the status at the same moment.
+const STATUS_ATTEMPTS: usize = 5;
 
 /// What is kept between the runs of one operation.
 #[derive(Default)]
@@ -39,6 +41,8 @@ pub struct Memory {
     request: Value,
     /// While the request stays the same. Our own writes wake the Cluster, and must cut no pause short.
     not_before: Option<Instant>,
+    /// The operation whose last call has asked to be repeated at once. It goes on even if the request has changed.
+    unbroken: Option<Operation>,
     /// The digest of the last pass, if the Cluster would not take it.
     unrecorded: Option<String>,
     /// The last failure that was told in an event.
@@ -46,22 +50,32 @@ pub struct Memory {
 }
 
 /// Returns when to run again, if at all.
-pub async fn run(shim: &Shim, name: &str, memory: &mut Memory) -> Option<Duration> {
+pub async fn run(shim: &Shim, name: &str, has_our_drift_condition: bool, memory: &mut Memory) -> Option<Duration> {
     if let Some(rest) = memory.attempt.rest_of_hold() {
         return Some(rest);
     }
-    try_run(shim, name, memory)
+    try_run(shim, name, has_our_drift_condition, memory)
         .await
         .unwrap_or_else(|trouble| Some(memory.attempt.retry_quietly(&trouble, &shim.metrics)))
 }
 
-async fn try_run(shim: &Shim, name: &str, memory: &mut Memory) -> Result<Option<Duration>, Trouble> {
+async fn try_run(
+    shim: &Shim,
+    name: &str,
+    has_our_drift_condition: bool,
+    memory: &mut Memory,
+) -> Result<Option<Duration>, Trouble> {
     let seeds_place = KUBERMATIC_SEED.at(&shim.options.namespace, &shim.options.seed_name);
     let (object, seed) = tokio::try_join!(shim.seed.get(KUBERMATIC_CLUSTER.at("", name)), shim.seed.get(seeds_place))?;
-    let Some(object) = object.filter(|object| shim.handles(Cluster(object))) else { return Ok(None) };
+    let Some(mut object) = object else { return Ok(None) };
+    let seed = seed.unwrap_or_default();
+    if has_our_drift_condition && drift::has_condition(&object) && !drift::is_checked(shim, Cluster(&object), &seed) {
+        object = drift::remove_condition(shim, name).await?;
+    }
     let cluster = Cluster(&object);
-    let no_seed = || Trouble::Missing(format!("Seed {}/{}", seeds_place.namespace, seeds_place.name));
-    let seed = seed.or(cluster.is_released().then_some(Value::Null)).ok_or_else(no_seed)?;
+    if !shim.handles(cluster) {
+        return Ok(None);
+    }
 
     let provider = match Datacenter::provider_of(cluster, &seed) {
         Some(provider) if shim.served.iter().any(|key| key == provider.key()) => provider,
@@ -77,7 +91,8 @@ async fn try_run(shim: &Shim, name: &str, memory: &mut Memory) -> Result<Option<
         return Ok(None);
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);
-    let mut run = Run { shim, object, seed, excerpt, provider, credentials_digest: String::new(), memory };
+    let acted_on = object.clone();
+    let mut run = Run { shim, object, acted_on, seed, excerpt, provider, credentials_digest: String::new(), memory };
     match run.perform().await {
         Ok(again_after) => Ok(again_after),
         Err(trouble) => {
@@ -100,6 +115,9 @@ struct Run<'a> {
     shim: &'a Shim,
     /// As the last write left it.
     object: Value,
+    /// The same, less what others have changed since the service last saw it. That has yet to be dealt with.
+    acted_on: Value,
+    /// `Null` if there is none.
     seed: Value,
     /// Of the Seed, for the service.
     excerpt: Value,
@@ -111,6 +129,14 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn perform(&mut self) -> Result<Option<Duration>, Trouble> {
+        if self.seed.is_null() && !Cluster(&self.object).is_released() {
+            let options = &self.shim.options;
+            let message = format!(
+                "there is no Seed {}/{}; the operator must create it, or correct the shim's --seed-name and --namespace",
+                options.namespace, options.seed_name
+            );
+            return self.fail(Failure { message, ..Failure::default() }).await;
+        }
         if let Some(query) = self.credentials() {
             let secret = self.shim.seed.get(SECRET.at(&query.namespace, &query.name)).await?.unwrap_or_default();
             self.credentials_digest = schedule::credentials_digest(&secret, &query.keys);
@@ -118,24 +144,37 @@ impl Run<'_> {
         let next = self.next_pass()?;
         if next != Some(Duration::ZERO) && (self.shim.options.side_by_side || status::says_done(&self.object)) {
             // Kubermatic's version may have changed.
-            return self.report(State::Done, None).await.map(|()| next);
+            return self.report(State::Done).await.map(|()| next);
         }
+        let operation = self.operation();
+        let is_unbroken = self.memory.unbroken.take() == Some(operation);
         if self.memory.request != self.request() {
+            let continuation = self.memory.attempt.continuation.take().filter(|_| is_unbroken);
             self.memory.attempt.start_over();
+            self.memory.attempt.continuation = continuation;
         } else if let Some(rest) = self.memory.not_before.and_then(|it| it.checked_duration_since(Instant::now())) {
             return Ok(Some(rest));
         }
         self.memory.request = self.request();
         self.memory.not_before = None;
 
-        let report = self.call().await?;
-        self.memory.attempt.answered(&self.shim.seed, &self.object, &report);
+        let called = self.call().await;
+        if let Ok(report) = &called {
+            self.memory.attempt.answered(&self.shim.seed, &self.object, report);
+        }
+        if self.operation() != operation {
+            // The deletion has come in during the call, whose end no longer matters.
+            return Ok(Some(Duration::ZERO));
+        }
+        let report = called?;
         match report.end {
             End::Done => self.succeed().await,
             End::Failure(failure) => self.fail(failure).await,
             End::Wait(wait) => {
                 self.memory.attempt.continuation = wait.continuation;
-                self.pause(State::Waiting(&wait.message), time::delay(wait.delay)).await
+                let delay = time::delay(wait.delay);
+                self.memory.unbroken = Some(operation).filter(|_| delay.is_zero());
+                self.pause(State::Waiting(&wait.message), delay).await
             }
         }
     }
@@ -160,14 +199,28 @@ impl Run<'_> {
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
         let mut objects = Excerpted::new(Guarded { seed: &self.shim.seed, policy, subject: &mut self.object });
         let show = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
-        Ok(step.run(&self.shim.service, &mut objects, show).await?)
+        let ran = step.run(&self.shim.service, &mut objects, show).await;
+        let Excerpted { acted_on, refusal, .. } = objects;
+        self.acted_on = acted_on;
+        let mut report = ran?;
+        if let Some(Refusal { error, has_claims }) = refusal {
+            if has_claims && matches!(report.end, End::Wait(_)) {
+                return Err(step::Error::Objects(guarded::Error::Seed(error)).into());
+            }
+            report.warnings.push(error.to_string());
+        }
+        Ok(report)
     }
 
     async fn succeed(&mut self) -> Result<Option<Duration>, Trouble> {
         let is_pass = !is_deleting(&self.object) && self.provider.has_passes();
         let unrecorded = if is_pass && self.provider.cloud().is_some() { self.record_inputs().await? } else { None };
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "succeeded");
-        self.report(State::Done, is_pass.then(Timestamp::now)).await?;
+        if is_pass {
+            self.report_pass().await?;
+        } else {
+            self.report(State::Done).await?;
+        }
         *self.memory = Memory { unrecorded, ..Memory::default() };
         Ok(self.next_pass()?.filter(|_| !is_deleting(&self.object)).map(|rest| rest.max(Duration::from_secs(1))))
     }
@@ -192,28 +245,58 @@ impl Run<'_> {
             self.memory.told = Some((failure.message.clone(), Instant::now()));
         }
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "failed");
-        self.pause(State::Failed { failure: &failure, is_drift: !self.has_changed() }, delay).await
+        self.pause(State::Failed(&failure), delay).await
     }
 
     async fn pause(&mut self, state: State<'_>, delay: Duration) -> Result<Option<Duration>, Trouble> {
-        // Before the write, whose reply may show what others have changed since.
         (self.memory.request, self.memory.not_before) = (self.request(), Some(Instant::now() + delay));
-        self.report(state, None).await.map(|()| Some(delay))
+        self.report(state).await.map(|()| Some(delay))
     }
 
-    async fn report(&mut self, state: State<'_>, passed_at: Option<Timestamp>) -> Result<(), Trouble> {
-        let version = self.shim.kubermatic_version(&self.object, &self.seed);
-        let mut status = match self.shim.options.side_by_side {
-            true => json!({}),
-            false => status::saying(&self.object, state, version, Timestamp::now()),
-        };
-        passed_at.into_iter().for_each(|time| status["lastProviderReconciliation"] = json!(format!("{time:.0}")));
-        let drifted = &self.object["status"]["conditions"][drift::CONDITION];
-        if passed_at.is_some() && drifted.is_object() && drifted["status"] != "False" {
-            status["conditions"][drift::CONDITION] = Value::Null;
-            self.shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == Cluster(&self.object).name());
+    async fn report(&mut self, state: State<'_>) -> Result<(), Trouble> {
+        self.write("status", json!({"status": self.status_saying(state)})).await
+    }
+
+    /// Records the time of the pass, unless somebody has removed the old one meanwhile to ask for another.
+    async fn report_pass(&mut self) -> Result<(), Trouble> {
+        let name = Cluster(&self.object).name().to_owned();
+        let place = KUBERMATIC_CLUSTER.at("", &name);
+        let began_with_time = !text_at(&self.memory.request, "/lastPass").is_empty();
+        for attempt in 1.. {
+            let mut status = self.status_saying(State::Done);
+            if !began_with_time || !text_at(&self.object, LAST_PASS).is_empty() {
+                status["lastProviderReconciliation"] = json!(format!("{:.0}", Timestamp::now()));
+            }
+            if drift::has_condition(&self.object) && self.object["status"]["conditions"][DRIFTED]["status"] != "False" {
+                status["conditions"][DRIFTED] = Value::Null;
+                self.shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == name);
+            }
+            let version = &self.object["metadata"]["resourceVersion"];
+            match self
+                .shim
+                .seed
+                .patch(place, "status", &json!({"metadata": {"resourceVersion": version}, "status": status}))
+                .await
+            {
+                Err(error) if error.is_taken() && attempt < STATUS_ATTEMPTS => {
+                    let is_same = |live: &Value| live["metadata"]["uid"] == self.object["metadata"]["uid"];
+                    self.object = self.shim.seed.get(place).await?.filter(is_same).ok_or(error)?;
+                }
+                written => {
+                    self.object = written?;
+                    break;
+                }
+            }
         }
-        self.write("status", json!({"status": status})).await
+        Ok(())
+    }
+
+    /// A merge patch of the status.
+    fn status_saying(&self, state: State<'_>) -> Value {
+        if self.shim.options.side_by_side {
+            return json!({});
+        }
+        status::saying(&self.object, state, self.shim.kubermatic_version(&self.object, &self.seed), Timestamp::now())
     }
 
     async fn write(&mut self, subresource: &str, merge: Value) -> Result<(), Trouble> {
@@ -233,7 +316,7 @@ impl Run<'_> {
     }
 
     fn digest(&self) -> String {
-        schedule::digest(Cluster(&self.object), &self.excerpt, &self.credentials_digest)
+        schedule::digest(Cluster(&self.acted_on), &self.excerpt, &self.credentials_digest)
     }
 
     /// Since the last pass that succeeded.
@@ -243,10 +326,18 @@ impl Run<'_> {
 
     /// All that is a reason to try again at once.
     fn request(&self) -> Value {
-        let (cluster, metadata) = (Cluster(&self.object), &self.object["metadata"]);
-        let marks =
-            (is_deleting(cluster.0), cluster.occupants(), cluster.revision().ok(), text_at(cluster.0, LAST_PASS));
+        let (cluster, metadata) = (Cluster(&self.acted_on), &self.acted_on["metadata"]);
         let is_readable = Datacenter::of(cluster, &self.seed).and_then(Datacenter::interval).is_ok();
-        json!([metadata["uid"], self.digest(), marks, is_readable])
+        let notes = NOTES.map(|key| cluster.annotation(key));
+        json!({
+            "uid": metadata["uid"],
+            "inputs": self.digest(),
+            "isDeleting": is_deleting(cluster.0),
+            "occupants": cluster.occupants(),
+            "revision": cluster.revision().ok(),
+            "lastPass": text_at(cluster.0, LAST_PASS),
+            "intervalIsReadable": is_readable,
+            "notes": notes,
+        })
     }
 }

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{is_deleting, json::text_at, text::printable, v1::Failure};
-use trowel_gardener::Code;
 
 const CONDITION: &str = "/status/conditions/CloudControllerReconciledSuccessfully";
 const HEALTH: &str = "/status/extendedHealth/cloudProviderInfrastructure";
@@ -24,11 +23,7 @@ const MAX_MESSAGE: usize = 2500;
 pub enum State<'a> {
     Done,
     Waiting(&'a str),
-    Failed {
-        failure: &'a Failure,
-        /// The same inputs have passed before.
-        is_drift: bool,
-    },
+    Failed(&'a Failure),
 }
 
 pub fn says_done(cluster: &Value) -> bool {
@@ -47,13 +42,15 @@ pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) 
     let said = match state {
         State::Done => ("True", None, None),
         State::Waiting(message) => ("False", Some(IN_PROGRESS), Some(message)),
-        State::Failed { failure, .. } => ("False", Some(ERROR), Some(failure.message.as_str())),
+        State::Failed(failure) => ("False", Some(ERROR), Some(failure.message.as_str())),
     };
     let mut status = json!({});
     if let Some(new) = changed(condition(cluster), said, version, now) {
         status["conditions"] = json!({"CloudControllerReconciledSuccessfully": new});
     }
-    let (before, after) = (text_at(cluster, HEALTH), health(text_at(cluster, HEALTH) == UP, state));
+    let before = text_at(cluster, HEALTH);
+    let has_been_up = before == UP || !text_at(cluster, LAST_PASS).is_empty();
+    let after = health(has_been_up, state);
     if !is_deleting(cluster) && before != after {
         status["extendedHealth"] = json!({"cloudProviderInfrastructure": after});
     }
@@ -73,14 +70,12 @@ pub fn changed(old: &Value, said: (&str, Option<&str>, Option<&str>), version: &
     Some(new)
 }
 
-/// Kubermatic stops updating a control plane whose cloud is not up. So what has been up goes down only
-/// if something has gone missing there: not for a mistake in the spec, nor if a pass could not find out.
-fn health(was_up: bool, state: State<'_>) -> &'static str {
-    let missing = [Code::Dependencies, Code::QuotaExceeded, Code::ResourcesDepleted].map(Code::as_str);
-    let is_missing = |failure: &Failure| failure.codes.iter().any(|code| missing.contains(&code.as_str()));
+/// The health is a gate, and no report: at any other value than up, Kubermatic stops updating the
+/// control plane. So what has been up stays up, and the condition tells of a failure.
+fn health(has_been_up: bool, state: State<'_>) -> &'static str {
     match state {
-        State::Failed { failure, is_drift } if !was_up || (is_drift && is_missing(failure)) => "HealthStatusDown",
-        State::Waiting(_) if !was_up => "HealthStatusProvisioning",
+        State::Failed(_) if !has_been_up => "HealthStatusDown",
+        State::Waiting(_) if !has_been_up => "HealthStatusProvisioning",
         _ => UP,
     }
 }
@@ -97,10 +92,6 @@ mod tests {
         let status = saying(cluster, state, "v2.31.0", Timestamp::from_second(second).unwrap());
         trowel_api::patch::apply(cluster, &json!({"status": status}));
         status != json!({})
-    }
-
-    fn failure(code: Code) -> Failure {
-        Failure { message: "no".to_owned(), codes: vec![code.as_str().to_owned()], ..Failure::default() }
     }
 
     #[test]
@@ -123,13 +114,17 @@ mod tests {
     }
 
     #[test]
-    fn a_cloud_that_has_been_up_goes_down_only_if_something_is_missing() {
-        let (refused, missing) = (failure(Code::Unauthenticated), failure(Code::Dependencies));
-        let failed = |failure, is_drift| State::Failed { failure, is_drift };
-        let states =
-            [State::Waiting(""), failed(&refused, true), failed(&missing, false), failed(&missing, true), State::Done];
-        let after = |was_up| states.map(|state| health(was_up, state).trim_start_matches("HealthStatus"));
-        assert_eq!(after(false), ["Provisioning", "Down", "Down", "Down", "Up"]);
-        assert_eq!(after(true), ["Up", "Up", "Up", "Down", "Up"]);
+    fn a_cloud_that_has_been_up_stays_up() {
+        let missing = Failure { codes: vec!["ERR_INFRA_DEPENDENCIES".to_owned()], ..Failure::default() };
+        let after = |status: Value| {
+            [State::Waiting(""), State::Failed(&missing), State::Done].map(|state| {
+                let mut cluster = json!({"status": status});
+                say(&mut cluster, state, 1);
+                text_at(&cluster, HEALTH).trim_start_matches("HealthStatus").to_owned()
+            })
+        };
+        assert_eq!(after(json!({})), ["Provisioning", "Down", "Up"]);
+        assert_eq!(after(json!({"extendedHealth": {"cloudProviderInfrastructure": UP}})), ["Up"; 3]);
+        assert_eq!(after(json!({"lastProviderReconciliation": "2026-01-01T00:00:00Z"})), ["Up"; 3]);
     }
 }

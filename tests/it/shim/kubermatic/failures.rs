@@ -24,7 +24,7 @@ use crate::support::{
     assert_contains,
     cloud::{Cloud, text},
     eventually,
-    kubermatic::Site,
+    kubermatic::{Site, legacy::Era},
     merged,
 };
 
@@ -73,24 +73,24 @@ async fn bad_input_is_named_in_the_condition_and_one_event_and_stops_no_other_cl
 
 #[tokio::test]
 #[ignore = "needs Kubernetes: run scripts/test"]
-async fn a_running_cluster_goes_down_for_a_lost_resource_but_not_for_a_typo_or_a_wrong_password() {
+async fn a_running_cluster_stays_up_whatever_fails() {
     let mut site = simulated("aws").await;
     let stage = Stage::set(&site).await;
     let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
     stage.deploy(&site).await;
     stage.ready(&mut site).await;
 
-    let profile = |name: &str| json!({"spec": {"cloud": {"aws": {"instanceProfileName": name}}}});
-    stage.api.patch(&site.cluster, profile("typo")).await;
-    assert_eq!(health(&stage.says(&site, "instanceProfileName names it").await), "HealthStatusUp");
-    stage.api.patch(&site.cluster, profile(&site.default_name())).await;
+    let vpc = |id: &str| json!({"spec": {"cloud": {"aws": {"vpcID": id}}}});
+    stage.api.patch(&site.cluster, vpc("vpc-00000000000000000")).await;
+    assert_eq!(health(&stage.says(&site, "vpcID names it").await), "HealthStatusUp");
+    stage.api.patch(&site.cluster, vpc(&site.field("vpcID"))).await;
     stage.api.patch(&site.secret, json!({"stringData": {"secretAccessKey": "hunter2"}})).await;
     let refused = stage.says(&site, "refused the credentials").await;
     assert!(health(&refused) == "HealthStatusUp" && !refused.to_string().contains("hunter2"));
     assert!(condition(&refused)["lastTransitionTime"].is_string());
     site.aws().ec2("DeleteSecurityGroup", &[("GroupId", &site.field("securityGroupID"))]).await;
     stage.api.patch(&site.secret, json!({"stringData": site.secret["stringData"]})).await;
-    assert_eq!(health(&stage.says(&site, "securityGroupID names it").await), "HealthStatusDown");
+    assert_eq!(health(&stage.says(&site, "securityGroupID names it").await), "HealthStatusUp");
 }
 
 #[tokio::test]
@@ -109,14 +109,13 @@ async fn the_ca_bundle_comes_from_kubermatics_config_map() {
 
 #[tokio::test]
 #[ignore = "needs Kubernetes: run scripts/test"]
-async fn with_no_seed_nothing_is_written_and_with_no_service_only_after_the_quiet_time() {
+async fn a_missing_seed_shows_at_once_and_a_missing_service_after_the_quiet_time() {
     let site = simulated("aws").await;
     let stage = Stage::set(&site).await;
     stage.api.delete(&site.seed).await;
     stage.deploy(&site).await;
     let shim = stage.shim(&site.service.url, &[NO_LEASE, "--quiet-seconds=1"]).await;
-    shim.said("there is no Seed kubermatic/demo yet").await;
-    assert!(stage.api.get(&site.cluster).await["status"].is_null());
+    stage.says(&site, "there is no Seed kubermatic/demo").await;
 
     site.service.shutdown.cancel();
     stage.api.create(&site.seed).await;
@@ -129,7 +128,11 @@ async fn with_no_seed_nothing_is_written_and_with_no_service_only_after_the_quie
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn a_cluster_that_admits_no_write_is_up_with_one_pass_and_its_secret_is_not_repeated() {
     let mut site = simulated("aws").await;
+    site.build_as_go_does(Era::Today).await;
     site.set(json!({"secretAccessKey": "sandbox-secret"})).reconcile().await;
+    // As Kubermatic leaves it. The first pass would add this note.
+    assert!(site.cluster["metadata"]["annotations"]["trowel/node-port-rules"].is_string());
+    site.amend(json!({"metadata": {"annotations": {"trowel/node-port-rules": null}}}));
     let stage = Stage::set(&site).await;
     stage.deploy(&site).await;
     let (name, version) = (site.name(), "admissionregistration.k8s.io/v1");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{NO_LEASE, ONE_SLOT, Stage, condition, inputs, simulated};
-use crate::support::{assert_contains, eventually, kubermatic::Site, merged};
+use crate::support::{assert_contains, eventually, faults::Gate, kubermatic::Site, merged};
 
 fn last_pass(cluster: &Value) -> &Value {
     &cluster["status"]["lastProviderReconciliation"]
@@ -50,6 +50,8 @@ async fn between_full_passes_no_cloud_call_is_made_even_after_a_restart_or_an_up
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn a_new_spec_secret_or_datacenter_or_a_removed_timestamp_brings_a_pass_at_once() {
     let mut site = simulated("openstack").await;
+    // Only a list that is present and empty leaves the choice to the datacenter.
+    site.node_ports_from(&[]);
     let stage = Stage::set(&site).await;
     let _shim = stage.shim(&site.service.url, &[NO_LEASE, "--kubermatic-version=v9"]).await;
     stage.deploy(&site).await;
@@ -183,4 +185,79 @@ async fn side_by_side_it_only_repairs_and_only_where_kubermatic_has_stopped() {
     catch_up("second").await;
     assert_eq!((site.lines("availabilitySets").await.len(), site.writes().len()), (2, 0));
     assert!(stage.api.get(&new.cluster).await["status"].is_null());
+}
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+async fn a_change_during_the_pass_that_creates_is_not_taken_for_done() {
+    let mut site = simulated("openstack").await;
+    let stage = Stage::set(&site).await;
+    let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
+    stage.deploy(&site).await;
+    stage.ready(&mut site).await;
+    let group = site.project().list("security_group").await.into_iter().find(|it| it["name"] == site.default_name());
+    site.project().delete("security_group", group.unwrap()["id"].as_str().unwrap()).await;
+
+    // This pass writes nothing to the Cluster but its pending create, and that patch has no condition.
+    let gate = Gate::after_creating(site.simulator(), "/security-group-rules");
+    stage.api.patch(&site.cluster, json!({"status": {"lastProviderReconciliation": null}})).await;
+    gate.reached().await;
+    let narrowed = json!({"openstack": {"nodePortsAllowedIPRanges": {"cidrBlocks": ["192.0.2.0/24"]}}});
+    stage.api.patch(&site.cluster, json!({"spec": {"cloud": narrowed}})).await;
+    gate.open();
+    eventually("the narrower rule", async || {
+        let rules = site.lines("rule udp").await;
+        if rules == ["30000 192.0.2.0/24"] { Ok(()) } else { Err(rules.join(", ")) }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+async fn a_pass_that_is_asked_for_during_another_is_made() {
+    let mut site = simulated("openstack").await;
+    let stage = Stage::set(&site).await;
+    let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
+    stage.deploy(&site).await;
+    stage.ready(&mut site).await;
+
+    // The pass has read the router by the time that it writes the rules.
+    let gate = Gate::after_creating(site.simulator(), "/security-group-rules");
+    let narrowed = json!({"openstack": {"nodePortsAllowedIPRanges": {"cidrBlocks": ["192.0.2.0/24"]}}});
+    stage.api.patch(&site.cluster, json!({"spec": {"cloud": narrowed}})).await;
+    gate.reached().await;
+    site.project().update("router", &site.field("routerID"), json!({"external_gateway_info": null})).await;
+    stage.api.patch(&site.cluster, json!({"status": {"lastProviderReconciliation": null}})).await;
+    gate.open();
+    stage.api.until(&site, "the pass", |it| last_pass(it).is_string()).await;
+    assert_eq!(site.lines("gateway").await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+async fn the_drift_condition_does_not_outlive_its_check() {
+    let mut site = simulated("azure").await;
+    let stage = Stage::set(&site).await;
+    let checking = [NO_LEASE, "--drift-interval=1s"];
+    let mut shim = stage.shim(&site.service.url, &checking).await;
+    stage.deploy(&site).await;
+    stage.ready(&mut site).await;
+    let has_condition = |cluster: &Value| cluster["status"]["conditions"]["Drifted"].is_object();
+    let label = |name: Value| json!({"metadata": {"labels": {"worker-name": name}}});
+
+    stage.api.until(&site, "a check", has_condition).await;
+    stage.api.patch(&site.cluster, label(json!("another"))).await;
+    stage.api.until(&site, "the hand-over", |it| !has_condition(it)).await;
+    stage.api.patch(&site.cluster, label(Value::Null)).await;
+
+    stage.api.until(&site, "a check", has_condition).await;
+    shim.signal("TERM").await;
+    shim.exit().await;
+    assert!(!has_condition(&stage.api.get(&site.cluster).await));
+
+    let mut shim = stage.shim(&site.service.url, &checking).await;
+    stage.api.until(&site, "a check", has_condition).await;
+    shim.kill().await;
+    let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
+    stage.api.until(&site, "the check to be off", |it| !has_condition(it)).await;
 }
