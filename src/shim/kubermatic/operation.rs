@@ -88,6 +88,10 @@ async fn try_run(
         }
     };
     if shim.options.side_by_side && !is_left_to_us(cluster, &seed, provider) {
+        if seed.is_null() {
+            // The status is Kubermatic's to write.
+            tracing::warn!("there is no Seed {}/{}", seeds_place.namespace, seeds_place.name);
+        }
         return Ok(None);
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);

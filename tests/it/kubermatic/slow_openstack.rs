@@ -130,6 +130,16 @@ async fn stale_reads_replace_nothing_and_release_nothing() {
 }
 
 #[tokio::test]
+async fn a_stale_read_does_not_end_the_deletion_of_a_manifest() {
+    let mut site = patient().await;
+    let empty = site.simulator().snapshot();
+    site.clone().reconcile().await;
+    fall_behind(&site, &empty, Request::is_read);
+    site.run_as_it_is(Delete).await.done();
+    assert_eq!(site.census().await, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_stale_read_does_not_make_a_namesake_of_the_users_network() {
     let mut site = patient().await;
     let empty = site.simulator().snapshot();

@@ -18,7 +18,7 @@ use crate::{
     Kind,
     kubermatic::Input,
     openstack::client::{Object, Occupied, Port, Router, SecurityGroup, Subnet},
-    pass::{Step, all},
+    pass::{Label, Step, all},
     resource::{Resource, Spec},
 };
 
@@ -26,7 +26,7 @@ pub async fn delete(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
     let cx = &input.pass.check(Context::open(cloud, input).await)?;
     input.pass.check(project::check_recorded(cx))?;
     if input.is_manifest() {
-        adopt(cx).await?;
+        adopt_until_sure(cx).await?;
     }
     // All is looked at before the first write, since the credentials may be for another project.
     let (site, groups) = join!(Box::pin(Site::find(cx)), Box::pin(security_group::find_own(cx)));
@@ -41,6 +41,22 @@ pub async fn delete(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
         }
     }
     networks.and(groups).inspect(|()| input.ledger.release_all())
+}
+
+/// A manifest has no finalizers to say what to expect. What it leaves empty would have been made for it.
+async fn adopt_until_sure(cx: &Context<'_>) -> Step<()> {
+    let pass = cx.input.pass;
+    let parts = [Part::Network, Part::SecurityGroup, Part::Subnet(Family::Ipv4)];
+    let is_unaccounted = |part: &Part| part.field().is_some_and(|field| cx.stored(field).is_empty()) && !cx.owns(*part);
+    let look = || async {
+        let adopted = adopt(cx).await;
+        // A subnet of the cluster's own has no router but the cluster's.
+        let lacks_router = cx.owns(Part::Subnet(Family::Ipv4)) && is_unaccounted(&Part::Router);
+        let is_complete = !parts.iter().any(is_unaccounted) && !lacks_router;
+        Ok(Some(adopted).filter(|adopted| adopted.is_err() || is_complete))
+    };
+    let label = Label { kind: "resources of", name: cx.input.cluster.name() };
+    pass.about(label, Box::pin(pass.look_until_sure(label, look)).await)?.unwrap_or(Ok(()))
 }
 
 async fn remove_networks(cx: &Context<'_>, site: &Site) -> Step<()> {
