@@ -156,6 +156,10 @@ impl Observed {
                 }
                 continue;
             }
+            // What was not asked for may be large, and need not be decoded.
+            if let Some(Value::Object(data)) = object.get_mut("data") {
+                data.retain(|key, _| query.keys.is_empty() || query.keys.contains(key));
+            }
             let mut secret = Secret::from_object(&object)
                 .map_err(|error| FieldError::new(format!("{target}: {}", error.field), error.cause))?;
             secret.data.retain(|key, _| query.keys.is_empty() || query.keys.contains(key));

@@ -33,7 +33,8 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
 
 /// As Go reads it, which skips line breaks.
 pub fn from_base64(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+    // Line breaks are rare, and removing them copies the whole text.
+    BASE64_STANDARD.decode(text).or_else(|_| BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""))).ok()
 }
 
 pub fn sha256(text: &str) -> String {

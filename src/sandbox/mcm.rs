@@ -2,7 +2,7 @@
 //! Machine runs from the turn after its creation.
 
 use serde_json::{Value, json};
-use trowel_api::{is_deleting, json::text_at, memory::Memory, names, patch};
+use trowel_api::{finalizers, is_deleting, json::text_at, memory::Memory, names, patch};
 
 use crate::controller::{all, hold, is_stopped, number};
 
@@ -97,7 +97,10 @@ fn hold_what_machines_need(cluster: &mut Memory) {
             ["secretRef", "credentialsSecretRef"].iter().any(|field| class[field]["name"] == names(&secret).1)
         };
         let needed = cluster.of_kind("MachineClass").any(names_it);
-        hold(cluster, secret, PROVIDER_FINALIZER, needed);
+        // Storing a Secret encodes its values anew, which is slow for large user data.
+        if is_deleting(&secret) || finalizers(&secret).contains(&PROVIDER_FINALIZER) != needed {
+            hold(cluster, secret, PROVIDER_FINALIZER, needed);
+        }
     }
 }
 

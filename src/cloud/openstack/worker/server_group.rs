@@ -157,7 +157,9 @@ pub async fn ensure<'p>(
             if found.is_none() && recorded.is_none() && running.get(pool).is_some_and(|it| it.awaits_restore) {
                 let gives_the_names = |id| deployed(pools.blueprints_of(checked, id)) == Deployed::TheSame;
                 let has_changed = gives_the_names(None) || groups.iter().any(|it| gives_the_names(Some(it.id())));
-                if checked.pool.is_in_place() || !has_changed {
+                // The zones that are restored already have noted that they run without a group.
+                let was_postponed = running.get(pool).is_some_and(|it| it.classes.iter().any(lacks_its_group));
+                if was_postponed || checked.pool.is_in_place() || !has_changed {
                     findings.postponed.insert(pool.clone());
                     continue;
                 }
