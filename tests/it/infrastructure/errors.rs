@@ -166,6 +166,8 @@ async fn a_create_that_times_out_is_searched_for_and_not_repeated() {
 async fn a_wait_that_outlasts_the_limit_is_an_error_on_every_run() {
     let mut world = World::on(Cloud::simulated_with(|options| options.port_activation = None).await).await;
     let at = |seconds| Some(time::to_wire(jiff::Timestamp::from_second(seconds).unwrap()));
+    let request = world.as_shim(Operation::Reconcile).await;
+    world.send(Operation::Reconcile, request).await.waiting("to become ACTIVE");
     let mut request = world.as_shim(Operation::Reconcile).await;
     for _ in 0..2 {
         request.continuation = None;

@@ -83,11 +83,15 @@ async fn every_stored_format_takes_over_without_a_write(cloud: Cloud) {
         world.shoot.set_status(json!({"state": state}));
         assert_eq!(world.reconcile().await.outcome.cloud_changes, [], "{state}");
         let now = world.shoot.status();
-        assert_eq!(now["providerStatus"], status["providerStatus"]);
+        // Each format gets a status in the form of its day, so only what all forms have is compared.
+        for field in ["/networks/id", "/networks/router/id", "/networks/subnets/0/id", "/securityGroups", "/node"] {
+            assert_eq!(now["providerStatus"].pointer(field).unwrap(), status["providerStatus"].pointer(field).unwrap());
+        }
+        let kind = if state["kind"] == "FlowState" { "FlowState" } else { "InfrastructureState" };
         assert_eq!(Vec::from_iter(now["state"].as_object().unwrap().keys()), ["apiVersion", "data", "kind"]);
         assert_eq!(
             (&now["state"]["kind"], &now["state"]["data"]["RouterIP"]),
-            (&json!("InfrastructureState"), &Value::Null)
+            (&json!(kind), &Value::Null)
         );
     }
     assert_eq!(inventory(&world.project).await, before);

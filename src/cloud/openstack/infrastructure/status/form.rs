@@ -41,11 +41,12 @@ impl Form {
             return Self { reader: named, is_flow_state: !named.is_at_least(WITH_FLOW_STATE + 1), inferred: None };
         }
         let Some(minor) = older_release(infrastructure, cluster) else { return Self::default() };
-        let state = &infrastructure.status.state;
-        let is_flow_state = match text_at(state, "/kind") {
-            "" if state.is_null() => minor <= WITH_FLOW_STATE,
-            // It is Terraformer's. Every release that had Terraformer reads a FlowState.
-            "" => minor <= WITHOUT_ADDRESSES,
+        let status = &infrastructure.status;
+        let is_run_by_terraformer = is_terraformers(&status.state) && !status.provider_status.is_null();
+        let is_flow_state = match text_at(&status.state, "/kind") {
+            // Every release that has written such a status reads a FlowState, and some read no other.
+            "" if is_run_by_terraformer => minor <= WITHOUT_ADDRESSES,
+            "" => minor <= WITH_FLOW_STATE,
             kind => kind == "FlowState",
         };
         Self { reader: GoExtension::release(minor), is_flow_state, inferred: Some(minor) }
@@ -98,12 +99,17 @@ fn older_release(infrastructure: &Extension, cluster: Cluster<'_>) -> Option<u32
     if let Some(Ok(Version(_, minor))) = status.state["data"][STATUS_FORM].as_str().map(str::parse) {
         return Some(minor);
     }
-    if status.state["kind"] == "FlowState" || status.state["encoding"].is_string() {
+    if status.state["kind"] == "FlowState" {
         return Some(WITH_FLOW_STATE);
     }
     let gardener = cluster.gardener_version();
     let by_gardener = SUCCESSORS_GARDENER.iter().find(|(_, needed)| gardener.is_some_and(|own| own < *needed));
     // Releases after v1.50 refuse this field.
     let by_profile = cluster.profile_config().get("useOctavia").map(|_| WITHOUT_CIDR);
-    by_gardener.map(|(minor, _)| *minor).or(by_profile)
+    let by_state = is_terraformers(&status.state).then_some(WITHOUT_ADDRESSES);
+    [by_gardener.map(|(minor, _)| *minor), by_profile, by_state].into_iter().flatten().min()
+}
+
+fn is_terraformers(state: &Value) -> bool {
+    state["encoding"].is_string()
 }
