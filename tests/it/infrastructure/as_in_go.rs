@@ -141,6 +141,22 @@ async fn rules_are_sent_one_by_one_where_the_cloud_takes_no_bulk() {
 }
 
 #[tokio::test]
+async fn a_gateways_own_page_for_what_is_missing_is_checked_against_a_list() {
+    let mut world = World::simulated().await;
+    world.simulator().intercept(|request| {
+        let is_by_id = ["/os-keypairs/", "/routers/"].iter().any(|collection| request.path.contains(collection));
+        if request.method == "GET" && is_by_id { reply(404, &json!("<html>Not Found</html>")) } else { Fault::None }
+    });
+    world.reconcile().await;
+    world.assert_settled().await;
+
+    let router = world.shoot.stored("Router");
+    world.interface("remove", &router, &world.shoot.stored("Subnet")).await;
+    world.project.delete("router", &router).await;
+    assert_eq!(world.reconcile().await.cloud_changes(), ["created router", "created router interface"]);
+}
+
+#[tokio::test]
 async fn replies_may_lack_what_go_does_not_insist_on() {
     let mut world = World::simulated().await;
     world.reconcile().await;

@@ -89,10 +89,7 @@ async fn every_stored_format_takes_over_without_a_write(cloud: Cloud) {
         }
         let kind = if state["kind"] == "FlowState" { "FlowState" } else { "InfrastructureState" };
         assert_eq!(Vec::from_iter(now["state"].as_object().unwrap().keys()), ["apiVersion", "data", "kind"]);
-        assert_eq!(
-            (&now["state"]["kind"], &now["state"]["data"]["RouterIP"]),
-            (&json!(kind), &Value::Null)
-        );
+        assert_eq!((&now["state"]["kind"], &now["state"]["data"]["RouterIP"]), (&json!(kind), &Value::Null));
     }
     assert_eq!(inventory(&world.project).await, before);
 

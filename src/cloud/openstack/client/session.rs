@@ -14,7 +14,7 @@ use super::{
     paging::{Page, Paging},
 };
 use crate::{
-    Kind, Result, guard,
+    Error, Kind, Result, guard,
     http::{self, Intent, MAX_PAGES, Route},
     reads::Reads,
 };
@@ -170,7 +170,7 @@ impl<'a> Session<'a> {
         }
         match self.get_object(id).await {
             // Policy or access rules may allow the list alone, which is all that the Go controllers need.
-            Err(error) if error.kind == Kind::Unauthorized => {
+            Err(error) if error.kind == Kind::Unauthorized || is_gateways_not_found(&error) => {
                 let listed = self.list::<T>(&vec![("id", id.to_owned())]).await?;
                 Ok(listed.into_iter().find(|object| object.id().eq_ignore_ascii_case(id)))
             }
@@ -340,6 +340,12 @@ impl Request<'_> {
         let route = Route::rest(self.service.name(), &self.method, &self.url, &NOUNS, account.fingerprint);
         http::send(pass, route, self.intent, build).await
     }
+}
+
+/// A 404 that is not in OpenStack's own format. Some gateways put their page in place of every 404, and others
+/// answer so when they have lost the service. Only a list that succeeds can tell the two apart.
+pub fn is_gateways_not_found(error: &Error) -> bool {
+    error.kind == Kind::Unavailable && error.message.ends_with(&format!("answered {}", StatusCode::NOT_FOUND))
 }
 
 /// The error names the field but does not quote it: Nova's reply can hold a private key.

@@ -12,7 +12,7 @@ use trowel_gardener::or_default;
 use super::{Context, blame_operator, config::Config, state};
 use crate::{
     Error, Kind, Result,
-    openstack::client::Service,
+    openstack::client::{Service, is_gateways_not_found},
     pass::{Label, Step},
     resource::{Resource, Spec},
 };
@@ -28,6 +28,11 @@ pub struct KeyPair {
     name: String,
     #[serde(default, deserialize_with = "or_default")]
     public_key: String,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    keypair: KeyPair,
 }
 
 /// Whether the cluster is to have one. To call before the pass records anything.
@@ -84,7 +89,13 @@ impl Resource for OwnKeyPair<'_> {
     }
 
     async fn find(&self) -> Result<Option<KeyPair>> {
-        self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await
+        match self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await {
+            Err(error) if is_gateways_not_found(&error) => {
+                let listed: Option<Vec<Listed>> = self.0.session.get(Service::Nova, &[PATH], "keypairs").await?;
+                Ok(listed.ok_or(error)?.into_iter().map(|entry| entry.keypair).find(|pair| pair.name == self.0.name))
+            }
+            found => found,
+        }
     }
 
     async fn delete(&self, _: &KeyPair) -> Result<()> {
