@@ -116,6 +116,10 @@ async fn converge(cx: &Context<'_>) -> Step<()> {
 pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
     let cx = &Context { is_deleting: true, ..input.pass.check(Context::open(aws, input))? };
     let network = async {
+        // A late request to set the tag would fail without the group, so the wait for it could not end early.
+        if input.pass.pending_creates().mentions(Label { kind: "tag", name: &cx.cluster_tag }) {
+            cluster_tag::remove(cx, &[]).await?;
+        }
         let removed = security_group::remove(cx).await?;
         cluster_tag::remove(cx, &removed).await
     };
