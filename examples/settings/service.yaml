@@ -9,6 +9,10 @@ callBudget: 10m
 # A wait that shows no progress for longer is reported as a failure.
 waitLimit: 5m
 cloudRequestTimeout: 60s
+# How long after Trowel has lost sight of a create the cloud may still carry it out.
+lateWriteLimit: 3m
+# How long the cloud's reads may miss a resource that exists.
+staleReadLimit: 15s
 # How many requests this replica may have under way at one endpoint: with one credential, and with all.
 maxRequestsPerCredential: 64
 maxRequestsPerEndpoint: 256

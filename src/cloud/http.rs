@@ -264,7 +264,13 @@ impl Reply {
 
     /// A gateway that gives up on a write says nothing about the server behind it.
     pub fn doubt(&self, intent: Intent, error: Error) -> Error {
-        if intent != Intent::Read && matches!(self.status.as_u16(), 502 | 504) { error.unsettled() } else { error }
+        let has_given_up = match self.status.as_u16() {
+            // Envoy's words for a connection that broke after the request had gone out.
+            503 => self.text.contains("disconnect/reset before headers"),
+            // Some gateways have codes of their own for a timeout.
+            status => matches!(status, 502 | 504 | 520..),
+        };
+        if intent != Intent::Read && has_given_up { error.unsettled() } else { error }
     }
 
     pub fn retry_after(&self) -> Option<Duration> {

@@ -114,6 +114,11 @@ impl<'a> Pass<'a> {
         self.absent.lock().insert(label.to_string());
     }
 
+    /// For when the cloud has since given a sign that it may exist after all.
+    pub(crate) fn doubt_absence(&self, label: Label<'_>) {
+        self.absent.lock().remove(&label.to_string());
+    }
+
     pub(crate) fn read_generation(&self) -> Arc<AtomicU64> {
         self.read_generation.clone()
     }

@@ -167,8 +167,8 @@ impl PendingCreates {
         let _ = self.permit(label);
     }
 
-    /// Succeeds if the create may be sent now.
-    fn permit(&self, label: Label<'_>) -> Result<()> {
+    /// Succeeds if the create may be sent now. Otherwise it announces it, if that is still to be done.
+    pub(crate) fn permit(&self, label: Label<'_>) -> Result<()> {
         self.rule_out(label)?;
         let Some(run) = &self.run else { return Ok(()) };
         // The deletion may have come in after the run began, and another shim may be through with it.
@@ -211,7 +211,7 @@ impl PendingCreates {
 
 impl Create {
     fn explain(&self) -> String {
-        format!("an earlier request to create it may still be carried out; waiting for it until {:.0}", self.until)
+        format!("an earlier request may still be carried out; waiting for it until {:.0}", self.until)
     }
 }
 
@@ -226,7 +226,7 @@ impl Pass<'_> {
         match result {
             // The annotation keeps every later call from acting too early, so there is nothing to report but a wait.
             Err(error) if error.unsettled && pending.are_stored() => {
-                Err(Kind::Waiting.because(format!("{}; waiting to see whether it is created", error.message)))
+                Err(Kind::Waiting.because(format!("{}; waiting to see whether it is carried out", error.message)))
             }
             result => result,
         }

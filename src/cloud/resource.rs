@@ -216,6 +216,7 @@ impl Pass<'_> {
                 Ok(made) => Ok((made, true)),
                 // The cloud may be refusing a second one while its reads do not show the first yet.
                 Err(error) if spec.is_safe_to_repeat() && matches!(error.kind, Kind::Exists | Kind::Configuration) => {
+                    self.doubt_absence(label);
                     match self.look_until_sure(label, || resource.find()).await {
                         Ok(Some(found)) => Ok((found, false)),
                         Ok(None) => Err(failed(Action::Create, error)),
@@ -294,6 +295,7 @@ impl Pass<'_> {
                 return Err(failed(Action::Delete, error));
             }
             // It was there a moment ago, so not even the cloud's own "not found" is believed at once.
+            self.doubt_absence(label);
             let is_still_there = || async { Ok(resource.find().await?.filter(|other| R::id(other) == id)) };
             match self.look_until_sure(label, is_still_there).await {
                 Ok(None) => {}

@@ -111,6 +111,11 @@ impl<'a> Cluster<'a> {
         self.shoot()["status"]["lastOperation"]["state"] == "Failed"
     }
 
+    /// Whether the Shoot has been through its creation, and so should have all of its resources.
+    pub fn is_past_creation(self) -> bool {
+        self.shoot()["status"]["lastOperation"]["type"].as_str().is_some_and(|operation| operation != "Create")
+    }
+
     pub fn force_deletion(self) -> bool {
         let annotation = self.annotation("confirmation.gardener.cloud/force-deletion");
         // What Go's strconv.ParseBool takes for true.

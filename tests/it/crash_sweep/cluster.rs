@@ -43,7 +43,7 @@ pub struct Cluster {
     cloud: Cloud,
     actuator: Actuator,
     /// Gardener's Cluster, or Kubermatic's Seed.
-    context: Value,
+    pub context: Value,
     pub objects: Memory,
     pub service: Replica,
     continuation: Option<Continuation>,

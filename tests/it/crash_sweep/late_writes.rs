@@ -1,7 +1,8 @@
 //! Each write of a creation in turn is answered with 504, and carried out only after the next operation has had its chance.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use trowel_api::{
     Operation::{self, Delete, Migrate, Reconcile},
@@ -17,7 +18,7 @@ use crate::support::{
     assert_contains,
     faults::{Gate, reply},
     shoot::ssh_key,
-    world::{Replica, World},
+    world::Replica,
 };
 
 for_every_variant!(a_write_that_lands_late_is_neither_doubled_nor_leaked);
@@ -106,7 +107,7 @@ async fn finish_although_some_were_never_sent(cluster: &mut Cluster, operation: 
     let annotations = cluster.objects.subject["metadata"]["annotations"].as_object_mut();
     for (key, value) in annotations.into_iter().flatten() {
         if key.starts_with(trowel_api::PENDING_CREATE_PREFIX) {
-            let mut create: serde_json::Value = serde_json::from_str(value.as_str().unwrap()).unwrap();
+            let mut create: Value = serde_json::from_str(value.as_str().unwrap()).unwrap();
             create["until"] = json!("2020-01-01T00:00:00Z");
             *value = json!(create.to_string());
         }
@@ -173,14 +174,29 @@ async fn a_shim_that_dies_with_no_create_under_way_costs_its_successor_no_wait()
     assert!(matches!(cluster.run(Reconcile).await, End::Done));
 }
 
-#[tokio::test]
-async fn a_key_pair_whose_replacement_lands_late_is_not_leaked() {
+async fn with_a_new_ssh_key() -> (Cluster, Value) {
     let mut cluster = Cluster::new(Variant::OpenStack).await;
     let empty = cluster.census().await;
     cluster.finish(Reconcile).await;
-    let mut shoot = World::simulated().await.shoot;
-    shoot.ssh_key(&ssh_key(2));
-    cluster.objects.subject["spec"]["sshPublicKey"] = shoot.infrastructure["spec"]["sshPublicKey"].take();
+    cluster.objects.subject["spec"]["sshPublicKey"] = json!(BASE64_STANDARD.encode(ssh_key(2)));
+    (cluster, empty)
+}
+
+#[tokio::test]
+async fn a_deletion_of_the_former_key_pair_that_lands_late_spares_the_new_one() {
+    let (mut cluster, _) = with_a_new_ssh_key().await;
+    let late = LateWrite::arm(&cluster, |request| request.method == "DELETE");
+    for _ in 0..3 {
+        assert!(matches!(cluster.run(Reconcile).await, End::Wait(_)));
+    }
+    late.land().await;
+    cluster.finish(Reconcile).await;
+    assert_eq!(cluster.census().await[0]["key_pair"], 1);
+}
+
+#[tokio::test]
+async fn a_key_pair_whose_replacement_lands_late_is_not_leaked() {
+    let (mut cluster, empty) = with_a_new_ssh_key().await;
     let late = LateWrite::arm(&cluster, |request| request.method == "POST");
     for operation in [Reconcile, Delete] {
         assert!(matches!(cluster.run(operation).await, End::Wait(_)));

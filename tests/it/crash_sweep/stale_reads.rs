@@ -1,6 +1,9 @@
 //! The cloud answers reads from a replica that has not heard of the cluster yet.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use trowel_api::{
@@ -85,6 +88,24 @@ async fn a_cluster_is_created_and_deleted_while_every_read_lags(variant: Variant
     }
     cluster.finish(Delete).await;
     assert_eq!(cluster.census().await, empty);
+}
+
+#[tokio::test]
+async fn a_running_shoot_that_has_lost_its_status_gets_no_second_resource() {
+    let (mut cluster, before, _) = running(Variant::OpenStack).await;
+    cluster.objects.subject["status"] = Value::Null;
+    cluster.context["spec"]["shoot"]["status"] = json!({"lastOperation": {"type": "Reconcile", "state": "Processing"}});
+    let mut times_asked = HashMap::<String, usize>::new();
+    cluster.simulator().intercept(move |request| {
+        let times = times_asked.entry(format!("{}?{}", request.path, request.query)).or_default();
+        *times += 1;
+        // Enough for the call that announces the creates, and for the one that would send them.
+        if *times <= 2 { Fault::Stale(before.clone()) } else { Fault::None }
+    });
+    cluster.service = Replica::with_default_settings().await;
+    cluster.finish(Reconcile).await;
+    assert_eq!(cluster.census().await[0], one_of_each());
+    assert_eq!(cluster.writes().iter().find(|write| write.starts_with("POST")), None);
 }
 
 #[tokio::test]

@@ -32,16 +32,18 @@ pub async fn still_needed(
     if is_first_request(cx, config) || config.is_changing_ip_families || !config.networking.is_ipv4_only() {
         return Ok(left);
     }
-    let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await;
-    let ports = cx.pass.about(Label { kind: "ports of network", name: network.name() }, ports)?;
     let is_user = |port: &&Port| {
         let is_on_ipv6 = left.iter().any(|allocated| port.is_on(allocated.subnet.id()));
         is_on_ipv6 && port.device_id != router.id() && !port.is_neutrons_own()
     };
-    let users = ports.iter().filter(is_user).count();
-    if users == 0 {
+    let count_users = || async {
+        let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await?;
+        Ok(Some(ports.iter().filter(is_user).count()).filter(|users| *users > 0))
+    };
+    let label = Label { kind: "ports of network", name: network.name() };
+    let Some(users) = cx.pass.about(label, cx.pass.look_until_sure(label, count_users).await)? else {
         return Ok(Vec::new());
-    }
+    };
     cx.pass
         .warn(format!("the Shoot is no longer dual-stack, but its IPv6 subnets stay while {users} port(s) use them"));
     Ok(left)

@@ -66,6 +66,12 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, has_key_pair: bool) -> St
 }
 
 impl OwnKeyPair<'_> {
+    /// Nova deletes by name, so a deletion that lands late would remove the new pair. It is pending as a create is,
+    /// until the pair is seen to be gone.
+    fn removal(&self) -> Label<'_> {
+        Label { kind: "removal of the former key pair", name: self.0.name }
+    }
+
     /// Without a key Nova makes one up. Older machine drivers need a key pair even if nobody may log in.
     async fn create(&self, public_key: Option<&str>, replaces: bool) -> Result<KeyPair> {
         let mut fields = json!({"name": self.0.name});
@@ -89,13 +95,17 @@ impl Resource for OwnKeyPair<'_> {
     }
 
     async fn find(&self) -> Result<Option<KeyPair>> {
-        match self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await {
+        let found = match self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await {
             Err(error) if is_gateways_not_found(&error) => {
                 let listed: Option<Vec<Listed>> = self.0.session.get(Service::Nova, &[PATH], "keypairs").await?;
-                Ok(listed.ok_or(error)?.into_iter().map(|entry| entry.keypair).find(|pair| pair.name == self.0.name))
+                listed.ok_or(error)?.into_iter().map(|entry| entry.keypair).find(|pair| pair.name == self.0.name)
             }
-            found => found,
+            found => found?,
+        };
+        if found.is_none() {
+            self.0.pass.pending_creates().resolve(self.removal());
         }
+        Ok(found)
     }
 
     async fn delete(&self, _: &KeyPair) -> Result<()> {
@@ -144,8 +154,12 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
 
     /// Nova cannot change a key. Running servers keep theirs, and new ones need the pair to exist.
     async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
-        let replace = async {
-            self.own.delete(pair).await?;
+        let (pass, removal) = (self.own.0.pass, self.own.removal());
+        // Both first, so that no call ends between the two.
+        let announced = [removal, self.own.label()].map(|label| pass.pending_creates().permit(label));
+        announced.into_iter().collect::<Result<()>>()?;
+        pass.send_create(removal, self.own.delete(pair)).await?;
+        let create = async {
             match self.own.create(self.public_key, true).await {
                 Err(refusal) if refusal.kind == Kind::Configuration => {
                     self.own.create(Some(&pair.public_key), true).await?;
@@ -154,7 +168,7 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
                 result => result,
             }
         };
-        self.own.0.pass.send_create(self.own.label(), replace).await
+        pass.send_create(self.own.label(), create).await
     }
 
     fn planned(&self, _: Option<KeyPair>) -> KeyPair {

@@ -116,6 +116,8 @@ impl<'a> Context<'a> {
             (None, Some(pool)) => ("name", [Some(pool), Some(name.clone())]),
             (users, _) => ("id", [pass.recall(state::FLOATING_NETWORK), users.clone().or(pass.recall(state::NETWORK))]),
         };
+        let has_lost_its_status = input.cluster.is_past_creation() && pass.recall(state::NETWORK).is_none();
+        let has_had_resources = has_lost_its_status || pass.recall(state::RESOURCES_EXIST).is_some();
         let cx = Self {
             pass,
             session: cloud.session(access, pass).await?,
@@ -123,7 +125,7 @@ impl<'a> Context<'a> {
             supplied,
             known_networks: values.into_iter().flatten().map(|value| (field, value)).collect(),
             mark: Mark::of(name, input.cluster.shoot_uid().unwrap_or_default()),
-            may_have_unrecorded: pass.recall(state::RESOURCES_EXIST).is_some() && pass.recall(state::PROJECT).is_none(),
+            may_have_unrecorded: has_had_resources && pass.recall(state::PROJECT).is_none(),
             infrastructure: input.infrastructure,
         };
         project::check_recorded(&cx)?;

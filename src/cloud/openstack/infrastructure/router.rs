@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Kind, Result,
     openstack::client::{FixedIp, Gateway, Identity, Network, Object, Router, Subnet},
-    pass::Step,
+    pass::{Label, Step},
     resource::{Resource, Spec},
 };
 
@@ -155,7 +155,12 @@ fn snat_difference(router: &Router, wanted: Option<bool>) -> Option<Difference> 
 }
 
 async fn floating_subnets(cx: &Context<'_>, pool: &Network, pattern: &FloatingSubnet) -> Result<Vec<Subnet>> {
-    let mut subnets: Vec<Subnet> = cx.session.list(&own::subnets_of(pool.id())).await?;
+    let list = || async {
+        let subnets: Vec<Subnet> = cx.session.list(&own::subnets_of(pool.id())).await?;
+        Ok(Some(subnets).filter(|subnets| !subnets.is_empty()))
+    };
+    let label = Label { kind: "subnets of floating pool", name: pool.name() };
+    let mut subnets = cx.pass.look_until_sure(label, list).await?.unwrap_or_default();
     subnets.retain(|subnet| subnet.network_id == pool.id() && subnet.takes_gateways());
     pattern.select(subnets).await
 }
