@@ -55,8 +55,10 @@ impl<M: Default + Send + 'static> Runs<M> {
     {
         let now = Instant::now();
         self.holders.retain(|_, until| now < *until);
+        // One tenant's large objects, which wait for memory, must not keep all others from starting.
+        let most_runs = self.slots.get().saturating_mul(RUNS_PER_SLOT).saturating_add(self.seed.waiting_for_memory());
         while self.holders.len() < self.slots.get()
-            && self.running.len() < self.slots.get().saturating_mul(RUNS_PER_SLOT)
+            && self.running.len() < most_runs
             && let Some((key, event)) = self.queue.start()
         {
             self.holders.insert(key.clone(), now + SLOT_TIME);

@@ -106,6 +106,10 @@ impl Seed {
         Self { memory: Some(budget), ..self }
     }
 
+    pub(crate) fn waiting_for_memory(&self) -> usize {
+        self.memory.as_ref().map_or(0, MemoryBudget::waiting)
+    }
+
     /// For one run. What it reads within the share's [scope](Share::scope) is counted.
     pub(crate) fn memory_share(&self) -> Share {
         self.memory.as_ref().map(MemoryBudget::share).unwrap_or_default()

@@ -50,7 +50,13 @@ impl Ledger {
         }
         // The more a call takes of the common part, the more it must leave for smaller ones.
         let taken = to.min(largest);
-        let to_leave = taken.saturating_mul(4).min(self.common / 2);
+        let mut to_leave = taken.saturating_mul(4).min(self.common / 2);
+        if held == 0 {
+            // Calls that have begun must find room to end, or under load they would run one at a time.
+            to_leave = to_leave.max(self.common / 4);
+        } else if to <= self.common / 64 {
+            to_leave = 0;
+        }
         let in_common = self.total - held + to - to.max(largest);
         in_common + to_leave <= self.common
     }
@@ -101,6 +107,20 @@ mod tests {
         assert!(!ledger.may_grow(10, 30));
         ledger.join_queue(10);
         assert!(ledger.may_grow(11, 1));
+    }
+
+    #[test]
+    fn new_calls_leave_room_for_those_that_have_begun() {
+        let mut ledger = holding(&[PER_CALL]);
+        let mut begun = 1;
+        while ledger.may_grow(begun, 1) {
+            ledger.set(begun, 1);
+            begun += 1;
+        }
+        for holder in 1..=COMMON as u64 / 4 {
+            assert!(ledger.may_grow(holder, 2), "call {holder} of {begun}");
+            ledger.set(holder, 2);
+        }
     }
 
     #[test]

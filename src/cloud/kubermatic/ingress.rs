@@ -165,9 +165,12 @@ impl Ingress {
     fn next_note(&self, present: &[Present]) -> RuleNote {
         let is_unmarked = |it: &Opening| present.iter().any(|rule| rule.opening == *it && rule.description.is_empty());
         let adopted = self.node_ports.iter().copied().filter(is_unmarked).collect();
-        // The default needs no note, since no change can make it any wider.
+        // The default needs no note, since no change can make it any wider. After a change to it there is one
+        // all the same, or a stale read of the former rules would pass for that change once more.
+        let was_noted = self.note.as_ref().is_some_and(|note| !note.sources.is_empty());
         let is_default = self.sources.iter().copied().eq(self.families.iter().map(|family| family.anywhere()));
-        let sources = if self.is_kubermatics(present) && !is_default { self.sources.clone() } else { Vec::new() };
+        let sources =
+            if self.is_kubermatics(present) && (was_noted || !is_default) { self.sources.clone() } else { Vec::new() };
         RuleNote { adopted, sources }
     }
 

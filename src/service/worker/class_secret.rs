@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{
-    finalizers, is_deleting,
+    MAX_MESSAGE_BYTES, finalizers, is_deleting,
     json::{text_at, to_struct},
     text::{from_base64, sha256, sha256_of_bytes},
     v1::{Change, Query, Secret},
@@ -49,7 +49,10 @@ pub fn queries(step: &Step<'_>, pools: &[Pool]) -> Vec<Query> {
     // Whoever wrote copies that are too large to read has added checksums.
     let are_small = || {
         let sizes = pools.iter().filter_map(|pool| user_data_of(step, pool).ok()).map(|bytes| bytes.len());
-        !has_checksums(step) && classes * sizes.max().unwrap_or(0) <= MAX_COPIED_BYTES
+        // Copies from before checksums may be far larger than today's user data, and be why the last call failed.
+        let may_have_overflowed =
+            step.call.subject.status.last_error.is_some() && classes * MAX_SECRET_BYTES > MAX_MESSAGE_BYTES / 2;
+        !has_checksums(step) && !may_have_overflowed && classes * sizes.max().unwrap_or(0) <= MAX_COPIED_BYTES
     };
     let fit_in_any_case = classes * MAX_SECRET_BYTES <= MAX_COPIED_BYTES;
     if fit_in_any_case || (step.has_seen(queries_without_user_data(step)) && are_small()) {

@@ -231,9 +231,15 @@ impl<'a> Naming<'a> {
         let is_meant_to_roll = noted_hash.is_some()
             || (self.names_to_roll && zone.blueprint.pool.node_agent_secret_name.is_some())
             || running.notes.get(notes::KUBELET).is_some_and(|noted| noted != kubelet);
-        let all_hashed = lost.hashed.iter().chain([&zone.blueprint.hashed]);
-        let mut older = all_hashed.flat_map(|hashed| zone.hashes.former(hashed, self.gardener));
-        (!is_meant_to_roll && older.any(|hash| has_hash(&hash))).then_some(Kept::OlderHash)
+        if is_meant_to_roll {
+            return None;
+        }
+        let had_older_hash =
+            |hashed: &Vec<String>| zone.hashes.former(hashed, self.gardener).into_iter().any(|hash| has_hash(&hash));
+        if had_older_hash(&zone.blueprint.hashed) {
+            return Some(Kept::OlderHash);
+        }
+        lost.hashed.iter().any(had_older_hash).then_some(Kept::LostResource)
     }
 }
 

@@ -50,6 +50,26 @@ async fn other_sources_that_come_and_go_open_nothing_to_everybody() {
 }
 
 #[tokio::test]
+async fn a_stale_read_of_rules_that_have_just_gone_opens_nothing() {
+    let mut site = without(is_node_ports).await;
+    site.node_ports_from(&[EVERYBODY, OFFICE]).reconcile().await;
+    let before = site.simulator().snapshot();
+    site.node_ports_from(&[EVERYBODY]).reconcile().await;
+    site.simulator().intercept(move |_| trowel_sandbox::Fault::Stale(before.clone()));
+    site.call(trowel_api::Operation::Reconcile, false, None).await;
+    assert_eq!(site.lines("rule udp").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_emptied_group_stays_empty_in_a_cluster_that_has_no_router() {
+    let mut site = without(|_| true).await;
+    site.set(json!({"routerID": null}));
+    site.amend(json!({"metadata": {"annotations": {"reconciliation.kubermatic.k8c.io/skip-router": "true"}}}));
+    site.reconcile().await;
+    assert_eq!([site.lines("rule tcp").await, site.lines("rule udp").await].concat(), [""; 0]);
+}
+
+#[tokio::test]
 async fn everybody_is_let_in_when_added_to_the_sources() {
     let mut site = without(is_node_ports).await;
     site.node_ports_from(&[OFFICE]).reconcile().await;

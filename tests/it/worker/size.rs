@@ -43,6 +43,16 @@ async fn a_worker_whose_class_secrets_outgrow_a_message_can_be_planned_shrunk_an
     nodes.pools(&pools(1)).reconcile().await;
     assert_eq!((copies_of(&nodes, &small), nodes.names("MachineDeployment").len()), (3, 3));
 
+    // So can one whose Secrets are from before checksums, once a call has failed on their size.
+    nodes.seed = grown.clone();
+    for class in Vec::from_iter(grown.of_kind("MachineClass").map(|class| names(class).1)) {
+        nodes.edit("Secret", class, json!({"data": {"userDataChecksum": null}}));
+    }
+    nodes.seed.subject["status"]["lastError"] = json!({"description": "the request is too large"});
+    set_user_data(&mut nodes, b'b', 10);
+    nodes.pools(&pools(1)).reconcile().await;
+    assert_eq!(copies_of(&nodes, &small), 3);
+
     nodes.seed = grown;
     nodes.finish(Delete).await.done();
     assert_eq!(nodes.names("MachineClass"), NOTHING);

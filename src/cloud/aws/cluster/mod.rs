@@ -125,7 +125,7 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
     };
     let iam = async {
         if cx.spec.leaves_iam_alone && !profile::may_be_left_over(cx).await {
-            return Ok(());
+            return Ok(None);
         }
         if cx.spec.role_name.is_empty() {
             let (profile, role) = join!(profile::remove(cx), role::remove_control_plane(cx));
@@ -136,7 +136,12 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
         role::remove_control_plane(cx).await
     };
     let (network, iam) = join!(network, iam);
-    network.and(iam).inspect(|()| input.ledger.release_all())
+    // Last, so that no retry repeats it: the policy under the common name may be another cluster's by then.
+    if let Some(role_that_stays) = network.and(iam)? {
+        shared_policy::remove(cx, &role_that_stays).await?;
+    }
+    input.ledger.release_all();
+    Ok(())
 }
 
 impl<'a> Context<'a> {

@@ -40,12 +40,13 @@ pub async fn ensure_control_plane(cx: &Context<'_>) -> Step<()> {
     Ok(())
 }
 
-pub async fn remove_control_plane(cx: &Context<'_>) -> Step<()> {
+/// Returns the role's name if it is not the cluster's own, and so stays.
+pub async fn remove_control_plane(cx: &Context<'_>) -> Step<Option<String>> {
     let pass = cx.input.pass;
     let role = Role::control_plane(cx);
     match pass.find(&role).await? {
-        Some(found) if !role.is_own(&found) => shared_policy::remove(cx, &role.name).await,
-        found => role.remove(found.as_ref()).await,
+        Some(found) if !role.is_own(&found) => Ok(Some(role.name.clone())),
+        found => role.remove(found.as_ref()).await.map(|()| None),
     }
 }
 

@@ -201,7 +201,10 @@ impl SharedPolicy<'_> {
     /// Takes the common name if it is free. The cluster's separate policy must exist by now: it tells
     /// any other cluster that is doing the same to keep its own.
     async fn take_common_name(&self) -> Result<()> {
-        if self.common().find().await?.is_some() {
+        // Its holder has no other policy, so one stale read must not cost it this one.
+        let common = self.common();
+        let label = Label { kind: "holder of policy", name: COMMON_NAME };
+        if self.cx.input.pass.look_until_sure(label, || common.find()).await?.is_some() {
             return Ok(());
         }
         match self.common().put(&self.document_for(self.cluster())).await {

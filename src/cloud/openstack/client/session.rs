@@ -345,7 +345,7 @@ impl Request<'_> {
 /// A 404 that is not in OpenStack's own format. Some gateways put their page in place of every 404, and others
 /// answer so when they have lost the service. Only a list that succeeds can tell the two apart.
 pub fn is_gateways_not_found(error: &Error) -> bool {
-    error.kind == Kind::Unavailable && error.message.ends_with(&format!("answered {}", StatusCode::NOT_FOUND))
+    error.is_unknown_path
 }
 
 /// The error names the field but does not quote it: Nova's reply can hold a private key.

@@ -152,7 +152,17 @@ async fn leave(cx: &Context<'_>, site: &Site, router: &Router) -> Step<()> {
     if router::is_shareable(cx, router) {
         // A cluster that joins puts its tag first, and then looks for the interface. So one of us sees the other.
         let Some(now) = read_again(cx, router).await? else { return Ok(()) };
-        if !router::sharers(cx, &now).is_empty() {
+        let mut has_joiner = !router::sharers(cx, &now).is_empty();
+        // On a subnet that stays, a stale read of the tags would cut off a cluster that has just joined.
+        if !has_joiner && !pass.is_dry_run() && subnets.iter().any(|subnet| !site.is_going(subnet)) {
+            let label = Label { kind: "other clusters on router", name: router.name() };
+            let shared = || async {
+                let now: Option<Router> = cx.by_id(router.id()).await?;
+                Ok(now.filter(|now| !router::sharers(cx, now).is_empty()))
+            };
+            has_joiner = pass.about(label, Box::pin(pass.look_until_sure(label, shared)).await)?.is_some();
+        }
+        if has_joiner {
             for subnet in subnets {
                 let interface = Interface { cx, router, subnet };
                 let port = pass.about(interface.label(), interface.create().await)?;

@@ -3,7 +3,10 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 use trowel_api::v1::{Difference, cloud_change::Action};
-use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
+use trowel_kubermatic::{
+    Family, Networking, PortRange,
+    annotation::{ADOPTED_RULES, SKIP_ROUTER},
+};
 
 use super::{CLOUD, Context, Part, named::Named, network, router};
 use crate::{
@@ -114,7 +117,9 @@ async fn follow_spec(cx: &Context<'_>, networking: &Networking, found: &Security
     let pass = cx.input.pass;
     let rules = present(found);
     // Kubermatic makes the group before the subnet and the router, and may have been stopped in between.
-    let has_run = [network::subnet_field(Family::Ipv4), router::FIELD].iter().all(|it| !cx.stored(it).is_empty());
+    let skips_router = cx.input.cluster.annotation(SKIP_ROUTER).eq_ignore_ascii_case("true");
+    let has_subnet = !cx.stored(network::subnet_field(Family::Ipv4)).is_empty();
+    let has_run = has_subnet && (skips_router || !cx.stored(router::FIELD).is_empty());
     let is_unfinished = rules.is_empty() && !has_run;
     let mut ingress = ingress(cx, networking);
     if !cx.has_made(found) && !is_unfinished {

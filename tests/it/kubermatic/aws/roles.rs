@@ -61,6 +61,29 @@ async fn assert_policies_are_of(sites: &[Site]) {
     assert_eq!(served, expected, "{policies:?}");
 }
 
+#[tokio::test]
+async fn a_deletion_that_is_retried_takes_no_policy_of_the_cluster_that_stays() {
+    for leaving in [0, 1] {
+        let mut sites = on_one_role(2, false).await;
+        for site in &mut sites {
+            site.run_once(Reconcile).await.done();
+        }
+        let mut site = sites.remove(leaving);
+        let mut refusals = 0..2;
+        site.simulator().intercept(move |request| {
+            if request.action() == "DeleteSecurityGroup" && refusals.next().is_some() {
+                return Fault::Reply { status: 500, headers: Vec::new(), body: String::new() };
+            }
+            Fault::None
+        });
+        for _ in 0..2 {
+            assert!(site.run_once(Delete).await.failure.is_some());
+        }
+        site.delete().await;
+        assert_policies_are_of(&sites).await;
+    }
+}
+
 async fn what_is_named_and_missing_is_made_and_goes_with_the_cluster(aws: Aws) {
     let site = Site::on_aws(aws).await;
     let empty = site.census().await;
