@@ -297,7 +297,8 @@ async fn errors_recorded_from_real_servers_get_the_right_code() {
         ("neutron-router-create-enable-snat-forbidden", UNAUTHORIZED),
         ("neutron-router-interface-overlapping-cidr", CONFIGURATION),
         ("neutron-subnet-overlap-in-network", CONFIGURATION),
-        ("nova-keypair-invalid-key", CONFIGURATION),
+        // The key is gardenlet's, so the fault is the operator's and has no code.
+        ("nova-keypair-invalid-key", ""),
         ("neutron-router-interface-subnet-on-other-router", DEPENDENCIES),
         ("neutron-rule-duplicate", PASSING),
         ("neutron-port-not-found", PASSING),
@@ -321,7 +322,7 @@ async fn errors_recorded_from_real_servers_get_the_right_code() {
         let Some(outcome::Result::Failure(failure)) = world.call(Operation::Reconcile).await.outcome.result else {
             panic!("{name}")
         };
-        assert_eq!(failure.codes, [code], "{name}: {}", failure.message);
+        assert_eq!(failure.codes.join(","), code, "{name}: {}", failure.message);
     }
 }
 

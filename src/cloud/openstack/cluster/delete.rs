@@ -83,7 +83,7 @@ async fn check_way_is_clear(cx: &Context<'_>, site: &Site) -> Step<()> {
         }
         if router::is_own(cx, router) && sharers.is_empty() {
             let is_on_site = |port: &&Port| site.subnets.iter().any(|subnet| subnet.is_held_by(port));
-            checks.push(check_vacant(cx, router, &Vec::from_iter(ports.iter().filter(is_on_site))).await);
+            checks.push(check_vacant(cx, site, router, &Vec::from_iter(ports.iter().filter(is_on_site))).await);
         }
         leaving.extend(ports);
     }
@@ -91,11 +91,11 @@ async fn check_way_is_clear(cx: &Context<'_>, site: &Site) -> Step<()> {
     for network in &site.networks {
         let subnets = site.subnets.iter().filter(|subnet| subnet.is_inside(network.id()));
         checks.push(check_no_guests(cx, network, &Vec::from_iter(subnets.filter_map(|it| cx.other_maker(it)))));
-        checks.push(check_vacant(cx, network, &leaving).await);
+        checks.push(check_vacant(cx, site, network, &leaving).await);
     }
     // Every port of a network has an address in its stateless IPv6 subnet, which Neutron takes away by itself.
     for subnet in site.going_alone().filter(|subnet| !is_ipv6(subnet)) {
-        checks.push(check_vacant(cx, subnet, &leaving).await);
+        checks.push(check_vacant(cx, site, subnet, &leaving).await);
     }
     checks.into_iter().collect()
 }
@@ -109,9 +109,23 @@ fn check_no_guests<T: Object>(cx: &Context<'_>, host: &T, guests: &[&str]) -> St
     cx.about::<T, _>(host.name(), Err(error.with_blockers(blockers)))
 }
 
-async fn check_vacant<T: Occupied>(cx: &Context<'_>, resource: &T, leaving: &[&Port]) -> Step<()> {
+async fn check_vacant<T: Occupied>(cx: &Context<'_>, site: &Site, resource: &T, leaving: &[&Port]) -> Step<()> {
     let ports = cx.about::<T, _>(resource.name(), cx.occupants(resource, leaving).await)?;
-    if ports.is_empty() { Ok(()) } else { cx.about::<T, _>(resource.name(), Err(in_use(&ports))) }
+    if ports.is_empty() {
+        return Ok(());
+    }
+    let is_own_interface = |port: &Port| {
+        port.is_router_interface()
+            && site.routers.iter().any(|router| router.is_held_by(port))
+            && site.subnets.iter().any(|subnet| subnet.is_held_by(port))
+    };
+    // The earlier lists have missed it. The next pass detaches it.
+    let error = if ports.iter().any(is_own_interface) {
+        Kind::Waiting.because("waiting for Neutron's lists of ports to agree")
+    } else {
+        in_use(&ports)
+    };
+    cx.about::<T, _>(resource.name(), Err(error))
 }
 
 fn is_ipv6(subnet: &Subnet) -> bool {

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde_json::{Value, json};
-use trowel_api::{UNKNOWN, json::text_at, v1::Difference};
+use trowel_api::{UNKNOWN, json::text_at, v1::{Difference, cloud_change::Action}};
 
 use super::{Context, blockers, state, supplied};
 use crate::{
@@ -20,6 +20,12 @@ const ACTIVATION_TIME: SignedDuration = SignedDuration::from_secs(60);
 pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> Step<()> {
     let interface = Interface { cx, router, subnet };
     if !cx.supplied.mentions(subnet.id()) {
+        if let Some(hidden) = interface.hidden() {
+            if cx.pass.find(&interface).await?.is_none() {
+                return keep_hidden(&interface, hidden).await;
+            }
+            cx.pass.forget(&interface.hidden_key());
+        }
         return cx.pass.ensure(&interface, &interface).await.map(drop);
     }
     let missing = || Kind::Configuration.because("the user's subnet is not attached to the user's router; attach it");
@@ -31,6 +37,21 @@ pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> Step<
         )
         .await
         .map(drop)
+}
+
+/// Only Neutron's refusal to attach the subnet again can tell that a port which policy hides is still there.
+async fn keep_hidden(interface: &Interface<'_>, mut port: Port) -> Step<()> {
+    let pass = interface.cx.pass;
+    port.identity.id.clear();
+    if !pass.is_dry_run() {
+        match interface.change("add_router_interface").await {
+            Ok(reply) => pass.note(interface.label(), Action::Create, text_at(&reply, "/port_id"), Vec::new()),
+            Err(error) if error.kind == Kind::Exists => {}
+            Err(error) => return Err(pass.stop_step(interface.label(), error)),
+        }
+    }
+    pass.keep(interface, port, true);
+    Ok(())
 }
 
 /// Other clusters may live on the user's subnets, so there only the routes to our pods are ours.
