@@ -36,7 +36,7 @@ async fn a_damaged_shoot_is_refused_by_field_but_can_be_deleted() {
         for operation in [Operation::Reconcile, Operation::Restore] {
             let refusal = world.service.open(operation, world.shoot.request()).await.unwrap_err();
             assert_eq!(refusal.code(), Code::InvalidArgument);
-            assert_contains(refusal.message(), &format!("cluster.spec.shoot.{message}"));
+            assert_contains(refusal.message(), format!("cluster.spec.shoot.{message}"));
         }
     }
     assert!(world.simulator().take_requests().is_empty());
