@@ -69,6 +69,8 @@ impl Stage {
     async fn set(mut settings: Settings) -> anyhow::Result<Self> {
         let cloud = Simulator::start(Options { record: true, latency: LATENCY, ..Options::default() }).await?;
         point_at(&cloud, &mut settings)?;
+        // This cloud's reads are never stale, and making sure that all has gone would take a minute.
+        settings.stale_read_limit = LATENCY;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
         tokio::spawn(Service::new(settings, &mut Default::default()).serve(listener, CancellationToken::new()));

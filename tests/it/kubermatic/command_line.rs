@@ -31,7 +31,10 @@ async fn the_demo_takes_a_cluster_on_each_cloud_through_its_life() {
 
 #[tokio::test]
 async fn the_examples_work_with_no_state_carried_over() {
-    let sandbox = Sandbox::start(&[]).await;
+    // The last deletion finds nothing, and by default would take a minute to make sure.
+    let settings = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&settings, "staleReadLimit: 16ms").unwrap();
+    let sandbox = Sandbox::start(&["--config", settings.path().to_str().unwrap()]).await;
     let files = ["seed", "rbac"]
         .into_iter()
         .chain(CLOUDS)
