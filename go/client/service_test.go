@@ -65,6 +65,9 @@ func (l *ledger) Apply(_ context.Context, changes []*trowelv1.Change) error {
 	for _, change := range changes {
 		l.entries = append(l.entries, "apply "+change.GetReason())
 	}
+	if len(changes) == 0 {
+		return nil
+	}
 	return l.refusal
 }
 

@@ -22,6 +22,11 @@ impl<'a> Ledger<'a> {
         self.draft.lock().clone()
     }
 
+    /// `false` in a call by hand.
+    pub(crate) fn is_kept(&self) -> bool {
+        self.is_kept
+    }
+
     /// Whether it has a claim that the caller has yet to store.
     pub fn is_ahead(&self) -> bool {
         let stored = self.stored.claims(self.cloud);

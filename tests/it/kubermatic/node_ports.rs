@@ -63,6 +63,7 @@ async fn a_stale_read_of_rules_that_have_just_gone_opens_nothing() {
 #[tokio::test]
 async fn an_emptied_group_stays_empty_in_a_cluster_that_has_no_router() {
     let mut site = without(|_| true).await;
+    site.route_as_go_does().await;
     site.set(json!({"routerID": null}));
     site.amend(json!({"metadata": {"annotations": {"reconciliation.kubermatic.k8c.io/skip-router": "true"}}}));
     site.reconcile().await;

@@ -8,8 +8,8 @@ use crate::{Kind, Result, openstack::client::Object};
 
 /// Notes the project, once the cluster's own resources have been seen there.
 pub fn record(cx: &Context<'_>) {
-    // A caller that stores no pending creates is an older shim, whose policy would refuse this annotation too.
-    if cx.input.pass.pending_creates().are_stored() {
+    // A shim that stores no pending creates has a policy that would refuse this annotation too.
+    if cx.input.pass.pending_creates().are_stored() || !cx.input.ledger.is_kept() {
         cx.input.ledger.annotate(OPENSTACK_PROJECT, cx.session.project());
     }
 }

@@ -188,8 +188,9 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
         let (cx, present) = (self.group.cx, present(found));
         // The new ones first, so that a source that is in both is never shut out.
         let missing = self.ingress.missing(&present);
+        let mut updated = found.clone();
         if !missing.is_empty() {
-            add_rules(cx, found, &missing).await?;
+            updated.rules.extend(add_rules(cx, found, &missing).await?);
         }
         let stale = self.ingress.stale(&present);
         for rule in found.rules.iter().filter(|rule| stale.iter().any(|stale| stale.id == rule.id())) {
@@ -198,7 +199,7 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
                 result => result?,
             }
         }
-        Ok(found.clone())
+        Ok(updated)
     }
 
     fn planned(&self, found: Option<SecurityGroup>) -> SecurityGroup {
@@ -207,23 +208,24 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
 }
 
 /// All in one request or, if Neutron refuses its form, one by one as Kubermatic does.
-async fn add_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<()> {
+async fn add_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<Vec<Rule>> {
     let all = rules.iter().map(|(opening, description)| fields(group, *opening, *description, "ipv6-icmp"));
     match cx.session.create_rules(all.collect()).await {
-        Ok(_) => return Ok(()),
+        Ok(created) => return Ok(created),
         Err(error) if error.kind == Kind::Exists => {
             return Err(Kind::Waiting.because("waiting for Neutron to show a rule that it says exists"));
         }
         Err(error) if error.kind != Kind::Configuration => return Err(error),
         Err(_) => {}
     }
+    let mut created = Vec::new();
     for (opening, description) in rules {
         // Neutron before Mitaka has no descriptions, and knows ICMPv6 by another name.
         let forms =
             [(*description, "ipv6-icmp"), (None, "icmpv6")].map(|(text, name)| fields(group, *opening, text, name));
         let mut result = Ok(());
         for form in forms.into_iter().dedup() {
-            result = cx.session.create::<Rule>(form).await.map(drop);
+            result = cx.session.create::<Rule>(form).await.map(|rule| created.push(rule));
             if !result.as_ref().is_err_and(|error| error.kind == Kind::Configuration) {
                 break;
             }
@@ -233,7 +235,7 @@ async fn add_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, O
             result => result?,
         }
     }
-    Ok(())
+    Ok(created)
 }
 
 fn fields(group: &SecurityGroup, Opening(traffic, source): Opening, description: Option<&str>, icmpv6: &str) -> Value {

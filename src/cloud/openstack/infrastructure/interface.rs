@@ -4,7 +4,11 @@ use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde_json::{Value, json};
-use trowel_api::{UNKNOWN, json::text_at, v1::{Difference, cloud_change::Action}};
+use trowel_api::{
+    UNKNOWN,
+    json::text_at,
+    v1::{Difference, cloud_change::Action},
+};
 
 use super::{Context, blockers, state, supplied};
 use crate::{

@@ -50,7 +50,8 @@ mod tests {
 
     #[test]
     fn the_owner_is_blamed_only_for_what_the_owner_can_mend() {
-        let code = |description| FAILURES.classify(description, "a").and_then(Kind::code).map(|code| code.as_str());
+        let code =
+            |description| FAILURES.classify(description, "shoot--a").and_then(Kind::code).map(|code| code.as_str());
         assert_eq!(code("Unable to find image with name linux"), None);
         assert_eq!(code("Unable to find flavor with name small"), None);
         assert_eq!(code("Unable to find security group with name extra"), Some("ERR_CONFIGURATION_PROBLEM"));
