@@ -131,6 +131,12 @@ func (b *Budget) mayGrow(share *Share, to int64) bool {
 	}
 	// The more a run takes of the common part, the more it must leave for smaller ones.
 	toLeave := min(4*min(to, largest), b.common/2)
+	if held == 0 {
+		// Runs that have begun must find room to end, or under load they would go one at a time.
+		toLeave = max(toLeave, b.common/4)
+	} else if to <= b.common/64 {
+		toLeave = 0
+	}
 	inCommon := total - held + to - max(to, largest)
 	return inCommon+toLeave <= b.common
 }

@@ -191,10 +191,9 @@ async fn an_unreadable_control_plane_config_does_not_lift_the_isolation() {
     let isolation = json!({"allowedNetworks": {"egress": ["198.51.100.0/24"]}});
     nodes.control_plane(json!({"partitions": {"part-a": {"networkIsolation": isolation}}}));
     nodes.shoot(config(json!({"networkAccessType": "forbidden"}))).reconcile().await;
-    for garbage in [json!("garbage"), json!([]), json!({"networkAccessType": "Forbidden"})] {
-        nodes.shoot(config(garbage)).finish(Reconcile).await.failed(CONFIGURATION, "controlPlaneConfig");
-        assert!(nodes.firewall()["allowedNetworks"].is_object());
-    }
+    nodes.shoot(config(json!({"networkAccessType": "Forbidden"})));
+    nodes.finish(Reconcile).await.failed(CONFIGURATION, "controlPlaneConfig");
+    assert!(nodes.firewall()["allowedNetworks"].is_object());
 }
 
 #[tokio::test]

@@ -220,7 +220,7 @@ async fn a_create_that_lands_late_is_neither_doubled_nor_left_behind() {
             unused.take_if(|_| request.is_write()).map_or(Fault::None, |gate| Fault::ActLate(504, gate.hold()))
         });
         let End::Wait(first) = nodes.pool(server_group(POLICY)).run_step(Reconcile).await else { panic!("no wait") };
-        assert_contains(first.message, "waiting to see whether it is created");
+        assert_contains(first.message, "waiting to see whether it is carried out");
 
         nodes.pool(edit);
         for _ in 0..5 {
