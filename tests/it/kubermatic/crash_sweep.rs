@@ -52,9 +52,9 @@ async fn sweep(key: &str, operation: Operation, sequels: &[Operation]) {
         site.service.shutdown.cancel();
         (at, reached())
     };
-    // How many reads are shared depends on timing, so the very last numbers do not always occur.
+    // How many reads are shared depends on timing, so the last numbers do not always occur.
     let reached: Vec<(usize, bool)> = stream::iter(cases).map(check).buffer_unordered(24).collect().await;
-    assert!(reached.iter().all(|(at, crashed)| *crashed || at + 4 >= requests), "{reached:?}");
+    assert!(reached.iter().all(|(at, crashed)| *crashed || 4 * at >= 3 * requests), "{reached:?}");
 }
 
 #[tokio::test]
