@@ -98,6 +98,11 @@ async fn reads_that_lag_behind_every_write_fail_nothing_and_leak_nothing() {
 async fn a_cloud_that_is_not_behind_is_never_waited_for() {
     for key in ["aws", "azure"] {
         let mut site = with_stale_read_limit(key, "1h").await;
+        if key == "azure" {
+            // A group of the cluster's own is always made sure to be empty before it is deleted.
+            site.azure().put("resourceGroups/theirs", json!({"location": "westeurope"})).await;
+            site.set(json!({"resourceGroup": "theirs"}));
+        }
         let empty = site.census().await;
         let life = async {
             site.reconcile().await;

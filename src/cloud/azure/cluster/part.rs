@@ -148,7 +148,15 @@ impl Resource for Item<'_> {
     async fn delete(&self, found: &Value) -> Result<()> {
         idle(found)?;
         let deletion = async {
-            if !blockers::of_other_clusters(self.cx, self, found).await?.is_empty() {
+            let of_another_cluster = || async { Ok(blockers::of_other_clusters(self.cx, self, found).await?.pop()) };
+            // Azure deletes a group with all that is in it, and its list of that is known to lag.
+            let another_clusters = if self.part == Part::ResourceGroup {
+                let label = Label { kind: "contents of resource group", name: &self.name };
+                Box::pin(self.cx.input.pass.look_until_sure(label, of_another_cluster)).await?
+            } else {
+                of_another_cluster().await?
+            };
+            if another_clusters.is_some() {
                 return Err(Kind::Blocked.because("other clusters have resources in it"));
             }
             self.cx.session.delete(&self.address()?).await

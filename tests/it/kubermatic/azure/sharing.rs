@@ -84,7 +84,13 @@ async fn a_clusters_resource_group_does_not_take_another_clusters_resources_with
     let mut owner = Site::simulated("azure").await;
     let mut guest = on_another_replica(&owner).await;
     owner.reconcile().await;
+    let mut before_the_guest = Some(owner.simulator().snapshot());
     guest.set(json!({"resourceGroup": owner.default_name()})).reconcile().await;
+    // Not even if the first list of the group's contents is stale.
+    owner.simulator().intercept(move |request| {
+        let stale = before_the_guest.take_if(|_| request.path.ends_with("/resources"));
+        stale.map_or(trowel_sandbox::Fault::None, trowel_sandbox::Fault::Stale)
+    });
     let blockers = owner.run(Delete).await.failed(DEPENDENCIES, "other clusters have resources in it").blockers;
     assert_eq!(Vec::from_iter(blockers.into_iter().map(|it| it.owner)), vec![format!("cluster {}", guest.name()); 4]);
     guest.assert_settled().await;
