@@ -46,7 +46,7 @@ func (s *Shim) addController(runs context.Context, mgr manager.Manager, live see
 	}
 	s.metrics.watchQueue(duty.Kind, c.queue.Len)
 	added, err := controller.New(name, mgr, controller.Options{
-		MaxConcurrentReconciles: duty.Concurrency * runsPerSlot,
+		MaxConcurrentReconciles: duty.Concurrency*runsPerSlot + spareRuns,
 		SkipNameValidation:      new(true), // Names are per process, which may hold Gardener's controllers too.
 		NewQueue:                func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue { return c.queue },
 		Reconciler: reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {

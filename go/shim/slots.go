@@ -10,8 +10,10 @@ import (
 const (
 	// slotTime: a run that takes longer is waiting for a cloud, and should delay no other.
 	slotTime = 2 * time.Second
-	// runsPerSlot bounds the memory that such runs take.
+	// The service turns calls to a cloud away once 16 clusters have waited there for five seconds. So a cloud that hangs
+	// takes up those 16 runs, and the three for each slot that start meanwhile. These two numbers leave room beside them.
 	runsPerSlot = 4
+	spareRuns   = 64
 )
 
 // slottedQueue hands out an object only when a slot is free. Until then it keeps its place, and its priority.

@@ -25,8 +25,10 @@ const GRACE: Duration = Duration::from_secs(20);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
 /// For how long a run counts against the slots.
 const SLOT_TIME: Duration = Duration::from_secs(2);
-/// Slow runs too hold memory. Before there are this many, the service turns calls to their cloud away.
+/// The service turns calls to a cloud away once 16 clusters have waited there for five seconds. So a cloud that hangs
+/// takes up those 16 runs, and the three for each slot that start meanwhile. These two numbers leave room beside them.
 const RUNS_PER_SLOT: usize = 4;
+const SPARE_RUNS: usize = 64;
 
 pub struct Runs<M> {
     pub queue: Queue,
@@ -56,7 +58,8 @@ impl<M: Default + Send + 'static> Runs<M> {
         let now = Instant::now();
         self.holders.retain(|_, until| now < *until);
         // One tenant's large objects, which wait for memory, must not keep all others from starting.
-        let most_runs = self.slots.get().saturating_mul(RUNS_PER_SLOT).saturating_add(self.seed.waiting_for_memory());
+        let spare_runs = SPARE_RUNS + self.seed.waiting_for_memory();
+        let most_runs = self.slots.get().saturating_mul(RUNS_PER_SLOT).saturating_add(spare_runs);
         while self.holders.len() < self.slots.get()
             && self.running.len() < most_runs
             && let Some((key, event)) = self.queue.start()

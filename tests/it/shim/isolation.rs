@@ -12,7 +12,7 @@ use crate::support::{
 
 on_stage!(a_cloud_that_never_answers_holds_up_no_other);
 
-/// With more clusters than there is room for runs, and requests that do not time out.
+/// With few slots, more clusters than there is room for runs, and requests that do not time out.
 async fn a_cloud_that_never_answers_holds_up_no_other(mut stage: Stage) {
     stage.world.service = Replica::start(serde_json::json!({"cloudRequestTimeout": "1h"})).await;
     let (dead, gate) = (World::simulated().await, Gate::default());
@@ -20,8 +20,8 @@ async fn a_cloud_that_never_answers_holds_up_no_other(mut stage: Stage) {
         Service::Network => Fault::HoldRequest(gate.hold()),
         _ => Fault::None,
     });
-    let _shim = stage.shim(&["--infrastructure-max-concurrent-reconciles=12"]).await;
-    let stuck = Vec::from_iter((0..60).map(|_| dead.neighbour().shoot));
+    let _shim = stage.shim(&["--infrastructure-max-concurrent-reconciles=4"]).await;
+    let stuck = Vec::from_iter((0..90).map(|_| dead.neighbour().shoot));
     stream::iter(&stuck).for_each_concurrent(8, |shoot| stage.seed.deploy(shoot)).await;
 
     stage.let_the_shim_catch_up().await;
