@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use crate::Sieve;
+use crate::{Sieve, sieve::MAX_SHORT_LIST};
 
 /// A node of the B-tree behind a JSON object. Even an object with one field takes a whole node.
 const NODE_BYTES: usize = 640;
@@ -112,6 +112,10 @@ impl<'de> Visitor<'de> for Estimate {
         while let Some(item) = sequence.next_element_seed(self)? {
             items += 1;
             bytes += item;
+            if matches!(self.0, Sieve::ShortLists) && items > MAX_SHORT_LIST {
+                IgnoredAny.visit_seq(sequence)?;
+                break;
+            }
         }
         Ok(list(items) + bytes)
     }

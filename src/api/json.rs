@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde_ignored::Path;
 use serde_json::{Map, Value};
 
+use crate::strict::Strict;
+
 /// How deep an object may nest. prost decodes 100 levels, and spends three on each of ours.
 pub const MAX_DEPTH: usize = 30;
 
@@ -89,7 +91,7 @@ impl FieldError {
 
 /// Decodes the value found at the path `root`. The error may quote it, so never pass a secret.
 pub fn decode<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T, FieldError> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
+    serde_path_to_error::deserialize(Strict(value)).map_err(|error| {
         let path = error.path().to_string();
         let field = match (root, path.as_str()) {
             (root, ".") => root.to_owned(),

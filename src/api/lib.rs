@@ -26,6 +26,7 @@ mod replicas;
 mod request;
 mod secret;
 mod sieve;
+mod strict;
 
 pub use kubernetes::{
     Found, LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,

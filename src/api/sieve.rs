@@ -18,7 +18,11 @@ pub enum Sieve {
     Only(&'static [(&'static str, Sieve)]),
     /// Of these fields, as their sieves say, and all others.
     AllBut(&'static [(&'static str, Sieve)]),
+    /// All, except that a list of more than [`MAX_SHORT_LIST`] items becomes `null`.
+    ShortLists,
 }
+
+pub const MAX_SHORT_LIST: usize = 1000;
 
 impl Sieve {
     /// For an object's `metadata`. Nothing here reads the managed fields, which are often half of the object.
@@ -40,6 +44,9 @@ impl Sieve {
     pub fn sift(self, value: &mut Value) {
         match (self, value) {
             (Self::All, _) => {}
+            (Self::ShortLists, list) if list.as_array().is_some_and(|items| items.len() > MAX_SHORT_LIST) => {
+                *list = Value::Null;
+            }
             (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.sift(item)),
             (_, Value::Object(fields)) => {
                 fields.retain(|key, value| self.of(key).map(|sieve| sieve.sift(value)).is_some());
@@ -51,7 +58,7 @@ impl Sieve {
     /// `None` if the field is left out.
     pub(crate) fn of(self, key: &str) -> Option<Self> {
         let (named, others): (&[_], _) = match self {
-            Self::All | Self::Nothing => (&[], self),
+            Self::All | Self::Nothing | Self::ShortLists => (&[], self),
             Self::Only(named) => (named, Self::Nothing),
             Self::AllBut(named) => (named, Self::All),
         };
@@ -98,7 +105,14 @@ impl<'de> Visitor<'de> for Sieve {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+        let mut kept = Vec::new();
+        while let Some(item) = items.next_element_seed(self)? {
+            if matches!(self, Self::ShortLists) && kept.len() == MAX_SHORT_LIST {
+                return IgnoredAny.visit_seq(items).map(|_| Value::Null);
+            }
+            kept.push(item);
+        }
+        Ok(kept.into())
     }
 
     fn visit_unit<E: Error>(self) -> Result<Value, E> {
@@ -114,7 +128,7 @@ mod tests {
     use serde_json::json;
 
     use super::{Sieve::*, *};
-    use crate::json::tests::objects;
+    use crate::{footprint, json::tests::objects};
 
     const SIEVE: Sieve = AllBut(&[("a", Nothing), ("b", Only(&[("a", All), ("c", AllBut(&[("b", Nothing)]))]))]);
 
@@ -126,6 +140,18 @@ mod tests {
         for broken in [r#"{"a": [1, }"#, "{} {}", ""] {
             assert!(SIEVE.parse(broken).is_err(), "{broken}");
         }
+    }
+
+    #[test]
+    fn a_long_list_can_be_dropped_whole_and_then_counts_for_little() {
+        let list = |length| vec![json!({"a": 1}); length];
+        let mut object = json!({"id": "x", "short": list(MAX_SHORT_LIST), "in": [{"long": list(20 * MAX_SHORT_LIST)}]});
+        let text = object.to_string();
+        let kept = json!({"id": "x", "short": list(MAX_SHORT_LIST), "in": [{"long": null}]});
+        assert_eq!(ShortLists.parse(&text).unwrap(), kept);
+        assert!(footprint::of_text(text.as_bytes(), ShortLists).unwrap() < 3 * footprint::of_value(&kept));
+        ShortLists.sift(&mut object);
+        assert_eq!(object, kept);
     }
 
     proptest! {

@@ -21,6 +21,24 @@ impl Pass<'_> {
         if self.is_known_absent(label) || self.pending_creates().mentions(label) {
             return Ok(None);
         }
+        self.keep_looking(label, look).await
+    }
+
+    /// The same for what this pass has just written.
+    pub(crate) async fn look_for_own_write<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<()>
+    where
+        Look: Future<Output = Result<Option<T>>>,
+    {
+        if look().await?.is_none() {
+            self.keep_looking(label, look).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_looking<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<Option<T>>
+    where
+        Look: Future<Output = Result<Option<T>>>,
+    {
         self.show(label, State::Running, "not found; looking again, in case the cloud is behind", "");
         let stale_time = self.pending_creates().stale_read_time();
         let sure_at = Instant::now() + stale_time;

@@ -25,6 +25,8 @@ pub struct Error {
     pub is_address_taken: bool,
     /// The cloud has no such operation, as when it lacks an extension. A proxy that is failing may say the same.
     pub is_unknown_path: bool,
+    /// The cloud, or its gateway, has answered with a status of 500 or more.
+    pub is_server_error: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +84,7 @@ impl Kind {
             is_absence,
             is_address_taken,
             is_unknown_path: false,
+            is_server_error: false,
         }
     }
 }

@@ -262,15 +262,21 @@ impl Reply {
         Self::new(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), body.to_string().as_bytes())
     }
 
-    /// A gateway that gives up on a write says nothing about the server behind it.
-    pub fn doubt(&self, intent: Intent, error: Error) -> Error {
-        let has_given_up = match self.status.as_u16() {
-            // Envoy's words for a connection that broke after the request had gone out.
-            503 => self.text.contains("disconnect/reset before headers"),
-            // Some gateways have codes of their own for a timeout.
-            status => matches!(status, 502 | 504 | 520..),
+    /// Marks the error of a write that may still be carried out. A cloud that reports a fault in its own format has
+    /// ended the request. A gateway's timeout or server error says nothing about the server behind it.
+    pub fn doubt(&self, intent: Intent, is_in_clouds_format: bool, error: Error) -> Error {
+        let may_go_on = match self.status.as_u16() {
+            // Whoever asks to be called later has not passed the request on.
+            503 if self.retry_after().is_some() => false,
+            // The operation does not exist.
+            501 => false,
+            // Some gateways put their timeouts in the cloud's format, and some have codes of their own for them.
+            502 | 504 | 520.. => true,
+            408 | 499.. => !is_in_clouds_format,
+            _ => false,
         };
-        if intent != Intent::Read && has_given_up { error.unsettled() } else { error }
+        let error = Error { is_server_error: self.status.is_server_error(), ..error };
+        if intent != Intent::Read && may_go_on { error.unsettled() } else { error }
     }
 
     pub fn retry_after(&self) -> Option<Duration> {

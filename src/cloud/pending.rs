@@ -161,14 +161,24 @@ impl PendingCreates {
         self.creates.lock().retain(|_, create| create.resource != resource || self.is_unsent(create));
     }
 
+    /// The same for all resources of a kind.
+    pub(crate) fn resolve_kind(&self, kind: &str) {
+        self.creates.lock().retain(|_, create| !create.resource.starts_with(kind));
+    }
+
     /// Announces a create ahead of its turn, so that one call can send several that depend on each other.
     pub(crate) fn announce(&self, label: Label<'_>) {
         // Whatever stands in its way does so again when it is to be sent.
         let _ = self.permit(label);
     }
 
-    /// Succeeds if the create may be sent now. Otherwise it announces it, if that is still to be done.
-    pub(crate) fn permit(&self, label: Label<'_>) -> Result<()> {
+    /// Succeeds if all of these may be sent now. Otherwise it announces those for which that is still to be done.
+    pub(crate) fn permit_all(&self, labels: &[Label<'_>]) -> Result<()> {
+        labels.iter().for_each(|label| self.announce(*label));
+        labels.iter().try_for_each(|label| self.permit(*label))
+    }
+
+    fn permit(&self, label: Label<'_>) -> Result<()> {
         self.rule_out(label)?;
         let Some(run) = &self.run else { return Ok(()) };
         // The deletion may have come in after the run began, and another shim may be through with it.
@@ -219,9 +229,18 @@ impl Pass<'_> {
     /// Sends a create, once it has been announced and no earlier one is in doubt. Until then it fails
     /// with [`Kind::Waiting`]. [`Pass::ensure`] does this for every [`crate::resource::Spec`].
     pub(crate) async fn send_create<T>(&self, label: Label<'_>, create: impl Future<Output = Result<T>>) -> Result<T> {
+        self.pending_creates().permit(label)?;
+        self.send_unannounced(label, create).await
+    }
+
+    /// Records only afterwards that the outcome is unknown, and so not if a process dies meanwhile.
+    pub(crate) async fn send_unannounced<T>(
+        &self,
+        label: Label<'_>,
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let pending = self.pending_creates();
-        pending.permit(label)?;
-        let result = create.await;
+        let result = write.await;
         pending.conclude(label, result.as_ref().err());
         match result {
             // The annotation keeps every later call from acting too early, so there is nothing to report but a wait.

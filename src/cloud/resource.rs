@@ -78,6 +78,12 @@ pub trait Spec<R: Resource>: Sync {
     /// Makes the resource with one write. Whatever that cannot set is left to `update`.
     fn create(&self) -> impl Future<Output = Result<R::Found>> + Send;
 
+    /// Whether an update that lands after the cluster's deletion would leave something on what stays. It is then
+    /// announced like a create.
+    fn can_update_outlast_the_cluster(&self) -> bool {
+        false
+    }
+
     /// Not needed if `diff` finds nothing in what exists.
     fn update(&self, _found: &R::Found) -> impl Future<Output = Result<R::Found>> + Send {
         async { Err(Kind::Platform.because("it cannot be changed")) }
@@ -90,6 +96,13 @@ pub trait Spec<R: Resource>: Sync {
     fn check(&self, _found: &R::Found) -> Result<()> {
         Ok(())
     }
+}
+
+/// What exists after a create.
+struct Created<T> {
+    found: T,
+    /// `false` if the request failed, and the resource was then found. Another call may have made it.
+    is_by_this_request: bool,
 }
 
 impl Pass<'_> {
@@ -196,56 +209,55 @@ impl Pass<'_> {
         self.list(label, Standing::Owned, R::id(&found));
         Box::pin(self.remove_unused_duplicates(resource, &found)).await?;
         let differences = spec.diff(Some(&found));
+        let name = label.to_string();
+        let change = Label { kind: "change to", name: &name };
         if differences.is_empty() {
+            self.pending_creates().resolve(change);
             return Ok((found, None));
         }
-        let updated = match self.is_dry_run() {
-            true => spec.planned(Some(found)),
-            false => self.update(resource, spec, &found).await?,
+        let updated = if self.is_dry_run() {
+            spec.planned(Some(found))
+        } else if spec.can_update_outlast_the_cluster() {
+            Box::pin(self.send_create(change, self.update(resource, spec, &found))).await?
+        } else {
+            self.update(resource, spec, &found).await?
         };
         self.note(label, Action::Update, R::id(&updated), differences);
         Ok((updated, Some(Action::Update)))
     }
 
     async fn create<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<R::Found> {
-        let label = resource.label();
-        // Gives the resource, and whether it is certain that this very request has made it.
-        let create = async {
-            self.show(label, State::Running, "creating", "");
-            match spec.create().await {
-                Ok(made) => Ok((made, true)),
-                // The cloud may be refusing a second one while its reads do not show the first yet.
-                Err(error) if spec.is_safe_to_repeat() && matches!(error.kind, Kind::Exists | Kind::Configuration) => {
-                    self.doubt_absence(label);
-                    match self.look_until_sure(label, || resource.find()).await {
-                        Ok(Some(found)) => Ok((found, false)),
-                        Ok(None) => Err(failed(Action::Create, error)),
-                        Err(cause) => Err(cause),
-                    }
-                }
-                Err(error) => match look_again(resource, &error).await.flatten() {
-                    Some(found) => Ok((found, false)),
-                    None => Err(failed(Action::Create, error)),
-                },
-            }
-        };
-        let created = if spec.is_safe_to_repeat() { create.await } else { self.send_create(label, create).await };
-        let made = match created? {
-            (made, true) => made,
-            (found, false) => {
-                resource.record(Some(&found));
-                self.checkpoint();
-                return Ok(found);
-            }
-        };
-        resource.record(Some(&made));
+        let create = self.create_or_find(resource, spec);
+        let created =
+            if spec.is_safe_to_repeat() { create.await? } else { self.send_create(resource.label(), create).await? };
+        resource.record(Some(&created.found));
         self.checkpoint();
-        if undo_if_twin(resource, &made).await? {
+        if created.is_by_this_request && undo_if_twin(resource, &created.found).await? {
             resource.record(None);
             self.checkpoint();
             return Err(Kind::Waiting.because("another call created one at the same time, so ours was deleted"));
         }
-        Ok(made)
+        Ok(created.found)
+    }
+
+    async fn create_or_find<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Result<Created<R::Found>> {
+        let label = resource.label();
+        self.show(label, State::Running, "creating", "");
+        let error = match spec.create().await {
+            Ok(found) => return Ok(Created { found, is_by_this_request: true }),
+            Err(error) => error,
+        };
+        // The cloud may be refusing a second one while its reads do not show the first yet.
+        let found = if spec.is_safe_to_repeat() && matches!(error.kind, Kind::Exists | Kind::Configuration) {
+            self.doubt_absence(label);
+            self.look_until_sure(label, || resource.find()).await?
+        } else {
+            look_again(resource, &error).await.flatten()
+        };
+        match found {
+            Some(found) => Ok(Created { found, is_by_this_request: false }),
+            None => Err(failed(Action::Create, error)),
+        }
     }
 
     async fn remove_unused_duplicates<R: Resource>(&self, resource: &R, kept: &R::Found) -> Result<()> {

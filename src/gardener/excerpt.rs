@@ -4,56 +4,69 @@
 //! The service cuts each Cluster down as it arrives, so a caller that has done so already loses nothing.
 
 use serde_json::{Value, json};
-use trowel_api::Sieve::{self, All, AllBut, Nothing, Only};
+use trowel_api::Sieve::{self, All, AllBut, Nothing, Only, ShortLists};
 
 use crate::Extension;
 
-/// Without the places where a Shoot's owner may write anything, as far as they are not read. What is not an
+/// A Shoot without the places where its owner may write anything, as far as they are not read. What is not an
 /// object where one is expected passes as it is, for its reader to refuse.
-const SHOOT: Sieve = AllBut(&[
-    ("metadata", Sieve::METADATA),
-    (
-        "spec",
-        AllBut(&[
-            ("addons", Nothing),
-            ("dns", Nothing),
-            ("extensions", Nothing),
-            ("resources", Nothing),
-            ("kubernetes", Only(&[("version", All), ("kubeProxy", All)])),
-            ("networking", AllBut(&[("providerConfig", Only(&[("overlay", Only(&[("enabled", All)]))]))])),
-            (
-                "provider",
-                AllBut(&[
-                    ("controlPlaneConfig", Only(&[("networkAccessType", All)])),
-                    ("workers", Only(&[("name", All), ("cri", Only(&[("name", All)]))])),
-                ]),
-            ),
-        ]),
-    ),
-]);
-
-macro_rules! with_profile {
-    ($spec:expr) => {
+macro_rules! shoot {
+    ($infrastructure_config:expr) => {
         AllBut(&[
             ("metadata", Sieve::METADATA),
             (
                 "spec",
                 AllBut(&[
-                    ("shoot", SHOOT),
-                    ("seed", Only(&[("status", Only(&[("gardener", All)]))])),
-                    ("cloudProfile", Only(&[("spec", Only($spec))])),
+                    ("addons", Nothing),
+                    ("dns", Nothing),
+                    ("extensions", Nothing),
+                    ("resources", Nothing),
+                    ("kubernetes", Only(&[("version", All), ("kubeProxy", All)])),
+                    ("networking", AllBut(&[("providerConfig", Only(&[("overlay", Only(&[("enabled", All)]))]))])),
+                    (
+                        "provider",
+                        AllBut(&[
+                            ("controlPlaneConfig", Only(&[("networkAccessType", All)])),
+                            ("infrastructureConfig", $infrastructure_config),
+                            ("workers", Only(&[("name", All), ("cri", Only(&[("name", All)]))])),
+                        ]),
+                    ),
                 ]),
             ),
         ])
     };
 }
 
-const FOR_POOLS: Sieve = with_profile!(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
-const FOR_NO_POOLS: Sieve = with_profile!(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
+macro_rules! cluster {
+    ($shoot:expr, $profile:expr) => {
+        AllBut(&[
+            ("metadata", Sieve::METADATA),
+            (
+                "spec",
+                AllBut(&[
+                    ("shoot", $shoot),
+                    ("seed", Only(&[("status", Only(&[("gardener", All)]))])),
+                    ("cloudProfile", Only(&[("spec", $profile)])),
+                ]),
+            ),
+        ])
+    };
+}
+
+const SHOOT: Sieve = shoot!(All);
+/// Its spec can no longer be edited, so no list in it may be too long for a deletion.
+const DELETED_SHOOT: Sieve = shoot!(ShortLists);
+const PROFILE_FOR_POOLS: Sieve = Only(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
+const PROFILE_FOR_NO_POOLS: Sieve = Only(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
 
 /// What need not even be parsed.
 pub fn cluster_sieve(subject: &Extension) -> Sieve {
-    if subject.spec.pools.is_null() { FOR_NO_POOLS } else { FOR_POOLS }
+    match (subject.is_deleting(), subject.spec.pools.is_null()) {
+        (false, false) => cluster!(SHOOT, PROFILE_FOR_POOLS),
+        (false, true) => cluster!(SHOOT, PROFILE_FOR_NO_POOLS),
+        (true, false) => cluster!(DELETED_SHOOT, PROFILE_FOR_POOLS),
+        (true, true) => cluster!(DELETED_SHOOT, PROFILE_FOR_NO_POOLS),
+    }
 }
 
 /// What the sieve lets through, and of the lists only what the subject's pools name.

@@ -11,6 +11,8 @@ use crate::{Cloud, Cluster, Datacenter};
 
 const SOURCE: &str = "nodePortsAllowedIPRange";
 const SOURCES: &str = "nodePortsAllowedIPRanges";
+/// In one list. It is the most that Azure allows in a security group, and far more than the other clouds do by default.
+const MAX_RANGES: usize = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
@@ -104,6 +106,9 @@ fn blocks(field: &str, ranges: &Value) -> Result<Vec<IpNet>, FieldError> {
     }
     let field = format!("{field}.cidrBlocks");
     let texts: Option<Vec<&str>> = json::decode(&field, &ranges["cidrBlocks"])?;
+    if texts.as_ref().is_some_and(|texts| texts.len() > MAX_RANGES) {
+        return Err(FieldError::new(field, format!("has more than {MAX_RANGES} ranges")));
+    }
     let parse = |(index, text)| Networking::range(&format!("{field}[{index}]"), text);
     texts.into_iter().flatten().enumerate().map(parse).collect()
 }

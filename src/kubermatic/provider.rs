@@ -11,10 +11,12 @@ pub mod annotation {
     /// The node-port rules that are the cluster's own, though Kubermatic left no mark on them, and
     /// the sources that the last pass was asked for.
     pub const ADOPTED_RULES: &str = "trowel/node-port-rules";
-    /// The ID of the project that the cluster's own resources are in.
+    /// This and the next two say where the cluster's own resources are.
     pub const OPENSTACK_PROJECT: &str = "trowel/openstack-project";
+    pub const OPENSTACK_REGION: &str = "trowel/openstack-region";
+    pub const AZURE_SUBSCRIPTION: &str = "trowel/azure-subscription";
     /// Kubermatic has no use for these, so a pass is good even if they cannot be stored.
-    pub const NOTES: [&str; 2] = [ADOPTED_RULES, OPENSTACK_PROJECT];
+    pub const NOTES: [&str; 4] = [ADOPTED_RULES, OPENSTACK_PROJECT, OPENSTACK_REGION, AZURE_SUBSCRIPTION];
 }
 
 const CLOUDLESS: [&str; 8] =
@@ -88,8 +90,10 @@ impl Cloud {
         use annotation::*;
         match self {
             Self::Aws => &[AWS_REGION, ADOPTED_RULES],
-            Self::Azure => &[],
-            Self::OpenStack => &[FLOATING_IP_POOL, LOAD_BALANCER_POOL, ADOPTED_RULES, OPENSTACK_PROJECT],
+            Self::Azure => &[AZURE_SUBSCRIPTION],
+            Self::OpenStack => {
+                &[FLOATING_IP_POOL, LOAD_BALANCER_POOL, ADOPTED_RULES, OPENSTACK_PROJECT, OPENSTACK_REGION]
+            }
         }
     }
 

@@ -54,6 +54,8 @@ pub struct Call {
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
     pub periodic: bool,
+    /// A shim that sends none is older than some of the rules in the policy, and would refuse what they allow.
+    pub has_run_id: bool,
     surveyed: Option<Vec<String>>,
 }
 
@@ -125,6 +127,7 @@ impl Call {
             now,
             continuation: request.continuation,
             periodic: request.periodic,
+            has_run_id: !request.run_id.is_empty(),
             surveyed: request.surveyed,
             object,
             subject,

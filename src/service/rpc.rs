@@ -40,33 +40,33 @@ pub fn routes(shared: Shared) -> Routes {
         .add_service(InventoryServer::new(all).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }
 
+/// A request that has been checked.
+enum Checked {
+    Gardener(Box<Call>),
+    Kubermatic(Box<cluster::Call>),
+}
+
 impl Actuators {
     async fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
-        let (request, shared, calls) = (request.into(), self.0.clone(), &self.0.calls);
+        let request = request.into();
+        let shared = self.0.clone();
         let (pending_creates, terms) = pending::read(operation, &request, &shared.settings).map_err(invalid)?;
-        let events = match request.actuator {
-            Actuator::Infrastructure => {
-                let call = Call::new(operation, request)?;
-                reserve_for_work(footprint::of_gardener_call(&call)).await?;
-                calls.start(call.ticket(), pending_creates, |line| async move {
-                    terms.conclude(&line.pending_creates, infrastructure::run(&shared, &call, &line).await)
-                })
-            }
-            Actuator::Worker => {
-                let call = Call::new(operation, request)?;
-                reserve_for_work(footprint::of_gardener_call(&call)).await?;
-                calls.start(call.ticket(), pending_creates, |line| async move {
-                    terms.conclude(&line.pending_creates, worker::run(&shared, &call, &line).await)
-                })
-            }
-            Actuator::Cluster => {
-                let call = cluster::Call::new(operation, request)?;
-                reserve_for_work(footprint::of_kubermatic_call(&call)).await?;
-                calls.start(call.ticket(), pending_creates, |line| async move {
-                    terms.conclude(&line.pending_creates, cluster::run(&shared, &call, &line).await)
-                })
-            }
+        let (ticket, bytes, checked) = if request.actuator == Actuator::Cluster {
+            let call = cluster::Call::new(operation, request)?;
+            (call.ticket(), footprint::of_kubermatic_call(&call), Checked::Kubermatic(Box::new(call)))
+        } else {
+            let call = Call::new(operation, request)?;
+            (call.ticket(), footprint::of_gardener_call(&call), Checked::Gardener(Box::new(call)))
         };
+        reserve_for_work(bytes).await?;
+        let events = self.0.calls.start(ticket, pending_creates, |line| async move {
+            let outcome = match &checked {
+                Checked::Gardener(call) if call.actuator == Actuator::Worker => worker::run(&shared, call, &line).await,
+                Checked::Gardener(call) => infrastructure::run(&shared, call, &line).await,
+                Checked::Kubermatic(call) => cluster::run(&shared, call, &line).await,
+            };
+            terms.conclude(&line.pending_creates, outcome)
+        });
         events.map(Response::new)
     }
 }

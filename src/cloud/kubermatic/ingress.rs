@@ -87,9 +87,14 @@ impl Ingress {
             // With our description, Kubermatic's group would pass for ours from then on.
             Source::Members(_) if self.is_kubermatics(present) => None,
             Source::Members(_) => Some(MEMBERS),
-            _ => self.node_ports.contains(opening).then_some(MARK),
+            _ => (!self.basic.contains(opening)).then_some(MARK),
         };
         self.lacking(present).filter(|it| !self.spares(it, present)).map(|it| (*it, description(it))).collect()
+    }
+
+    /// Whether a rule for the node ports is among those to be added.
+    pub fn lacks_node_ports(&self, present: &[Present]) -> bool {
+        self.missing(present).iter().any(|(opening, _)| !self.basic.contains(opening))
     }
 
     pub fn stale<'p>(&self, present: &'p [Present]) -> Vec<&'p Present> {

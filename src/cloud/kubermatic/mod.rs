@@ -7,12 +7,15 @@ mod credentials;
 pub(crate) mod ingress;
 mod known_missing;
 mod ledger;
+pub(crate) mod location;
+mod node_ports;
 mod rule_note;
 mod sandbox;
 
 pub use credentials::Credentials;
 pub use known_missing::KNOWN_MISSING;
 pub use ledger::Ledger;
+pub(crate) use node_ports::NodePortRules;
 use rule_note::RuleNote;
 use trowel_api::json::FieldError;
 use trowel_kubermatic::{Cloud, Cluster, Datacenter, Networking, annotation::ADOPTED_RULES};

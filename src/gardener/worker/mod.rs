@@ -13,6 +13,7 @@ use serde_json::Value;
 pub use zone::{Allowance, Zone, disk_size};
 
 /// A provider's part of one MachineDeployment. The rest follows from the pool.
+#[derive(Clone)]
 pub struct Blueprint<'a> {
     pub name: String,
     pub pool: &'a Pool,

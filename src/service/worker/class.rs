@@ -38,7 +38,10 @@ pub fn write(step: &mut Step<'_>, phase: &str, classes: &[(&str, &Wanted<'_>)], 
             continue;
         }
         if zone.is_held {
-            step.warn(format!("the Secret of the held class {name} is made again, with the pool's present user data"));
+            let pool = &zone.blueprint.pool.name;
+            step.warn(format!(
+                "the Secret of the held class {name} is made again, with the present user data of pool {pool}"
+            ));
         }
         new_secrets.push(secret);
     }

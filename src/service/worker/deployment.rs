@@ -63,7 +63,7 @@ pub fn is_written(step: &Step<'_>, wanted: &Wanted<'_>) -> bool {
 pub fn create(step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32) -> Change {
     let metadata = json!({"namespace": step.seen.namespace, "name": wanted.name()});
     let bare = json!({"apiVersion": machine::API_VERSION, "kind": "MachineDeployment", "metadata": metadata});
-    let reason = format!("pool {} needs it, with {replicas} machine(s)", wanted.blueprint.pool.name);
+    let reason = format!("pool {} needs it, with {replicas} machine(s)", wanted.pool_name());
     Change::create(&patch::pruned(&shaped(bare, step, wanted, replicas, true)), &reason)
 }
 
@@ -118,7 +118,7 @@ fn shaped(mut object: Value, step: &Step<'_>, wanted: &Wanted<'_>, replicas: u32
         "strategy": strategy(wanted),
         "template": template,
     });
-    let metadata = json!({"labels": {POOL_LABEL: pool.name}, "annotations": annotations});
+    let metadata = json!({"labels": {POOL_LABEL: wanted.pool_name()}, "annotations": annotations});
     patch::apply(
         &mut object,
         &json!({"metadata": metadata, "spec": {"selector": null, "strategy": null, "template": null}}),

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
 use trowel_api::{is_deleting, json::text_at};
 use trowel_cloud::Kind;
-use trowel_gardener::worker::state::MachineState;
+use trowel_gardener::worker::state::{MachineState, Stored};
 
 use super::{
     notes::{self, Notes},
-    objects::Deployment,
+    objects::{Deployment, POOL_LABEL},
     step::{Flow, Step},
     wanted::{Wanted, by_pool},
 };
@@ -27,6 +28,10 @@ pub struct Hold<'a> {
     on_shoot: &'a str,
     /// A name that fits no pool may have been meant for any of them, so it holds them all.
     covers_all: bool,
+    /// The key of an annotation that looks like [`HOLD`]. It holds all pools too.
+    misspelt_key: Option<&'a str>,
+    /// What is being restored counts as running.
+    stored: &'a MachineState,
 }
 
 impl<'a> Hold<'a> {
@@ -36,10 +41,15 @@ impl<'a> Hold<'a> {
             let unrestored = stored.machine_deployments.iter().filter(|(name, _)| step.seen.deployment(name).is_none());
             unrestored.filter_map(|(_, stored)| Notes::Stored(stored.newest_set()?).get(notes::WORKER_HOLD)).next()
         };
+        let misspelt_on_worker = misspelt_key(&step.call.object);
+        let misspelt_on_shoot = misspelt_key(step.cluster().shoot());
+        let all_for = |misspelt: Option<&str>| misspelt.map(|_| ALL_POOLS);
         let mut hold = Self {
-            on_worker: annotated.or_else(carried).unwrap_or_default(),
-            on_shoot: step.cluster().annotation(HOLD).unwrap_or_default(),
+            on_worker: all_for(misspelt_on_worker).or(annotated).or_else(carried).unwrap_or_default(),
+            on_shoot: all_for(misspelt_on_shoot).or(step.cluster().annotation(HOLD)).unwrap_or_default(),
+            misspelt_key: misspelt_on_worker.or(misspelt_on_shoot),
             covers_all: false,
+            stored,
         };
         hold.covers_all = hold.names().any(|name| name == ALL_POOLS) || !hold.unknown_names(step).is_empty();
         hold
@@ -64,10 +74,13 @@ impl<'a> Hold<'a> {
         kept
     }
 
-    /// Sentences on the names that fit no pool.
+    /// Sentences on a misspelt key, and on the names that fit no pool.
     pub fn mistakes(self, step: &Step<'_>) -> Vec<String> {
         let sentence = |name| format!("{HOLD} names {name:?}, but there is no such pool, so no pool starts a roll");
-        self.unknown_names(step).into_iter().take(MAX_UNKNOWN_NAMES).map(sentence).collect()
+        let names = self.unknown_names(step).into_iter().take(MAX_UNKNOWN_NAMES).map(sentence);
+        let key =
+            self.misspelt_key.map(|key| format!("the annotation {key:?} is not {HOLD}, so no pool starts a roll"));
+        key.into_iter().chain(names).collect()
     }
 
     /// Sentences on what the hold cannot do for one pool.
@@ -116,9 +129,23 @@ impl<'a> Hold<'a> {
     fn unknown_names(self, step: &Step<'_>) -> BTreeSet<&'a str> {
         let in_spec = step.call.subject.spec.pools.as_array().into_iter().flatten().map(|pool| text_at(pool, "/name"));
         let running = step.seen.deployments().into_iter().filter(|live| !is_deleting(live.0)).map(Deployment::pool);
-        let known: BTreeSet<&str> = in_spec.chain(running).collect();
+        let stored = self.stored.machine_deployments.iter().map(|(name, stored)| pool_of(name, stored));
+        let known: BTreeSet<&str> = in_spec.chain(running).chain(stored).collect();
         self.names().filter(|name| *name != ALL_POOLS && !known.contains(name)).collect()
     }
+}
+
+fn misspelt_key(object: &Value) -> Option<&str> {
+    let is_meant = |key: &str| key.to_lowercase().starts_with("trowel") && key.to_lowercase().contains("hold");
+    object["metadata"]["annotations"].as_object()?.keys().map(String::as_str).find(|key| *key != HOLD && is_meant(key))
+}
+
+/// The pool of a stored deployment, by its nodes' label. One that has no such label goes by its own name.
+pub fn pool_of<'a>(name: &'a str, stored: &'a Stored) -> &'a str {
+    let Some(set) = stored.newest_set() else { return name };
+    let template = set.spec.get("template").unwrap_or(&Value::Null);
+    let on_nodes = template["spec"]["nodeTemplate"]["metadata"]["labels"][POOL_LABEL].as_str();
+    on_nodes.unwrap_or(name)
 }
 
 /// Gardener takes a Worker's success to mean that its nodes have the new credentials, and lets the owner

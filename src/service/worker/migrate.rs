@@ -35,7 +35,7 @@ const STORED_BY: &str = "trowelMigrated";
 const MAX_PLAIN_BYTES: usize = 1 << 20;
 
 pub fn migrate(step: &mut Step<'_>, provider: &impl Provider) -> Flow {
-    notes::hand_over(step, MIGRATE, provider.may_have_left_notes(step))?;
+    notes::hand_over(step, MIGRATE, provider.has_cloud_resources(step))?;
     if !step.settings.workers.older_migrate {
         return Ok(());
     }

@@ -18,7 +18,7 @@ use super::{
 
 /// `<class>=<hash>`: the class that stands in for that pool hash.
 pub const KEPT_CLASS: &str = "trowel/kept-class";
-/// The class of a pool under a hold, in JSON. The spec may no longer say how to make it.
+/// The class of a pool under a hold, or with a server group in a migration, in JSON. The spec may no longer say how to make it.
 pub const HELD_CLASS: &str = "trowel/held-class";
 /// The Worker's own hold, since gardenlet makes a new Worker on the next seed.
 pub const WORKER_HOLD: &str = "trowel/worker-hold";
@@ -114,13 +114,11 @@ pub fn records_the_hold(zone: &Wanted<'_>, live: Deployment<'_>) -> bool {
         && noted.get(HELD_CLASS).is_some() == zone.is_under_hold
 }
 
-/// For Migrate: puts on the MachineSets what MCM has not copied, and a hold that no Reconcile has seen.
-/// `expects_notes`: the provider may have left some.
-pub fn hand_over(step: &mut Step<'_>, phase: &str, expects_notes: bool) -> Flow {
+/// For Migrate: puts on the MachineSets what MCM has not copied, and a hold that no Reconcile has seen begin or end.
+/// `has_cloud_resources`: the classes name something that the cloud may lose.
+pub fn hand_over(step: &mut Step<'_>, phase: &str, has_cloud_resources: bool) -> Flow {
     let nothing_stored = MachineState::default();
-    let mut conditions = step.status()["conditions"].as_array().into_iter().flatten();
-    let was_held = conditions.any(|condition| condition["type"] == "RollHeld");
-    if !expects_notes && !was_held && !Hold::new(step, &nothing_stored).is_set() {
+    if !has_cloud_resources && !Hold::new(step, &nothing_stored).is_set() && !has_had_a_hold(step)? {
         return Ok(());
     }
     let seen = step.seen;
@@ -133,8 +131,15 @@ pub fn hand_over(step: &mut Step<'_>, phase: &str, expects_notes: bool) -> Flow 
             .filter_map(|key| Some((key, Notes::Live(live.0).get(key)?.to_owned())))
             .collect();
         notes.insert(WORKER_HOLD, hold.on_worker.to_owned());
-        if let Some(class) = seen.named(Ask::Classes, live.class()).filter(|_| hold.covers(live.pool())) {
+        // If the resource is lost, only the class can tell the next seed whether the pool has changed as well.
+        let needs_class = hold.covers(live.pool()) || (has_cloud_resources && step.call.has_run_id);
+        if let Some(class) = seen.named(Ask::Classes, live.class()).filter(|_| needs_class) {
             notes.insert(HELD_CLASS, held_class_note(class, live.class()));
+        }
+        // Or MCM, if it still runs, would copy the former hold to the set again.
+        if Notes::Live(live.0).get(WORKER_HOLD).is_some_and(|noted| noted != hold.on_worker) {
+            let merge = json!({"metadata": {"annotations": {WORKER_HOLD: hold.on_worker}}});
+            changes.push(Change::patch(live.0, "", &merge, "the hold has changed since the last Reconcile"));
         }
         for set in seen.sets_of(live.name()).into_iter().filter(|set| class_of(set) == live.class()) {
             let mut missing = notes.clone();
@@ -147,4 +152,16 @@ pub fn hand_over(step: &mut Step<'_>, phase: &str, expects_notes: bool) -> Flow 
     }
     step.change(changes);
     step.look_again(phase, "the notes on the pools are ready for the next seed")
+}
+
+fn has_had_a_hold(step: &Step<'_>) -> Flow<bool> {
+    let mut conditions = step.status()["conditions"].as_array().into_iter().flatten();
+    if conditions.any(|condition| condition["type"] == "RollHeld") {
+        return Ok(true);
+    }
+    if !step.call.has_run_id {
+        return Ok(false);
+    }
+    step.need([step.seen.query(Ask::Deployments)])?;
+    Ok(step.seen.deployments().iter().any(|live| Notes::Live(live.0).get(WORKER_HOLD).is_some()))
 }

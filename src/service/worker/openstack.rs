@@ -3,15 +3,21 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
-use trowel_api::{PENDING_CREATE_PREFIX, v1::Query};
+use trowel_api::{Operation, PENDING_CREATE_PREFIX, v1::Query};
 use trowel_cloud::{
     Pass, State,
-    openstack::worker::{
-        self as openstack, Loss, Pools, Spelling, WorkerStatus,
-        server_group::{self, Deployed, Findings, Input, RunningPool},
+    openstack::{
+        infrastructure::state,
+        worker::{
+            self as openstack, Loss, Pools, Spelling, WorkerStatus,
+            server_group::{self, Deployed, Findings, Input, RunningPool},
+        },
     },
 };
-use trowel_gardener::worker::{Blueprint, Pool};
+use trowel_gardener::{
+    API_VERSION,
+    worker::{Blueprint, Pool},
+};
 
 use super::{
     effect::Demand,
@@ -42,6 +48,24 @@ impl<'a> OpenStack<'a> {
         let mut annotations = step.call.subject.metadata.annotations.keys();
         server_group::are_used(&step.call.subject, &self.status)
             || annotations.any(|key| key.starts_with(PENDING_CREATE_PREFIX))
+            || step.seen.find(Ask::Classes).into_iter().any(|class| openstack::group_of(class).is_some())
+    }
+
+    /// The status does not survive a migration, and may have been the only record of a group that no pool wants any
+    /// more. So a shim's Restore and Delete always look, as the Go extension does in every pass.
+    fn must_look_for_groups(&self, step: &Step<'_>) -> bool {
+        let may_be_unrecorded = step.call.operation == Operation::Restore || step.call.subject.is_deleting();
+        self.has_groups(step) || (may_be_unrecorded && step.call.has_run_id)
+    }
+
+    async fn check_project(&self, step: &mut Step<'_>) -> Flow {
+        step.need(infrastructure_query(step))?;
+        if !server_group::can_check_project(&step.call.subject, noted_project(step).as_deref()) {
+            return Ok(());
+        }
+        let pass = self.pass(step);
+        server_group::check_project(&input(self.shared, step)?, &pass).await;
+        step.report(pass.finish())
     }
 
     fn pass(&self, step: &Step<'_>) -> Pass<'a> {
@@ -65,7 +89,16 @@ impl<'a> OpenStack<'a> {
         if let Some(loss) = loss.as_ref().filter(|_| zone.template.is_some()) {
             zone.repair = loss.repair.clone();
         }
-        let Some(group) = self.status.server_group(&zone.blueprint.pool.name) else { return };
+        let group = self.status.server_group(&zone.blueprint.pool.name);
+        // The pool has asked for another group or for none, so it rolls on its release whichever the class names.
+        let has_lost_retired_group = || {
+            let class = naming.running_class(zone.name());
+            class.is_some_and(|class| openstack::group_of(&class).is_some_and(|id| self.findings.gone.contains(id)))
+        };
+        if zone.is_held && loss.is_none() && has_lost_retired_group() {
+            zone.repair = json!({"providerSpec": {"spec": {"serverGroupID": group}}});
+        }
+        let Some(group) = group else { return };
         let new_note = || loss.map(|_| outside::note(step, zone, naming, group, &self.findings.members));
         let outside = outside::earlier_note(zone, naming, group).or_else(new_note);
         zone.notes.extend(outside.map(|note| (notes::OUTSIDE_GROUP, note)));
@@ -94,10 +127,11 @@ impl<'a> OpenStack<'a> {
             _ => Deployed::Nothing,
         };
         let mut input = input(self.shared, step)?;
+        input.is_restore = step.call.operation == Operation::Restore;
         input.provider_ids = naming.stored.provider_ids().collect();
         let mut stored_sets = naming.stored.machine_deployments.values().filter_map(|stored| stored.newest_set());
-        input.noted_project =
-            input.noted_project.or(stored_sets.find_map(|set| Notes::Stored(set).get(notes::PROJECT)));
+        let stored_project = stored_sets.find_map(|set| Notes::Stored(set).get(notes::PROJECT));
+        input.noted_project = input.noted_project.or(stored_project.map(str::to_owned));
         self.findings = server_group::ensure(&input, pass, pools, &running, &mut self.status, deployed).await;
         Ok(())
     }
@@ -123,8 +157,11 @@ impl Provider for OpenStack<'_> {
 
     fn queries(&self, step: &Step<'_>, applying: bool) -> Vec<Query> {
         let mut queries = Vec::new();
-        if applying && self.has_groups(step) {
+        if applying && self.must_look_for_groups(step) {
             queries.push(step.seen.query(Ask::Credentials));
+            if !self.status.has_server_groups() {
+                queries.extend(infrastructure_query(step));
+            }
         }
         if outside::are_noted(step) {
             queries.push(outside::query(step));
@@ -149,8 +186,11 @@ impl Provider for OpenStack<'_> {
     async fn prepare<'p>(&mut self, step: &mut Step<'_>, pools: &'p [Pool], naming: Naming<'p>) -> Flow {
         let checked = check(step, pools)?;
         let pass = self.pass(step);
-        if self.has_groups(step) {
+        if self.must_look_for_groups(step) {
             self.ensure_groups(step, &pass, &checked, naming).await?;
+        } else if step.call.has_run_id && self.wanted(step, pools, naming)?.iter().any(|zone| starts_a_roll(step, zone))
+        {
+            self.check_project(step).await?;
         }
         let status = checked.record_images(&mut self.status, step.settings.openstack.go_extension);
         step.set_status(json!({"providerStatus": status}));
@@ -203,27 +243,30 @@ impl Provider for OpenStack<'_> {
     }
 
     async fn check_before_deleting(&self, step: &mut Step<'_>) -> Flow {
-        if !self.has_groups(step) {
+        if !self.has_groups(step) && step.seen.find(Ask::Machines).is_empty() {
             return Ok(());
         }
-        let pass = self.pass(step);
-        server_group::check_before_deleting(&input(self.shared, step)?, &pass).await;
-        step.report(pass.finish())
+        self.check_project(step).await
     }
 
-    fn may_have_left_notes(&self, step: &Step<'_>) -> bool {
+    fn has_cloud_resources(&self, step: &Step<'_>) -> bool {
         self.has_groups(step)
     }
 
     async fn delete(&mut self, step: &mut Step<'_>) -> Flow {
-        if !self.has_groups(step) {
+        if !self.must_look_for_groups(step) {
             return Ok(());
         }
+        step.need(infrastructure_query(step).into_iter().chain([step.seen.query(Ask::Credentials)]))?;
         let pass = self.pass(step);
         server_group::remove_all(&input(self.shared, step)?, &pass, &mut self.status).await;
         step.set_status(json!({"providerStatus": self.status.to_value()}));
         step.report(pass.finish())
     }
+}
+
+fn starts_a_roll(step: &Step<'_>, zone: &Wanted<'_>) -> bool {
+    step.seen.deployment(zone.name()).is_some_and(|live| live.class() != zone.class_name)
 }
 
 fn check<'p>(step: &Step<'p>, pools: &'p [Pool]) -> Flow<Pools<'p>> {
@@ -234,6 +277,26 @@ fn check<'p>(step: &Step<'p>, pools: &'p [Pool]) -> Flow<Pools<'p>> {
 
 fn input<'s>(shared: &'s Shared, step: &Step<'s>) -> Flow<Input<'s>> {
     let (worker, cluster, credentials) = (&step.call.subject, step.cluster(), step.credentials()?);
-    let noted_project = step.seen.deployments().into_iter().find_map(|live| Notes::Live(live.0).get(notes::PROJECT));
-    Ok(Input { cloud: &shared.openstack, worker, cluster, credentials, provider_ids: Vec::new(), noted_project })
+    let noted_project = noted_project(step);
+    Ok(Input {
+        cloud: &shared.openstack,
+        worker,
+        cluster,
+        credentials,
+        is_restore: false,
+        provider_ids: Vec::new(),
+        noted_project,
+    })
+}
+
+/// The project that an earlier pass has worked in, over this Worker or over its Infrastructure.
+fn noted_project(step: &Step<'_>) -> Option<String> {
+    let on_deployment = step.seen.deployments().into_iter().find_map(|live| Notes::Live(live.0).get(notes::PROJECT));
+    let in_infrastructure = || state::project_of(step.call.observed.find(&infrastructure_query(step)?).pop()?);
+    on_deployment.map(str::to_owned).or_else(in_infrastructure)
+}
+
+fn infrastructure_query(step: &Step<'_>) -> Option<Query> {
+    let query = step.seen.all(API_VERSION, "Infrastructure").named(&step.call.subject.metadata.name);
+    step.call.has_run_id.then(|| query.only(&["status.state"]))
 }

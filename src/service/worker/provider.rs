@@ -64,8 +64,8 @@ pub trait Provider: Send {
         async { Ok(()) }
     }
 
-    /// Whether a deployment may bear a note of the provider's that must go along to another seed.
-    fn may_have_left_notes(&self, _step: &Step<'_>) -> bool {
+    /// Whether the classes may name something that it has made in the cloud. The next seed then needs notes on them.
+    fn has_cloud_resources(&self, _step: &Step<'_>) -> bool {
         false
     }
 

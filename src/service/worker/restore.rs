@@ -19,8 +19,8 @@ use super::{
     class,
     class_secret::Contents,
     controller, deployment,
-    hold::HOLD,
-    objects::{Ask, POOL_LABEL, name},
+    hold::{self, HOLD},
+    objects::{Ask, name},
     reconcile::APPLY,
     step::{Flow, Step},
     wanted::{Naming, Wanted},
@@ -50,22 +50,20 @@ pub fn open(step: &Step<'_>) -> Flow<MachineState> {
     Err(refuse(format!("is empty, and {doubt}")).advice(advice).into())
 }
 
-pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], naming: Naming<'_>, contents: &Contents<'_>) -> Flow {
+pub fn recreate<'a>(step: &mut Step<'_>, wanted: &[Wanted<'a>], naming: Naming<'a>, contents: &Contents<'_>) -> Flow {
     let state = naming.stored;
-    let is_ours = wanted.iter().any(|zone| state.machine_deployments.contains_key(zone.name()));
+    let kept = kept_by_hold(step, wanted, naming)?;
+    let zones = || wanted.iter().chain(&kept);
+    let is_ours = zones().any(|zone| state.machine_deployments.contains_key(zone.name()));
     if !is_ours && state.provider_ids().next().is_some() && step.seen.deployments().is_empty() {
         let fault = Kind::Platform.because("status.state has machines, but none for any of the pools");
         return Err(fault.advice("if every node is meant to be replaced, empty it").into());
     }
     let mut missing = Vec::new();
     for (name, stored) in state.machine_deployments.iter().filter(|(_, stored)| !stored.machine_sets.is_empty()) {
-        match wanted.iter().find(|zone| zone.name() == name) {
-            Some(zone) => missing.extend(step.seen.deployment(name).is_none().then_some((zone, stored))),
-            None if is_held(stored, naming) && !step.cluster().hibernation_enabled() => {
-                let fault = format!("{HOLD} keeps {name}, which cannot be restored because no pool wants it");
-                let advice = format!("put its pool or zone back, or empty {HOLD} to give up its machines");
-                return Err(Kind::RetryableConfiguration.because(fault).advice(advice).into());
-            }
+        match zones().find(|zone| zone.name() == name) {
+            _ if step.seen.deployment(name).is_some() => {}
+            Some(zone) => missing.push((zone, stored)),
             None => step.warn(format!(
                 "no pool wants {name} any more, so its {} machine(s) are not restored",
                 stored.machines.len()
@@ -99,12 +97,25 @@ pub fn recreate(step: &mut Step<'_>, wanted: &[Wanted<'_>], naming: Naming<'_>, 
     step.look_again(APPLY, "the machines are restored")
 }
 
-/// Whether a hold applies to the machines of a stored deployment.
-fn is_held(stored: &Stored, naming: Naming<'_>) -> bool {
-    let Some(set) = stored.newest_set().filter(|_| !stored.machines.is_empty()) else { return false };
-    let template = set.spec.get("template").unwrap_or(&Value::Null);
-    let pool = template["spec"]["nodeTemplate"]["metadata"]["labels"][POOL_LABEL].as_str();
-    naming.hold.covers(pool.unwrap_or_default())
+/// The stored deployments that no pool wants, but whose machines are held.
+fn kept_by_hold<'a>(step: &Step<'_>, wanted: &[Wanted<'a>], naming: Naming<'a>) -> Flow<Vec<Wanted<'a>>> {
+    let mut kept = Vec::new();
+    for (name, stored) in &naming.stored.machine_deployments {
+        let pool = hold::pool_of(name, stored);
+        let is_held = naming.hold.covers(pool) && !stored.machines.is_empty() && !step.cluster().hibernation_enabled();
+        if !is_held || stored.machine_sets.is_empty() || wanted.iter().any(|zone| zone.name() == name) {
+            continue;
+        }
+        let model = wanted.iter().find(|zone| zone.pool_name() == pool).or(wanted.first());
+        let Some(zone) = model.and_then(|model| naming.kept_by_hold(name, pool, model)) else {
+            let fault =
+                format!("{HOLD} keeps {name}, which cannot be restored: no pool wants it, and its class is not noted");
+            let advice = format!("put its pool or zone back, or empty {HOLD} to give up its machines");
+            return Err(Kind::RetryableConfiguration.because(fault).advice(advice).into());
+        };
+        kept.push(zone);
+    }
+    Ok(kept)
 }
 
 fn create_missing<'s>(

@@ -42,6 +42,8 @@ pub struct Wanted<'a> {
     pub is_under_hold: bool,
     /// It should have another class, but is held on this one.
     pub is_held: bool,
+    /// For a deployment that only a hold keeps: the pool that it was made for. Its blueprint is another's.
+    former_pool: Option<&'a str>,
     /// The class that it is held on, if that still exists or was noted.
     held_class: Option<Value>,
     /// A merge patch that the class gets even if it is held, since no machine could be made without it.
@@ -156,6 +158,29 @@ impl<'a> Naming<'a> {
             .or_else(|| running.notes.held_class(running.class_name()))
     }
 
+    /// For restoring a deployment that no pool wants, but a hold keeps. User data is not noted, so it gets that of
+    /// `model`. `None` if its class is not noted either.
+    pub fn kept_by_hold<'m>(self, name: &str, pool: &'m str, model: &Wanted<'m>) -> Option<Wanted<'m>>
+    where
+        'a: 'm,
+    {
+        let running = self.running(name)?;
+        let note = |key| Some((key, running.notes.get(key)?.to_owned()));
+        Some(Wanted {
+            blueprint: Blueprint { name: name.to_owned(), ..model.blueprint.clone() },
+            hashes: model.hashes,
+            class_name: running.class_name().to_owned(),
+            kept: None,
+            template: Some(running.template),
+            is_under_hold: true,
+            is_held: true,
+            former_pool: Some(pool),
+            held_class: Some(self.running_class(name)?),
+            repair: json!({}),
+            notes: [notes::KEPT_CLASS, notes::WORKER_HOLD, notes::OUTSIDE_GROUP].into_iter().filter_map(note).collect(),
+        })
+    }
+
     /// `None` only for a pool that [`pools`] refuses.
     fn name(self, blueprint: Blueprint<'a>, lost: &Lost) -> Option<Wanted<'a>> {
         let pool = blueprint.pool;
@@ -171,6 +196,7 @@ impl<'a> Naming<'a> {
             template: None,
             is_under_hold: self.hold.covers(&pool.name),
             is_held: false,
+            former_pool: None,
             held_class: None,
             repair: json!({}),
             notes: WantedNotes::new(),
@@ -295,6 +321,10 @@ impl Wanted<'_> {
 
     pub fn name(&self) -> &str {
         &self.blueprint.name
+    }
+
+    pub fn pool_name(&self) -> &str {
+        self.former_pool.unwrap_or(&self.blueprint.pool.name)
     }
 
     pub fn is_in_place(&self) -> bool {

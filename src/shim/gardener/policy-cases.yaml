@@ -284,6 +284,15 @@ groups:
       - {change: *delete, live: *webhook}
       - read: &firewalls {apiVersion: firewall.metal-stack.io/v2, kind: Firewall, namespace: own, metadataOnly: true}
 
+  - name: a Worker on OpenStack only reads its own Infrastructure
+    object: *worker
+    cases:
+      - read: &ownInfrastructure
+          {apiVersion: extensions.gardener.cloud/v1alpha1, kind: Infrastructure, namespace: own, name: a}
+        allowed: *always
+      - read: {<<: *ownInfrastructure, name: b}
+      - {change: {patch: {subresource: status, merge: {status: {state: {}}}}}, live: *infrastructure}
+
   - name: an Infrastructure only asks for the firewall's maintenance
     object: *metalInfrastructure
     live: &deployment

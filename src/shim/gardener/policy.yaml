@@ -147,6 +147,13 @@ sections:
         objects: {labelled: {role: machine-controller-manager}}
         allow: [readMetadata, delete]
 
+  # Its state says which project the cluster is in.
+  - when: [{actuator: Worker, type: openstack}]
+    rules:
+      - kinds: [Infrastructure]
+        objects: {named: <name>}
+        allow: [read]
+
   - when: [{actuator: Worker, operations: [restore]}]
     rules:
       - kinds: [MachineSet, Machine]

@@ -4,8 +4,9 @@
 use serde_json::Value;
 use trowel_api::{
     Actuator,
-    Sieve::{self, All, AllBut, Only},
+    Sieve::{self, All, AllBut, Only, ShortLists},
     budget::Share,
+    footprint, is_deleting,
     json::{self, FieldError},
 };
 use trowel_gardener::{Extension, OperationType, footprint::of_zones};
@@ -13,9 +14,14 @@ use trowel_gardener::{Extension, OperationType, footprint::of_zones};
 use super::trigger::Triggers;
 use crate::{Seed, attempt::Trouble, guarded::CHANGES, kinds::Kind, queue::Key, reply, watch::Interest};
 
-/// All that deleting a Worker needs of it.
-const WITHOUT_POOLS: Sieve =
-    AllBut(&[("metadata", Sieve::METADATA), ("spec", AllBut(&[("pools", Only(&[("name", All)]))]))]);
+/// All that a deletion needs of a large object.
+const FOR_DELETION: Sieve = AllBut(&[
+    ("metadata", Sieve::METADATA),
+    ("spec", AllBut(&[("pools", Only(&[("name", All)])), ("providerConfig", ShortLists)])),
+]);
+/// An object is large if it takes more than this part of what a run may hold. The service holds several copies of it,
+/// and might refuse one that the shim can read.
+const LARGE_PART: usize = 8;
 
 pub struct Subject {
     /// It parses the replies to writes as the object was parsed.
@@ -37,6 +43,7 @@ pub async fn read(seed: &Seed, actuator: Actuator, (namespace, name): &Key) -> R
     let place = Kind::from(actuator).at(namespace, name);
     let fault = match seed.get(place).await {
         Ok(None) => return Ok(None),
+        Ok(Some(object)) if is_large_deletion(&object) => "it is too large to be deleted whole".to_owned(),
         Ok(Some(object)) => match json::decode("", &object) {
             Ok(decoded) => return Ok(Some(Subject { seed: seed.clone(), object, decoded, fault: None })),
             Err(error) => error.to_string(),
@@ -48,9 +55,9 @@ pub async fn read(seed: &Seed, actuator: Actuator, (namespace, name): &Key) -> R
     let for_outline = seed.parsing_only(Triggers::SIEVE);
     let Some(outline) = for_outline.get(place).await? else { return Ok(None) };
     let decoded = Triggers::decode(&outline)?;
-    // Gardener allows no edit to the spec of an object that is being deleted, so nobody could mend its pools.
-    if actuator == Actuator::Worker && decoded.next_operation() == Some(OperationType::Delete) {
-        let seed = seed.parsing_only(WITHOUT_POOLS);
+    // Gardener allows no edit to the spec of an object that is being deleted, so nobody could mend it.
+    if decoded.next_operation() == Some(OperationType::Delete) {
+        let seed = seed.parsing_only(FOR_DELETION);
         if let Ok(Some(object)) = seed.get(place).await
             && let Ok(decoded) = json::decode("", &object)
         {
@@ -58,4 +65,10 @@ pub async fn read(seed: &Seed, actuator: Actuator, (namespace, name): &Key) -> R
         }
     }
     Ok(Some(Subject { seed: for_outline, object: outline, decoded, fault: Some(fault) }))
+}
+
+fn is_large_deletion(object: &Value) -> bool {
+    let is_deletion =
+        || json::decode::<Extension>("", object).is_ok_and(|it| it.next_operation() == Some(OperationType::Delete));
+    is_deleting(object) && footprint::of_value(object) > Share::current().limit() / LARGE_PART && is_deletion()
 }

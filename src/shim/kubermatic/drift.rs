@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use trowel_api::{Actuator, is_deleting};
 use trowel_kubermatic::{Cluster, Datacenter};
 
-use super::{Shim, operation::is_left_to_us, status};
+use super::{Shim, operation::is_left_to_us, status, subject};
 use crate::{
+    Seed,
     attempt::Trouble,
     drift::{CONDITION, Finding},
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED},
@@ -34,7 +35,8 @@ pub fn is_checked(shim: &Shim, cluster: Cluster<'_>, seed: &Value) -> bool {
 
 pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> {
     let seeds_place = KUBERMATIC_SEED.at(&shim.options.namespace, &shim.options.seed_name);
-    let (object, seed) = tokio::try_join!(shim.seed.get(KUBERMATIC_CLUSTER.at("", name)), shim.seed.get(seeds_place))?;
+    let client = shim.seed.parsing_only(subject::USED);
+    let (object, seed) = tokio::try_join!(client.get(KUBERMATIC_CLUSTER.at("", name)), shim.seed.get(seeds_place))?;
     let Some((object, seed)) = object.zip(seed) else { return Ok(None) };
     let cluster = Cluster(&object);
     if !is_checked(shim, cluster, &seed) {
@@ -44,7 +46,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
     let finding = Finding::check((&shim.seed, &shim.service), Actuator::Cluster, cluster.excerpt(), &excerpt).await?;
 
     // Others write the status all the time. Only a new spec or a pass makes the finding stale.
-    let Some(now) = shim.seed.get(KUBERMATIC_CLUSTER.at("", name)).await? else { return Ok(None) };
+    let Some(now) = client.get(KUBERMATIC_CLUSTER.at("", name)).await? else { return Ok(None) };
     let has_changed = |field: &&str| now.pointer(field) != object.pointer(field);
     if ["/metadata/uid", "/metadata/generation", status::LAST_PASS].iter().any(has_changed)
         || !is_checked(shim, Cluster(&now), &seed)
@@ -54,7 +56,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
     let (old, version) = (&now["status"]["conditions"][CONDITION], shim.kubermatic_version(&now, &seed));
     let said = (finding.status, Some(finding.reason), Some(finding.message.as_str()));
     if let Some(new) = status::changed(old, said, version, Timestamp::now()) {
-        shim.seed
+        client
             .patch_same(KUBERMATIC_CLUSTER, &now, "status", &json!({"status": {"conditions": {CONDITION: new}}}))
             .await?;
     }
@@ -62,16 +64,17 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
 }
 
 /// Returns the Cluster without the condition.
-pub async fn remove_condition(shim: &Shim, name: &str) -> Result<Value, seed::Error> {
+pub async fn remove_condition(shim: &Shim, client: &Seed, name: &str) -> Result<Value, seed::Error> {
     shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == name);
     let removal = json!({"status": {"conditions": {CONDITION: null}}});
-    shim.seed.patch(KUBERMATIC_CLUSTER.at("", name), "status", &removal).await
+    client.patch(KUBERMATIC_CLUSTER.at("", name), "status", &removal).await
 }
 
 /// For a shim that stops, perhaps to hand its Clusters back. If another takes over, its next check sets them again.
 pub async fn remove_conditions(shim: &Shim, names: HashSet<String>) {
+    let client = &shim.seed.parsing_only(subject::USED);
     let removals = stream::iter(names).for_each_concurrent(REMOVALS_AT_ONCE, |name| async move {
-        if let Err(error) = remove_condition(shim, &name).await
+        if let Err(error) = remove_condition(shim, client, &name).await
             && !error.is_conflict()
         {
             tracing::warn!(%name, "the condition {CONDITION} stays: {error}");

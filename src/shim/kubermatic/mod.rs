@@ -7,6 +7,7 @@ mod operation;
 mod rules;
 mod schedule;
 mod status;
+mod subject;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 

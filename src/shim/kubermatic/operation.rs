@@ -20,8 +20,10 @@ use super::{
     rules,
     schedule::{self, INPUTS},
     status::{self, LAST_PASS, State},
+    subject,
 };
 use crate::{
+    Seed,
     attempt::{Attempt, Trouble},
     drift::CONDITION as DRIFTED,
     guarded::{self, Guarded},
@@ -66,11 +68,11 @@ async fn try_run(
     memory: &mut Memory,
 ) -> Result<Option<Duration>, Trouble> {
     let seeds_place = KUBERMATIC_SEED.at(&shim.options.namespace, &shim.options.seed_name);
-    let (object, seed) = tokio::try_join!(shim.seed.get(KUBERMATIC_CLUSTER.at("", name)), shim.seed.get(seeds_place))?;
-    let Some(mut object) = object else { return Ok(None) };
+    let (read, seed) = tokio::try_join!(subject::read(&shim.seed, name), shim.seed.get(seeds_place))?;
+    let Some((client, mut object)) = read else { return Ok(None) };
     let seed = seed.unwrap_or_default();
     if has_our_drift_condition && drift::has_condition(&object) && !drift::is_checked(shim, Cluster(&object), &seed) {
-        object = drift::remove_condition(shim, name).await?;
+        object = drift::remove_condition(shim, &client, name).await?;
     }
     let cluster = Cluster(&object);
     if !shim.handles(cluster) {
@@ -96,7 +98,8 @@ async fn try_run(
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);
     let acted_on = object.clone();
-    let mut run = Run { shim, object, acted_on, seed, excerpt, provider, credentials_digest: String::new(), memory };
+    let mut run =
+        Run { shim, client, object, acted_on, seed, excerpt, provider, credentials_digest: String::new(), memory };
     match run.perform().await {
         Ok(again_after) => Ok(again_after),
         Err(trouble) => {
@@ -117,6 +120,8 @@ pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: Provider) -> 
 
 struct Run<'a> {
     shim: &'a Shim,
+    /// For reading and writing this Cluster.
+    client: Seed,
     /// As the last write left it.
     object: Value,
     /// The same, less what others have changed since the service last saw it. That has yet to be dealt with.
@@ -201,7 +206,7 @@ impl Run<'_> {
             ..Step::new(Actuator::Cluster, self.operation(), Some(&self.excerpt))
         };
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
-        let mut objects = Excerpted::new(Guarded { seed: &self.shim.seed, policy, subject: &mut self.object });
+        let mut objects = Excerpted::new(Guarded { seed: &self.client, policy, subject: &mut self.object });
         let show = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
         let ran = step.run(&self.shim.service, &mut objects, show).await;
         let Excerpted { acted_on, refusal, .. } = objects;
@@ -277,14 +282,13 @@ impl Run<'_> {
             }
             let version = &self.object["metadata"]["resourceVersion"];
             match self
-                .shim
-                .seed
+                .client
                 .patch(place, "status", &json!({"metadata": {"resourceVersion": version}, "status": status}))
                 .await
             {
                 Err(error) if error.is_taken() && attempt < STATUS_ATTEMPTS => {
                     let is_same = |live: &Value| live["metadata"]["uid"] == self.object["metadata"]["uid"];
-                    self.object = self.shim.seed.get(place).await?.filter(is_same).ok_or(error)?;
+                    self.object = self.client.get(place).await?.filter(is_same).ok_or(error)?;
                 }
                 written => {
                     self.object = written?;
@@ -305,7 +309,7 @@ impl Run<'_> {
 
     async fn write(&mut self, subresource: &str, merge: Value) -> Result<(), Trouble> {
         if !patch::is_idle(&self.object, &merge) {
-            self.object = self.shim.seed.patch_same(KUBERMATIC_CLUSTER, &self.object, subresource, &merge).await?;
+            self.object = self.client.patch_same(KUBERMATIC_CLUSTER, &self.object, subresource, &merge).await?;
         }
         Ok(())
     }

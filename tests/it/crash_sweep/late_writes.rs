@@ -33,7 +33,15 @@ struct LateWrite {
 
 impl LateWrite {
     /// The first that `is_chosen`.
-    fn arm(cluster: &Cluster, mut is_chosen: impl FnMut(&Request) -> bool + Send + 'static) -> Self {
+    fn arm(cluster: &Cluster, is_chosen: impl FnMut(&Request) -> bool + Send + 'static) -> Self {
+        Self::arm_with_status(cluster, 504, is_chosen)
+    }
+
+    fn arm_with_status(
+        cluster: &Cluster,
+        status: u16,
+        mut is_chosen: impl FnMut(&Request) -> bool + Send + 'static,
+    ) -> Self {
         let late = Self::default();
         let write = late.clone();
         cluster.simulator().intercept(move |request| {
@@ -47,7 +55,7 @@ impl LateWrite {
                 // The simulator acts before anything else runs on the test's one thread.
                 write.landed.cancel();
             };
-            Fault::ActLate(504, Box::pin(delay))
+            Fault::ActLate(status, Box::pin(delay))
         });
         late
     }
@@ -140,6 +148,35 @@ async fn no_operation_ends_while_a_create_is_in_doubt_and_each_does_once_it_show
 }
 
 #[tokio::test]
+async fn a_create_stays_in_doubt_whichever_status_the_gateway_gives() {
+    let is_create = |request: &Request| {
+        is_network_create(request)
+            || request.action() == "CreateSecurityGroup"
+            || request.path.contains("/virtualNetworks/")
+            || request.path.ends_with("/network/allocate")
+    };
+    let variants = [Variant::OpenStack, Variant::Metal, Variant::Kubermatic("aws"), Variant::Kubermatic("azure")];
+    let check = async |(variant, status)| {
+        let mut cluster = Cluster::new(variant).await;
+        let empty = cluster.census().await;
+        let late = LateWrite::arm_with_status(&cluster, status, is_create);
+        while !late.sent.is_cancelled() {
+            cluster.run(Reconcile).await;
+        }
+        // Far longer than these tests let a read be stale.
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        for _ in 0..8 {
+            assert!(!matches!(cluster.run(Delete).await, End::Done), "{variant:?} after a {status}");
+        }
+        late.land().await;
+        finish_although_some_were_never_sent(&mut cluster, Delete).await;
+        assert_eq!(cluster.census().await, empty, "{variant:?} after a {status}");
+    };
+    let cases = variants.into_iter().flat_map(|variant| [202, 408, 500, 503].map(|status| (variant, status)));
+    stream::iter(cases).for_each_concurrent(None, check).await;
+}
+
+#[tokio::test]
 async fn a_create_that_never_lands_is_sent_again_after_the_limit() {
     let mut cluster = Cluster::new(Variant::OpenStack).await;
     cluster.service = Replica::start(json!({"lateWriteLimit": "300ms"})).await;
@@ -204,4 +241,37 @@ async fn a_key_pair_whose_replacement_lands_late_is_not_leaked() {
     late.land().await;
     cluster.finish(Delete).await;
     assert_eq!(cluster.census().await, empty);
+}
+
+#[tokio::test]
+async fn a_share_network_that_lands_after_it_was_switched_off_is_deleted() {
+    let mut cluster = Cluster::new(Variant::OpenStack).await;
+    let empty = cluster.census().await;
+    cluster.finish(Reconcile).await;
+    let late = LateWrite::arm(&cluster, |request| request.path.ends_with("/share-networks"));
+    for enabled in [true, false] {
+        cluster.objects.subject["spec"]["providerConfig"]["networks"]["shareNetwork"] = json!({"enabled": enabled});
+        assert!(matches!(cluster.run(Reconcile).await, End::Wait(_)));
+    }
+    late.land().await;
+    finish_although_some_were_never_sent(&mut cluster, Delete).await;
+    assert_eq!(cluster.census().await, empty);
+}
+
+#[tokio::test]
+async fn a_rule_for_pods_that_lands_after_the_overlay_is_back_is_removed() {
+    let mut cluster = Cluster::new(Variant::OpenStack).await;
+    cluster.finish(Reconcile).await;
+    let full = cluster.census().await;
+    let late = LateWrite::arm(&cluster, |request| request.path.ends_with("/security-group-rules"));
+    for enabled in [false, true] {
+        let networking = &mut cluster.context["spec"]["shoot"]["spec"]["networking"];
+        networking["pods"] = json!("100.96.0.0/11");
+        networking["providerConfig"] = json!({"overlay": {"enabled": enabled}});
+        assert!(matches!(cluster.run(Reconcile).await, End::Wait(_)));
+    }
+    late.land().await;
+    assert_ne!(cluster.census().await, full);
+    finish_although_some_were_never_sent(&mut cluster, Reconcile).await;
+    assert_eq!(cluster.census().await, full);
 }

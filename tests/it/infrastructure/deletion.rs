@@ -314,3 +314,29 @@ async fn force_needs_no_credentials_and_clears_only_terraformers_objects() {
     assert!(world.simulator().take_requests().is_empty());
     assert_eq!(world.counts().await, one_of_each());
 }
+
+#[tokio::test]
+async fn a_load_balancer_on_the_users_subnet_that_the_first_lists_lack_is_deleted_too() {
+    let mut world = World::simulated().await;
+    world.service = crate::support::world::Replica::start(json!({"staleReadLimit": "2s"})).await;
+    let (router, network) = world.supply_router_and_network().await;
+    let subnet = json!({"network_id": network, "ip_version": 4, "cidr": "10.9.0.0/24"});
+    let subnet = text(&world.project.create("subnet", subnet).await["id"]);
+    world.interface("add", &router, &subnet).await;
+    world.shoot.config(json!({"networks": {"subnetId": subnet, "workers": null}}));
+    world.reconcile().await;
+    let create = async |service: &str| {
+        let name = format!("kube_service_{}_default_{service}", world.shoot.name);
+        let body = json!({"loadbalancer": {"name": name, "vip_subnet_id": subnet}});
+        world.project.ok(LoadBalancer, "POST", "lbaas/loadbalancers", body).await;
+    };
+    create("older").await;
+    let mut before = Some(world.simulator().snapshot());
+    create("newer").await;
+    world.simulator().intercept(move |request| {
+        before.take_if(|_| request.path.ends_with("/loadbalancers")).map_or(Fault::None, Fault::Stale)
+    });
+    world.delete().await;
+    let left = world.project.ok(LoadBalancer, "GET", "lbaas/loadbalancers", Value::Null).await;
+    assert_eq!(left["loadbalancers"], json!([]));
+}

@@ -70,6 +70,28 @@ async fn credentials_for_another_project_write_nothing_after_the_go_extension_ei
     world.shoot.use_password_of(&other);
     world.reconcile_fails(CONFIGURATION, "the credentials seem to be for another project").await;
     assert_eq!(inventory(&other).await, before);
+
+    world.shoot.infrastructure["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    world.call(Operation::Delete).await.failed(CONFIGURATION, "the credentials seem to be for another project");
+    world.shoot.use_password_of(&world.project);
+    world.delete().await;
+    assert_eq!(world.counts().await, json!({}));
+}
+
+#[tokio::test]
+async fn a_deletion_stores_the_project_first_and_so_can_be_repeated_when_nothing_is_left() {
+    let mut world = World::simulated().await;
+    world.reconcile().await;
+    world.shoot.infrastructure["status"]["state"]["data"].as_object_mut().unwrap().remove("TrowelProject").unwrap();
+    world.shoot.infrastructure["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+
+    // The shim stores the checkpoints, and dies before the outcome.
+    for event in world.service.call(Operation::Delete, world.shoot.request()).await.done().events {
+        if let trowel_api::v1::event::Kind::Checkpoint(checkpoint) = event {
+            world.store(&checkpoint.changes);
+        }
+    }
+    world.delete().await;
 }
 
 #[tokio::test]

@@ -188,9 +188,11 @@ async fn a_wait_that_outlasts_the_limit_is_an_error_on_every_run() {
 
 #[tokio::test]
 async fn a_write_that_a_gateway_gave_up_on_is_given_time_to_land() {
-    for (status, may_land) in [(504, true), (502, true), (500, false)] {
+    let own_error = neutron_error("HTTPInternalServerError", "broken");
+    let from_gateways = [200, 202, 408, 500, 502, 503, 504].map(|status| (status, json!("<html>"), true));
+    for (status, body, may_land) in from_gateways.into_iter().chain([(500, own_error, false)]) {
         let mut world = World::simulated().await;
-        world.answer("POST", "/routers", status, json!("<html>"));
+        world.answer("POST", "/routers", status, body);
         let failure = world.reconcile_fails(super::PASSING, "cannot create it").await;
         assert_eq!(
             (failure.unsettled, failure.retry_after.map(|delay| delay.seconds)),

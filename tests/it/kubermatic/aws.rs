@@ -1,6 +1,6 @@
 //! What is particular to AWS.
 
-mod rights;
+pub mod rights;
 mod roles;
 mod throttling;
 

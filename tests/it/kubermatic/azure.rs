@@ -249,7 +249,10 @@ async fn a_pause_holds_for_the_throttled_subscription_but_not_for_another_nor_af
         wait(&mut site, None).await;
         site.simulator().clear_intercept();
         site.simulator().take_requests();
-        subscription.into_iter().for_each(|id| _ = site.credentials(json!({"subscriptionID": id})));
+        if let Some(id) = subscription {
+            site.credentials(json!({"subscriptionID": id}));
+            site.amend(json!({"metadata": {"annotations": {"trowel/azure-subscription": id}}}));
+        }
         site.call(Reconcile, false, None).await;
         let asked = site.simulator().take_requests().iter().any(|request| request.path.contains("/subscriptions/"));
         assert_eq!(asked, !is_held, "{code} {subscription:?}");

@@ -86,6 +86,7 @@ async fn a_new_cluster_gets_what_kubermatic_would_give_it(cloud: Cloud) {
         .map(|it| (format!("kubermatic.k8c.io/openstack-{it}-ip-pool-id"), pool.clone()));
     let mut annotations = Value::from_iter(annotations);
     annotations["trowel/openstack-project"] = json!(site.project().id);
+    annotations["trowel/openstack-region"] = json!("RegionOne");
     assert_eq!(site.cluster["metadata"]["annotations"], annotations);
 }
 

@@ -201,9 +201,55 @@ async fn another_projects_credentials_fail_before_any_write() {
     // As Kubermatic leaves a Cluster, with no project noted.
     site.amend(json!({"metadata": {"annotations": {PROJECT: null}}}));
     site.fails(DEPENDENCIES, "check that the credentials are for the cluster's project").await;
+    let mut deleted = site.clone();
+    deleted.run(Delete).await.failed(CONFIGURATION, "has none of the cluster's resources");
+    assert_eq!(deleted.claims().len(), 5);
     let admin = cloud.admin().await;
     site.credentials(json!({"project": admin.name, "username": admin.user, "password": admin.password}));
     site.reconcile().await;
     site.run(Delete).await.failed(CONFIGURATION, &format!("is in the project {}", site.project().id));
     assert!(site.writes().is_empty());
+}
+
+#[tokio::test]
+async fn a_deletion_notes_the_project_first_and_so_can_be_repeated_when_nothing_is_left() {
+    let mut site = Site::simulated("openstack").await;
+    site.reconcile().await;
+    let metadata = json!({"annotations": {PROJECT: null}, "deletionTimestamp": "2026-01-01T00:00:00Z"});
+    site.amend(json!({"metadata": metadata})).writes();
+    site.call(Delete, false, None).await;
+    assert!(site.writes().is_empty());
+
+    // The shim dies before it can store the end of the deletion.
+    site.clone().delete().await;
+    site.delete().await;
+}
+
+#[tokio::test]
+async fn a_blind_list_of_ports_cuts_no_server_off() {
+    for is_users_subnet in [true, false] {
+        let cloud = Cloud::simulated().await;
+        let mut site = if is_users_subnet { on_the_users_subnet(cloud).await } else { Site::on_openstack(cloud).await };
+        site.service = Replica::start(json!({"staleReadLimit": "2s"})).await;
+        let before = site.simulator().snapshot();
+        site.reconcile().await;
+        let network = site.project().list("network").await.remove(0);
+        site.project().create("port", json!({"network_id": network["id"], "device_owner": "compute:nova"})).await;
+        fall_behind(&site, &before, |request| request.path.ends_with("/ports"));
+        let ran = site.run(Delete).await;
+        assert_eq!((ran.failure.is_none(), site.lines("interface").await.len()), (is_users_subnet, 1));
+    }
+}
+
+#[tokio::test]
+async fn a_security_group_that_has_been_renamed_is_deleted_with_the_one_that_replaced_it() {
+    let mut site = Site::simulated("openstack").await;
+    let empty = site.census().await;
+    site.reconcile().await;
+    let groups = site.project().list("security_group").await;
+    let own = groups.iter().find(|group| group["name"] == site.default_name()).unwrap();
+    site.project().update("security_group", &text(&own["id"]), json!({"name": "renamed"})).await;
+    site.reconcile().await;
+    site.delete().await;
+    assert_eq!(site.census().await, empty);
 }

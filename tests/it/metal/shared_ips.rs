@@ -10,8 +10,9 @@ use trowel_api::Operation::{Delete, Reconcile};
 use super::{CONFIGURATION, service_tag};
 use crate::support::{
     faults::Gate,
-    metal::{CLUSTER, EGRESS_IP, UID},
+    metal::{CLUSTER, EGRESS_IP, UID, metal_config},
     nodes::Nodes,
+    world::Replica,
 };
 
 const OTHER: &str = "other-uid";
@@ -80,6 +81,30 @@ async fn of_two_clusters_that_name_the_same_egress_ips_exactly_one_gets_them() {
         assert_eq!([first.tags(EGRESS_IP), first.tags(&another)], [egress_tags(winner), egress_tags(winner)]);
     };
     join_all(head_starts().map(round)).await;
+}
+
+#[tokio::test]
+async fn exactly_one_claim_succeeds_even_if_reads_lag() {
+    let round = async |head_start| {
+        let (mut first, mut second) = neighbours().await;
+        for nodes in [&mut first, &mut second] {
+            nodes.world.service = Replica::start(json!({"staleReadLimit": "4s", "metal": metal_config()})).await;
+            nodes.config(json!({"firewall": {"egressRules": null}})).sit_out_infrastructure(Reconcile).await.unwrap();
+            nodes.config(json!({"firewall": {"egressRules": [{"networkID": "internet", "ips": [EGRESS_IP]}]}}));
+        }
+        first.world.simulator().configure(|options| options.read_lag = Duration::from_millis(3500));
+        let later = async {
+            sleep(head_start).await;
+            second.sit_out_infrastructure(Reconcile).await
+        };
+        let winner = match join!(first.sit_out_infrastructure(Reconcile), later) {
+            (Ok(()), Err(_)) => UID,
+            (Err(_), Ok(())) => OTHER,
+            results => panic!("{results:?}"),
+        };
+        assert_eq!(first.tags(EGRESS_IP), egress_tags(winner));
+    };
+    join_all([0, 1000, 2000, 3000].map(Duration::from_millis).map(round)).await;
 }
 
 #[tokio::test]

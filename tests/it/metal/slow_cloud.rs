@@ -166,3 +166,31 @@ async fn reads_that_lag_behind_every_write_duplicate_and_leak_nothing() {
     nodes.sit_out_infrastructure(Delete).await.unwrap();
     assert_eq!((nodes.networks().len(), nodes.tags(EGRESS_IP)), (0, json!([])));
 }
+
+#[tokio::test]
+async fn an_ip_that_the_first_searches_lack_is_freed_all_the_same() {
+    let mut nodes = Nodes::metal().await;
+    nodes.sit_out_infrastructure(Reconcile).await.unwrap();
+    let before = nodes.world.simulator().snapshot();
+    let address = nodes.allocate_ip("ephemeral", &[&service_tag(UID, "web")]);
+    nodes.world.service = Replica::start(json!({"metal": metal_config(), "staleReadLimit": "2s"})).await;
+    let mut since = None;
+    nodes.world.simulator().intercept(move |request| {
+        let is_behind = since.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(1);
+        if is_behind && request.path.ends_with("/ip/find") { Fault::Stale(before.clone()) } else { Fault::None }
+    });
+    nodes.sit_out_infrastructure(Delete).await.unwrap();
+    assert_eq!(nodes.tags(&address), Value::Null);
+}
+
+#[tokio::test]
+async fn an_ip_is_not_freed_again_while_an_earlier_request_could_free_it_for_its_next_owner() {
+    let mut nodes = Nodes::metal().await;
+    nodes.config(json!({"firewall": {"egressRules": null}})).sit_out_infrastructure(Reconcile).await.unwrap();
+    let address = nodes.allocate_ip("ephemeral", &[&service_tag(UID, "web")]);
+    let gate = delay(&nodes, "");
+    assert_waits(&mut nodes, Delete).await;
+    assert_ne!(nodes.tags(&address), Value::Null);
+    land(&gate, || nodes.tags(&address).is_null()).await;
+    assert!(matches!(nodes.run_infrastructure(Delete).await, End::Done));
+}

@@ -66,3 +66,19 @@ async fn a_worker_that_could_never_fit_says_so_and_can_be_shrunk_or_deleted() {
     seed.delete(&worker).await;
     seed.play_until(&worker, Value::is_null).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+async fn an_infrastructure_that_could_never_fit_is_deleted_all_the_same() {
+    let stage = Stage::set().await;
+    let Stage { seed, world, shoot } = &stage;
+    let _shim = stage.running(&[BUDGET]).await;
+    let bulk = json!({"list": small_objects(75_000)});
+    let shoots_copy = json!({"spec": {"provider": {"infrastructureConfig": bulk}}});
+    seed.patch(&shoot.cluster, json!({"spec": {"shoot": shoots_copy}})).await;
+    seed.patch(&shoot.infrastructure, merged(asking("reconcile"), json!({"spec": {"providerConfig": bulk}}))).await;
+    seed.failed(shoot).await;
+    seed.destroy(shoot).await;
+    assert_eq!(world.counts().await, json!({}));
+    seed.delete(&shoot.cluster).await;
+}

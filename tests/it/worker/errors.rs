@@ -63,7 +63,12 @@ async fn a_mistake_in_one_pool_changes_nothing_for_any() {
             nodes.advance(operation).await.failed(code, &format!("spec.pools[1].{message}"));
         }
     }
-    nodes.pools(&[pool("cpu", json!({}))]).seed.subject["spec"]["infrastructureProviderStatus"] = Value::Null;
+    nodes.pools(&[pool("cpu", json!({}))]);
+    for garbage in [json!("garbage"), json!([]), json!({"keyName": ["key"]})] {
+        nodes.seed.subject["spec"]["infrastructureProviderStatus"]["node"] = garbage;
+        nodes.advance(Reconcile).await.failed(PLATFORM, "spec.infrastructureProviderStatus.node");
+    }
+    nodes.seed.subject["spec"]["infrastructureProviderStatus"] = Value::Null;
     nodes.advance(Reconcile).await.failed(PLATFORM, "spec.infrastructureProviderStatus: has no");
     assert_eq!(nodes.writes(), NOTHING);
     assert_eq!((nodes.status(), nodes.server_groups().await), (&status, Vec::new()));

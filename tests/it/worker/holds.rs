@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Migrate, Reconcile, Restore},
     names,
+    step::End,
     v1::{Secret, pool::Effect},
 };
 
@@ -52,6 +53,23 @@ async fn a_misspelt_name_starts_no_roll_in_any_pool_and_is_named() {
 
         nodes.hold(Value::Null).reconcile().await;
         assert!(nodes.names("Machine").iter().all(|name| !machines.contains(name)));
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_key_starts_no_roll_and_is_named() {
+    for (key, is_on_shoot) in [("trowel/hold-pool", false), ("trowel.io/hold-pools", true), ("trowel/holdPools", false)]
+    {
+        let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+        let annotation = json!({"metadata": {"annotations": {key: "cpu"}}});
+        if is_on_shoot {
+            nodes.shoot(annotation);
+        } else {
+            nodes.seed.subject = merged(nodes.seed.subject.clone(), annotation);
+        }
+        let pools = nodes.pool(new_image()).finish(Reconcile).await.done().outcome.pools;
+        assert_eq!(pools[0].effect(), Effect::Held);
+        assert_contains(pools[0].hold_notes.join(""), key);
     }
 }
 
@@ -141,12 +159,20 @@ async fn a_held_class_on_metal_survives_a_migration() {
 
 #[tokio::test]
 async fn a_hold_that_has_ended_does_not_come_back_on_the_next_seed() {
-    let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
-    nodes.hold(json!("cpu")).reconcile().await;
-    nodes.hold(Value::Null).reconcile().await;
-    nodes.move_to_another_seed();
-    nodes.finish(Restore).await.done();
-    assert_eq!(nodes.seed.subject["metadata"]["annotations"][HOLD], Value::Null);
+    for operation in [Reconcile, Migrate] {
+        let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
+        nodes.hold(json!("cpu")).reconcile().await;
+        // As a shim calls: only it is asked for the machine objects in every Migrate.
+        nodes.hold(Value::Null);
+        for _ in 0..3 {
+            nodes.run_step(operation).await;
+            nodes.play();
+        }
+        assert!(matches!(nodes.run_step(operation).await, End::Done));
+        nodes.move_to_another_seed();
+        nodes.finish(Restore).await.done();
+        assert_eq!(nodes.seed.subject["metadata"]["annotations"][HOLD], Value::Null, "{operation}");
+    }
 }
 
 #[tokio::test]
@@ -171,11 +197,33 @@ async fn a_class_that_nothing_has_noted_is_not_rebuilt_in_silence() {
 }
 
 #[tokio::test]
-async fn a_restore_gives_up_no_machine_of_a_held_pool_that_the_spec_has_lost() {
+async fn a_held_pool_or_zone_that_the_spec_has_lost_is_restored() {
+    let edits = [json!({"name": "renamed"}), json!({"zones": ["a"]})];
+    for edit in edits {
+        // gardenlet gives every pool this label.
+        let labels = json!({"labels": {"worker.gardener.cloud/pool": "cpu"}});
+        let mut nodes = Nodes::running(&[pool("cpu", merged(labels, server_group("affinity")))]).await;
+        nodes.hold(json!("cpu")).pool(edit).reconcile().await;
+        let (machines, class) = (nodes.names("Machine"), nodes.class_of("cpu-z2")["providerSpec"].clone());
+        let groups = nodes.server_groups().await;
+        nodes.finish(Migrate).await.done();
+        nodes.move_to_another_seed();
+        let pools = nodes.finish(Restore).await.done().outcome.pools;
+        assert!(pools.iter().all(|pool| pool.hold_notes.is_empty()), "{pools:?}");
+        nodes.reconcile().await;
+        assert_eq!((nodes.names("Machine"), &nodes.class_of("cpu-z2")["providerSpec"]), (machines, &class));
+        assert_eq!(nodes.server_groups().await, groups);
+
+        nodes.hold(Value::Null).reconcile().await;
+        assert!(!nodes.names("MachineDeployment").contains(&"cpu-z2".to_owned()));
+    }
+}
+
+#[tokio::test]
+async fn a_restore_gives_up_no_machine_of_a_held_pool_whose_class_nothing_has_noted() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({})), pool("db", json!({}))]).await;
-    nodes.hold(json!("db")).pools(&[pool("cpu", json!({}))]).reconcile().await;
-    nodes.move_to_another_seed();
-    nodes.advance(Restore).await.failed(RETRYABLE, "db-z1, which cannot be restored");
+    nodes.pools(&[pool("cpu", json!({}))]).move_to_another_seed();
+    nodes.hold(json!("*")).advance(Restore).await.failed(RETRYABLE, "db-z1, which cannot be restored");
     assert_eq!(nodes.writes(), NOTHING);
     nodes.hold(json!("")).finish(Restore).await.done();
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use trowel_api::{
-    Operation::{Delete, Migrate, Reconcile, Restore},
+    Operation::{self, Delete, Migrate, Reconcile, Restore},
     memory::Memory,
     names,
     step::End,
@@ -51,6 +51,17 @@ async fn outside(nodes: &mut Nodes) -> Vec<String> {
     let pools = nodes.finish(Reconcile).await.done().outcome.pools;
     nodes.play();
     pools.into_iter().flat_map(|pool| pool.outside_server_group).collect()
+}
+
+async fn finish_as_shim(nodes: &mut Nodes, operation: Operation) {
+    for _ in 0..30 {
+        match nodes.run_step(operation).await {
+            End::Done => return,
+            End::Wait(_) => nodes.play(),
+            End::Failure(failure) => panic!("{failure:?}"),
+        }
+    }
+    panic!("it waits for ever: {:?}", nodes.continuation)
 }
 
 /// As the Go extension leaves the machine objects.
@@ -278,6 +289,110 @@ async fn another_projects_credentials_fail_before_any_write() {
 }
 
 #[tokio::test]
+async fn no_machine_is_given_up_and_no_group_made_with_another_projects_credentials() {
+    let is_refused = |end: End| matches!(end, End::Failure(failure) if failure.message.contains("another project"));
+    for (has_group, knows_the_project) in [(false, true), (true, true), (false, false), (true, false)] {
+        let mut nodes = on_infrastructure(pool("cpu", if has_group { server_group(POLICY) } else { json!({}) })).await;
+        remove_notes(&mut nodes);
+        if knows_the_project {
+            nodes.seed.insert(nodes.world.shoot.infrastructure.clone());
+        }
+        use_another_projects_credentials(&mut nodes).await;
+        nodes.seed.subject["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+        assert!(is_refused(nodes.run_step(Delete).await), "{has_group} {knows_the_project}");
+        assert!(!trowel_api::is_deleting(nodes.deployment("cpu-z1")));
+    }
+
+    let mut edited = on_infrastructure(pool("cpu", json!({}))).await;
+    edited.seed.insert(edited.world.shoot.infrastructure.clone());
+    use_another_projects_credentials(&mut edited).await;
+    assert!(is_refused(edited.pool(json!({"nodeAgentSecretName": "agent-2"})).run_step(Reconcile).await));
+
+    let mut new = Nodes::simulated().await;
+    new.world.reconcile().await;
+    new.seed.insert(new.world.shoot.infrastructure.clone());
+    use_another_projects_credentials(&mut new).await;
+    assert!(is_refused(new.pool(server_group(POLICY)).run_step(Reconcile).await));
+    assert_eq!(new.world.writes().len(), 0);
+}
+
+#[tokio::test]
+async fn a_worker_whose_project_was_emptied_by_hand_is_deleted() {
+    let mut nodes = on_infrastructure(pool("cpu", server_group(POLICY))).await;
+    remove_notes(&mut nodes);
+    nodes.seed.insert(nodes.world.shoot.infrastructure.clone());
+    lose_groups(&nodes).await;
+    nodes.world.delete().await;
+    nodes.seed.subject["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    finish_as_shim(&mut nodes, Delete).await;
+}
+
+#[tokio::test]
+async fn a_group_that_no_pool_wants_is_not_forgotten_in_a_migration() {
+    for is_restored in [true, false] {
+        let mut nodes = running().await;
+        nodes.pool(json!({"providerConfig": null})).advance(Reconcile).await;
+        nodes.play();
+        nodes.move_to_another_seed();
+        nodes.continuation = None;
+        if is_restored {
+            finish_as_shim(&mut nodes, Restore).await;
+        } else {
+            nodes.seed.subject["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+            finish_as_shim(&mut nodes, Delete).await;
+        }
+        assert_eq!(ids(&nodes).await, NOTHING);
+    }
+}
+
+#[tokio::test]
+async fn a_held_class_that_has_lost_its_retired_group_can_still_make_machines() {
+    for (edit, groups_left) in [(server_group("affinity"), 1), (json!({"providerConfig": null}), 0)] {
+        let mut nodes = running().await;
+        let (old, former) = (machines(&nodes.seed), used(&nodes));
+        nodes.hold(json!("cpu")).pool(edit).reconcile().await;
+        nodes.world.project.ok(Compute, "DELETE", &format!("os-server-groups/{former}"), Value::Null).await;
+        nodes.reconcile().await;
+        let named = nodes.class_of("cpu-z1")["providerSpec"]["spec"]["serverGroupID"].as_str().map(str::to_owned);
+        assert_eq!((Vec::from_iter(named), machines(&nodes.seed)), (ids(&nodes).await, old.clone()));
+        assert_eq!(ids(&nodes).await.len(), groups_left);
+
+        nodes.hold(Value::Null).reconcile().await;
+        assert!(machines(&nodes.seed).iter().all(|name| !old.contains(name)));
+    }
+}
+
+#[tokio::test]
+async fn a_hibernated_pool_keeps_its_group_in_a_restore_while_nova_hides_it() {
+    let mut nodes = running().await;
+    let groups = ids(&nodes).await;
+    nodes.hibernate(true).reconcile().await;
+    nodes.shoot(json!({"status": {"hibernated": true}})).start_on_another_seed(Value::Null);
+    hide_groups(&mut nodes).await;
+    nodes.finish(Restore).await.done();
+    nodes.world.simulator().clear_intercept();
+    assert_eq!(ids(&nodes).await, groups);
+}
+
+#[tokio::test]
+async fn after_a_migration_a_pool_whose_group_is_lost_rolls_only_if_it_was_edited() {
+    for is_edited in [false, true] {
+        let mut nodes = running().await;
+        let old = machines(&nodes.seed);
+        lose_groups(&nodes).await;
+        if is_edited {
+            nodes.pool(json!({"nodeAgentSecretName": "agent-2"}));
+        }
+        finish_as_shim(&mut nodes, Migrate).await;
+        nodes.move_to_another_seed();
+        nodes.finish(Restore).await.done();
+        nodes.reconcile().await;
+        assert_eq!(machines(&nodes.seed).iter().any(|name| old.contains(name)), !is_edited);
+        assert_eq!(ids(&nodes).await, [used(&nodes)]);
+    }
+}
+
+#[tokio::test]
 async fn a_worker_of_the_go_extension_gets_over_a_loss_whether_or_not_it_may_ask_neutron() {
     for may_ask in [true, false] {
         let mut nodes = on_infrastructure(pool("cpu", server_group(POLICY))).await;
@@ -297,7 +412,7 @@ async fn a_worker_of_the_go_extension_gets_over_a_loss_whether_or_not_it_may_ask
 }
 
 #[tokio::test]
-async fn a_deletion_that_finds_nothing_of_the_cluster_goes_on_and_says_so() {
+async fn a_deletion_from_a_manifest_that_finds_nothing_of_the_cluster_goes_on_and_says_so() {
     let mut nodes = on_infrastructure(pool("cpu", server_group(POLICY))).await;
     remove_notes(&mut nodes);
     lose_groups(&nodes).await;

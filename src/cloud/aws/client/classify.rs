@@ -46,6 +46,10 @@ pub fn is_throttled(reply: &Reply) -> bool {
     !reply.status.is_success() && fault(reply).is_some_and(|fault| THROTTLING.contains(&fault.code.as_str()))
 }
 
+pub fn is_from_aws(reply: &Reply) -> bool {
+    fault(reply).is_some()
+}
+
 fn fault(reply: &Reply) -> Option<Fault> {
     let body: Body = quick_xml::de::from_str(&reply.text).ok()?;
     body.error.or_else(|| body.errors?.error.into_iter().next())

@@ -136,7 +136,8 @@ impl Session<'_> {
     }
 
     pub async fn create<T: DeserializeOwned>(&self, service: Service, action: &str, asked: Parameters) -> Result<T> {
-        one(service, action, &self.write(service, action, asked).await?)
+        // A gateway may have accepted the write in AWS's place.
+        one(service, action, &self.write(service, action, asked).await?).map_err(Error::unsettled)
     }
 
     pub async fn write(&self, service: Service, action: &str, asked: Parameters) -> Result<String> {
@@ -215,7 +216,7 @@ impl Session<'_> {
         let route = Route { says_throttled: classify::is_throttled, ..Route::new(service.name(), action, credential) };
         let reply = http::send(self.pass, route, intent, build).await?;
         if !reply.status.is_success() {
-            return Err(reply.doubt(intent, classify::request(service, &reply)));
+            return Err(reply.doubt(intent, classify::is_from_aws(&reply), classify::request(service, &reply)));
         }
         // Otherwise a proxy's page would pass for a write that was made.
         match reply.text.contains(&format!("<{action}Response")) {

@@ -130,6 +130,10 @@ impl Spec<ClusterTag<'_>> for On<'_> {
         self.update(&Vec::new()).await
     }
 
+    fn can_update_outlast_the_cluster(&self) -> bool {
+        true
+    }
+
     async fn update(&self, bearers: &Vec<String>) -> Result<Vec<String>> {
         self.tag.change("CreateTags", &self.lacking(Some(bearers))).await.map(|()| self.ids.clone())
     }

@@ -9,6 +9,7 @@
 //! The VPC, its subnets and the route table are never made or deleted. Anything else is the
 //! cluster's own if it bears the owner tag, or if a finalizer from before that tag says so.
 
+mod account;
 mod cluster_tag;
 mod policies;
 mod policy;
@@ -83,8 +84,10 @@ pub async fn reconcile(aws: &Aws, input: Input<'_>) -> Step<()> {
 async fn converge(cx: &Context<'_>) -> Step<()> {
     let (input, ledger) = (cx.input, cx.input.ledger);
     let networking = input.networking(CLOUD)?;
+    input.pass.check(account::check_region(cx))?;
     input.migration(1, security_group::allow_icmp(cx)).await?;
     input.migration(2, role::record_arn(cx)).await?;
+    input.pass.check(account::check(cx).await)?;
 
     let (vpc, route_table) = vpc::read(cx).await?;
     ledger.claim(EVERYTHING);
@@ -115,6 +118,8 @@ async fn converge(cx: &Context<'_>) -> Step<()> {
 
 pub async fn delete(aws: &Aws, input: Input<'_>) -> Step<()> {
     let cx = &Context { is_deleting: true, ..input.pass.check(Context::open(aws, input))? };
+    input.pass.check(account::check_region(cx))?;
+    input.pass.check(account::check(cx).await)?;
     let network = async {
         // A late request to set the tag would fail without the group, so the wait for it could not end early.
         if input.pass.pending_creates().mentions(Label { kind: "tag", name: &cx.cluster_tag }) {

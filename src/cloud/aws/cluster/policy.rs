@@ -77,7 +77,9 @@ impl<'a> Policy<'a> {
             ));
             return Ok(());
         }
-        pass.about(self.label(), self.put(document).await)
+        // On a role that stays, it would outlast a deletion. It is sent in every pass, so announcing it costs too much.
+        let label = Label { kind: "unread policy", name: &self.name };
+        pass.about(self.label(), pass.send_unannounced(label, self.put(document)).await)
     }
 
     pub async fn put(&self, document: &Value) -> Result<()> {

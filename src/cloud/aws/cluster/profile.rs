@@ -54,8 +54,8 @@ pub async fn may_be_left_over(cx: &Context<'_>) -> bool {
     match futures::try_join!(profile.find(), role.find()) {
         Ok(_) => true,
         Err(error) if error.kind == Kind::Unauthorized => false,
-        // With other names, the cluster may never have had a way to IAM.
-        Err(error) => has_default_name || error.kind == Kind::Waiting,
+        // With other names, the cluster may never have had a way to IAM. A server's error shows that there is one.
+        Err(error) => has_default_name || error.kind == Kind::Waiting || error.is_server_error,
     }
 }
 

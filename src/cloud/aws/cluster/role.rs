@@ -6,7 +6,9 @@ use trowel_api::{
 };
 
 use super::{
-    CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, OWNER_TAG, patiently, policies,
+    CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, OWNER_TAG,
+    account::account_of,
+    patiently, policies,
     policy::Policy,
     shared_policy::{self, Owner},
 };
@@ -67,7 +69,7 @@ async fn check_account(cx: &Context<'_>) -> Result<()> {
         return Ok(());
     }
     let actor = cx.session.actor().await?;
-    let account = actor.split(':').nth(4).unwrap_or_default();
+    let account = account_of(&actor).unwrap_or_default();
     if arn.contains(&format!(":iam::{account}:role/")) {
         return Ok(());
     }
@@ -133,7 +135,10 @@ impl<'a> Role<'a> {
             session.list(Service::Iam, "ListAttachedRolePolicies", self.parameters(&[]))
         )?;
         for name in &inline {
-            Policy::new(self.cx, &self.name, name).discard().await?;
+            // The earlier list may have been stale. IAM then refuses to delete the role, and the next pass says why.
+            if !shared_policy::may_be_another_clusters(self.cx, &self.name, name).await? {
+                Policy::new(self.cx, &self.name, name).discard().await?;
+            }
         }
         for arn in &attached {
             match session.write(Service::Iam, "DetachRolePolicy", self.parameters(&[("PolicyArn", &arn.it)])).await {

@@ -16,6 +16,7 @@ use crate::{
     Error, Kind, Result,
     aws::client::{List, NetworkInterface, Parameters, Peer, Permission, SecurityGroup, Service, Tagged, parameters},
     kubermatic::{
+        NodePortRules,
         ingress::{Ingress, Opening, Present, Source, Traffic},
         missing,
     },
@@ -24,6 +25,7 @@ use crate::{
 };
 
 const FIELD: &str = "securityGroupID";
+const AUTHORIZE: &str = "AuthorizeSecurityGroupIngress";
 /// In the pass's state, from the create until a read has shown the group.
 const UNSEEN: &str = "new security group";
 
@@ -69,11 +71,15 @@ async fn ensure_group(group: &Group<'_>, networking: &Networking) -> Step<Securi
         return Err(pass.stop_step(group.label(), Kind::Waiting.because("waiting for EC2 to list it")));
     }
     let ingress = Ingress::new(networking, [None].into_iter(), cx.input.cluster.annotation(ADOPTED_RULES));
-    if found.is_some_and(|found| !group.is_own(&found)) {
-        return ensure_users_group(group, ingress).await;
+    let node_ports = NodePortRules::new(pass, networking);
+    match found {
+        Some(found) if !group.is_own(&found) => return ensure_users_group(group, ingress).await,
+        Some(_) => {}
+        None => node_ports.announce(),
     }
-    let spec = GroupSpec::new(group, ingress, Scope::Everything);
+    let spec = GroupSpec { node_ports: Some(&node_ports), ..GroupSpec::new(group, ingress, Scope::Everything) };
     let found = pass.ensure(group, &spec).await?;
+    node_ports.are_in_place();
     // Otherwise the note would forget the rules that are still to be removed.
     if !*spec.was_refused.lock() {
         spec.ingress.settle(&cx.input, &present(&found));
@@ -135,6 +141,7 @@ pub async fn remove(cx: &Context<'_>) -> Step<Vec<String>> {
     let groups: Vec<_> = found.iter().map(|found| Group::new(cx, &found.id, "")).collect();
     all(groups.iter().zip(&found).map(|(group, found)| pass.remove(group, Some(found))).collect()).await?;
     cx.input.note_missing(label);
+    NodePortRules::went_with_their_group(pass);
     Ok(found.into_iter().map(|found| found.id).collect())
 }
 
@@ -217,6 +224,8 @@ struct GroupSpec<'a> {
     group: &'a Group<'a>,
     ingress: Ingress,
     scope: Scope,
+    /// `None` if the scope does not cover them.
+    node_ports: Option<&'a NodePortRules<'a>>,
     /// The credentials lack the right for a change that the cluster can do without.
     was_refused: Mutex<bool>,
 }
@@ -233,7 +242,7 @@ enum Scope {
 
 impl<'a> GroupSpec<'a> {
     fn new(group: &'a Group<'a>, ingress: Ingress, scope: Scope) -> Self {
-        Self { group, ingress, scope, was_refused: Mutex::new(false) }
+        Self { group, ingress, scope, node_ports: None, was_refused: Mutex::new(false) }
     }
 
     /// With the description that each is to have.
@@ -243,6 +252,16 @@ impl<'a> GroupSpec<'a> {
             rules.retain(|(opening, _)| matches!(opening.1, Source::Members(_)));
         }
         rules
+    }
+
+    async fn add_rules(&self, found: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<()> {
+        let write = async { self.group.write(AUTHORIZE, permissions(&found.id, rules)).await.map_err(patiently) };
+        let lacks_node_ports = |group: &SecurityGroup| self.ingress.lacks_node_ports(&present(group));
+        let are_visible = || async { Ok(self.group.find().await?.is_some_and(|group| !lacks_node_ports(&group))) };
+        match self.node_ports {
+            Some(node_ports) if lacks_node_ports(found) => node_ports.add(write, are_visible).await,
+            _ => write.await,
+        }
     }
 
     /// Makes a change whose refusal is only worth a warning.
@@ -297,7 +316,6 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
             self.group.write("CreateTags", asked).await.map_err(patiently)?;
         }
         // The new ones first, so that a source that is in both is never shut out.
-        const AUTHORIZE: &str = "AuthorizeSecurityGroupIngress";
         let added = self.rules_to_add(&present);
         if self.scope == Scope::BetweenMembers {
             let consequence = "it lacks the rule that lets the nodes reach each other";
@@ -305,7 +323,7 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
             return Ok(found.clone());
         }
         if !added.is_empty() {
-            self.group.write(AUTHORIZE, permissions(id, &added)).await.map_err(patiently)?;
+            self.add_rules(found, &added).await?;
         }
         let stale: Vec<_> = self.ingress.stale(&present).into_iter().map(|rule| (rule.opening, None)).collect();
         if !stale.is_empty() {

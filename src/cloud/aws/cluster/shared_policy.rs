@@ -106,6 +106,15 @@ pub async fn of_other_clusters(cx: &Context<'_>, role: &str) -> Result<Vec<Block
     Ok(blockers)
 }
 
+/// For a policy that is listed on the role. One that then cannot be found has only just been put there.
+pub async fn may_be_another_clusters(cx: &Context<'_>, role: &str, policy: &str) -> Result<bool> {
+    let shared = SharedPolicy { cx, role, owner: Owner::ThisCluster };
+    match policy.strip_prefix(&separate_name("")).filter(|suffix| *suffix != shared.cluster()) {
+        Some(suffix) => Ok(shared.is_of_cluster(suffix).await? != Some(false)),
+        None => Ok(false),
+    }
+}
+
 fn separate_name(cluster: &str) -> String {
     format!("{COMMON_NAME}-{cluster}")
 }
@@ -186,16 +195,20 @@ impl SharedPolicy<'_> {
     async fn neighbours(&self) -> Result<Vec<String>> {
         let mut neighbours = Vec::new();
         for suffix in self.suffixes().await? {
-            let is_cluster = match self.separate(&suffix).find().await? {
-                None => false,
-                Some(Content::Unknown) => cluster_tag::other_clusters(self.cx).await?.contains(&suffix),
-                Some(content) => cluster_named_in(&content).as_ref() == Some(&suffix),
-            };
-            if is_cluster {
+            if self.is_of_cluster(&suffix).await? == Some(true) {
                 neighbours.push(suffix);
             }
         }
         Ok(neighbours)
+    }
+
+    /// Whether the separate policy with this suffix is that of the cluster so named. `None` if there is none.
+    async fn is_of_cluster(&self, suffix: &str) -> Result<Option<bool>> {
+        Ok(match self.separate(suffix).find().await? {
+            None => None,
+            Some(Content::Unknown) => Some(cluster_tag::other_clusters(self.cx).await?.iter().any(|it| it == suffix)),
+            Some(content) => Some(cluster_named_in(&content).as_deref() == Some(suffix)),
+        })
     }
 
     /// Takes the common name if it is free. The cluster's separate policy must exist by now: it tells
@@ -349,6 +362,10 @@ impl Spec<SharedPolicy<'_>> for SharedPolicy<'_> {
             Err(error) => return Err(error),
         }
         Ok(self.planned(None))
+    }
+
+    fn can_update_outlast_the_cluster(&self) -> bool {
+        true
     }
 
     async fn update(&self, found: &Holdings) -> Result<Holdings> {

@@ -1,6 +1,6 @@
 //! Everything in an account and region that bears Kubermatic's tags or, in IAM, its names.
 
-use super::{CLUSTER_TAG, Context, OWNER_TAG};
+use super::{CLUSTER_TAG, Context, OWNER_TAG, account::account_of};
 use crate::{
     aws::client::{InstanceProfile, List, Role, SecurityGroup, Service, Tag, Tagged},
     onlooker::marked,
@@ -11,7 +11,7 @@ pub async fn search(cx: &Context<'_>) {
     let session = &cx.session;
     let scope = async {
         let actor = session.actor().await?;
-        Ok(format!("account {} in {}", actor.split(':').nth(4).unwrap_or_default(), session.region.name))
+        Ok(format!("account {} in {}", account_of(&actor).unwrap_or_default(), session.region.name))
     };
     let search = async {
         let (groups, subnets, tables) = futures::try_join!(

@@ -10,16 +10,31 @@ use crate::{
     pass::{Label, Step},
 };
 
+const LABEL: Label<'static> = Label { kind: "VPC", name: "of the nodes" };
+
+/// Whether the spec names one that the credentials do not see.
+pub async fn is_missing(cx: &Context<'_>) -> Result<bool> {
+    let id = cx.input.ledger.field("vpcID");
+    if id.is_empty() {
+        return Ok(false);
+    }
+    match list::<Vpc>(cx, LABEL, "DescribeVpcs", &[("vpc-id", &id)]).await {
+        Ok(found) => Ok(found.is_empty()),
+        // Kubermatic's deletion does not need this right.
+        Err(error) if error.kind == Kind::Unauthorized => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
 /// The named ones, or else the default VPC and its main route table.
 pub async fn read(cx: &Context<'_>) -> Step<(String, Tagged)> {
     let (pass, ledger) = (cx.input.pass, cx.input.ledger);
     let (vpc_id, table_id) = (ledger.field("vpcID"), ledger.field("routeTableID"));
-    let label = Label { kind: "VPC", name: "of the nodes" };
     let vpc = async {
         let filter = if vpc_id.is_empty() { ("is-default", "true") } else { ("vpc-id", &*vpc_id) };
-        pick(list(cx, label, "DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))
+        pick(list(cx, LABEL, "DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))
     };
-    let vpc = pass.read(label, vpc, |vpc| &vpc.id).await?.id;
+    let vpc = pass.read(LABEL, vpc, |vpc| &vpc.id).await?.id;
     let label = Label { kind: "route table", name: "of the nodes" };
     let table = async {
         let filter = if table_id.is_empty() { ("association.main", "true") } else { ("route-table-id", &*table_id) };

@@ -21,9 +21,13 @@ pub fn is_unregistered(fault: &Value) -> bool {
 
 const MAX_DETAILS: usize = 20;
 
+pub fn is_from_azure(reply: &Reply) -> bool {
+    reply.body["error"]["code"].is_string()
+}
+
 pub fn request(reply: &Reply) -> Error {
     let error = match (reply.status.as_u16(), &reply.body["error"]) {
-        (status, fault) if fault["code"].is_string() => described(status, fault).context("Azure answered"),
+        (status, fault) if is_from_azure(reply) => described(status, fault).context("Azure answered"),
         (429, _) => Kind::Waiting.because("Azure is throttling requests"),
         _ => Kind::Unavailable.because(format!("Azure answered {}", reply.status)),
     };

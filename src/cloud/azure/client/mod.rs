@@ -154,6 +154,10 @@ impl Session<'_> {
         Err(Kind::Unavailable.because(format!("Azure's list has over {MAX_PAGES} pages")))
     }
 
+    pub fn subscription(&self) -> &str {
+        self.subscription
+    }
+
     /// Tells this subscription from all others.
     pub fn scope(&self) -> String {
         format!("subscription {} at {}", self.subscription, self.login.resource_manager.origin().ascii_serialization())
@@ -251,7 +255,10 @@ pub fn under_way() -> Error {
 }
 
 fn success(reply: Reply, intent: Intent) -> Result<Reply> {
-    if reply.status.is_success() { Ok(reply) } else { Err(reply.doubt(intent, classify::request(&reply))) }
+    if reply.status.is_success() {
+        return Ok(reply);
+    }
+    Err(reply.doubt(intent, classify::is_from_azure(&reply), classify::request(&reply)))
 }
 
 fn with_id(body: &Value, id: &str) -> Value {

@@ -5,8 +5,10 @@ use itertools::Itertools;
 use serde_json::Value;
 use trowel_api::{json::text_at, v1::Blocker};
 
-use super::{Context, Item, Part};
+use super::{CLOUD, Context, Item, Part};
 use crate::{Error, Kind, Result, resource::Resource};
+
+const MAX_NAMED: usize = 20;
 
 /// The lists in which a resource names its users, and what each holds.
 const USERS: [(&str, &str); 7] = [
@@ -34,28 +36,55 @@ pub async fn add_to(cx: &Context<'_>, error: Error) -> Error {
 pub async fn of_other_clusters(cx: &Context<'_>, item: &Item<'_>, found: &Value) -> Result<Vec<Blocker>> {
     let inside = match item.part {
         Part::Vnet => list(found, "subnets").cloned().collect(),
-        Part::ResourceGroup => {
-            match cx.session.list(&["resourceGroups", &item.name, "resources"], "2021-04-01").await {
-                Ok(resources) => resources,
-                // Kubermatic does not need the right to list them.
-                Err(error) if error.kind == Kind::Unauthorized => Vec::new(),
-                // The group has just been read, so this may be the stale answer.
-                Err(error) if error.kind == Kind::Gone => return Err(Error { kind: Kind::Waiting, ..error }),
-                Err(error) => return Err(error),
-            }
-        }
+        Part::ResourceGroup => contents(cx, item).await?,
         _ => Vec::new(),
     };
     let own_names = Part::ALL.map(|part| Item::new(cx, part).name);
     let blocker = |resource: &Value| {
         let name = text_at(resource, "/name");
-        let cluster = name.strip_prefix("kubernetes-").filter(|_| !own_names.iter().any(|own| own == name))?;
-        // A subnet has no tags.
         let part = if item.part == Part::Vnet { Part::Subnet } else { Part::of(resource)? };
-        let is_marked = part == Part::Subnet || resource["tags"]["cluster"] == cluster;
-        is_marked.then(|| Blocker::new(part.kind(), text_at(resource, "/id"), format!("cluster {cluster}")))
+        let by_name = name.strip_prefix("kubernetes-");
+        let by_tag = resource["tags"]["cluster"].as_str();
+        let cluster = match part {
+            _ if own_names.iter().any(|own| own == name) => None,
+            // It has no tags, but every cluster gives its own a route table.
+            Part::Subnet => by_name.filter(|_| resource["properties"]["routeTable"].is_object()),
+            // The only part that is made under a name of the user's.
+            Part::AvailabilitySet => by_tag.filter(|cluster| *cluster != cx.input.cluster.name()),
+            _ => by_name.filter(|cluster| by_tag == Some(cluster)),
+        }?;
+        Some(Blocker::new(part.kind(), text_at(resource, "/id"), format!("cluster {cluster}")))
     };
     Ok(inside.iter().filter_map(blocker).collect())
+}
+
+/// For a plan: names what would go with the cluster's resource group, beside its own parts.
+pub async fn warn_of_contents(cx: &Context<'_>, group: &Item<'_>) {
+    let pass = cx.input.pass;
+    let mut others = pass.foresee("what else is in the resource group", contents(cx, group).await).unwrap_or_default();
+    // As the Cluster was sent, since the plan has released the other parts by now.
+    let claims = cx.input.cluster.claims(CLOUD);
+    let is_own = |part: Part, name: &str| {
+        (claims.contains(&part.claim()) || cx.input.is_manifest())
+            && Item::new(cx, part).name.eq_ignore_ascii_case(name)
+    };
+    others.retain(|it| !Part::of(it).is_some_and(|part| is_own(part, text_at(it, "/name"))));
+    if !others.is_empty() {
+        let named =
+            others.iter().take(MAX_NAMED).map(|it| format!("{} {}", text_at(it, "/type"), text_at(it, "/name")));
+        let (count, named) = (others.len(), named.sorted().join(", "));
+        pass.warn(format!("{} takes {count} more resource(s) with it, among them: {named}", group.label()));
+    }
+}
+
+async fn contents(cx: &Context<'_>, group: &Item<'_>) -> Result<Vec<Value>> {
+    match cx.session.list(&["resourceGroups", &group.name, "resources"], "2021-04-01").await {
+        // Kubermatic does not need the right to list them.
+        Err(error) if error.kind == Kind::Unauthorized => Ok(Vec::new()),
+        // The group has just been read, so this may be the stale answer.
+        Err(error) if error.kind == Kind::Gone => Err(Error { kind: Kind::Waiting, ..error }),
+        listed => listed,
+    }
 }
 
 async fn of_part(cx: &Context<'_>, part: Part) -> Result<Vec<Blocker>> {

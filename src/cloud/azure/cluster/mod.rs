@@ -22,7 +22,7 @@ use part::{Item, Mend, Part, Shape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::{json::text_at, patch};
-use trowel_kubermatic::{Cloud, Networking};
+use trowel_kubermatic::{Cloud, Networking, annotation::AZURE_SUBSCRIPTION};
 
 use super::{
     Azure,
@@ -30,7 +30,11 @@ use super::{
 };
 use crate::{
     Kind, Result,
-    kubermatic::{Input, KNOWN_MISSING, missing},
+    kubermatic::{
+        Input, KNOWN_MISSING, NodePortRules,
+        location::{ASKED_FOR_NOTE, Level, Location},
+        missing,
+    },
     pass::{Step, all},
     resource::Resource,
 };
@@ -84,14 +88,13 @@ async fn converge(cx: &Context<'_>, networking: &Networking) -> Step<()> {
         let mend = |subnet: &mut Value| network::mend_subnet(subnet, &networking.families, text_at(&table, "/id"));
         cx.ensure(Part::Subnet, json!({}), &mend).await.map(drop)
     };
-    let rules = |group: &mut Value| rules::mend(group, networking);
     let set = async {
         if cx.wants(Part::AvailabilitySet) {
             cx.ensure(Part::AvailabilitySet, availability_set::fresh(&cx.location), AS_IT_IS).await?;
         }
         Ok(())
     };
-    let (network, group, set) = join!(network, cx.ensure(Part::SecurityGroup, json!({}), &rules), set);
+    let (network, group, set) = join!(network, cx.ensure_security_group(networking), set);
     network.and(group).and(set)
 }
 
@@ -102,7 +105,11 @@ pub async fn delete(azure: &Azure, input: Input<'_>) -> Step<()> {
     } else {
         // All at once, since making sure that one is gone takes a while.
         let own = Part::ALL.map(|part| Item::new(cx, part)).into_iter().filter(Item::is_own);
-        all(own.map(|item| async move { look(cx, &item).await.map(drop) }).collect()).await?;
+        let found = join_all(own.map(|item| async move { look(cx, &item).await })).await;
+        let found: Vec<Option<Value>> = found.into_iter().collect::<Step<_>>()?;
+        if found.len() >= 2 {
+            input.pass.check(cx.subscription().check_before_deleting(found.iter().any(Option::is_some)))?;
+        }
     }
     // The subnet holds the route table, and the security group too if somebody has attached that.
     let network = async {
@@ -149,6 +156,11 @@ async fn look_for_all<'a>(cx: &'a Context<'a>) -> Step<Vec<(Item<'a>, Found)>> {
 async fn claim(cx: &Context<'_>, networking: &Networking) -> Step<()> {
     let Input { pass, ledger, .. } = cx.input;
     let items = look_for_all(cx).await?;
+    // A new cluster has its claims before it has any resource, and only the note tells it from one that has run.
+    let has_run = items.iter().filter(|(item, _)| item.is_own()).count() >= 2 && cx.subscription().can_be_noted();
+    if has_run && items.iter().all(|(_, found)| *found == Found::Missing) {
+        pass.check(cx.subscription().check_when_all_is_missing())?;
+    }
     for (item, _) in items.iter().filter(|(_, found)| *found == Found::Missing) {
         pass.about(item.label(), check_may_be_made(cx, item, networking).await)?;
     }
@@ -159,6 +171,7 @@ async fn claim(cx: &Context<'_>, networking: &Networking) -> Step<()> {
         }
         ledger.write(item.part.field(), &item.name);
     }
+    cx.subscription().note();
     Ok(())
 }
 
@@ -188,7 +201,9 @@ async fn check_may_be_made(cx: &Context<'_>, item: &Item<'_>, networking: &Netwo
 
 /// A group that the user has named is never adopted, tag or not: all that is in it would go with it.
 fn adopt(cx: &Context<'_>, item: &Item<'_>, found: Found) {
-    let is_named = !cx.input.ledger.field(item.part.field()).is_empty();
+    // A manifest has no finalizers, and may spell out the name that it was given.
+    let has_default_name = cx.is_deleting && item.name == cx.input.cluster.default_name();
+    let is_named = !cx.input.ledger.field(item.part.field()).is_empty() && !has_default_name;
     if found == Found::Tagged && !(is_named && matches!(item.part, Part::ResourceGroup | Part::RouteTable)) {
         cx.input.ledger.claim(item.part.claim());
     }
@@ -202,7 +217,7 @@ async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
     }
     let fresh =
         pass.find(item).await?.ok_or_else(|| pass.stop_step(item.label(), missing(CLOUD, item.part.field())))?;
-    pass.ensure(item, &Shape { item, fresh, mend: &rules::allow_icmp }).await.map(drop)
+    pass.ensure(item, &Shape { item, fresh, mend: &rules::allow_icmp, node_ports: None }).await.map(drop)
 }
 
 impl<'a> Context<'a> {
@@ -213,7 +228,8 @@ impl<'a> Context<'a> {
         let (spec, location) = (pass.check(input.cluster.spec(CLOUD))?, location.to_lowercase().replace(' ', ""));
         let session = pass.check(azure.session(input.credentials, &location, pass).await)?;
         let cx = Self { input, session, spec, location, is_deleting: false };
-        let operations = pass.recall_all().into_iter().filter(|(key, _)| key != KNOWN_MISSING);
+        pass.check(cx.subscription().check())?;
+        let operations = pass.recall_all().into_iter().filter(|(key, _)| key != KNOWN_MISSING && key != ASKED_FOR_NOTE);
         all(operations.map(|(key, operation)| cx.follow(key, operation)).collect()).await?;
         Ok(cx)
     }
@@ -233,6 +249,11 @@ impl<'a> Context<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    fn subscription(&self) -> Location<'_> {
+        let current = self.session.subscription();
+        Location { input: self.input, annotation: AZURE_SUBSCRIPTION, level: Level::Subscription, current }
     }
 
     fn wants(&self, part: Part) -> bool {
@@ -263,12 +284,38 @@ impl<'a> Context<'a> {
         Ok(group.find().await?.is_none())
     }
 
-    async fn ensure(&self, part: Part, mut fresh: Value, mend: Mend<'_>) -> Step<Value> {
+    async fn ensure(&self, part: Part, fresh: Value, mend: Mend<'_>) -> Step<Value> {
+        self.ensure_with_rules(part, fresh, mend, None).await
+    }
+
+    async fn ensure_security_group(&self, networking: &Networking) -> Step<()> {
+        let node_ports = NodePortRules::new(self.input.pass, networking);
+        let mend = |group: &mut Value| rules::mend(group, networking);
+        self.ensure_with_rules(Part::SecurityGroup, json!({}), &mend, Some(&node_ports)).await?;
+        node_ports.are_in_place();
+        Ok(())
+    }
+
+    async fn ensure_with_rules(
+        &self,
+        part: Part,
+        mut fresh: Value,
+        mend: Mend<'_>,
+        node_ports: Option<&NodePortRules<'_>>,
+    ) -> Step<Value> {
         let (pass, item) = (self.input.pass, &Item::new(self, part));
         let mend = match (pass.find(item).await?, item.is_own()) {
             (Some(found), false) => return Ok(pass.leave(item, found)),
             (None, false) => return Err(pass.stop_step(item.label(), missing(CLOUD, part.field()))),
-            (Some(found), true) if !self.is_tagged(part, &found).await? => AS_IT_IS,
+            (Some(mut found), true) if !self.is_tagged(part, &found).await? => {
+                if !mend(&mut found).is_empty() {
+                    let (label, cluster) = (item.label(), self.input.cluster.name());
+                    pass.warn(format!(
+                        "{label} is not as the spec asks, and stays so until it has the tag cluster={cluster} again"
+                    ));
+                }
+                AS_IT_IS
+            }
             _ => mend,
         };
         if part != Part::Subnet {
@@ -277,13 +324,16 @@ impl<'a> Context<'a> {
                 &json!({"location": self.location, "tags": {"cluster": self.input.cluster.name()}}),
             );
         }
-        pass.ensure(item, &Shape { item, fresh, mend }).await
+        pass.ensure(item, &Shape { item, fresh, mend, node_ports }).await
     }
 
     async fn remove(&self, part: Part) -> Step<()> {
         let item = Item::new(self, part);
         if item.is_own() {
             let found = self.input.pass.find(&item).await?;
+            if part == Part::ResourceGroup && found.is_some() && self.input.pass.is_dry_run() {
+                blockers::warn_of_contents(self, &item).await;
+            }
             if !found.as_ref().is_some_and(|found| self.is_anothers(part, found)) {
                 self.input.pass.remove(&item, found.as_ref()).await?;
             }

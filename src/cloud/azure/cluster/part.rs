@@ -10,6 +10,7 @@ use super::{Context, blockers};
 use crate::{
     Error, Kind, Result,
     azure::client::{Accepted, Address, State, under_way},
+    kubermatic::NodePortRules,
     pass::Label,
     resource::{Resource, Spec},
 };
@@ -183,6 +184,8 @@ pub struct Shape<'a> {
     /// The body of a new one, before it is mended.
     pub fresh: Value,
     pub mend: Mend<'a>,
+    /// For the security group, if `mend` writes them.
+    pub node_ports: Option<&'a NodePortRules<'a>>,
 }
 
 impl Shape<'_> {
@@ -217,7 +220,15 @@ impl Spec<Item<'_>> for Shape<'_> {
 
     async fn update(&self, found: &Value) -> Result<Value> {
         idle(found)?;
-        self.put(found.clone()).await
+        let write = self.put(found.clone());
+        let are_visible = || async {
+            let found = self.item.find().await?;
+            Ok(found.is_some_and(|mut group| (self.mend)(&mut group).is_empty()))
+        };
+        match self.node_ports {
+            Some(node_ports) => node_ports.add(write, are_visible).await,
+            None => write.await,
+        }
     }
 
     fn planned(&self, found: Option<Value>) -> Value {

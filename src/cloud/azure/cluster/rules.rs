@@ -1,6 +1,8 @@
 //! The security group's rules. Nine names are Kubermatic's. All other rules stay as they are: the
 //! cluster's cloud controller manager keeps those of its load balancers here.
 
+use std::{collections::HashSet, iter::successors};
+
 use ipnet::IpNet;
 use serde_json::{Value, json};
 use trowel_api::{json::text_at, patch, v1::Difference};
@@ -30,10 +32,8 @@ pub fn mend(group: &mut Value, networking: &Networking) -> Vec<Difference> {
     // One rule cannot mix the families.
     for ((name, priority), family) in NODE_PORTS.into_iter().zip([400, 401]).zip(Family::BOTH) {
         // Nor may its sources overlap.
-        let all = &networking.node_port_sources;
-        let is_outermost = |range: &&IpNet| all.iter().all(|other| other == *range || !other.contains(*range));
-        let sources = all.iter().filter(|range| Family::of(**range) == family).filter(is_outermost);
-        let sources: Vec<_> = sources.map(IpNet::to_string).collect();
+        let sources = outermost(&networking.node_port_sources).filter(|range| Family::of(*range) == family);
+        let sources: Vec<_> = sources.map(|range| range.to_string()).collect();
         if !sources.is_empty() {
             let mut properties = as_prefixes(SOURCE, &sources);
             properties["destinationPortRange"] = json!(networking.node_ports.to_string());
@@ -42,6 +42,13 @@ pub fn mend(group: &mut Value, networking: &Networking) -> Vec<Difference> {
     }
     wanted.push(icmp());
     replace(group, &OURS, wanted)
+}
+
+/// Those that lie in no other, in their order.
+fn outermost(ranges: &[IpNet]) -> impl Iterator<Item = IpNet> {
+    let all: HashSet<IpNet> = ranges.iter().copied().collect();
+    let is_outermost = move |range: &IpNet| !successors(range.supernet(), IpNet::supernet).any(|it| all.contains(&it));
+    ranges.iter().copied().filter(is_outermost)
 }
 
 /// The first numbered migration. Without the rule between the nodes, the deny rules would cut them off.

@@ -57,6 +57,9 @@ pub async fn delete(api: &Api<'_>, input: &Input<'_>, managed: &[&str]) -> Step<
     }
     // An IP may lie in the node network.
     ip::release(api, &listed.ips).await?;
+    if !pass.is_dry_run() {
+        pass.about(label, ip::check_none_was_missed(api, label, &listed.ips).await)?;
+    }
     network::free_all(api, name, &listed.networks).await
 }
 

@@ -1,12 +1,16 @@
 //! The project's IPs that bear one of the cluster's tags, and how the cluster lets them go.
 
+use serde_json::json;
+
 use super::tags::{Edit, claim_label, retag};
 use crate::{
-    Result,
+    Kind, Result,
     metal::client::{Api, Ip},
     pass::{self, Label, Step},
     resource::Resource,
 };
+
+const FREEING: &str = "freeing of IP";
 
 /// An IP that a search has turned up. It is read again just before a write, because other clusters write to it too.
 pub struct Address<'a> {
@@ -16,8 +20,21 @@ pub struct Address<'a> {
 
 /// Frees the ephemeral IPs that only this cluster uses, and takes its tags off the others.
 pub async fn release(api: &Api<'_>, projects_ips: &[Ip]) -> Step<()> {
-    let own = projects_ips.iter().filter(|ip| is_tagged(api, ip));
-    pass::all(own.map(|seen| release_one(Address { api, seen })).collect()).await
+    let own: Vec<&Ip> = projects_ips.iter().filter(|ip| is_tagged(api, ip)).collect();
+    if own.is_empty() {
+        api.pass.pending_creates().resolve_kind(FREEING);
+    }
+    pass::all(own.into_iter().map(|seen| release_one(Address { api, seen })).collect()).await
+}
+
+/// A search that lags lacks the newest IP, and nothing refuses the cluster's deletion for one in a public network.
+pub async fn check_none_was_missed(api: &Api<'_>, label: Label<'_>, released: &[Ip]) -> Result<()> {
+    let is_new = |ip: &Ip| !released.iter().any(|seen| seen.address == ip.address && is_tagged(api, seen));
+    let any = || async { Ok(api.ips(json!({})).await?.into_iter().find(|ip| is_tagged(api, ip) && is_new(ip))) };
+    match api.pass.look_until_sure(label, any).await? {
+        Some(ip) => Err(Kind::Waiting.because(format!("metal-api has only now listed the IP {}", ip.address))),
+        None => Ok(()),
+    }
 }
 
 /// Whether the cluster's deletion frees it.
@@ -64,7 +81,10 @@ impl Resource for Address<'_> {
         Ok(found.filter(|ip| is_tagged(self.api, ip) || !is_tagged(self.api, self.seen)))
     }
 
+    /// It goes by the address. If a second request freed the IP, a late first one could free it for its next owner.
     async fn delete(&self, ip: &Ip) -> Result<()> {
-        self.api.free_ip(&ip.address).await
+        let freeing = Label { kind: FREEING, name: &ip.address };
+        self.api.pass.pending_creates().rule_out(freeing)?;
+        self.api.pass.send_unannounced(freeing, self.api.free_ip(&ip.address)).await
     }
 }

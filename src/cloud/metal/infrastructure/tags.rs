@@ -54,7 +54,9 @@ pub async fn retag(api: &Api<'_>, seen: &Ip, edit: Edit) -> Step<()> {
     if !may_be_contested || api.pass.is_dry_run() {
         return written.map(drop);
     }
-    let wait = (SHORTEST_WAIT + 3 * began.elapsed()).min(LONGEST_WAIT);
+    // Another cluster may act on a read that lacks this write, and its own write may take as long again to show.
+    let stale_time = 2 * api.pass.pending_creates().stale_read_time();
+    let wait = (SHORTEST_WAIT + 3 * began.elapsed()).min(LONGEST_WAIT) + stale_time;
     let check = Kind::Waiting.because("making sure that no other cluster has changed its tags at the same time");
     Err(api.pass.stop(Error { retry_after: Some(wait), ..check.context(address.label()) }))
 }

@@ -74,12 +74,8 @@ impl Service {
 impl Catalog {
     /// `None` if the cloud does not offer the service in that region or, without one, in any.
     pub fn base(&self, service: Service, region: Option<&str>) -> Result<Option<Url>> {
-        let entries =
-            service.types().iter().flat_map(|&t| self.0.iter().filter(move |e| e.r#type.as_deref() == Some(t)));
-        let public = entries.flat_map(|entry| &entry.endpoints).filter(|endpoint| {
-            endpoint.interface.as_deref() == Some("public")
-                && (region.is_none()
-                    || [&endpoint.region, &endpoint.region_id].iter().any(|it| it.as_deref() == region))
+        let public = self.public_endpoints(service).filter(|endpoint| {
+            region.is_none() || [&endpoint.region, &endpoint.region_id].iter().any(|it| it.as_deref() == region)
         });
         for endpoint in public {
             let url = guard::endpoint(endpoint.url.as_deref().unwrap_or_default())
@@ -89,6 +85,17 @@ impl Catalog {
             }
         }
         Ok(None)
+    }
+
+    pub fn first_region(&self, service: Service) -> Option<&str> {
+        let endpoint = self.public_endpoints(service).next()?;
+        endpoint.region_id.as_deref().or(endpoint.region.as_deref())
+    }
+
+    fn public_endpoints(&self, service: Service) -> impl Iterator<Item = &Endpoint> {
+        let entries =
+            service.types().iter().flat_map(|&t| self.0.iter().filter(move |e| e.r#type.as_deref() == Some(t)));
+        entries.flat_map(|entry| &entry.endpoints).filter(|endpoint| endpoint.interface.as_deref() == Some("public"))
     }
 }
 

@@ -18,8 +18,12 @@ struct Fault<'a> {
     message: &'a str,
 }
 
+pub fn is_from_openstack(reply: &Reply) -> bool {
+    services_fault(reply).is_some()
+}
+
 pub fn request(service: Service, reply: &Reply) -> Error {
-    let (status, fault) = (reply.status.as_u16(), fault(&reply.body).filter(|f| f.r#type != "error"));
+    let (status, fault) = (reply.status.as_u16(), services_fault(reply));
     let is_address_taken = fault.as_ref().is_some_and(|it| ADDRESS_TAKEN.contains(&it.r#type));
     let kind = kind(status, fault.as_ref());
     let message = match fault {
@@ -43,6 +47,8 @@ pub fn of_page(error: Error, is_later_page: bool) -> Error {
     match error.kind {
         Kind::Gone => Kind::Unavailable.because(error.message),
         Kind::Configuration if is_later_page => Kind::Waiting.because(error.message),
+        // Trowel makes up the query, so the cluster's owner cannot mend it.
+        Kind::Configuration => Kind::Platform.because(error.message),
         Kind::Unauthorized if is_later_page => Kind::Unavailable.because(error.message),
         _ => error,
     }
@@ -101,6 +107,11 @@ fn kind(status: u16, fault: Option<&Fault<'_>>) -> Kind {
     }
 }
 
+/// Many proxies use Keystone's format, so that one counts only for a login.
+fn services_fault(reply: &Reply) -> Option<Fault<'_>> {
+    fault(&reply.body).filter(|fault| fault.r#type != "error")
+}
+
 fn fault(body: &Value) -> Option<Fault<'_>> {
     if let (Some(r#type), Some(message)) = (body["faultcode"].as_str(), body["faultstring"].as_str()) {
         return Some(Fault { r#type, message });
@@ -140,6 +151,12 @@ mod tests {
         let message = "Quota exceeded Conflict Unauthorized notFound";
         let body = json!({"NeutronError": {"type": "HTTPServiceUnavailable", "message": message}});
         assert_eq!(request(Service::Neutron, &Reply::of(503, body)).kind, Kind::Unavailable);
+    }
+
+    #[test]
+    fn a_list_that_is_refused_as_malformed_is_not_blamed_on_the_user() {
+        let body = json!({"NeutronError": {"type": "HTTPBadRequest", "message": "['tags'] is invalid for filtering"}});
+        assert_eq!(of_page(request(Service::Neutron, &Reply::of(400, body)), false).kind, Kind::Platform);
     }
 
     #[test]

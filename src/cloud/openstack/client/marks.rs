@@ -19,6 +19,11 @@ impl Mark {
         Self(text)
     }
 
+    /// The whole description of an object that has one of its own.
+    pub fn after(&self, description: &str) -> String {
+        format!("{description}. {}", self.0)
+    }
+
     pub fn is_on(&self, object: &impl Object) -> bool {
         object.identity().description.ends_with(&self.0)
     }
@@ -53,7 +58,7 @@ impl Session<'_> {
     pub async fn create_marked<T: Object>(&self, mark: &Mark, fields: Value) -> Result<T> {
         let mut marked = fields.clone();
         marked["description"] = match fields["description"].as_str().filter(|text| !text.is_empty()) {
-            Some(description) => json!(format!("{description}. {}", mark.0)),
+            Some(description) => json!(mark.after(description)),
             None => json!(mark.0),
         };
         match self.create(marked).await {

@@ -20,7 +20,7 @@ use login::{Login, Token};
 pub use marks::{Mark, Usable};
 pub use objects::*;
 pub use occupied::Occupied;
-pub use session::{Filter, Session, is_gateways_not_found};
+pub use session::{Filter, Session};
 
 use crate::{Pass, Result, Transport, account::Accounts};
 

@@ -75,6 +75,21 @@ impl<'a> Session<'a> {
         Ok(self.base(service)?.is_some())
     }
 
+    /// The region whose endpoint is used. It is not the one that was asked for if any will do.
+    pub fn region_of(&self, service: Service) -> Option<&str> {
+        let catalog = &self.first_token.catalog;
+        let asked_for = self.login.access.region.as_str();
+        match catalog.base(service, Some(asked_for)) {
+            Ok(Some(_)) => Some(asked_for),
+            _ => catalog.first_region(service),
+        }
+    }
+
+    /// Makes the next pass log in again.
+    pub fn forget_catalog(&self) {
+        self.first_token.retire();
+    }
+
     /// An administrator's lists, and anybody's shared networks, reach into other projects.
     pub fn is_in_project(&self, identity: &Identity) -> bool {
         identity.project().is_none_or(|project| self.is_project(project))
@@ -169,8 +184,9 @@ impl<'a> Session<'a> {
             return Ok(listed);
         }
         match self.get_object(id).await {
-            // Policy or access rules may allow the list alone, which is all that the Go controllers need.
-            Err(error) if error.kind == Kind::Unauthorized || is_gateways_not_found(&error) => {
+            // Policy or a gateway may allow the list alone, which is all that the Go controllers need. Other gateways
+            // put their own page in place of every 404. Only a list that succeeds tells either from a lost service.
+            Err(error) if error.kind == Kind::Unauthorized || error.is_unknown_path => {
                 let listed = self.list::<T>(&vec![("id", id.to_owned())]).await?;
                 Ok(listed.into_iter().find(|object| object.id().eq_ignore_ascii_case(id)))
             }
@@ -208,8 +224,7 @@ impl<'a> Session<'a> {
 
     /// All in one request, unless the cloud takes only one at a time, which is how the Go controllers send them.
     pub async fn create_rules(&self, rules: Vec<Value>) -> Result<Vec<Rule>> {
-        const KEY: &str = "security_group_rules";
-        match self.request(Rule::SERVICE, Method::POST, Rule::PATH)?.body(json!({KEY: rules})).reply(KEY).await {
+        match self.create_rules_at_once(&rules).await {
             Err(error) if error.kind == Kind::Configuration => {
                 let mut created = Vec::new();
                 for rule in rules {
@@ -219,6 +234,11 @@ impl<'a> Session<'a> {
             }
             result => result,
         }
+    }
+
+    pub async fn create_rules_at_once(&self, rules: &[Value]) -> Result<Vec<Rule>> {
+        const KEY: &str = "security_group_rules";
+        self.request(Rule::SERVICE, Method::POST, Rule::PATH)?.body(json!({KEY: rules})).reply(KEY).await
     }
 
     /// A request to an object's own URL, or to `action` below it.
@@ -253,7 +273,7 @@ impl<'a> Session<'a> {
         let base = self.base(service)?.ok_or_else(|| {
             let r#type = service.types()[0];
             // Every cloud has the others, so they may be back in the next token's catalog.
-            self.first_token.retire();
+            self.forget_catalog();
             let kind = if service == Service::Manila { Kind::Configuration } else { Kind::Platform };
             kind.because(format!("the catalog has no public {type} service in the region {region:?}"))
         })?;
@@ -298,7 +318,8 @@ impl Request<'_> {
 
     pub async fn reply<T: DeserializeOwned>(self, key: &str) -> Result<T> {
         let service = self.service;
-        unwrap(service, &self.send().await?, key)
+        // A gateway may have accepted the write in the service's place.
+        unwrap(service, &self.send().await?, key).map_err(Error::unsettled)
     }
 
     async fn exchange(&self) -> Result<Value> {
@@ -314,7 +335,7 @@ impl Request<'_> {
         if reply.status == StatusCode::UNAUTHORIZED && token.has_access_rules {
             return Err(classify::outside_access_rules(self.service));
         }
-        Err(reply.doubt(self.intent, classify::request(self.service, &reply)))
+        Err(reply.doubt(self.intent, classify::is_from_openstack(&reply), classify::request(self.service, &reply)))
     }
 
     async fn attempt(&self, token: &Token) -> Result<http::Reply> {
@@ -340,12 +361,6 @@ impl Request<'_> {
         let route = Route::rest(self.service.name(), &self.method, &self.url, &NOUNS, account.fingerprint);
         http::send(pass, route, self.intent, build).await
     }
-}
-
-/// A 404 that is not in OpenStack's own format. Some gateways put their page in place of every 404, and others
-/// answer so when they have lost the service. Only a list that succeeds can tell the two apart.
-pub fn is_gateways_not_found(error: &Error) -> bool {
-    error.is_unknown_path
 }
 
 /// The error names the field but does not quote it: Nova's reply can hold a private key.

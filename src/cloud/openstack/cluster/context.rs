@@ -139,6 +139,7 @@ impl<'a> Context<'a> {
             Err(error) if error.kind == Kind::Gone => {
                 return Err(pass.stop_step(label, Kind::Waiting.because("it has just been deleted")));
             }
+            Err(error) if error.kind == Kind::Waiting => return Err(pass.stop_step(label, error)),
             Err(error) => {
                 let error = error.context(format_args!("cannot {} it", action.words().0));
                 if !is_refusal(&error) {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Kind,
-    kubermatic::Input,
+    kubermatic::{Input, NodePortRules},
     openstack::client::{Object, Occupied, Port, Router, SecurityGroup, Subnet},
     pass::{Label, Step, all},
     resource::{Resource, Spec},
@@ -29,9 +29,17 @@ pub async fn delete(cloud: &OpenStack, input: Input<'_>) -> Step<()> {
         adopt_until_sure(cx).await?;
     }
     // All is looked at before the first write, since the credentials may be for another project.
-    let (site, groups) = join!(Box::pin(Site::find(cx)), Box::pin(security_group::find_own(cx)));
+    let (site, groups) = join!(Box::pin(Site::find(cx)), Box::pin(security_group::find_to_delete(cx)));
     let site = site?;
-    let groups = async { all(groups?.iter().map(|group: &SecurityGroup| cx.remove(group)).collect()).await };
+    if let Ok(groups) = &groups {
+        let sees_any = !site.is_empty() || !groups.is_empty();
+        input.pass.check(project::check_before_deleting(cx, sees_any))?;
+    }
+    let groups = async {
+        all(groups?.iter().map(|group: &SecurityGroup| cx.remove(group)).collect()).await?;
+        NodePortRules::went_with_their_group(input.pass);
+        Ok(())
+    };
     let (networks, groups) = join!(Box::pin(remove_networks(cx, &site)), groups);
     if networks.is_ok() {
         // Even if the group is blocked. The next pass could take a namesake for the network that is gone.
@@ -60,6 +68,7 @@ async fn adopt_until_sure(cx: &Context<'_>) -> Step<()> {
 }
 
 async fn remove_networks(cx: &Context<'_>, site: &Site) -> Step<()> {
+    wait_for_port_lists(cx, site).await?;
     check_way_is_clear(cx, site).await?;
     for router in &site.routers {
         leave(cx, site, router).await?;
@@ -68,6 +77,32 @@ async fn remove_networks(cx: &Context<'_>, site: &Site) -> Step<()> {
     let subnets = all(site.going_alone().map(|subnet| cx.remove(subnet)).collect());
     let (networks, subnets) = join!(networks, subnets);
     networks.and(subnets)
+}
+
+/// A network with a router has at least that router's port. A list that lacks even this may lack the servers too.
+async fn wait_for_port_lists(cx: &Context<'_>, site: &Site) -> Step<()> {
+    let is_attached = |subnet: &&Subnet| {
+        let is_claimed =
+            |family| cx.owns(Part::Interface(family)) && cx.stored(network::subnet_field(family)) == subnet.id();
+        !site.routers.is_empty() && Family::BOTH.into_iter().any(is_claimed)
+    };
+    let pass = cx.input.pass;
+    for subnet in site.subnets.iter().filter(is_attached) {
+        let label = Label { kind: "ports in network", name: &subnet.network_id };
+        let any = || async { Ok(cx.ports("network_id", &subnet.network_id).await?.pop()) };
+        pass.about(label, Box::pin(pass.look_until_sure(label, any)).await)?;
+    }
+    Ok(())
+}
+
+/// A port on a subnet of the user's, other than those that are `leaving`. Nothing would refuse to cut it off
+/// from the router, so one empty list is not believed.
+async fn any_user(cx: &Context<'_>, subnet: &Subnet, leaving: &[&Port]) -> Step<Option<Port>> {
+    let pass = cx.input.pass;
+    let label = Label { kind: "ports on subnet", name: subnet.id() };
+    let first = || async { Ok(cx.occupants(subnet, leaving).await?.into_iter().next()) };
+    let found = if pass.is_dry_run() { first().await } else { Box::pin(pass.look_until_sure(label, first)).await };
+    pass.about(label, found)
 }
 
 /// Names everything that is in the way at once, so that its owner can clear the way in one go.
@@ -226,9 +261,8 @@ async fn detach<'s>(cx: &Context<'_>, site: &'s Site, router: &Router, is_shared
         }
         let Some(port) = port else { continue };
         let leaving = Vec::from_iter(ports.iter().chain([&port]));
-        let users = cx.about::<Subnet, _>(subnet.name(), cx.occupants(subnet, &leaving).await)?;
         // They may be the nodes of a cluster that has left no tag.
-        if let Some(user) = users.first().filter(|_| !is_going) {
+        if !is_going && let Some(user) = any_user(cx, subnet, &leaving).await? {
             let (router, subnet, user) = (router.id(), subnet.id(), user.blame());
             pass.warn(format!("the router {router} stays on the user's subnet {subnet}, where {user} may need it"));
             detached.is_router_needed = true;
@@ -249,9 +283,7 @@ async fn detach_unseen(interface: &Interface<'_>, is_subnet_going: bool) -> Step
         return Ok(());
     }
     // If the router is attached after all, its own deletion will say so.
-    if !is_subnet_going
-        && !pass.about(interface.label(), cx.occupants(subnet, &Vec::from_iter(&port)).await)?.is_empty()
-    {
+    if !is_subnet_going && any_user(cx, subnet, &Vec::from_iter(&port)).await?.is_some() {
         return Ok(());
     }
     match interface.delete(&Port::default()).await {

@@ -1,32 +1,37 @@
-//! Credentials for another project see none of the cluster's resources. Going on with them would build a
-//! second set there, or end a deletion with the first still in place. So this is settled before any write.
+//! Whether the credentials and the catalog lead to the project and the region that the cluster lives in.
 
-use trowel_kubermatic::annotation::OPENSTACK_PROJECT;
+use trowel_kubermatic::annotation::{OPENSTACK_PROJECT, OPENSTACK_REGION};
 
-use super::Context;
-use crate::{Kind, Result, openstack::client::Object};
+use super::{Context, Part, router};
+use crate::{
+    Kind, Result,
+    kubermatic::location::{Level, Location},
+    openstack::client::{Object, Service},
+};
 
-/// Notes the project, once the cluster's own resources have been seen there.
+fn project<'a>(cx: &'a Context<'a>) -> Location<'a> {
+    Location { input: cx.input, annotation: OPENSTACK_PROJECT, level: Level::Project, current: cx.session.project() }
+}
+
+/// `None` if the catalog has no Neutron at all.
+fn region<'a>(cx: &'a Context<'a>) -> Option<Location<'a>> {
+    let current = cx.session.region_of(Service::Neutron)?;
+    Some(Location { input: cx.input, annotation: OPENSTACK_REGION, level: Level::Region, current })
+}
+
+/// Once the cluster's own resources have been seen there.
 pub fn record(cx: &Context<'_>) {
-    // A shim that stores no pending creates has a policy that would refuse this annotation too.
-    if cx.input.pass.pending_creates().are_stored() || !cx.input.ledger.is_kept() {
-        cx.input.ledger.annotate(OPENSTACK_PROJECT, cx.session.project());
+    project(cx).note();
+    if let Some(region) = region(cx) {
+        region.note();
     }
 }
 
 pub fn check_recorded(cx: &Context<'_>) -> Result<()> {
-    let recorded = cx.input.cluster.annotation(OPENSTACK_PROJECT);
-    if recorded.is_empty() || cx.session.is_project(recorded) {
-        return Ok(());
-    }
-    let current = cx.session.project();
-    Err(Kind::Configuration
-        .because(format!(
-            "the cluster's resources are in the project {recorded}, but the credentials are for {current}"
-        ))
-        .advice(format!(
-            "correct the credentials or, if that project is gone, remove the annotation {OPENSTACK_PROJECT}"
-        )))
+    project(cx).check()?;
+    let Some(region) = region(cx) else { return Ok(()) };
+    // The right region may be back in the next token's catalog.
+    region.check().inspect_err(|_| cx.session.forget_catalog())
 }
 
 /// For a resource of the cluster's own. An administrator's credentials see it from any project.
@@ -44,11 +49,14 @@ pub fn check_visible<T: Object>(cx: &Context<'_>, own: &T) -> Result<()> {
 
 /// For a cluster that has run, and none of whose own resources can be seen.
 pub fn check_all_missing(cx: &Context<'_>) -> Result<()> {
-    if !cx.input.cluster.annotation(OPENSTACK_PROJECT).is_empty() {
+    project(cx).check_when_all_is_missing()
+}
+
+pub fn check_before_deleting(cx: &Context<'_>, sees_any: bool) -> Result<()> {
+    let has_run = !cx.stored(router::FIELD).is_empty();
+    let claims = [Part::Network, Part::Router, Part::SecurityGroup].into_iter().filter(|part| cx.owns(*part));
+    if !has_run || claims.count() < 2 {
         return Ok(());
     }
-    Err(Kind::Configuration
-        .because(format!("the project {} has none of the cluster's resources", cx.session.project()))
-        .advice("the credentials seem to be for another project, so nothing is created there")
-        .advice("if all were deleted on purpose, empty spec.cloud.openstack.routerID"))
+    project(cx).check_before_deleting(sees_any)
 }

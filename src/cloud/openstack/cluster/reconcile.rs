@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Kind,
-    kubermatic::{Input, KNOWN_MISSING, blame},
+    kubermatic::{Input, KNOWN_MISSING, NodePortRules, blame},
     openstack::{
         client::{Network, Object, Router, Subnet},
         look_around,
@@ -57,7 +57,7 @@ async fn converge(cx: &Context<'_>, networking: &Networking, config: &Config) ->
     let survey = Box::pin(survey(cx, networking, config)).await?;
     let is_in_own_project = check_project(cx, &survey)?;
     claim(cx, &survey)?;
-    announce(cx, &survey.missing)?;
+    announce(cx, networking, &survey.missing)?;
     Box::pin(build(cx, networking, survey)).await?;
     if is_in_own_project && [Part::Network, Part::SecurityGroup, Part::Router].into_iter().any(|part| cx.owns(part)) {
         project::record(cx);
@@ -197,13 +197,16 @@ fn claim(cx: &Context<'_>, survey: &Survey) -> Step<()> {
 }
 
 /// Announces all creates together. One call then makes everything, and need not find what an earlier one has made.
-fn announce(cx: &Context<'_>, missing: &[Part]) -> Step<()> {
+fn announce(cx: &Context<'_>, networking: &Networking, missing: &[Part]) -> Step<()> {
     let pass = cx.input.pass;
     let pending = pass.pending_creates();
     for part in missing {
         match *part {
             Part::Network => pending.announce(network::named(cx).label()),
-            Part::SecurityGroup => pending.announce(security_group::named(cx).label()),
+            Part::SecurityGroup => {
+                pending.announce(security_group::named(cx).label());
+                NodePortRules::new(pass, networking).announce();
+            }
             Part::Subnet(family) => pending.announce(network::named_subnet(cx, family).label()),
             Part::Router => pending.announce(router::named(cx).label()),
             Part::Interface(_) => {}

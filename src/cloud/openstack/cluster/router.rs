@@ -144,8 +144,16 @@ pub async fn ensure(cx: &Context<'_>, found: Option<Router>, pool: &Network) -> 
     }
     let router = pass.keep(&Named::of(cx, &found), found, true);
     let tags = lacking_tags(cx, Some(&router));
-    if !tags.is_empty() && cx.about::<Router, _>(router.name(), has_tag_api(cx, &router).await)? {
-        cx.improve(&router, Action::Update, tag_differences(&tags), put_tags(cx, &router, &tags)).await?;
+    let share = Share(cx, &router);
+    if tags.is_empty() {
+        pass.pending_creates().resolve(share.label());
+    } else if cx.about::<Router, _>(router.name(), has_tag_api(cx, &router).await)? {
+        let write = async {
+            let put = put_tags(cx, &router, &tags);
+            // Another cluster's router stays, and a tag that landed after this one's deletion would block its own.
+            if is_made_for_cluster(cx, &router) { put.await } else { pass.send_create(share.label(), put).await }
+        };
+        cx.improve(&router, Action::Update, tag_differences(&tags), write).await?;
     }
     // A gateway to another pool stays, since floating IPs may hang on it.
     if router.gateway.is_none() {

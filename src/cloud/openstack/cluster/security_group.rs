@@ -8,10 +8,11 @@ use trowel_kubermatic::{
     annotation::{ADOPTED_RULES, SKIP_ROUTER},
 };
 
-use super::{CLOUD, Context, Part, named::Named, network, router};
+use super::{CLOUD, Context, Part, context::is_refusal, named::Named, network, router};
 use crate::{
     Kind, Result,
     kubermatic::{
+        NodePortRules,
         ingress::{Ingress, Opening, Present, Source, Traffic},
         missing,
     },
@@ -68,6 +69,21 @@ pub async fn find_own(cx: &Context<'_>) -> Step<Vec<SecurityGroup>> {
     cx.about::<SecurityGroup, _>(&group.name, lookup.await)
 }
 
+/// With those that have been renamed, which only the mark gives away.
+pub async fn find_to_delete(cx: &Context<'_>) -> Step<Vec<SecurityGroup>> {
+    let mut groups = find_own(cx).await?;
+    if cx.owns(Part::SecurityGroup) {
+        let marked: Vec<SecurityGroup> = match cx.session.list(&vec![("description", cx.mark.after(DESCRIPTION))]).await
+        {
+            // Descriptions are an extension of Neutron.
+            Err(error) if is_refusal(&error) => Vec::new(),
+            listed => cx.about::<SecurityGroup, _>(&named(cx).name, listed)?,
+        };
+        groups.extend(marked.into_iter().filter(|it| cx.has_made(it) && cx.session.is_in_project(it.identity())));
+    }
+    Ok(groups.into_iter().unique_by(|group| group.id().to_owned()).collect())
+}
+
 /// Whether one is to be made.
 pub async fn is_missing(cx: &Context<'_>) -> Step<bool> {
     let (pass, group) = (cx.input.pass, named(cx));
@@ -89,9 +105,10 @@ pub async fn is_missing(cx: &Context<'_>) -> Step<bool> {
 pub async fn ensure(cx: &Context<'_>, networking: &Networking, is_missing: bool) -> Step<()> {
     let pass = cx.input.pass;
     let group = &named(cx);
+    let node_ports = &NodePortRules::new(pass, networking);
     if is_missing {
         let ingress = &ingress(cx, networking);
-        let made = pass.ensure(group, &GroupSpec { group, ingress }).await?;
+        let made = pass.ensure(group, &GroupSpec { group, ingress, node_ports: Some(node_ports) }).await?;
         ingress.settle(&cx.input, &present(&made));
         return Ok(());
     }
@@ -104,8 +121,9 @@ pub async fn ensure(cx: &Context<'_>, networking: &Networking, is_missing: bool)
         }
     }
     for found in &own {
-        follow_spec(cx, networking, found).await?;
+        follow_spec(cx, networking, node_ports, found).await?;
     }
+    node_ports.are_in_place();
     Ok(())
 }
 
@@ -113,7 +131,12 @@ fn ingress(cx: &Context<'_>, networking: &Networking) -> Ingress {
     Ingress::new(networking, networking.families.iter().copied().map(Some), cx.input.cluster.annotation(ADOPTED_RULES))
 }
 
-async fn follow_spec(cx: &Context<'_>, networking: &Networking, found: &SecurityGroup) -> Step<()> {
+async fn follow_spec(
+    cx: &Context<'_>,
+    networking: &Networking,
+    node_ports: &NodePortRules<'_>,
+    found: &SecurityGroup,
+) -> Step<()> {
     let pass = cx.input.pass;
     let rules = present(found);
     // Kubermatic makes the group before the subnet and the router, and may have been stopped in between.
@@ -126,7 +149,7 @@ async fn follow_spec(cx: &Context<'_>, networking: &Networking, found: &Security
         ingress = ingress.sparing();
     }
     let group = &Named::of(cx, found);
-    let spec = GroupSpec { group, ingress: &ingress };
+    let spec = GroupSpec { group, ingress: &ingress, node_ports: Some(node_ports) };
     if ingress.is_kubermatics(&rules) && ingress.stale(&rules).is_empty() {
         // The spec takes nothing away, so this only puts back what Kubermatic would leave missing.
         pass.keep(group, found.clone(), true);
@@ -154,7 +177,8 @@ pub async fn allow_icmp(cx: &Context<'_>) -> Step<()> {
     }
     let allow = async |found| {
         let group = &Named::of(cx, found);
-        cx.input.pass.ensure(group, &GroupSpec { group, ingress: &Ingress::only_icmp() }).await.map(drop)
+        let spec = GroupSpec { group, ingress: &Ingress::only_icmp(), node_ports: None };
+        cx.input.pass.ensure(group, &spec).await.map(drop)
     };
     all(found.iter().filter(|it| cx.session.is_in_project(it.identity())).map(allow).collect()).await
 }
@@ -172,6 +196,25 @@ async fn listed<'a>(cx: &'a Context<'a>) -> Step<Vec<Named<'a, SecurityGroup>>> 
 struct GroupSpec<'a> {
     group: &'a Named<'a, SecurityGroup>,
     ingress: &'a Ingress,
+    /// `None` if the ingress does not cover them.
+    node_ports: Option<&'a NodePortRules<'a>>,
+}
+
+impl GroupSpec<'_> {
+    async fn add_rules(&self, found: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<Vec<Rule>> {
+        let cx = self.group.cx;
+        let write = create_rules(cx, found, rules);
+        let lacks_node_ports = |group: &SecurityGroup| self.ingress.lacks_node_ports(&present(group));
+        // In the list that the next pass will read.
+        let are_visible = || async {
+            let listed = self.group.visible().await?;
+            Ok(listed.iter().any(|group| group.id() == found.id() && !lacks_node_ports(group)))
+        };
+        match self.node_ports {
+            Some(node_ports) if lacks_node_ports(found) => node_ports.add(write, are_visible).await,
+            _ => write.await,
+        }
+    }
 }
 
 impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
@@ -190,7 +233,7 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
         let missing = self.ingress.missing(&present);
         let mut updated = found.clone();
         if !missing.is_empty() {
-            updated.rules.extend(add_rules(cx, found, &missing).await?);
+            updated.rules.extend(self.add_rules(found, &missing).await?);
         }
         let stale = self.ingress.stale(&present);
         for rule in found.rules.iter().filter(|rule| stale.iter().any(|stale| stale.id == rule.id())) {
@@ -208,9 +251,9 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
 }
 
 /// All in one request or, if Neutron refuses its form, one by one as Kubermatic does.
-async fn add_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<Vec<Rule>> {
+async fn create_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<Vec<Rule>> {
     let all = rules.iter().map(|(opening, description)| fields(group, *opening, *description, "ipv6-icmp"));
-    match cx.session.create_rules(all.collect()).await {
+    match cx.session.create_rules_at_once(&Vec::from_iter(all)).await {
         Ok(created) => return Ok(created),
         Err(error) if error.kind == Kind::Exists => {
             return Err(Kind::Waiting.because("waiting for Neutron to show a rule that it says exists"));

@@ -46,6 +46,11 @@ impl Site {
         Ok(Self { networks, subnets, routers: routers?, going })
     }
 
+    /// Whether there is nothing to delete and no router to leave.
+    pub fn is_empty(&self) -> bool {
+        self.networks.is_empty() && self.going.is_empty() && self.routers.is_empty()
+    }
+
     pub fn is_going(&self, subnet: &Subnet) -> bool {
         self.going.iter().any(|id| id == subnet.id())
     }

@@ -30,10 +30,7 @@ pub async fn delete(cx: &Context<'_>, pod_ranges: &[String]) {
 }
 
 async fn remove_all(cx: &Context<'_>, pod_ranges: &[String]) -> Step<()> {
-    if project::is_all_missing(cx).await? {
-        let project = cx.session.project();
-        cx.pass.warn(format!("the project {project} has none of the cluster's resources; any in another project stay"));
-    }
+    project::check_before_deleting(cx).await?;
     let (key_pair, security_group) = (OwnKeyPair(cx), Own::security_group(cx));
     let (networks, key_pair, security_group) =
         join!(remove_networks(cx, pod_ranges), cx.pass.find_and_remove(&key_pair), remove(cx, &security_group));
@@ -125,7 +122,8 @@ async fn vacate_users_subnets(
 
 async fn remove_share_network(cx: &Context<'_>) -> Step<()> {
     let could_exist = cx.supplied.wants_share_network && cx.session.offers(Service::Manila) != Ok(false);
-    if could_exist || cx.pass.recall(state::SHARE_NETWORK).is_some() {
+    let is_recorded = [state::SHARE_NETWORK, state::SHARE_NETWORK_NAME].iter().any(|key| cx.pass.recall(key).is_some());
+    if could_exist || is_recorded {
         remove(cx, &Own::share_network(cx)).await?;
     }
     Ok(())

@@ -167,7 +167,8 @@ impl Spec<Interface<'_>> for Interface<'_> {
         // Neutron has said that it is attached, even if policy hides the port from us.
         let mut hidden = self.planned(None);
         hidden.identity.id = id;
-        let found = self.find().await?;
+        self.cx.pass.doubt_absence(self.label());
+        let found = self.cx.pass.look_until_sure(self.label(), || self.find()).await?;
         self.cx.pass.remember_or_forget(&self.hidden_key(), found.is_none().then_some("true"));
         if found.as_ref().is_some_and(|port| port.status != "ACTIVE") {
             self.cx.pass.remember(&self.added_key(), &Timestamp::now().to_string());

@@ -12,7 +12,7 @@ use trowel_gardener::or_default;
 use super::{Context, blame_operator, config::Config, state};
 use crate::{
     Error, Kind, Result,
-    openstack::client::{Service, is_gateways_not_found},
+    openstack::client::Service,
     pass::{Label, Step},
     resource::{Resource, Spec},
 };
@@ -96,7 +96,8 @@ impl Resource for OwnKeyPair<'_> {
 
     async fn find(&self) -> Result<Option<KeyPair>> {
         let found = match self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await {
-            Err(error) if is_gateways_not_found(&error) => {
+            // Some gateways put their own page in place of every 404. Only a list tells that from a lost service.
+            Err(error) if error.is_unknown_path => {
                 let listed: Option<Vec<Listed>> = self.0.session.get(Service::Nova, &[PATH], "keypairs").await?;
                 listed.ok_or(error)?.into_iter().map(|entry| entry.keypair).find(|pair| pair.name == self.0.name)
             }
@@ -156,8 +157,7 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
     async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
         let (pass, removal) = (self.own.0.pass, self.own.removal());
         // Both first, so that no call ends between the two.
-        let announced = [removal, self.own.label()].map(|label| pass.pending_creates().permit(label));
-        announced.into_iter().collect::<Result<()>>()?;
+        pass.pending_creates().permit_all(&[removal, self.own.label()])?;
         pass.send_create(removal, self.own.delete(pair)).await?;
         let create = async {
             match self.own.create(self.public_key, true).await {

@@ -20,12 +20,16 @@ pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
 
 /// The subnet stays, so nothing else would show that a stale list has hidden one.
 pub async fn remove_from_users_subnet(cx: &Context<'_>, subnet: &Subnet) -> Step<()> {
-    if !cx.pass.is_dry_run() && cx.session.offers(LoadBalancer::SERVICE) == Ok(true) {
-        let label = Label { kind: "load balancers on", name: subnet.id() };
-        let first = || async { Ok(left_on(cx, subnet.id()).await?.pop()) };
-        cx.pass.about(label, cx.pass.look_until_sure(label, first).await)?;
+    remove_all(cx, subnet).await?;
+    if cx.pass.is_dry_run() || cx.session.offers(LoadBalancer::SERVICE) != Ok(true) {
+        return Ok(());
     }
-    remove_all(cx, subnet).await
+    let label = Label { kind: "load balancers on", name: subnet.id() };
+    let any = || async { Ok(left_on(cx, subnet.id()).await?.pop()) };
+    match cx.pass.about(label, cx.pass.look_until_sure(label, any).await)? {
+        Some(_) => Err(cx.pass.stop_step(label, Kind::Waiting.because("Octavia still lists one"))),
+        None => Ok(()),
+    }
 }
 
 pub async fn left_on(cx: &Context<'_>, subnet_id: &str) -> Result<Vec<LoadBalancer>> {

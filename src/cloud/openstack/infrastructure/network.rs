@@ -103,6 +103,10 @@ pub async fn ensure_share_network(cx: &Context<'_>, subnet: &Subnet) -> Step<Opt
     if !cx.supplied.wants_share_network {
         return Ok(None);
     }
+    // So that a deletion looks for it, even if its create lands late and it is no longer wanted by then.
+    if cx.pass.recall(state::SHARE_NETWORK).is_none() && cx.session.offers(ShareNetwork::SERVICE) == Ok(true) {
+        cx.pass.remember(state::SHARE_NETWORK_NAME, cx.name);
+    }
     let share = cx.pass.ensure(&Own::share_network(cx), &ShareNetworkSpec { cx, subnet }).await?;
     if let Some(other) = share.neutron_subnet_id.as_ref().filter(|id| *id != subnet.id()) {
         let id = share.id();

@@ -3,8 +3,13 @@
 
 use futures::join;
 
-use super::{Context, own::Own, state};
-use crate::{Error, Kind, Result, pass::Step, resource::Resource};
+use super::{Context, own::Own, state, supplied};
+use crate::{
+    Error, Kind, Result,
+    openstack::client::{Network, Object},
+    pass::{Label, Step},
+    resource::Resource,
+};
 
 /// For a state that says which project it is about.
 pub fn check_recorded(cx: &Context<'_>) -> Result<()> {
@@ -14,32 +19,74 @@ pub fn check_recorded(cx: &Context<'_>) -> Result<()> {
     }
 }
 
-/// For a state of the Go extension, which does not. An administrator's credentials see into other
-/// projects, and fail here. The steps need the same reads, so this costs no request.
-///
-/// Returns whether it records several resources, and none of them can be seen.
-pub async fn is_all_missing(cx: &Context<'_>) -> Step<bool> {
+/// What the credentials see of the cluster, for a state of the Go extension, which does not say its project.
+#[derive(PartialEq)]
+enum Sight {
+    /// The state says its project, or records too little to go by.
+    Unneeded,
+    Something,
+    Nothing,
+}
+
+/// An administrator's credentials see into other projects, and fail here. The steps need the same
+/// reads, so this costs no request.
+async fn look(cx: &Context<'_>) -> Step<Sight> {
     if cx.pass.recall(state::PROJECT).is_some() {
-        return Ok(false);
+        return Ok(Sight::Unneeded);
     }
     let (router, network, group) = (Own::router(cx), Own::network(cx), Own::security_group(cx));
     let (router, network, group) = join!(is_missing(cx, &router), is_missing(cx, &network), is_missing(cx, &group));
     let recorded: Vec<bool> = [router?, network?, group?].into_iter().flatten().collect();
-    Ok(recorded.len() >= 2 && recorded.iter().all(|is_missing| *is_missing))
+    if recorded.contains(&false) {
+        return Ok(Sight::Something);
+    }
+    // Any one resource may have been deleted by hand.
+    let is_all_missing = recorded.len() >= 2 || (recorded.len() == 1 && is_users_network_missing(cx).await?);
+    Ok(if is_all_missing { Sight::Nothing } else { Sight::Unneeded })
 }
 
 pub async fn check_before_reconcile(cx: &Context<'_>) -> Step<()> {
     // A deletion empties the state, and leaves the IDs in `providerStatus`.
     let was_deleted =
         cx.infrastructure.status.state["data"].as_object().is_some_and(|data| !data.contains_key(state::NETWORK));
-    if !is_all_missing(cx).await? || was_deleted {
+    if look(cx).await? != Sight::Nothing || was_deleted {
         return Ok(());
     }
-    let error = Kind::Configuration
+    Err(cx.pass.stop(sees_nothing(cx, "so nothing is created there")))
+}
+
+pub async fn check_before_deleting(cx: &Context<'_>) -> Step<()> {
+    // A manifest keeps its state, and must be safe to delete twice.
+    let is_manifest = !cx.infrastructure.is_deleting();
+    match look(cx).await? {
+        Sight::Nothing if is_manifest => {
+            let project = cx.session.project();
+            cx.pass.warn(format!(
+                "the project {project} has none of the cluster's resources; any in another project stay"
+            ));
+        }
+        Sight::Nothing => return Err(cx.pass.stop(sees_nothing(cx, "where a deletion would leave everything behind"))),
+        // Otherwise a second try could not tell what the first has deleted from what is in another project.
+        Sight::Something if !is_manifest => {
+            cx.pass.remember(state::PROJECT, cx.session.project());
+            cx.pass.checkpoint();
+        }
+        Sight::Something | Sight::Unneeded => {}
+    }
+    Ok(())
+}
+
+fn sees_nothing(cx: &Context<'_>, consequence: &str) -> Error {
+    Kind::Configuration
         .because(format!("the project {} has none of the cluster's resources", cx.session.project()))
-        .advice("the credentials seem to be for another project, so nothing is created there")
-        .advice("if all were deleted on purpose, the operator must remove status.state and status.providerStatus");
-    Err(cx.pass.stop(error))
+        .advice(format!("the credentials seem to be for another project, {consequence}"))
+        .advice("if all were deleted on purpose, the operator must remove status.state and status.providerStatus")
+}
+
+async fn is_users_network_missing(cx: &Context<'_>) -> Step<bool> {
+    let Some(id) = &cx.supplied.network else { return Ok(false) };
+    let found = cx.pass.about(Label { kind: Network::KIND, name: id }, supplied::network(cx, id).await)?;
+    Ok(found.is_none())
 }
 
 pub fn elsewhere(what: &str, project: &str) -> Error {

@@ -46,8 +46,9 @@ pub async fn ensure(cx: &Context<'_>, dual_stack: bool, pods: &[String]) -> Step
     }
     let family = |cidr: &str| if cidr.parse::<Ipv4Net>().is_ok() { Family::Ipv4 } else { Family::Ipv6 };
     rules.extend(pods.iter().map(|cidr| Wanted(family(cidr), Traffic::FromPods(cidr))));
-    let spec = GroupSpec { cx, rules };
+    let spec = GroupSpec { cx, rules, pod_ranges: pods.join(", ") };
     let group = cx.pass.ensure(&Own::security_group(cx), &spec).await?;
+    cx.pass.pending_creates().resolve(spec.rules_for_pods());
 
     // A rule for pods goes when the overlay is back or their range has changed.
     for rule in group.rules.iter().filter(|rule| !spec.rules.iter().any(|wanted| wanted.is_met_by(rule, &group))) {
@@ -127,9 +128,14 @@ impl Wanted<'_> {
 struct GroupSpec<'a> {
     cx: &'a Context<'a>,
     rules: Vec<Wanted<'a>>,
+    pod_ranges: String,
 }
 
 impl GroupSpec<'_> {
+    fn rules_for_pods(&self) -> Label<'_> {
+        Label { kind: "rules for the pods in", name: &self.pod_ranges }
+    }
+
     fn missing(&self, group: Option<&SecurityGroup>) -> Vec<Wanted<'_>> {
         let is_met = |wanted: &Wanted| group.is_some_and(|g| g.rules.iter().any(|rule| wanted.is_met_by(rule, g)));
         self.rules.iter().copied().filter(|wanted| !is_met(wanted)).collect()
@@ -151,9 +157,16 @@ impl Spec<Own<'_, SecurityGroup>> for GroupSpec<'_> {
     }
 
     async fn update(&self, group: &SecurityGroup) -> Result<SecurityGroup> {
-        let rules: Vec<Value> = self.missing(Some(group)).into_iter().map(|rule| rule.fields(group)).collect();
+        let missing = self.missing(Some(group));
+        let create = self.cx.session.create_rules(missing.iter().map(|rule| rule.fields(group)).collect());
+        // The overlay may be back by the time that such a rule lands, and no pass would be left to remove it.
+        let created = if missing.iter().any(|rule| matches!(rule.1, Traffic::FromPods(_))) {
+            self.cx.pass.send_unannounced(self.rules_for_pods(), create).await
+        } else {
+            create.await
+        };
         let mut group = group.clone();
-        group.rules.extend(self.cx.session.create_rules(rules).await.map_err(blame_operator)?);
+        group.rules.extend(created.map_err(blame_operator)?);
         Ok(group)
     }
 

@@ -98,6 +98,11 @@ pub fn open(infrastructure: &Extension, terraformer: Terraformer<'_>) -> Result<
     Ok(opened)
 }
 
+/// The project that an Infrastructure's resources are in, if a pass of Trowel's has seen them.
+pub fn project_of(infrastructure: &Value) -> Option<String> {
+    entries(&infrastructure["status"]["state"]).ok()?.remove(PROJECT)
+}
+
 /// Whether a pass of Trowel's has stored it, and none has converted it.
 pub fn owes_nothing_to_terraform(infrastructure: &Extension) -> bool {
     entries(&infrastructure.status.state)

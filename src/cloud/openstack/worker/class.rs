@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::{
-    json::{self, FieldError, text_at},
+    json::{self, FieldError},
     patch,
 };
 use trowel_gardener::{
@@ -17,7 +17,7 @@ use super::{
     config::WorkerConfig,
     image::{Capabilities, Image},
 };
-use crate::{Kind, Result, openstack::GoExtension};
+use crate::{Error, Kind, Result, openstack::GoExtension};
 
 /// Which fields MCM's OpenStack driver knows. The Go extension deploys it, so they age together.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +39,13 @@ struct Storage {
     #[serde(default)]
     r#type: String,
     size: Option<Quantity>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a map")]
+struct NodeStatus<'a> {
+    #[serde(borrow)]
+    key_name: Option<&'a str>,
 }
 
 /// What all of a Worker's classes share.
@@ -82,6 +89,8 @@ impl<'a> Surroundings<'a> {
         let lacks = |what| Kind::Platform.because(format!("spec.infrastructureProviderStatus: has no {what}"));
         let subnets = |purpose| with_purpose(&status["networks"]["subnets"], purpose, "id");
         subnets("nodes").next().ok_or_else(|| lacks("subnet for nodes"))?;
+        let node: Option<NodeStatus<'a>> =
+            json::decode("spec.infrastructureProviderStatus.node", &status["node"]).map_err(Error::platform)?;
         Ok(Self {
             cluster_name,
             region: &worker.spec.region,
@@ -90,7 +99,7 @@ impl<'a> Surroundings<'a> {
             security_group: with_purpose(&status["securityGroups"], "nodes", "name")
                 .next()
                 .ok_or_else(|| lacks("security group for nodes"))?,
-            key_name: text_at(status, "/node/keyName"),
+            key_name: node.and_then(|node| node.key_name).unwrap_or_default(),
             pod_ranges: cluster.pod_ranges(),
             root_disk_zone: cluster.profile_config()["rootDiskAvailabilityZone"].as_str(),
         })

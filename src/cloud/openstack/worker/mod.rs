@@ -8,7 +8,6 @@ mod config;
 mod image;
 mod loss;
 mod machine_error;
-mod project;
 mod status;
 
 pub use class::Spelling;

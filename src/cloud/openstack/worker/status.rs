@@ -56,6 +56,10 @@ impl WorkerStatus {
         value
     }
 
+    pub fn has_server_groups(&self) -> bool {
+        !self.server_groups.is_empty()
+    }
+
     /// Its ID.
     pub fn server_group(&self, pool: &str) -> Option<&str> {
         self.server_groups.iter().find(|group| group.pool_name == pool).map(|group| group.id.as_str())

@@ -268,3 +268,34 @@ async fn of_two_clusters_that_name_the_same_missing_role_only_one_owns_it() {
         assert_eq!(sites[0].census().await, empty);
     }
 }
+
+#[tokio::test]
+async fn one_stale_list_does_not_cost_another_cluster_its_policy_and_its_role() {
+    let mut owner = Site::simulated("aws").await;
+    let mut guest = owner.neighbour();
+    owner.reconcile().await;
+    let before_the_guest = owner.simulator().snapshot();
+    guest.set(json!({"roleARN": owner.field("roleARN")})).reconcile().await;
+    let (mut stale, role) = (Some(before_the_guest), format!("{}-control-plane", owner.default_name()));
+    owner.simulator().intercept(move |request| {
+        let stale = stale.take_if(|_| request.action() == "ListRolePolicies" && request.body["RoleName"] == role);
+        stale.map_or(Fault::None, Fault::Stale)
+    });
+    owner.run(Delete).await.failed(DEPENDENCIES, "other clusters use it");
+    let policies = policies_on(&guest, &format!("{}-control-plane", owner.default_name())).await;
+    assert!(policies.iter().any(|(_, cluster)| *cluster == guest.name()), "{policies:?}");
+}
+
+#[tokio::test]
+async fn a_passing_fault_of_iam_leaks_nothing_that_was_made_before_it_was_left_alone() {
+    let mut site = Site::simulated("aws").await;
+    let empty = site.census().await;
+    site.set(json!({"roleARN": "named", "instanceProfileName": "named"})).reconcile().await;
+    site.set(json!({"disableIAMReconciling": true})).simulator().intercept(|request| {
+        if request.action().starts_with("Get") { crate::support::faults::reply(503, &json!("")) } else { Fault::None }
+    });
+    assert!(site.run(Delete).await.failure.is_some());
+    site.simulator().clear_intercept();
+    site.delete().await;
+    assert_eq!(site.census().await, empty);
+}

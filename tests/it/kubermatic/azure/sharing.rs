@@ -6,7 +6,7 @@ use trowel_api::Operation::{Delete, Reconcile};
 use super::running;
 use crate::{
     infrastructure::DEPENDENCIES,
-    support::{azure::id, kubermatic::Site, world::Replica},
+    support::{assert_contains, azure::id, kubermatic::Site, world::Replica},
 };
 
 /// In a resource group of the user's, which has a virtual network with this range and no subnet.
@@ -120,4 +120,49 @@ async fn a_blocked_deletion_names_what_hangs_on_any_of_the_resources() {
         assert!(blockers.iter().any(|blocker| blocker.id.ends_with(end)), "{end} is not in {blockers:?}");
     }
     assert_eq!(blockers.len(), 3);
+}
+
+#[tokio::test]
+async fn another_clusters_set_of_any_name_blocks_a_deletion_and_an_empty_subnet_of_the_users_does_not() {
+    let mut site = running().await;
+    let vnet = site.azure_path("virtualNetworks");
+    let mut widened = site.azure().get(&vnet).await.unwrap();
+    widened["properties"]["addressSpace"]["addressPrefixes"] = json!(["10.0.0.0/8"]);
+    site.azure().put(&vnet, widened).await;
+    let subnet = json!({"properties": {"addressPrefix": "10.1.0.0/24"}});
+    site.azure().put(&format!("{vnet}/subnets/kubernetes-ingress"), subnet).await;
+    let set = format!("{}-team", site.azure_path("availabilitySets")).replace("Sets/kubernetes-", "Sets/");
+    site.azure().put(&set, json!({"location": "westeurope", "tags": {"cluster": "other"}})).await;
+
+    let blockers = site.run(Delete).await.failed(DEPENDENCIES, "other clusters have resources in it").blockers;
+    assert_eq!(Vec::from_iter(blockers.into_iter().map(|it| it.owner)), ["cluster other"]);
+}
+
+#[tokio::test]
+async fn a_plan_names_what_else_would_go_with_the_resource_group() {
+    let mut site = running().await;
+    assert_eq!(site.plan(Delete).await.done().warnings(), "");
+    site.azure().put(&format!("{}-theirs", site.azure_path("routeTables")), json!({"location": "westeurope"})).await;
+    assert_contains(site.plan(Delete).await.done().warnings(), format!("routeTables {}-theirs", site.default_name()));
+}
+
+#[tokio::test]
+async fn a_security_group_that_has_lost_its_tag_is_not_left_wide_in_silence() {
+    let mut site = running().await;
+    let path = site.azure_path("networkSecurityGroups");
+    let mut group = site.azure().get(&path).await.unwrap();
+    group["tags"] = json!({});
+    site.azure().put(&path, group).await;
+    assert_eq!(site.reconcile().await.warnings(), "");
+    assert_contains(site.node_ports_from(&["10.0.0.0/8"]).reconcile().await.warnings(), "is not as the spec asks");
+}
+
+#[tokio::test]
+async fn a_manifest_that_spells_out_the_default_names_deletes_what_it_has_made() {
+    let mut site = Site::simulated("azure").await;
+    let names = json!({"resourceGroup": site.default_name(), "routeTable": site.default_name()});
+    let mut manifest = site.set(names).clone();
+    site.reconcile().await;
+    manifest.run_as_it_is(Delete).await.done();
+    assert_eq!(site.census().await, [""; 0]);
 }

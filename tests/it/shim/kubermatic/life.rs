@@ -124,3 +124,19 @@ async fn a_provider_with_no_cloud_work_is_up_and_one_that_is_not_served_is_untou
     assert_eq!(stage.api.get(&unserved.cluster).await, before);
     assert!(site.simulator().take_requests().is_empty());
 }
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+#[cfg(target_os = "linux")]
+async fn a_cluster_that_is_too_large_to_read_whole_is_served_and_deleted() {
+    let mut site = simulated("openstack").await;
+    let empty = site.census().await;
+    let tolerations = vec![json!({"key": "a"}); 75_000];
+    site.amend(json!({"spec": {"componentsOverride": {"apiserver": {"tolerations": tolerations}}}}));
+    let stage = Stage::set(&site).await;
+    let _shim = stage.shim(&site.service.url, &[crate::memory::BUDGET]).await;
+    stage.deploy(&site).await;
+    stage.ready(&mut site).await;
+    stage.api.destroy(&site).await;
+    assert_eq!(site.census().await, empty);
+}

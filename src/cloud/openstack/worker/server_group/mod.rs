@@ -4,48 +4,48 @@
 //! A group that is ours but no longer wanted is *retired*: it stays in the status, under a pool name
 //! that no pool can have, until its servers are gone. The Go extension deletes such an entry too.
 
+mod context;
+mod naming;
+mod project;
+mod resource;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use reqwest::Method;
-use serde_json::{Value, json};
-use trowel_api::text::sha256;
-use trowel_api::v1::{Difference, Secret, resource::Standing};
-use trowel_gardener::{
-    Cluster, Extension, Version,
-    worker::{Blueprint, hash::Hashes},
-};
+use context::with_session;
+pub use naming::prefix;
+pub use project::can_check_project;
+use resource::Own;
+use serde_json::Value;
+use trowel_api::v1::{Secret, resource::Standing};
+use trowel_gardener::{Cluster, Extension, worker::Blueprint};
 
 use super::{
     Checked, Pools, WorkerStatus,
     loss::{group_of, lacks_its_group},
-    project::{self, Verdict},
     status::Dependency,
 };
 use crate::{
-    Pass, Result,
+    Pass,
     openstack::{
         OpenStack,
-        client::{Access, Identity, Object, ServerGroup, Session},
+        client::{Object, ServerGroup},
         preflight,
-        profile::Profile,
     },
-    pass::{Label, Step},
-    resource::{Resource, Spec},
+    pass::Label,
 };
 
 const RETIRED: &str = "retired/";
-/// From this version on, the Go extension replaces a group that has a name of the old style.
-const NEW_NAMES_ONLY: Version = Version(1, 35);
 
 pub struct Input<'a> {
     pub cloud: &'a OpenStack,
     pub worker: &'a Extension,
     pub cluster: Cluster<'a>,
     pub credentials: &'a Secret,
+    pub is_restore: bool,
     /// Those of the Machines that are being restored.
     pub provider_ids: Vec<&'a str>,
     /// The project that an earlier pass has worked in.
-    pub noted_project: Option<&'a str>,
+    pub noted_project: Option<String>,
 }
 
 /// What is known of a pool that runs, or that ran on the other seed.
@@ -64,6 +64,8 @@ pub struct Findings {
     pub project: Option<String>,
     /// The IDs of the servers in the pools' groups.
     pub members: HashSet<String>,
+    /// The IDs of the groups that a class names, and that no longer exist.
+    pub gone: HashSet<String>,
     /// The pools that get their group only once they are restored. They then bear a note of the loss, which
     /// no crash can separate from the new group.
     pub postponed: BTreeSet<String>,
@@ -81,7 +83,7 @@ pub enum Deployed {
 /// Whether the Worker has, or may have, a server group. It reads no pool whole, so that no mistake
 /// in one blocks a deletion.
 pub fn are_used(worker: &Extension, status: &WorkerStatus) -> bool {
-    !status.server_groups.is_empty() || stated_policies(worker).next().is_some()
+    status.has_server_groups() || stated_policies(worker).next().is_some()
 }
 
 /// Each pool's name and policy, if it has one.
@@ -95,6 +97,10 @@ fn stated_policies(worker: &Extension) -> impl Iterator<Item = (&str, &str)> {
 /// Whether there is a retired group that none of `old_classes` names.
 pub fn can_be_tidied(status: &WorkerStatus, old_classes: &[&Value]) -> bool {
     status.server_groups.iter().any(|entry| is_spent(entry, old_classes))
+}
+
+fn is_retired(id: &str, status: &WorkerStatus) -> bool {
+    status.server_groups.iter().any(|entry| entry.id == id && entry.pool_name.starts_with(RETIRED))
 }
 
 fn is_spent(entry: &Dependency, old_classes: &[&Value]) -> bool {
@@ -125,7 +131,7 @@ pub async fn ensure<'p>(
             let may_be_ours = cx.has_new_style(group.name()) || cx.old_style_pool(group).is_some();
             known_ids.contains(group.id()) || (may_be_ours && gives_a_pool_its_names(group))
         };
-        cx.check_project(input, is_known, !running.is_empty() || !known_ids.is_empty()).await?;
+        project::check(cx, input, is_known, !running.is_empty() || !known_ids.is_empty()).await?;
 
         let choose = |checked: &Checked<'p>, policy: &str, groups: &[ServerGroup]| {
             let judge = |group: &ServerGroup| deployed(pools.blueprints_of(checked, Some(group.id())));
@@ -137,7 +143,9 @@ pub async fn ensure<'p>(
                 let pool = checked.pool.name.as_str();
                 let is_found = match recorded_group(pool, running, status) {
                     Some(id) => groups.iter().any(|group| group.id() == id),
-                    None if running.get(pool).is_some_and(|it| it.classes.iter().any(lacks_its_group)) => {
+                    None if input.is_restore
+                        || running.get(pool).is_some_and(|it| it.classes.iter().any(lacks_its_group)) =>
+                    {
                         choose(checked, policy, groups).is_some()
                     }
                     None => true,
@@ -145,8 +153,10 @@ pub async fn ensure<'p>(
                 is_found || cx.is_being_created(pool, policy)
             })
         };
-        let groups = cx.list_until(&known_ids, is_complete).await?;
+        let retired_in_use: BTreeSet<&str> = classes().filter_map(group_of).filter(|id| is_retired(id, status)).collect();
+        let groups = cx.list_until(&known_ids, |groups| is_complete(groups) && has_all(groups, &retired_in_use)).await?;
         let is_listed = |id: &str| groups.iter().any(|group| group.id() == id);
+        findings.gone = retired_in_use.iter().filter(|id| !is_listed(id)).map(|id| (*id).to_owned()).collect();
 
         let mut chosen = Vec::new();
         let mut retired: Vec<Dependency> = Vec::new();
@@ -257,7 +267,7 @@ pub async fn remove_all(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerS
         };
         let groups = cx.list_until(&ids, is_complete).await?;
         if !ids.is_empty() && groups.iter().all(|group| !ids.contains(group.id())) {
-            cx.check_project_for_deletion(input).await?;
+            project::check_before_machines_go(cx, input).await?;
         }
         status.server_groups.retain(|entry| groups.iter().any(|group| group.id() == entry.id));
         for group in groups.iter().filter(|group| cx.is_ours(group, &recorded)) {
@@ -269,9 +279,10 @@ pub async fn remove_all(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerS
     .await;
 }
 
-/// With another project's credentials, MCM would find no server to delete, and drop the Machines.
-pub async fn check_before_deleting(input: &Input<'_>, pass: &Pass<'_>) {
-    with_session(input, pass, async |cx| cx.check_project_for_deletion(input).await).await;
+/// For before machines are deleted or replaced. With another project's credentials, MCM would find no server to
+/// delete, and drop the Machines.
+pub async fn check_project(input: &Input<'_>, pass: &Pass<'_>) {
+    with_session(input, pass, async |cx| project::check_before_machines_go(cx, input).await).await;
 }
 
 fn has_all(groups: &[ServerGroup], ids: &BTreeSet<&str>) -> bool {
@@ -287,247 +298,6 @@ pub async fn preflight(input: &Input<'_>, pass: &Pass<'_>, servers: u64, cores: 
     .await;
 }
 
-async fn with_session(input: &Input<'_>, pass: &Pass<'_>, work: impl AsyncFnOnce(&Context<'_>) -> Step<()>) {
-    let attempt = async {
-        let access =
-            Access::for_shoot(input.credentials, &Profile::for_login(input.cluster)?, &input.worker.spec.region)?;
-        let cluster_name = input.cluster.technical_id().unwrap_or(&input.worker.metadata.namespace);
-        let servers = input.provider_ids.iter().filter_map(|id| id.rsplit('/').next()).collect();
-        let cx = Context {
-            pass,
-            session: input.cloud.session(access, pass).await?,
-            cluster: input.cluster,
-            cluster_name,
-            servers,
-        };
-        Ok(work(&cx).await)
-    };
-    if let Err(error) = attempt.await {
-        pass.stop(error);
-    }
-}
-
 fn entry(pool_name: String, group: &ServerGroup) -> Dependency {
     Dependency { pool_name, id: group.id().to_owned(), name: group.name().to_owned() }
-}
-
-struct Context<'a> {
-    pass: &'a Pass<'a>,
-    session: Session<'a>,
-    cluster: Cluster<'a>,
-    cluster_name: &'a str,
-    /// The IDs of the cluster's servers, as far as they are known.
-    servers: HashSet<&'a str>,
-}
-
-impl Context<'_> {
-    /// The project's groups and those with these IDs, in a fixed order.
-    async fn list(&self, ids: &BTreeSet<&str>) -> Result<Vec<ServerGroup>> {
-        let mut groups: Vec<ServerGroup> = self.session.list(&Vec::new()).await?;
-        // Pages shift when another cluster deletes a group.
-        for id in ids {
-            if groups.iter().all(|group| group.id() != *id) {
-                groups.extend(self.session.get_object(id).await?);
-            }
-        }
-        groups.sort_by(|a, b| a.id().cmp(b.id()));
-        Ok(groups)
-    }
-
-    /// Lists them until all that should be there are, or until that can no longer be a stale read.
-    async fn list_until(
-        &self,
-        ids: &BTreeSet<&str>,
-        is_complete: impl Fn(&[ServerGroup]) -> bool,
-    ) -> Step<Vec<ServerGroup>> {
-        let look = || async { Ok(Some(self.list(ids).await?).filter(|groups| is_complete(groups))) };
-        match self.pass.about(self.label(), self.pass.look_until_sure(self.label(), look).await)? {
-            Some(groups) => Ok(groups),
-            None => self.pass.about(self.label(), self.list(ids).await),
-        }
-    }
-
-    fn label(&self) -> Label<'_> {
-        Label { kind: "server groups", name: self.cluster_name }
-    }
-
-    /// A create is announced only once the looks for the group are over.
-    fn is_being_created(&self, pool: &str, policy: &str) -> bool {
-        self.pass.pending_creates().mentions(Label { kind: ServerGroup::KIND, name: &self.new_name(pool, policy) })
-    }
-
-    /// Costs no request while the project lists a group that the cluster is known to have.
-    /// `has_run`: the cluster has had machines or groups, so its infrastructure must exist.
-    async fn check_project(
-        &self,
-        input: &Input<'_>,
-        is_known: impl Fn(&ServerGroup) -> bool,
-        has_run: bool,
-    ) -> Step<()> {
-        let listed = self.pass.about(self.label(), self.list(&BTreeSet::new()).await)?;
-        if listed.iter().any(is_known) {
-            return Ok(());
-        }
-        let verdict = project::judge(&self.session, self.pass, input.worker, input.noted_project, has_run).await;
-        match self.pass.check(verdict)? {
-            Verdict::Fitting => Ok(()),
-            Verdict::NothingFound if !has_run => Ok(()),
-            Verdict::NothingFound | Verdict::OtherProject => Err(self.pass.stop(project::refusal(&self.session))),
-        }
-    }
-
-    async fn check_project_for_deletion(&self, input: &Input<'_>) -> Step<()> {
-        let noted = input.noted_project;
-        match self.pass.check(project::judge(&self.session, self.pass, input.worker, noted, noted.is_some()).await)? {
-            Verdict::Fitting => {}
-            Verdict::OtherProject => return Err(self.pass.stop(project::refusal(&self.session))),
-            Verdict::NothingFound => self.pass.warn(format!(
-                "the project {} has nothing of the cluster; if it was made in another, its servers and server groups stay there",
-                self.session.project()
-            )),
-        }
-        Ok(())
-    }
-
-    async fn remove(&self, group: &ServerGroup) -> Step<()> {
-        let own = Own { cx: self, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None };
-        self.pass.remove(&own, Some(group)).await
-    }
-
-    fn choose<'g>(
-        &self,
-        checked: &Checked<'_>,
-        policy: &str,
-        groups: &'g [ServerGroup],
-        recorded: Option<&str>,
-        deployed: impl Fn(&ServerGroup) -> Deployed,
-    ) -> Option<&'g ServerGroup> {
-        let (pool, new_name) = (checked.pool, self.new_name(&checked.pool.name, policy));
-        let fitting = || groups.iter().filter(|group| group.policy() == policy);
-        let recorded = fitting().find(|group| Some(group.id()) == recorded);
-        let new_style = || fitting().filter(|group| group.name() == new_name);
-        let old_style: Vec<_> = fitting().filter(|group| self.old_style_pool(group) == Some(&pool.name)).collect();
-        // Another cluster's group can bear the same name, but then the pool would have two.
-        let may_be_ours = |group: &&ServerGroup| self.servers.is_empty() || group.members.is_empty();
-        let lone =
-            old_style.first().copied().filter(|group| old_style.len() == 1 && deployed(group) != Deployed::Nothing);
-        let proven = old_style.iter().copied().find(|group| self.has_our_server(group));
-
-        // The hash of an in-place pool ignores the group, and its servers could never move to another.
-        if pool.is_in_place() {
-            return recorded.or(proven).or(new_style().next()).or(lone.filter(may_be_ours));
-        }
-        let mut candidates = recorded.into_iter().chain(new_style()).chain(old_style.iter().copied());
-        let in_use = candidates.find(|group| deployed(group) == Deployed::TheSame);
-        let keeps_old_names = Hashes::of(pool, self.cluster).is_none_or(|hashes| hashes.kubernetes() < NEW_NAMES_ONLY);
-        let known = recorded.or(proven).or(new_style().next()).or(lone.filter(|group| self.is_named_for_us(group)));
-        in_use.or(known.filter(|group| keeps_old_names || group.name() == new_name)).or(new_style().next())
-    }
-
-    fn is_ours(&self, group: &ServerGroup, status: &WorkerStatus) -> bool {
-        status.mentions(group.id())
-            || self.is_named_for_us(group)
-            || (self.old_style_pool(group).is_some() && self.has_our_server(group))
-    }
-
-    fn has_our_server(&self, group: &ServerGroup) -> bool {
-        group.members.iter().any(|server| self.servers.contains(server.as_str()))
-    }
-
-    /// Whether no other cluster's group could have this name. In the old style, pool `b-c` of Shoot
-    /// `a` and pool `c` of Shoot `a-b` cannot be told apart.
-    fn is_named_for_us(&self, group: &ServerGroup) -> bool {
-        let shoot = self.cluster_name.splitn(3, "--").nth(2).unwrap_or("-");
-        self.has_new_style(group.name())
-            || self.old_style_pool(group).is_some_and(|pool| !pool.contains('-') && !shoot.contains('-'))
-    }
-
-    fn has_new_style(&self, name: &str) -> bool {
-        let digits = name.strip_prefix(&self.new_prefix());
-        digits.is_some_and(|digits| digits.len() == 8 && digits.bytes().all(|c| c.is_ascii_hexdigit()))
-    }
-
-    /// The old style is `<cluster>-<pool>-<10 random characters>`.
-    fn old_style_pool<'g>(&self, group: &'g ServerGroup) -> Option<&'g str> {
-        let (pool, random) = group.name().strip_prefix(self.cluster_name)?.strip_prefix('-')?.rsplit_once('-')?;
-        (random.len() == 10 && random.bytes().all(|c| c.is_ascii_alphanumeric())).then_some(pool)
-    }
-
-    fn new_name(&self, pool: &str, policy: &str) -> String {
-        format!("{}{}", self.new_prefix(), &sha256(&format!("pool={pool},policy={policy}"))[..8])
-    }
-
-    fn new_prefix(&self) -> String {
-        format!("{}-", prefix(self.cluster, self.cluster_name))
-    }
-}
-
-/// Of a name in the new style. Only a hand-written Shoot lacks a UID, and those must not all share their groups.
-pub fn prefix(cluster: Cluster<'_>, cluster_name: &str) -> String {
-    cluster.shoot_uid().map_or_else(|| sha256(cluster_name), str::to_owned).chars().take(18).collect()
-}
-
-struct Own<'a> {
-    cx: &'a Context<'a>,
-    name: String,
-    policy: &'a str,
-    /// The group that was chosen, if one was.
-    found: Option<&'a ServerGroup>,
-    recorded: Option<String>,
-}
-
-impl Resource for Own<'_> {
-    type Found = ServerGroup;
-
-    fn label(&self) -> Label<'_> {
-        Label { kind: ServerGroup::KIND, name: &self.name }
-    }
-
-    fn id(group: &ServerGroup) -> &str {
-        group.id()
-    }
-
-    async fn find(&self) -> Result<Option<ServerGroup>> {
-        if let Some(group) = self.found {
-            return Ok(Some(group.clone()));
-        }
-        let groups: Vec<ServerGroup> = self.cx.session.list(&Vec::new()).await?;
-        Ok(groups.into_iter().find(|group| group.name() == self.name && group.policy() == self.policy))
-    }
-
-    fn recorded(&self) -> Option<String> {
-        self.recorded.clone()
-    }
-
-    // One second look has served all the pools.
-    fn is_expected(&self) -> bool {
-        false
-    }
-
-    async fn delete(&self, group: &ServerGroup) -> Result<()> {
-        self.cx.session.delete(group).await
-    }
-}
-
-// A group cannot be changed. Its twin, if two calls make one each, is retired by the next pass.
-impl Spec<Own<'_>> for Own<'_> {
-    fn diff(&self, found: Option<&ServerGroup>) -> Vec<Difference> {
-        Difference::between("policy", "", self.policy).filter(|_| found.is_none()).into_iter().collect()
-    }
-
-    async fn create(&self) -> Result<ServerGroup> {
-        let body = json!({ServerGroup::KEY: {"name": self.name, "policies": [self.policy]}});
-        let request = self.cx.session.request(ServerGroup::SERVICE, Method::POST, ServerGroup::PATH)?.body(body);
-        // Any other policy needs this version, which brought the soft ones.
-        let is_original = ["affinity", "anti-affinity"].contains(&self.policy);
-        request.microversion((!is_original).then_some("2.15")).reply(ServerGroup::KEY).await
-    }
-
-    fn planned(&self, _: Option<ServerGroup>) -> ServerGroup {
-        ServerGroup {
-            identity: Identity::planned(&self.name),
-            policies: vec![self.policy.to_owned()],
-            members: Vec::new(),
-        }
-    }
 }
