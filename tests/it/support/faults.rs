@@ -12,7 +12,7 @@ use std::{
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
-use trowel_sandbox::{Fault, Simulator};
+use trowel_sandbox::{Fault, Request, Service, Simulator};
 
 pub fn reply(status: u16, body: &Value) -> Fault {
     Fault::Reply { status, headers: Vec::new(), body: body.as_str().map_or(body.to_string(), str::to_owned) }
@@ -20,6 +20,16 @@ pub fn reply(status: u16, body: &Value) -> Fault {
 
 pub fn neutron_error(r#type: &str, message: &str) -> Value {
     json!({"NeutronError": {"type": r#type, "message": message, "detail": ""}})
+}
+
+/// A 500 in the cloud's own format, which says that it has ended the request.
+fn internal_error(request: &Request) -> Fault {
+    let body = match request.service {
+        Service::Aws => json!("<ErrorResponse><Error><Code>InternalError</Code></Error></ErrorResponse>"),
+        Service::Azure => json!({"error": {"code": "InternalServerError", "message": "broken"}}),
+        _ => neutron_error("HTTPInternalServerError", "broken"),
+    };
+    reply(500, &body)
 }
 
 /// Holds the cloud's requests at a chosen point until the test lets them go.
@@ -88,12 +98,11 @@ impl Crash {
     pub fn arm(self, simulator: &Simulator, at: usize, gate: &Gate) -> impl Fn() -> bool + use<> {
         let count = Arc::new(AtomicUsize::new(0));
         let (gate, counted) = (gate.clone(), count.clone());
-        let broken = || reply(500, &neutron_error("HTTPInternalServerError", "broken"));
-        simulator.intercept(move |_| match (counted.fetch_add(1, SeqCst).cmp(&at), self) {
-            (Ordering::Equal, Self::Refuse) => broken(),
+        simulator.intercept(move |request| match (counted.fetch_add(1, SeqCst).cmp(&at), self) {
+            (Ordering::Equal, Self::Refuse) => internal_error(request),
             (Ordering::Equal, Self::KillCaller) => Fault::HoldReply(gate.hold()),
             (Ordering::Equal, _) => Fault::LoseReply,
-            (Ordering::Greater, Self::LoseReplyAndCloud) => broken(),
+            (Ordering::Greater, Self::LoseReplyAndCloud) => internal_error(request),
             _ => Fault::None,
         });
         move || count.load(SeqCst) > at

@@ -136,7 +136,6 @@ impl Session<'_> {
     }
 
     pub async fn create<T: DeserializeOwned>(&self, service: Service, action: &str, asked: Parameters) -> Result<T> {
-        // A gateway may have accepted the write in AWS's place.
         one(service, action, &self.write(service, action, asked).await?).map_err(Error::unsettled)
     }
 
@@ -218,11 +217,12 @@ impl Session<'_> {
         if !reply.status.is_success() {
             return Err(reply.doubt(intent, classify::is_from_aws(&reply), classify::request(service, &reply)));
         }
-        // Otherwise a proxy's page would pass for a write that was made.
-        match reply.text.contains(&format!("<{action}Response")) {
-            true => Ok(reply.text),
-            false => Err(unusable(service, action)),
+        if reply.text.contains(&format!("<{action}Response")) {
+            return Ok(reply.text);
         }
+        // The page is a gateway's, which may yet pass a write on.
+        let error = unusable(service, action);
+        Err(if intent == Intent::Read { error } else { error.unsettled() })
     }
 }
 

@@ -170,7 +170,8 @@ impl Session<'_> {
         if accepted.body.is_null() && accepted.operation.is_some() {
             return Ok(Accepted { body: resource(with_id(body, &address.id))?, ..accepted });
         }
-        Ok(Accepted { body: resource(accepted.body)?, ..accepted })
+        // Any other reply is a gateway's, which may yet pass the write on.
+        Ok(Accepted { body: resource(accepted.body).map_err(Error::unsettled)?, ..accepted })
     }
 
     pub async fn delete(&self, address: &Address) -> Result<Accepted> {

@@ -248,8 +248,8 @@ impl Api<'_> {
         }
         let reply = reply?;
         if !reply.status.is_success() {
-            let error = classify::reply(&reply);
-            return Err(if may_land && reply.status.is_server_error() { error.unsettled() } else { error });
+            // Even metal-api's own server error may be a timeout of the services behind it.
+            return Err(reply.doubt(intent, false, classify::reply(&reply)));
         }
         serde_json::from_value(reply.body).map_err(|_| {
             let error = Kind::Unavailable.because("the reply is not one of metal-api's");
