@@ -166,8 +166,8 @@ impl Session<'_> {
     /// Replaces the whole resource, and so only if it still has the body's `etag`.
     pub async fn put(&self, address: &Address, body: &Value) -> Result<Accepted> {
         let accepted = self.write(Method::PUT, address, Some(body)).await?;
-        // Azure need not repeat a resource that it has only begun to write.
-        if accepted.body.is_null() && accepted.operation.is_some() {
+        // Azure need not repeat a resource that it has only begun to write, but it then says where to follow the write.
+        if accepted.body.is_null() && accepted.operation.as_ref().is_some_and(|url| !url.is_empty()) {
             return Ok(Accepted { body: resource(with_id(body, &address.id))?, ..accepted });
         }
         // Any other reply is a gateway's, which may yet pass the write on.
