@@ -22,11 +22,33 @@ var gardener = sync.OnceValue(func() (f file) {
 })
 
 type file struct {
-	APIVersions map[string][]string
+	// APIVersions holds each kind's plural, by API version and kind.
+	APIVersions map[string]map[string]string
+	Follows     map[string][]string
 	Sections    []struct {
 		When  []when
 		Rules []rule
 	}
+}
+
+// Kind is a kind of Kubernetes object.
+type Kind struct{ APIVersion, Kind string }
+
+// Followed returns the further kinds whose changes a Worker of this type must hear of.
+func Followed(workerType string) []Kind {
+	return gardener().kinds(gardener().Follows[workerType])
+}
+
+// kinds leaves out the names that have no API version.
+func (f file) kinds(names []string) (kinds []Kind) {
+	for _, name := range names {
+		for apiVersion, plurals := range f.APIVersions {
+			if _, ok := plurals[name]; ok {
+				kinds = append(kinds, Kind{apiVersion, name})
+			}
+		}
+	}
+	return kinds
 }
 
 type when struct {

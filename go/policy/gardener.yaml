@@ -38,13 +38,25 @@
 #              <userData.name>, <userData.key>     in a rule that is perPool: the pool's userDataSecretRef
 #              <target>                            in a shape: the name of the object being written
 
+# The kinds that the rules may name, each with the plural by which the API server knows it.
 apiVersions:
-  v1: [ConfigMap, Pod, Secret]
-  apps/v1: [Deployment]
-  admissionregistration.k8s.io/v1: [MutatingWebhookConfiguration, ValidatingWebhookConfiguration]
-  extensions.gardener.cloud/v1alpha1: [Infrastructure, Worker]
-  firewall.metal-stack.io/v2: [FirewallDeployment, FirewallSet, Firewall]
-  machine.sapcloud.io/v1alpha1: [MachineDeployment, MachineClass, MachineSet, Machine]
+  v1: {ConfigMap: configmaps, Pod: pods, Secret: secrets}
+  apps/v1: {Deployment: deployments}
+  admissionregistration.k8s.io/v1:
+    MutatingWebhookConfiguration: mutatingwebhookconfigurations
+    ValidatingWebhookConfiguration: validatingwebhookconfigurations
+  extensions.gardener.cloud/v1alpha1: {Infrastructure: infrastructures, Worker: workers}
+  firewall.metal-stack.io/v2: {FirewallDeployment: firewalldeployments, FirewallSet: firewallsets, Firewall: firewalls}
+  machine.sapcloud.io/v1alpha1:
+    MachineDeployment: machinedeployments
+    MachineClass: machineclasses
+    MachineSet: machinesets
+    Machine: machines
+
+# By spec.type: the further kinds that a Worker must keep a record of, even after its reconcile has ended. The shim
+# watches them once it has seen such a Worker. It makes a status-only call for each change, unless only a status changed.
+follows:
+  metal: [Firewall]
 
 sections:
   # The cloud's credentials.

@@ -109,13 +109,9 @@ func (p *Policy) add(r rule, namespace string, v variables) {
 	case !r.Objects.Any:
 		return
 	}
-	for apiVersion, kinds := range gardener().APIVersions {
-		for _, kind := range r.Kinds {
-			if slices.Contains(kinds, kind) {
-				g.apiVersion, g.kind = apiVersion, kind
-				p.grants = append(p.grants, g)
-			}
-		}
+	for _, kind := range gardener().kinds(r.Kinds) {
+		g.apiVersion, g.kind = kind.APIVersion, kind.Kind
+		p.grants = append(p.grants, g)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +23,7 @@ import (
 	"trowel.test/go/client"
 	"trowel.test/go/internal/operation"
 	"trowel.test/go/internal/seed"
+	"trowel.test/go/policy"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -33,8 +35,8 @@ type kindController struct {
 	seed  seed.Seed
 	turns turns
 	queue slottedQueue
-	// watchFirewalls may be called any number of times.
-	watchFirewalls func()
+	// follow begins to watch a kind, unless it is watched already.
+	follow func(policy.Kind)
 }
 
 // addController gives the runs a context of their own, since the manager's ends as soon as a shutdown begins.
@@ -57,15 +59,20 @@ func (s *Shim) addController(runs context.Context, mgr manager.Manager, live see
 		return nil, err
 	}
 
-	// Not from the start, since other seeds have neither the kind nor the right to watch it.
-	c.watchFirewalls = sync.OnceFunc(func() {
+	// These watches begin only when needed, since other seeds have neither the kind nor the right to watch it.
+	var followed sync.Map
+	c.follow = func(kind policy.Kind) {
+		if _, isWatched := followed.LoadOrStore(kind, true); isWatched {
+			return
+		}
 		// Watch blocks while the controller waits for its first events to be handled.
 		go func() {
-			if err := added.Watch(c.machineChanges(mgr, firewall, notOnlyStatus)); err != nil {
-				s.options.Log.Error("cannot watch Firewalls: " + err.Error())
+			changes := c.machineChanges(mgr, metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind}, notOnlyStatus)
+			if err := added.Watch(changes); err != nil {
+				s.options.Log.Error(fmt.Sprintf("cannot watch %ss: %v", kind.Kind, err))
 			}
 		}()
-	})
+	}
 	if duty.Kind == client.Worker {
 		for _, kind := range machineKinds {
 			if err := added.Watch(c.machineChanges(mgr, kind, anyChange)); err != nil {
@@ -113,8 +120,8 @@ func (c *kindController) consider(old, object *seed.Object) {
 	if old != nil {
 		before, _ = extensionOf(old)
 	}
-	if now.hasFirewall() {
-		c.watchFirewalls()
+	for _, kind := range now.followedKinds() {
+		c.follow(kind)
 	}
 	isIdle := c.turns.see(now)
 

@@ -14,6 +14,7 @@ import (
 	"trowel.test/go/internal/operation"
 	"trowel.test/go/internal/seed"
 	"trowel.test/go/policy"
+	"trowel.test/go/policy"
 )
 
 const (
@@ -145,13 +146,18 @@ func (e *extension) hasDriftCondition() bool {
 	return slices.Contains(e.Status.Conditions, condition{operation.Drifted})
 }
 
-// hasFirewall is false for an Infrastructure, which has no pools.
-func (e *extension) hasFirewall() bool { return e.Spec.Type == "metal" && e.Spec.Pools != nil }
+// followedKinds is empty for an Infrastructure, which has no pools.
+func (e *extension) followedKinds() []policy.Kind {
+	if e.Spec.Pools == nil {
+		return nil
+	}
+	return policy.Followed(e.Spec.Type)
+}
 
 // followsMachines says whether something goes on after the reconcile, and must be recorded: a manual
-// in-place update, or the making or replacing of a firewall.
+// in-place update, or a change to a kind that the policy says this type follows.
 func (e *extension) followsMachines() bool {
-	return e.hasFirewall() || slices.Contains(e.Spec.Pools, pool{UpdateStrategy: "ManualInPlaceUpdate"})
+	return len(e.followedKinds()) > 0 || slices.Contains(e.Spec.Pools, pool{UpdateStrategy: "ManualInPlaceUpdate"})
 }
 
 // fires says whether a watch event starts work. Most are the echo of our own writes, and must not.

@@ -23,10 +23,9 @@ var (
 		{APIVersion: "machine.sapcloud.io/v1alpha1", Kind: "MachineDeployment"},
 		{APIVersion: "machine.sapcloud.io/v1alpha1", Kind: "MachineSet"},
 	}
-	firewall = metav1.TypeMeta{APIVersion: "firewall.metal-stack.io/v2", Kind: "Firewall"}
 
 	anyChange = predicate.ResourceVersionChangedPredicate{}
-	// A Firewall's status changes every few seconds.
+	// The status of a followed kind may change every few seconds.
 	notOnlyStatus = predicate.Or[kube.Object](
 		predicate.GenerationChangedPredicate{},
 		predicate.LabelChangedPredicate{},

@@ -1064,7 +1064,10 @@ type Failure struct {
 	// A cloud write got no answer and may yet land, and nothing records that, since the request had
 	// no `run_id`. Hold off, even with another operation: it could miss the resource, and then
 	// duplicate or leak it. This holds even if the outcome's changes cannot be applied.
-	Unsettled     bool `protobuf:"varint,5,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
+	Unsettled bool `protobuf:"varint,5,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
+	// The field of the call's own object that the message is about, such as `spec.pools[0].maximum`.
+	// Empty if it is about none, or about a field of another object, such as the Shoot.
+	Field         string `protobuf:"bytes,6,opt,name=field,proto3" json:"field,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1132,6 +1135,13 @@ func (x *Failure) GetUnsettled() bool {
 		return x.Unsettled
 	}
 	return false
+}
+
+func (x *Failure) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
 }
 
 // A cloud resource or a Kubernetes object that stands in the way.
@@ -1692,14 +1702,15 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\fcontinuation\x18\x01 \x01(\v2\x17.trowel.v1.ContinuationR\fcontinuation\x121\n" +
 	"\n" +
 	"withdrawal\x18\x02 \x03(\v2\x11.trowel.v1.ChangeR\n" +
-	"withdrawal\"\xc3\x01\n" +
+	"withdrawal\"\xd9\x01\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05codes\x18\x02 \x03(\tR\x05codes\x12.\n" +
 	"\bblockers\x18\x03 \x03(\v2\x12.trowel.v1.BlockerR\bblockers\x12:\n" +
 	"\vretry_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\x1c\n" +
-	"\tunsettled\x18\x05 \x01(\bR\tunsettled\"\xe3\x01\n" +
+	"\tunsettled\x18\x05 \x01(\bR\tunsettled\x12\x14\n" +
+	"\x05field\x18\x06 \x01(\tR\x05field\"\xe3\x01\n" +
 	"\aBlocker\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +

@@ -416,7 +416,10 @@ type Change struct {
 	Action isChange_Action `protobuf_oneof:"action"`
 	// It does not depend on the change before it, and the caller may make both at once. A change
 	// without this waits until all before it have landed.
-	Concurrent    bool `protobuf:"varint,8,opt,name=concurrent,proto3" json:"concurrent,omitempty"`
+	Concurrent bool `protobuf:"varint,8,opt,name=concurrent,proto3" json:"concurrent,omitempty"`
+	// What this change makes another controller replace in the cloud, such as `firewall`. Empty if
+	// nothing. Nodes are not named here, but in the outcome's `pools`.
+	Replaces      string `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -518,6 +521,13 @@ func (x *Change) GetConcurrent() bool {
 		return x.Concurrent
 	}
 	return false
+}
+
+func (x *Change) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
+	}
+	return ""
 }
 
 type isChange_Action interface {
@@ -786,7 +796,7 @@ const file_trowel_v1_kubernetes_proto_rawDesc = "" +
 	"apiVersion\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xb9\x02\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\xd5\x02\n" +
 	"\x06Change\x12,\n" +
 	"\x06target\x18\x01 \x01(\v2\x14.trowel.v1.ObjectRefR\x06target\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x10\n" +
@@ -797,7 +807,8 @@ const file_trowel_v1_kubernetes_proto_rawDesc = "" +
 	"\x06delete\x18\a \x01(\v2\x11.trowel.v1.DeleteH\x00R\x06delete\x12\x1e\n" +
 	"\n" +
 	"concurrent\x18\b \x01(\bR\n" +
-	"concurrentB\b\n" +
+	"concurrent\x12\x1a\n" +
+	"\breplaces\x18\t \x01(\tR\breplacesB\b\n" +
 	"\x06action\"p\n" +
 	"\x06Create\x121\n" +
 	"\x06object\x18\x01 \x01(\v2\x17.google.protobuf.StructH\x00R\x06object\x12+\n" +

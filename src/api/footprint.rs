@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use crate::{Sieve, sieve::MAX_SHORT_LIST};
+use crate::{FieldFilter, filter::MAX_SHORT_LIST};
 
 /// A node of the B-tree behind a JSON object. Even an object with one field takes a whole node.
 const NODE_BYTES: usize = 640;
@@ -19,17 +19,17 @@ const FIELDS_IN_SPLIT_NODE: usize = 6;
 /// What the allocator adds to a string, at most.
 const ALLOCATION_OVERHEAD: usize = 32;
 
-/// The bytes that a parsed value takes, without parsing it. Only what the sieve keeps counts.
-pub fn of_text(text: &[u8], sieve: Sieve) -> serde_json::Result<usize> {
+/// The bytes that a parsed value takes, without parsing it. Only what the filter keeps counts.
+pub fn of_text(text: &[u8], filter: FieldFilter) -> serde_json::Result<usize> {
     let mut parser = serde_json::Deserializer::from_slice(text);
-    let bytes = Estimate(sieve).deserialize(&mut parser)?;
+    let bytes = Estimate(filter).deserialize(&mut parser)?;
     parser.end()?;
     Ok(bytes)
 }
 
 /// The same for a whole text that is too long to hold.
 pub fn of_reader(text: impl io::Read) -> serde_json::Result<usize> {
-    Estimate(Sieve::All).deserialize(&mut serde_json::Deserializer::from_reader(text))
+    Estimate(FieldFilter::All).deserialize(&mut serde_json::Deserializer::from_reader(text))
 }
 
 pub fn of_value(value: &Value) -> usize {
@@ -70,12 +70,12 @@ pub(crate) fn vector(items: usize, item_bytes: usize) -> usize {
     }
 }
 
-/// Walks through JSON as the sieve would, and adds up instead of building.
+/// Walks through JSON as the filter would, and adds up instead of building.
 #[derive(Clone, Copy)]
-struct Estimate(Sieve);
+struct Estimate(FieldFilter);
 
-/// Gives a key's length, and the sieve for its value if that is kept.
-struct Key(Sieve);
+/// Gives a key's length, and the filter for its value if that is kept.
+struct Key(FieldFilter);
 
 impl<'de> DeserializeSeed<'de> for Estimate {
     type Value = usize;
@@ -96,9 +96,9 @@ impl<'de> Visitor<'de> for Estimate {
         let mut fields = 0;
         let mut bytes = 0;
         while let Some((key_length, kept)) = map.next_key_seed(Key(self.0))? {
-            if let Some(sieve) = kept {
+            if let Some(filter) = kept {
                 fields += 1;
-                bytes += string(key_length) + map.next_value_seed(Self(sieve))?;
+                bytes += string(key_length) + map.next_value_seed(Self(filter))?;
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
@@ -112,7 +112,7 @@ impl<'de> Visitor<'de> for Estimate {
         while let Some(item) = sequence.next_element_seed(self)? {
             items += 1;
             bytes += item;
-            if matches!(self.0, Sieve::ShortLists) && items > MAX_SHORT_LIST {
+            if matches!(self.0, FieldFilter::ShortLists) && items > MAX_SHORT_LIST {
                 IgnoredAny.visit_seq(sequence)?;
                 break;
             }
@@ -146,7 +146,7 @@ impl<'de> Visitor<'de> for Estimate {
 }
 
 impl<'de> DeserializeSeed<'de> for Key {
-    type Value = (usize, Option<Sieve>);
+    type Value = (usize, Option<FieldFilter>);
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_str(self)
@@ -154,7 +154,7 @@ impl<'de> DeserializeSeed<'de> for Key {
 }
 
 impl Visitor<'_> for Key {
-    type Value = (usize, Option<Sieve>);
+    type Value = (usize, Option<FieldFilter>);
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key")
@@ -171,7 +171,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        Sieve::{All, AllBut, Nothing, Only},
+        FieldFilter::{All, AllBut, Nothing, Only},
         json::tests::objects,
     };
 
@@ -179,11 +179,11 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn the_estimate_from_a_text_is_that_of_what_the_sieve_parses(object in objects()) {
+        fn the_estimate_from_a_text_is_that_of_what_the_filter_parses(object in objects()) {
             let text = object.to_string();
-            for sieve in [All, Nothing, AllBut(&[("a", Nothing), ("b", Only(&[("c", All)]))])] {
-                let parsed = sieve.parse(&text).unwrap();
-                prop_assert_eq!(of_text(text.as_bytes(), sieve).unwrap(), of_value(&parsed));
+            for filter in [All, Nothing, AllBut(&[("a", Nothing), ("b", Only(&[("c", All)]))])] {
+                let parsed = filter.parse(&text).unwrap();
+                prop_assert_eq!(of_text(text.as_bytes(), filter).unwrap(), of_value(&parsed));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 pub use pbjson_types::Struct;
 use pbjson_types::{ListValue, value::Kind};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_ignored::Path;
 use serde_json::{Map, Value};
 
@@ -91,7 +91,21 @@ impl FieldError {
 
 /// Decodes the value found at the path `root`. The error may quote it, so never pass a secret.
 pub fn decode<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T, FieldError> {
-    serde_path_to_error::deserialize(Strict(value)).map_err(|error| {
+    decode_with(root, Strict { value, skips_nulls: false })
+}
+
+/// Like [`decode`], but a field that is `null` counts as absent, as it does in Go.
+pub fn decode_skipping_nulls<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T, FieldError> {
+    decode_with(root, Strict { value, skips_nulls: true })
+}
+
+/// For `#[serde(deserialize_with)]`: Go writes an empty list or map as `null`.
+pub fn or_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+fn decode_with<'a, T: Deserialize<'a>>(root: &str, deserializer: Strict<'a>) -> Result<T, FieldError> {
+    serde_path_to_error::deserialize(deserializer).map_err(|error| {
         let path = error.path().to_string();
         let field = match (root, path.as_str()) {
             (root, ".") => root.to_owned(),

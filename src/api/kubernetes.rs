@@ -40,6 +40,12 @@ pub fn finalizers(object: &Value) -> Vec<&str> {
     object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
+/// The name of the object's owner of this kind.
+pub fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
+    let mut owners = object["metadata"]["ownerReferences"].as_array()?.iter();
+    owners.find(|owner| owner["kind"] == kind)?["name"].as_str()
+}
+
 pub fn finalizers_after<'a>(object: &'a Value, removed: &[&str], added: Option<&'a str>) -> Vec<&'a str> {
     let kept = finalizers(object).into_iter().filter(|name| !removed.contains(name) && Some(*name) != added);
     kept.chain(added).collect()
@@ -257,6 +263,7 @@ impl Change {
             resource_version: String::new(),
             action: Some(action),
             concurrent: false,
+            replaces: String::new(),
         }
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod address;
 pub mod budget;
+pub mod call_loop;
 pub mod client;
 pub mod codec;
 pub mod footprint;
@@ -12,7 +13,6 @@ pub mod json;
 pub mod memory;
 pub mod patch;
 pub mod plan;
-pub mod step;
 pub mod text;
 pub mod time;
 pub mod tls;
@@ -20,20 +20,21 @@ pub mod trace;
 pub mod wording;
 
 mod event;
+mod filter;
 mod kubernetes;
 mod parts;
 mod replicas;
 mod request;
 mod secret;
-mod sieve;
 mod strict;
 
+pub use filter::FieldFilter;
 pub use kubernetes::{
-    Found, LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, place_in,
+    Found, LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS, finalizers, finalizers_after, is_deleting, names, owner,
+    place_in,
 };
 pub use parts::request_footprint;
 pub use request::{Actuator, KUBERMATIC_API_VERSIONS, Request, Wire};
-pub use sieve::Sieve;
 
 /// The messages and services of `trowel.v1`.
 #[allow(clippy::all, clippy::unwrap_used, clippy::panic)]

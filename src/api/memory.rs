@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::{
-    Found, finalizers, is_deleting, names, patch, place_in,
-    step::{Objects, View},
+    Found,
+    call_loop::{Objects, View},
+    finalizers, is_deleting, names, patch, place_in,
     v1::{Change, ObjectRef, Query, Secret, change::Action},
 };
 

@@ -10,13 +10,14 @@ use std::{
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
-use tonic::Code;
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
 
 use crate::{
-    Found, PENDING_CREATE_PREFIX,
+    Actuator, Found, PENDING_CREATE_PREFIX,
+    call_loop::{self, CallLoop, End, Objects, Report, View},
     client::Client,
     patch,
-    step::{self, End, Objects, Report, Step, View},
     text::printable,
     time,
     v1::{Change, CloudChange, Difference, Failure, Holdings, ObjectRef, Pool, Query, change::Action, cloud_change},
@@ -26,7 +27,7 @@ use crate::{
 pub const SURVEYED_AS: &str = ", as user ";
 
 /// For how long a throttling cloud or a full service is waited for.
-const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_WAIT: Duration = Duration::from_secs(120);
 const HIDDEN: &str = "(hidden)";
 const MAX_VALUE: usize = 300;
 
@@ -54,6 +55,9 @@ pub struct Edit {
     pub kind: String,
     pub name: String,
     pub reason: String,
+    /// As in [`Change::replaces`].
+    #[serde(skip)]
+    pub replaces: String,
     /// Empty unless it is an update.
     pub differences: Vec<Difference>,
 }
@@ -65,21 +69,23 @@ struct Watched<'a, O> {
 }
 
 impl Plan {
-    pub async fn of<O: View<Error: ToString>>(step: Step<'_>, client: &Client, objects: &O) -> Self {
-        let (step, began) = (Step { dry_run: true, ..step }, Instant::now());
+    pub async fn of<O: View<Error: ToString>>(call: CallLoop<'_>, client: &Client, objects: &O) -> Self {
+        let call = CallLoop { dry_run: true, ..call };
+        let began = Instant::now();
         loop {
             let mut watched = Watched { objects, read: Default::default() };
-            let (delay, message) = match step.clone().run(client, &mut watched, drop).await {
+            let (delay, message) = match call.clone().run(client, &mut watched, drop).await {
                 Ok(Report { end: End::Wait(wait), .. }) => (time::delay(wait.delay), wait.message),
                 Ok(report) => {
                     return Self::from(report, objects.subject(), &watched.read.into_inner());
                 }
-                Err(step::Error::Refused(status)) if status.code() == Code::ResourceExhausted => {
-                    (Duration::ZERO, step::describe(&status))
+                Err(call_loop::Error::Refused(status)) if status.code() == Code::ResourceExhausted => {
+                    (Duration::ZERO, call_loop::describe(&status))
                 }
+                Err(call_loop::Error::Refused(status)) => return Self::refused(&status, call.actuator),
                 Err(error) => return Self::failed(error),
             };
-            if began.elapsed() + delay > PATIENCE {
+            if began.elapsed() + delay > MAX_WAIT {
                 return Self::failed(message);
             }
             tokio::time::sleep(delay.max(Duration::from_millis(500))).await;
@@ -91,6 +97,19 @@ impl Plan {
             failure: Some(Failure { message: printable(&cause.to_string(), 2000), ..Failure::default() }),
             ..Self::default()
         }
+    }
+
+    /// A refusal names a field of the request, and the object is one of those.
+    fn refused(status: &Status, actuator: Actuator) -> Self {
+        let violations = status.get_details_bad_request().map(|details| details.field_violations).unwrap_or_default();
+        let prefix = format!("{}.", actuator.name());
+        let field = violations.iter().find_map(|violation| violation.field.strip_prefix(&prefix));
+        let failure = Failure {
+            message: printable(&call_loop::describe(status), 2000),
+            field: field.unwrap_or_default().to_owned(),
+            ..Failure::default()
+        };
+        Self { failure: Some(failure), ..Self::default() }
     }
 
     pub fn has_changes(&self) -> bool {
@@ -180,7 +199,14 @@ impl Edit {
             }
             None => cloud_change::Action::Unspecified,
         };
-        Self { action, kind: target.kind, name: target.name, reason: change.reason.clone(), differences }
+        Self {
+            action,
+            kind: target.kind,
+            name: target.name,
+            reason: change.reason.clone(),
+            replaces: change.replaces.clone(),
+            differences,
+        }
     }
 }
 

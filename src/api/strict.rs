@@ -12,16 +12,22 @@ use serde::{
 use serde_json::{Result, Value};
 
 #[derive(Clone, Copy)]
-pub struct Strict<'a>(pub &'a Value);
+pub struct Strict<'a> {
+    pub value: &'a Value,
+    /// Whether the fields of an object that are `null` are left out.
+    pub skips_nulls: bool,
+}
 
 impl<'de> Deserializer<'de> for Strict<'de> {
     type Error = serde_json::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.0 {
-            Value::Array(items) => SeqDeserializer::new(items.iter().map(Strict)).deserialize_any(visitor),
+        let inner = move |value| Strict { value, ..self };
+        match self.value {
+            Value::Array(items) => SeqDeserializer::new(items.iter().map(inner)).deserialize_any(visitor),
             Value::Object(fields) => {
-                let entries = fields.iter().map(|(key, value)| (BorrowedStrDeserializer::new(key), Strict(value)));
+                let kept = fields.iter().filter(|(_, value)| !(self.skips_nulls && value.is_null()));
+                let entries = kept.map(|(key, value)| (BorrowedStrDeserializer::new(key), inner(value)));
                 MapDeserializer::new(entries).deserialize_any(visitor)
             }
             scalar => scalar.deserialize_any(visitor),
@@ -29,14 +35,14 @@ impl<'de> Deserializer<'de> for Strict<'de> {
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
-        if self.0.is_array() {
+        if self.value.is_array() {
             return Err(Error::invalid_type(Unexpected::Seq, &visitor));
         }
         self.deserialize_any(visitor)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
@@ -49,7 +55,7 @@ impl<'de> Deserializer<'de> for Strict<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        self.0.deserialize_enum(name, variants, visitor)
+        self.value.deserialize_enum(name, variants, visitor)
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -99,7 +105,7 @@ mod tests {
 
         #[test]
         fn any_value_is_read_as_it_is(object in objects()) {
-            prop_assert_eq!(&Value::deserialize(Strict(&object)).unwrap(), &object);
+            prop_assert_eq!(&Value::deserialize(Strict { value: &object, skips_nulls: false }).unwrap(), &object);
         }
     }
 }

@@ -42,11 +42,7 @@ pub fn sha256(text: &str) -> String {
 }
 
 pub fn sha256_of_bytes(bytes: &[u8]) -> String {
-    hex(digest(&SHA256, bytes).as_ref())
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(digest(&SHA256, bytes))
 }
 
 #[cfg(test)]

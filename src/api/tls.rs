@@ -83,8 +83,7 @@ impl Tls {
 
 impl Files {
     fn read(&self) -> Result<Identity, Error> {
-        let read = |file: &Path| std::fs::read(file).map(without_mark).map_err(|error| fault(file, error));
-        let pem = [read(&self.certificate)?, read(&self.key)?, read(&self.authority)?];
+        let pem = [read_pem(&self.certificate)?, read_pem(&self.key)?, read_pem(&self.authority)?];
 
         let chain = certificates(&self.certificate, &pem[0])?;
         let (_, own) = parse_x509_certificate(&chain[0]).map_err(|_| fault(&self.certificate, "is damaged"))?;
@@ -123,9 +122,11 @@ fn certificates(file: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>,
     all.filter(|all| !all.is_empty()).ok_or_else(|| fault(file, "holds no PEM certificate"))
 }
 
-/// Some editors begin a file with a byte order mark.
-fn without_mark(bytes: Vec<u8>) -> Vec<u8> {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec()
+/// Decoding drops the byte order mark that some editors write. The PEM parser reports any other damage.
+fn read_pem(file: &Path) -> Result<Vec<u8>, Error> {
+    let bytes = std::fs::read(file).map_err(|error| fault(file, error))?;
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.into_owned().into_bytes())
 }
 
 fn fault(file: &Path, cause: impl ToString) -> Error {

@@ -3,13 +3,12 @@
 
 use std::{fs::File, io::Read, path::Path, sync::Arc};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use encoding_rs::UTF_8;
 use serde_json::Value;
-use serde_saphyr::Spanned;
-use trowel_api::{MAX_MESSAGE_BYTES, json::MAX_DEPTH};
+use trowel_api::MAX_MESSAGE_BYTES;
 
-use super::lines;
+use super::{lines, yaml};
 
 #[derive(Clone)]
 pub struct Document {
@@ -21,12 +20,16 @@ pub struct Document {
 }
 
 impl Document {
-    /// The file and line of the field that the message names, or else of the document.
-    pub fn locate(&self, message: &str) -> String {
-        let found = self.source.rsplit_once(':').filter(|_| !message.is_empty()).and_then(|(name, start)| {
-            Some(format!("{name}:{}", lines::of_field(&self.text, start.parse().ok()?, message)?))
-        });
-        found.unwrap_or(self.source.clone())
+    /// The file and line of a field such as `spec.pools[0].name`. With no field, those of the document.
+    pub fn locate(&self, field: &str) -> String {
+        if !field.is_empty()
+            && let Some((name, start)) = self.source.rsplit_once(':')
+            && let Ok(start) = start.parse()
+            && let Some(line) = lines::of_field(&self.text, start, field)
+        {
+            return format!("{name}:{line}");
+        }
+        self.source.clone()
     }
 }
 
@@ -38,9 +41,10 @@ pub fn name_of(path: &Path) -> String {
 pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
     let name = name_of(path);
     let mut bytes = Vec::new();
-    let file: Box<dyn Read> = match path == "-" {
-        true => Box::new(std::io::stdin()),
-        false => Box::new(File::open(path).with_context(|| name.clone())?),
+    let file: Box<dyn Read> = if path == "-" {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(File::open(path).with_context(|| name.clone())?)
     };
     file.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(|| name.clone())?;
     ensure!(bytes.len() <= MAX_MESSAGE_BYTES, "{name}: larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
@@ -49,12 +53,13 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
 
 pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<Document>> {
     // Follows a byte order mark, which is how PowerShell's UTF-16 announces itself.
-    let (text, _, damaged) = UTF_8.decode(bytes);
-    if let Some(at) = text.find(['\u{fffd}', '\0']).filter(|at| damaged || text[*at..].starts_with('\0')) {
-        bail!("{name}:{}: not UTF-8 text; save the file as UTF-8", line_at(&text, at));
+    let (text, _, is_damaged) = UTF_8.decode(bytes);
+    if is_damaged {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        bail!("{name}:{}: not UTF-8 text; save the file as UTF-8", line_at(&text, offset));
     }
     // As YAML first, which refuses a repeated key. Only JSON allows objects one after another.
-    let documents = yaml(name, &text).or_else(|error| json_stream(&text).ok_or(error))?;
+    let documents = yaml::documents(name, &text).or_else(|error| json_stream(&text).ok_or(error))?;
     let documents = documents.into_iter().filter(|(_, value)| !value.is_null());
     let text = Arc::<str>::from(text);
     Ok(documents
@@ -62,73 +67,22 @@ pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<Document>> {
         .collect())
 }
 
-pub fn options() -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        with_snippet: false,
-        // Otherwise a user called `no` or a password `0123` would not be text.
-        strict_booleans: true,
-        leading_zero_numbers_as_strings: true,
-        reject_unsupported_tags: true,
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_documents: 100_000,
-            max_nodes: 2_000_000,
-            max_events: 4_000_000,
-        },
-    }
-}
-
-fn yaml(name: &str, text: &str) -> anyhow::Result<Vec<(u64, Value)>> {
-    match serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options()) {
-        Ok(documents) => Ok(documents.into_iter().map(|document| (document.defined.line(), document.value)).collect()),
-        Err(error) => {
-            let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
-            Err(pasted_text_mistake(name, text).unwrap_or_else(|| anyhow!("{name}{place}: {}", cause(&error))))
-        }
-    }
-}
-
-/// What comes along from a web page or a chat. The parser stumbles over it only later, or in words that hide it.
-fn pasted_text_mistake(name: &str, text: &str) -> Option<anyhow::Error> {
-    text.lines().zip(1..).find_map(|(line, number)| {
-        let cause = if line.starts_with("```") {
-            "this line is Markdown's; remove it"
-        } else if line.trim_start_matches([' ', '-']).starts_with('\u{a0}') || line.contains(":\u{a0}") {
-            "this line has a no-break space; type a plain one in its place"
-        } else {
-            return None;
-        };
-        Some(anyhow!("{name}:{number}: {cause}"))
-    })
-}
-
-fn cause(error: &serde_saphyr::Error) -> String {
-    if error.budget_breach().is_some() {
-        return format!("too large, or nested more than {MAX_DEPTH} levels deep");
-    }
-    let message = error.to_string();
-    // An unquoted password that begins with `!`, `*` or `&` is what these messages would quote.
-    if ["tag", "alias", "anchor"].iter().any(|word| message.contains(word)) && !message.starts_with("duplicate") {
-        return "a value that begins with !, * or & must be in quotes, unless it is a YAML anchor or alias".to_owned();
-    }
-    if message.contains("finite") {
-        return "a value that reads as an infinite number must be in quotes".to_owned();
-    }
-    let end = [" at line ", ", set DuplicateKeyPolicy"].iter().filter_map(|tail| message.find(tail)).min();
-    message[..end.unwrap_or(message.len())].to_owned()
-}
-
 /// `None` unless the text is two or more JSON objects, as `jq` prints them.
 fn json_stream(text: &str) -> Option<Vec<(u64, Value)>> {
     trowel_api::json::within_limits(text.as_bytes()).ok()?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut documents = Vec::new();
+    let mut line = 1;
+    // The lines have been counted up to this offset.
+    let mut counted = 0;
     loop {
         let start = text.len() - text[stream.byte_offset()..].trim_start().len();
-        (line, counted) = (line + line_at(&text[counted..], start - counted) - 1, start);
+        line += line_at(&text[counted..], start - counted) - 1;
+        counted = start;
         match stream.next() {
-            Some(value) => documents.push((line, value.ok().filter(Value::is_object)?)),
-            None => return Some(documents).filter(|documents| documents.len() > 1),
+            Some(Ok(object @ Value::Object(_))) => documents.push((line, object)),
+            None if documents.len() > 1 => return Some(documents),
+            _ => return None,
         }
     }
 }
@@ -186,6 +140,17 @@ mod tests {
         assert_eq!(error("a: 1\na: 2"), "f:2:1: duplicate mapping key: a");
         assert_eq!(error(b"a: 1\nb: caf\xe9"), "f:2: not UTF-8 text; save the file as UTF-8");
         assert!(error("[".repeat(31) + &"]".repeat(31)).contains("more than 30 levels"));
+    }
+
+    #[test]
+    fn a_nul_is_refused_wherever_it_stands_and_cuts_nothing_off() {
+        let text = "a: 1 # b\nc: 'd'\ne: |\n  f\ng: [\"h\"]\n";
+        for offset in 0..=text.len() {
+            let error = error(format!("{}\0{}", &text[..offset], &text[offset..]));
+            assert!(error.starts_with("f:") && error.ends_with("save the file as UTF-8"), "{offset}: {error}");
+        }
+        let without_a_mark: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert!(error(without_a_mark).ends_with("not UTF-8 text; save the file as UTF-8"));
     }
 
     proptest! {

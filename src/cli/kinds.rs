@@ -1,8 +1,9 @@
 //! The kinds of object in manifests, by what they mean to an operation.
 
 use serde_json::Value;
-use trowel_api::{Actuator, KUBERMATIC_API_VERSIONS, WEBHOOK_API_VERSION, WEBHOOK_KINDS, json::text_at};
-use trowel_gardener::{firewall, machine};
+use trowel::registry;
+use trowel_api::{Actuator, KUBERMATIC_API_VERSIONS, json::text_at};
+use trowel_gardener::machine;
 
 use super::fields;
 
@@ -16,7 +17,7 @@ pub enum Role {
     Subject,
     GardenersCluster,
     KubermaticsSeed,
-    /// An object of machines or firewalls. A Worker looks at all of them.
+    /// A machine object, or one of the further kinds that a provider reads. A Worker looks at all of them.
     Machinery,
     /// Such as a Secret. An operation reads only the few that it has a use for.
     Ordinary,
@@ -32,8 +33,7 @@ impl Role {
             (trowel_gardener::API_VERSION, "Cluster") => Self::GardenersCluster,
             (version, "Seed") if KUBERMATIC_API_VERSIONS.contains(&version) => Self::KubermaticsSeed,
             (machine::API_VERSION, kind) if MACHINE_KINDS.contains(&kind) => Self::Machinery,
-            (firewall::API_VERSION, kind) if firewall::KINDS.contains(&kind) => Self::Machinery,
-            (WEBHOOK_API_VERSION, kind) if WEBHOOK_KINDS.contains(&kind) => Self::Machinery,
+            named if providers_kinds().any(|listed| listed == named) => Self::Machinery,
             ("v1", "Secret" | "ConfigMap" | "Pod") | ("apps/v1", "Deployment") => Self::Ordinary,
             (_, kind) if SCAFFOLDING.contains(&kind) => Self::Scaffolding,
             _ => Self::Unread,
@@ -49,7 +49,7 @@ impl Role {
 /// The kind that was probably meant, if this one is misspelt.
 pub fn meant(kind: &str) -> Option<&'static str> {
     let others = ["Infrastructure", "Worker", "Cluster", "Seed", "Secret", "ConfigMap", "Pod", "Deployment"];
-    let known = others.into_iter().chain(MACHINE_KINDS).chain(firewall::KINDS).chain(WEBHOOK_KINDS);
+    let known = others.into_iter().chain(MACHINE_KINDS).chain(providers_kinds().map(|(_, kind)| kind));
     fields::nearest(kind, known).filter(|nearest| *nearest != kind)
 }
 
@@ -63,4 +63,9 @@ pub fn why_unread(object: &Value) -> String {
         _ => "",
     };
     format!("Trowel does not read the kind {kind} of {}{advice}", text_at(object, "/apiVersion"))
+}
+
+/// The API version and the kind of each.
+fn providers_kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
+    registry::providers().iter().flat_map(|provider| provider.manifests.kinds).copied()
 }

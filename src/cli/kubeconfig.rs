@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use trowel_shim::Seed;
+use trowel_shim::SeedClient;
 
 #[derive(clap::Args)]
 pub struct Kubeconfig {
@@ -21,7 +21,7 @@ impl Kubeconfig {
         self.context.as_deref().filter(|name| !name.is_empty())
     }
 
-    pub async fn connect(&self) -> anyhow::Result<Seed> {
+    pub async fn connect(&self) -> anyhow::Result<SeedClient> {
         let seed = trowel_shim::connect(self.kubeconfig.as_deref(), self.context()).await;
         match self.context() {
             Some(name) => seed.with_context(|| format!("--context {name}")),

@@ -1,4 +1,4 @@
-//! Finds the line of the field that a message is about. The file is parsed again for that, and only then.
+//! Finds the line of a field in a manifest. The file is parsed again for that, and only then.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -11,33 +11,18 @@ use serde_saphyr::Spanned;
 /// A value's fields or, by their numbers, its items. A scalar has none.
 struct Node(BTreeMap<String, (u64, Node)>);
 
-/// In the document that begins at `start`: the line of the field that the message names or, if that is
-/// absent, of what should hold it.
-pub fn of_field(text: &str, start: u64, message: &str) -> Option<u64> {
-    let documents: Vec<Spanned<Node>> =
-        serde_saphyr::from_multiple_with_options(text, super::documents::options()).ok()?;
-    let (mut line, mut node) = (start, &documents.iter().find(|document| document.defined.line() == start)?.value);
-    for key in field_in(message)?.split(['.', '[', ']']).filter(|key| !key.is_empty()) {
-        let Some((below, inner)) = node.0.get(key) else { break };
-        (line, node) = (*below, inner);
+/// The line of a field, such as `spec.pools[0].name`, in the document that begins at line `start`. If the field is
+/// absent, the line of what should hold it.
+pub fn of_field(text: &str, start: u64, field: &str) -> Option<u64> {
+    let documents: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, super::yaml::options()).ok()?;
+    let mut node = &documents.iter().find(|document| document.defined.line() == start)?.value;
+    let mut line = start;
+    for key in field.split(['.', '[', ']']).filter(|key| !key.is_empty()) {
+        let Some((its_line, inner)) = node.0.get(key) else { break };
+        line = *its_line;
+        node = inner;
     }
     Some(line)
-}
-
-/// The first that is the object's own, and not one of its Shoot, Seed or CloudProfile.
-fn field_in(message: &str) -> Option<&str> {
-    let words = Vec::from_iter([""].into_iter().chain(message.split(' ')));
-    words
-        .windows(2)
-        .filter(|pair| !["Shoot", "Seed", "CloudProfile"].iter().any(|other| pair[0].starts_with(other)))
-        .find_map(|pair| {
-            let word = pair[1].trim_end_matches([':', ',', ';']);
-            let word = ["infrastructure.", "worker.", "cluster."]
-                .iter()
-                .find_map(|root| word.strip_prefix(root))
-                .unwrap_or(word);
-            ["spec.", "metadata.", "status."].iter().any(|root| word.starts_with(root)).then_some(word)
-        })
 }
 
 impl<'de> Deserialize<'de> for Node {
@@ -97,21 +82,16 @@ mod tests {
 
     #[test]
     fn a_field_is_found_or_else_what_should_hold_it() {
-        let messages = [
-            "spec.pools[1].maximum: no",
-            "x: worker.spec.type: no",
-            "check spec.pools[1].zones",
-            "Shoot spec.type: no",
-        ];
-        assert_eq!(messages.map(|message| of_field(TEXT, 4, message)), [Some(9), Some(10), Some(8), None]);
+        let fields = ["spec.pools[1].maximum", "spec.type", "spec.pools[1].zones", "status"];
+        assert_eq!(fields.map(|field| of_field(TEXT, 4, field)), [Some(9), Some(10), Some(8), Some(4)]);
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn the_line_is_within_the_document(message in "(\\PC{0,5} )?spec\\.(pools|type|\\[[0-2]?\\]?|\\.|name|é){0,5}") {
-            prop_assert!(of_field(TEXT, 4, &message).is_some_and(|line| (5..=10).contains(&line)));
+        fn the_line_is_within_the_document(field in "spec\\.(pools|type|\\[[0-2]?\\]?|\\.|name|é){0,5}") {
+            prop_assert!(of_field(TEXT, 4, &field).is_some_and(|line| (5..=10).contains(&line)));
         }
     }
 }

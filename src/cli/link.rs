@@ -14,7 +14,7 @@ use trowel_api::{
     client::Client,
     tls::{Files, Tls},
 };
-use trowel_service::Gate;
+use trowel_service::ClientAuth;
 
 #[derive(clap::Args)]
 struct Protection {
@@ -61,7 +61,7 @@ impl Calling {
 }
 
 impl Serving {
-    pub fn gate(&self, listen: SocketAddr, metrics: &mut Registry) -> anyhow::Result<Option<Gate>> {
+    pub fn client_auth(&self, listen: SocketAddr, metrics: &mut Registry) -> anyhow::Result<Option<ClientAuth>> {
         let Some(tls) = self.protection.tls(metrics)? else {
             ensure!(
                 listen.ip().is_loopback() || self.protection.allow_plaintext,
@@ -73,7 +73,7 @@ impl Serving {
         let callers = self.allowed_callers.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         let callers = Vec::from_iter(callers);
         ensure!(!callers.is_empty(), "--allowed-callers: is required with --tls-cert, or nobody could call");
-        Ok(Some(Gate::new(tls, callers)))
+        Ok(Some(ClientAuth::new(tls, callers)))
     }
 }
 

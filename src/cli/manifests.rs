@@ -6,21 +6,19 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
+use trowel::registry;
+use trowel_actuator::ManifestRules;
 use trowel_api::{
-    Actuator, LAST_APPLIED,
+    Actuator,
     json::text_at,
     memory::Memory,
     names, place_in,
     v1::{ObjectRef, Query, Secret},
 };
-use trowel_cloud::metal::SavedFirewalls;
-use trowel_gardener::{
-    firewall::{self, CLASS_SECRET_LABEL, SSH_LABELS, SSH_PUBLIC_KEY},
-    machine::CLASS_LABEL,
-};
-use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, Provider};
-use trowel_shim::Unit;
+use trowel_gardener::machine::CLASS_LABEL;
+use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, DatacenterKind};
+use trowel_shim::ClusterRef;
 
 use super::{
     display::warn,
@@ -64,7 +62,9 @@ impl Manifests {
             let mut documents = read_path(path)?;
             for Document { value, .. } in &mut documents {
                 let is_namespaced = Actuator::of(value).is_some_and(|it| it != Actuator::Cluster);
-                namespace.iter().filter(|_| is_namespaced).for_each(|namespace| place_in(value, namespace));
+                if is_namespaced && let Some(namespace) = namespace {
+                    place_in(value, namespace);
+                }
             }
             let objects = documents.iter().map(|document| ObjectRef::of(&document.value)).collect();
             arguments.push(Argument { name: documents::name_of(path), objects });
@@ -95,7 +95,9 @@ impl Manifests {
                 Secret::from_object(&value).with_context(|| source.clone())?;
             }
             let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(&value);
-            drop_firewall_user_data(&mut value);
+            for provider in registry::providers().iter() {
+                (provider.manifests.hide_secrets)(&mut value);
+            }
             objects.insert((namespace, name, kind, api_version), Document { source, value, text });
         }
         Ok(Self { documents: objects.into_values().collect(), arguments: Vec::new() })
@@ -119,8 +121,8 @@ impl Manifests {
     }
 
     /// One cluster's, each with its object as it was written. An Infrastructure comes before its Worker.
-    pub fn of(&self, unit: &Unit) -> Vec<(&Value, Namespace)> {
-        let subjects = self.objects().filter(|object| Unit::of(object).as_ref() == Some(unit));
+    pub fn of(&self, unit: &ClusterRef) -> Vec<(&Value, Namespace)> {
+        let subjects = self.objects().filter(|object| ClusterRef::of(object).as_ref() == Some(unit));
         let mut namespaces = Vec::from_iter(subjects.filter_map(|it| Some((it, self.around(Actuator::of(it)?, it)))));
         namespaces.sort_by_key(|(_, namespace)| namespace.actuator);
         namespaces
@@ -153,9 +155,9 @@ impl Manifests {
         }
     }
 
-    /// Where the object is written, if it is: at the field that the message names, if it names one.
-    pub fn locate(&self, object: &ObjectRef, message: &str) -> Option<String> {
-        Some(self.documents.iter().find(|document| ObjectRef::of(&document.value) == *object)?.locate(message))
+    /// Where the object is written, if it is: at this field, unless that is empty.
+    pub fn locate(&self, object: &ObjectRef, field: &str) -> Option<String> {
+        Some(self.documents.iter().find(|document| ObjectRef::of(&document.value) == *object)?.locate(field))
     }
 
     fn around(&self, actuator: Actuator, subject: &Value) -> Namespace {
@@ -166,7 +168,7 @@ impl Manifests {
         let cluster = self.objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
         let homes = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
         let is_observed = |object: &&Value| {
-            Role::of(object).is_observed() || (object["kind"] == "Infrastructure" && has_firewall(subject))
+            Role::of(object).is_observed() || (object["kind"] == "Infrastructure" && reads_its_infrastructure(subject))
         };
         let others = self.objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
         Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), context: cluster.cloned() }
@@ -177,7 +179,7 @@ impl Manifests {
         let of_kind = |kind| self.objects().filter(move |object| object["kind"] == kind);
         let seed = of_kind("Seed").max_by_key(|seed| Datacenter::of(cluster, seed).is_ok());
         let home = seed.map(|seed| names(seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
-        let cloud = Datacenter::provider_of(cluster, seed.unwrap_or(&Value::Null)).and_then(Provider::cloud);
+        let cloud = Datacenter::provider_of(cluster, seed.unwrap_or(&Value::Null)).and_then(DatacenterKind::cloud);
         let secret = cloud.and_then(|cloud| cluster.credentials_query(cloud));
         let read = Vec::from_iter(secret.into_iter().chain([Query::core("ConfigMap", home, CA_BUNDLE)]));
 
@@ -204,24 +206,16 @@ fn read_path(path: &Path) -> anyhow::Result<Vec<Document>> {
     Ok(documents)
 }
 
-/// They hold tokens, no operation reads them, and some outputs repeat the input.
-fn drop_firewall_user_data(object: &mut Value) {
-    let is_firewall = object["apiVersion"] == firewall::API_VERSION;
-    let mut remove = |pointer, key| object.pointer_mut(pointer).and_then(Value::as_object_mut)?.remove(key);
-    if is_firewall {
-        remove("/spec", "userdata");
-        remove("/spec/template/spec", "userdata");
-        remove("/metadata/annotations", LAST_APPLIED);
+/// The rules of a Worker's provider. `None` for any other object.
+fn worker_rules(subject: &Value) -> Option<&'static ManifestRules> {
+    if subject["kind"] != "Worker" {
+        return None;
     }
-    let saved = SavedFirewalls::open(&object["status"]["state"]);
-    if let Some((saved, list)) = saved.ok().zip(object.pointer_mut("/status/state/firewalls")) {
-        *list = saved.to_value();
-    }
+    registry::providers().get(text_at(subject, "/spec/type")).map(|provider| &provider.manifests)
 }
 
-/// Such a Worker reads its Infrastructure, and saves its firewalls there.
-fn has_firewall(subject: &Value) -> bool {
-    subject["kind"] == "Worker" && subject["spec"]["type"] == firewall::PROVIDER
+fn reads_its_infrastructure(subject: &Value) -> bool {
+    worker_rules(subject).is_some_and(|rules| rules.worker_reads_infrastructure)
 }
 
 /// Unpacks what `kubectl get` prints for several objects, and a bare JSON array.
@@ -245,31 +239,31 @@ fn items(Document { source, mut value, text }: Document) -> Vec<Document> {
 impl Namespace {
     /// Queries for all that the service could ask about.
     pub fn everything(&self) -> Vec<Query> {
+        self.objects.objects().map(|object| self.query_for(object)).collect()
+    }
+
+    /// Of a Secret, it asks only for the values that an operation reads.
+    fn query_for(&self, object: &Value) -> Query {
+        let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(object);
+        let whole = Query { api_version, ..Query::core(&kind, &namespace, &name) };
+        if kind != "Secret" || self.actuator == Actuator::Cluster {
+            return whole;
+        }
+        let has_label = |(key, value): &(&str, &str)| object["metadata"]["labels"][key] == *value;
+        let rules = worker_rules(&self.objects.subject).map_or(&[][..], |rules| rules.secrets);
+        if let Some(rule) = rules.iter().find(|rule| rule.labels.iter().all(has_label)) {
+            return Query { keys: Vec::from_iter(rule.key.map(str::to_owned)), ..whole };
+        }
         let spec = &self.objects.subject["spec"];
-        let pools = spec["pools"].as_array().into_iter().flatten();
-        let named: Vec<_> =
-            pools.map(|pool| &pool["userDataSecretRef"]["name"]).chain([&spec["secretRef"]["name"]]).collect();
-        let query = |object: &Value| {
-            let ObjectRef { api_version, kind, namespace, name } = ObjectRef::of(object);
-            let has = |(key, value): (&str, &str)| {
-                self.actuator == Actuator::Worker && object["metadata"]["labels"][key] == value
-            };
-            let keys = Vec::from_iter(SSH_LABELS.into_iter().all(has).then(|| SSH_PUBLIC_KEY.to_owned()));
-            let is_read =
-                has(CLASS_LABEL) || has(CLASS_SECRET_LABEL) || !keys.is_empty() || named.contains(&&json!(name));
-            Query {
-                api_version,
-                keys,
-                metadata_only: kind == "Secret" && !is_read && self.actuator != Actuator::Cluster,
-                ..Query::core(&kind, &namespace, &name)
-            }
-        };
-        self.objects.objects().map(query).collect()
+        let mut pools = spec["pools"].as_array().into_iter().flatten();
+        let is_named = spec["secretRef"]["name"] == name || pools.any(|pool| pool["userDataSecretRef"]["name"] == name);
+        let is_class_secret = self.actuator == Actuator::Worker && has_label(&CLASS_LABEL);
+        if is_named || is_class_secret { whole } else { whole.metadata() }
     }
 
     /// As gardenlet does, but the Worker's own `infrastructureProviderStatus` stands unless the cloud `has_changed`.
     pub fn learn_from(&mut self, infrastructure: &Value, has_changed: bool) {
-        if has_firewall(&self.objects.subject) {
+        if reads_its_infrastructure(&self.objects.subject) {
             self.objects.insert(infrastructure.clone());
         }
         let worker = &mut self.objects.subject;

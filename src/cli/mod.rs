@@ -25,6 +25,7 @@ mod shim;
 mod summary;
 mod survey;
 mod telemetry;
+mod yaml;
 
 use std::process::ExitCode;
 

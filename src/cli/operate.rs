@@ -11,12 +11,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use trowel_api::{
     Actuator, LAST_APPLIED, Operation, Wire,
+    call_loop::{CallLoop, End, View},
     client::Client,
     json,
     memory::Memory,
     names,
     plan::{pending_creates, sort_cloud_changes},
-    step::{End, Step, View},
     time,
     v1::{Change, CloudChange, Failure, ObjectRef, Observed},
 };
@@ -170,7 +170,7 @@ impl Job {
         let (mut summary, mut continuation) = (Summary::default(), None);
         let failure = |message| Some(Failure { message, ..Failure::default() });
         summary.failure = loop {
-            let step = Step { continuation, ..self.step(namespace.actuator, context.as_ref()) };
+            let step = CallLoop { continuation, ..self.step(namespace.actuator, context.as_ref()) };
             let report = match step.run(service, &mut namespace.objects, |progress| display.progress(&progress)).await {
                 Ok(report) => report,
                 Err(error) => break failure(error.to_string()),
@@ -225,9 +225,9 @@ impl Job {
         summary
     }
 
-    fn step(self, actuator: Actuator, context: Option<&Value>) -> Step<'_> {
+    fn step(self, actuator: Actuator, context: Option<&Value>) -> CallLoop<'_> {
         let Self { operation, dry_run, force } = self;
-        Step { dry_run, force, ..Step::new(actuator, operation, context) }
+        CallLoop { dry_run, force, ..CallLoop::new(actuator, operation, context) }
     }
 
     /// A request that needs no shim.

@@ -7,11 +7,11 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
 };
+use trowel::registry::{self, Settings};
+use trowel_actuator::kubermatic::Credentials;
 use trowel_api::v1::Secret;
-use trowel_cloud::kubermatic::Credentials;
-use trowel_kubermatic::{Cloud, Cluster, Datacenter};
+use trowel_kubermatic::{Cluster, Datacenter};
 use trowel_sandbox::{Fault, Options, Simulator};
-use trowel_service::Settings;
 
 use super::{
     daemon::Daemon,
@@ -36,7 +36,8 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (shutdown, _traces) = args.daemon.start("trowel-sandbox")?;
     let simulator = start(args.listen, Duration::from_millis(args.latency_ms.into())).await?;
-    let (mut metrics, requests) = (Registry::default(), Family::<_, Counter>::default());
+    let mut metrics = Registry::default();
+    let requests = Family::<_, Counter>::default();
     metrics.register("trowel_sandbox_requests", "Requests to the simulated clouds, by service", requests.clone());
     simulator.intercept(move |request| {
         requests.get_or_create(&[("service", format!("{:?}", request.service))]).inc();
@@ -63,13 +64,16 @@ pub fn is_meant_by(manifests: &Manifests) -> bool {
     !verdicts.is_empty() && !verdicts.contains(&false)
 }
 
-/// `None` unless it is a Cluster on AWS or Azure.
+/// `None` unless it is a Cluster on a cloud whose address no manifest states.
 fn has_sandbox_credentials(namespace: &Namespace) -> Option<bool> {
     let cluster = Cluster(&namespace.objects.subject);
-    let provider = Datacenter::provider_of(cluster, namespace.context.as_ref()?)?;
-    let cloud = provider.cloud().filter(|cloud| *cloud != Cloud::OpenStack)?;
+    let cloud = Datacenter::provider_of(cluster, namespace.context.as_ref()?)?.cloud()?;
+    let provider = registry::providers().get(cloud.key())?.cluster.as_ref()?;
+    if provider.sandbox_credentials().is_empty() {
+        return None;
+    }
     let secret = namespace.objects.of_kind("Secret").next().and_then(|secret| Secret::from_object(secret).ok());
-    Some(Credentials { cluster, cloud, secret: secret.as_ref() }.belong_to_sandbox())
+    Some(provider.are_sandbox_credentials(Credentials { cluster, cloud, secret: secret.as_ref() }))
 }
 
 pub fn point_at(simulator: &Simulator, settings: &mut Settings) -> anyhow::Result<()> {

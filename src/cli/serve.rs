@@ -6,7 +6,6 @@ use anyhow::Context;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use trowel_api::budget::BudgetSize;
-use trowel_service::Service;
 
 use super::{daemon::Daemon, link::Serving, memory, sandbox, settings};
 
@@ -33,15 +32,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let ((shutdown, _traces), mut metrics) = (args.daemon.start("trowel-service")?, Registry::default());
-    let gate = args.link.gate(args.listen, &mut metrics)?;
+    let (shutdown, _traces) = args.daemon.start("trowel-service")?;
+    let mut metrics = Registry::default();
+    let client_auth = args.link.client_auth(args.listen, &mut metrics)?;
     let mut settings = args.settings.read()?;
-    settings.memory_budget = args.memory_budget.unwrap_or(settings.memory_budget);
+    settings.service.memory_budget = args.memory_budget.unwrap_or(settings.service.memory_budget);
     let listener = TcpListener::bind(args.listen).await.with_context(|| format!("--listen {}", args.listen))?;
     let sandbox = if args.sandbox { Some(sandbox::start(args.sandbox_listen, Duration::ZERO).await?) } else { None };
-    sandbox.iter().try_for_each(|simulator| sandbox::point_at(simulator, &mut settings))?;
+    if let Some(simulator) = &sandbox {
+        sandbox::point_at(simulator, &mut settings)?;
+    }
 
-    let service = Service::new(settings, &mut metrics).behind(gate);
+    let service = settings.service(&mut metrics).behind(client_auth);
     memory::register(service.memory_budget(), &mut metrics);
     args.daemon.serve_metrics(metrics, shutdown.clone()).await?;
     tracing::info!("serving gRPC on {}", listener.local_addr()?);

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
+use trowel::registry::Settings;
 use trowel_api::client::Client;
-use trowel_service::{Service, Settings};
 
 use super::{link::Calling, manifests::Manifests, sandbox, settings};
 
@@ -37,6 +37,6 @@ impl Choice {
             sandbox::point_at_address(self.sandbox_listen, &mut settings)?;
         }
         adjust(&mut settings);
-        Ok(Service::new(settings, &mut Default::default()).in_process())
+        Ok(settings.service(&mut Default::default()).in_process())
     }
 }

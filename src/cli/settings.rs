@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use trowel_api::json;
-use trowel_cloud::metal::ControllerConfig;
-use trowel_service::Settings;
+use trowel::registry::Settings;
+use trowel_metal::ControllerConfig;
 
 use super::{
     documents::{self, Document},
@@ -25,7 +24,7 @@ pub struct Files {
 impl Files {
     pub fn read(&self) -> anyhow::Result<Settings> {
         let mut settings = match self.config.as_deref().map(one_document).transpose()?.flatten() {
-            Some(Document { source, value, .. }) => json::decode("", &value).context(source)?,
+            Some(Document { source, value, .. }) => Settings::decode(value).context(source)?,
             None => Settings::default(),
         };
         if let Some(file) = &self.metal_config {

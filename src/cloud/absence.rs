@@ -10,7 +10,7 @@ use crate::{Pass, Result, pass::Label};
 impl Pass<'_> {
     /// Looks for something that should exist. While it is missing, this looks again and again, for as
     /// long as the cloud's reads may be stale. What is there costs no more than the first look.
-    pub(crate) async fn look_until_sure<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<Option<T>>
+    pub async fn look_until_sure<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<Option<T>>
     where
         Look: Future<Output = Result<Option<T>>>,
     {
@@ -25,7 +25,7 @@ impl Pass<'_> {
     }
 
     /// The same for what this pass has just written.
-    pub(crate) async fn look_for_own_write<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<()>
+    pub async fn look_for_own_write<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<()>
     where
         Look: Future<Output = Result<Option<T>>>,
     {

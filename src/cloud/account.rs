@@ -8,6 +8,7 @@ use std::{
 };
 
 use aws_lc_rs::digest;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use lru::LruCache;
 use serde_json::Value;
 
@@ -27,15 +28,16 @@ pub struct Accounts<T>(parking_lot::Mutex<LruCache<Vec<u8>, Arc<Account<T>>>>);
 /// The lock is held during a login, so that calls arriving together share one.
 pub struct Account<T> {
     pub fingerprint: u64,
-    standing: tokio::sync::Mutex<Standing<T>>,
+    state: tokio::sync::Mutex<LoginState<T>>,
 }
 
-struct Standing<T> {
+struct LoginState<T> {
     /// With the time when it is to be replaced.
     token: Option<(Arc<T>, Instant)>,
     /// The last failed login, and until when it answers for the next.
     failure: Option<(Error, Instant)>,
-    refusals: u32,
+    /// The delays after the next refused logins.
+    back_off: ExponentialBackoff,
 }
 
 impl<T> Accounts<T> {
@@ -46,8 +48,9 @@ impl<T> Accounts<T> {
     /// `login` must cover the secret, so that a wrong password never finds the right one's token.
     pub fn of(&self, login: &Value) -> Arc<Account<T>> {
         let key = digest::digest(&digest::SHA256, login.to_string().as_bytes()).as_ref().to_vec();
-        let (fingerprint, standing) = (fingerprint(&key), Standing { token: None, failure: None, refusals: 0 }.into());
-        self.0.lock().get_or_insert(key, || Arc::new(Account { fingerprint, standing })).clone()
+        let fingerprint = fingerprint(&key);
+        let state = LoginState { token: None, failure: None, back_off: back_off() }.into();
+        self.0.lock().get_or_insert(key, || Arc::new(Account { fingerprint, state })).clone()
     }
 }
 
@@ -60,29 +63,29 @@ impl<T> Account<T> {
         log_in: impl Future<Output = Result<(T, Duration)>>,
     ) -> Result<Arc<T>> {
         let asked = Instant::now();
-        let standing = tokio::time::timeout(OVERDUE, self.standing.lock()).await;
-        let mut standing = standing.map_err(|_| come_back(OVERDUE, "a login with these credentials is slow"))?;
-        standing.token.take_if(|(token, until)| {
+        let state = tokio::time::timeout(OVERDUE, self.state.lock()).await;
+        let mut state = state.map_err(|_| come_back(OVERDUE, "a login with these credentials is slow"))?;
+        state.token.take_if(|(token, until)| {
             Instant::now() >= *until || refused.is_some_and(|refused| Arc::ptr_eq(refused, token))
         });
-        if let Some((token, _)) = &standing.token {
+        if let Some((token, _)) = &state.token {
             return Ok(token.clone());
         }
-        if let Some((error, until)) = standing.failure.as_ref().filter(|(_, until)| asked < *until) {
+        if let Some((error, until)) = state.failure.as_ref().filter(|(_, until)| asked < *until) {
             return Err(Error { retry_after: Some(until.saturating_duration_since(Instant::now())), ..error.clone() });
         }
         match log_in.await {
             Ok((token, lifetime)) => {
-                let (token, until) = (Arc::new(token), Instant::now() + (lifetime / 10 * 9).min(MAX_USE));
-                *standing = Standing { token: Some((token.clone(), until)), failure: None, refusals: 0 };
+                let token = Arc::new(token);
+                let until = Instant::now() + (lifetime / 10 * 9).min(MAX_USE);
+                *state = LoginState { token: Some((token.clone(), until)), failure: None, back_off: back_off() };
                 Ok(token)
             }
             Err(mut error) => {
                 if error.kind == Kind::Unauthenticated {
-                    error.retry_after = Some(back_off(standing.refusals));
-                    standing.refusals = standing.refusals.saturating_add(1);
+                    error.retry_after = state.back_off.next();
                 }
-                standing.failure = Some((error.clone(), Instant::now() + error.retry_after.unwrap_or_default()));
+                state.failure = Some((error.clone(), Instant::now() + error.retry_after.unwrap_or_default()));
                 Err(error)
             }
         }
@@ -95,8 +98,8 @@ pub fn fingerprint(credential: impl Hash) -> u64 {
     KEY.hash_one(credential)
 }
 
-fn back_off(refusals: u32) -> Duration {
-    FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(refusals)).min(MAX_BACK_OFF)
+fn back_off() -> ExponentialBackoff {
+    ExponentialBuilder::new().with_min_delay(FIRST_BACK_OFF).with_max_delay(MAX_BACK_OFF).without_max_times().build()
 }
 
 #[cfg(test)]
@@ -105,6 +108,6 @@ mod tests {
 
     #[test]
     fn refused_logins_back_off_up_to_five_minutes() {
-        assert_eq!([0, 1, 4, 5, u32::MAX].map(|refusals| back_off(refusals).as_secs()), [10, 20, 160, 300, 300]);
+        assert_eq!(Vec::from_iter(back_off().take(7).map(|delay| delay.as_secs())), [10, 20, 40, 80, 160, 300, 300]);
     }
 }

@@ -48,13 +48,13 @@ pub struct Budget {
     limits: Limits,
     lanes: Mutex<HashMap<(Origin, Share), Arc<Lane>>>,
     tickets: AtomicU64,
-    pub(crate) metrics: Metrics,
+    pub metrics: Metrics,
 }
 
 /// One call's dealings with the budget.
 pub struct Allowance {
-    pub(crate) budget: Arc<Budget>,
-    pub(crate) dry_run: bool,
+    pub budget: Arc<Budget>,
+    pub dry_run: bool,
     let_in: Mutex<HashSet<(Origin, &'static str)>>,
 }
 
@@ -79,7 +79,7 @@ struct Lane {
 type Ticket = (Instant, u64, u64);
 
 /// A request's place in one lane. Hold it until the reply is read.
-pub(crate) struct Place {
+pub struct Place {
     lane: Arc<Lane>,
     ticket: Ticket,
     permit: Option<OwnedSemaphorePermit>,
@@ -92,7 +92,7 @@ impl Budget {
     }
 
     /// Keeps every call with this credential away from the endpoint.
-    pub(crate) fn keep_quiet(&self, url: &Url, route: &Route, delay: Duration) {
+    pub fn keep_quiet(&self, url: &Url, route: &Route, delay: Duration) {
         let lane = self.lane(url, Share::Credential(route.service, route.credential));
         lane.pause.lock().extend(delay);
     }
@@ -121,7 +121,7 @@ impl Allowance {
     }
 
     /// Waits for the request's turn, or says for how long the call should stay away.
-    pub(crate) async fn turn(&self, url: &Url, route: &Route) -> Result<Vec<Place>> {
+    pub async fn turn(&self, url: &Url, route: &Route) -> Result<Vec<Place>> {
         let (budget, service) = (&self.budget, route.service);
         let own = budget.lane(url, Share::Credential(service, route.credential));
         let dry_runs = self.dry_run.then(|| budget.lane(url, Share::DryRuns));
@@ -141,7 +141,7 @@ impl Allowance {
             let mut place = Place { lane, ticket, permit: None };
             place.permit = place.lane.places.clone().acquire_owned().await.ok();
             // After the queue, since the cloud may have spoken meanwhile, and before any shared place is taken.
-            place.lane.sit_out_pause(service).await?;
+            place.lane.wait_for_pause(service).await?;
             places.push(place);
         }
         Ok(places)
@@ -159,7 +159,7 @@ impl Lane {
         count >= BACKLOG
     }
 
-    async fn sit_out_pause(&self, service: &str) -> Result<()> {
+    async fn wait_for_pause(&self, service: &str) -> Result<()> {
         let mut patience = MAX_PAUSE;
         loop {
             let rest = self.pause.lock().admit();
@@ -176,7 +176,7 @@ impl Lane {
 }
 
 /// Tells the credential's lane whether the cloud has throttled a request without saying for how long.
-pub(crate) fn note_reply(places: &[Place], route: &Route, sent: Instant, is_throttled: bool) {
+pub fn note_reply(places: &[Place], route: &Route, sent: Instant, is_throttled: bool) {
     for place in places.iter().filter(|place| matches!(place.lane.share, Share::Credential(..))) {
         let mut pause = place.lane.pause.lock();
         if is_throttled {

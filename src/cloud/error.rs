@@ -1,4 +1,4 @@
-//! Why a step stopped, and the one mapping from that to Gardener's error codes.
+//! Why a step stopped, and who can mend it.
 
 use std::{fmt, time::Duration};
 
@@ -6,7 +6,6 @@ use trowel_api::{
     json::FieldError,
     v1::{Blocker, blocker::Party},
 };
-use trowel_gardener::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,6 +15,8 @@ const SETTLE_TIME: Duration = Duration::from_secs(30);
 pub struct Error {
     pub kind: Kind,
     pub message: String,
+    /// The field that the message is about, if it is about one.
+    pub field: Option<Box<str>>,
     pub blockers: Vec<Blocker>,
     pub retry_after: Option<Duration>,
     /// A write may yet land, so nobody may search for its resource before `retry_after`.
@@ -56,44 +57,42 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The operator's faults have no code. Gardener then keeps retrying, and does not count them as the user's.
-    pub fn code(self) -> Option<Code> {
-        match self {
-            Self::Platform => None,
-            // Gone and Exists get this far only if somebody else's write overtook ours.
-            Self::Waiting | Self::Unavailable | Self::Gone | Self::Exists => Some(Code::RetryableDependencies),
-            Self::RetryableConfiguration => Some(Code::RetryableConfigurationProblem),
-            Self::Depleted => Some(Code::ResourcesDepleted),
-            // Each of these fails the Shoot.
-            Self::Blocked => Some(Code::Dependencies),
-            Self::Configuration => Some(Code::ConfigurationProblem),
-            Self::Unauthenticated => Some(Code::Unauthenticated),
-            Self::Unauthorized => Some(Code::Unauthorized),
-            Self::Quota => Some(Code::QuotaExceeded),
-        }
-    }
-
     pub fn because(self, message: impl ToString) -> Error {
-        let (blockers, retry_after, unsettled, is_absence, is_address_taken) = Default::default();
         Error {
             kind: self,
             message: message.to_string(),
-            blockers,
-            retry_after,
-            unsettled,
-            is_absence,
-            is_address_taken,
+            field: None,
+            blockers: Vec::new(),
+            retry_after: None,
+            unsettled: false,
+            is_absence: false,
+            is_address_taken: false,
             is_unknown_path: false,
             is_server_error: false,
         }
+    }
+
+    /// An error that reads `<field>: <cause>`.
+    pub fn in_field(self, field: &str, cause: impl fmt::Display) -> Error {
+        self.because(format!("{field}: {cause}")).about(field)
     }
 }
 
 impl Error {
     /// A fault in what the platform's operator or gardenlet writes: the CloudProfile, the Cluster, a status or the
-    /// settings. For a [`FieldError`] about those, write `.map_err(Error::platform)?`.
-    pub fn platform(fault: impl ToString) -> Self {
-        Kind::Platform.because(fault)
+    /// settings. Write `.map_err(Error::platform)?`.
+    pub fn platform(fault: FieldError) -> Self {
+        Kind::Platform.in_field(&fault.field, fault.cause)
+    }
+
+    /// Says which field the message is about.
+    pub fn about(self, field: &str) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+
+    /// Adds the advice to check a field.
+    pub fn check(self, field: &str) -> Self {
+        self.advice(format_args!("check {field}")).about(field)
     }
 
     /// Puts what was being attempted in front of the message.
@@ -116,7 +115,7 @@ impl Error {
     }
 
     /// For how long the cloud, or the budget, has asked us to stay away.
-    pub(crate) fn pause(&self) -> Option<Duration> {
+    pub fn pause(&self) -> Option<Duration> {
         self.retry_after.filter(|_| self.kind == Kind::Waiting)
     }
 
@@ -139,7 +138,7 @@ impl Error {
 /// Blames the cluster's owner, and so fails the Shoot. For a field that is not theirs, see [`Error::platform`].
 impl From<FieldError> for Error {
     fn from(error: FieldError) -> Self {
-        Kind::Configuration.because(error)
+        Kind::Configuration.in_field(&error.field, error.cause)
     }
 }
 

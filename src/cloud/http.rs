@@ -88,7 +88,7 @@ impl Transport {
         Self { timeout, pools: Mutex::new(LruCache::new(MAX_POOLS)) }
     }
 
-    pub(crate) fn client(&self, cloud: &Url, trust: &Trust) -> Result<Client> {
+    pub fn client(&self, cloud: &Url, trust: &Trust) -> Result<Client> {
         let local = cloud.host().is_some_and(|host| is_loopback(&host));
         self.pools.lock().try_get_or_insert((trust.clone(), local), || self.build(trust, local)).cloned()
     }
@@ -257,9 +257,9 @@ impl Reply {
         }
     }
 
-    #[cfg(test)]
+    /// For tests of what a reply means.
     pub fn of(status: u16, body: impl ToString) -> Self {
-        Self::new(StatusCode::from_u16(status).unwrap(), HeaderMap::new(), body.to_string().as_bytes())
+        Self::new(StatusCode::from_u16(status).unwrap_or_default(), HeaderMap::new(), body.to_string().as_bytes())
     }
 
     /// Marks the error of a write that may still be carried out. A cloud that reports a fault in its own format has

@@ -1,40 +1,31 @@
-//! Everything that talks to a cloud. Nothing here may name a Kubernetes client.
+//! What every cloud's provider is built on. It knows no cloud and no platform, and must never name a Kubernetes client.
 //!
 //! A provider describes its resources once, as plain async code over [`resource::Resource`] and
 //! [`resource::Spec`]. A [`Pass`] runs that description for real or as a dry run, and collects
 //! what changed, what failed and what must be stored.
 
-pub mod aws;
-pub mod azure;
-#[cfg(any(test, feature = "fuzz"))]
-pub mod fuzz;
-pub mod kubermatic;
-pub mod metal;
-pub mod openstack;
+pub mod account;
+pub mod budget;
+pub mod guard;
+pub mod http;
+pub mod inventory;
+pub mod pass;
+pub mod preflight;
+pub mod reads;
+pub mod resource;
 
 mod absence;
-mod account;
-mod budget;
 mod error;
-mod guard;
-mod http;
 mod metrics;
-mod onlooker;
-mod pass;
 mod pending;
-mod phrases;
-mod preflight;
-mod reads;
-mod resource;
 
 pub use budget::{Allowance, Budget, Limits};
 pub use error::{Error, Kind, Result};
 pub use guard::Endpoint;
 pub use http::Transport;
-pub use onlooker::Onlooker;
-pub use pass::{Caller, Input, Pass, Record, State, Step};
+pub use inventory::InventoryCollector;
+pub use pass::{Caller, Pass, Record, State, StepResult};
 pub use pending::{Delays, PendingCreates};
-pub use phrases::Phrases;
 
 /// The settings of every property test here.
 #[cfg(test)]

@@ -10,20 +10,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use trowel_api::v1::{Blocker, CloudChange, Progress, Secret, cloud_change::Action, progress, resource::Standing};
-use trowel_gardener::{Cluster, Extension};
+use trowel_api::v1::{Blocker, CloudChange, Progress, cloud_change::Action, progress, resource::Standing};
 
-use crate::{Allowance, Error, Kind, Onlooker, PendingCreates, Result};
+use crate::{Allowance, Error, InventoryCollector, Kind, PendingCreates, Result};
 
 /// What is stored between passes. It is a hint: every resource can be found without it.
 pub type State = BTreeMap<String, String>;
-
-/// What any provider's pass over an Infrastructure starts from.
-pub struct Input<'a> {
-    pub infrastructure: &'a Extension,
-    pub cluster: Cluster<'a>,
-    pub credentials: &'a Secret,
-}
 
 /// The call that a pass runs for.
 pub trait Caller: Sync {
@@ -39,7 +31,7 @@ pub trait Caller: Sync {
     fn pending_creates(&self) -> &PendingCreates;
 
     /// `None` unless the call takes an inventory.
-    fn onlooker(&self) -> Option<&Onlooker>;
+    fn inventory(&self) -> Option<&InventoryCollector>;
 }
 
 pub struct Pass<'a> {
@@ -65,10 +57,10 @@ pub struct Record {
 #[derive(Clone, Copy, Debug)]
 pub struct Stopped(());
 
-pub type Step<T> = Result<T, Stopped>;
+pub type StepResult<T> = Result<T, Stopped>;
 
 /// Runs steps side by side. Each runs to its end, so that no write is abandoned half-way.
-pub async fn all(steps: Vec<impl Future<Output = Step<()>>>) -> Step<()> {
+pub async fn all(steps: Vec<impl Future<Output = StepResult<()>>>) -> StepResult<()> {
     futures::future::join_all(steps).await.into_iter().collect()
 }
 
@@ -90,91 +82,91 @@ impl<'a> Pass<'a> {
         self.record.into_inner()
     }
 
-    pub(crate) fn is_dry_run(&self) -> bool {
+    pub fn is_dry_run(&self) -> bool {
         self.dry_run
     }
 
-    pub(crate) fn allowance(&self) -> &Allowance {
+    pub fn allowance(&self) -> &Allowance {
         self.caller.allowance()
     }
 
-    pub(crate) fn onlooker(&self) -> Option<&Onlooker> {
-        self.caller.onlooker()
+    pub fn inventory(&self) -> Option<&InventoryCollector> {
+        self.caller.inventory()
     }
 
-    pub(crate) fn pending_creates(&self) -> &PendingCreates {
+    pub fn pending_creates(&self) -> &PendingCreates {
         self.caller.pending_creates()
     }
 
-    pub(crate) fn is_known_absent(&self, label: Label<'_>) -> bool {
+    pub fn is_known_absent(&self, label: Label<'_>) -> bool {
         self.absent.lock().contains(&label.to_string())
     }
 
-    pub(crate) fn note_absent(&self, label: Label<'_>) {
+    pub fn note_absent(&self, label: Label<'_>) {
         self.absent.lock().insert(label.to_string());
     }
 
     /// For when the cloud has since given a sign that it may exist after all.
-    pub(crate) fn doubt_absence(&self, label: Label<'_>) {
+    pub fn doubt_absence(&self, label: Label<'_>) {
         self.absent.lock().remove(&label.to_string());
     }
 
-    pub(crate) fn read_generation(&self) -> Arc<AtomicU64> {
+    pub fn read_generation(&self) -> Arc<AtomicU64> {
         self.read_generation.clone()
     }
 
     /// Makes the next reads go to the cloud again.
-    pub(crate) fn forget_reads(&self) {
+    pub fn forget_reads(&self) {
         self.read_generation.fetch_add(1, Ordering::Relaxed);
     }
 
     /// The changes that a dry run has come to so far. A real run has no plan.
-    pub(crate) fn plan(&self) -> Vec<CloudChange> {
+    pub fn plan(&self) -> Vec<CloudChange> {
         if self.dry_run { self.record.lock().changes.clone() } else { Vec::new() }
     }
 
-    pub(crate) fn has_created(&self, id: &str) -> bool {
+    pub fn has_created(&self, id: &str) -> bool {
         self.record.lock().changes.iter().any(|change| change.action() == Action::Create && change.id == id)
     }
 
     /// The blockers that the errors of this kind have named so far.
-    pub(crate) fn blockers_of(&self, kind: Kind) -> Vec<Blocker> {
+    pub fn blockers_of(&self, kind: Kind) -> Vec<Blocker> {
         let record = self.record.lock();
         record.errors.iter().filter(|error| error.kind == kind).flat_map(|error| error.blockers.clone()).collect()
     }
 
-    pub(crate) fn may_go_on(&self) -> Result<()> {
+    pub fn may_go_on(&self) -> Result<()> {
         self.caller.interruption().map_or(Ok(()), |reason| Err(Kind::Waiting.because(reason)))
     }
 
-    pub(crate) fn recall(&self, key: &str) -> Option<String> {
+    pub fn recall(&self, key: &str) -> Option<String> {
         self.record.lock().state.get(key).cloned()
     }
 
-    pub(crate) fn recall_all(&self) -> State {
+    pub fn recall_all(&self) -> State {
         self.record.lock().state.clone()
     }
 
-    pub(crate) fn remember(&self, key: &str, value: &str) {
+    pub fn remember(&self, key: &str, value: &str) {
         self.record.lock().state.insert(key.to_owned(), value.to_owned());
     }
 
-    pub(crate) fn forget(&self, key: &str) {
+    pub fn forget(&self, key: &str) {
         self.record.lock().state.remove(key);
     }
 
-    pub(crate) fn remember_or_forget(&self, key: &str, value: Option<&str>) {
+    pub fn remember_or_forget(&self, key: &str, value: Option<&str>) {
         match value {
             Some(value) => self.remember(key, value),
             None => self.forget(key),
         }
     }
 
-    pub(crate) fn forget_all_but(&self, kept: &str) {
+    pub fn forget_all_but(&self, kept: &str) {
         self.record.lock().state.retain(|key, _| key == kept);
     }
 
-    pub(crate) fn checkpoint(&self) {
+    pub fn checkpoint(&self) {
         if !self.dry_run {
             self.caller.checkpoint(&self.record.lock().state);
         }
@@ -184,32 +176,32 @@ impl<'a> Pass<'a> {
         self.record.lock().warnings.push(warning);
     }
 
-    pub(crate) fn changed(&self, change: CloudChange) {
+    pub fn changed(&self, change: CloudChange) {
         self.record.lock().changes.push(change);
     }
 
-    pub(crate) fn show(&self, label: Label<'_>, state: progress::State, message: &str, id: &str) {
+    pub fn show(&self, label: Label<'_>, state: progress::State, message: &str, id: &str) {
         let (step, message, id) = (label.to_string(), message.to_owned(), id.to_owned());
         self.caller.progress(Progress { step, state: state.into(), message, id });
     }
 
     /// Ends the pass, or a branch of it, for a reason that belongs to no one resource.
-    pub(crate) fn stop(&self, error: Error) -> Stopped {
+    pub fn stop(&self, error: Error) -> Stopped {
         self.record.lock().errors.push(error);
         Stopped(())
     }
 
     /// Stops if the result is an error.
-    pub(crate) fn check<T>(&self, result: Result<T, impl Into<Error>>) -> Step<T> {
+    pub fn check<T>(&self, result: Result<T, impl Into<Error>>) -> StepResult<T> {
         result.map_err(|error| self.stop(error.into()))
     }
 
     /// Stops the step with this label if the result is an error.
-    pub(crate) fn about<T>(&self, label: Label<'_>, result: Result<T>) -> Step<T> {
+    pub fn about<T>(&self, label: Label<'_>, result: Result<T>) -> StepResult<T> {
         result.map_err(|error| self.stop_step(label, error))
     }
 
-    pub(crate) fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {
+    pub fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {
         let state = if error.kind == Kind::Waiting { progress::State::Waiting } else { progress::State::Failed };
         self.show(label, state, &error.to_string(), "");
         if error.is_absence {

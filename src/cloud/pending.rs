@@ -88,12 +88,12 @@ impl PendingCreates {
     }
 
     /// Only before a pass, so that the last look for a resource comes after its time is up.
-    pub(crate) fn expire(&self) {
+    pub fn expire(&self) {
         let now = self.now();
         self.creates.lock().retain(|_, create| now < create.until);
     }
 
-    pub(crate) fn stale_read_time(&self) -> Duration {
+    pub fn stale_read_time(&self) -> Duration {
         self.delays.stale_read
     }
 
@@ -140,13 +140,13 @@ impl PendingCreates {
     }
 
     /// Whether this run or another has come as far as wanting to create the resource.
-    pub(crate) fn mentions(&self, label: Label<'_>) -> bool {
+    pub fn mentions(&self, label: Label<'_>) -> bool {
         let resource = label.to_string();
         self.creates.lock().values().any(|create| create.resource == resource)
     }
 
     /// Fails with [`Kind::Waiting`] while the resource may yet appear.
-    pub(crate) fn rule_out(&self, label: Label<'_>) -> Result<()> {
+    pub fn rule_out(&self, label: Label<'_>) -> Result<()> {
         let resource = label.to_string();
         let creates = self.creates.lock();
         match creates.values().find(|create| create.resource == resource && !self.is_unsent(create)) {
@@ -156,24 +156,24 @@ impl PendingCreates {
     }
 
     /// The resource has appeared, so the create that was in doubt has been carried out.
-    pub(crate) fn resolve(&self, label: Label<'_>) {
+    pub fn resolve(&self, label: Label<'_>) {
         let resource = label.to_string();
         self.creates.lock().retain(|_, create| create.resource != resource || self.is_unsent(create));
     }
 
     /// The same for all resources of a kind.
-    pub(crate) fn resolve_kind(&self, kind: &str) {
+    pub fn resolve_kind(&self, kind: &str) {
         self.creates.lock().retain(|_, create| !create.resource.starts_with(kind));
     }
 
     /// Announces a create ahead of its turn, so that one call can send several that depend on each other.
-    pub(crate) fn announce(&self, label: Label<'_>) {
+    pub fn announce(&self, label: Label<'_>) {
         // Whatever stands in its way does so again when it is to be sent.
         let _ = self.permit(label);
     }
 
     /// Succeeds if all of these may be sent now. Otherwise it announces those for which that is still to be done.
-    pub(crate) fn permit_all(&self, labels: &[Label<'_>]) -> Result<()> {
+    pub fn permit_all(&self, labels: &[Label<'_>]) -> Result<()> {
         labels.iter().for_each(|label| self.announce(*label));
         labels.iter().try_for_each(|label| self.permit(*label))
     }
@@ -228,17 +228,13 @@ impl Create {
 impl Pass<'_> {
     /// Sends a create, once it has been announced and no earlier one is in doubt. Until then it fails
     /// with [`Kind::Waiting`]. [`Pass::ensure`] does this for every [`crate::resource::Spec`].
-    pub(crate) async fn send_create<T>(&self, label: Label<'_>, create: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn send_create<T>(&self, label: Label<'_>, create: impl Future<Output = Result<T>>) -> Result<T> {
         self.pending_creates().permit(label)?;
         self.send_unannounced(label, create).await
     }
 
     /// Records only afterwards that the outcome is unknown, and so not if a process dies meanwhile.
-    pub(crate) async fn send_unannounced<T>(
-        &self,
-        label: Label<'_>,
-        write: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
+    pub async fn send_unannounced<T>(&self, label: Label<'_>, write: impl Future<Output = Result<T>>) -> Result<T> {
         let pending = self.pending_creates();
         let result = write.await;
         pending.conclude(label, result.as_ref().err());

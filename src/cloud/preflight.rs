@@ -12,12 +12,12 @@ pub fn created(plan: &[CloudChange], kind: &str) -> u64 {
 
 impl Pass<'_> {
     /// A check that cannot be made says so, and stops nothing.
-    pub(crate) fn foresee<T>(&self, what: &str, answer: Result<T>) -> Option<T> {
+    pub fn foresee<T>(&self, what: &str, answer: Result<T>) -> Option<T> {
         answer.map_err(|error| self.warn(format!("could not check {what}: {error}"))).ok()
     }
 
     /// A negative limit is none.
-    pub(crate) fn check_quota(&self, what: &str, needed: u64, used: u64, limit: Option<i64>) {
+    pub fn check_quota(&self, what: &str, needed: u64, used: u64, limit: Option<i64>) {
         if let Some(limit) = limit.and_then(|limit| u64::try_from(limit).ok())
             && needed > limit.saturating_sub(used)
         {
@@ -25,7 +25,7 @@ impl Pass<'_> {
         }
     }
 
-    pub(crate) fn check_rights(&self, lacking: &[String]) {
+    pub fn check_rights(&self, lacking: &[String]) {
         if !lacking.is_empty() {
             self.warn(format!("the credentials seem to lack rights that these changes need: {}", lacking.join(", ")));
         }

@@ -13,7 +13,7 @@ use trowel_api::{
 
 use crate::{
     Error, Kind, Pass, Result,
-    pass::{Label, Step},
+    pass::{Label, StepResult},
 };
 
 /// How to find and delete one resource. That needs fewer inputs than creating it, so that a broken
@@ -49,7 +49,7 @@ pub trait Resource: Sync {
     }
 
     /// Where names are not unique: deletes what was just made if somebody else made one too.
-    fn undo_if_twin(&self, _made: &Self::Found) -> impl Future<Output = Result<bool>> + Send {
+    fn undo_if_duplicate(&self, _made: &Self::Found) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(false) }
     }
 
@@ -107,12 +107,12 @@ struct Created<T> {
 
 impl Pass<'_> {
     /// Reads something that is not ours to change.
-    pub(crate) async fn read<T>(
+    pub async fn read<T>(
         &self,
         label: Label<'_>,
         lookup: impl Future<Output = Result<T>>,
         id: fn(&T) -> &str,
-    ) -> Step<T> {
+    ) -> StepResult<T> {
         self.show(label, State::Running, "reading", "");
         let found = self.about(label, lookup.await)?;
         self.show(label, State::Unchanged, "found", id(&found));
@@ -121,19 +121,19 @@ impl Pass<'_> {
     }
 
     /// Shows that what [`Self::find`] found is not ours to change.
-    pub(crate) fn leave<R: Resource>(&self, resource: &R, found: R::Found) -> R::Found {
+    pub fn leave<R: Resource>(&self, resource: &R, found: R::Found) -> R::Found {
         self.keep(resource, found, false)
     }
 
     /// The same for what is never changed, though it may be the cluster's own.
-    pub(crate) fn keep<R: Resource>(&self, resource: &R, found: R::Found, is_own: bool) -> R::Found {
+    pub fn keep<R: Resource>(&self, resource: &R, found: R::Found, is_own: bool) -> R::Found {
         self.show(resource.label(), State::Unchanged, "found", R::id(&found));
         self.list(resource.label(), if is_own { Standing::Owned } else { Standing::Used }, R::id(&found));
         found
     }
 
     /// Brings a resource in line with its spec.
-    pub(crate) async fn ensure<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> Step<R::Found> {
+    pub async fn ensure<R: Resource>(&self, resource: &R, spec: &impl Spec<R>) -> StepResult<R::Found> {
         let label = resource.label();
         self.show(label, State::Running, "reading", "");
         // Boxed, because a pass nests many of these, and an unoptimised build copies each on the stack.
@@ -151,12 +151,12 @@ impl Pass<'_> {
         Ok(found)
     }
 
-    pub(crate) async fn find<R: Resource>(&self, resource: &R) -> Step<Option<R::Found>> {
+    pub async fn find<R: Resource>(&self, resource: &R) -> StepResult<Option<R::Found>> {
         self.about(resource.label(), self.look(resource).await)
     }
 
     /// Deletes what [`Self::find`] found, if anything.
-    pub(crate) async fn remove<R: Resource>(&self, resource: &R, found: Option<&R::Found>) -> Step<()> {
+    pub async fn remove<R: Resource>(&self, resource: &R, found: Option<&R::Found>) -> StepResult<()> {
         let label = resource.label();
         let Some(found) = found else {
             if !self.is_dry_run() {
@@ -177,7 +177,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(crate) async fn find_and_remove<R: Resource>(&self, resource: &R) -> Step<()> {
+    pub async fn find_and_remove<R: Resource>(&self, resource: &R) -> StepResult<()> {
         self.remove(resource, self.find(resource).await?.as_ref()).await
     }
 
@@ -232,7 +232,7 @@ impl Pass<'_> {
             if spec.is_safe_to_repeat() { create.await? } else { self.send_create(resource.label(), create).await? };
         resource.record(Some(&created.found));
         self.checkpoint();
-        if created.is_by_this_request && undo_if_twin(resource, &created.found).await? {
+        if created.is_by_this_request && undo_if_duplicate(resource, &created.found).await? {
             resource.record(None);
             self.checkpoint();
             return Err(Kind::Waiting.because("another call created one at the same time, so ours was deleted"));
@@ -321,7 +321,7 @@ impl Pass<'_> {
         resource.confirm_gone().await
     }
 
-    pub(crate) fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
+    pub fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
         let (kind, name, id) = (label.kind.to_owned(), label.name.to_owned(), id.to_owned());
         self.changed(CloudChange { action: action.into(), kind, name, id, differences });
     }
@@ -334,10 +334,10 @@ impl Pass<'_> {
 }
 
 /// No later pass can tell which twin to take back, so short pauses are sat out here.
-async fn undo_if_twin<R: Resource>(resource: &R, made: &R::Found) -> Result<bool> {
+async fn undo_if_duplicate<R: Resource>(resource: &R, made: &R::Found) -> Result<bool> {
     let mut patience = Duration::from_secs(10);
     loop {
-        let result = resource.undo_if_twin(made).await;
+        let result = resource.undo_if_duplicate(made).await;
         let pause = result.as_ref().err().and_then(Error::pause).map(|pause| pause.max(Duration::from_secs(1)));
         let Some(pause) = pause.filter(|pause| *pause <= patience) else { return result };
         patience -= pause;

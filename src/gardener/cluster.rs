@@ -5,9 +5,9 @@ mod shape;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use trowel_api::json::FieldError;
+use trowel_api::json::{FieldError, or_default};
 
-use crate::{Version, maintenance, or_default};
+use crate::{Version, maintenance};
 
 /// A view of a Cluster object. Most of one is never read, so nothing is decoded up front.
 #[derive(Clone, Copy)]

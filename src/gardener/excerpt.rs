@@ -4,7 +4,7 @@
 //! The service cuts each Cluster down as it arrives, so a caller that has done so already loses nothing.
 
 use serde_json::{Value, json};
-use trowel_api::Sieve::{self, All, AllBut, Nothing, Only, ShortLists};
+use trowel_api::FieldFilter::{self, All, AllBut, Nothing, Only, ShortLists};
 
 use crate::Extension;
 
@@ -13,7 +13,7 @@ use crate::Extension;
 macro_rules! shoot {
     ($infrastructure_config:expr) => {
         AllBut(&[
-            ("metadata", Sieve::METADATA),
+            ("metadata", FieldFilter::METADATA),
             (
                 "spec",
                 AllBut(&[
@@ -40,7 +40,7 @@ macro_rules! shoot {
 macro_rules! cluster {
     ($shoot:expr, $profile:expr) => {
         AllBut(&[
-            ("metadata", Sieve::METADATA),
+            ("metadata", FieldFilter::METADATA),
             (
                 "spec",
                 AllBut(&[
@@ -53,14 +53,15 @@ macro_rules! cluster {
     };
 }
 
-const SHOOT: Sieve = shoot!(All);
+const SHOOT: FieldFilter = shoot!(All);
 /// Its spec can no longer be edited, so no list in it may be too long for a deletion.
-const DELETED_SHOOT: Sieve = shoot!(ShortLists);
-const PROFILE_FOR_POOLS: Sieve = Only(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
-const PROFILE_FOR_NO_POOLS: Sieve = Only(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
+const DELETED_SHOOT: FieldFilter = shoot!(ShortLists);
+const PROFILE_FOR_POOLS: FieldFilter =
+    Only(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
+const PROFILE_FOR_NO_POOLS: FieldFilter = Only(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
 
 /// What need not even be parsed.
-pub fn cluster_sieve(subject: &Extension) -> Sieve {
+pub fn cluster_fields(subject: &Extension) -> FieldFilter {
     match (subject.is_deleting(), subject.spec.pools.is_null()) {
         (false, false) => cluster!(SHOOT, PROFILE_FOR_POOLS),
         (false, true) => cluster!(SHOOT, PROFILE_FOR_NO_POOLS),
@@ -69,10 +70,10 @@ pub fn cluster_sieve(subject: &Extension) -> Sieve {
     }
 }
 
-/// What the sieve lets through, and of the lists only what the subject's pools name.
+/// What the filter lets through, and of the lists only what the subject's pools name.
 pub fn excerpt(mut cluster: Value, subject: &Extension) -> Value {
     let pools = subject.spec.pools.as_array().map_or(&[][..], Vec::as_slice);
-    cluster_sieve(subject).sift(&mut cluster);
+    cluster_fields(subject).retain(&mut cluster);
     if let Some(Value::Array(types)) = cluster.pointer_mut("/spec/cloudProfile/spec/machineTypes") {
         types.retain(|offer| pools.iter().any(|pool| pool["machineType"] == offer["name"]));
         types.shrink_to_fit();
@@ -112,15 +113,18 @@ mod tests {
 
     #[test]
     fn of_a_shoot_only_what_is_never_read_goes_and_garbage_stays() {
-        let sifted = |mut shoot: Value| {
-            SHOOT.sift(&mut shoot);
+        let filtered = |mut shoot: Value| {
+            SHOOT.retain(&mut shoot);
             shoot
         };
         let networking = |config: Value| json!({"spec": {"networking": {"pods": "p", "providerConfig": config}}});
         let overlay = json!({"enabled": false});
-        assert_eq!(sifted(networking(json!({"overlay": overlay, "a": [1]}))), networking(json!({"overlay": overlay})));
+        assert_eq!(
+            filtered(networking(json!({"overlay": overlay, "a": [1]}))),
+            networking(json!({"overlay": overlay}))
+        );
         for garbage in [json!("x"), json!({"spec": "x"}), json!({"spec": {"provider": [1]}}), networking(json!(1))] {
-            assert_eq!(sifted(garbage.clone()), garbage);
+            assert_eq!(filtered(garbage.clone()), garbage);
         }
     }
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::or_default;
+use trowel_api::json::or_default;
 
 pub const API_VERSION: &str = "extensions.gardener.cloud/v1alpha1";
 pub const OPERATION_ANNOTATION: &str = "gardener.cloud/operation";

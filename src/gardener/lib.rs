@@ -3,7 +3,6 @@
 //! Plain data and pure functions, shared by the service and the shim. Each type holds only the
 //! fields that are used and ignores the rest, since Gardener adds fields all the time.
 
-pub mod firewall;
 pub mod footprint;
 pub mod machine;
 pub mod terraformer;
@@ -20,20 +19,14 @@ mod version;
 
 pub use cluster::{Cluster, Networking};
 pub use code::Code;
-pub use excerpt::{cluster_sieve, excerpt};
+pub use excerpt::{cluster_fields, excerpt};
 pub use extension::{
     API_VERSION, Extension, LastError, LastOperation, Metadata, OPERATION_ANNOTATION, OperationType, Requested, State,
     TIMESTAMP_ANNOTATION,
 };
 pub use go_time::{GoDuration, go_time};
 pub use quantity::Quantity;
-use serde::{Deserialize, Deserializer};
 pub use version::Version;
-
-/// For `#[serde(deserialize_with)]`: Go writes an empty list or map as `null`.
-pub fn or_default<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
 
 /// The settings of every property test here.
 #[cfg(test)]

@@ -9,7 +9,7 @@ use trowel_api::{
     v1::Query,
 };
 
-use crate::{API_VERSIONS, Cloud, Provider, shape};
+use crate::{API_VERSIONS, Cloud, DatacenterKind, shape};
 
 /// The last of the numbered migrations.
 pub const CURRENT_REVISION: u64 = 2;
@@ -86,8 +86,8 @@ impl<'a> Cluster<'a> {
     }
 
     /// By its own account. The datacenter has the last word.
-    pub fn provider(self) -> Option<Provider> {
-        Provider::among(&self.0["spec"]["cloud"])
+    pub fn provider(self) -> Option<DatacenterKind> {
+        DatacenterKind::among(&self.0["spec"]["cloud"])
     }
 
     /// `spec.cloud.<cloud>`, by today's names. `T` must hold no secret, since the error may quote a value.

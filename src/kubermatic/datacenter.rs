@@ -9,7 +9,7 @@ use trowel_api::{
     names, patch, time,
 };
 
-use crate::{Cloud, Cluster, Provider};
+use crate::{Cloud, Cluster, DatacenterKind};
 
 /// Of the Seed, the credentials and the CA bundle.
 pub const DEFAULT_NAMESPACE: &str = "kubermatic";
@@ -46,7 +46,7 @@ impl<'a> Datacenter<'a> {
     }
 
     /// The datacenter's or, if that is unknown, the Cluster's own.
-    pub fn provider_of(cluster: Cluster<'a>, seed: &'a Value) -> Option<Provider> {
+    pub fn provider_of(cluster: Cluster<'a>, seed: &'a Value) -> Option<DatacenterKind> {
         Self::of(cluster, seed).ok().and_then(|datacenter| datacenter.provider().ok()).or(cluster.provider())
     }
 
@@ -55,7 +55,7 @@ impl<'a> Datacenter<'a> {
         let (namespace, name) = names(seed);
         let mut excerpt = json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"datacenters": {}}});
         if let Ok(datacenter) = Datacenter::of(cluster, seed) {
-            let section = |provider: Provider| {
+            let section = |provider: DatacenterKind| {
                 let fields = provider.cloud().map_or(&[][..], Cloud::datacenter_fields).iter();
                 let present = fields.filter_map(|key| Some((*key, datacenter.spec[provider.key()].get(key)?.clone())));
                 (provider.key(), Value::from_iter(present))
@@ -66,8 +66,9 @@ impl<'a> Datacenter<'a> {
         excerpt
     }
 
-    pub fn provider(self) -> Result<Provider, FieldError> {
-        Provider::among(self.spec).ok_or_else(|| FieldError::new(self.path(), "names no provider that Trowel knows"))
+    pub fn provider(self) -> Result<DatacenterKind, FieldError> {
+        DatacenterKind::among(self.spec)
+            .ok_or_else(|| FieldError::new(self.path(), "names no provider that Trowel knows"))
     }
 
     /// Its section for that cloud.

@@ -12,7 +12,7 @@ mod shape;
 pub use cluster::{CURRENT_REVISION, Cluster, REVISION_ANNOTATION};
 pub use datacenter::{CA_BUNDLE, CA_BUNDLE_KEY, DEFAULT_NAMESPACE, Datacenter, Interval};
 pub use network::{Family, Networking, PortRange};
-pub use provider::{Cloud, Provider, annotation};
+pub use provider::{Cloud, DatacenterKind, annotation};
 pub use trowel_api::KUBERMATIC_API_VERSIONS as API_VERSIONS;
 
 /// The settings of every property test here.

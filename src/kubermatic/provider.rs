@@ -25,7 +25,7 @@ const UNSERVED: [&str; 6] = ["gcp", "kubevirt", "nutanix", "packet", "vmwareclou
 
 /// Named by its key in a datacenter's `spec` and in a Cluster's `spec.cloud`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
+pub enum DatacenterKind {
     Cloud(Cloud),
     /// There is nothing to prepare.
     Cloudless(&'static str),
@@ -40,7 +40,7 @@ pub enum Cloud {
     OpenStack,
 }
 
-impl Provider {
+impl DatacenterKind {
     pub fn served() -> impl Iterator<Item = Self> {
         Cloud::ALL.map(Self::Cloud).into_iter().chain(CLOUDLESS.map(Self::Cloudless))
     }
@@ -95,6 +95,16 @@ impl Cloud {
                 &[FLOATING_IP_POOL, LOAD_BALANCER_POOL, ADOPTED_RULES, OPENSTACK_PROJECT, OPENSTACK_REGION]
             }
         }
+    }
+
+    /// Whether Kubermatic's CA bundle applies to the cloud's endpoints.
+    pub fn uses_ca_bundle(self) -> bool {
+        self == Self::OpenStack
+    }
+
+    /// The key in the Secret for a field of the spec. The Secret has kept the spelling that the spec had in 2020.
+    pub fn secret_key(self, field: &str) -> &str {
+        if self == Self::Aws && field == "accessKeyID" { "accessKeyId" } else { field }
     }
 
     /// All that is read of the Secret that `credentialsReference` names.

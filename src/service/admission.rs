@@ -17,14 +17,14 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 use tracing::Instrument;
+use trowel_actuator::{Summary, presentable};
 use trowel_api::{
-    Actuator, Operation,
     budget::Share,
     v1::{Event, Outcome, event::Kind, outcome},
 };
-use trowel_cloud::{Allowance, Budget, Limits, Onlooker, PendingCreates};
+use trowel_cloud::{Allowance, Budget, InventoryCollector, Limits};
 
-use crate::{Settings, line::Line, metrics::Metrics, outcome::presentable, pulse::Pulse};
+use crate::{Settings, freeze_detector::FreezeDetector, handle::Handle, metrics::Metrics};
 
 /// Unbounded, so that a slow reader cannot stall the work. A pass sends a few events for each step.
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
@@ -36,23 +36,10 @@ pub struct Calls {
     busy: Mutex<HashSet<String>>,
     time_limit: Duration,
     budget: Arc<Budget>,
-    pulse: Arc<Pulse>,
+    freeze_detector: Arc<FreezeDetector>,
     draining: CancellationToken,
     tasks: TaskTracker,
     metrics: Metrics,
-}
-
-/// What is known of a call before it is let in.
-pub struct Ticket {
-    pub actuator: Actuator,
-    pub operation: Operation,
-    pub dry_run: bool,
-    pub periodic: bool,
-    /// A Shoot's namespace, or the name of Kubermatic's Cluster.
-    pub cluster: String,
-    /// For an inventory: what else its resources may call the cluster, and the projects that are searched already.
-    pub aliases: Vec<String>,
-    pub surveyed: Option<Vec<String>>,
 }
 
 /// Frees the call's place and its object, even if the task panics.
@@ -76,7 +63,7 @@ impl Calls {
             busy: Mutex::default(),
             time_limit: settings.call_budget,
             budget: Budget::new(limits, metrics),
-            pulse: Pulse::start(),
+            freeze_detector: FreezeDetector::start(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
             metrics: Metrics::register(metrics),
@@ -84,16 +71,12 @@ impl Calls {
     }
 
     /// One actuator's calls that write for one cluster never overlap: the cloud would let both create.
-    pub fn start<Work>(
-        self: &Arc<Self>,
-        ticket: Ticket,
-        pending_creates: PendingCreates,
-        work: impl FnOnce(Line) -> Work,
-    ) -> Result<Events, Status>
+    pub fn start<Work>(self: &Arc<Self>, summary: Summary, work: impl FnOnce(Handle) -> Work) -> Result<Events, Status>
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let Ticket { actuator, operation, dry_run, periodic, cluster, aliases, surveyed } = ticket;
+        let Summary { actuator, operation, dry_run, periodic, cluster, aliases, surveyed, pending_creates, .. } =
+            summary;
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
         let admission = self.admit((!dry_run).then(|| format!("the {kind} of {cluster}")), periodic || dry_run);
@@ -103,22 +86,22 @@ impl Calls {
         })?;
         let (events, stream) = mpsc::unbounded_channel();
         let started = Instant::now();
-        let onlooker = surveyed.map(|surveyed| Arc::new(Onlooker::new(surveyed)));
+        let inventory = surveyed.map(|surveyed| Arc::new(InventoryCollector::new(surveyed)));
         let allowance = Allowance::new(self.budget.clone(), dry_run);
         let (deadline, draining) = (started + self.time_limit, self.draining.clone());
-        let work = work(Line {
+        let work = work(Handle {
             events: events.clone(),
             began: started,
             deadline,
-            pulse: self.pulse.clone(),
+            freeze_detector: self.freeze_detector.clone(),
             draining,
             allowance,
             pending_creates,
-            onlooker: onlooker.clone(),
+            inventory: inventory.clone(),
         });
         let task = async move {
             let mut outcome = work.await;
-            outcome.holdings = onlooker.map(|it| presentable(it.holdings(), cluster, aliases));
+            outcome.holdings = inventory.map(|it| presentable(it.holdings(), cluster, aliases));
             let result = log(&outcome, dry_run, started.elapsed());
             admission.calls.metrics.ended(kind, operation.as_str(), result, started.elapsed());
             // First, so that a caller who calls again at once is let in.

@@ -1,11 +1,14 @@
-//! The gRPC methods. Each hands its request to [`Actuators::start`], which checks it and gives it a task.
+//! The gRPC methods. Each hands its request to [`Handlers::start`], which checks it and gives it a task.
 
 use std::sync::Arc;
 
-use tonic::{Request, Response, Status, service::Routes};
+use tonic::{Code, Request, Response, Status, service::Routes};
+use tonic_types::{ErrorDetails, StatusExt};
+use trowel_actuator::Actuators;
 use trowel_api::{
     Actuator, MAX_MESSAGE_BYTES, Operation,
     json::FieldError,
+    text::printable,
     v1::{
         ClusterRequest, InfrastructureRequest, ListProvidersRequest, ListProvidersResponse, TakeRequest, WorkerRequest,
         cluster_actuator_server::{ClusterActuator, ClusterActuatorServer},
@@ -17,22 +20,20 @@ use trowel_api::{
 };
 
 use crate::{
-    Shared,
-    admission::Events,
-    call::{Call, Provider},
-    check::invalid,
-    cluster, footprint, infrastructure,
+    admission::{Calls, Events},
     intake::reserve_for_work,
-    pending, worker,
 };
 
 type Reply = Result<Response<Events>, Status>;
 
 #[derive(Clone)]
-struct Actuators(Arc<Shared>);
+struct Handlers {
+    actuators: Arc<Actuators>,
+    calls: Arc<Calls>,
+}
 
-pub fn routes(shared: Shared) -> Routes {
-    let all = Actuators(Arc::new(shared));
+pub fn routes(actuators: Actuators, calls: Arc<Calls>) -> Routes {
+    let all = Handlers { actuators: Arc::new(actuators), calls };
     Routes::new(ProvidersServer::new(all.clone()))
         .add_service(InfrastructureActuatorServer::new(all.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(WorkerActuatorServer::new(all.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
@@ -40,42 +41,27 @@ pub fn routes(shared: Shared) -> Routes {
         .add_service(InventoryServer::new(all).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }
 
-/// A request that has been checked.
-enum Checked {
-    Gardener(Box<Call>),
-    Kubermatic(Box<cluster::Call>),
+impl Handlers {
+    async fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
+        let actuators = self.actuators.clone();
+        let (call, summary) = actuators.check(operation, request.into()).map_err(invalid)?;
+        reserve_for_work(summary.footprint).await?;
+        let events = self.calls.start(summary, |handle| async move { actuators.run(&call, &handle).await })?;
+        Ok(Response::new(events))
+    }
 }
 
-impl Actuators {
-    async fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
-        let request = request.into();
-        let shared = self.0.clone();
-        let (pending_creates, terms) = pending::read(operation, &request, &shared.settings).map_err(invalid)?;
-        let (ticket, bytes, checked) = if request.actuator == Actuator::Cluster {
-            let call = cluster::Call::new(operation, request)?;
-            (call.ticket(), footprint::of_kubermatic_call(&call), Checked::Kubermatic(Box::new(call)))
-        } else {
-            let call = Call::new(operation, request)?;
-            (call.ticket(), footprint::of_gardener_call(&call), Checked::Gardener(Box::new(call)))
-        };
-        reserve_for_work(bytes).await?;
-        let events = self.0.calls.start(ticket, pending_creates, |line| async move {
-            let outcome = match &checked {
-                Checked::Gardener(call) if call.actuator == Actuator::Worker => worker::run(&shared, call, &line).await,
-                Checked::Gardener(call) => infrastructure::run(&shared, call, &line).await,
-                Checked::Kubermatic(call) => cluster::run(&shared, call, &line).await,
-            };
-            terms.conclude(&line.pending_creates, outcome)
-        });
-        events.map(Response::new)
-    }
+fn invalid(error: FieldError) -> Status {
+    let (field, cause) = (printable(&error.field, 200), printable(&error.cause, 300));
+    let details = ErrorDetails::with_bad_request_violation(&field, &cause);
+    Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
 }
 
 /// The generated traits have the same methods, but nothing in common.
 macro_rules! serve {
     ($actuator:ident, $request:ident, $($method:ident, $stream:ident => $operation:ident);*) => {
         #[tonic::async_trait]
-        impl $actuator for Actuators {$(
+        impl $actuator for Handlers {$(
             type $stream = Events;
 
             async fn $method(&self, request: Request<$request>) -> Reply {
@@ -94,7 +80,7 @@ serve!(WorkerActuator, WorkerRequest,
 serve!(ClusterActuator, ClusterRequest, reconcile, ReconcileStream => Reconcile; delete, DeleteStream => Delete);
 
 #[tonic::async_trait]
-impl Inventory for Actuators {
+impl Inventory for Handlers {
     type TakeStream = Events;
 
     /// Any actuator's Reconcile, as a dry run that lists what it comes across.
@@ -105,14 +91,13 @@ impl Inventory for Actuators {
 }
 
 #[tonic::async_trait]
-impl Providers for Actuators {
+impl Providers for Handlers {
     async fn list(&self, _: Request<ListProvidersRequest>) -> Result<Response<ListProvidersResponse>, Status> {
-        let types = Provider::ALL.map(|provider| provider.r#type().to_owned()).to_vec();
-        let cluster_types = trowel_kubermatic::Provider::served().map(|provider| provider.key().to_owned()).collect();
+        let types = |actuator| self.actuators.types(actuator).into_iter().map(str::to_owned).collect();
         Ok(Response::new(ListProvidersResponse {
-            infrastructure_types: types.clone(),
-            worker_types: types,
-            cluster_types,
+            infrastructure_types: types(Actuator::Infrastructure),
+            worker_types: types(Actuator::Worker),
+            cluster_types: types(Actuator::Cluster),
         }))
     }
 }

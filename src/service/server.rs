@@ -62,8 +62,10 @@ impl Service {
             tokio::time::sleep(FAREWELL).await;
         };
 
-        let gate = self.gate.clone();
-        let check = move |request: Request<()>| gate.iter().try_for_each(|gate| gate.check(&request)).map(|()| request);
+        let client_auth = self.client_auth.clone();
+        let check = move |request: Request<()>| {
+            client_auth.iter().try_for_each(|client_auth| client_auth.check(&request)).map(|()| request)
+        };
         let router = Server::builder()
             .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
             .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
@@ -77,8 +79,10 @@ impl Service {
             .add_routes(with_reflection(self.routes.add_service(health)));
         let connections = TcpIncoming::from(listener).with_nodelay(Some(true)).filter_map(accepted);
         let server = async {
-            match self.gate {
-                Some(gate) => router.serve_with_incoming_shutdown(gate.secure(connections), drained.cancelled()).await,
+            match self.client_auth {
+                Some(client_auth) => {
+                    router.serve_with_incoming_shutdown(client_auth.secure(connections), drained.cancelled()).await
+                }
                 None => router.serve_with_incoming_shutdown(connections.map(io::Result::Ok), drained.cancelled()).await,
             }
         };

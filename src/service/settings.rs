@@ -1,12 +1,12 @@
-//! The service's configuration file. Every field is optional.
+//! The service's configuration file, less the providers' sections. Every field is optional.
 
 use std::{num::NonZeroUsize, time::Duration};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
-use trowel_api::budget::BudgetSize;
-use trowel_cloud::{aws, azure, metal::ControllerConfig, openstack::GoExtension};
-use trowel_gardener::{Version, or_default};
+use trowel_actuator::WorkerSettings;
+use trowel_api::{budget::BudgetSize, json::or_default};
+use trowel_cloud::Delays;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
@@ -37,31 +37,18 @@ pub struct Settings {
     /// For each cloud. Beyond it, the least recently used login is forgotten.
     pub max_tokens: NonZeroUsize,
     #[serde(deserialize_with = "or_default")]
-    pub openstack: OpenStack,
-    #[serde(deserialize_with = "or_default")]
-    pub aws: aws::Endpoints,
-    #[serde(deserialize_with = "or_default")]
-    pub azure: azure::Endpoints,
-    /// From a file of its own.
-    #[serde(skip)]
-    pub metal: ControllerConfig,
-    #[serde(deserialize_with = "or_default")]
-    pub workers: Workers,
+    pub workers: WorkerSettings,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
-pub struct Workers {
-    /// Overrules the version that a Cluster states.
-    pub gardener_version: Option<Version>,
-    /// Migrate stores and removes the machine objects itself.
-    pub older_migrate: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
-pub struct OpenStack {
-    pub go_extension: GoExtension,
+impl Settings {
+    pub(crate) fn for_actuators(&self) -> trowel_actuator::Settings {
+        let delays = Delays {
+            late_write: self.late_write_limit,
+            stale_read: self.stale_read_limit,
+            longest_call: self.call_budget + self.cloud_request_timeout,
+        };
+        trowel_actuator::Settings { wait_limit: self.wait_limit, delays, workers: self.workers.clone() }
+    }
 }
 
 impl Default for Settings {
@@ -79,11 +66,7 @@ impl Default for Settings {
             max_requests_per_endpoint: NonZeroUsize::new(256).expect("not zero"),
             max_dry_run_requests: NonZeroUsize::new(32).expect("not zero"),
             max_tokens: NonZeroUsize::new(4096).expect("not zero"),
-            openstack: OpenStack::default(),
-            aws: aws::Endpoints::default(),
-            azure: azure::Endpoints::default(),
-            metal: ControllerConfig::default(),
-            workers: Workers::default(),
+            workers: WorkerSettings::default(),
         }
     }
 }

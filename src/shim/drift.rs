@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
-use trowel_api::{Actuator, Operation, client::Client, plan::Plan, step::Step, text::printable};
+use trowel_api::{Actuator, Operation, call_loop::CallLoop, client::Client, plan::Plan, text::printable};
 
-use crate::{Seed, attempt::Trouble, metrics::Metrics, queue::Key, view::Live};
+use crate::{SeedClient, attempt::Trouble, metrics::Metrics, queue::Key, view::Live};
 
 /// Of no type that Gardener or Kubermatic gives a meaning to.
 pub const CONDITION: &str = "Drifted";
@@ -25,13 +25,13 @@ pub struct Finding {
 impl Finding {
     /// `context` is Gardener's Cluster, or Kubermatic's Seed.
     pub async fn check(
-        (seed, service): (&Seed, &Client),
+        (seed, service): (&SeedClient, &Client),
         actuator: Actuator,
         subject: Value,
         context: &Value,
     ) -> Result<Self, Trouble> {
         let live = Live::new(seed, subject, context, Operation::Reconcile)?;
-        Ok(Self::of(&Plan::of(Step::new(actuator, Operation::Reconcile, Some(context)), service, &live).await))
+        Ok(Self::of(&Plan::of(CallLoop::new(actuator, Operation::Reconcile, Some(context)), service, &live).await))
     }
 
     /// For a check that did not get as far as a plan.
@@ -65,7 +65,7 @@ impl Finding {
 /// Checks every object once in each interval, evenly spread over it. `check` gives `None` for one that
 /// is not at rest, or not ours. Never returns.
 pub async fn watch(
-    (seed, metrics): (&Seed, &Metrics),
+    (seed, metrics): (&SeedClient, &Metrics),
     actuator: Actuator,
     interval: Option<Duration>,
     check: impl AsyncFn(&Key) -> Result<Option<Finding>, Trouble>,

@@ -3,16 +3,20 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
 use serde_json::{Value, json};
 use tracing::Instrument;
-use trowel_api::{names, text::printable};
+use trowel_api::{json::text_at, names, text::printable};
 
-use crate::{kinds::EVENT, seed::Seed};
+use crate::{kinds::EVENT, seed::SeedClient};
 
 /// At shutdown. With the runs' 20 s, that leaves time to release the Lease before Kubernetes kills the pod.
 const GRACE: Duration = Duration::from_secs(3);
 
-impl Seed {
+impl SeedClient {
     /// It is written in the background, since nothing depends on it. One that cannot be written is only logged.
     pub(crate) fn event(&self, object: &Value, r#type: &str, reason: &str, message: &str) {
         let message = printable(message, 1000);
@@ -20,27 +24,32 @@ impl Seed {
             "Normal" => tracing::info!("{message}"),
             _ => tracing::warn!("{message}"),
         }
-        let ((namespace, name), now) = (names(object), format!("{:.0}", Timestamp::now()));
-        let event = json!({
-            "metadata": {"generateName": format!("{name}-")},
-            "involvedObject": {
-                "apiVersion": object["apiVersion"],
-                "kind": object["kind"],
-                "namespace": namespace,
-                "name": name,
-                "uid": object["metadata"]["uid"],
+        let (namespace, name) = names(object);
+        let text = |pointer| Some(text_at(object, pointer).to_owned());
+        let now = Some(Time(Timestamp::now()));
+        let event = json!(Event {
+            metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
+            involved_object: ObjectReference {
+                api_version: text("/apiVersion"),
+                kind: text("/kind"),
+                namespace: text("/metadata/namespace"),
+                name: text("/metadata/name"),
+                uid: text("/metadata/uid"),
+                ..ObjectReference::default()
             },
-            "type": r#type,
-            "reason": reason,
-            "action": "Reconciling",
-            "message": message,
-            "source": {"component": "trowel"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
+            type_: Some(r#type.to_owned()),
+            reason: Some(reason.to_owned()),
+            action: Some("Reconciling".to_owned()),
+            message: Some(message),
+            source: Some(EventSource { component: Some("trowel".to_owned()), host: None }),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            count: Some(1),
+            ..Event::default()
         });
-        // That is where Kubernetes wants the events of a cluster-scoped object.
-        let (seed, namespace) = (self.clone(), if namespace.is_empty() { "default" } else { namespace }.to_owned());
+        // Kubernetes wants the events of a cluster-scoped object in the default namespace.
+        let namespace = if namespace.is_empty() { "default" } else { namespace }.to_owned();
+        let seed = self.clone();
         let write = async move {
             if let Err(error) = seed.create(EVENT.at(&namespace, ""), event).await {
                 tracing::warn!("{error}");

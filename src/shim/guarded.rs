@@ -5,18 +5,18 @@ use kube::api::DeleteParams;
 use prost::Message;
 use serde_json::Value;
 use trowel_api::{
-    Found, Sieve,
+    FieldFilter, Found,
     budget::Share,
+    call_loop::{Objects, View},
     json::text_at,
     patch,
-    step::{Objects, View},
     v1::{Change, ObjectRef, Query, change::Action},
 };
 
 use crate::{
     kinds::Place,
     policy::{Denied, Policy, Write},
-    seed::{self, Seed},
+    seed::{self, SeedClient},
 };
 
 /// How many of one object's independent writes are in flight together.
@@ -27,10 +27,11 @@ pub const CHANGES: &str = "the service's changes";
 /// How much more memory a usual change takes than it has bytes on the wire.
 const SWELLING: usize = 12;
 
-const VERSION: Sieve = Sieve::Only(&[("metadata", Sieve::Only(&[("resourceVersion", Sieve::All)]))]);
+const VERSION: FieldFilter =
+    FieldFilter::Only(&[("metadata", FieldFilter::Only(&[("resourceVersion", FieldFilter::All)]))]);
 
 pub struct Guarded<'a> {
-    pub seed: &'a Seed,
+    pub seed: &'a SeedClient,
     pub policy: Policy,
     pub subject: &'a mut Value,
 }
@@ -40,7 +41,7 @@ pub enum Error {
     #[error(transparent)]
     Denied(#[from] Denied),
     #[error(transparent)]
-    Seed(#[from] seed::Error),
+    Kubernetes(#[from] seed::Error),
     #[error("cannot {0}: it is gone")]
     Gone(String),
 }
@@ -94,7 +95,7 @@ impl Objects for Guarded<'_> {
     }
 }
 
-pub async fn fetch(seed: &Seed, policy: &Policy, queries: &[Query]) -> Result<Vec<Found>, Error> {
+pub async fn fetch(seed: &SeedClient, policy: &Policy, queries: &[Query]) -> Result<Vec<Found>, Error> {
     let kinds = queries.iter().map(|query| policy.read(query)).collect::<Result<Vec<_>, _>>()?;
     let reads: Vec<_> = kinds.into_iter().zip(queries).map(|(kind, query)| seed.query(kind, query)).collect();
     let results = queries.iter().zip(try_join_all(reads).await?);

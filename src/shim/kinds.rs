@@ -1,9 +1,10 @@
-//! The kinds of object that a shim can reach, and their addresses.
+//! The kinds of object that a shim itself works with, and the address of an object. `gardener/policy.yaml` lists the
+//! further kinds that the service may ask for.
 
 use kube::{api::ApiResource, core::Request};
 use serde_json::{Value, json};
-use trowel_api::{Actuator, WEBHOOK_API_VERSION, WEBHOOK_KINDS, names, patch};
-use trowel_gardener::{firewall, machine};
+use trowel_api::{Actuator, names, patch};
+use trowel_gardener::machine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
@@ -14,25 +15,14 @@ pub struct Kind {
 
 pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "clusters");
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
-pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
-pub const FIREWALL: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[2], "firewalls");
-pub const FIREWALL_DEPLOYMENT: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[0], "firewalldeployments");
-pub const FIREWALL_SET: Kind = Kind::new(firewall::API_VERSION, firewall::KINDS[1], "firewallsets");
 pub const INFRASTRUCTURE: Kind = Kind::new(trowel_gardener::API_VERSION, "Infrastructure", "infrastructures");
 pub const KUBERMATIC_CLUSTER: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], "Cluster", "clusters");
 pub const KUBERMATIC_SEED: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], "Seed", "seeds");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
-pub const MACHINE: Kind = Kind::new(machine::API_VERSION, "Machine", "machines");
-pub const MACHINE_CLASS: Kind = Kind::new(machine::API_VERSION, "MachineClass", "machineclasses");
 pub const MACHINE_DEPLOYMENT: Kind = Kind::new(machine::API_VERSION, "MachineDeployment", "machinedeployments");
 pub const MACHINE_SET: Kind = Kind::new(machine::API_VERSION, "MachineSet", "machinesets");
-pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
-pub const WEBHOOKS: [Kind; 2] = [
-    Kind::new(WEBHOOK_API_VERSION, WEBHOOK_KINDS[0], "mutatingwebhookconfigurations"),
-    Kind::new(WEBHOOK_API_VERSION, WEBHOOK_KINDS[1], "validatingwebhookconfigurations"),
-];
 pub const WORKER: Kind = Kind::new(trowel_gardener::API_VERSION, "Worker", "workers");
 
 /// One object's address. The namespace is empty for a cluster-scoped kind.
@@ -44,7 +34,7 @@ pub struct Place<'a> {
 }
 
 impl Kind {
-    const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+    pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
         Self { api_version, kind, plural }
     }
 

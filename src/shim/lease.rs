@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
-use trowel_api::json::text_at;
 
 use crate::{
-    Error, Seed,
+    Error, SeedClient,
     kinds::{LEASE, Place},
     seed,
 };
 
-const LEASE_SECONDS: u64 = 15;
+const LEASE_SECONDS: i32 = 15;
 /// Shorter than the Lease, so that a leader that cannot renew is gone before the next one starts.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
@@ -24,17 +25,19 @@ pub struct Election {
 }
 
 struct Candidate<'a> {
-    seed: &'a Seed,
+    seed: &'a SeedClient,
     place: Place<'a>,
     identity: String,
-    /// The Lease's spec as last read, and since when it has been so. Only our own clock is trusted.
-    seen: (Value, Instant),
+    /// The Lease's spec as it was last read.
+    seen: LeaseSpec,
+    /// Since when it has been so. The times in the Lease are not used, since the holder's clock may be wrong.
+    seen_since: Instant,
 }
 
 /// Runs `work` once this process leads, if there is an election, and abandons it as soon as that is in doubt.
 pub async fn lead(
     election: Option<&Election>,
-    seed: &Seed,
+    seed: &SeedClient,
     shutdown: &tokio_util::sync::CancellationToken,
     work: impl Future<Output = ()>,
 ) -> Result<(), Error> {
@@ -47,7 +50,8 @@ pub async fn lead(
         seed: &seed.express(),
         place: LEASE.at(namespace, name),
         identity: format!("{host}_{:016x}", fastrand::u64(..)),
-        seen: (Value::Null, Instant::now()),
+        seen: LeaseSpec::default(),
+        seen_since: Instant::now(),
     };
     tracing::info!("waiting for the Lease {namespace}/{name}");
     let Some(acquired) = shutdown.run_until_cancelled(candidate.acquire()).await else { return Ok(()) };
@@ -85,8 +89,11 @@ impl Candidate<'_> {
                 (Instant::now(), self.claim().await)
             };
             match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
-                Ok((began, Ok(true))) => (renewed, refusal) = (began, None),
-                Ok((_, Ok(false))) => return format!("{} holds it", text_at(&self.seen.0, "/holderIdentity")),
+                Ok((began, Ok(true))) => {
+                    renewed = began;
+                    refusal = None;
+                }
+                Ok((_, Ok(false))) => return format!("{} holds it", self.holder()),
                 Ok((_, Err(error))) => refusal = Some(error.to_string()),
                 Err(_) => return refusal.unwrap_or_else(|| "it was not renewed in time".to_owned()),
             }
@@ -95,47 +102,59 @@ impl Candidate<'_> {
 
     /// Takes or renews the Lease, unless somebody else holds it.
     async fn claim(&mut self) -> Result<bool, seed::Error> {
-        let now = micro_time();
-        let mut spec =
-            json!({"holderIdentity": self.identity, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now});
+        let now = Some(MicroTime(Timestamp::now()));
+        let mut spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(LEASE_SECONDS),
+            renew_time: now.clone(),
+            ..LeaseSpec::default()
+        };
         let Some(lease) = self.seed.get(self.place).await? else {
-            spec["acquireTime"] = json!(now);
+            spec.acquire_time = now;
             self.seed.create(self.place, json!({"metadata": {"name": self.place.name}, "spec": spec})).await?;
             return Ok(true);
         };
-        if lease["spec"] != self.seen.0 {
-            self.seen = (lease["spec"].clone(), Instant::now());
+        let live = spec_of(&lease);
+        if live != self.seen {
+            self.seen = live;
+            self.seen_since = Instant::now();
         }
-        let holder = text_at(&lease, "/spec/holderIdentity");
-        if holder != self.identity {
-            let term = Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(LEASE_SECONDS));
-            if !holder.is_empty() && self.seen.1.elapsed() < term {
+        if self.holder() != self.identity {
+            let seconds = self.seen.lease_duration_seconds.unwrap_or(LEASE_SECONDS);
+            let has_expired = self.seen_since.elapsed() >= Duration::from_secs(seconds.unsigned_abs().into());
+            if !self.holder().is_empty() && !has_expired {
                 return Ok(false);
             }
-            spec["acquireTime"] = json!(now);
-            spec["leaseTransitions"] = json!(lease["spec"]["leaseTransitions"].as_u64().unwrap_or(0) + 1);
+            spec.acquire_time = now;
+            spec.lease_transitions = Some(self.seen.lease_transitions.unwrap_or(0).saturating_add(1));
         }
-        self.write(&lease, spec).await.map(|()| true)
+        self.write(&lease, spec).await?;
+        Ok(true)
+    }
+
+    fn holder(&self) -> &str {
+        self.seen.holder_identity.as_deref().unwrap_or_default()
     }
 
     async fn release(&self) -> Result<(), seed::Error> {
         match self.seed.get(self.place).await? {
-            Some(lease) if lease["spec"]["holderIdentity"] == *self.identity => {
-                self.write(&lease, json!({"holderIdentity": ""})).await
+            Some(lease) if spec_of(&lease).holder_identity.as_ref() == Some(&self.identity) => {
+                self.write(&lease, LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() }).await
             }
             _ => Ok(()),
         }
     }
 
-    async fn write(&self, lease: &Value, spec: Value) -> Result<(), seed::Error> {
+    /// Sets the fields that `spec` has, unless somebody else has written the Lease since it was read.
+    async fn write(&self, lease: &Value, spec: LeaseSpec) -> Result<(), seed::Error> {
         let merge = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec});
         self.seed.patch(self.place, "", &merge).await.map(drop)
     }
 }
 
-/// A Lease's times must have exactly six decimals.
-pub fn micro_time() -> String {
-    format!("{:.6}", Timestamp::now())
+/// The API server has checked its fields, but a Lease may have no spec at all.
+fn spec_of(lease: &Value) -> LeaseSpec {
+    LeaseSpec::deserialize(&lease["spec"]).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -159,9 +178,14 @@ mod tests {
             let reply = http::Response::builder().status(status).body(Body::from(body.to_string().into_bytes()));
             Ok::<_, Infallible>(reply.unwrap())
         });
-        let seed = &Seed::new(kube::Client::new(server, "trowel"));
-        let mut leader =
-            Candidate { seed, place: LEASE.at("trowel", "lease"), identity: "us".into(), seen: (Value::Null, began) };
+        let seed = &SeedClient::new(kube::Client::new(server, "trowel"));
+        let mut leader = Candidate {
+            seed,
+            place: LEASE.at("trowel", "lease"),
+            identity: "us".into(),
+            seen: LeaseSpec::default(),
+            seen_since: began,
+        };
         (leader.keep(began).await, began.elapsed().as_secs())
     }
 

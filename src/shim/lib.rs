@@ -10,6 +10,7 @@ pub mod kubermatic;
 pub mod view;
 
 mod attempt;
+mod cluster_ref;
 mod drift;
 mod event;
 mod guarded;
@@ -22,17 +23,16 @@ mod reply;
 mod retry;
 mod runs;
 mod seed;
-mod unit;
 mod watch;
 
 use std::{path::Path, time::Duration};
 
-pub use attempt::Patience;
+pub use attempt::RetryTimings;
+pub use cluster_ref::ClusterRef;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Election;
-pub use seed::Seed;
-use trowel_api::{client::Client, step, text::with_causes, v1::ListProvidersResponse};
-pub use unit::Unit;
+pub use seed::SeedClient;
+use trowel_api::{call_loop, client::Client, text::with_causes, v1::ListProvidersResponse};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,7 +44,7 @@ pub enum Error {
 
 /// From the file if one is given, else from `KUBECONFIG`, `~/.kube/config` or the pod.
 /// A `context` takes the place of the current one, and is never passed over for the pod's own cluster.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Seed, Error> {
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<SeedClient, Error> {
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
     let config = match kubeconfig {
         Some(path) => {
@@ -54,14 +54,14 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result
         None if context.is_some() => kube::Config::from_kubeconfig(&options).await.map_err(unusable)?,
         None => kube::Config::infer().await.map_err(unusable)?,
     };
-    Ok(Seed::new(kube::Client::try_from(config).map_err(unusable)?))
+    Ok(SeedClient::new(kube::Client::try_from(config).map_err(unusable)?))
 }
 
 async fn offered_types(service: &Client) -> ListProvidersResponse {
     loop {
         match service.providers().await {
             Ok(providers) => return providers,
-            Err(status) => tracing::warn!("waiting to learn the provider types: {}", step::describe(&status)),
+            Err(status) => tracing::warn!("waiting to learn the provider types: {}", call_loop::describe(&status)),
         }
         tokio::time::sleep(Duration::from_secs(2)).await;
     }

@@ -3,7 +3,7 @@
 use futures::AsyncReadExt;
 use serde_json::Value;
 use trowel_api::{
-    Sieve,
+    FieldFilter,
     budget::{Reservation, Share, TooLarge},
     footprint,
 };
@@ -19,9 +19,9 @@ const CHUNK_BYTES: usize = 16 << 10;
 pub enum Wanted {
     Nothing,
     /// One object, which the run goes on to hold.
-    Object(Sieve),
+    Object(FieldFilter),
     /// A page of a list, which is cut down and dropped at once.
-    Page(Sieve),
+    Page(FieldFilter),
 }
 
 /// A parsed reply. A page comes with the memory that it takes.
@@ -80,7 +80,7 @@ impl Measured {
     pub fn new(text: Vec<u8>, wanted: Wanted, place: Place<'_>) -> serde_json::Result<Self> {
         let parsed_bytes = match wanted {
             Wanted::Nothing => 0,
-            Wanted::Object(sieve) | Wanted::Page(sieve) => footprint::of_text(&text, sieve)?,
+            Wanted::Object(filter) | Wanted::Page(filter) => footprint::of_text(&text, filter)?,
         };
         Ok(Self { text, wanted, purpose: purpose(place), parsed_bytes })
     }
@@ -100,13 +100,15 @@ impl Measured {
     pub fn parse(self, reservation: Reservation) -> serde_json::Result<Reply> {
         match self.wanted {
             Wanted::Nothing => Ok(Reply::default()),
-            Wanted::Object(sieve) => {
-                let value = sieve.parse_bytes(&self.text)?;
+            Wanted::Object(filter) => {
+                let value = filter.parse_bytes(&self.text)?;
                 let kept = Share::current().kept(&self.purpose).max(COPIES * self.parsed_bytes);
                 reservation.keep(&self.purpose, kept);
                 Ok(Reply { value, _reservation: None })
             }
-            Wanted::Page(sieve) => Ok(Reply { value: sieve.parse_bytes(&self.text)?, _reservation: Some(reservation) }),
+            Wanted::Page(filter) => {
+                Ok(Reply { value: filter.parse_bytes(&self.text)?, _reservation: Some(reservation) })
+            }
         }
     }
 }

@@ -2,20 +2,25 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(300);
 
-#[derive(Debug, Default)]
-pub struct BackOff {
-    failures: u32,
+#[derive(Debug)]
+pub struct BackOff(ExponentialBackoff);
+
+impl Default for BackOff {
+    fn default() -> Self {
+        Self(ExponentialBuilder::new().with_min_delay(FIRST).with_max_delay(LONGEST).without_max_times().build())
+    }
 }
 
 impl BackOff {
-    /// Doubles each time. Up to a quarter is added at random, so that objects that failed
-    /// together do not all come back together.
+    /// Doubles each time. Up to a quarter is added at random, so that objects that failed together do not all come
+    /// back together. backon's own jitter is not used, because it can double a delay.
     pub fn next(&mut self, at_least: Duration) -> Duration {
-        let delay = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST);
-        self.failures = self.failures.saturating_add(1);
+        let delay = self.0.next().unwrap_or(LONGEST);
         delay.max(at_least).mul_f64(1.0 + fastrand::f64() / 4.0)
     }
 }

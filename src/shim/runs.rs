@@ -15,7 +15,7 @@ use tracing::Instrument;
 use trowel_api::Actuator;
 
 use crate::{
-    Seed,
+    SeedClient,
     metrics::Metrics,
     queue::{Key, Queue},
 };
@@ -39,13 +39,13 @@ pub struct Runs<M> {
     holders: HashMap<Key, Instant>,
     actuator: Actuator,
     slots: NonZeroUsize,
-    seed: Seed,
+    seed: SeedClient,
     ready: Gauge,
     in_flight: Gauge,
 }
 
 impl<M: Default + Send + 'static> Runs<M> {
-    pub fn new(actuator: Actuator, slots: NonZeroUsize, seed: &Seed, metrics: &Metrics) -> Self {
+    pub fn new(actuator: Actuator, slots: NonZeroUsize, seed: &SeedClient, metrics: &Metrics) -> Self {
         let ((queue, memories, running, holders), [ready, in_flight]) = (Default::default(), metrics.runs(actuator));
         Self { queue, memories, running, holders, actuator, slots, seed: seed.clone(), ready, in_flight }
     }
@@ -96,7 +96,7 @@ impl<M: Default + Send + 'static> Runs<M> {
         Some(key)
     }
 
-    pub async fn wind_down(self, seed: &Seed) {
+    pub async fn wind_down(self, seed: &SeedClient) {
         let _ = tokio::time::timeout(GRACE, self.running.join_all()).await;
         seed.flush_events().await;
     }
@@ -118,7 +118,7 @@ mod tests {
                 tokio::time::sleep(Duration::from_secs(write_seconds)).await;
                 Ok::<_, Infallible>(http::Response::new(Body::from(b"{}".to_vec())))
             });
-            let (seed, began) = (Seed::new(kube::Client::new(server, "trowel")), Instant::now());
+            let (seed, began) = (SeedClient::new(kube::Client::new(server, "trowel")), Instant::now());
             let runs =
                 Runs::<()>::new(Actuator::Worker, NonZeroUsize::MIN, &seed, &Metrics::register(&mut <_>::default()));
             seed.event(&json!({"metadata": {"name": "test"}}), "Normal", "CreateSucceeded", "done");

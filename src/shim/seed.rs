@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use trowel_api::{
-    Sieve,
+    FieldFilter,
     budget::{MemoryBudget, Reservation, Share, TooLarge},
     footprint,
     json::text_at,
@@ -32,7 +32,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// Requests under way. More would only queue in the API server, and there the Lease would queue behind them.
 const AT_ONCE: usize = 32;
 const MANAGER: &str = "trowel";
-const LIST: Sieve = Sieve::AllBut(&[("items", Sieve::OBJECT)]);
+const LIST: FieldFilter = FieldFilter::AllBut(&[("items", FieldFilter::OBJECT)]);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {attempt}: {cause}")]
@@ -44,14 +44,14 @@ pub struct Error {
 }
 
 #[derive(Clone)]
-pub struct Seed {
+pub struct SeedClient {
     pub(crate) client: kube::Client,
     turns: Arc<Semaphore>,
     pub(crate) event_writes: TaskTracker,
     /// `None` for a command, which serves nobody else.
     memory: Option<MemoryBudget>,
     /// What is parsed of an object that is read or patched.
-    sieve: Sieve,
+    filter: FieldFilter,
 }
 
 impl Error {
@@ -90,14 +90,14 @@ impl Error {
     }
 }
 
-impl Seed {
+impl SeedClient {
     pub(crate) fn new(client: kube::Client) -> Self {
         Self {
             client,
             turns: Arc::new(Semaphore::new(AT_ONCE)),
             event_writes: TaskTracker::new(),
             memory: None,
-            sieve: Sieve::OBJECT,
+            filter: FieldFilter::OBJECT,
         }
     }
 
@@ -116,8 +116,8 @@ impl Seed {
     }
 
     /// The same seed, but of each object that it gets or patches, it parses only this much.
-    pub(crate) fn parsing_only(&self, sieve: Sieve) -> Self {
-        Self { sieve, ..self.clone() }
+    pub(crate) fn parsing_only(&self, filter: FieldFilter) -> Self {
+        Self { filter, ..self.clone() }
     }
 
     /// For the Leases, which must not wait behind the work.
@@ -135,12 +135,12 @@ impl Seed {
     }
 
     pub(crate) async fn read(&self, place: Place<'_>, metadata_only: bool) -> Result<Option<Value>, Error> {
-        self.read_through(self.sieve, place, metadata_only).await
+        self.read_through(self.filter, place, metadata_only).await
     }
 
     pub(crate) async fn read_through(
         &self,
-        sieve: Sieve,
+        filter: FieldFilter,
         place: Place<'_>,
         metadata_only: bool,
     ) -> Result<Option<Value>, Error> {
@@ -150,7 +150,7 @@ impl Seed {
         let (request, params) = (place.request(), GetParams::default());
         let request =
             if metadata_only { request.get_metadata(place.name, &params) } else { request.get(place.name, &params) };
-        match self.send("read", place, request, Wanted::Object(sieve)).await {
+        match self.send("read", place, request, Wanted::Object(filter)).await {
             Err(error) if error.status == Some(404) => Ok(None),
             result => result.map(|reply| Some(place.kind.tidy(reply.value))),
         }
@@ -249,7 +249,7 @@ impl Seed {
 
     /// A merge patch. A `uid` or `resourceVersion` in its metadata is a condition.
     pub(crate) async fn patch(&self, place: Place<'_>, subresource: &str, merge: &Value) -> Result<Value, Error> {
-        let reply = self.send_patch(place, subresource, merge, Wanted::Object(self.sieve)).await?;
+        let reply = self.send_patch(place, subresource, merge, Wanted::Object(self.filter)).await?;
         Ok(place.kind.tidy(reply.value))
     }
 

@@ -4,33 +4,38 @@
 use serde_json::Value;
 use trowel_api::{
     Actuator, Found, Operation,
+    call_loop::View,
     json::{self, FieldError},
     names,
-    step::View,
     v1::Query,
 };
 use trowel_gardener::Extension;
-use trowel_kubermatic::{Cluster, Datacenter, Provider};
+use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind};
 
-use crate::{Seed, gardener, guarded, kubermatic, policy::Policy};
+use crate::{SeedClient, gardener, guarded, kubermatic, policy::Policy};
 
 /// The objects around one subject, read live.
 pub struct Live<'a> {
-    seed: &'a Seed,
+    seed: &'a SeedClient,
     policy: Policy,
     subject: Value,
 }
 
 impl<'a> Live<'a> {
     /// `context` is Gardener's Cluster, or Kubermatic's Seed.
-    pub fn new(seed: &'a Seed, subject: Value, context: &Value, operation: Operation) -> Result<Self, FieldError> {
+    pub fn new(
+        seed: &'a SeedClient,
+        subject: Value,
+        context: &Value,
+        operation: Operation,
+    ) -> Result<Self, FieldError> {
         let policy = match Actuator::of(&subject) {
             Some(actuator @ (Actuator::Infrastructure | Actuator::Worker)) => {
                 let object: Extension = json::decode("", &subject)?;
                 gardener::policy(actuator, &object, trowel_gardener::Cluster(context), operation)
             }
             _ => {
-                let cloud = Datacenter::provider_of(Cluster(&subject), context).and_then(Provider::cloud);
+                let cloud = Datacenter::provider_of(Cluster(&subject), context).and_then(DatacenterKind::cloud);
                 kubermatic::policy(Cluster(&subject), cloud, names(context).0)
             }
         };

@@ -14,13 +14,13 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer, de::DeserializeSeed};
 use serde_json::Value;
-use trowel_api::Sieve;
+use trowel_api::FieldFilter;
 
-use crate::{kinds::Place, seed::Seed};
+use crate::{kinds::Place, seed::SeedClient};
 
 /// What a watch reads of each object.
 pub trait Interest: Clone + Debug + Send + 'static {
-    const SIEVE: Sieve = Sieve::OBJECT;
+    const FIELDS: FieldFilter = FieldFilter::OBJECT;
     const METADATA_ONLY: bool = false;
 }
 
@@ -37,7 +37,7 @@ impl Interest for Metadata {
 }
 
 /// An empty namespace or name stands for all.
-pub fn objects<I: Interest>(seed: &Seed, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
+pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
     let (Place { kind, namespace, name }, client) = (place, seed.client.clone());
     let api = match namespace {
         "" => Api::<Watched<I>>::all_with(client, &kind.resource()),
@@ -52,7 +52,7 @@ pub fn objects<I: Interest>(seed: &Seed, place: Place<'_>) -> impl Stream<Item =
 }
 
 /// Of each object that is listed or changes, with whether it is gone.
-pub fn metadata(seed: &Seed, place: Place<'_>) -> impl Stream<Item = (Value, bool)> + Send + use<> {
+pub fn metadata(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = (Value, bool)> + Send + use<> {
     objects::<Metadata>(seed, place).filter_map(|event| {
         ready(match event {
             Event::Apply(object) | Event::InitApply(object) => Some((object, false)),
@@ -83,7 +83,7 @@ fn unwrapped<I>(event: Event<Watched<I>>) -> Event<Value> {
 
 impl<'de, I: Interest> Deserialize<'de> for Watched<I> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = I::SIEVE.deserialize(deserializer)?;
+        let object = I::FIELDS.deserialize(deserializer)?;
         let resource_version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
         Ok(Self { object, meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, interest: PhantomData })
     }

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| trowel_cloud::fuzz::run(input));
+mod parsers;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| parsers::run(input));

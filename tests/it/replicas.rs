@@ -6,9 +6,9 @@ use tonic::Code;
 use trowel_api::{
     Actuator,
     Operation::{Migrate, Reconcile},
+    call_loop::{CallLoop, End},
     client::Client,
     memory::Memory,
-    step::{End, Step},
     v1::InfrastructureRequest,
 };
 use trowel_sandbox::Fault;
@@ -29,7 +29,7 @@ async fn a_cluster_stays_with_its_replica_and_moves_on_when_that_is_gone() {
     let call_for_all = async || {
         for shoot in &shoots {
             let mut seed = Memory::new(shoot.infrastructure.clone(), Vec::new());
-            let report = Step::new(Actuator::Infrastructure, Migrate, None).run(&client, &mut seed, drop).await;
+            let report = CallLoop::new(Actuator::Infrastructure, Migrate, None).run(&client, &mut seed, drop).await;
             assert!(matches!(report.map_err(|error| error.to_string()).unwrap().end, End::Done));
         }
     };

@@ -2,8 +2,8 @@
 
 use trowel_api::{
     address::Link,
+    call_loop::describe,
     client::Client,
-    step::describe,
     tls::{Files, Tls},
 };
 

@@ -2,11 +2,11 @@
 
 use anyhow::ensure;
 use serde_json::json;
+use trowel::registry::Settings;
 use trowel_api::{
     Operation::{Delete, Reconcile},
     patch,
 };
-use trowel_service::Settings;
 
 use super::{Stage, job};
 use crate::cli::{

@@ -2,15 +2,14 @@
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use trowel::registry::Settings;
 use trowel_api::{
     Actuator::{Infrastructure, Worker},
     Operation::{Delete, Migrate, Reconcile, Restore},
     names,
 };
-use trowel_cloud::metal::ControllerConfig;
-use trowel_gardener::firewall;
+use trowel_metal::gardener::{ControllerConfig, firewall};
 use trowel_sandbox::fcm;
-use trowel_service::Settings;
 
 use super::{Demo, job};
 use crate::cli::{display::say, documents, operate::Job};

@@ -10,9 +10,9 @@ use anyhow::{Context, ensure};
 use console::style;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use trowel::registry::Settings;
 use trowel_api::{Actuator, Operation, client::Client, memory::Memory};
 use trowel_sandbox::{Options, Simulator, fcm, mcm};
-use trowel_service::{Service, Settings};
 
 use super::{
     display::{Display, say},
@@ -70,10 +70,10 @@ impl Stage {
         let cloud = Simulator::start(Options { record: true, latency: LATENCY, ..Options::default() }).await?;
         point_at(&cloud, &mut settings)?;
         // This cloud's reads are never stale, and making sure that all has gone would take a minute.
-        settings.stale_read_limit = LATENCY;
+        settings.service.stale_read_limit = LATENCY;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        tokio::spawn(Service::new(settings, &mut Default::default()).serve(listener, CancellationToken::new()));
+        tokio::spawn(settings.service(&mut Default::default()).serve(listener, CancellationToken::new()));
         say(format_args!(
             "The service is on {address}. The cloud is simulated, and takes {LATENCY:?} for each request."
         ));

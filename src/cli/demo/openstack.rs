@@ -4,13 +4,13 @@ use anyhow::{Context, ensure};
 use console::style;
 use reqwest::Method;
 use serde_json::{Value, json};
+use trowel::registry::Settings;
 use trowel_api::{
     Actuator::{Infrastructure, Worker},
     Operation,
     json::text_at,
 };
 use trowel_sandbox::Simulator;
-use trowel_service::Settings;
 
 use super::{Demo, job};
 use crate::cli::{display::say, operate::Job, survey};

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use clap::{ArgAction, value_parser};
 use prometheus_client::registry::Registry;
 use trowel_api::Actuator;
-use trowel_shim::gardener::{Duty, Heartbeat, Options, Shim};
+use trowel_shim::gardener::{ControllerOptions, Heartbeat, Options, Shim};
 
 use super::{Common, name, seconds};
 
@@ -49,8 +49,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .into_iter()
         .zip(slots)
         .filter(|(it, _)| args.disable_controllers.iter().all(|name| name != it.name()));
-    let duties: Vec<_> =
-        enabled.map(|(actuator, concurrency)| Duty { actuator, types: args.types.clone(), concurrency }).collect();
+    let duties: Vec<_> = enabled
+        .map(|(actuator, concurrency)| ControllerOptions { actuator, types: args.types.clone(), concurrency })
+        .collect();
     anyhow::ensure!(!duties.is_empty(), "--disable-controllers leaves nothing to do");
     let ((shutdown, _traces), mut metrics) = (args.common.daemon.start("trowel-shim")?, Registry::default());
     let (seed, service) = args.common.connect(&mut metrics).await?;
@@ -58,7 +59,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         duties,
         classes: args.extension_classes,
         ignore_operation_annotation: args.ignore_operation_annotation,
-        patience: args.common.patience(),
+        timings: args.common.timings(),
         drift_interval: args.common.drift_interval,
         heartbeat: Heartbeat {
             namespace: args.heartbeat_namespace.unwrap_or_else(|| args.common.lease_namespace(&seed)),

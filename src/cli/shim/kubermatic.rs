@@ -51,7 +51,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let lease = format!("trowel-kubermatic-{}", worker_name.to_lowercase().replace('_', "-"));
     let options = Options {
         election: args.common.election(&seed, lease.trim_end_matches('-')),
-        patience: args.common.patience(),
+        timings: args.common.timings(),
         drift_interval: args.common.drift_interval,
         namespace: args.kubermatic_namespace,
         seed_name: args.seed_name,

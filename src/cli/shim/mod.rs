@@ -14,7 +14,7 @@ use trowel_api::{
     client::Client,
     time::go_duration,
 };
-use trowel_shim::{Election, Patience, Seed};
+use trowel_shim::{Election, RetryTimings, SeedClient};
 
 use super::{daemon::Daemon, kubeconfig::Kubeconfig, link::Calling, memory};
 
@@ -71,25 +71,25 @@ pub async fn run(platform: Platform) -> anyhow::Result<()> {
 }
 
 impl Common {
-    async fn connect(&self, metrics: &mut Registry) -> anyhow::Result<(Seed, Client)> {
+    async fn connect(&self, metrics: &mut Registry) -> anyhow::Result<(SeedClient, Client)> {
         let budget = MemoryBudget::new(self.memory_budget);
         memory::register(&budget, metrics);
         let service = self.link.client(&self.service, metrics)?;
         Ok((self.kubeconfig.connect().await?.within(budget), service))
     }
 
-    fn lease_namespace(&self, seed: &Seed) -> String {
+    fn lease_namespace(&self, seed: &SeedClient) -> String {
         let from_chart = std::env::var("LEADER_ELECTION_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
         self.leader_election_namespace.clone().or(from_chart).unwrap_or_else(|| seed.default_namespace().to_owned())
     }
 
-    fn election(&self, seed: &Seed, default_name: &str) -> Option<Election> {
+    fn election(&self, seed: &SeedClient, default_name: &str) -> Option<Election> {
         let name = self.leader_election_id.as_deref().unwrap_or(default_name).to_owned();
         self.leader_election.then(|| Election { namespace: self.lease_namespace(seed), name })
     }
 
-    fn patience(&self) -> Patience {
-        Patience { settle_time: seconds(self.settle_seconds), quiet_time: seconds(self.quiet_seconds) }
+    fn timings(&self) -> RetryTimings {
+        RetryTimings { settle_time: seconds(self.settle_seconds), quiet_time: seconds(self.quiet_seconds) }
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 use trowel_api::{json::text_at, names, plan::Plan, v1::ObjectRef};
 use trowel_kubermatic::CA_BUNDLE;
-use trowel_shim::Unit;
+use trowel_shim::ClusterRef;
 
 use super::sources::Answer;
 use crate::cli::{
@@ -23,7 +23,7 @@ pub struct Reads(Mutex<HashSet<[String; 3]>>);
 pub struct Coverage<'a> {
     pub files: &'a Manifests,
     /// The clusters that the command is about.
-    pub units: &'a BTreeSet<Unit>,
+    pub units: &'a BTreeSet<ClusterRef>,
     /// See [`shared_namespaces`].
     pub shared_namespaces: HashSet<&'a str>,
     /// The files are edits to a live seed. Otherwise they stand for one, and may hold all that a seed does.

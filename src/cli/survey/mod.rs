@@ -14,7 +14,7 @@ mod tally;
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::ArgGroup;
-use trowel_api::{Operation, client::Client, plan::Plan, step::Step};
+use trowel_api::{Operation, call_loop::CallLoop, client::Client, plan::Plan};
 use trowel_kubermatic::DEFAULT_NAMESPACE;
 
 use super::{Output, kubeconfig::Kubeconfig, manifests::Namespace, selector::Selector, service, shim::name};
@@ -54,7 +54,7 @@ pub struct Args {
 pub async fn show(service: &Client, operation: Operation, namespaces: impl Iterator<Item = &Namespace>) {
     let mut answers = Vec::new();
     for namespace in namespaces {
-        let step = Step::new(namespace.actuator, operation, namespace.context.as_ref());
+        let step = CallLoop::new(namespace.actuator, operation, namespace.context.as_ref());
         let plan = Plan::of(step, service, &namespace.objects).await;
         let about = sources::Answer::about(&namespace.objects.subject);
         answers.push(sources::Answer { operation: Some(operation.as_str()), plan, ..about });

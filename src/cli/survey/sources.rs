@@ -5,21 +5,21 @@ use std::{cell::Cell, collections::BTreeSet};
 use anyhow::ensure;
 use serde::Serialize;
 use serde_json::{Value, json};
+use trowel::registry;
 use trowel_api::{
     Actuator, Found, Operation,
+    call_loop::{self, CallLoop, View},
     client::Client,
     is_deleting,
     json::{self, text_at},
     memory::Memory,
     names, patch,
     plan::Plan,
-    step::{self, Step, View},
     v1::{ListProvidersResponse, ObjectRef, Pool, Query, pool::Effect},
 };
-use trowel_cloud::openstack::worker::server_group;
 use trowel_gardener::{Extension, OperationType};
-use trowel_kubermatic::{Cluster, Datacenter, Provider};
-use trowel_shim::{Seed, Unit, view::Live};
+use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind};
+use trowel_shim::{ClusterRef, SeedClient, view::Live};
 
 use super::{
     Args,
@@ -39,12 +39,12 @@ pub struct Sources {
     /// Whether some plan may have read less than a reconcile does.
     has_partial_reads: Cell<bool>,
     selector: Selector,
-    seed: Option<Seed>,
+    seed: Option<SeedClient>,
     kubermatic_namespace: String,
     service: Client,
     served: ListProvidersResponse,
     /// Only their names are kept. Each is read when its turn comes.
-    pub units: BTreeSet<Unit>,
+    pub units: BTreeSet<ClusterRef>,
 }
 
 #[derive(Clone)]
@@ -104,11 +104,12 @@ impl Sources {
         );
         let files = Manifests::read_into(&args.filename, namespace)?;
         if let Some(namespace) = namespace
-            && let Some(stray) = files.objects().filter_map(Unit::of).find(|unit| !unit.is_in(namespace))
+            && let Some(stray) = files.objects().filter_map(ClusterRef::of).find(|unit| !unit.is_in(namespace))
         {
             anyhow::bail!("the files are about {}, and -n names {namespace}", stray.name());
         }
-        let mut units = BTreeSet::from_iter(files.objects().filter(|it| selector.matches(it)).filter_map(Unit::of));
+        let mut units =
+            BTreeSet::from_iter(files.objects().filter(|it| selector.matches(it)).filter_map(ClusterRef::of));
         let mut seed = None;
         if args.is_live() {
             let connected = seed.insert(args.kubeconfig.connect().await?);
@@ -127,9 +128,10 @@ impl Sources {
         // Each cluster comes up once, so only the tokens of those in hand are worth keeping.
         let in_hand = args.concurrency.saturating_add(args.concurrency.get());
         let standing_alone = Some(&files).filter(|_| !args.is_live());
-        let service =
-            args.service.client(standing_alone, |settings| settings.max_tokens = settings.max_tokens.min(in_hand))?;
-        let served = service.providers().await.map_err(|status| anyhow::Error::msg(step::describe(&status)))?;
+        let service = args.service.client(standing_alone, |settings| {
+            settings.service.max_tokens = settings.service.max_tokens.min(in_hand)
+        })?;
+        let served = service.providers().await.map_err(|status| anyhow::Error::msg(call_loop::describe(&status)))?;
         Ok(Self {
             files,
             reads: Reads::default(),
@@ -144,7 +146,7 @@ impl Sources {
     }
 
     /// For each of the cluster's objects, in the order in which they would be worked on. Never empty.
-    pub async fn ask(&self, unit: &Unit, question: Question) -> Vec<Answer> {
+    pub async fn ask(&self, unit: &ClusterRef, question: Question) -> Vec<Answer> {
         let about_unit = Answer { name: unit.name().to_owned(), ..Answer::default() };
         let mut answers = match &self.seed {
             None => self.answers(&self.files, unit, &question).await,
@@ -173,7 +175,7 @@ impl Sources {
     pub fn gaps(&self) -> Vec<Answer> {
         // Those that `-l` has left out were left out on purpose.
         let mut units = self.units.clone();
-        units.extend(self.files.objects().filter_map(Unit::of));
+        units.extend(self.files.objects().filter_map(ClusterRef::of));
         let coverage = Coverage {
             files: &self.files,
             units: &units,
@@ -185,17 +187,17 @@ impl Sources {
     }
 
     /// On a whole seed some cluster is always skipped or being deleted, so only those of the files count.
-    fn note_partial_read(&self, unit: &Unit) {
+    fn note_partial_read(&self, unit: &ClusterRef) {
         let is_its_own = |object: &Value| {
             let (namespace, name) = names(object);
-            matches!(unit, Unit::Cluster(_)) || namespace.is_empty() || unit.is_in(namespace) || unit.is_in(name)
+            matches!(unit, ClusterRef::Cluster(_)) || namespace.is_empty() || unit.is_in(namespace) || unit.is_in(name)
         };
         if self.files.objects().any(is_its_own) {
             self.has_partial_reads.set(true);
         }
     }
 
-    async fn answers(&self, manifests: &Manifests, unit: &Unit, question: &Question) -> Vec<Answer> {
+    async fn answers(&self, manifests: &Manifests, unit: &ClusterRef, question: &Question) -> Vec<Answer> {
         let mut namespaces = manifests.of(unit);
         // With a part of a cluster left out, an inventory would call that part's resources unused.
         if !matches!(question, Question::Inventory(_)) {
@@ -223,11 +225,11 @@ impl Sources {
         if let Some(seed) = namespace.context.as_ref().filter(|_| namespace.actuator == Actuator::Cluster) {
             self.reads.note("Seed", seed);
         }
-        if let Some(cluster) = namespace.context.as_ref().filter(|_| namespace.actuator != Actuator::Cluster) {
+        if namespace.actuator != Actuator::Cluster
+            && let Some(cluster) = &namespace.context
+        {
             let shoot = trowel_gardener::Cluster(cluster);
-            let prefix = server_group::prefix(shoot, shoot.technical_id().unwrap_or(&answer.namespace));
-            let aliases = [shoot.technical_id(), shoot.shoot_uid(), Some(&prefix)];
-            answer.aliases = aliases.into_iter().flatten().map(str::to_owned).collect();
+            answer.aliases = registry::providers().aliases(text_at(whole, "/spec/type"), shoot, &answer.namespace);
         }
         match self.operation(&namespace, question) {
             Ok(operation) => {
@@ -244,15 +246,15 @@ impl Sources {
         if self.seed.is_some() && whole["metadata"]["uid"].is_null() {
             answer.plan.warnings.push("the seed cluster has no such object, so it is planned as a new one".to_owned());
         }
-        let fault = answer.plan.failure.as_ref().map_or("", |failure| &failure.message);
-        Answer { source: self.files.locate(&ObjectRef::of(whole), fault), ..answer }
+        let field = answer.plan.failure.as_ref().map_or("", |failure| &failure.field);
+        Answer { source: self.files.locate(&ObjectRef::of(whole), field), ..answer }
     }
 
     async fn plan(&self, namespace: &Namespace, operation: Operation, surveyed: Option<Vec<String>>) -> Plan {
         let (files, context) = (&namespace.objects, namespace.context.as_ref());
         let force =
             operation == Operation::Delete && context.is_some_and(|it| trowel_gardener::Cluster(it).force_deletion());
-        let step = Step { surveyed, force, ..Step::new(namespace.actuator, operation, context) };
+        let step = CallLoop { surveyed, force, ..CallLoop::new(namespace.actuator, operation, context) };
         let live = self
             .seed
             .as_ref()
@@ -268,7 +270,7 @@ impl Sources {
         let (subject, context) = (&namespace.objects.subject, namespace.context.as_ref().unwrap_or(&Value::Null));
         let (provider, served) = match namespace.actuator {
             Actuator::Cluster => (
-                Datacenter::provider_of(Cluster(subject), context).map_or("", Provider::key),
+                Datacenter::provider_of(Cluster(subject), context).map_or("", DatacenterKind::key),
                 &self.served.cluster_types,
             ),
             Actuator::Worker => (text_at(subject, "/spec/type"), &self.served.worker_types),

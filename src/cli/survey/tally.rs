@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use console::Style;
 use serde::Serialize;
 use trowel_api::v1::{Pool, cloud_change::Action, pool::Effect};
-use trowel_gardener::firewall;
 
 use super::{
     diff,
@@ -120,7 +119,7 @@ impl Tally {
     fn add_writes(&mut self, cluster: &str, answers: &[Answer]) {
         let in_cloud = answers.iter().flat_map(|answer| &answer.plan.cloud_changes);
         let in_seed = answers.iter().flat_map(|answer| &answer.plan.kubernetes_changes);
-        let replacement = in_seed.clone().find(|edit| edit.reason.ends_with(firewall::REPLACES));
+        let replacement = in_seed.clone().find(|edit| edit.replaces == "firewall");
         self.replaced_firewalls.add(cluster, replacement.map(|edit| edit.name.clone()));
 
         let in_cloud = Vec::from_iter(in_cloud.map(|change| (change.action(), &change.kind)));

@@ -7,7 +7,7 @@ use std::{
 
 use reqwest::{Request, Response};
 use trowel_api::{
-    Sieve,
+    FieldFilter,
     budget::{Reservation, Share, TooLarge},
     footprint, json,
 };
@@ -55,7 +55,7 @@ pub async fn read(response: &mut Response, purpose: &str) -> reqwest::Result<Res
         return Ok(Err(Unread::OverTheLimits));
     }
 
-    let parsed = footprint::of_text(&bytes, Sieve::All).unwrap_or_else(|_| XML_SWELLING * bytes.len());
+    let parsed = footprint::of_text(&bytes, FieldFilter::All).unwrap_or_else(|_| XML_SWELLING * bytes.len());
     let needed = 2 * bytes.len() + parsed.saturating_sub(share.kept(purpose));
     if let Err(unread) = wait_for(&mut reservation, needed).await {
         return Ok(Err(unread));

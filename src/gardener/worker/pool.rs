@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use trowel_api::json::or_default;
 
 use super::Allowance;
-use crate::{GoDuration, Quantity, Version, or_default};
+use crate::{GoDuration, Quantity, Version};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

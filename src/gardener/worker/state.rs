@@ -9,8 +9,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use trowel_api::json::or_default;
 
-use crate::{machine, or_default};
+use crate::machine;
 
 /// Unpacked. 5,000 Machines are about 10 MiB.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -82,7 +83,7 @@ impl MachineState {
 
     pub fn provider_ids(&self) -> impl Iterator<Item = &str> {
         let machines = self.machine_deployments.values().flat_map(|stored| &stored.machines);
-        machines.filter_map(|machine| machine.spec.get("providerID")?.as_str())
+        machines.filter_map(StoredObject::provider_id)
     }
 
     fn decode(stored: &Value) -> Result<Self, String> {
@@ -134,6 +135,31 @@ impl Stored {
 }
 
 impl StoredObject {
+    /// Of a Machine that has a server.
+    pub fn provider_id(&self) -> Option<&str> {
+        self.spec.get("providerID")?.as_str()
+    }
+
+    /// Of a Machine.
+    pub fn class(&self) -> Option<&str> {
+        self.spec.get("class")?["name"].as_str()
+    }
+
+    /// Of a MachineSet.
+    pub fn template(&self) -> Option<&Value> {
+        self.spec.get("template")
+    }
+
+    /// The class in a MachineSet's template.
+    pub fn template_class(&self) -> Option<&str> {
+        self.template()?["spec"]["class"]["name"].as_str()
+    }
+
+    /// A label that a MachineSet gives its nodes.
+    pub fn node_label(&self, key: &str) -> Option<&str> {
+        self.template()?["spec"]["nodeTemplate"]["metadata"]["labels"][key].as_str()
+    }
+
     /// As it is to be created. `kind` is `MachineSet` or `Machine`.
     pub fn manifest(&self, kind: &str, namespace: &str) -> Value {
         let StoredMetadata { name, annotations, .. } = &self.metadata;

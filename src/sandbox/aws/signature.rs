@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_lc_rs::hmac;
 use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
-use trowel_api::text::{hex, sha256};
+use trowel_api::text::sha256;
 use url::form_urlencoded;
 
 use super::wire::{Api, Outcome, Refusal, bad_request, percent_encode};
@@ -88,7 +88,7 @@ impl<'a> Signature<'a> {
         };
         let key = self.scope.split('/').fold(format!("AWS4{secret}").into_bytes(), mac);
         let text = [ALGORITHM, self.header("x-amz-date"), self.scope, &sha256(&self.canonical_request())].join("\n");
-        hex(&mac(key, &text))
+        hex::encode(mac(key, &text))
     }
 
     fn canonical_request(&self) -> String {

@@ -52,7 +52,7 @@ fn authenticate(request: &Request, options: &Options) -> Outcome<Role> {
     }
     let message = [&time(signed_at, "Z"), &request.method, header(request, "x-data-salt")].concat();
     let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message.as_bytes());
-    let expected = trowel_api::text::hex(mac.as_ref());
+    let expected = hex::encode(mac);
     if proof == expected { Ok(role) } else { Err(refusal(403, "Wrong HMAC found")) }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 use trowel_api::names;
 
-use crate::{kinds::CLUSTER, seed::Seed, watch};
+use crate::{kinds::CLUSTER, seed::SeedClient, watch};
 
 #[derive(Clone)]
 pub struct ClusterChange {
@@ -23,7 +23,7 @@ pub fn generation(cluster: &Value) -> i64 {
 }
 
 /// Tells each listener of every change. Without the right to watch it keeps trying, and waits end by their timers.
-pub async fn announce(seed: &Seed, listeners: &[UnboundedSender<ClusterChange>]) {
+pub async fn announce(seed: &SeedClient, listeners: &[UnboundedSender<ClusterChange>]) {
     let mut clusters = pin!(watch::metadata(seed, CLUSTER.at("", "")));
     while let Some((cluster, is_gone)) = clusters.next().await {
         let generation = if is_gone { i64::MAX } else { generation(&cluster) };

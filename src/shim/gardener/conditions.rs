@@ -7,7 +7,7 @@ use trowel_api::v1::{Pool, pool::Effect};
 use crate::{
     drift::{self, Finding},
     kinds::Kind,
-    seed::{Error, Seed},
+    seed::{Error, SeedClient},
 };
 
 const HELD: &str = "RollHeld";
@@ -16,7 +16,7 @@ const OUTSIDE: &str = "OutsideServerGroup";
 const MAX_NAMED: usize = 50;
 
 /// After a reconcile: reports on the pools, and takes back any drift that was reported.
-pub async fn settle(seed: &Seed, kind: Kind, object: &mut Value, pools: &[Pool]) -> Result<(), Error> {
+pub async fn settle(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[Pool]) -> Result<(), Error> {
     let held = about_holds(pools);
     let outside = about_server_groups(pools);
     update(seed, kind, object, |conditions| {
@@ -58,7 +58,12 @@ fn about_server_groups(pools: &[Pool]) -> Option<Finding> {
     (!sentences.is_empty()).then(|| Finding { status: "True", reason: "GroupWasLost", message: sentences.join("; ") })
 }
 
-async fn update(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut Vec<Value>)) -> Result<(), Error> {
+async fn update(
+    seed: &SeedClient,
+    kind: Kind,
+    object: &mut Value,
+    change: impl Fn(&mut Vec<Value>),
+) -> Result<(), Error> {
     match write(seed, kind, object, &change).await {
         Err(error) if error.is_taken() => {
             let live =
@@ -70,7 +75,12 @@ async fn update(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mu
 }
 
 /// A patch replaces the whole list, so it is conditional on the list that was read.
-pub async fn write(seed: &Seed, kind: Kind, object: &mut Value, change: impl Fn(&mut Vec<Value>)) -> Result<(), Error> {
+pub async fn write(
+    seed: &SeedClient,
+    kind: Kind,
+    object: &mut Value,
+    change: impl Fn(&mut Vec<Value>),
+) -> Result<(), Error> {
     let before = object["status"]["conditions"].as_array().cloned().unwrap_or_default();
     let mut after = before.clone();
     change(&mut after);

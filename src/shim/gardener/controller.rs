@@ -15,10 +15,11 @@ use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, names};
 
 use super::{
-    Duty, Shim,
+    ControllerOptions, Shim,
     clusters::ClusterChange,
     machines,
     operation::{self, Memory},
+    rules,
     stale_drift::{self, StaleDrift},
     trigger::{self, Seen, Triggers},
 };
@@ -30,7 +31,7 @@ const BURST: Duration = Duration::from_millis(500);
 /// For one kind of object. Each has its own slots.
 pub struct Controller {
     shim: Arc<Shim>,
-    duty: Arc<Duty>,
+    duty: Arc<ControllerOptions>,
     runs: Runs<Memory>,
     seen: BTreeMap<Key, Seen>,
     /// Those whose machine objects changed during their run, which may have read them too early.
@@ -40,25 +41,22 @@ pub struct Controller {
     stale_drift: StaleDrift,
     /// The objects of the list that is being read.
     listed: HashSet<Key>,
-    /// Whether a Worker with a firewall has been seen.
-    has_firewalls: bool,
+    /// The kinds that any Worker seen so far follows, in the order in which they came.
+    followed_kinds: Vec<Kind>,
 }
 
 impl Controller {
-    pub fn new(shim: Arc<Shim>, duty: Duty) -> Self {
-        let (runs, (seen, stirred, listed)) =
-            (Runs::new(duty.actuator, duty.concurrency, &shim.seed, &shim.metrics), Default::default());
-        let stale_drift = StaleDrift::new(&shim.seed, duty.actuator.into(), shim.options.drift_interval.is_some());
+    pub fn new(shim: Arc<Shim>, duty: ControllerOptions) -> Self {
         Self {
+            runs: Runs::new(duty.actuator, duty.concurrency, &shim.seed, &shim.metrics),
+            stale_drift: StaleDrift::new(&shim.seed, duty.actuator.into(), shim.options.drift_interval.is_some()),
             shim,
             duty: Arc::new(duty),
-            runs,
-            seen,
-            stirred,
+            seen: BTreeMap::new(),
+            stirred: HashSet::new(),
             cluster_changed: HashMap::new(),
-            stale_drift,
-            listed,
-            has_firewalls: false,
+            listed: HashSet::new(),
+            followed_kinds: Vec::new(),
         }
     }
 
@@ -67,17 +65,18 @@ impl Controller {
         tracing::info!(types = ?self.duty.types, "watching {}s", kind.kind);
         let is_worker = self.duty.actuator == Actuator::Worker;
         let mut machine_changes = if is_worker { machines::changes(&self.shim.seed) } else { stream::SelectAll::new() };
-        let mut watches_firewalls = false;
+        let mut watched_kinds = 0;
         let mut events = pin!(watch::objects::<Triggers>(&self.shim.seed, kind.at("", "")));
         loop {
             self.runs.start(|key, mut memory| {
                 let (shim, duty) = (self.shim.clone(), self.duty.clone());
                 async move { (operation::run(&shim, &duty, &key, &mut memory).await, memory) }
             });
-            // Not from the start, since other seeds have neither the kind nor the right to watch it.
-            if self.has_firewalls && !std::mem::replace(&mut watches_firewalls, true) {
-                machine_changes.push(machines::firewall_changes(&self.shim.seed));
+            // These watches begin only when needed, since other seeds have neither the kind nor the right to watch it.
+            for kind in &self.followed_kinds[watched_kinds..] {
+                machine_changes.push(machines::followed_changes(&self.shim.seed, *kind));
             }
+            watched_kinds = self.followed_kinds.len();
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 ended = self.runs.turn() => ended.into_iter().for_each(|key| self.finish(key)),
@@ -171,7 +170,11 @@ impl Controller {
             }
         };
         self.stale_drift.note(&key, has_drift_condition);
-        self.has_firewalls |= trigger::has_firewall(&object);
+        for kind in rules::followed_kinds(&object) {
+            if !self.followed_kinds.contains(&kind) {
+                self.followed_kinds.push(kind);
+            }
+        }
         let before = self.seen.insert(key.clone(), Seen::of(&object));
         let idle = !self.runs.queue.holds(&key);
         // Between two lists, a request may have come that looks just like the last one.

@@ -5,7 +5,7 @@ use trowel_api::json;
 use trowel_gardener::{Cluster, Extension, State};
 
 use super::{
-    Duty, Shim,
+    ControllerOptions, Shim,
     conditions::{set, write},
     subject::reserve_for_zones,
 };
@@ -16,7 +16,7 @@ use crate::{
     queue::Key,
 };
 
-pub async fn check(shim: &Shim, duty: &Duty, (namespace, name): &Key) -> Result<Option<Finding>, Trouble> {
+pub async fn check(shim: &Shim, duty: &ControllerOptions, (namespace, name): &Key) -> Result<Option<Finding>, Trouble> {
     let kind = Kind::from(duty.actuator);
     let Some(mut object) = shim.seed.get(kind.at(namespace, name)).await? else { return Ok(None) };
     let subject: Extension = json::decode("", &object)?;
@@ -41,7 +41,12 @@ pub async fn check(shim: &Shim, duty: &Duty, (namespace, name): &Key) -> Result<
 }
 
 /// `None` if the Shoot is to be left alone.
-async fn find(shim: &Shim, duty: &Duty, object: &Value, subject: &Extension) -> Result<Option<Finding>, Trouble> {
+async fn find(
+    shim: &Shim,
+    duty: &ControllerOptions,
+    object: &Value,
+    subject: &Extension,
+) -> Result<Option<Finding>, Trouble> {
     let missing = || Trouble::Missing(format!("Cluster {}", subject.metadata.namespace));
     let cluster = shim.cluster_of(subject).await?.ok_or_else(missing)?;
     if Cluster(&cluster).shoot_failed() {

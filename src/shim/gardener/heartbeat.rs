@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime};
 use serde_json::json;
 
-use crate::{Seed, kinds::LEASE, lease::micro_time, seed};
+use crate::{SeedClient, kinds::LEASE, seed};
 
 const NAME: &str = "gardener-extension-heartbeat";
 
@@ -15,7 +17,7 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     /// Never returns.
-    pub(super) async fn beat(&self, seed: &Seed) {
+    pub(super) async fn beat(&self, seed: &SeedClient) {
         let seed = &seed.express();
         loop {
             if let Err(error) = self.renew(seed).await {
@@ -25,9 +27,15 @@ impl Heartbeat {
         }
     }
 
-    async fn renew(&self, seed: &Seed) -> Result<(), seed::Error> {
-        let spec = json!({"holderIdentity": "trowel", "leaseDurationSeconds": self.interval.as_secs(), "renewTime": micro_time()});
-        let (place, lease) = (LEASE.at(&self.namespace, NAME), json!({"metadata": {"name": NAME}, "spec": spec}));
+    async fn renew(&self, seed: &SeedClient) -> Result<(), seed::Error> {
+        let spec = LeaseSpec {
+            holder_identity: Some("trowel".to_owned()),
+            lease_duration_seconds: Some(self.interval.as_secs().try_into().unwrap_or(i32::MAX)),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        let place = LEASE.at(&self.namespace, NAME);
+        let lease = json!({"metadata": {"name": NAME}, "spec": spec});
         match seed.patch(place, "", &lease).await.map(drop) {
             Err(error) if error.is_conflict() => seed.create(place, lease).await,
             result => result,

@@ -1,4 +1,4 @@
-//! Hears when the controllers of machines and firewalls have done something, so that no Worker need be polled.
+//! Hears when a controller of machines, or of a kind that a Worker follows, has done something, so that no Worker need be polled.
 
 use std::{
     collections::HashMap,
@@ -14,8 +14,8 @@ use serde_json::Value;
 use trowel_api::{json::text_at, names, v1::Wait};
 
 use crate::{
-    kinds::{FIREWALL, Kind, MACHINE_DEPLOYMENT, MACHINE_SET},
-    seed::Seed,
+    kinds::{Kind, MACHINE_DEPLOYMENT, MACHINE_SET},
+    seed::SeedClient,
     watch,
 };
 
@@ -23,22 +23,24 @@ use crate::{
 const WATCHED: [Kind; 2] = [MACHINE_DEPLOYMENT, MACHINE_SET];
 
 /// The namespace of each change. Only metadata are read, and nothing is kept.
-pub fn changes(seed: &Seed) -> SelectAll<BoxStream<'static, String>> {
+pub fn changes(seed: &SeedClient) -> SelectAll<BoxStream<'static, String>> {
     let namespaces =
         |kind: Kind| watch::metadata(seed, kind.at("", "")).map(|(object, _)| names(&object).0.to_owned()).boxed();
     stream::select_all(WATCHED.map(namespaces))
 }
 
-/// The namespace of each change to a Firewall. Not of one to its status, which comes every few seconds.
-pub fn firewall_changes(seed: &Seed) -> BoxStream<'static, String> {
-    let (mut known, hasher) = (HashMap::new(), RandomState::new());
-    let news = move |(object, is_gone): (Value, bool)| {
-        let print = hasher.hash_one(["generation", "labels", "annotations"].map(|field| &object["metadata"][field]));
+/// The namespace of each change to an object of a followed kind. A change of its status does not count, since that may
+/// come every few seconds.
+pub fn followed_changes(seed: &SeedClient, kind: Kind) -> BoxStream<'static, String> {
+    let hasher = RandomState::new();
+    let mut hash_by_uid = HashMap::new();
+    let if_changed = move |(object, is_gone): (Value, bool)| {
+        let hash = hasher.hash_one(["generation", "labels", "annotations"].map(|field| &object["metadata"][field]));
         let uid = text_at(&object, "/metadata/uid");
-        let before = if is_gone { known.remove(uid) } else { known.insert(uid.to_owned(), print) };
-        ready((is_gone || before != Some(print)).then(|| names(&object).0.to_owned()))
+        let before = if is_gone { hash_by_uid.remove(uid) } else { hash_by_uid.insert(uid.to_owned(), hash) };
+        ready((is_gone || before != Some(hash)).then(|| names(&object).0.to_owned()))
     };
-    watch::metadata(seed, FIREWALL.at("", "")).filter_map(news).boxed()
+    watch::metadata(seed, kind.at("", "")).filter_map(if_changed).boxed()
 }
 
 /// Whether one of these changes should end the wait.

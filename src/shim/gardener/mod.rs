@@ -24,15 +24,16 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, budget::Share, client::Client, footprint};
-use trowel_gardener::{Extension, cluster_sieve, excerpt};
+use trowel_gardener::{Extension, cluster_fields, excerpt};
 
 use crate::{
-    Election, Error, Patience, Seed, kinds::CLUSTER, lease, metrics::Metrics, offered_types, queue::Key, reply, seed,
+    Election, Error, RetryTimings, SeedClient, kinds::CLUSTER, lease, metrics::Metrics, offered_types, queue::Key,
+    reply, seed,
 };
 
 /// One kind of object to handle.
 #[derive(Clone)]
-pub struct Duty {
+pub struct ControllerOptions {
     pub actuator: Actuator,
     /// The values of `spec.type` to handle. Empty: all that the service offers.
     pub types: Vec<String>,
@@ -40,11 +41,11 @@ pub struct Duty {
 }
 
 pub struct Options {
-    pub duties: Vec<Duty>,
+    pub duties: Vec<ControllerOptions>,
     pub classes: Vec<String>,
     /// Also reconcile at start-up and whenever the spec changes.
     pub ignore_operation_annotation: bool,
-    pub patience: Patience,
+    pub timings: RetryTimings,
     /// `None`: drift is not looked for.
     pub drift_interval: Option<Duration>,
     pub election: Option<Election>,
@@ -52,14 +53,14 @@ pub struct Options {
 }
 
 pub struct Shim {
-    seed: Seed,
+    seed: SeedClient,
     service: Client,
     options: Options,
     metrics: Metrics,
 }
 
 impl Shim {
-    pub fn new(seed: Seed, service: Client, options: Options, metrics: &mut Registry) -> Self {
+    pub fn new(seed: SeedClient, service: Client, options: Options, metrics: &mut Registry) -> Self {
         Self { seed, service, options, metrics: Metrics::register(metrics) }
     }
 
@@ -100,7 +101,7 @@ impl Shim {
     /// Cut down at once, since a run holds it for as long as the cloud takes.
     async fn cluster_of(&self, subject: &Extension) -> Result<Option<Value>, seed::Error> {
         let place = CLUSTER.at("", &subject.metadata.namespace);
-        let Some(cluster) = self.seed.read_through(cluster_sieve(subject), place, false).await? else {
+        let Some(cluster) = self.seed.read_through(cluster_fields(subject), place, false).await? else {
             return Ok(None);
         };
         let cluster = excerpt(cluster, subject);
@@ -109,7 +110,7 @@ impl Shim {
         Ok(Some(cluster))
     }
 
-    fn handles(&self, duty: &Duty, object: &Extension) -> bool {
+    fn handles(&self, duty: &ControllerOptions, object: &Extension) -> bool {
         duty.types.contains(&object.spec.r#type) && self.options.classes.iter().any(|c| c == object.class())
     }
 }

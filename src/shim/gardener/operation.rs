@@ -6,20 +6,20 @@ use std::time::Duration;
 use serde_json::Value;
 use trowel_api::{
     Actuator, Operation,
-    step::{self, End, Report, Step},
+    call_loop::{self, CallLoop, End, Report},
     time,
     v1::{Failure, Pool, Query},
 };
 use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
 
 use super::{
-    Duty, Shim, clusters, conditions, machines, rules,
+    ControllerOptions, Shim, clusters, conditions, machines, rules,
     status::Writer,
     subject::{self, Subject},
     trigger,
 };
 use crate::{
-    Seed,
+    SeedClient,
     attempt::{Attempt, Trouble},
     guarded::{self, Guarded},
     queue::Key,
@@ -44,7 +44,7 @@ pub struct Memory {
 }
 
 /// Returns when to run again, if at all.
-pub async fn run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Option<Duration> {
+pub async fn run(shim: &Shim, duty: &ControllerOptions, key: &Key, memory: &mut Memory) -> Option<Duration> {
     memory.listens = false;
     if let Some(rest) = memory.attempt.rest_of_hold() {
         return Some(rest);
@@ -55,7 +55,12 @@ pub async fn run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Op
     }
 }
 
-async fn try_run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Result<Option<Duration>, Trouble> {
+async fn try_run(
+    shim: &Shim,
+    duty: &ControllerOptions,
+    key: &Key,
+    memory: &mut Memory,
+) -> Result<Option<Duration>, Trouble> {
     let actuator = duty.actuator;
     let Some(read) = subject::read(&shim.seed, actuator, key).await? else { return Ok(None) };
     let Subject { seed, object, decoded: subject, fault } = read;
@@ -93,7 +98,7 @@ async fn try_run(shim: &Shim, duty: &Duty, key: &Key, memory: &mut Memory) -> Re
         Ok(Some(cluster)) => (cluster, fault),
         Ok(None) => (Value::Null, Some(no_cluster(&metadata.namespace))),
         Err(error) if error.is_too_large() => (Value::Null, Some(error.to_string())),
-        Err(error) => (Value::Null, Some(memory.attempt.troubled(error.into(), shim.options.patience)?.message)),
+        Err(error) => (Value::Null, Some(memory.attempt.troubled(error.into(), shim.options.timings)?.message)),
     };
     let mut run = Run { shim, seed: &seed, actuator, subject: &subject, cluster: &cluster, operation, writer, memory };
     match (due, obstacle) {
@@ -111,7 +116,7 @@ fn no_cluster(name: &str) -> String {
 
 struct Run<'a> {
     shim: &'a Shim,
-    seed: &'a Seed,
+    seed: &'a SeedClient,
     actuator: Actuator,
     subject: &'a Extension,
     cluster: &'a Value,
@@ -145,7 +150,7 @@ impl Run<'_> {
             Ok(report) => report,
             // A `lastError` can abort gardenlet's wait, so not all trouble becomes one.
             Err(error) => {
-                let failure = self.memory.attempt.troubled(error.into(), self.shim.options.patience)?;
+                let failure = self.memory.attempt.troubled(error.into(), self.shim.options.timings)?;
                 return self.fail(failure).await.map(Some);
             }
         };
@@ -163,13 +168,13 @@ impl Run<'_> {
         }
     }
 
-    async fn call(&mut self, status_only: bool) -> Result<Report, step::Error<guarded::Error>> {
+    async fn call(&mut self, status_only: bool) -> Result<Report, call_loop::Error<guarded::Error>> {
         let operation = call_for(self.operation);
         let force = operation == Operation::Delete && Cluster(self.cluster).force_deletion();
         let uses_cloud = operation != Operation::Migrate && !force;
         let is_worker = self.actuator == Actuator::Worker;
         let (namespace, name) = self.subject.secret();
-        let step = Step {
+        let step = CallLoop {
             // Most steps of a Worker need no credentials.
             queries: (uses_cloud && !is_worker && !name.is_empty())
                 .then(|| Query::core("Secret", namespace, name))
@@ -179,7 +184,7 @@ impl Run<'_> {
             status_only,
             periodic: self.memory.is_periodic,
             continuation: self.memory.attempt.continuation.clone(),
-            ..Step::new(self.actuator, operation, (uses_cloud || is_worker).then_some(self.cluster))
+            ..CallLoop::new(self.actuator, operation, (uses_cloud || is_worker).then_some(self.cluster))
         };
         let policy = rules::policy(self.actuator, self.subject, Cluster(self.cluster), operation);
         let mut objects = Guarded { seed: self.seed, policy, subject: &mut self.writer.object };
@@ -212,7 +217,7 @@ impl Run<'_> {
     }
 
     async fn fail(&mut self, failure: Failure) -> Result<Duration, Trouble> {
-        let delay = self.memory.attempt.failed(&failure, self.shim.options.patience);
+        let delay = self.memory.attempt.failed(&failure, self.shim.options.timings);
         self.writer.failed(self.operation, &failure).await?;
         self.shim.metrics.count(self.actuator, call_for(self.operation), "failed");
         Ok(delay)

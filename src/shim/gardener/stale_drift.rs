@@ -5,19 +5,19 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tokio::{sync::Semaphore, task::JoinSet};
-use trowel_api::Sieve::{self, All, Only};
+use trowel_api::FieldFilter::{self, All, Only};
 
 use super::conditions;
-use crate::{Seed, drift::CONDITION, kinds::Kind, queue::Key, retry::BackOff, seed::Error};
+use crate::{SeedClient, drift::CONDITION, kinds::Kind, queue::Key, retry::BackOff, seed::Error};
 
-const CONDITIONS: Sieve = Only(&[("metadata", Sieve::METADATA), ("status", Only(&[("conditions", All)]))]);
+const CONDITIONS: FieldFilter = Only(&[("metadata", FieldFilter::METADATA), ("status", Only(&[("conditions", All)]))]);
 /// Few, so that the runs find room at the API server.
 const AT_ONCE: usize = 16;
 /// At shutdown. It is no longer than the runs get.
 const GRACE: Duration = Duration::from_secs(20);
 
 pub struct StaleDrift {
-    seed: Seed,
+    seed: SeedClient,
     kind: Kind,
     is_checking: bool,
     /// This shim's objects that have the condition.
@@ -31,7 +31,7 @@ pub fn has_condition(object: &Value) -> bool {
 }
 
 impl StaleDrift {
-    pub fn new(seed: &Seed, kind: Kind, is_checking: bool) -> Self {
+    pub fn new(seed: &SeedClient, kind: Kind, is_checking: bool) -> Self {
         Self {
             seed: seed.parsing_only(CONDITIONS),
             kind,
@@ -83,7 +83,7 @@ impl StaleDrift {
     }
 }
 
-async fn remove(seed: &Seed, kind: Kind, (namespace, name): &Key) -> Result<(), Error> {
+async fn remove(seed: &SeedClient, kind: Kind, (namespace, name): &Key) -> Result<(), Error> {
     let Some(mut object) = seed.get(kind.at(namespace, name)).await? else { return Ok(()) };
     conditions::write(seed, kind, &mut object, |all| conditions::set(all, CONDITION, None)).await
 }

@@ -10,13 +10,13 @@ use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested,
 
 use crate::{
     kinds::Kind,
-    seed::{Error, Seed},
+    seed::{Error, SeedClient},
 };
 
 const MAX_DESCRIPTION: usize = 2500;
 
 pub struct Writer<'a> {
-    seed: &'a Seed,
+    seed: &'a SeedClient,
     kind: Kind,
     /// The Go extension's, so that objects need no editing when one takes over from the other.
     finalizer: String,
@@ -27,7 +27,7 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(seed: &'a Seed, actuator: Actuator, object: Value, chosen: &'a Extension) -> Self {
+    pub fn new(seed: &'a SeedClient, actuator: Actuator, object: Value, chosen: &'a Extension) -> Self {
         Self {
             seed,
             kind: actuator.into(),

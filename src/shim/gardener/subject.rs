@@ -4,7 +4,7 @@
 use serde_json::Value;
 use trowel_api::{
     Actuator,
-    Sieve::{self, All, AllBut, Only, ShortLists},
+    FieldFilter::{self, All, AllBut, Only, ShortLists},
     budget::Share,
     footprint, is_deleting,
     json::{self, FieldError},
@@ -12,11 +12,11 @@ use trowel_api::{
 use trowel_gardener::{Extension, OperationType, footprint::of_zones};
 
 use super::trigger::Triggers;
-use crate::{Seed, attempt::Trouble, guarded::CHANGES, kinds::Kind, queue::Key, reply, watch::Interest};
+use crate::{SeedClient, attempt::Trouble, guarded::CHANGES, kinds::Kind, queue::Key, reply, watch::Interest};
 
 /// All that a deletion needs of a large object.
-const FOR_DELETION: Sieve = AllBut(&[
-    ("metadata", Sieve::METADATA),
+const FOR_DELETION: FieldFilter = AllBut(&[
+    ("metadata", FieldFilter::METADATA),
     ("spec", AllBut(&[("pools", Only(&[("name", All)])), ("providerConfig", ShortLists)])),
 ]);
 /// An object is large if it takes more than this part of what a run may hold. The service holds several copies of it,
@@ -25,7 +25,7 @@ const LARGE_PART: usize = 8;
 
 pub struct Subject {
     /// It parses the replies to writes as the object was parsed.
-    pub seed: Seed,
+    pub seed: SeedClient,
     pub object: Value,
     pub decoded: Extension,
     /// Why this is only an outline of the object, on which no work may be done.
@@ -39,7 +39,7 @@ pub async fn reserve_for_zones(subject: &Extension) -> Result<(), FieldError> {
 }
 
 /// `None` if the object is gone.
-pub async fn read(seed: &Seed, actuator: Actuator, (namespace, name): &Key) -> Result<Option<Subject>, Trouble> {
+pub async fn read(seed: &SeedClient, actuator: Actuator, (namespace, name): &Key) -> Result<Option<Subject>, Trouble> {
     let place = Kind::from(actuator).at(namespace, name);
     let fault = match seed.get(place).await {
         Ok(None) => return Ok(None),
@@ -52,7 +52,7 @@ pub async fn read(seed: &Seed, actuator: Actuator, (namespace, name): &Key) -> R
         Err(error) => return Err(error.into()),
     };
 
-    let for_outline = seed.parsing_only(Triggers::SIEVE);
+    let for_outline = seed.parsing_only(Triggers::FIELDS);
     let Some(outline) = for_outline.get(place).await? else { return Ok(None) };
     let decoded = Triggers::decode(&outline)?;
     // Gardener allows no edit to the spec of an object that is being deleted, so nobody could mend it.

@@ -4,13 +4,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 use trowel_api::{
+    FieldFilter::{self, All, Only},
     PENDING_CREATE_PREFIX,
-    Sieve::{self, All, Only},
     json::{self, FieldError},
     patch,
 };
-use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, firewall};
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State};
 
+use super::rules;
 use crate::{queue::Rank, watch::Interest};
 
 /// What the rules here read.
@@ -18,8 +19,8 @@ use crate::{queue::Rank, watch::Interest};
 pub struct Triggers;
 
 impl Interest for Triggers {
-    const SIEVE: Sieve = Only(&[
-        ("metadata", Sieve::METADATA),
+    const FIELDS: FieldFilter = Only(&[
+        ("metadata", FieldFilter::METADATA),
         ("spec", Only(&[("type", All), ("class", All), ("pools", Only(&[("updateStrategy", All)]))])),
         (
             "status",
@@ -34,7 +35,7 @@ impl Interest for Triggers {
 }
 
 impl Triggers {
-    /// Decodes what the sieve has kept. The fields that no rule reads are left empty, so a mistake in
+    /// Decodes what the filter has kept. The fields that no rule reads are left empty, so a mistake in
     /// one of them cannot hide the object.
     pub fn decode(outline: &Value) -> Result<Extension, FieldError> {
         let mut outline = outline.clone();
@@ -81,20 +82,11 @@ pub fn rank(object: &Extension) -> Rank {
     Rank { tenant: namespace.split("--").nth(1).unwrap_or(namespace).to_owned(), is_periodic }
 }
 
-/// Only a Worker has pools.
-pub fn has_firewall(object: &Extension) -> bool {
-    object.spec.r#type == firewall::PROVIDER && object.spec.pools.is_array()
-}
-
-/// Some things go on after the reconcile, and must be recorded: a manual in-place update, and the
-/// making or replacing of a firewall.
+/// Some things go on after the reconcile, and must be recorded: a manual in-place update, and changes to the kinds
+/// that the policy says this type follows.
 pub fn follows_machines(object: &Extension) -> bool {
-    has_firewall(object)
-        || object
-            .spec
-            .pools
-            .as_array()
-            .is_some_and(|pools| pools.iter().any(|pool| pool["updateStrategy"] == "ManualInPlaceUpdate"))
+    let mut pools = object.spec.pools.as_array().into_iter().flatten();
+    pools.any(|pool| pool["updateStrategy"] == "ManualInPlaceUpdate") || !rules::followed_kinds(object).is_empty()
 }
 
 /// `before` is `None` for an object that is new to this process.
@@ -122,7 +114,7 @@ mod tests {
             "status": {"lastOperation": {"type": "Reconcile", "state": "Succeeded"}},
         });
         patches.iter().for_each(|patch| trowel_api::patch::apply(&mut object, patch));
-        Triggers::SIEVE.sift(&mut object);
+        Triggers::FIELDS.retain(&mut object);
         Triggers::decode(&object).unwrap()
     }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use trowel_api::{
     Actuator,
-    Sieve::{self, All, Only},
+    FieldFilter::{self, All, Only},
     is_deleting,
     json::text_at,
     names,
@@ -47,8 +47,8 @@ const HEEDED: [&str; 6] = [
 struct Heeded;
 
 impl Interest for Heeded {
-    const SIEVE: Sieve = Only(&[
-        ("metadata", Sieve::METADATA),
+    const FIELDS: FieldFilter = Only(&[
+        ("metadata", FieldFilter::METADATA),
         ("spec", Only(&[("pause", All), ("cloud", All)])),
         (
             "status",

@@ -10,7 +10,7 @@ use trowel_kubermatic::{Cluster, Datacenter};
 
 use super::{Shim, operation::is_left_to_us, status, subject};
 use crate::{
-    Seed,
+    SeedClient,
     attempt::Trouble,
     drift::{CONDITION, Finding},
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED},
@@ -64,7 +64,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
 }
 
 /// Returns the Cluster without the condition.
-pub async fn remove_condition(shim: &Shim, client: &Seed, name: &str) -> Result<Value, seed::Error> {
+pub async fn remove_condition(shim: &Shim, client: &SeedClient, name: &str) -> Result<Value, seed::Error> {
     shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == name);
     let removal = json!({"status": {"conditions": {CONDITION: null}}});
     client.patch(KUBERMATIC_CLUSTER.at("", name), "status", &removal).await

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 use trowel_api::{
-    Found, finalizers, patch,
-    step::{Objects, View},
+    Found,
+    call_loop::{Objects, View},
+    finalizers, patch,
     v1::{Change, Query, change::Action},
 };
 use trowel_kubermatic::{Cluster, annotation::NOTES};
@@ -66,7 +67,7 @@ impl Objects for Excerpted<'_> {
         self.acted_on = self.whole.subject.clone();
         match self.whole.apply(changes).await {
             Ok(()) => merges.iter().for_each(|merge| patch::apply(&mut self.acted_on, merge)),
-            Err(guarded::Error::Seed(error)) => {
+            Err(guarded::Error::Kubernetes(error)) => {
                 let has_claims = merges.iter().any(|merge| merge["metadata"].get("finalizers").is_some());
                 // A claim is tried again after a passing fault, since a deletion goes by it.
                 let is_final = if has_claims { error.is_refusal() } else { !error.is_conflict() };

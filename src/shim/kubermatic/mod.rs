@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use trowel_api::{Actuator, client::Client};
 use trowel_kubermatic::{Cluster, Interval};
 
-use crate::{Election, Error, Patience, Seed, lease, metrics::Metrics, offered_types, queue::Key};
+use crate::{Election, Error, RetryTimings, SeedClient, lease, metrics::Metrics, offered_types, queue::Key};
 
 pub struct Options {
     /// Of the Seed and the CA bundle. Secrets there are watched.
@@ -33,14 +33,14 @@ pub struct Options {
     pub side_by_side: bool,
     /// Where a datacenter has none or, side by side, a negative one.
     pub interval: Interval,
-    pub patience: Patience,
+    pub timings: RetryTimings,
     /// `None`: drift is not looked for.
     pub drift_interval: Option<Duration>,
     pub election: Option<Election>,
 }
 
 pub struct Shim {
-    seed: Seed,
+    seed: SeedClient,
     service: Client,
     options: Options,
     metrics: Metrics,
@@ -49,7 +49,7 @@ pub struct Shim {
 }
 
 impl Shim {
-    pub fn new(seed: Seed, service: Client, options: Options, metrics: &mut Registry) -> Self {
+    pub fn new(seed: SeedClient, service: Client, options: Options, metrics: &mut Registry) -> Self {
         Self { seed, service, options, metrics: Metrics::register(metrics), served: Vec::new() }
     }
 

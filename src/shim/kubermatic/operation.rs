@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{
-    Actuator, Operation, is_deleting,
+    Actuator, Operation,
+    call_loop::{self, CallLoop, End, Report},
+    is_deleting,
     json::text_at,
-    patch,
-    step::{self, End, Report, Step},
-    time,
+    patch, time,
     v1::{Failure, Progress, Query},
 };
-use trowel_kubermatic::{Cluster, Datacenter, Interval, Provider, annotation::NOTES};
+use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind, Interval, annotation::NOTES};
 
 use super::{
     Shim, drift,
@@ -23,7 +23,7 @@ use super::{
     subject,
 };
 use crate::{
-    Seed,
+    SeedClient,
     attempt::{Attempt, Trouble},
     drift::CONDITION as DRIFTED,
     guarded::{self, Guarded},
@@ -82,9 +82,9 @@ async fn try_run(
     let provider = match Datacenter::provider_of(cluster, &seed) {
         Some(provider) if shim.served.iter().any(|key| key == provider.key()) => provider,
         // It gets no further than the report of its datacenter.
-        None if Datacenter::of(cluster, &seed).is_err() => Provider::Cloudless(""),
+        None if Datacenter::of(cluster, &seed).is_err() => DatacenterKind::Cloudless(""),
         other => {
-            let key = other.map_or("of this Cluster", Provider::key);
+            let key = other.map_or("of this Cluster", DatacenterKind::key);
             tracing::warn!("the provider {key} is not served; the Cluster is left untouched, for another controller");
             return Ok(None);
         }
@@ -103,14 +103,14 @@ async fn try_run(
     match run.perform().await {
         Ok(again_after) => Ok(again_after),
         Err(trouble) => {
-            let failure = run.memory.attempt.troubled(trouble, shim.options.patience)?;
+            let failure = run.memory.attempt.troubled(trouble, shim.options.timings)?;
             run.fail(failure).await
         }
     }
 }
 
 /// A negative interval ends only Kubermatic's periodic passes. It still makes the first, and cleans up.
-pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: Provider) -> bool {
+pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: DatacenterKind) -> bool {
     let interval = Datacenter::of(cluster, seed).and_then(Datacenter::interval);
     interval == Ok(Some(Interval::Never))
         && provider.cloud().is_some()
@@ -121,7 +121,7 @@ pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: Provider) -> 
 struct Run<'a> {
     shim: &'a Shim,
     /// For reading and writing this Cluster.
-    client: Seed,
+    client: SeedClient,
     /// As the last write left it.
     object: Value,
     /// The same, less what others have changed since the service last saw it. That has yet to be dealt with.
@@ -130,7 +130,7 @@ struct Run<'a> {
     seed: Value,
     /// Of the Seed, for the service.
     excerpt: Value,
-    provider: Provider,
+    provider: DatacenterKind,
     /// Read before the call, so that a change during it is not taken for done.
     credentials_digest: String,
     memory: &'a mut Memory,
@@ -199,11 +199,11 @@ impl Run<'_> {
     }
 
     async fn call(&mut self) -> Result<Report, Trouble> {
-        let step = Step {
+        let step = CallLoop {
             queries: self.credentials().into_iter().collect(),
             continuation: self.memory.attempt.continuation.clone(),
             periodic: !is_deleting(&self.object) && !self.has_changed(),
-            ..Step::new(Actuator::Cluster, self.operation(), Some(&self.excerpt))
+            ..CallLoop::new(Actuator::Cluster, self.operation(), Some(&self.excerpt))
         };
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
         let mut objects = Excerpted::new(Guarded { seed: &self.client, policy, subject: &mut self.object });
@@ -214,7 +214,7 @@ impl Run<'_> {
         let mut report = ran?;
         if let Some(Refusal { error, has_claims }) = refusal {
             if has_claims && matches!(report.end, End::Wait(_)) {
-                return Err(step::Error::Objects(guarded::Error::Seed(error)).into());
+                return Err(call_loop::Error::Objects(guarded::Error::Kubernetes(error)).into());
             }
             report.warnings.push(error.to_string());
         }
@@ -239,7 +239,7 @@ impl Run<'_> {
     async fn record_inputs(&mut self) -> Result<Option<String>, Trouble> {
         let digest = self.digest();
         match self.write("", json!({"metadata": {"annotations": {INPUTS: digest}}})).await {
-            Err(Trouble::Seed(error)) if !error.is_conflict() => {
+            Err(Trouble::Kubernetes(error)) if !error.is_conflict() => {
                 self.shim.seed.event(&self.object, "Warning", "Notice", &error.to_string());
                 Ok(Some(digest))
             }
@@ -248,7 +248,7 @@ impl Run<'_> {
     }
 
     async fn fail(&mut self, failure: Failure) -> Result<Option<Duration>, Trouble> {
-        let delay = self.memory.attempt.failed(&failure, self.shim.options.patience);
+        let delay = self.memory.attempt.failed(&failure, self.shim.options.timings);
         if self.memory.told.as_ref().is_none_or(|(told, at)| *told != failure.message || at.elapsed() >= REMINDER) {
             self.shim.seed.event(&self.object, "Warning", status::ERROR, &failure.message);
             self.memory.told = Some((failure.message.clone(), Instant::now()));

@@ -29,7 +29,7 @@ pub fn policy(cluster: Cluster<'_>, cloud: Option<Cloud>, namespace: &str) -> Po
     if let Some(secret) = cloud.and_then(|cloud| cluster.credentials_query(cloud)) {
         rules.push(at(SECRET, &secret.namespace, &secret.name, vec![Verb::ReadKeys(secret.keys)]));
     }
-    if cloud == Some(Cloud::OpenStack) {
+    if cloud.is_some_and(Cloud::uses_ca_bundle) {
         rules.push(at(CONFIG_MAP, namespace, CA_BUNDLE, vec![Verb::Read]));
     }
     Policy { namespace: String::new(), rules }

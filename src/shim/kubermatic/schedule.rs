@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{json::text_at, text::sha256};
-use trowel_kubermatic::{CURRENT_REVISION, Cluster, Interval, Provider, annotation::SKIP_ROUTER};
+use trowel_kubermatic::{CURRENT_REVISION, Cluster, DatacenterKind, Interval, annotation::SKIP_ROUTER};
 
 use super::status::LAST_PASS;
 
@@ -32,7 +32,7 @@ pub fn digest(cluster: Cluster<'_>, seed_excerpt: &Value, credentials: &str) -> 
 /// How long until the next pass, if there is to be one.
 pub fn next_pass(
     cluster: Cluster<'_>,
-    provider: Provider,
+    provider: DatacenterKind,
     has_changed: bool,
     every: Interval,
     now: Timestamp,
@@ -62,7 +62,7 @@ mod tests {
 
     const HOUR: Duration = Duration::from_secs(3600);
 
-    fn next(provider: Provider, every: Interval, change: Value) -> Option<Duration> {
+    fn next(provider: DatacenterKind, every: Interval, change: Value) -> Option<Duration> {
         let status = json!({"lastProviderReconciliation": "2026-01-01T00:00:00Z"});
         let mut object = json!({"metadata": {"annotations": {INPUTS: "same"}}, "status": status});
         trowel_api::patch::apply(&mut object, &change);
@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn a_pass_is_due_with_the_interval_or_with_a_change() {
-        let (aws, now) = (Provider::Cloud(Cloud::Aws), Some(Duration::ZERO));
+        let (aws, now) = (DatacenterKind::Cloud(Cloud::Aws), Some(Duration::ZERO));
         let after = |hours: u32| next(aws, Interval::Every(hours * HOUR), json!({}));
         assert_eq!([after(6), after(1), after(100_000)], [Some(5 * HOUR), now, Some(24 * HOUR)]);
         assert_eq!(next(aws, Interval::Never, json!({})), None);
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn a_provider_with_no_cloud_work_keeps_a_timestamp_only_if_kubermatic_does() {
         let fresh =
-            |key| next(Provider::Cloudless(key), Interval::default(), json!({"metadata": null, "status": null}));
+            |key| next(DatacenterKind::Cloudless(key), Interval::default(), json!({"metadata": null, "status": null}));
         assert_eq!([fresh("hetzner"), fresh("edge")], [None, Some(Duration::ZERO)]);
     }
 }

@@ -1,13 +1,13 @@
 //! Reading the Cluster of a run. Of one that is too large to be read whole, only what is used is read.
 
 use serde_json::Value;
-use trowel_api::Sieve::{self, All, AllBut, Only};
+use trowel_api::FieldFilter::{self, All, AllBut, Only};
 
-use crate::{Seed, kinds::KUBERMATIC_CLUSTER, seed::Error};
+use crate::{SeedClient, kinds::KUBERMATIC_CLUSTER, seed::Error};
 
 /// Without the parts of the spec that have nothing to do with the cloud.
-pub const USED: Sieve = AllBut(&[
-    ("metadata", Sieve::METADATA),
+pub const USED: FieldFilter = AllBut(&[
+    ("metadata", FieldFilter::METADATA),
     (
         "spec",
         Only(&[
@@ -20,7 +20,7 @@ pub const USED: Sieve = AllBut(&[
 ]);
 
 /// The Cluster, and a client that parses the replies to writes as the Cluster was parsed. `None` if it is gone.
-pub async fn read(seed: &Seed, name: &str) -> Result<Option<(Seed, Value)>, Error> {
+pub async fn read(seed: &SeedClient, name: &str) -> Result<Option<(SeedClient, Value)>, Error> {
     let place = KUBERMATIC_CLUSTER.at("", name);
     match seed.get(place).await {
         Err(error) if error.is_too_large() => {

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use tonic::Code;
 use trowel_api::{
     Actuator, Operation, PENDING_CREATE_PREFIX,
+    call_loop::{CallLoop, End, Error},
     memory::Memory,
     patch,
-    step::{End, Error, Step},
     v1::Continuation,
 };
 use trowel_sandbox::{Service::Share, Simulator};
@@ -133,8 +133,8 @@ impl Cluster {
         // Taken, since a shim that dies loses it.
         let continuation = self.continuation.take();
         loop {
-            let step = Step::new(self.actuator, operation, Some(&self.context));
-            let step = Step { continuation: continuation.clone(), ..step };
+            let step = CallLoop::new(self.actuator, operation, Some(&self.context));
+            let step = CallLoop { continuation: continuation.clone(), ..step };
             let end = match step.run(&self.service.client, &mut self.objects, drop).await {
                 // The call of a shim that has died is still running.
                 Err(Error::Refused(status)) if status.code() == Code::Aborted => {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use trowel_api::{
     Operation::{self, Delete, Migrate, Reconcile},
-    step::End,
+    call_loop::End,
 };
 use trowel_sandbox::{Fault, Request};
 

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Delete, Reconcile},
-    step::End,
+    call_loop::End,
 };
 use trowel_sandbox::{Fault, Request, Snapshot};
 

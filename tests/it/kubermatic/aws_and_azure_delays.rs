@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::json;
 use trowel_api::{
     Operation::{Delete, Reconcile},
-    step::End,
+    call_loop::End,
 };
 use trowel_sandbox::{Fault, Request, Snapshot};
 

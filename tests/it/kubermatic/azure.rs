@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Delete, Reconcile},
-    step::End,
+    call_loop::End,
     time,
     v1::Wait,
 };

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Delete, Reconcile},
     PENDING_CREATE_PREFIX,
-    step::End,
+    call_loop::End,
 };
 use trowel_sandbox::{Fault, Request};
 

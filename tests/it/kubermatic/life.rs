@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use trowel_api::{
     Found,
     Operation::{Delete, Reconcile},
+    call_loop::{self, CallLoop, End, Objects, View},
     memory::Memory,
-    step::{self, End, Objects, Step, View},
     time,
     v1::{Change, Observed, Query},
 };
@@ -112,7 +112,7 @@ async fn a_deletion_that_owns_nothing_or_is_forced_needs_no_datacenter_and_no_cr
 
         site.reconcile().await;
         let (mut objects, _) = (Memory::new(site.cluster.clone(), []), site.simulator().take_requests());
-        let forced = Step { force: true, context: None, ..site.step(Delete) };
+        let forced = CallLoop { force: true, context: None, ..site.step(Delete) };
         let report = forced.run(&site.service.client, &mut objects, drop).await.unwrap();
         assert_contains(&report.warnings[0], "whatever the cluster has in the cloud stays");
         assert_eq!(objects.subject["metadata"]["finalizers"], json!([]));
@@ -155,11 +155,11 @@ async fn a_conflict_does_not_hide_that_a_write_may_yet_land() {
     });
     let mut objects = Contested(Memory::new(site.cluster.clone(), [site.secret.clone()]));
     let ended = site.step(Reconcile).run(&site.service.client, &mut objects, drop).await;
-    assert!(matches!(ended, Err(step::Error::Objects(_))));
+    assert!(matches!(ended, Err(call_loop::Error::Objects(_))));
 
     site.cluster = objects.0.subject;
     let report = site.call(Reconcile, false, None).await;
-    assert!(matches!(report.end, step::End::Wait(wait) if wait.message.contains("may still be carried out")));
+    assert!(matches!(report.end, call_loop::End::Wait(wait) if wait.message.contains("may still be carried out")));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! The numbered migrations, on objects and resources in the shape of 2020.
 
 use serde_json::{Value, json};
-use trowel_api::{Operation::Reconcile, step::End};
+use trowel_api::{Operation::Reconcile, call_loop::End};
 use trowel_sandbox::Fault;
 
 use super::on_every_cloud;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use trowel_api::{
     Operation::{Delete, Reconcile},
-    step::End,
+    call_loop::End,
 };
 use trowel_sandbox::{Fault, Request, Snapshot};
 

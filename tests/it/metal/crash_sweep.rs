@@ -3,8 +3,8 @@
 use serde_json::json;
 use trowel_api::{
     Operation::{self, Delete, Migrate, Reconcile, Restore},
+    call_loop::End,
     memory::Memory,
-    step::End,
 };
 use trowel_sandbox::Fault;
 
@@ -100,7 +100,7 @@ async fn adopting_a_firewall_never_makes_a_second() {
 async fn migrating_never_frees_or_forgets_the_firewall() {
     let check = async |nodes: &Nodes, before: &Memory| {
         keeps_the_first(nodes, before).await;
-        assert_eq!(trowel_gardener::firewall::KINDS.map(|kind| nodes.names(kind)).concat(), NOTHING);
+        assert_eq!(trowel_metal::gardener::firewall::KINDS.map(|kind| nodes.names(kind)).concat(), NOTHING);
     };
     // The garbage collector would delete such an object, and FCM then free the machine.
     let no_owner_is_missing = |nodes: &mut Nodes| {

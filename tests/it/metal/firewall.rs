@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation::Reconcile;
-use trowel_gardener::firewall::RECONCILE_ANNOTATION;
+use trowel_metal::gardener::firewall::RECONCILE_ANNOTATION;
 
 use super::NOTHING;
 use crate::support::{assert_contains, merged, nodes::Nodes};

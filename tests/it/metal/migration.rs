@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation::{Delete, Migrate, Reconcile, Restore};
-use trowel_gardener::firewall::FINALIZER;
+use trowel_metal::gardener::firewall::FINALIZER;
 
 use super::NOTHING;
 use crate::support::{

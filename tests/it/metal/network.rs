@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::Operation::{Reconcile, Restore};
-use trowel_gardener::firewall::MAINTAIN_ANNOTATION;
+use trowel_metal::gardener::firewall::MAINTAIN_ANNOTATION;
 
 use super::{CONFIGURATION, NOTHING, egress_tag};
 use crate::support::{

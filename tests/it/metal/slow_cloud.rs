@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Delete, Reconcile, Restore},
-    step::End,
+    call_loop::End,
 };
 use trowel_sandbox::Fault;
 

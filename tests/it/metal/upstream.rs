@@ -49,7 +49,7 @@ fn every_signature_vector_passes() {
             Vec::from_iter((0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()))
         });
         let signed =
-            trowel_cloud::metal::sign(&key, text(&vector["time"]).parse().unwrap(), &text(&vector["method"]), &salt);
+            trowel_metal::client::sign(&key, text(&vector["time"]).parse().unwrap(), &text(&vector["method"]), &salt);
         assert_eq!(signed, (text(&vector["xDate"]), text(&vector["mac"])));
     }
 }

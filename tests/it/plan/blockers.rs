@@ -3,7 +3,7 @@
 use serde_json::json;
 use trowel_api::{
     Operation::Delete,
-    step::End,
+    call_loop::End,
     v1::{Blocker, blocker::Party},
 };
 

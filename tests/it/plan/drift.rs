@@ -158,7 +158,8 @@ async fn a_cluster_on_metal() {
         nodes.config(json!({"firewall": {"egressRules": rules}})).metal_requests();
         let mut infrastructure = nodes.seed.clone();
         infrastructure.subject = nodes.the("Infrastructure").clone();
-        let step = trowel_api::step::Step { actuator: trowel_api::Actuator::Infrastructure, ..nodes.step(Reconcile) };
+        let step =
+            trowel_api::call_loop::CallLoop { actuator: trowel_api::Actuator::Infrastructure, ..nodes.step(Reconcile) };
         let plan = Plan::of(step, &nodes.world.service.client, &infrastructure).await;
         assert!(!plan.cloud_changes.is_empty() && nodes.metal_writes() == 0);
         assert_as_planned(

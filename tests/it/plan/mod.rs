@@ -10,7 +10,7 @@ mod preflight;
 mod unrest;
 
 use serde_json::Value;
-use trowel_api::{Actuator, Operation, memory::Memory, plan::Plan, step::Step};
+use trowel_api::{Actuator, Operation, call_loop::CallLoop, memory::Memory, plan::Plan};
 
 use crate::support::{
     kubermatic::Site,
@@ -23,7 +23,7 @@ impl World {
     async fn plan(&self, operation: Operation) -> Plan {
         let objects = Memory::new(self.shoot.infrastructure.clone(), [self.shoot.secret.clone()]);
         Plan::of(
-            Step::new(Actuator::Infrastructure, operation, Some(&self.shoot.cluster)),
+            CallLoop::new(Actuator::Infrastructure, operation, Some(&self.shoot.cluster)),
             &self.service.client,
             &objects,
         )

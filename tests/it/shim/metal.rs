@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use trowel_gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER, RECONCILE_ANNOTATION};
+use trowel_metal::gardener::firewall::{API_VERSION, DEPLOYMENT, FINALIZER, RECONCILE_ANNOTATION};
 
 use super::{Stage, on_stage};
 use crate::support::{

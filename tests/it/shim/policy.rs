@@ -18,7 +18,8 @@ use trowel_api::{
         worker_actuator_server::{WorkerActuator, WorkerActuatorServer},
     },
 };
-use trowel_gardener::{firewall, machine};
+use trowel_gardener::machine;
+use trowel_metal::gardener::firewall;
 
 use super::{Stage, on_stage};
 use crate::support::{

@@ -9,11 +9,11 @@ use std::{sync::Arc, time::Duration};
 use serde_json::{Value, json};
 use tonic::Code;
 use trowel_api::{
-    Actuator, Operation, finalizers,
+    Actuator, Operation,
+    call_loop::{self, CallLoop, End, Report},
+    finalizers,
     memory::Memory,
-    patch,
-    step::{self, End, Report, Step},
-    time,
+    patch, time,
     v1::{Continuation, Failure},
 };
 use trowel_sandbox::{Request, Simulator};
@@ -207,10 +207,10 @@ impl Site {
         webhook::default(&mut self.cluster, self.key);
         let mut objects = Memory::new(self.cluster.clone(), self.others.iter().chain([&self.secret]).cloned());
         loop {
-            let step = Step { dry_run, continuation: continuation.clone(), ..self.step(operation) };
+            let step = CallLoop { dry_run, continuation: continuation.clone(), ..self.step(operation) };
             match step.run(&self.service.client, &mut objects, drop).await {
                 // An abandoned call is still running.
-                Err(step::Error::Refused(status)) if status.code() == Code::Aborted => {
+                Err(call_loop::Error::Refused(status)) if status.code() == Code::Aborted => {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
                 report => {
@@ -222,8 +222,8 @@ impl Site {
         }
     }
 
-    pub fn step(&self, operation: Operation) -> Step<'_> {
-        Step::new(Actuator::Cluster, operation, Some(&self.seed))
+    pub fn step(&self, operation: Operation) -> CallLoop<'_> {
+        CallLoop::new(Actuator::Cluster, operation, Some(&self.seed))
     }
 
     /// Through its waits, which are cut short. A reconcile that succeeds is followed by a second pass,

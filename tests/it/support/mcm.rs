@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trowel_api::{memory::Memory, names, patch};
-use trowel_gardener::firewall::API_VERSION as FIREWALLS;
+use trowel_metal::gardener::firewall::API_VERSION as FIREWALLS;
 use trowel_sandbox::Simulator;
 
 use super::{cloud::text, eventually, merged, seed::Seed};

@@ -3,13 +3,12 @@
 use serde_json::{Value, json};
 use trowel_api::{
     Actuator, Operation,
+    call_loop::{CallLoop, End},
     memory::Memory,
-    patch,
-    step::{End, Step},
-    time,
+    patch, time,
     v1::Failure,
 };
-use trowel_gardener::firewall::{CONTROLLER, DEPLOYMENT};
+use trowel_metal::gardener::firewall::{CONTROLLER, DEPLOYMENT};
 use trowel_sandbox::Request;
 
 use super::{
@@ -102,7 +101,7 @@ impl Nodes {
     pub async fn run_infrastructure(&mut self, operation: Operation) -> End {
         let infrastructure = self.the("Infrastructure").clone();
         let mut objects = Memory::new(infrastructure, self.seed.objects().cloned());
-        let step = Step::new(Actuator::Infrastructure, operation, Some(&self.world.shoot.cluster));
+        let step = CallLoop::new(Actuator::Infrastructure, operation, Some(&self.world.shoot.cluster));
         let report = step.run(&self.world.service.client, &mut objects, drop).await.unwrap();
         self.seed.insert(objects.subject);
         report.end

@@ -4,10 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trowel_api::{
     Actuator, Operation,
+    call_loop::{CallLoop, End, View},
     memory::Memory,
-    names, patch,
-    step::{End, Step, View},
-    time,
+    names, patch, time,
     v1::{Change, Continuation, Observed, Wait, change::Action, outcome},
 };
 use trowel_gardener::worker::state::{MachineState, Stored, StoredObject};
@@ -198,9 +197,9 @@ impl Nodes {
         listed["server_groups"].as_array().unwrap().clone()
     }
 
-    pub fn step(&self, operation: Operation) -> Step<'_> {
+    pub fn step(&self, operation: Operation) -> CallLoop<'_> {
         let (cluster, continuation) = (Some(&self.world.shoot.cluster), self.continuation.clone());
-        Step {
+        CallLoop {
             actuator: Actuator::of(&self.seed.subject).unwrap(),
             operation,
             context: cluster,

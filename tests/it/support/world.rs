@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
+use trowel::registry::Settings;
 use trowel_api::{
     Operation,
     client::Client,
@@ -15,7 +16,6 @@ use trowel_api::{
     v1::{Change, Event, Failure, InfrastructureRequest, Outcome, Wait, change::Action, event::Kind, outcome},
 };
 use trowel_sandbox::{Fault, Request, Service::Network, Simulator};
-use trowel_service::{Service, Settings};
 
 use super::{
     cloud::{Cloud, Project, text},
@@ -51,7 +51,7 @@ impl Replica {
         // The simulator's reads are stale only when a test says so, and that test sets its own limit.
         settings.as_object_mut().unwrap().entry("staleReadLimit").or_insert(json!("16ms"));
         let settings =
-            Settings { metal: Deserialize::deserialize(metal).unwrap(), ..Settings::deserialize(settings).unwrap() };
+            Settings { metal: Deserialize::deserialize(metal).unwrap(), ..Settings::decode(settings).unwrap() };
         Self::with_settings(settings).await
     }
 
@@ -62,7 +62,7 @@ impl Replica {
     async fn with_settings(settings: Settings) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, shutdown) = (format!("http://{}", listener.local_addr().unwrap()), CancellationToken::new());
-        let service = Service::new(settings, &mut Default::default());
+        let service = settings.service(&mut Default::default());
         tokio::spawn(service.serve(listener, shutdown.clone()));
         Self { client: Client::new(&url, false).unwrap(), url, shutdown }
     }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use trowel_api::{
     Operation::{Migrate, Reconcile, Restore},
+    call_loop::End,
     names,
-    step::End,
     v1::{Secret, pool::Effect},
 };
 

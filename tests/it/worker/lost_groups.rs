@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use trowel_api::{
     Operation::{self, Delete, Migrate, Reconcile, Restore},
+    call_loop::End,
     memory::Memory,
     names,
-    step::End,
 };
 use trowel_sandbox::{Fault, Service::Compute};
 

@@ -20,7 +20,7 @@ use tokio_rustls::rustls::{
     server::ParsedCertificate,
 };
 
-use crate::{Error, Kind, Result};
+use crate::{Kind, Result};
 use bundle::Bundle;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,7 +33,7 @@ pub enum Trust {
 
 impl Trust {
     /// Makes the client trust accordingly.
-    pub(crate) fn apply(&self, builder: ClientBuilder) -> Result<ClientBuilder> {
+    pub fn apply(&self, builder: ClientBuilder) -> Result<ClientBuilder> {
         let bundle = match self {
             Self::Anyone => return Ok(builder.tls_danger_accept_invalid_certs(true)),
             Self::SystemRoots => Bundle::of_system(),
@@ -45,7 +45,7 @@ impl Trust {
         let verifier = Verifier { bundle, algorithms: provider.signature_verification_algorithms };
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(Error::platform)?
+            .map_err(|error| Kind::Platform.because(error))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();

@@ -7,7 +7,7 @@ use serde_json::Value;
 use trowel_api::Operation;
 
 use super::Shape;
-use crate::kinds::{self, Kind};
+use crate::kinds::Kind;
 
 const TEXT: &str = include_str!("../policy.yaml");
 
@@ -16,29 +16,12 @@ pub static FILE: LazyLock<File> = LazyLock::new(|| {
     File::deserialize(&*TREE).expect("policy.yaml follows its grammar")
 });
 
-/// Those that a rule can be about.
-const KINDS: [Kind; 15] = [
-    kinds::CONFIG_MAP,
-    kinds::DEPLOYMENT,
-    kinds::FIREWALL,
-    kinds::FIREWALL_DEPLOYMENT,
-    kinds::FIREWALL_SET,
-    kinds::INFRASTRUCTURE,
-    kinds::MACHINE,
-    kinds::MACHINE_CLASS,
-    kinds::MACHINE_DEPLOYMENT,
-    kinds::MACHINE_SET,
-    kinds::POD,
-    kinds::SECRET,
-    kinds::WEBHOOKS[0],
-    kinds::WEBHOOKS[1],
-    kinds::WORKER,
-];
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", bound = "'de: 'static")]
 pub struct File {
-    api_versions: BTreeMap<String, Vec<String>>,
+    /// Each kind's plural, by API version and kind.
+    api_versions: BTreeMap<&'static str, BTreeMap<&'static str, &'static str>>,
+    follows: BTreeMap<String, Vec<String>>,
     pub sections: Vec<Section>,
 }
 
@@ -119,7 +102,14 @@ pub enum Allow {
 
 impl File {
     pub fn kind(&self, name: &str) -> Option<Kind> {
-        let kind = KINDS.into_iter().find(|kind| kind.kind == name)?;
-        self.api_versions.get(kind.api_version)?.iter().any(|listed| listed == name).then_some(kind)
+        self.api_versions.iter().find_map(|(api_version, plurals)| {
+            let (kind, plural) = plurals.get_key_value(name)?;
+            Some(Kind::new(api_version, kind, plural))
+        })
+    }
+
+    /// The further kinds whose changes a Worker of this type must hear of.
+    pub fn followed_kinds(&self, r#type: &str) -> Vec<Kind> {
+        self.follows.get(r#type).into_iter().flatten().filter_map(|name| self.kind(name)).collect()
     }
 }

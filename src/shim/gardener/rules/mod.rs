@@ -53,6 +53,12 @@ pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, oper
     Policy { namespace: namespace.clone(), rules }
 }
 
+/// The further kinds whose changes this object must hear of. Only a Worker has any.
+pub fn followed_kinds(object: &Extension) -> Vec<Kind> {
+    let is_worker = object.spec.pools.is_array();
+    if is_worker { FILE.followed_kinds(&object.spec.r#type) } else { Vec::new() }
+}
+
 fn scope(objects: &Objects, variables: &Variables) -> Scope {
     match objects {
         Objects::Any => Scope::Any,

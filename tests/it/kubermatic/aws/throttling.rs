@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use trowel_api::{Operation::Reconcile, step::End, time};
+use trowel_api::{Operation::Reconcile, call_loop::End, time};
 use trowel_sandbox::Fault;
 
 use crate::support::{faults::reply, kubermatic::Site};

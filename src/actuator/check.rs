@@ -1,0 +1,29 @@
+//! The checks that the requests of all actuators have in common.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use trowel_api::{
+    Operation, Request,
+    json::{self, FieldError},
+    time,
+};
+
+/// Returns the call's object and its time.
+pub fn open(operation: Operation, request: &Request) -> Result<(Value, Timestamp), FieldError> {
+    let (root, kind) = (request.actuator.name(), request.actuator.kind());
+    require("force", !request.force || operation == Operation::Delete, "is for Delete only")?;
+    require("status_only", !request.status_only || operation == Operation::Reconcile, "is for Reconcile only")?;
+    let object = json::from_struct(request.subject.as_ref().ok_or_else(|| FieldError::new(root, "is required"))?);
+    require(&format!("{root}.kind"), object["kind"] == kind, format!("must be {kind}"))?;
+    let now = request.now.map_or(Some(Timestamp::now()), time::from_wire);
+    Ok((object, now.ok_or_else(|| FieldError::new("now", "is out of range"))?))
+}
+
+pub fn require(field: &str, holds: bool, cause: impl ToString) -> Result<(), FieldError> {
+    if holds { Ok(()) } else { Err(FieldError::new(field, cause)) }
+}
+
+/// As DNS and Kubernetes mean the word.
+pub fn is_label(name: &str) -> bool {
+    (1..=63).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
+}

@@ -1,0 +1,117 @@
+//! From a request to the actuator and the provider that serve it.
+
+use trowel_api::{Actuator, Operation, Request, json::FieldError, v1::Outcome};
+use trowel_cloud::PendingCreates;
+use trowel_gardener::Cluster;
+use trowel_kubermatic::DatacenterKind;
+
+use crate::{
+    call::GardenerCall,
+    footprint,
+    handle::CallHandle,
+    infrastructure,
+    kubermatic::{self, KubermaticCall},
+    pending::{self, Terms},
+    provider::{Provider, Providers},
+    settings::Settings,
+    worker,
+};
+
+pub struct Actuators {
+    providers: Providers,
+    settings: Settings,
+}
+
+/// A request that is fit to be run.
+pub struct CheckedCall {
+    call: PlatformCall,
+    terms: Terms,
+}
+
+enum PlatformCall {
+    Gardener(Box<GardenerCall>),
+    Kubermatic(Box<KubermaticCall>),
+}
+
+/// What the service must know of a call before it admits it.
+pub struct Summary {
+    pub actuator: Actuator,
+    pub operation: Operation,
+    pub dry_run: bool,
+    pub periodic: bool,
+    /// A Shoot's namespace, or the name of Kubermatic's Cluster.
+    pub cluster: String,
+    /// For an inventory: what else the cluster's resources may call it.
+    pub aliases: Vec<String>,
+    /// For an inventory: the projects that have been searched already. `None` in any other call.
+    pub surveyed: Option<Vec<String>>,
+    /// The most memory that the work takes, apart from the cloud's replies.
+    pub footprint: usize,
+    pub pending_creates: PendingCreates,
+}
+
+impl Actuators {
+    pub fn new(providers: Providers, settings: Settings) -> Self {
+        Self { providers, settings }
+    }
+
+    /// The `spec.type` of each provider that serves Infrastructures or Workers, or the kinds of datacenter.
+    pub fn types(&self, actuator: Actuator) -> Vec<&'static str> {
+        let serves = |provider: &&Provider| match actuator {
+            Actuator::Infrastructure => provider.infrastructure.is_some(),
+            _ => provider.worker.is_some(),
+        };
+        if actuator == Actuator::Cluster {
+            return DatacenterKind::served().map(DatacenterKind::key).collect();
+        }
+        self.providers.iter().filter(serves).map(|provider| provider.name).collect()
+    }
+
+    /// Fails for what the caller has got wrong. What a cluster's owner has got wrong is a failure of [`Self::run`].
+    pub fn check(&self, operation: Operation, mut request: Request) -> Result<(CheckedCall, Summary), FieldError> {
+        let (pending_creates, terms) = pending::read(operation, &request, self.settings.delays)?;
+        let mut summary = Summary {
+            actuator: request.actuator,
+            operation,
+            dry_run: request.dry_run,
+            periodic: request.periodic,
+            cluster: String::new(),
+            aliases: Vec::new(),
+            surveyed: request.surveyed.take(),
+            footprint: 0,
+            pending_creates,
+        };
+        if request.actuator == Actuator::Cluster {
+            let call = KubermaticCall::new(operation, request)?;
+            summary.cluster = trowel_kubermatic::Cluster(&call.object).name().to_owned();
+            summary.footprint = footprint::of_kubermatic_call(&call);
+            return Ok((CheckedCall { call: PlatformCall::Kubermatic(Box::new(call)), terms }, summary));
+        }
+        let served_types = self.types(request.actuator);
+        let call = GardenerCall::new(operation, request, &served_types)?;
+        summary.cluster.clone_from(&call.subject.metadata.namespace);
+        summary.footprint = footprint::of_gardener_call(&call);
+        summary.aliases = self.providers.aliases(&call.subject.spec.r#type, Cluster(&call.cluster), &summary.cluster);
+        Ok((CheckedCall { call: PlatformCall::Gardener(Box::new(call)), terms }, summary))
+    }
+
+    pub async fn run(&self, checked: &CheckedCall, handle: &dyn CallHandle) -> Outcome {
+        let outcome = match &checked.call {
+            PlatformCall::Gardener(call) => self.run_for_gardener(call, handle).await,
+            PlatformCall::Kubermatic(call) => {
+                let provider = call.datacenter_kind.and_then(|kind| self.providers.get(kind.key())?.cluster.as_deref());
+                kubermatic::run(provider, call, &self.settings, handle).await
+            }
+        };
+        checked.terms.conclude(handle.pending_creates(), outcome)
+    }
+
+    async fn run_for_gardener(&self, call: &GardenerCall, handle: &dyn CallHandle) -> Outcome {
+        const CHECKED: &str = "a call for a type that is not served has been refused";
+        let provider = self.providers.get(&call.subject.spec.r#type).expect(CHECKED);
+        if call.actuator == Actuator::Worker {
+            return worker::run(provider.worker.as_deref().expect(CHECKED), call, &self.settings, handle).await;
+        }
+        infrastructure::run(provider.infrastructure.as_deref().expect(CHECKED), call, &self.settings, handle).await
+    }
+}

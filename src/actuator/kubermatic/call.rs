@@ -1,0 +1,63 @@
+//! A request about a Cluster, checked as far as its caller is to blame.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde_json::Value;
+use trowel_api::{
+    Operation, Request, is_deleting,
+    json::{self, FieldError, text_at},
+    names,
+    v1::Continuation,
+};
+use trowel_kubermatic::{API_VERSIONS, Cluster, DEFAULT_NAMESPACE, Datacenter, DatacenterKind};
+
+use crate::{
+    check::{is_label, open, require},
+    observed::Observed,
+};
+
+pub struct KubermaticCall {
+    pub operation: Operation,
+    pub object: Value,
+    /// `Null` if the call needs none.
+    pub seed: Value,
+    pub datacenter_kind: Option<DatacenterKind>,
+    /// Kubermatic's own.
+    pub namespace: String,
+    pub observed: Observed,
+    pub dry_run: bool,
+    pub force: bool,
+    pub now: Timestamp,
+    pub continuation: Option<Continuation>,
+}
+
+impl KubermaticCall {
+    pub fn api_version(&self) -> &str {
+        text_at(&self.object, "/apiVersion")
+    }
+
+    pub fn new(operation: Operation, request: Request) -> Result<Self, FieldError> {
+        let (object, now) = open(operation, &request)?;
+        let (cluster, seed) = (Cluster(&object), request.context.as_ref().map(json::from_struct).unwrap_or_default());
+        let is_known = API_VERSIONS.contains(&text_at(&object, "/apiVersion"));
+        require("cluster.apiVersion", is_known, format!("must be {}", API_VERSIONS[0]))?;
+        // Cloud resources are found, and deleted, by this name.
+        require("cluster.metadata.name", is_label(cluster.name()), "must be up to 63 of a-z, 0-9 and -")?;
+        require("cluster.spec.cloud", object["spec"]["cloud"].is_object(), "is required")?;
+        let is_reconcile = operation == Operation::Reconcile;
+        require("cluster.metadata.deletionTimestamp", !(is_reconcile && is_deleting(&object)), "is set: call Delete")?;
+
+        let datacenter_kind = Datacenter::provider_of(cluster, &seed);
+        if let Some(DatacenterKind::Unserved(key)) = datacenter_kind {
+            let served = DatacenterKind::served().map(DatacenterKind::key).join(", ");
+            return Err(FieldError::new("cluster.spec.cloud", format!("{key} is not served; these are: {served}")));
+        }
+        let cause = format!("is required: the Seed with the datacenter {:?}", cluster.datacenter());
+        require("seed", !seed.is_null() || request.force || cluster.is_released(), cause)?;
+
+        let namespace = Some(names(&seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE).to_owned();
+        let observed = Observed::new(request.observed.unwrap_or_default(), &namespace)?;
+        let Request { dry_run, force, continuation, .. } = request;
+        Ok(Self { operation, object, seed, datacenter_kind, namespace, observed, dry_run, force, now, continuation })
+    }
+}

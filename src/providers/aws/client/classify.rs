@@ -1,0 +1,150 @@
+//! What an AWS error reply means. Its code decides, not its status: EC2 reports a missing group, a
+//! spent quota and a malformed request all as 400. A reply with no code comes from a proxy.
+
+use serde::Deserialize;
+use trowel_api::text::printable;
+use trowel_cloud::{Error, Kind, http::Reply};
+
+use super::Service;
+
+/// EC2 wraps the error once more than IAM and STS do.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Body {
+    errors: Option<Errors>,
+    error: Option<Fault>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Errors {
+    error: Vec<Fault>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Fault {
+    code: String,
+    #[serde(default)]
+    message: String,
+}
+
+/// The codes that AWS's SDKs take for throttling. EC2 sends its own with 503, and IAM with 400.
+const THROTTLING: [&str; 9] = [
+    "RequestLimitExceeded",
+    "Throttling",
+    "ThrottlingException",
+    "ThrottledException",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "EC2ThrottledException",
+    "TooManyRequestsException",
+    "SlowDown",
+];
+
+pub fn is_throttled(reply: &Reply) -> bool {
+    !reply.status.is_success() && fault(reply).is_some_and(|fault| THROTTLING.contains(&fault.code.as_str()))
+}
+
+pub fn is_from_aws(reply: &Reply) -> bool {
+    fault(reply).is_some()
+}
+
+fn fault(reply: &Reply) -> Option<Fault> {
+    let body: Body = quick_xml::de::from_str(&reply.text).ok()?;
+    body.error.or_else(|| body.errors?.error.into_iter().next())
+}
+
+pub fn request(service: Service, reply: &Reply) -> Error {
+    let Some(Fault { code, message }) = fault(reply) else {
+        let kind = if reply.status == 429 { Kind::Waiting } else { Kind::Unavailable };
+        return Error {
+            retry_after: reply.retry_after(),
+            ..kind.because(format!("{service} answered {}", reply.status))
+        };
+    };
+    // EC2 has a code for a wrong clock. IAM and STS say it only in words.
+    let is_skewed = ["Signature expired", "Signature not yet current"].iter().any(|start| message.starts_with(start));
+    let (kind, code) =
+        (if is_skewed { Kind::Platform } else { kind(reply.status.as_u16(), &code) }, printable(&code, 100));
+    let error = kind.because(match kind {
+        // These messages can repeat the request, with its session token.
+        Kind::Unauthenticated => format!("{service} refused the credentials ({code})"),
+        _ => format!("{service} answered {code}: {}", printable(without_blob(&message), 400)),
+    });
+    // Clusters that came straight back would keep each other out.
+    let retry_after = reply.retry_after().or((kind == Kind::Waiting).then_some(std::time::Duration::from_secs(1)));
+    Error { retry_after, ..error }
+}
+
+/// It differs each time, and so would make every repeat of a failure look new.
+fn without_blob(message: &str) -> &str {
+    message.split(" Encoded authorization failure message").next().unwrap_or_default()
+}
+
+fn kind(status: u16, code: &str) -> Kind {
+    match code {
+        _ if THROTTLING.contains(&code) => Kind::Waiting,
+        "RequestTimeout" | "RequestTimeoutException" => Kind::Unavailable,
+        "PriorRequestNotComplete"
+        | "ConcurrentModification"
+        | "ConcurrentTagAccess"
+        | "EntityTemporarilyUnmodifiable" => Kind::Waiting,
+        "AuthFailure"
+        | "SignatureDoesNotMatch"
+        | "InvalidClientTokenId"
+        | "IncompleteSignature"
+        | "ExpiredToken"
+        | "MissingAuthenticationToken" => Kind::Unauthenticated,
+        "AccessDenied" | "UnauthorizedOperation" | "OptInRequired" | "Blocked" => Kind::Unauthorized,
+        "DependencyViolation" | "DeleteConflict" | "CannotDelete" => Kind::Blocked,
+        // Our clock is wrong.
+        "RequestExpired" => Kind::Platform,
+        "NoSuchEntity" => Kind::Gone,
+        "EntityAlreadyExists" => Kind::Exists,
+        _ if code.ends_with(".NotFound") => Kind::Gone,
+        _ if code.ends_with(".Duplicate") => Kind::Exists,
+        _ if code.ends_with("LimitExceeded") => Kind::Quota,
+        _ if status == 400 => Kind::Configuration,
+        _ => Kind::Unavailable,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(status: u16, text: &str) -> Error {
+        request(Service::Ec2, &Reply::of(status, text))
+    }
+
+    fn ec2(code: &str, message: &str) -> String {
+        format!("<Response><Errors><Error><Code>{code}</Code><Message>{message}</Message></Error></Errors></Response>")
+    }
+
+    #[test]
+    fn the_code_decides_in_either_wrapping() {
+        let iam = "<ErrorResponse><Error><Type>Sender</Type><Code>NoSuchEntity</Code></Error></ErrorResponse>";
+        assert_eq!(error(404, iam).kind, Kind::Gone);
+        assert_eq!(error(503, &ec2("RequestLimitExceeded", "")).kind, Kind::Waiting);
+        assert_eq!(error(400, &ec2("TagLimitExceeded", "")).kind, Kind::Quota);
+        assert_eq!(error(500, &ec2("InternalError", "NoSuchEntity not found")).kind, Kind::Unavailable);
+        assert_eq!(error(404, "<html>NoSuchEntity</html>").kind, Kind::Unavailable);
+    }
+
+    #[test]
+    fn a_refused_signature_is_not_quoted() {
+        let refusal = error(403, &ec2("SignatureDoesNotMatch", "x-amz-security-token:hunter2"));
+        assert_eq!(refusal.message, "EC2 refused the credentials (SignatureDoesNotMatch)");
+        assert_eq!(
+            error(403, &ec2("SignatureDoesNotMatch", "Signature expired: 1 is now earlier than 2")).kind,
+            Kind::Platform
+        );
+    }
+
+    #[test]
+    fn deep_nesting_is_no_fault_of_ours() {
+        let nested = format!("<R>{}{}</R>", "<Errors>".repeat(100_000), "</Errors>".repeat(100_000));
+        assert_eq!(error(400, &nested).kind, Kind::Unavailable);
+    }
+}

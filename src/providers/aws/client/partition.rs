@@ -1,0 +1,93 @@
+//! Where a region's services are. China, GovCloud and the like have names and an IAM of their own.
+
+use serde::Deserialize;
+use trowel_cloud::{Endpoint, Kind, Result, guard};
+use url::Url;
+
+use super::Service;
+
+/// The service's settings. Each replaces AWS's own URL, and may hold `{region}`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map of settings")]
+pub struct Endpoints {
+    pub ec2: Option<Endpoint>,
+    pub iam: Option<Endpoint>,
+    pub sts: Option<Endpoint>,
+}
+
+/// How its regions begin, its name in an ARN, its domain, and the region of its IAM.
+const PARTITIONS: [[&str; 4]; 7] = [
+    ["cn-", "aws-cn", "amazonaws.com.cn", "cn-north-1"],
+    ["us-gov-", "aws-us-gov", "amazonaws.com", "us-gov-west-1"],
+    ["eusc-", "aws-eusc", "amazonaws.eu", "eusc-de-east-1"],
+    ["us-iso-", "aws-iso", "c2s.ic.gov", "us-iso-east-1"],
+    ["us-isob-", "aws-iso-b", "sc2s.sgov.gov", "us-isob-east-1"],
+    ["eu-isoe-", "aws-iso-e", "cloud.adc-e.uk", "eu-isoe-west-1"],
+    ["us-isof-", "aws-iso-f", "csp.hci.ic.gov", "us-isof-south-1"],
+];
+const COMMERCIAL: [&str; 4] = ["", "aws", "amazonaws.com", "us-east-1"];
+
+pub struct Region {
+    pub name: String,
+    pub partition: &'static str,
+    domain: &'static str,
+    home: &'static str,
+}
+
+impl Region {
+    /// `None` unless it can be part of a host's name.
+    pub fn new(name: &str) -> Option<Self> {
+        let is_plain = !name.is_empty() && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let [_, partition, domain, home] =
+            PARTITIONS.into_iter().find(|[start, ..]| name.starts_with(start)).unwrap_or(COMMERCIAL);
+        is_plain.then(|| Self { name: name.to_owned(), partition, domain, home })
+    }
+
+    /// The one to sign for.
+    pub fn of(&self, service: Service) -> &str {
+        if service == Service::Iam { self.home } else { &self.name }
+    }
+
+    /// What a role must trust for instances to take it.
+    pub fn ec2_principal(&self) -> &'static str {
+        if self.partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" }
+    }
+
+    pub fn url(&self, service: Service, endpoints: &Endpoints) -> Result<Url> {
+        let (set, host) = match (service, self.partition) {
+            (Service::Iam, "aws") => (&endpoints.iam, "iam"),
+            (Service::Iam, "aws-us-gov") => (&endpoints.iam, "iam.us-gov"),
+            (Service::Iam, _) => (&endpoints.iam, "iam.{region}"),
+            (Service::Ec2, _) => (&endpoints.ec2, "ec2.{region}"),
+            (Service::Sts, _) => (&endpoints.sts, "sts.{region}"),
+        };
+        let base = set.as_ref().map_or(format!("https://{host}.{}", self.domain), Endpoint::to_string);
+        guard::endpoint(&format!("{base}/").replace("{region}", self.of(service)))
+            .map_err(|cause| Kind::Platform.because(format!("the URL of {service} {cause}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn urls(region: &str, endpoints: &Endpoints) -> [String; 2] {
+        [Service::Ec2, Service::Iam].map(|it| Region::new(region).unwrap().url(it, endpoints).unwrap().into())
+    }
+
+    #[test]
+    fn each_partition_has_its_own_hosts() {
+        let own = |region| urls(region, &Endpoints::default()).map(|url| url.replace("https://", ""));
+        assert_eq!(own("eu-west-1"), ["ec2.eu-west-1.amazonaws.com/", "iam.amazonaws.com/"]);
+        assert_eq!(own("us-gov-east-1"), ["ec2.us-gov-east-1.amazonaws.com/", "iam.us-gov.amazonaws.com/"]);
+        assert_eq!(own("cn-northwest-1"), ["ec2.cn-northwest-1.amazonaws.com.cn/", "iam.cn-north-1.amazonaws.com.cn/"]);
+    }
+
+    #[test]
+    fn a_setting_wins_and_a_region_cannot_leave_its_place_in_it() {
+        let ec2 = Endpoint::try_from("https://ec2-fips.{region}.example/".to_owned()).ok();
+        let set = urls("us-east-2", &Endpoints { ec2, ..Endpoints::default() });
+        assert_eq!(set, ["https://ec2-fips.us-east-2.example/", "https://iam.amazonaws.com/"]);
+        assert!(["", "evil.example/", "a@b", "EU-WEST-1"].iter().all(|name| Region::new(name).is_none()));
+    }
+}

@@ -1,0 +1,34 @@
+//! Whether the credentials and the datacenter lead to the account and the region that the cluster lives in.
+//! Elsewhere a deletion would find nothing, and end with everything still in place.
+
+use trowel_actuator::kubermatic::location::{Level, Location};
+use trowel_cloud::{Kind, Result};
+use trowel_kubermatic::annotation::AWS_REGION;
+
+use super::{Context, vpc};
+
+/// Kubermatic notes the region too.
+pub fn check_region(cx: &Context<'_>) -> Result<()> {
+    let current = &cx.session.region.name;
+    Location { input: cx.input, annotation: AWS_REGION, level: Level::Region, current }.check()
+}
+
+/// The role's ARN names the account. That of the user's may be in another one, so a VPC in sight outweighs it.
+pub async fn check(cx: &Context<'_>) -> Result<()> {
+    let role = cx.input.draft.field("roleARN");
+    let Some(own) = account_of(&role) else { return Ok(()) };
+    if !vpc::is_missing(cx).await? {
+        return Ok(());
+    }
+    let actor = cx.session.actor().await?;
+    match account_of(&actor).filter(|current| *current != own) {
+        Some(current) => Err(Kind::Configuration
+            .because(format!("the cluster's role is in the account {own}, but the credentials are for {current}"))
+            .advice("that account does not have the cluster's VPC either, so correct the credentials")),
+        None => Ok(()),
+    }
+}
+
+pub fn account_of(arn: &str) -> Option<&str> {
+    arn.strip_prefix("arn:")?.split(':').nth(3).filter(|account| !account.is_empty())
+}

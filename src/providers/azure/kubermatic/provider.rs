@@ -1,0 +1,32 @@
+//! The entry point for the actuator.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use trowel_actuator::kubermatic::{ClusterProvider, Input};
+use trowel_cloud::StepResult;
+
+use crate::client::Azure;
+
+pub struct Clusters {
+    pub cloud: Arc<Azure>,
+}
+
+#[async_trait]
+impl ClusterProvider for Clusters {
+    async fn reconcile(&self, input: Input<'_>) -> StepResult<()> {
+        super::reconcile(&self.cloud, input).await
+    }
+
+    async fn delete(&self, input: Input<'_>) -> StepResult<()> {
+        super::delete(&self.cloud, input).await
+    }
+
+    fn sandbox_credentials(&self) -> &'static [(&'static str, &'static str)] {
+        &[("tenantID", "00000000-0000-0000-0000-00000000000a"), ("clientSecret", "sandbox-secret")]
+    }
+
+    fn uses_real_endpoint(&self) -> bool {
+        self.cloud.uses_real_endpoint()
+    }
+}

@@ -1,0 +1,218 @@
+//! Which Glance image a pool boots: the CloudProfile's best fit, or else the one it booted before.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use trowel_api::json::{self, FieldError, or_default};
+use trowel_cloud::{Kind, Result};
+use trowel_gardener::{Cluster, Extension, worker::Pool};
+
+use super::{WorkerStatus, class::MachineType};
+use crate::gardener::profile;
+
+const ARCHITECTURE: &str = "architecture";
+/// The architecture of whatever states none.
+pub const USUAL: &str = "amd64";
+
+/// The values that something supports, by capability. A missing capability means all its values.
+pub type Capabilities = BTreeMap<String, Vec<String>>;
+
+/// An entry of `machineImages` in the Worker's status.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Image {
+    pub name: String,
+    pub version: String,
+    /// Its name in Glance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<String>,
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub capabilities: Capabilities,
+}
+
+pub struct Images<'a> {
+    region: &'a str,
+    offered: Vec<Offer>,
+    /// In order of importance, and each with its values in order of preference.
+    definitions: Vec<Definition>,
+    /// Otherwise the profile knows only architectures.
+    uses_capabilities: bool,
+    used_before: Vec<Image>,
+}
+
+#[derive(Deserialize)]
+struct Definition {
+    name: String,
+    values: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Offer {
+    name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    versions: Vec<OfferedVersion>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OfferedVersion {
+    version: String,
+    image: String,
+    #[serde(deserialize_with = "or_default")]
+    regions: Vec<Region>,
+    #[serde(deserialize_with = "or_default")]
+    capability_flavors: Vec<Flavor>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Flavor {
+    image: String,
+    #[serde(deserialize_with = "or_default")]
+    regions: Vec<Region>,
+    #[serde(deserialize_with = "or_default")]
+    capabilities: Capabilities,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Region {
+    name: String,
+    id: String,
+    architecture: Option<String>,
+}
+
+impl<'a> Images<'a> {
+    pub fn read(worker: &'a Extension, cluster: Cluster<'_>) -> Result<Self> {
+        let operators = |error| Kind::Platform.because(error);
+        let offered: Option<_> =
+            json::decode(&format!("{}.machineImages", profile::FIELD), &cluster.profile_config()["machineImages"])
+                .map_err(operators)?;
+        let defined: Option<Vec<_>> =
+            json::decode("CloudProfile spec.machineCapabilities", &cluster.profile()["machineCapabilities"])
+                .map_err(operators)?;
+        let defined = defined.filter(|defined| !defined.is_empty());
+        let architectures =
+            Definition { name: ARCHITECTURE.to_owned(), values: vec![USUAL.to_owned(), "arm64".to_owned()] };
+        Ok(Self {
+            region: &worker.spec.region,
+            offered: offered.unwrap_or_default(),
+            uses_capabilities: defined.is_some(),
+            definitions: defined.unwrap_or(vec![architectures]),
+            used_before: WorkerStatus::of(worker)?.machine_images,
+        })
+    }
+
+    pub fn choose(&self, pool: &Pool, machine_type: &MachineType) -> Result<Image, FieldError> {
+        let (name, version) = (&pool.machine_image.name, &pool.machine_image.version);
+        let only_architecture =
+            self.definitions.iter().find(|known| known.name == ARCHITECTURE && known.values.len() == 1);
+        let architecture = only_architecture.map_or(pool.architecture(), |known| &known.values[0]);
+        let mut machine = machine_type.capabilities.clone();
+        machine.entry(ARCHITECTURE.to_owned()).or_insert(vec![architecture.to_owned()]);
+        let fits = |image: &Image| {
+            (&image.name, &image.version) == (name, version) && self.are_compatible(&image.capabilities, &machine)
+        };
+
+        let mut best = self.preferred(self.offers(name, version).filter(fits).collect());
+        let fault = if best.is_empty() { "has no image for" } else { "has several equally good images for" };
+        let image = best.pop().filter(|_| best.is_empty());
+        let image = image.or_else(|| self.used_before.iter().cloned().map(Image::by_capabilities).find(fits));
+        let image = image.ok_or_else(|| {
+            let (architecture, region) = (machine[ARCHITECTURE].join(", "), self.region);
+            FieldError::new(
+                "machineImage",
+                format!("the CloudProfile {fault} {name} {version} on {architecture} in the region {region}"),
+            )
+        })?;
+        Ok(if self.uses_capabilities { image } else { image.by_architecture() })
+    }
+
+    /// Those that exist in the region, by ID or by name.
+    fn offers(&self, name: &str, version: &str) -> impl Iterator<Item = Image> {
+        let versions = self.offered.iter().filter(move |offer| offer.name == name).flat_map(|offer| &offer.versions);
+        versions.filter(move |offered| offered.version == version).flat_map(OfferedVersion::flavors).filter_map(
+            |flavor| {
+                let id = flavor
+                    .regions
+                    .into_iter()
+                    .rfind(|region| region.name == self.region)
+                    .map(|region| region.id)
+                    .filter(|id| !id.is_empty());
+                let image = Some(flavor.image).filter(|image| !image.is_empty() && id.is_none());
+                let (name, version, capabilities) = (name.to_owned(), version.to_owned(), flavor.capabilities);
+                (id.is_some() || image.is_some()).then_some(Image {
+                    name,
+                    version,
+                    image,
+                    id,
+                    architecture: None,
+                    capabilities,
+                })
+            },
+        )
+    }
+
+    fn are_compatible(&self, image: &Capabilities, machine: &Capabilities) -> bool {
+        self.definitions.iter().all(|known| known.among(image).iter().any(|value| known.among(machine).contains(value)))
+    }
+
+    /// Narrows the images down to those with each value in turn, wherever some have it.
+    fn preferred(&self, mut images: Vec<Image>) -> Vec<Image> {
+        for (known, value) in
+            self.definitions.iter().flat_map(|known| known.values.iter().map(move |value| (known, value)))
+        {
+            let has_it = |image: &Image| known.among(&image.capabilities).contains(value);
+            if images.iter().any(has_it) {
+                images.retain(has_it);
+            }
+        }
+        images
+    }
+}
+
+impl Definition {
+    fn among<'a>(&'a self, capabilities: &'a Capabilities) -> &'a [String] {
+        capabilities.get(&self.name).unwrap_or(&self.values)
+    }
+}
+
+impl OfferedVersion {
+    /// Without `capabilityFlavors`, it has one for each architecture of its regions.
+    fn flavors(&self) -> Vec<Flavor> {
+        if !self.capability_flavors.is_empty() {
+            return self.capability_flavors.clone();
+        }
+        let mut by_architecture = BTreeMap::from_iter(self.regions.is_empty().then_some((USUAL, Vec::new())));
+        for region in &self.regions {
+            by_architecture.entry(region.architecture.as_deref().unwrap_or(USUAL)).or_default().push(region.clone());
+        }
+        let flavor =
+            |(architecture, regions)| Flavor { image: self.image.clone(), regions, capabilities: only(architecture) };
+        by_architecture.into_iter().map(flavor).collect()
+    }
+}
+
+impl Image {
+    fn by_capabilities(mut self) -> Self {
+        let architecture = self.architecture.take();
+        if self.capabilities.is_empty() {
+            self.capabilities = only(architecture.as_deref().unwrap_or(USUAL));
+        }
+        self
+    }
+
+    pub fn by_architecture(mut self) -> Self {
+        let stated =
+            std::mem::take(&mut self.capabilities).remove(ARCHITECTURE).and_then(|values| values.into_iter().next());
+        Self { architecture: self.architecture.or(stated), ..self }
+    }
+}
+
+fn only(architecture: &str) -> Capabilities {
+    [(ARCHITECTURE.to_owned(), vec![architecture.to_owned()])].into()
+}

@@ -1,0 +1,94 @@
+//! Finding the clusters on a seed, whichever platform they belong to.
+
+use std::collections::BTreeSet;
+
+use kube::api::ListParams;
+use serde_json::Value;
+use trowel_api::{Actuator, names, v1::Query};
+
+use crate::{
+    SeedClient,
+    kinds::{CLUSTER, KUBERMATIC_CLUSTER, KUBERMATIC_SEED, Kind},
+    seed::{Error, SMALL_PAGE},
+};
+
+/// One cluster: a Shoot by its namespace, or Kubermatic's by its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ClusterRef {
+    Shoot(String),
+    Cluster(String),
+}
+
+impl ClusterRef {
+    pub fn of(object: &Value) -> Option<Self> {
+        let (namespace, name) = names(object);
+        Some(match Actuator::of(object)? {
+            Actuator::Cluster => Self::Cluster(name.to_owned()),
+            _ => Self::Shoot(namespace.to_owned()),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Shoot(name) | Self::Cluster(name)) = self;
+        name
+    }
+
+    /// Kubermatic's Cluster has no namespace, and goes by that of its control plane or by its name.
+    pub fn is_in(&self, namespace: &str) -> bool {
+        self.name() == namespace
+            || (matches!(self, Self::Cluster(_)) && namespace.strip_prefix("cluster-") == Some(self.name()))
+    }
+}
+
+impl SeedClient {
+    /// Those with an object whose metadata is `selected`, of the platforms that are installed.
+    /// In one namespace, they need no right to list any other.
+    pub async fn units(
+        &self,
+        namespace: Option<&str>,
+        selected: impl Fn(&Value) -> bool,
+    ) -> Result<BTreeSet<ClusterRef>, Error> {
+        let mut units = BTreeSet::new();
+        let pages = || ListParams::default().limit(SMALL_PAGE);
+        let mut has_shoots = false;
+        if self.serves(CLUSTER).await? {
+            for actuator in Actuator::GARDENER {
+                let add = |object: &Value| {
+                    has_shoots = true;
+                    if selected(object) {
+                        units.insert(ClusterRef::Shoot(names(object).0.to_owned()));
+                    }
+                };
+                self.list(Kind::from(actuator).at(namespace.unwrap_or_default(), ""), pages(), true, add).await?;
+            }
+        }
+        if (namespace.is_none() || !has_shoots) && self.serves(KUBERMATIC_CLUSTER).await? {
+            let add = |object: &Value| {
+                let unit = ClusterRef::Cluster(names(object).1.to_owned());
+                if selected(object) && namespace.is_none_or(|namespace| unit.is_in(namespace)) {
+                    units.insert(unit);
+                }
+            };
+            self.list(KUBERMATIC_CLUSTER.at("", ""), pages(), true, add).await?;
+        }
+        Ok(units)
+    }
+
+    /// What to plan, with Gardener's Cluster or the Seeds in Kubermatic's `namespace`.
+    pub async fn objects_of(&self, unit: &ClusterRef, namespace: &str) -> Result<Vec<Value>, Error> {
+        let all =
+            async |kind: Kind, namespace| self.query(kind, &Query::all(kind.api_version, kind.kind, namespace)).await;
+        let (one, more) = match unit {
+            ClusterRef::Cluster(name) => {
+                tokio::try_join!(self.get(KUBERMATIC_CLUSTER.at("", name)), all(KUBERMATIC_SEED, namespace))?
+            }
+            ClusterRef::Shoot(namespace) => {
+                let [infrastructures, workers] = Actuator::GARDENER.map(|actuator| all(actuator.into(), namespace));
+                let (cluster, infrastructures, workers) =
+                    tokio::try_join!(self.get(CLUSTER.at("", namespace)), infrastructures, workers)?;
+                (cluster, [infrastructures, workers].concat())
+            }
+        };
+        Ok(one.into_iter().chain(more).collect())
+    }
+}
