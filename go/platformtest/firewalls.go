@@ -74,7 +74,7 @@ func (s *seed) installFirewallCRDs() {
 	if _, err := os.Stat(dir); err == nil {
 		options.Paths = []string{dir}
 	} else {
-		leaveOut(s.t, "validation by the firewalls' own CRDs; minimal ones stand in")
+		leaveOut(s.t, "validation by the firewalls' own CRDs, which needs "+dir+" (set TROWEL_TEST_DATA)")
 		for _, kind := range firewallKinds {
 			options.CRDs = append(options.CRDs, kind.minimalCRD())
 		}
@@ -84,16 +84,24 @@ func (s *seed) installFirewallCRDs() {
 	s.explainFailure(firewallDeployments.list(), firewallSets.list(), firewalls.list())
 }
 
-// leaveOut adds to the list that scripts/test prints at its end.
+// leaveOut reports a check that cannot be made here. In CI it fails the test, because nobody reads a run that passes.
 func leaveOut(t *testing.T, what string) {
-	t.Log("left out:", what)
-	if path := os.Getenv("TROWEL_TEST_LEFT_OUT"); path != "" {
-		list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-		must(t, err)
-		defer list.Close()
-		_, err = fmt.Fprintln(list, what)
-		must(t, err)
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("CI=true allows no check to be left out: %s", what)
 	}
+	path := os.Getenv("TROWEL_TEST_LEFT_OUT")
+	if path == "" {
+		// t.Log would show only if the test failed.
+		fmt.Fprintln(os.Stderr, "left out:", what)
+		return
+	}
+	// scripts/test prints this list at its end.
+	list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	must(t, err)
+	defer list.Close()
+	_, err = fmt.Fprintln(list, what)
+	must(t, err)
 }
 
 func (s *seed) firewallDeployment() *unstructured.Unstructured {

@@ -22,3 +22,11 @@ mod support;
 mod tls;
 mod unread_log;
 mod worker;
+
+/// Those tests are not compiled on other systems, so the runner would not even list them as ignored.
+#[test]
+fn the_tests_that_need_linux_are_compiled_or_reported() {
+    if std::env::consts::OS != "linux" {
+        support::leave_out("the tests of size limits and memory budgets, which need Linux");
+    }
+}

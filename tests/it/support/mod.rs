@@ -28,21 +28,36 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// Upstream's recordings and samples, which are not ours to ship. If they are missing, this says so.
+/// The path of one of upstream's recordings or samples, which are not ours to ship.
+///
+/// If it is missing, the test is reported with [`leave_out`] and gets `None`.
 pub fn upstream_data(relative: &str) -> Option<PathBuf> {
     let root = std::env::var_os("TROWEL_TEST_DATA").map_or(repository().join("../shared/data"), PathBuf::from);
     let path = root.join(relative);
-    if !path.exists() {
-        let test = std::thread::current();
-        let line = format!("{}, which needs {relative}\n", test.name().unwrap_or("a test"));
-        // For the summary of scripts/test, or else straight to stderr, which the runner does not capture.
-        match std::env::var_os("TROWEL_TEST_LEFT_OUT") {
-            Some(list) => File::options().create(true).append(true).open(list).unwrap().write_all(line.as_bytes()),
-            None => write!(std::io::stderr(), "left out: {line}"),
-        }
-        .unwrap();
+    if path.exists() {
+        return Some(path);
     }
-    path.exists().then_some(path)
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    leave_out(&format!("{test}, which needs {} (set TROWEL_TEST_DATA)", path.display()));
+    None
+}
+
+/// Reports a check that cannot be made here. In CI it fails the test, because nobody reads a run that passes.
+pub fn leave_out(what: &str) {
+    let is_ci = std::env::var("CI").is_ok_and(|value| value == "true");
+    assert!(!is_ci, "CI=true allows no check to be left out: {what}");
+
+    // A single write, so that the lines of parallel tests do not mix.
+    let line = format!("{what}\n");
+    if let Some(path) = std::env::var_os("TROWEL_TEST_LEFT_OUT") {
+        // scripts/test prints this list at its end.
+        let mut list = File::options().create(true).append(true).open(path).unwrap();
+        list.write_all(line.as_bytes()).unwrap();
+    } else {
+        // The test runner would hide the output of `eprintln!` unless the test failed.
+        write!(std::io::stderr(), "left out: {line}").unwrap();
+    }
 }
 
 pub fn read_json(path: impl AsRef<Path>) -> Value {

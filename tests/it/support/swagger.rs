@@ -1,5 +1,5 @@
 //! Holds traffic to metal-api's Swagger document. Without the document, every check passes and the
-//! test is reported as left out.
+//! test is reported as left out, which under `CI=true` fails it.
 
 use serde_json::Value;
 use trowel_sandbox::{Request, Service};
