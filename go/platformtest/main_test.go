@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -18,6 +19,8 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
+	// Gardener hashes the time of a rotation as text in the local zone, and its containers run in UTC.
+	time.Local = time.UTC
 	// The lab's etcd cannot stream lists.
 	os.Setenv("KUBE_FEATURE_WatchListClient", "false")
 	// These loggers are global, so they would mix all tests. A failed test prints its own objects.

@@ -9,6 +9,7 @@ mod holds;
 mod life;
 mod lost_groups;
 mod migration;
+mod pool_hashes;
 mod server_groups;
 mod size;
 mod takeover;
