@@ -152,7 +152,7 @@ async fn a_mistake_is_one_line_that_names_it() {
     run(&mut trowel(&["reconcile", "--no-such-flag"]), "").await.exited(1);
 }
 
-/// (C2)
+/// The cloud can be reached only through the proxy that the environment names.
 #[tokio::test]
 async fn proxy_variables_apply_to_a_cloud_that_is_not_on_loopback() {
     let (mut world, proxy) = (World::simulated().await, TcpListener::bind("127.0.0.1:0").await.unwrap());

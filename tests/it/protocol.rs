@@ -80,7 +80,7 @@ async fn objects_may_nest_thirty_deep_and_far_deeper_ones_are_refused() {
     assert_contains(status.message(), "infrastructure: recursion limit");
 }
 
-/// (S1)
+/// A huge Cluster object takes a request close to the limit on message size, and then over it.
 #[tokio::test]
 async fn a_large_request_works_and_one_over_the_limit_names_both_sizes() {
     let mut world = World::simulated().await;
@@ -141,7 +141,7 @@ async fn a_namespace_has_one_call_at_a_time_and_a_replica_has_a_limit() {
     world.service.call(Reconcile, third.shoot.request()).await.done();
 }
 
-/// (L1)
+/// The service is told to stop after the cloud has accepted a create, and before the new ID is stored.
 #[tokio::test]
 async fn shutting_down_finishes_the_write_in_flight_reports_it_and_starts_no_other() {
     let mut world = World::simulated().await;

@@ -73,7 +73,7 @@ async fn a_filling_replica_refuses_periodic_calls_and_dry_runs_first() {
     assert_contains(open(false, false).await.unwrap_err().1, "maxCalls");
 }
 
-/// (T1)
+/// The cloud throttles one cluster for ten minutes, while others use the same credentials or different ones.
 #[tokio::test]
 async fn retry_after_silences_all_clusters_of_that_credential_and_no_other() {
     let mut world = World::simulated().await;
@@ -91,7 +91,7 @@ async fn retry_after_silences_all_clusters_of_that_credential_and_no_other() {
     stranger.reconcile().await;
 }
 
-/// (L1)
+/// The service is told to stop while a write waits for its turn. If it were sent, its result might never be stored.
 #[tokio::test]
 async fn a_write_that_stood_in_the_queue_is_not_sent_once_the_call_must_end() {
     let mut world = World::simulated().await;

@@ -33,7 +33,7 @@ async fn an_unchanged_cluster_costs_six_reads_in_one_round_trip_and_no_login() {
     }
 }
 
-/// (T2)
+/// Many calls come with the same credentials, and a login for each would flood Keystone.
 #[tokio::test]
 async fn clusters_that_share_credentials_share_one_login_and_their_connections() {
     let world = World::simulated().await;
@@ -60,7 +60,7 @@ async fn a_cloud_that_is_ready_at_once_is_never_waited_for() {
     assert_eq!(rule_writes.count(), 1);
 }
 
-/// (L1)
+/// The process may die right after any create, so the new ID must reach the caller at once.
 #[tokio::test]
 async fn every_create_is_followed_by_a_checkpoint_that_holds_its_id() {
     let mut world = World::simulated().await;

@@ -1,5 +1,5 @@
-//! (L1) Breaks a create or a delete at every one of its requests, in every way, and checks that the
-//! next pass puts it right.
+//! A crash can come between a create and the storing of its ID. These tests break a create or a delete at every one
+//! of its requests, in every way, and check that the next pass puts it right.
 
 use std::sync::Arc;
 

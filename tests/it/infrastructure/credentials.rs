@@ -74,7 +74,8 @@ async fn a_wrong_password_is_unauthenticated_and_forgets_nothing(cloud: Cloud) {
     assert_eq!(world.shoot.status(), &status);
 }
 
-/// (C1)
+/// The credentials change to another user of the project. In Nova a key pair belongs to a user, so the new one has
+/// none.
 async fn a_new_user_gets_the_key_pair_and_nothing_else_changes(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     world.reconcile().await;
@@ -85,7 +86,7 @@ async fn a_new_user_gets_the_key_pair_and_nothing_else_changes(cloud: Cloud) {
     assert_contains(reply.warnings(), "the former one still has it");
 }
 
-/// (E3)
+/// The credentials Secret lacks a key, or holds keys that contradict each other.
 #[tokio::test]
 async fn a_missing_key_is_named_with_its_secret() {
     let mut world = World::simulated().await;
@@ -119,7 +120,7 @@ async fn a_missing_key_is_named_with_its_secret() {
     assert_eq!(logins(&world), 0);
 }
 
-/// (T1)
+/// Many clusters share a user whose password has changed, and their failed logins could lock the account.
 #[tokio::test]
 async fn refused_logins_back_off_by_credential_and_new_credentials_are_tried_at_once() {
     let world = World::simulated().await;
@@ -136,7 +137,7 @@ async fn refused_logins_back_off_by_credential_and_new_credentials_are_tried_at_
     clusters[0].reconcile().await;
 }
 
-/// (T2)
+/// The cloud revokes a token that Trowel has cached, and later refuses even a fresh one.
 #[tokio::test]
 async fn a_revoked_token_costs_one_more_login_and_is_not_retried_for_ever() {
     let mut world = World::simulated().await;
@@ -156,7 +157,7 @@ async fn a_revoked_token_costs_one_more_login_and_is_not_retried_for_ever() {
     assert_eq!(logins(&world), 1);
 }
 
-/// (T2)
+/// More credentials are in use than the cache has room for tokens.
 #[tokio::test]
 async fn the_token_cache_is_bounded() {
     let mut first = World::simulated().await;
@@ -169,7 +170,7 @@ async fn the_token_cache_is_bounded() {
     assert_eq!(logins(&first), 4);
 }
 
-/// (C2)
+/// A cloud's endpoints use a private certificate authority, which the CloudProfile or the Secret gives.
 #[tokio::test]
 async fn a_private_ca_serves_every_service_of_its_own_cloud_only() {
     let ((cloud, authority), (_, stranger)) = (Cloud::with_private_ca().await, Cloud::with_private_ca().await);

@@ -31,7 +31,7 @@ fn route(destination: &str, nexthop: &str) -> Value {
     json!({"destination": destination, "nexthop": nexthop})
 }
 
-/// (D2)
+/// At deletion a shared router still has routes to the cluster's nodes, beside a route that is someone else's.
 async fn only_the_routes_to_the_clusters_nodes_go(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     let (router, network) = world.supply_router_and_network().await;
@@ -56,7 +56,7 @@ async fn only_the_routes_to_the_clusters_nodes_go(cloud: Cloud) {
     assert_eq!(world.counts().await, json!({"router": 1, "network": 1, "subnet": 1, "port": 1}));
 }
 
-/// (D3)
+/// At deletion the network still has the port of a server that Trowel did not create.
 async fn a_foreign_port_stays_and_is_named(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     world.reconcile().await;
@@ -77,7 +77,7 @@ async fn a_foreign_port_stays_and_is_named(cloud: Cloud) {
     assert_eq!(world.counts().await, json!({}));
 }
 
-/// (D1)
+/// At deletion the stored state is missing, or names resources that no longer exist.
 async fn a_lost_or_stale_state_leaks_nothing(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     world.reconcile().await;
@@ -95,7 +95,7 @@ async fn a_lost_or_stale_state_leaks_nothing(cloud: Cloud) {
     assert_eq!(world.counts().await, json!({}));
 }
 
-/// (D2)
+/// Neutron refuses to detach a subnet while a route leads into it, so a deletion must clear such routes first.
 #[tokio::test]
 async fn the_router_is_updated_only_for_routes_and_then_with_an_empty_list() {
     let mut world = World::simulated().await;
@@ -162,7 +162,7 @@ async fn kubernetes_load_balancers_are_waited_for_until_they_are_gone() {
     assert_eq!(writes.iter().filter(|write| write.path.contains("/networks/")).count(), 1);
 }
 
-/// (D3) Ours, and on its way out: no code.
+/// The cluster's own load balancer is slow to go. It needs nobody's help, so no error code is reported.
 #[tokio::test]
 async fn a_slow_load_balancer_is_a_wait_and_no_failure() {
     let cloud = Cloud::simulated_with(|options| options.load_balancer_deletion = Duration::from_secs(3600)).await;
@@ -175,7 +175,7 @@ async fn a_slow_load_balancer_is_a_wait_and_no_failure() {
     }
 }
 
-/// (D3)
+/// A load balancer is gone, but its port is still on the network that is to be deleted.
 #[tokio::test]
 async fn a_port_that_octavia_has_yet_to_release_is_a_wait() {
     let amphora = json!({"device_owner": "Octavia", "device_id": "lb-deleted"});
@@ -260,7 +260,7 @@ async fn the_network_outlives_a_share_network_that_holds_shares() {
     assert_eq!(world.delete().await.cloud_changes(), ["deleted network", "deleted share network"]);
 }
 
-/// (D4)
+/// The cloud has no Octavia or Manila, or lists an Octavia that is down.
 #[tokio::test]
 async fn octavia_and_manila_are_needed_only_where_they_are_listed_or_asked_for() {
     let mut world = World::simulated().await;

@@ -73,7 +73,7 @@ async fn a_wrong_provider_config_names_the_field_and_reaches_no_cloud() {
     world.reconcile_fails(super::PLATFORM, "no public network service in the region \"Atlantis\"").await;
 }
 
-/// (E1)
+/// The cloud answers 500, first once and then always, with a text that sounds like other errors.
 #[tokio::test]
 async fn one_failed_read_goes_unnoticed_and_a_lasting_fault_is_retryable_whatever_it_says() {
     let mut world = World::simulated().await;
@@ -89,7 +89,7 @@ async fn one_failed_read_goes_unnoticed_and_a_lasting_fault_is_retryable_whateve
     world.reconcile_fails(PASSING, "notFound\\u{1b}[2J").await;
 }
 
-/// (E2)
+/// The user's network and router exist, but reading from the cloud fails or returns nonsense.
 #[tokio::test]
 async fn no_failed_read_is_taken_for_absence() {
     let mut world = World::simulated().await;
@@ -131,7 +131,7 @@ async fn a_forbidden_write_is_unauthorized_and_tried_once() {
     assert_eq!(world.writes().iter().filter(|write| write.path.ends_with("remove_router_interface")).count(), 1);
 }
 
-/// (T1)
+/// The cloud answers 429, and its `Retry-After` asks for a short pause or a long one.
 #[tokio::test]
 async fn throttling_is_sat_out_if_short_and_handed_back_if_long() {
     let throttle = |seconds: &str| Fault::Reply {

@@ -1,5 +1,4 @@
-//! OpenStack Infrastructures, through the gRPC service. A tag such as `(D3)` names a fault that
-//! operators have met; docs/testing.md lists them.
+//! OpenStack Infrastructures, through the gRPC service.
 
 mod as_in_go;
 mod bad_input;

@@ -21,7 +21,7 @@ async fn lives_and_dies(world: &mut World) {
     assert_eq!(world.counts().await, json!({}));
 }
 
-/// (Q1)
+/// Clouds list their endpoints with or without a version, a project ID or a final slash.
 #[tokio::test]
 async fn every_form_of_catalog_url_works() {
     let forms = [
@@ -48,7 +48,7 @@ async fn every_form_of_catalog_url_works() {
     }
 }
 
-/// (Q2)
+/// The cloud pages its lists from behind a proxy, so the link to the next page names an internal host.
 #[tokio::test]
 async fn every_page_is_read_from_the_catalogs_host_and_a_failed_one_fails_the_list() {
     let internal = Cloud::simulated().await;
@@ -93,7 +93,7 @@ async fn a_cloud_that_ignores_a_filter_gets_no_strangers_adopted() {
     assert_eq!(world.the("router").await, stranger);
 }
 
-/// (Q3)
+/// The ports of distributed and highly available routers have another `device_owner` than usual.
 #[tokio::test]
 async fn distributed_and_replicated_interfaces_count() {
     for owner in ["network:router_interface_distributed", "network:ha_router_replicated_interface"] {
@@ -104,7 +104,7 @@ async fn distributed_and_replicated_interfaces_count() {
     }
 }
 
-/// (Q3)
+/// The router's port is missing from the list, and Neutron refuses to attach the subnet a second time.
 #[tokio::test]
 async fn already_having_a_port_on_the_subnet_means_attached() {
     let mut world = World::simulated().await;
@@ -114,7 +114,7 @@ async fn already_having_a_port_on_the_subnet_means_attached() {
     assert_eq!(world.counts().await, one_of_each());
 }
 
-/// (Q4)
+/// The security group already has the wanted rules, but written or normalised in another way.
 async fn rules_in_another_spelling_count_as_ours(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     let group = text(&world.project.create("security_group", json!({"name": world.shoot.name})).await["id"]);
@@ -133,7 +133,7 @@ async fn rules_in_another_spelling_count_as_ours(cloud: Cloud) {
     assert_eq!(world.counts().await["security_group_rule"], 6);
 }
 
-/// (Q5)
+/// The user is no admin, and Neutron's default policy lets only admins set SNAT or choose the floating subnet.
 #[tokio::test]
 async fn a_plain_member_gets_by_under_stock_policy() {
     let mut world = World::on(Cloud::simulated_with(|options| options.stock_policy = true).await).await;

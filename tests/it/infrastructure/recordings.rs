@@ -222,7 +222,7 @@ async fn todays_sample_status_has_exactly_our_fields() {
     }
 }
 
-/// (P2) Every address is refused, so that Trowel tries each match in turn.
+/// `floatingPoolSubnetName` is a pattern. Every address is refused, so that Trowel tries each match in turn.
 #[tokio::test]
 async fn upstreams_subnet_patterns_select_the_same_subnets() {
     let Some(vectors) = upstream_data("openstack/vectors.json") else { return };

@@ -43,7 +43,7 @@ async fn the_users_router_and_network_are_used_and_left_behind(cloud: Cloud) {
     assert_eq!((&router["name"], &router["external_gateway_info"]["enable_snat"]), (&json!("theirs"), &json!(true)));
 }
 
-/// (E2)
+/// The configuration names a network, router or floating pool that is missing or cannot be used.
 async fn what_the_user_names_must_exist_and_is_never_replaced(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     let missing = "00000000-0000-4000-8000-000000000000";
@@ -118,7 +118,7 @@ async fn snat_follows_the_profile_and_the_address_stays(cloud: Cloud) {
     world.assert_settled().await;
 }
 
-/// (P2)
+/// `floatingPoolSubnetName` matches several subnets, and the first has no free address left.
 async fn a_full_floating_subnet_gives_way_to_the_next_match(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     let (admin, pool) = (world.cloud.admin().await, random_name("pool"));

@@ -37,7 +37,7 @@ async fn a_dry_run_says_what_is_then_done_and_a_deletion_leaves_nothing(mut site
     assert_eq!(site.census().await, empty);
 }
 
-/// (L2)
+/// An update of the Cluster can be lost, and whatever was created before it would then have no recorded owner.
 async fn ownership_is_stored_before_anything_is_created(mut site: Site) {
     let (before, unclaimed) = (site.inventory().await, site.cluster.clone());
     // The patch is lost twice, and then stored.

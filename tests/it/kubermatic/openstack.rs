@@ -119,7 +119,7 @@ async fn what_is_lost_is_repaired_and_the_users_rules_stay(cloud: Cloud) {
     assert_ne!(site.field("routerID"), router);
 }
 
-/// (L2)
+/// The Cluster names a network that does not exist yet, and the update that records its creation is lost.
 async fn a_named_network_that_does_not_exist_is_made_once_under_that_name(cloud: Cloud) {
     let mut site = Site::on_openstack(cloud).await;
     site.set(json!({"network": "chosen"})).call(Reconcile, false, None).await;

@@ -88,7 +88,7 @@ async fn even_an_in_place_pool_rolls_and_a_roll_leaves_no_secret_with_either_lab
     );
 }
 
-/// R1.
+/// The Shoot's annotation asks to keep the pool's hash, so a change that would give a new hash must roll no node.
 #[tokio::test]
 async fn a_kept_hash_is_the_deployments_even_in_mid_roll_and_across_a_migration() {
     let mut nodes = Nodes::running_on_metal().await;

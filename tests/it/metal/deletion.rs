@@ -26,7 +26,7 @@ async fn the_machines_go_first_then_the_firewall_then_the_network_and_the_webhoo
     nodes.metal_requests();
 }
 
-/// L3.
+/// At deletion the node range is recorded only in the Shoot, only in the status, or nowhere.
 #[tokio::test]
 async fn the_network_is_freed_wherever_its_range_is_recorded_with_its_duplicates_and_no_other() {
     for (in_shoot, in_status) in [(true, false), (false, true), (false, false)] {

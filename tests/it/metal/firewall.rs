@@ -49,7 +49,7 @@ async fn a_change_keeps_what_others_have_set_and_says_whether_it_replaces_the_ma
     assert_eq!(nodes.ask(Reconcile).await.outcome.changes[0].reason, "replace the firewall");
 }
 
-/// R4.
+/// Automatic updates have given the firewall a newer image than the Shoot names. Undoing that would replace it.
 #[tokio::test]
 async fn an_image_that_fcm_has_updated_stays_unless_the_release_changes() {
     const UPDATED: &str = "firewall-ubuntu-3.0.20240201";

@@ -82,7 +82,7 @@ async fn a_blocked_deletion_keeps_the_finalizer_and_names_the_blocker(stage: Sta
     assert_eq!(world.counts().await, json!({}));
 }
 
-/// (E3)
+/// The credentials Secret holds a wrong password, also in kubectl's annotation, and the user then corrects it.
 async fn a_wrong_password_shows_nowhere_and_a_new_one_works_at_once(mut stage: Stage) {
     const WRONG: &str = "planted-wrong-password";
     stage.shoot.credentials(json!({"password": WRONG}));

@@ -23,7 +23,7 @@ fn is_waiting_for_a_create(object: &Value) -> bool {
         .is_some_and(|text| text.contains("may still be carried out"))
 }
 
-/// (L1)
+/// The shim is killed while a create is on its way to the cloud, so nobody stores the new ID.
 async fn a_killed_shims_successor_waits_for_the_create_and_then_finishes(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::before_creating(world.simulator(), "/routers");
@@ -43,7 +43,7 @@ async fn a_killed_shims_successor_waits_for_the_create_and_then_finishes(stage: 
     assert_eq!(world.counts().await, one_of_each());
 }
 
-/// (L1)
+/// The service is killed after the cloud has created the router, and before its ID is stored.
 async fn a_killed_service_is_no_error_and_duplicates_nothing(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::after_creating(world.simulator(), "/routers");
@@ -61,7 +61,7 @@ async fn a_killed_service_is_no_error_and_duplicates_nothing(stage: Stage) {
     assert!(history.revisions().iter().all(|revision| revision["status"]["lastError"].is_null()));
 }
 
-/// (L1)
+/// The service gets SIGTERM after the cloud has created the router, and before its ID is stored.
 async fn a_stopped_service_hands_its_call_back_with_the_state(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::after_creating(world.simulator(), "/routers");

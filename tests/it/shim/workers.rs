@@ -225,7 +225,7 @@ async fn a_new_worker_starts_at_once_while_250_others_wait(stage: Stage) {
     assert_eq!(summary(&seed.get(&waiting[0]).await), "Create/Processing held");
 }
 
-/// (S1)
+/// A Worker has thousands of Machines, which strain the size limits of messages and of the stored state.
 async fn a_worker_with_5000_machines_is_restored_reconciled_and_deleted(stage: Stage) {
     let sized = |count: u32| pool("cpu", json!({"zones": ["a"], "minimum": count, "maximum": count}));
     let ((_shim, mut worker), seed) = (running(&stage, &[sized(1)]).await, &stage.seed);

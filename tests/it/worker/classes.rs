@@ -72,7 +72,7 @@ async fn a_dual_stack_machine_has_both_subnets_and_pod_ranges_and_no_label_hides
     assert_eq!([&spec["tags"]["kubernetes.io-role-node"], &spec["tags"]["a-b"]], ["1", "1"]);
 }
 
-/// (P1)
+/// The operator has removed from the CloudProfile an image version that a pool still uses.
 #[tokio::test]
 async fn an_image_that_has_left_the_profile_is_taken_from_the_status_in_either_form() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;

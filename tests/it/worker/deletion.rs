@@ -37,7 +37,7 @@ async fn classes_outlast_the_machines_and_the_worker_outlasts_mcms_hold_on_the_c
     );
 }
 
-/// (L4)
+/// A Worker is deleted, and the caller has not sent one of the lists. Taking it for empty would leave machines behind.
 #[tokio::test]
 async fn a_list_that_was_not_fetched_is_not_taken_for_an_empty_one() {
     let nodes = Nodes::simulated().await;

@@ -42,7 +42,7 @@ async fn the_autoscalers_node_groups_are_announced_before_the_wait() {
     assert_eq!(nodes.status()["machineDeployments"].as_array().unwrap().len(), 2);
 }
 
-/// (R3)
+/// The autoscaler changes the replicas too, and may do so between Trowel's read and its write.
 #[tokio::test]
 async fn the_autoscalers_count_is_written_only_outside_its_bounds_and_then_on_condition() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({"maximum": 10}))]).await;

@@ -44,7 +44,7 @@ async fn with_an_old_group(shoot: &str, name: &str, more: Value) -> (Nodes, Stri
     (nodes, id)
 }
 
-/// (R2)
+/// A migration does not carry the status that holds the server group's ID, and a new group would roll the pool.
 async fn a_group_lives_as_long_as_its_servers_and_survives_a_migration(cloud: Cloud) {
     let mut nodes = Nodes::on(cloud).await;
     nodes.pool(server_group(POLICY)).reconcile().await;
@@ -81,7 +81,7 @@ async fn a_full_quota_fails_the_shoot_and_forgets_no_group(cloud: Cloud) {
     assert_eq!(ids(&nodes).await, NOTHING);
 }
 
-/// (O2)
+/// The Shoots `foo`, `foobar` and `foo-bar` share an OpenStack project, so their groups' names begin alike.
 #[tokio::test]
 async fn the_groups_of_shoots_with_similar_names_are_neither_adopted_nor_deleted() {
     let (mut nodes, _) = with_an_old_group("foo", "a", json!({})).await;
@@ -96,7 +96,7 @@ async fn the_groups_of_shoots_with_similar_names_are_neither_adopted_nor_deleted
     assert_eq!(ids(&nodes).await, theirs);
 }
 
-/// (R2)
+/// After a migration the group's ID is lost, and several groups have a name that fits the pool.
 #[tokio::test]
 async fn of_two_groups_that_fit_a_restore_takes_the_one_that_the_machines_are_in() {
     let (mut nodes, ours) = with_an_old_group("foo", "bar-a", json!({})).await;
@@ -155,7 +155,7 @@ async fn a_lost_reply_makes_no_second_group() {
     assert_eq!(ids(&nodes).await, NOTHING);
 }
 
-/// (O2)
+/// After a migration the pool finds its own group, and one whose name could also be that of another Shoot's pool.
 #[tokio::test]
 async fn a_restored_in_place_pool_prefers_its_own_group_to_an_ambiguous_name() {
     let mut nodes =

@@ -1,4 +1,5 @@
-//! (R1) Taking over a Worker rolls no node, and keeping an old class name hides no real change.
+//! The controller is replaced or upgraded while the Worker stays the same. That must roll no node, and keeping an
+//! old class name must hide no real change.
 
 use serde_json::{Value, json};
 use trowel_api::{
