@@ -49,7 +49,7 @@ var scenarios = []scenario{
 
 func main() {
 	var l lab
-	flag.StringVar(&l.trowel, "trowel", "", "a release build of trowel")
+	flag.StringVar(&l.trowel, "trowel", "", "trowel, built with Cargo's dist profile; without this flag, scripts/bench builds it")
 	flag.StringVar(&l.peer, "peer", "", "a build of gardener-extension-provider-openstack; without one, Trowel runs alone")
 	flag.StringVar(&l.dir, "dir", "", "the directory with the kubeconfig of an empty cluster; the logs go there too")
 	flag.IntVar(&l.runs, "runs", 5, "how often each scenario is repeated")
