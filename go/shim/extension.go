@@ -14,7 +14,6 @@ import (
 	"trowel.test/go/internal/operation"
 	"trowel.test/go/internal/seed"
 	"trowel.test/go/policy"
-	"trowel.test/go/policy"
 )
 
 const (
