@@ -1,4 +1,4 @@
-# Trowel on simulated clouds. See docs/deploying.md.
+# Trowel on simulated clouds. See docs/guides/installing.md.
 #
 #   docker compose up --build --scale service=3
 #

@@ -1,4 +1,4 @@
-# See docs/deploying.md.
+# See docs/guides/installing.md.
 
 # gardener or kubermatic.
 platform: gardener

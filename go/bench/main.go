@@ -1,5 +1,5 @@
 // Command bench runs the same work through Trowel and through Gardener's Go extension for OpenStack, the peer,
-// and writes a table and a plot. scripts/bench gives it an API server, and docs/benchmark.md has the method.
+// and writes a table and a plot. scripts/bench gives it an API server, and docs/reference/benchmark.md has the method.
 //
 // Everything runs on loopback, and is measured through Linux's /proc.
 package main

@@ -33,7 +33,7 @@ const (
 //
 // The service has no Kubernetes access and stores nothing. The caller (a "shim") sends what the
 // cluster holds and writes back what the service asks for. The caller owns triggers, finalizers,
-// annotations, `lastOperation`, `lastError` and `observedGeneration`, which docs/gardener.md
+// annotations, `lastOperation`, `lastError` and `observedGeneration`, which docs/reference/gardener.md
 // describes. What it should let the service read and write is in src/shim/gardener/policy.yaml.
 //
 // A shim runs this loop:
@@ -183,7 +183,7 @@ type InfrastructureActuator_RestoreClient = grpc.ServerStreamingClient[Event]
 //
 // The service has no Kubernetes access and stores nothing. The caller (a "shim") sends what the
 // cluster holds and writes back what the service asks for. The caller owns triggers, finalizers,
-// annotations, `lastOperation`, `lastError` and `observedGeneration`, which docs/gardener.md
+// annotations, `lastOperation`, `lastError` and `observedGeneration`, which docs/reference/gardener.md
 // describes. What it should let the service read and write is in src/shim/gardener/policy.yaml.
 //
 // A shim runs this loop:

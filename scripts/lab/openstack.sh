@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A real OpenStack control plane (Keystone, Neutron, Nova API on MariaDB) on 127.0.0.1.
-# Debian 12, as root. What is real in it and what is not: docs/testing.md.
+# Debian 12, as root. What is real in it and what is not: docs/development/testing.md.
 #
 #   openstack.sh install    unpack Debian's packages under $OPENSTACK_PREFIX
 #   openstack.sh up DIR     start what is not running; write DIR/env.json and DIR/admin.json

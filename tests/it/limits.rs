@@ -1,4 +1,4 @@
-//! The limits in docs/api.md, tried on the real program with a cap on its memory.
+//! The limits in docs/reference/api.md, tried on the real program with a cap on its memory.
 #![cfg(target_os = "linux")]
 
 use std::{convert::Infallible, io::Write};

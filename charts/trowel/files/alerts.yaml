@@ -1,4 +1,4 @@
-# docs/troubleshooting.md explains each alert.
+# docs/guides/troubleshooting.md explains each alert.
 groups:
   - name: trowel
     rules:

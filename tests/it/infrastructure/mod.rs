@@ -1,5 +1,5 @@
 //! OpenStack Infrastructures, through the gRPC service. A tag such as `(D3)` names a fault that
-//! operators have met; docs/testing.md lists them.
+//! operators have met; docs/development/testing.md lists them.
 
 mod as_in_go;
 mod bad_input;

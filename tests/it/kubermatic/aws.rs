@@ -188,7 +188,7 @@ async fn an_assumed_role_leads_to_its_own_account(aws: Aws) {
 
 /// Logs in as a user who has the actions of this service that the manual lists.
 async fn with_documented_rights(aws: Aws, services: &[&str]) -> Site {
-    let manual = std::fs::read_to_string(repository().join("docs/kubermatic-aws.md")).unwrap();
+    let manual = std::fs::read_to_string(repository().join("docs/providers/kubermatic-aws.md")).unwrap();
     let listed = |service: &&str| {
         let row = manual.lines().find_map(|line| line.strip_prefix(&format!("| `{service}` |"))).unwrap();
         Vec::from_iter(row.split('`').skip(1).step_by(2).map(|action| format!("{service}:{action}")))
