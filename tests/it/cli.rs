@@ -3,6 +3,7 @@
 mod delete;
 mod examples;
 mod flags;
+mod guides;
 
 use serde_json::{Value, json};
 use tokio::{
