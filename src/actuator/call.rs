@@ -55,7 +55,8 @@ impl GardenerCall {
     }
 
     pub(crate) fn new(operation: Operation, request: Request, served_types: &[&str]) -> Result<Self, FieldError> {
-        let (root, kind) = (request.actuator.name(), request.actuator.kind());
+        let root = request.actuator.name();
+        let kind = request.actuator.kind();
         let require_own = |field: &str, holds, cause: &str| require(&format!("{root}.{field}"), holds, cause);
         let (object, now) = open(operation, &request)?;
         require_own("apiVersion", object["apiVersion"] == API_VERSION, &format!("must be {API_VERSION}"))?;

@@ -10,7 +10,8 @@ use trowel_api::{
 
 /// Returns the call's object and its time.
 pub fn open(operation: Operation, request: &Request) -> Result<(Value, Timestamp), FieldError> {
-    let (root, kind) = (request.actuator.name(), request.actuator.kind());
+    let root = request.actuator.name();
+    let kind = request.actuator.kind();
     require("force", !request.force || operation == Operation::Delete, "is for Delete only")?;
     require("status_only", !request.status_only || operation == Operation::Reconcile, "is for Reconcile only")?;
     let object = json::from_struct(request.subject.as_ref().ok_or_else(|| FieldError::new(root, "is required"))?);

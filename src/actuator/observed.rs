@@ -27,7 +27,8 @@ impl Observed {
             trowel_api::place_in(&mut object, namespace);
             Ok(object)
         };
-        let (mut objects, mut secrets) = (Vec::new(), Vec::new());
+        let mut objects = Vec::new();
+        let mut secrets = Vec::new();
         for (index, object) in observed.objects.iter().enumerate() {
             let object = placed(format!("observed.objects[{index}]"), json::from_struct(object))?;
             if object["kind"] == "Secret" {

@@ -25,7 +25,8 @@ impl Action {
 impl Difference {
     /// `None` if nothing differs.
     pub fn between(field: &str, before: impl ToString, after: impl ToString) -> Option<Self> {
-        let (before, after) = (before.to_string(), after.to_string());
+        let before = before.to_string();
+        let after = after.to_string();
         (before != after).then(|| Self { field: field.to_owned(), before, after })
     }
 }

@@ -55,7 +55,10 @@ fn from_wire(value: &pbjson_types::Value) -> Value {
 
 /// To call before parsing outside text. The error follows the text's name.
 pub fn within_limits(text: &[u8]) -> Result<(), String> {
-    let (mut values, mut depth, mut in_string, mut bytes) = (1, 0usize, false, text.iter());
+    let mut values = 1;
+    let mut depth = 0usize;
+    let mut in_string = false;
+    let mut bytes = text.iter();
     while let Some(byte) = bytes.next() {
         match (in_string, byte) {
             (_, b'"') => in_string = !in_string,

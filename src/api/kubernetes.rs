@@ -149,7 +149,8 @@ impl Observed {
         let mut objects = BTreeMap::<String, Value>::new();
         let mut secrets = BTreeMap::<String, Secret>::new();
         for Found { query, object } in found {
-            let (target, mut object) = (ObjectRef::of(object), query.trim(object));
+            let target = ObjectRef::of(object);
+            let mut object = query.trim(object);
             let key = format!("{} {target}", target.api_version);
             if query.kind != "Secret" {
                 match objects.get_mut(&key) {

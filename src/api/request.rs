@@ -101,8 +101,11 @@ macro_rules! messages {
             fn from(message: $message) -> Self {
                 let $message { $subject: subject, $context: context, observed, dry_run, force, now, continuation, .. } =
                     message;
-                let (periodic, run_id, surveyed) = (message.periodic, message.run_id, None);
-                let (actuator, status_only) = (Actuator::$actuator, false $(|| message.$extra)?);
+                let periodic = message.periodic;
+                let run_id = message.run_id;
+                let surveyed = None;
+                let actuator = Actuator::$actuator;
+                let status_only = false $(|| message.$extra)?;
                 Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic, run_id, surveyed }
             }
         })*

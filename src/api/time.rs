@@ -33,7 +33,8 @@ pub fn go_duration(text: &str) -> Option<i64> {
     ];
     let (sign, mut rest) =
         text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
-    let (is_numeric, mut nanos) = (|c: char| c.is_ascii_digit() || c == '.', 0i128);
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut nanos = 0i128;
     if rest == "0" {
         return Some(0);
     }
@@ -41,8 +42,8 @@ pub fn go_duration(text: &str) -> Option<i64> {
         let (number, after) = rest.split_at(rest.find(|c| !is_numeric(c))?);
         let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let (digits, (_, unit)) =
-            (format!("{whole}{fraction}").parse::<i128>().ok()?, UNITS.iter().find(|it| it.0 == unit)?);
+        let digits = format!("{whole}{fraction}").parse::<i128>().ok()?;
+        let (_, unit) = UNITS.iter().find(|it| it.0 == unit)?;
         nanos = nanos.checked_add(digits.checked_mul(*unit)? / 10i128.checked_pow(fraction.len().try_into().ok()?)?)?;
         if after.is_empty() {
             return (sign * nanos).try_into().ok();
@@ -71,7 +72,8 @@ mod tests {
 
         #[test]
         fn durations_in_a_row_add_up(a in "[0-9]{1,5}(\\.[0-9]{0,9})?(ns|µs|ms|s|m|h)", b in "[0-9.µsmh]{1,40}") {
-            let (first, both) = (go_duration(&a).unwrap(), go_duration(&format!("{a}{b}")));
+            let first = go_duration(&a).unwrap();
+            let both = go_duration(&format!("{a}{b}"));
             if let Some(second) = go_duration(&b).filter(|_| b != "0") {
                 prop_assert_eq!(both, first.checked_add(second));
             }

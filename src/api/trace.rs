@@ -12,7 +12,8 @@ const PARENT: &str = "traceparent";
 
 /// The request, as part of the current span.
 pub(crate) fn carrying<T>(message: T) -> Request<T> {
-    let (mut request, mut fields) = (Request::new(message), HashMap::new());
+    let mut request = Request::new(message);
+    let mut fields = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut fields);
     if let Some(parent) = fields.get(PARENT).and_then(|parent| parent.parse().ok()) {
         request.metadata_mut().insert(PARENT, parent);

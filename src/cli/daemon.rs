@@ -29,7 +29,8 @@ impl Daemon {
     /// Starts logging. The token is cancelled by SIGTERM or Ctrl-C; a second one ends the process.
     pub fn start(&self, name: &'static str) -> anyhow::Result<(CancellationToken, Traces)> {
         let traces = self.telemetry.start(name)?;
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let shutdown = CancellationToken::new();
         let token = shutdown.clone();
         tokio::spawn(async move {

@@ -95,7 +95,8 @@ impl Display {
     /// Where the cloud works in the background, a step ends as "waiting". Its change says what for.
     pub fn begun(&mut self, changes: &[CloudChange]) {
         for change in changes {
-            let (step, message) = (format!("{} {}", change.kind, change.name), change.action().words().2.to_owned());
+            let step = format!("{} {}", change.kind, change.name);
+            let message = change.action().words().2.to_owned();
             let done = Progress { step: step.clone(), state: State::Changed.into(), message, id: change.id.clone() };
             self.changed.entry(step).or_insert(done);
         }
@@ -166,7 +167,9 @@ fn mark(progress: &Progress) -> String {
 }
 
 fn line(progress: &Progress) -> String {
-    let (step, message, id) = (safe(&progress.step), safe(&progress.message), safe(&progress.id));
+    let step = safe(&progress.step);
+    let message = safe(&progress.message);
+    let id = safe(&progress.id);
     let narrow = Term::stdout().size_checked().is_some_and(|(_, columns)| columns < 100);
     let id = if narrow && id.len() == UUID_LENGTH { id.chars().take(8).collect() } else { id };
     let id = if id.is_empty() { id } else { format!(" {}", style(id).dim()) };

@@ -95,8 +95,8 @@ struct Expiry(Arc<Tls>);
 
 impl Collector for Expiry {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
-        let (name, gauge) =
-            ("trowel_tls_certificate_expiry_timestamp_seconds", ConstGauge::new(self.0.identity().expiry));
+        let name = "trowel_tls_certificate_expiry_timestamp_seconds";
+        let gauge = ConstGauge::new(self.0.identity().expiry);
         gauge.encode(encoder.encode_descriptor(
             name,
             "When the certificate in use expires.",

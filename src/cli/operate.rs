@@ -117,7 +117,8 @@ async fn run_job(job: Job, args: Args, asks_first: bool) -> anyhow::Result<ExitC
     let mut results: Vec<Summary> = Vec::new();
     for (source, mut namespace) in namespaces {
         let display = if args.output == Output::Json { Display::silent() } else { Display::new() };
-        let (name, dry) = (names(&namespace.objects.subject), if job.dry_run { " (dry run)" } else { "" });
+        let name = names(&namespace.objects.subject);
+        let dry = if job.dry_run { " (dry run)" } else { "" };
         display.heading(&format!("{operation} {}{dry}, from {source}", ObjectRef::of(&namespace.objects.subject)));
         let sibling =
             results.iter().find(|earlier| earlier.namespace == name.0 && earlier.kind != namespace.actuator.kind());
@@ -166,8 +167,10 @@ impl Job {
         mut display: Display,
         controllers: Option<&(dyn Fn(&mut Memory) + Sync)>,
     ) -> Summary {
-        let (started, context) = (Instant::now(), namespace.context.clone());
-        let (mut summary, mut continuation) = (Summary::default(), None);
+        let started = Instant::now();
+        let context = namespace.context.clone();
+        let mut summary = Summary::default();
+        let mut continuation = None;
         let failure = |message| Some(Failure { message, ..Failure::default() });
         summary.failure = loop {
             let step = CallLoop { continuation, ..self.step(namespace.actuator, context.as_ref()) };

@@ -122,7 +122,8 @@ impl Allowance {
 
     /// Waits for the request's turn, or says for how long the call should stay away.
     pub async fn turn(&self, url: &Url, route: &Route) -> Result<Vec<Place>> {
-        let (budget, service) = (&self.budget, route.service);
+        let budget = &self.budget;
+        let service = route.service;
         let own = budget.lane(url, Share::Credential(service, route.credential));
         let dry_runs = self.dry_run.then(|| budget.lane(url, Share::DryRuns));
         let lanes =
@@ -251,7 +252,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_pause_binds_all_calls_of_one_credential_and_outlives_them() {
-        let (budget, (url, route)) = (budget(1, 1), to("Neutron", 0));
+        let budget = budget(1, 1);
+        let (url, route) = to("Neutron", 0);
         budget.keep_quiet(&url, &route, Duration::from_secs(30));
         let call = Allowance::new(budget.clone(), false);
         assert!((1..1000).all(|credential| ask(&call, to("Neutron", credential)).unwrap().is_ok()));

@@ -182,8 +182,11 @@ async fn attempt(
         let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())));
         request.map(|request| (client, request))
     };
-    let (budget, mut prepared, asked) = (&allowance.budget, prepare()?, Instant::now());
-    let (method, url) = (prepared.1.method().clone(), prepared.1.url().clone());
+    let budget = &allowance.budget;
+    let mut prepared = prepare()?;
+    let asked = Instant::now();
+    let method = prepared.1.method().clone();
+    let url = prepared.1.url().clone();
     let ended = |status: &str| {
         budget.metrics.count(route, status);
         Span::current().record("status", status);
@@ -244,7 +247,8 @@ fn unanswered(error: reqwest::Error, url: &Url, intent: Intent) -> Error {
     let may_land = intent != Intent::Read && !error.is_connect();
     // A cloud that is too slow is not helped by being asked again at once.
     let retry_after = error.is_timeout().then_some(Duration::from_secs(30));
-    let (origin, cause) = (url.origin().ascii_serialization(), text::with_causes(&error.without_url()));
+    let origin = url.origin().ascii_serialization();
+    let cause = text::with_causes(&error.without_url());
     let error = Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) };
     if may_land { error.unsettled() } else { error }
 }

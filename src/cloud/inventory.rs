@@ -43,7 +43,8 @@ impl Pass<'_> {
     /// A later word on the same resource replaces the earlier.
     pub fn list(&self, label: Label<'_>, standing: Standing, id: &str) {
         if let Some(inventory) = self.inventory() {
-            let (new, resources) = (resource(label, standing, id), &mut inventory.holdings.lock().resources);
+            let new = resource(label, standing, id);
+            let resources = &mut inventory.holdings.lock().resources;
             resources.retain(|old| (&old.kind, &old.name, &old.id) != (&new.kind, &new.name, &new.id));
             resources.push(new);
         }
@@ -59,7 +60,8 @@ impl Pass<'_> {
         let attempt = async {
             let scope = scope.await?;
             if !inventory.surveyed.contains(&scope) {
-                let (marked, mut holdings) = (search.await?, inventory.holdings.lock());
+                let marked = search.await?;
+                let mut holdings = inventory.holdings.lock();
                 (holdings.surveyed, holdings.marked) = (scope, marked);
             }
             Ok(())

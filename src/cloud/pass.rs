@@ -181,7 +181,9 @@ impl<'a> Pass<'a> {
     }
 
     pub fn show(&self, label: Label<'_>, state: progress::State, message: &str, id: &str) {
-        let (step, message, id) = (label.to_string(), message.to_owned(), id.to_owned());
+        let step = label.to_string();
+        let message = message.to_owned();
+        let id = id.to_owned();
         self.caller.progress(Progress { step, state: state.into(), message, id });
     }
 

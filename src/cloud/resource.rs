@@ -296,7 +296,8 @@ impl Pass<'_> {
     }
 
     async fn delete<R: Resource>(&self, resource: &R, found: &R::Found) -> Result<()> {
-        let (label, id) = (resource.label(), R::id(found));
+        let label = resource.label();
+        let id = R::id(found);
         if self.is_dry_run() {
             self.note(label, Action::Delete, id, Vec::new());
             return Ok(());
@@ -322,7 +323,9 @@ impl Pass<'_> {
     }
 
     pub fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
-        let (kind, name, id) = (label.kind.to_owned(), label.name.to_owned(), id.to_owned());
+        let kind = label.kind.to_owned();
+        let name = label.name.to_owned();
+        let id = id.to_owned();
         self.changed(CloudChange { action: action.into(), kind, name, id, differences });
     }
 

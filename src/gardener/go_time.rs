@@ -16,11 +16,13 @@ impl TryFrom<String> for GoDuration {
             .filter(|nanos| *nanos >= 0)
             .ok_or_else(|| format!("{text:?} is not a duration such as 10m"))?;
         let in_units = |nanos: i64, digits: u32, unit: &str| {
-            let (size, width) = (10i64.pow(digits), digits as usize);
+            let size = 10i64.pow(digits);
+            let width = digits as usize;
             let number = format!("{}.{:0width$}", nanos / size, nanos % size);
             format!("{}{unit}", number.trim_end_matches('0').trim_end_matches('.'))
         };
-        let (minutes, seconds) = (nanos / 60_000_000_000, in_units(nanos % 60_000_000_000, 9, "s"));
+        let minutes = nanos / 60_000_000_000;
+        let seconds = in_units(nanos % 60_000_000_000, 9, "s");
         Ok(Self(match (nanos, minutes) {
             (1..1_000, _) => format!("{nanos}ns"),
             (1_000..1_000_000, _) => in_units(nanos, 3, "µs"),

@@ -63,7 +63,8 @@ fn parse(text: &str) -> Option<Parsed> {
         _ => (1, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(), Notation::Exponent),
     };
     let shift = exponent + 9 - i64::try_from(fraction.len()).ok()?;
-    let (scaled, power) = (digits.checked_mul(factor)?, 10u128.checked_pow(shift.unsigned_abs().try_into().ok()?)?);
+    let scaled = digits.checked_mul(factor)?;
+    let power = 10u128.checked_pow(shift.unsigned_abs().try_into().ok()?)?;
     let nanos = if shift < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? };
     let whole = whole.trim_start_matches('0');
     if notation == Notation::Binary {

@@ -92,7 +92,8 @@ impl<'a> Cluster<'a> {
 
     /// `spec.cloud.<cloud>`, by today's names. `T` must hold no secret, since the error may quote a value.
     pub fn spec<T: DeserializeOwned>(self, cloud: Cloud) -> Result<T, FieldError> {
-        let (root, section) = (format!("spec.cloud.{}", cloud.key()), &self.0["spec"]["cloud"][cloud.key()]);
+        let root = format!("spec.cloud.{}", cloud.key());
+        let section = &self.0["spec"]["cloud"][cloud.key()];
         if !section.is_object() {
             return Err(FieldError::new(root, format!("is required in the datacenter {:?}", self.datacenter())));
         }
@@ -118,7 +119,8 @@ impl<'a> Cluster<'a> {
     /// For the keys that are read of the Secret that it names, if it names one.
     pub fn credentials_query(self, cloud: Cloud) -> Option<Query> {
         let reference = self.field(cloud, "credentialsReference");
-        let (namespace, name) = (text_at(reference, "/namespace"), text_at(reference, "/name"));
+        let namespace = text_at(reference, "/namespace");
+        let name = text_at(reference, "/name");
         let keys = cloud.secret_keys().iter().map(ToString::to_string).collect();
         (!namespace.is_empty() && !name.is_empty()).then(|| Query { keys, ..Query::core("Secret", namespace, name) })
     }

@@ -120,7 +120,8 @@ impl Azure {
     fn route(&mut self, call: &Call, written: &[String]) -> Outcome {
         call.check_version()?;
         let lower: Vec<_> = written.iter().map(|segment| segment.to_lowercase()).collect();
-        let (lower, written) = (borrowed(&lower), borrowed(written));
+        let lower = borrowed(&lower);
+        let written = borrowed(written);
         let (["subscriptions", subscription, path @ ..], [_, _, written @ ..]) = (&lower[..], &written[..]) else {
             return Err(refusal(404, "MissingSubscription", "The request did not have a subscription."));
         };

@@ -34,8 +34,8 @@ pub fn play(cluster: &mut Memory) {
 
 /// New machines come first, and old ones go once those run. A manual update waits for the user.
 fn roll(cluster: &mut Memory, mut deployment: Value) {
-    let (wanted, class) =
-        (number(&deployment["spec"]["replicas"]), deployment["spec"]["template"]["spec"]["class"]["name"].clone());
+    let wanted = number(&deployment["spec"]["replicas"]);
+    let class = deployment["spec"]["template"]["spec"]["class"]["name"].clone();
     let is_manual = deployment["spec"]["strategy"]["inPlaceUpdate"]["orchestrationType"] == "Manual" && wanted > 0;
     let mut sets = members(cluster, "MachineSet", &deployment);
     let current = sets.iter().position(|set| set["spec"]["template"]["spec"]["class"]["name"] == class);
@@ -55,7 +55,8 @@ fn roll(cluster: &mut Memory, mut deployment: Value) {
         leaving.append(&mut old);
     }
     leaving.iter().for_each(|machine| cluster.remove(machine));
-    let (available, updated) = (new.len() + old.len(), room);
+    let available = new.len() + old.len();
+    let updated = room;
     for _ in new.len()..room {
         cluster.insert(new_machine(&current));
     }

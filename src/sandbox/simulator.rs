@@ -46,7 +46,10 @@ impl Simulator {
     /// Calls metal-api unseen and without credentials, to arrange or inspect it. `path` is like
     /// `/v1/network/find`.
     pub fn metal(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
-        let (method, path, query, headers) = (method.into(), path.into(), String::new(), Default::default());
+        let method = method.into();
+        let path = path.into();
+        let query = String::new();
+        let headers = Default::default();
         let request = Request { service: Service::Metal, method, path, query, text: body.to_string(), body, headers };
         let reply = self.server.metal.lock().answer(&request);
         (reply.status, reply.body)

@@ -88,7 +88,8 @@ impl Calls {
         let started = Instant::now();
         let inventory = surveyed.map(|surveyed| Arc::new(InventoryCollector::new(surveyed)));
         let allowance = Allowance::new(self.budget.clone(), dry_run);
-        let (deadline, draining) = (started + self.time_limit, self.draining.clone());
+        let deadline = started + self.time_limit;
+        let draining = self.draining.clone();
         let work = work(Handle {
             events: events.clone(),
             began: started,

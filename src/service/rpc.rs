@@ -52,7 +52,8 @@ impl Handlers {
 }
 
 fn invalid(error: FieldError) -> Status {
-    let (field, cause) = (printable(&error.field, 200), printable(&error.cause, 300));
+    let field = printable(&error.field, 200);
+    let cause = printable(&error.cause, 300);
     let details = ErrorDetails::with_bad_request_violation(&field, &cause);
     Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
 }

@@ -156,7 +156,8 @@ mod tests {
         let object =
             |name, version| json!({"metadata": {"name": name, "resourceVersion": version, "finalizers": ["f"]}});
         let version_after = |patched: Value| {
-            let (read, patch) = (object("a", "1"), Change::release(&patched, &["f"], "").unwrap());
+            let read = object("a", "1");
+            let patch = Change::release(&patched, &["f"], "").unwrap();
             let preconditions = Some(Preconditions { uid: None, resource_version: Some("1".to_owned()) });
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
             let params =

@@ -153,7 +153,8 @@ impl Verb {
     fn admit(&self, change: &Change, object: &Value) -> Option<Write> {
         // The write must hit the object that was judged, even if the service set no condition.
         let first = |texts: [&str; 2]| texts.into_iter().find(|text| !text.is_empty()).map(str::to_owned);
-        let (name, uid) = (text_at(object, "/metadata/name"), first([&change.uid, text_at(object, "/metadata/uid")]));
+        let name = text_at(object, "/metadata/name");
+        let uid = first([&change.uid, text_at(object, "/metadata/uid")]);
         let mut version = first([&change.resource_version, ""]);
         let asked = match (self, change.action.as_ref()?) {
             (Self::Create(check), Action::Create(_)) => {

@@ -46,7 +46,8 @@ pub struct Runs<M> {
 
 impl<M: Default + Send + 'static> Runs<M> {
     pub fn new(actuator: Actuator, slots: NonZeroUsize, seed: &SeedClient, metrics: &Metrics) -> Self {
-        let ((queue, memories, running, holders), [ready, in_flight]) = (Default::default(), metrics.runs(actuator));
+        let (queue, memories, running, holders) = Default::default();
+        let [ready, in_flight] = metrics.runs(actuator);
         Self { queue, memories, running, holders, actuator, slots, seed: seed.clone(), ready, in_flight }
     }
 
@@ -118,7 +119,8 @@ mod tests {
                 tokio::time::sleep(Duration::from_secs(write_seconds)).await;
                 Ok::<_, Infallible>(http::Response::new(Body::from(b"{}".to_vec())))
             });
-            let (seed, began) = (SeedClient::new(kube::Client::new(server, "trowel")), Instant::now());
+            let seed = SeedClient::new(kube::Client::new(server, "trowel"));
+            let began = Instant::now();
             let runs =
                 Runs::<()>::new(Actuator::Worker, NonZeroUsize::MIN, &seed, &Metrics::register(&mut <_>::default()));
             seed.event(&json!({"metadata": {"name": "test"}}), "Normal", "CreateSucceeded", "done");

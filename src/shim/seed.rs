@@ -147,7 +147,8 @@ impl SeedClient {
         if !place.can_exist() {
             return Ok(None);
         }
-        let (request, params) = (place.request(), GetParams::default());
+        let request = place.request();
+        let params = GetParams::default();
         let request =
             if metadata_only { request.get_metadata(place.name, &params) } else { request.get(place.name, &params) };
         match self.send("read", place, request, Wanted::Object(filter)).await {
@@ -271,7 +272,8 @@ impl SeedClient {
         wanted: Wanted,
     ) -> Result<Reply, Error> {
         // By default the API server parses more slowly, to give warnings that nobody here reads.
-        let (field_manager, field_validation) = (Some(MANAGER.to_owned()), Some(ValidationDirective::Ignore));
+        let field_manager = Some(MANAGER.to_owned());
+        let field_validation = Some(ValidationDirective::Ignore);
         let params = PatchParams { field_manager, field_validation, ..PatchParams::default() };
         let request = match subresource {
             "" => place.request().patch(place.name, &params, &Patch::Merge(merge)),
@@ -292,8 +294,10 @@ impl SeedClient {
         subresource: &str,
         merge: &Value,
     ) -> Result<Value, Error> {
-        let (place, mut merge) = (kind.of(object), merge.clone());
-        let (mut version, mut attempts) = (object["metadata"]["resourceVersion"].clone(), 0);
+        let place = kind.of(object);
+        let mut merge = merge.clone();
+        let mut version = object["metadata"]["resourceVersion"].clone();
+        let mut attempts = 0;
         let condition = merge["metadata"]["resourceVersion"].clone();
         if !condition.is_null() && (!subresource.is_empty() || condition != version) {
             return self.patch(place, subresource, &merge).await;

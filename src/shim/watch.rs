@@ -38,7 +38,8 @@ impl Interest for Metadata {
 
 /// An empty namespace or name stands for all.
 pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
-    let (Place { kind, namespace, name }, client) = (place, seed.client.clone());
+    let Place { kind, namespace, name } = place;
+    let client = seed.client.clone();
     let api = match namespace {
         "" => Api::<Watched<I>>::all_with(client, &kind.resource()),
         _ => Api::namespaced_with(client, namespace, &kind.resource()),

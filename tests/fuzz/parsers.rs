@@ -106,7 +106,8 @@ fn reads_what_it_prints<T: ToString + PartialEq + Debug>(text: &str, parse: impl
 }
 
 fn error_reply(status: StatusCode, text: &str) {
-    let (body, retry_after) = (serde_json::from_str(text).unwrap_or_default(), HeaderValue::from_str(text));
+    let body = serde_json::from_str(text).unwrap_or_default();
+    let retry_after = HeaderValue::from_str(text);
     let headers = HeaderMap::from_iter(retry_after.map(|value| (RETRY_AFTER, value)));
     let reply = Reply { status, headers, body, text: text.to_owned() };
     let errors = [

@@ -156,7 +156,8 @@ async fn a_mistake_is_one_line_that_names_it() {
 /// The cloud can be reached only through the proxy that the environment names.
 #[tokio::test]
 async fn proxy_variables_apply_to_a_cloud_that_is_not_on_loopback() {
-    let (mut world, proxy) = (World::simulated().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let mut world = World::simulated().await;
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let reconcile = async |world: &World| {
         let mut command = trowel(&["reconcile", "-f", "-"]);
         let url = format!("http://{}", proxy.local_addr().unwrap());

@@ -13,7 +13,8 @@ use crate::support::{
 #[tokio::test]
 #[ignore = "needs Kubernetes and OpenStack: run scripts/test"]
 async fn an_infrastructure_lives_its_whole_life() {
-    let (seed, cloud) = (Seed::take().await, Cloud::real().await);
+    let seed = Seed::take().await;
+    let cloud = Cloud::real().await;
     let project = cloud.project().await;
     let shoot = Shoot::new(&cloud.auth_url, &project);
     let (service, address) = Daemon::service("127.0.0.1:0", &[]).await;

@@ -31,7 +31,8 @@ fn actions(outcome: &Value) -> Vec<&str> {
 #[ignore = "needs grpcurl: run scripts/test"]
 async fn the_readmes_command_builds_the_cluster() {
     const REQUEST: &str = "examples/grpcurl/infrastructure.json";
-    let (sandbox, folder) = (Sandbox::start(&[]).await, tempfile::tempdir().unwrap());
+    let sandbox = Sandbox::start(&[]).await;
+    let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir_all(folder.path().join(REQUEST).parent().unwrap()).unwrap();
     std::fs::write(folder.path().join(REQUEST), sandbox.example(REQUEST)).unwrap();
 

@@ -103,7 +103,8 @@ async fn a_message_that_is_too_large_too_deep_or_compressed_is_refused() {
 async fn messages_that_would_swell_are_refused_and_one_that_just_fits_is_served() {
     let mut world = World::simulated().await;
     let _service = serve(&mut world).await;
-    let (room, tiny_map) = (MAX_MESSAGE_BYTES - 100, field(5, &field(1, &[])));
+    let room = MAX_MESSAGE_BYTES - 100;
+    let tiny_map = field(5, &field(1, &[]));
     let swelling = [
         list_of(&[], room / 2),
         list_of(&tiny_map, room / 6),

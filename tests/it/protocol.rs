@@ -121,7 +121,8 @@ async fn what_was_not_fetched_is_asked_for_and_what_was_fetched_in_vain_is_missi
 async fn a_namespace_has_one_call_at_a_time_and_a_replica_has_a_limit() {
     let mut world = World::simulated().await;
     world.service = Replica::start(json!({"maxCalls": 2})).await;
-    let (second, third) = (world.neighbour(), world.neighbour());
+    let second = world.neighbour();
+    let third = world.neighbour();
     let gate = Gate::default();
     let held = gate.clone();
     world.simulator().intercept(move |request| match request.is_write() {

@@ -24,7 +24,8 @@ use crate::support::{
 async fn a_cluster_stays_with_its_replica_and_moves_on_when_that_is_gone() {
     let mut replicas = join_all([(); 3].map(|()| Daemon::service("127.0.0.1:0", &[]))).await;
     let addresses = Vec::from_iter(replicas.iter().map(|(_, address)| address.as_str())).join(",");
-    let (world, client) = (World::simulated().await, Client::new(&addresses, false).unwrap());
+    let world = World::simulated().await;
+    let client = Client::new(&addresses, false).unwrap();
     let shoots = Vec::from_iter((0..60).map(|_| world.neighbour().shoot));
     let call_for_all = async || {
         for shoot in &shoots {
@@ -111,8 +112,10 @@ async fn a_write_that_stood_in_the_queue_is_not_sent_once_the_call_must_end() {
 #[tokio::test]
 async fn a_twin_is_taken_back_even_if_the_cloud_throttles_that() {
     let mut world = World::simulated().await;
-    let (gate, mut throttles) = (Gate::default(), 0..1);
-    let (held, headers) = (gate.clone(), vec![("retry-after".to_owned(), "3".to_owned())]);
+    let gate = Gate::default();
+    let mut throttles = 0..1;
+    let held = gate.clone();
+    let headers = vec![("retry-after".to_owned(), "3".to_owned())];
     world.simulator().intercept(move |request| match request.method.as_str() {
         "POST" if request.path.ends_with("/networks") => Fault::HoldRequest(held.hold()),
         "DELETE" if throttles.next().is_some() => {

@@ -18,7 +18,8 @@ const SPIFFE: &str = "spiffe://seed/ns/trowel/sa/shim";
 
 /// Returns it with its URL.
 async fn serve(papers: &Papers) -> (Daemon, String) {
-    let (tls, callers) = (papers.flags(), format!("--allowed-callers={CALLER},{SPIFFE}"));
+    let tls = papers.flags();
+    let callers = format!("--allowed-callers={CALLER},{SPIFFE}");
     let flags = [&tls[0], &tls[1], &tls[2], &callers, "--metrics-listen=127.0.0.1:0"];
     let (service, address) = Daemon::service("127.0.0.1:0", &flags).await;
     (service, format!("https://{address}"))
@@ -41,7 +42,8 @@ async fn migrate(url: &str, flags: &[String]) -> Ran {
 
 #[tokio::test]
 async fn only_an_allowed_name_from_the_right_authority_may_call() {
-    let (authority, other) = (Authority::new(), Authority::new());
+    let authority = Authority::new();
+    let other = Authority::new();
     let own = authority.issue("127.0.0.1");
     let (service, url) = serve(&own).await;
     // One that connects and says nothing keeps nobody out.
@@ -68,9 +70,11 @@ async fn only_an_allowed_name_from_the_right_authority_may_call() {
 
 #[tokio::test]
 async fn calls_that_queue_for_a_frozen_replica_give_it_up_together() {
-    let (authority, mute) = (Authority::new(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let authority = Authority::new();
+    let mute = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let caller = authority.issue(CALLER);
-    let (client, mut connections) = (client(&format!("https://{}", mute.local_addr().unwrap()), &caller), Vec::new());
+    let client = client(&format!("https://{}", mute.local_addr().unwrap()), &caller);
+    let mut connections = Vec::new();
     let listen = async {
         loop {
             connections.push(mute.accept().await.unwrap());
@@ -86,7 +90,8 @@ async fn calls_that_queue_for_a_frozen_replica_give_it_up_together() {
 #[tokio::test]
 async fn a_caller_checks_the_services_name_and_authority() {
     let authority = Authority::new();
-    let (own, caller) = (authority.issue("service.trowel"), authority.issue(CALLER));
+    let own = authority.issue("service.trowel");
+    let caller = authority.issue(CALLER);
     let (_service, url) = serve(&own).await;
     assert_contains(migrate(&url, &caller.flags()).await.exited(1).stdout, r#"not valid for name "127.0.0.1""#);
     let named = [&caller.flags()[..], &["--tls-server-name=service.trowel".to_owned()]].concat();
@@ -97,8 +102,11 @@ async fn a_caller_checks_the_services_name_and_authority() {
 
 #[tokio::test]
 async fn both_sides_move_to_a_new_authority_while_they_run() {
-    let (old, new) = (Authority::new(), Authority::new());
-    let (own, renewed, forgotten) = (old.issue("127.0.0.1"), old.issue(CALLER), old.issue(CALLER));
+    let old = Authority::new();
+    let new = Authority::new();
+    let own = old.issue("127.0.0.1");
+    let renewed = old.issue(CALLER);
+    let forgotten = old.issue(CALLER);
     let (service, url) = serve(&own).await;
     let [following, staying] = [&renewed, &forgotten].map(|papers| client(&url, papers));
     assert_eq!([ask(&following).await, ask(&staying).await], [Ok(()), Ok(())]);
@@ -123,7 +131,8 @@ async fn both_sides_move_to_a_new_authority_while_they_run() {
 #[tokio::test]
 async fn files_as_editors_save_them_work_and_bad_ones_are_named_but_not_quoted() {
     let authority = Authority::new();
-    let (own, caller) = (authority.issue("127.0.0.1"), authority.issue(CALLER));
+    let own = authority.issue("127.0.0.1");
+    let caller = authority.issue(CALLER);
     for (papers, file) in [&own, &caller].into_iter().flat_map(|it| ["cert", "key", "ca"].map(|file| (it, file))) {
         papers.write(file, &format!("\u{feff}{}\r\n# the end", papers.read(file).replace('\n', "\r\n")));
     }

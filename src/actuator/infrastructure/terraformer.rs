@@ -29,7 +29,8 @@ pub struct Leftovers<'a> {
 
 /// For the pods, and then the three objects. Only the state is read whole.
 pub fn queries(infrastructure: &Extension) -> [Query; 4] {
-    let (namespace, name) = (&infrastructure.metadata.namespace, &infrastructure.metadata.name);
+    let namespace = &infrastructure.metadata.namespace;
+    let name = &infrastructure.metadata.name;
     let pods = Query { labels: terraformer::pod_labels(name).into(), ..Query::core("Pod", namespace, "") };
     let [state, variables, config] = terraformer::objects(name).map(|(kind, name)| Query::core(kind, namespace, &name));
     [pods.metadata(), state, variables.metadata(), config.metadata()]

@@ -38,7 +38,8 @@ impl KubermaticCall {
 
     pub fn new(operation: Operation, request: Request) -> Result<Self, FieldError> {
         let (object, now) = open(operation, &request)?;
-        let (cluster, seed) = (Cluster(&object), request.context.as_ref().map(json::from_struct).unwrap_or_default());
+        let cluster = Cluster(&object);
+        let seed = request.context.as_ref().map(json::from_struct).unwrap_or_default();
         let is_known = API_VERSIONS.contains(&text_at(&object, "/apiVersion"));
         require("cluster.apiVersion", is_known, format!("must be {}", API_VERSIONS[0]))?;
         // Cloud resources are found, and deleted, by this name.

@@ -254,7 +254,8 @@ mod tests {
         ) {
             let made_by_go = rules(ingress(specs[0].clone(), "").missing(&[]), Some(""));
             let by_hand = rules(ingress(users, "").missing(&made_by_go), Some(""));
-            let (mut present, mut adopted) = ([made_by_go, by_hand.clone()].concat(), String::new());
+            let mut present = [made_by_go, by_hand.clone()].concat();
+            let mut adopted = String::new();
             for sources in specs {
                 let ingress = ingress(sources, &adopted);
                 let stale: Vec<_> = ingress.stale(&present).iter().map(|rule| rule.opening).collect();

@@ -40,7 +40,9 @@ impl Location<'_> {
         if !self.is_noted() || plain(self.noted()) == plain(self.current) {
             return Ok(());
         }
-        let (noun, noted, current) = (self.noun(), self.noted(), self.current);
+        let noun = self.noun();
+        let noted = self.noted();
+        let current = self.current;
         let fault = format!("the cluster's resources are in the {noun} {noted}");
         let error = if self.level == Level::Region {
             Kind::Platform.because(format!("{fault}, but the datacenter leads to {current}")).advice("correct that")

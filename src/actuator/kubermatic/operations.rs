@@ -77,8 +77,8 @@ async fn delete(call: &KubermaticCall, passes: &Passes<'_>) -> Result<Outcome, E
         let held = |(finalizer, words): &(&str, &str)| {
             Blocker::new("finalizer", finalizer, format!("for the {words}")).up_to(Party::PlatformOperator)
         };
-        let (blockers, words) =
-            (Vec::from_iter(occupants.iter().map(held)), Vec::from_iter(occupants.iter().map(|it| it.1)));
+        let blockers = Vec::from_iter(occupants.iter().map(held));
+        let words = Vec::from_iter(occupants.iter().map(|it| it.1));
         let wait = Wait {
             delay: Some(OCCUPANT_WAIT.into()),
             message: format!(

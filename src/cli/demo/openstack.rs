@@ -67,7 +67,8 @@ struct Console {
 
 impl Console {
     async fn log_in(cloud: &Simulator) -> anyhow::Result<Self> {
-        let (http, origin) = (reqwest::Client::builder().no_proxy().build()?, cloud.open_back_door().await?);
+        let http = reqwest::Client::builder().no_proxy().build()?;
+        let origin = cloud.open_back_door().await?;
         let named = json!({"name": "demo", "domain": {"name": "Default"}});
         let user = json!({"name": "demo", "domain": named["domain"], "password": "demo-password"});
         let login = json!({"auth": {"identity": {"methods": ["password"], "password": {"user": user}}, "scope": {"project": named}}});

@@ -53,7 +53,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         .map(|(actuator, concurrency)| ControllerOptions { actuator, types: args.types.clone(), concurrency })
         .collect();
     anyhow::ensure!(!duties.is_empty(), "--disable-controllers leaves nothing to do");
-    let ((shutdown, _traces), mut metrics) = (args.common.daemon.start("trowel-shim")?, Registry::default());
+    let (shutdown, _traces) = args.common.daemon.start("trowel-shim")?;
+    let mut metrics = Registry::default();
     let (seed, service) = args.common.connect(&mut metrics).await?;
     let options = Options {
         duties,

@@ -38,7 +38,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let ((shutdown, _traces), mut metrics) = (args.common.daemon.start("trowel-shim")?, Registry::default());
+    let (shutdown, _traces) = args.common.daemon.start("trowel-shim")?;
+    let mut metrics = Registry::default();
     if std::env::var("TROWEL_NAMESPACE").is_ok_and(|other| other != args.kubermatic_namespace) {
         tracing::warn!(
             "TROWEL_NAMESPACE is for plan and inventory; Kubermatic's namespace is {}, and TROWEL_KUBERMATIC_NAMESPACE sets it",

@@ -127,7 +127,8 @@ fn entry(page: &mut Page, action: Action, what: &str, aside: &str, differences: 
 }
 
 fn difference(page: &mut Page, preface: &str, Difference { field, before, after }: &Difference) {
-    let (field, plain) = (format!("{preface}{field}: "), Style::new());
+    let field = format!("{preface}{field}: ");
+    let plain = Style::new();
     let [old, new] = [(before.as_str(), Style::new().red()), (after.as_str(), Style::new().green())];
     let (mark, values) = match (before.is_empty(), after.is_empty()) {
         _ if !preface.is_empty() && before.is_empty() => (("      ", plain.clone()), vec![new]),

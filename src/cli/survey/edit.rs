@@ -15,7 +15,8 @@ pub fn edited(live: Value, manifest: &Value) -> Value {
         live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
     let base = if manifest["metadata"]["uid"].is_string() { live.clone() } else { last_applied.unwrap_or_default() };
 
-    let (mut edited, mut wanted) = (live.clone(), editable(manifest));
+    let mut edited = live.clone();
+    let mut wanted = editable(manifest);
     // Or its last annotation would take the name with it.
     wanted["metadata"]["name"] = live["metadata"]["name"].clone();
     patch::apply(&mut edited, &patch::between(&editable(&base), &wanted).unwrap_or(json!({})));

@@ -46,7 +46,8 @@ struct Cluster {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sources = Sources::open(&args).await?;
     sources.files.warn_of_unread_kinds();
-    let (bar, projects) = (progress_bar(sources.units.len()), RefCell::new(BTreeMap::new()));
+    let bar = progress_bar(sources.units.len());
+    let projects = RefCell::new(BTreeMap::new());
     let clusters = stream::iter(&sources.units).map(async |unit| {
         let surveyed = projects.borrow().keys().cloned().collect();
         let answers = sources.ask(unit, Question::Inventory(surveyed)).await;
@@ -130,7 +131,8 @@ impl Inventory {
     }
 
     fn page(&self) -> Page {
-        let (mut page, plain) = (Page::new(), Style::new());
+        let mut page = Page::new();
+        let plain = Style::new();
         for cluster in &self.clusters {
             page.text(0, &cluster.name, Style::new().bold());
             let mut resources = Vec::from_iter(&cluster.resources);
@@ -163,10 +165,8 @@ impl Inventory {
             resources.iter().for_each(|resource| line(&mut page, ("  ?  ", Style::new().yellow()), resource, ""));
             page.blank();
         }
-        let ([owned, missing, unused], unclaimed) = (
-            [Standing::Owned, Standing::Missing, Standing::Marked].map(|it| self.count(it)),
-            self.unclaimed.values().flatten().count(),
-        );
+        let [owned, missing, unused] = [Standing::Owned, Standing::Missing, Standing::Marked].map(|it| self.count(it));
+        let unclaimed = self.unclaimed.values().flatten().count();
         let others = match self.not_judged {
             0 => format!(", {unclaimed} of no cluster in sight."),
             others => format!(

@@ -27,7 +27,8 @@ impl Page {
 
     /// `parts` are anybody's text. What does not fit goes on below the end of `lead`.
     pub fn line(&mut self, lead: (&str, Style), parts: &[(&str, Style)]) {
-        let (indent, mut line) = (measure_text_width(lead.0), lead.1.apply_to(lead.0).to_string());
+        let indent = measure_text_width(lead.0);
+        let mut line = lead.1.apply_to(lead.0).to_string();
         let mut column = indent;
         for (text, style) in parts {
             for word in printable(text, 3000).split_inclusive(' ') {

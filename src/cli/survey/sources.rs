@@ -251,7 +251,8 @@ impl Sources {
     }
 
     async fn plan(&self, namespace: &Namespace, operation: Operation, surveyed: Option<Vec<String>>) -> Plan {
-        let (files, context) = (&namespace.objects, namespace.context.as_ref());
+        let files = &namespace.objects;
+        let context = namespace.context.as_ref();
         let force =
             operation == Operation::Delete && context.is_some_and(|it| trowel_gardener::Cluster(it).force_deletion());
         let step = CallLoop { surveyed, force, ..CallLoop::new(namespace.actuator, operation, context) };
@@ -267,7 +268,8 @@ impl Sources {
 
     /// The one that a shim would call, or why it would call none.
     fn operation(&self, namespace: &Namespace, question: &Question) -> Result<Operation, String> {
-        let (subject, context) = (&namespace.objects.subject, namespace.context.as_ref().unwrap_or(&Value::Null));
+        let subject = &namespace.objects.subject;
+        let context = namespace.context.as_ref().unwrap_or(&Value::Null);
         let (provider, served) = match namespace.actuator {
             Actuator::Cluster => (
                 Datacenter::provider_of(Cluster(subject), context).map_or("", DatacenterKind::key),

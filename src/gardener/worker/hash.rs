@@ -116,7 +116,8 @@ impl<'a> Hashes<'a> {
 
     /// The hash of a pool with no `nodeAgentSecretName`, as that `release` of Gardener made it.
     pub fn first(self, release: Version, with_config: bool, extra: &[String]) -> String {
-        let (pool, spec) = (self.pool, &self.shoot["spec"]);
+        let pool = self.pool;
+        let spec = &self.shoot["spec"];
         let shoots = spec["kubernetes"]["version"].as_str().and_then(|version| version.parse().ok());
         let kubernetes = shoots.filter(|_| release < Version(1, 37)).unwrap_or(self.kubernetes);
         let image = format!("{}{}", pool.machine_image.name, pool.machine_image.version);

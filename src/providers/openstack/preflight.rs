@@ -53,7 +53,8 @@ async fn check_neutron(session: &Session<'_>, pass: &Pass<'_>, plan: &[CloudChan
     let details = read(session, Service::Neutron, &["quotas", session.project(), "details"], "quota").await;
     if let Some(quotas) = pass.foresee("Neutron's quota", details) {
         for (key, needed) in needs {
-            let (what, quota) = (format!("{}s", key.replace('_', " ")), &quotas[key]);
+            let what = format!("{}s", key.replace('_', " "));
+            let quota = &quotas[key];
             let used = count(&quota["used"]).saturating_add(count(&quota["reserved"]));
             pass.check_quota(&what, needed, used, quota["limit"].as_i64());
         }
@@ -61,7 +62,8 @@ async fn check_neutron(session: &Session<'_>, pass: &Pass<'_>, plan: &[CloudChan
 }
 
 async fn check_nova(session: &Session<'_>, pass: &Pass<'_>, plan: &[CloudChange]) {
-    let (groups, pairs) = (created(plan, ServerGroup::KIND), created(plan, "key pair"));
+    let groups = created(plan, ServerGroup::KIND);
+    let pairs = created(plan, "key pair");
     if groups + pairs == 0 {
         return;
     }

@@ -119,7 +119,8 @@ mod tests {
         fn a_server_group_or_a_balancer_may_always_be_its_own_clusters(
             cluster in "shoot--[a-c]{1,3}--[a-c]{1,3}(-[a-c])?", pool in "[a-c]{1,3}(-[a-c])?", other in "\\PC{0,30}",
         ) {
-            let (group, balancer) = (format!("{cluster}-{pool}-a1b2c3d4e5"), format!("kube_service_{cluster}_{pool}_web"));
+            let group = format!("{cluster}-{pool}-a1b2c3d4e5");
+            let balancer = format!("kube_service_{cluster}_{pool}_web");
             prop_assert!(of_server_group(&group).contains(&cluster));
             prop_assert_eq!(of_balancer(&balancer), [cluster]);
             prop_assert_eq!(of_server_group(&format!("x{other}")), [""; 0]);

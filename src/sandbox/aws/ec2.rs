@@ -60,7 +60,8 @@ impl Region {
 
     /// An ID that does not exist is an error, whereas one that a filter leaves out is not.
     fn describe(&self, kind: &Kind, call: &Call) -> Outcome {
-        let (ids, filters) = (call.form.texts(kind.id_parameter), Filters::read(call.form, kind.filters)?);
+        let ids = call.form.texts(kind.id_parameter);
+        let filters = Filters::read(call.form, kind.filters)?;
         if !ids.is_empty() && call.form.get("MaxResults").is_some() {
             return Err(bad_request("InvalidParameterCombination", "IDs cannot be used with the parameter maxResults"));
         }

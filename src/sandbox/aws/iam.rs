@@ -66,7 +66,9 @@ impl Iam {
     }
 
     fn account_summary(&self, call: &Call) -> Value {
-        let (roles, profiles, quota) = (self.roles.len(), self.profiles.len(), call.options.iam_quota.unwrap_or(1000));
+        let roles = self.roles.len();
+        let profiles = self.profiles.len();
+        let quota = call.options.iam_quota.unwrap_or(1000);
         let counts =
             [("Roles", roles), ("RolesQuota", quota), ("InstanceProfiles", profiles), ("InstanceProfilesQuota", quota)];
         json!({"SummaryMap": counts.map(|(key, value)| json!({"key": key, "value": value}))})

@@ -88,7 +88,9 @@ fn permits(policies: &[&Policy], action: &str) -> bool {
 
 pub fn denial(call: &Call) -> Refusal {
     let code = if call.api == Api::Ec2 { "UnauthorizedOperation" } else { "AccessDenied" };
-    let (caller, service, action) = (call.caller(), call.api.name(), call.action);
+    let caller = call.caller();
+    let service = call.api.name();
+    let action = call.action;
     Refusal::new(403, code, format!("User: {caller} is not authorized to perform: {service}:{action}"))
 }
 

@@ -44,7 +44,8 @@ impl<'a> Signature<'a> {
         let signed_headers = part("SignedHeaders=").filter(|names| names.split(';').any(|name| name == "host"))?;
         let time = DateTime::strptime("%Y%m%dT%H%M%SZ", request.headers.get("x-amz-date")?).ok()?;
         let signed_at = Offset::UTC.to_timestamp(time).ok()?;
-        let (region, proof) = (scope.split('/').nth(1).filter(|it| !it.is_empty())?, part("Signature=")?);
+        let region = scope.split('/').nth(1).filter(|it| !it.is_empty())?;
+        let proof = part("Signature=")?;
         Some(Signature { region, api, request, key_id, scope, signed_headers, signed_at, proof })
     }
 
@@ -55,7 +56,8 @@ impl<'a> Signature<'a> {
             Api::Ec2 => bad_request("RequestExpired", "Request has expired."),
             _ => Refusal::new(403, code, message),
         };
-        let (day, service) = (self.signed_at.strftime("%Y%m%d"), self.api.name());
+        let day = self.signed_at.strftime("%Y%m%d");
+        let service = self.api.name();
         if self.scope != format!("{day}/{}/{service}/aws4_request", self.region) {
             return Err(mismatch(&format!("Credential should be scoped to correct date and service: '{service}'.")));
         }

@@ -22,7 +22,8 @@ impl Aws {
 
     fn assume_role(&mut self, call: &Call) -> Outcome {
         let form = call.form;
-        let (arn, name) = (form.sized("RoleArn", 20..=2048)?, form.name("RoleSessionName", 2..=64)?);
+        let arn = form.sized("RoleArn", 20..=2048)?;
+        let name = form.name("RoleSessionName", 2..=64)?;
         let external_id = form.get("ExternalId").map(|_| form.sized("ExternalId", 2..=1224)).transpose()?;
         let seconds = form.get("DurationSeconds").unwrap_or("3600").parse().ok().filter(|it| (900..=3600).contains(it));
         let seconds = seconds.ok_or_else(|| violation("DurationSeconds", "have value between 900 and 3600"))?;
@@ -34,7 +35,9 @@ impl Aws {
         let role = role.filter(|role| role.trust.trusts(&names, external_id)).ok_or_else(|| policy::denial(call))?;
 
         // Real tokens are Base64, so this one has the signs that a careless encoding would spoil.
-        let (id, secret, token) = (new_id("ASIA"), new_hex_id(), format!("{}/+{}==", new_hex_id(), new_hex_id()));
+        let id = new_id("ASIA");
+        let secret = new_hex_id();
+        let token = format!("{}/+{}==", new_hex_id(), new_hex_id());
         let expires = Timestamp::now() + SignedDuration::from_secs(seconds);
         let result = json!({
             "Credentials": {

@@ -73,7 +73,9 @@ impl Api {
     }
 
     fn document(self, status: u16, root: &str, body: &Value) -> Reply {
-        let (name, version, content) = (self.name(), self.version(), self.content(body));
+        let name = self.name();
+        let version = self.version();
+        let content = self.content(body);
         let declaration = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
         let opening = match self {
             Api::Ec2 if status != 200 => format!("{declaration}\n<{root}>"),

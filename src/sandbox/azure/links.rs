@@ -79,7 +79,8 @@ impl Azure {
     }
 
     fn resolve(&self, call: &Call, user: &Value, link: &Link, location: &str) -> Outcome<&str> {
-        let (id, user) = (user["properties"][link.property].id(), user.id());
+        let id = user["properties"][link.property].id();
+        let user = user.id();
         let is_near = self.holder(id).is_some_and(|holder| holder["location"] == location);
         let Some(used) = self.find(id).filter(|used| is_near && is_a(used, link.to)) else {
             let message = format!("Resource {id} referenced by resource {user} was not found in the same region.");

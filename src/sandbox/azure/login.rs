@@ -88,7 +88,9 @@ fn check_grant(call: &Call) -> Outcome<()> {
 
 /// The description differs on every call, so a client that stores it never sees the same error twice.
 fn denial(status: u16, error: &str, code: u32, message: &str) -> Reply {
-    let (trace, correlation, time) = (new_uuid(), new_uuid(), now("Z").replace('T', " "));
+    let trace = new_uuid();
+    let correlation = new_uuid();
+    let time = now("Z").replace('T', " ");
     let description =
         format!("AADSTS{code}: {message} Trace ID: {trace} Correlation ID: {correlation} Timestamp: {time}");
     let body = json!({

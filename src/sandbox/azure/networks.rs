@@ -26,7 +26,8 @@ pub fn check_network(network: &Value) -> Outcome<()> {
         taken.extend(&own);
         // Newer reports tell these apart, as NetcfgSubnetRangeOutsideVnet and NetcfgSubnetRangesOverlap.
         if !own.iter().all(fits) || overlap(taken.clone()) {
-            let (subnet, network) = (subnet.text("name"), network.text("name"));
+            let subnet = subnet.text("name");
+            let network = network.text("name");
             let message = format!("Subnet '{subnet}' is not valid in virtual network '{network}'.");
             return Err(bad_request("NetcfgInvalidSubnet", message));
         }
@@ -36,7 +37,8 @@ pub fn check_network(network: &Value) -> Outcome<()> {
 
 /// A subnet's prefixes. It shows them in whichever of the two properties they were given.
 pub fn prefixes(subnet: &Value) -> Outcome<Vec<IpNet>> {
-    let (one, several) = (&subnet["properties"]["addressPrefix"], subnet["properties"].items("addressPrefixes"));
+    let one = &subnet["properties"]["addressPrefix"];
+    let several = subnet["properties"].items("addressPrefixes");
     match (one.is_null() || one == "", several.is_empty()) {
         (false, true) => Ok(vec![parse(subnet, one)?]),
         (true, false) => several.iter().map(|prefix| parse(subnet, prefix)).collect(),
@@ -61,7 +63,8 @@ pub fn overlap(mut prefixes: Vec<IpNet>) -> bool {
 }
 
 fn parse(owner: &Value, prefix: &Value) -> Outcome<IpNet> {
-    let (owner, prefix) = (owner.id(), plain(prefix));
+    let owner = owner.id();
+    let prefix = plain(prefix);
     let (code, fault) = match prefix.parse::<IpNet>() {
         Ok(parsed) if parsed == parsed.trunc() => return Ok(parsed),
         Ok(_) => ("InvalidCIDRNotation", "has an invalid CIDR notation"),

@@ -83,7 +83,8 @@ impl Azure {
 
     fn parent(&self, target: &Target) -> Outcome<&Value> {
         self.find(&target.id).ok_or_else(|| {
-            let (kind, Target { name, group, .. }) = (target.kind.type_name(), target);
+            let kind = target.kind.type_name();
+            let Target { name, group, .. } = target;
             let message = format!("The Resource '{kind}/{name}' under resource group '{group}' was not found.");
             refusal(404, "ResourceNotFound", message)
         })
@@ -99,7 +100,8 @@ impl Azure {
     }
 
     fn put(&mut self, call: &Call, target: &Target) -> Outcome {
-        let (kind, subject) = (target.kind, target.subject());
+        let kind = target.kind;
+        let subject = target.subject();
         check_open(self.group(target.group)?)?;
         self.check_registered(call, kind.namespace())?;
         let mut new = self.written(target, &body::decode(&call.request.body)?)?;

@@ -17,7 +17,8 @@ pub fn check(group: &Value) -> Outcome<()> {
     let mut places = HashMap::new();
     for rule in children(group) {
         check_rule(rule)?;
-        let (name, properties) = (rule.text("name"), &rule["properties"]);
+        let name = rule.text("name");
+        let properties = &rule["properties"];
         let place = (properties.text("direction").to_lowercase(), properties["priority"].as_u64());
         if let Some(other) = places.insert(place, name) {
             let message = format!(

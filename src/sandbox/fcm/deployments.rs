@@ -22,7 +22,8 @@ pub fn reconcile(cluster: &mut Memory, deployment: &mut Value) {
     };
     latest["spec"] = overlay(latest["spec"].take(), &pick(&deployment["spec"], &["replicas", "template"]));
 
-    let (wanted, ready) = (number(&latest["spec"]["replicas"]), number(&latest["status"]["readyReplicas"]));
+    let wanted = number(&latest["spec"]["replicas"]);
+    let ready = number(&latest["status"]["readyReplicas"]);
     let status = replica_status(wanted, ready, revision(&latest));
     patch::apply(deployment, &json!({"status": status}));
     cluster.insert(latest);

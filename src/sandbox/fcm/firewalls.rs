@@ -53,7 +53,8 @@ fn machines(cloud: &Simulator, firewall: &Value) -> Vec<Value> {
 }
 
 fn allocate(cloud: &Simulator, firewall: &Value) -> (u16, Value) {
-    let (name, spec) = (names(firewall).1, &firewall["spec"]);
+    let name = names(firewall).1;
+    let spec = &firewall["spec"];
     let networks: Value = spec.texts("networks").map(|id| json!({"networkid": id, "autoacquire": true})).collect();
     let asked = json!({
         "name": name, "hostname": name, "description": "created by firewall-controller-manager",

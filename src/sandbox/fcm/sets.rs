@@ -11,7 +11,8 @@ use crate::json::{Fields, pick};
 
 pub fn reconcile(cluster: &mut Memory, set: &mut Value) {
     adopt(cluster, set);
-    let (wanted, template) = (number(&set["spec"]["replicas"]), &set["spec"]["template"]);
+    let wanted = number(&set["spec"]["replicas"]);
+    let template = &set["spec"]["template"];
     let mut firewalls = owned(cluster, "Firewall", set);
     firewalls.sort_by_key(|it| Reverse((is_ready(it), text_at(it, "/metadata/creationTimestamp").to_owned())));
     firewalls.split_off(wanted.min(firewalls.len())).into_iter().for_each(|surplus| delete(cluster, surplus));

@@ -41,7 +41,8 @@ impl Metal {
         if image["features"][0] != "firewall" {
             return Err(unprocessable("given image is not usable for a firewall, features: machine"));
         }
-        let (size, partition) = (catalog::size(asked.text("sizeid"))?, catalog::partition(asked.text("partitionid"))?);
+        let size = catalog::size(asked.text("sizeid"))?;
+        let partition = catalog::partition(asked.text("partitionid"))?;
         let project = catalog::project(asked.text("projectid"))?;
         let id = new_uuid();
         let networks = self.networks_for(asked)?.into_iter().map(|network| self.attach(&id, &network, asked));

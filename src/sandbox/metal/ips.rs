@@ -40,7 +40,8 @@ impl Metal {
     }
 
     pub(super) fn allocate_ip(&mut self, asked: &Value, specific: Option<&str>) -> Outcome<Value> {
-        let (network, project) = (required(asked, "networkid")?, required(asked, "projectid")?);
+        let network = required(asked, "networkid")?;
+        let project = required(asked, "projectid")?;
         let network = self.network(network)?;
         let family = prefixes::asked_family(asked)?;
         if let Some(family) = family.filter(|family| prefixes::of_family(network, family).next().is_none()) {

@@ -32,7 +32,8 @@ impl Metal {
     }
 
     pub(super) fn allocate_network(&mut self, asked: &Value) -> Outcome<Value> {
-        let (project, partition) = (required(asked, "projectid")?, required(asked, "partitionid")?);
+        let project = required(asked, "projectid")?;
+        let partition = required(asked, "partitionid")?;
         catalog::project(project)?;
         catalog::partition(partition)?;
         prefixes::parse_all(asked, "destinationprefixes")?;

@@ -73,7 +73,8 @@ impl<'a> Call<'a> {
     /// An entry of `<collection>_links`: the path that was called, with another query.
     pub fn page_link(&self, rel: &str, query: &[(&str, &str)]) -> Value {
         let origin = self.options.page_link_origin.as_ref().unwrap_or(&self.origin);
-        let (prefix, path) = (self.request.service.prefix(), &self.request.path);
+        let prefix = self.request.service.prefix();
+        let path = &self.request.path;
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         serde_json::json!({"rel": rel, "href": format!("{origin}{prefix}{path}?{query}")})
     }

@@ -83,7 +83,8 @@ impl Manila {
 }
 
 fn new(caller: &Caller, fields: Value) -> Value {
-    let (id, created_at) = (new_uuid(), now(".000000"));
+    let id = new_uuid();
+    let created_at = now(".000000");
     overlay(fields, &json!({"id": id, "project_id": caller.project_id, "created_at": created_at}))
 }
 

@@ -69,7 +69,8 @@ impl Controller {
         let mut events = pin!(watch::objects::<Triggers>(&self.shim.seed, kind.at("", "")));
         loop {
             self.runs.start(|key, mut memory| {
-                let (shim, duty) = (self.shim.clone(), self.duty.clone());
+                let shim = self.shim.clone();
+                let duty = self.duty.clone();
                 async move { (operation::run(&shim, &duty, &key, &mut memory).await, memory) }
             });
             // These watches begin only when needed, since other seeds have neither the kind nor the right to watch it.

@@ -195,7 +195,8 @@ impl Run<'_> {
     }
 
     async fn succeed(&mut self, pools: &[Pool]) -> Result<(), Trouble> {
-        let (writer, metadata) = (&mut self.writer, &self.subject.metadata);
+        let writer = &mut self.writer;
+        let metadata = &self.subject.metadata;
         if !matches!(self.operation, OperationType::Delete | OperationType::Migrate) {
             conditions::settle(self.seed, self.actuator.into(), &mut writer.object, pools).await?;
         }

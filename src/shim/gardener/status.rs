@@ -184,7 +184,8 @@ impl<'a> Writer<'a> {
 
     /// gardenlet may have asked again meanwhile, and that request must stay.
     fn is_same_request(&self) -> bool {
-        let (then, now) = (&self.chosen.metadata.annotations, &self.object["metadata"]["annotations"]);
+        let then = &self.chosen.metadata.annotations;
+        let now = &self.object["metadata"]["annotations"];
         [OPERATION_ANNOTATION, TIMESTAMP_ANNOTATION]
             .iter()
             .all(|key| then.get(*key).map(String::as_str) == now[key].as_str())

@@ -143,7 +143,8 @@ mod tests {
 
     #[test]
     fn a_changed_spec_starts_nothing_but_replaces_a_pending_retry() {
-        let (changed, failed) = (json!({"metadata": {"generation": 2}}), in_state("Error"));
+        let changed = json!({"metadata": {"generation": 2}});
+        let failed = in_state("Error");
         assert!(!update(&[], &[&changed]));
         assert!(update(&[&failed], &[&failed, &changed]));
         assert!(fires(Some(&Seen::of(&object(&[]))), &object(&[&changed]), true));
@@ -165,7 +166,8 @@ mod tests {
     #[test]
     fn our_own_writes_wake_nothing() {
         let [reconcile, restore] = ["reconcile", "restore"].map(|value| annotated(OPERATION_ANNOTATION, value));
-        let (processing, failed) = (in_state("Processing"), in_state("Error"));
+        let processing = in_state("Processing");
+        let failed = in_state("Error");
         assert!(update(&[], &[&reconcile]));
         assert!(!update(&[&reconcile, &processing], &[&processing]));
         assert!(!update(&[&processing], &[&processing, &annotated(&format!("{PENDING_CREATE_PREFIX}1"), "{}")]));
@@ -174,7 +176,8 @@ mod tests {
 
     #[test]
     fn a_new_timestamp_repeats_a_request_but_is_none_by_itself() {
-        let (restore, stamp) = (annotated(OPERATION_ANNOTATION, "restore"), annotated(TIMESTAMP_ANNOTATION, "later"));
+        let restore = annotated(OPERATION_ANNOTATION, "restore");
+        let stamp = annotated(TIMESTAMP_ANNOTATION, "later");
         assert!(update(&[&restore], &[&restore, &stamp]));
         // gardenlet stamps an object just before it deletes it.
         assert!(!update(&[], &[&stamp]));

@@ -131,7 +131,8 @@ impl Controller {
     }
 
     fn consider(&mut self, object: &Value) {
-        let (cluster, key) = (Cluster(object), (String::new(), names(object).1.to_owned()));
+        let cluster = Cluster(object);
+        let key = (String::new(), names(object).1.to_owned());
         if !drift::has_condition(object) {
             self.with_drift_condition.remove(&key.1);
         } else if cluster.worker_name() == self.shim.options.worker_name
@@ -144,7 +145,8 @@ impl Controller {
             return self.forget(key.1);
         }
         let secret = cluster.provider().and_then(|it| cluster.credentials_query(it.cloud()?)).map(|query| query.name);
-        let (print, tenant) = (self.print(object), text_at(object, "/metadata/labels/project-id").to_owned());
+        let print = self.print(object);
+        let tenant = text_at(object, "/metadata/labels/project-id").to_owned();
         let before = self.seen.insert(key.1.clone(), Seen { print, tenant: tenant.clone(), secret });
         if before.as_ref().is_none_or(|before| before.print != print) {
             let is_periodic = before.is_none() && status::says_done(object) && !is_deleting(object);

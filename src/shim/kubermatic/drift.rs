@@ -53,7 +53,8 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
     {
         return Ok(None);
     }
-    let (old, version) = (&now["status"]["conditions"][CONDITION], shim.kubermatic_version(&now, &seed));
+    let old = &now["status"]["conditions"][CONDITION];
+    let version = shim.kubermatic_version(&now, &seed);
     let said = (finding.status, Some(finding.reason), Some(finding.message.as_str()));
     if let Some(new) = status::changed(old, said, version, Timestamp::now()) {
         client

@@ -189,7 +189,8 @@ impl Run<'_> {
     }
 
     fn next_pass(&self) -> Result<Option<Duration>, Trouble> {
-        let (cluster, options) = (Cluster(&self.object), &self.shim.options);
+        let cluster = Cluster(&self.object);
+        let options = &self.shim.options;
         if is_deleting(cluster.0) {
             return Ok((!cluster.is_released()).then_some(Duration::ZERO));
         }
@@ -334,7 +335,8 @@ impl Run<'_> {
 
     /// All that is a reason to try again at once.
     fn request(&self) -> Value {
-        let (cluster, metadata) = (Cluster(&self.acted_on), &self.acted_on["metadata"]);
+        let cluster = Cluster(&self.acted_on);
+        let metadata = &self.acted_on["metadata"];
         let is_readable = Datacenter::of(cluster, &self.seed).and_then(Datacenter::interval).is_ok();
         let notes = NOTES.map(|key| cluster.annotation(key));
         json!({

@@ -77,7 +77,8 @@ mod tests {
 
     #[test]
     fn a_pass_is_due_with_the_interval_or_with_a_change() {
-        let (aws, now) = (DatacenterKind::Cloud(Cloud::Aws), Some(Duration::ZERO));
+        let aws = DatacenterKind::Cloud(Cloud::Aws);
+        let now = Some(Duration::ZERO);
         let after = |hours: u32| next(aws, Interval::Every(hours * HOUR), json!({}));
         assert_eq!([after(6), after(1), after(100_000)], [Some(5 * HOUR), now, Some(24 * HOUR)]);
         assert_eq!(next(aws, Interval::Never, json!({})), None);

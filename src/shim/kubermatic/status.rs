@@ -59,7 +59,8 @@ pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) 
 
 /// The merge patch that gives a condition this status, reason and message, unless it has them.
 pub fn changed(old: &Value, said: (&str, Option<&str>, Option<&str>), version: &str, now: Timestamp) -> Option<Value> {
-    let ((holds, reason, message), now) = (said, format!("{now:.0}"));
+    let (holds, reason, message) = said;
+    let now = format!("{now:.0}");
     let message = message.map(|message| printable(message, MAX_MESSAGE));
     let mut new = json!({"status": holds, "kubermaticVersion": version, "reason": reason, "message": message});
     new.as_object()?.iter().find(|(key, value)| old[*key] != **value)?;

@@ -107,7 +107,8 @@ async fn a_lost_reply_follows_the_action() {
 
 /// A future to hold with, the news that it has been reached, and the means to release it.
 fn gate() -> (impl Future<Output = ()>, oneshot::Receiver<()>, oneshot::Sender<()>) {
-    let ((reach, reached), (release, released)) = (oneshot::channel(), oneshot::channel());
+    let (reach, reached) = oneshot::channel();
+    let (release, released) = oneshot::channel();
     let hold = async move {
         reach.send(()).unwrap();
         released.await.unwrap();

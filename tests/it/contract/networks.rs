@@ -37,7 +37,8 @@ async fn a_network_takes_its_subnets_and_dhcp_ports_with_it(cloud: Cloud) {
 }
 
 async fn another_projects_network_is_not_found_except_by_an_admin(cloud: Cloud) {
-    let (owner, stranger) = (cloud.project().await, cloud.project().await);
+    let owner = cloud.project().await;
+    let stranger = cloud.project().await;
     let network = owner.network().await;
     let by_id = format!("networks?id={}", id(&network));
 
@@ -48,7 +49,8 @@ async fn another_projects_network_is_not_found_except_by_an_admin(cloud: Cloud) 
 }
 
 async fn a_shared_network_can_be_used_but_not_changed(cloud: Cloud) {
-    let (admin, project) = (cloud.admin().await, cloud.project().await);
+    let admin = cloud.admin().await;
+    let project = cloud.project().await;
     let network = admin.create("network", json!({"name": random_name("shared"), "shared": true})).await;
     let subnet = admin.subnet(&network, "10.0.0.0/24").await;
 

@@ -94,7 +94,8 @@ async fn the_path_may_hold_the_callers_project_id(cloud: Cloud) {
 }
 
 async fn server_groups_belong_to_the_project_and_are_paged_by_offset(cloud: Cloud) {
-    let (project, stranger) = (cloud.project().await, cloud.project().await);
+    let project = cloud.project().await;
+    let stranger = cloud.project().await;
     let create = async |policy| {
         project
             .call(Compute, "POST", "os-server-groups", json!({"server_group": {"name": "same", "policies": [policy]}}))

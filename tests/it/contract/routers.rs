@@ -205,7 +205,8 @@ async fn a_stale_revision_stops_a_routes_update(cloud: Cloud) {
     let project = cloud.project().await;
     let router = project.router_on(&project.subnet(&project.network().await, "10.0.0.0/24").await).await;
     let set_routes = async |seen: &Value, routes: Value| {
-        let (token, revision) = (project.token(), format!("revision_number={}", seen["revision_number"]));
+        let token = project.token();
+        let revision = format!("revision_number={}", seen["revision_number"]);
         let headers = [("x-auth-token", token.as_str()), ("if-match", &revision)];
         cloud.send(Network, "PUT", &format!("routers/{}", id(seen)), &headers, json!({"router": routes})).await
     };

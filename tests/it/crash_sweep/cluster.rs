@@ -56,14 +56,16 @@ impl Cluster {
             Variant::Kubermatic(key) => {
                 let site = Site::simulated(key).await;
                 let objects = Memory::new(site.cluster.clone(), [site.secret.clone()]);
-                let (context, service) = (site.seed.clone(), site.service.clone());
+                let context = site.seed.clone();
+                let service = site.service.clone();
                 Self::of(Cloud::Kubermatic(Box::new(site)), Actuator::Cluster, context, objects, service)
             }
             Variant::Metal => {
                 let nodes = Nodes::metal().await;
                 let shoot = &nodes.world.shoot;
                 let objects = Memory::new(shoot.infrastructure.clone(), [shoot.secret.clone()]);
-                let (context, service) = (shoot.cluster.clone(), nodes.world.service.clone());
+                let context = shoot.cluster.clone();
+                let service = nodes.world.service.clone();
                 Self::of(Cloud::Metal(Box::new(nodes)), Actuator::Infrastructure, context, objects, service)
             }
             Variant::OpenStack => Self::on_openstack(World::simulated().await),
@@ -83,7 +85,8 @@ impl Cluster {
 
     pub fn on_openstack(world: World) -> Self {
         let objects = Memory::new(world.shoot.infrastructure.clone(), [world.shoot.secret.clone()]);
-        let (context, service) = (world.shoot.cluster.clone(), world.service.clone());
+        let context = world.shoot.cluster.clone();
+        let service = world.service.clone();
         Self::of(Cloud::OpenStack(Box::new(world)), Actuator::Infrastructure, context, objects, service)
     }
 

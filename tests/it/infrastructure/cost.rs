@@ -14,8 +14,9 @@ use crate::support::world::World;
 
 #[tokio::test]
 async fn an_unchanged_cluster_costs_six_reads_in_one_round_trip_and_no_login() {
-    let (plain, mut supplied, mut pools) =
-        (World::simulated().await, World::simulated().await, World::simulated().await);
+    let plain = World::simulated().await;
+    let mut supplied = World::simulated().await;
+    let mut pools = World::simulated().await;
     supplied.supply_router_and_network().await;
     pools.use_subnet_pools().await;
     for mut world in [plain, supplied, pools] {

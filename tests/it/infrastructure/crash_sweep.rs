@@ -47,7 +47,9 @@ impl Sweep {
         let cases = (0..requests)
             .flat_map(|at| Crash::ALL.into_iter().flat_map(move |crash| sequels.iter().map(move |s| (at, crash, *s))));
         let check = |(at, crash, (next, with_state)): (usize, Crash, Sequel)| {
-            let (sweep, full, empty) = (&sweep, &full, &empty);
+            let sweep = &sweep;
+            let full = &full;
+            let empty = &empty;
             async move {
                 let (mut world, _) = sweep.prepare().await;
                 let crashed = sweep.crash(&mut world, at, crash).await;

@@ -173,7 +173,8 @@ async fn the_token_cache_is_bounded() {
 /// A cloud's endpoints use a private certificate authority, which the CloudProfile or the Secret gives.
 #[tokio::test]
 async fn a_private_ca_serves_every_service_of_its_own_cloud_only() {
-    let ((cloud, authority), (_, stranger)) = (Cloud::with_private_ca().await, Cloud::with_private_ca().await);
+    let (cloud, authority) = Cloud::with_private_ca().await;
+    let (_, stranger) = Cloud::with_private_ca().await;
     let mut world = World::on(cloud).await;
     let plain = world.shoot.clone();
     let regional = json!([{"region": "RegionOne", "url": world.cloud.auth_url, "caCert": authority}]);
@@ -201,7 +202,8 @@ async fn a_private_ca_serves_every_service_of_its_own_cloud_only() {
 
 #[tokio::test]
 async fn neither_the_secret_nor_a_redirect_picks_the_host() {
-    let (mut world, elsewhere) = (World::simulated().await, Cloud::simulated().await);
+    let mut world = World::simulated().await;
+    let elsewhere = Cloud::simulated().await;
     world.shoot.credentials(json!({"authURL": elsewhere.auth_url}));
     world.reconcile().await;
 

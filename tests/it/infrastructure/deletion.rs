@@ -119,7 +119,8 @@ async fn a_route_added_during_the_clean_up_survives() {
     neighbour.shoot.config(json!({"networks": {"router": {"id": router}, "workers": "10.9.0.0/24"}}));
     neighbour.reconcile().await;
     world.reconcile().await;
-    let (ours, theirs) = (route("100.96.0.0/24", "10.250.0.5"), route("100.97.0.0/24", "10.9.0.5"));
+    let ours = route("100.96.0.0/24", "10.250.0.5");
+    let theirs = route("100.97.0.0/24", "10.9.0.5");
     world.project.update("router", &router, json!({"routes": [ours]})).await;
 
     let gate = Gate::default();

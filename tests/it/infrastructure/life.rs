@@ -25,7 +25,8 @@ async fn a_cluster_is_created_left_alone_moved_and_deleted(cloud: Cloud) {
     world.reconcile().await;
     assert_eq!(world.counts().await, one_of_each());
 
-    let (name, pool) = (world.shoot.name.clone(), world.public_network().await);
+    let name = world.shoot.name.clone();
+    let pool = world.public_network().await;
     let [router, network, subnet, group] = [
         world.the("router").await,
         world.the("network").await,
@@ -91,7 +92,9 @@ async fn drift_is_repaired_in_place_and_users_rules_stay(cloud: Cloud) {
         ["updated network", "updated router", "updated security group", "updated subnet"]
     );
     assert_eq!(world.shoot.status()["state"], state);
-    let (router, network, subnet) = (world.the("router").await, world.the("network").await, world.the("subnet").await);
+    let router = world.the("router").await;
+    let network = world.the("network").await;
+    let subnet = world.the("subnet").await;
     assert!([&router, &network, &subnet].iter().all(|resource| resource["name"] == *world.shoot.name));
     assert_eq!(
         (&network["admin_state_up"], &subnet["dns_nameservers"]),

@@ -106,7 +106,8 @@ async fn the_users_network_and_router_stay_theirs_if_the_configuration_loses_the
 async fn credentials_that_cannot_see_the_clusters_project_make_it_forget_nothing() {
     let mut world = World::simulated().await;
     world.reconcile().await;
-    let (network, other) = (world.shoot.stored("Network"), world.cloud.project().await);
+    let network = world.shoot.stored("Network");
+    let other = world.cloud.project().await;
     world.shoot.use_password_of(&other);
     for operation in [Operation::Reconcile, Operation::Delete] {
         world.call(operation).await.failed(super::CONFIGURATION, "the credentials are for another project");

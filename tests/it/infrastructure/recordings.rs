@@ -56,7 +56,8 @@ async fn like(world: &mut World, case: &Path) -> (Value, String) {
 
 async fn assert_agrees(world: &World, case: &Path) {
     let recorded = read_json(case.join("infrastructure.json"));
-    let (ours, theirs) = (world.shoot.name.as_str(), text(&recorded["metadata"]["namespace"]));
+    let ours = world.shoot.name.as_str();
+    let theirs = text(&recorded["metadata"]["namespace"]);
     for field in ["state", "providerStatus"] {
         assert_eq!(shape(&world.shoot.status()[field], ours), shape(&recorded["status"][field], &theirs), "{case:?}");
     }

@@ -21,7 +21,8 @@ async fn supply_subnets(world: &mut World) -> [String; 3] {
         let fields = json!({"name": world.shoot.name, "network_id": network, "ip_version": version, "cidr": cidr});
         text(&world.project.create("subnet", fields).await["id"])
     };
-    let (ipv4, ipv6) = (subnet(4, "10.9.0.0/24").await, subnet(6, "2001:db8:9::/64").await);
+    let ipv4 = subnet(4, "10.9.0.0/24").await;
+    let ipv6 = subnet(6, "2001:db8:9::/64").await;
     let networks = json!({"workers": null, "subnetId": ipv4, "ipv6": {"nodeCIDR": null, "nodeSubnetId": ipv6}});
     world.shoot.dual_stack().config(json!({"networks": networks}));
     [router, ipv4, ipv6]
@@ -69,7 +70,8 @@ async fn the_users_share_network_is_reported_and_left_behind() {
         let body = json!({"share_network": {"name": "theirs", "neutron_net_id": network}});
         text(&world.project.ok(Share, "POST", "share-networks", body).await["share_network"]["id"])
     };
-    let (id, elsewhere) = (share_network_on(&network).await, share_network_on("another").await);
+    let id = share_network_on(&network).await;
+    let elsewhere = share_network_on("another").await;
     world.shoot.config(json!({"networks": {"shareNetworkId": elsewhere}}));
     world.reconcile_fails(CONFIGURATION, "it is on the network \"another\", and not on the cluster's").await;
 

@@ -18,7 +18,8 @@ on_both_clouds!(every_stored_format_takes_over_without_a_write, terraforms_route
 
 /// Builds the cluster by hand as Terraform did, and returns Terraform's state file.
 async fn terraform(world: &World) -> Value {
-    let (project, name) = (&world.project, &world.shoot.name);
+    let project = &world.project;
+    let name = &world.shoot.name;
     let create = async |kind, fields| text(&project.create(kind, fields).await["id"]);
     let gateway = json!({"network_id": world.public_network().await});
     let router = create("router", json!({"name": name, "external_gateway_info": gateway})).await;
@@ -66,7 +67,8 @@ async fn every_stored_format_takes_over_without_a_write(cloud: Cloud) {
     );
     assert_eq!(world.counts().await, one_of_each());
 
-    let (status, before) = (world.shoot.status().clone(), inventory(&world.project).await);
+    let status = world.shoot.status().clone();
+    let before = inventory(&world.project).await;
     let flow = |kind| json!({"apiVersion": PROVIDER, "kind": kind, "data": {"Router": world.shoot.stored("Router"), "RouterIP": "192.0.2.1"}});
     let version_3 = json!({"version": 3, "modules": [{"outputs": file["outputs"]}]});
     let formats = [
@@ -191,7 +193,8 @@ async fn an_older_go_extension_gets_only_what_it_can_read() {
     for (release, kind, addresses, cidr) in releases {
         world.service = Replica::start(json!({"openstack": {"goExtension": release}})).await;
         assert_eq!(world.reconcile().await.warnings(), "");
-        let (status, networks) = (world.shoot.status(), &world.shoot.status()["providerStatus"]["networks"]);
+        let status = world.shoot.status();
+        let networks = &world.shoot.status()["providerStatus"]["networks"];
         let found = (networks["router"]["externalFixedIP"].is_array(), networks["subnets"][0]["cidr"].is_string());
         assert_eq!((&status["state"]["kind"], found), (&json!(kind), (addresses, cidr)), "{release}");
     }

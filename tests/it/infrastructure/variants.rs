@@ -121,7 +121,8 @@ async fn snat_follows_the_profile_and_the_address_stays(cloud: Cloud) {
 /// `floatingPoolSubnetName` matches several subnets, and the first has no free address left.
 async fn a_full_floating_subnet_gives_way_to_the_next_match(cloud: Cloud) {
     let mut world = World::on(cloud).await;
-    let (admin, pool) = (world.cloud.admin().await, random_name("pool"));
+    let admin = world.cloud.admin().await;
+    let pool = random_name("pool");
     let network = admin.create("network", json!({"name": pool, "router:external": true, "shared": true})).await;
     // Each has one free address.
     for (name, cidr) in [("a-ext", "192.0.2.0/30"), ("b-ext", "192.0.2.4/30"), ("a-ext2", "192.0.2.8/30")] {
@@ -152,7 +153,8 @@ async fn a_full_floating_subnet_gives_way_to_the_next_match(cloud: Cloud) {
 #[ignore = "needs OpenStack: run scripts/test"]
 async fn real_subnets_that_are_only_for_floating_ips_are_passed_over() {
     let mut world = World::on(Cloud::real().await).await;
-    let (admin, pool) = (world.cloud.admin().await, random_name("pool"));
+    let admin = world.cloud.admin().await;
+    let pool = random_name("pool");
     let network = admin.create("network", json!({"name": pool, "router:external": true, "shared": true})).await;
     let add = async |name: &str, cidr: &str, owner: &str| {
         let subnet =

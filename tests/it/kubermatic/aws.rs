@@ -93,8 +93,11 @@ async fn the_policies_are_kubermatics_own() {
 async fn what_is_lost_or_changed_is_repaired(aws: Aws) {
     let mut site = Site::on_aws(aws.clone()).await;
     site.reconcile().await;
-    let (whole, name, group) = (site.census().await, site.default_name(), site.field("securityGroupID"));
-    let (worker, control_plane) = (format!("{name}-worker"), format!("{name}-control-plane"));
+    let whole = site.census().await;
+    let name = site.default_name();
+    let group = site.field("securityGroupID");
+    let worker = format!("{name}-worker");
+    let control_plane = format!("{name}-control-plane");
     let ssh =
         [("IpPermissions.1.IpProtocol", "tcp"), ("IpPermissions.1.FromPort", "22"), ("IpPermissions.1.ToPort", "22")];
     aws.ec2(
@@ -147,7 +150,8 @@ async fn what_is_lost_or_changed_is_repaired(aws: Aws) {
 
 async fn the_users_resources_get_only_what_the_cluster_cannot_do_without(aws: Aws) {
     let mut site = Site::on_aws(aws).await;
-    let (group, role) = (site.aws_group("theirs").await, site.aws_role("theirs").await);
+    let group = site.aws_group("theirs").await;
+    let role = site.aws_role("theirs").await;
     site.aws_profile("theirs", "theirs").await;
     let mut expected = site.census().await;
     site.set(json!({"securityGroupID": group, "roleARN": role, "instanceProfileName": "theirs"}));
@@ -169,11 +173,13 @@ async fn the_users_resources_get_only_what_the_cluster_cannot_do_without(aws: Aw
 }
 
 async fn an_assumed_role_leads_to_its_own_account(aws: Aws) {
-    let (caller, other) = (aws.user_allowed(&["sts:AssumeRole"]).await, aws.other_account().await);
+    let caller = aws.user_allowed(&["sts:AssumeRole"]).await;
+    let other = aws.other_account().await;
     let role = other.role_for(&caller, Some("agreed"), &["ec2:*", "iam:*"]).await;
     // moto checks the external ID only within one account.
     let nearby = aws.role_for(&caller, Some("agreed"), &["ec2:*", "iam:*"]).await;
-    let (mut site, home) = (Site::on_aws(other).await, Site::on_aws(aws).await);
+    let mut site = Site::on_aws(other).await;
+    let home = Site::on_aws(aws).await;
     let before = [home.census().await, site.census().await];
     site.credentials(json!({"accessKeyId": caller.access_key_id, "secretAccessKey": caller.secret_access_key}));
     site.set(json!({"assumeRoleARN": nearby, "assumeRoleExternalID": "guessed"}));
@@ -227,10 +233,12 @@ async fn what_was_made_before_iam_was_disabled_is_still_deleted(aws: Aws) {
 
 async fn a_role_that_another_cluster_uses_goes_only_after_it(aws: Aws) {
     let mut owner = Site::on_aws(aws.clone()).await;
-    let (empty, mut guest) = (owner.census().await, owner.neighbour());
+    let empty = owner.census().await;
+    let mut guest = owner.neighbour();
     owner.reconcile().await;
     guest.set(json!({"roleARN": owner.field("roleARN")})).reconcile().await;
-    let (role, document) = (owner.default_name() + "-control-plane", allowing(&["s3:*"]));
+    let role = owner.default_name() + "-control-plane";
+    let document = allowing(&["s3:*"]);
     aws.iam(
         "PutRolePolicy",
         &[("RoleName", &role), ("PolicyName", "kubernetes-control-plane-extra"), ("PolicyDocument", &document)],
@@ -245,9 +253,11 @@ async fn a_role_that_another_cluster_uses_goes_only_after_it(aws: Aws) {
 
 async fn legacy_finalizers_become_tags(aws: Aws) {
     let mut site = Site::on_aws(aws).await;
-    let (empty, name) = (site.census().await, site.default_name());
-    let (group, control_plane, worker) =
-        (site.aws_group(&name).await, format!("{name}-control-plane"), format!("{name}-worker"));
+    let empty = site.census().await;
+    let name = site.default_name();
+    let group = site.aws_group(&name).await;
+    let control_plane = format!("{name}-control-plane");
+    let worker = format!("{name}-worker");
     site.aws_role(&control_plane).await;
     site.aws_role(&worker).await;
     site.aws_profile(&name, &worker).await;
@@ -270,7 +280,9 @@ async fn every_page_of_a_list_is_read() {
     paged(&site, None);
     assert_eq!(site.lines("tag kubernetes.io/cluster/<c> on subnet").await.len(), 3);
 
-    let (aws, role, document) = (site.aws().clone(), format!("{}-worker", site.default_name()), allowing(&["s3:*"]));
+    let aws = site.aws().clone();
+    let role = format!("{}-worker", site.default_name());
+    let document = allowing(&["s3:*"]);
     for name in ["added", "more"] {
         aws.iam("PutRolePolicy", &[("RoleName", &role), ("PolicyName", name), ("PolicyDocument", &document)]).await;
         let arn = text(

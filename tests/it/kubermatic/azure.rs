@@ -132,8 +132,10 @@ async fn a_repair_keeps_other_controllers_rules_routes_subnets_and_tags() {
 
 #[tokio::test]
 async fn a_rule_that_is_added_between_our_read_and_our_write_stays() {
-    let (mut site, gate) = (running().await, Gate::default());
-    let (held, other) = (gate.clone(), site.clone());
+    let mut site = running().await;
+    let gate = Gate::default();
+    let held = gate.clone();
+    let other = site.clone();
     site.simulator()
         .intercept(move |request| if request.is_write() { Fault::HoldRequest(held.hold()) } else { Fault::None });
     let interfere = async {
@@ -151,7 +153,8 @@ async fn the_users_resources_are_left_as_they_are() {
     let mut site = Site::simulated("azure").await;
     let mut owner = site.neighbour();
     owner.build_as_go_does(Era::Today).await;
-    let (before, theirs) = (site.inventory().await, owner.default_name());
+    let before = site.inventory().await;
+    let theirs = owner.default_name();
 
     let mut guest = site.neighbour();
     guest.set(json!({"vnetResourceGroup": theirs, "vnet": theirs})).fails(DEPENDENCIES, "has no such subnet").await;
@@ -269,7 +272,8 @@ async fn a_new_subscription_is_registered_for_what_it_needs() {
 
 #[tokio::test]
 async fn the_token_follows_no_operation_to_another_host() {
-    let (mut site, elsewhere) = (Site::simulated("azure").await, Site::simulated("azure").await);
+    let mut site = Site::simulated("azure").await;
+    let elsewhere = Site::simulated("azure").await;
     let mut claimed = wait(&mut site, None).await;
     claimed
         .continuation

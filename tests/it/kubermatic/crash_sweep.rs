@@ -24,7 +24,9 @@ async fn prepare(key: &str, operation: Operation) -> (Site, Vec<String>) {
 
 async fn sweep(key: &str, operation: Operation, sequels: &[Operation]) {
     let (mut site, _) = prepare(key, Reconcile).await;
-    let (empty, _, full) = (site.census().await, site.reconcile().await, site.census().await);
+    let empty = site.census().await;
+    let _ = site.reconcile().await;
+    let full = site.census().await;
     let (mut site, _) = prepare(key, operation).await;
     site.run(operation).await.done();
     let requests = site.simulator().take_requests().len();
@@ -33,7 +35,8 @@ async fn sweep(key: &str, operation: Operation, sequels: &[Operation]) {
     let cases = (0..requests)
         .flat_map(|at| Crash::ALL.into_iter().flat_map(move |crash| sequels.iter().map(move |it| (at, crash, *it))));
     let check = async |(at, crash, next): (usize, Crash, Operation)| {
-        let ((mut site, _), gate) = (prepare(key, operation).await, Gate::default());
+        let (mut site, _) = prepare(key, operation).await;
+        let gate = Gate::default();
         let reached = crash.arm(site.simulator(), at, &gate);
         // A caller that is killed stores nothing of that call.
         tokio::select! {

@@ -27,7 +27,8 @@ on_every_cloud!(
 );
 
 async fn a_dry_run_says_what_is_then_done_and_a_deletion_leaves_nothing(mut site: Site) {
-    let (empty, planned) = (site.census().await, site.dual_stack().plan(Reconcile).await.done().cloud_changes());
+    let empty = site.census().await;
+    let planned = site.dual_stack().plan(Reconcile).await.done().cloud_changes();
     assert!(planned.len() >= 6 && planned.iter().all(|change| change.starts_with("created")));
     assert_eq!(site.reconcile().await.cloud_changes(), planned);
     site.assert_settled().await;
@@ -39,7 +40,8 @@ async fn a_dry_run_says_what_is_then_done_and_a_deletion_leaves_nothing(mut site
 
 /// An update of the Cluster can be lost, and whatever was created before it would then have no recorded owner.
 async fn ownership_is_stored_before_anything_is_created(mut site: Site) {
-    let (before, unclaimed) = (site.inventory().await, site.cluster.clone());
+    let before = site.inventory().await;
+    let unclaimed = site.cluster.clone();
     // The patch is lost twice, and then stored.
     for _ in 0..3 {
         site.cluster = unclaimed.clone();
@@ -74,7 +76,8 @@ async fn node_ports_follow_the_spec_even_after_a_takeover(mut site: Site) {
 async fn a_manifest_with_no_finalizers_deletes_its_own_and_no_neighbours(mut site: Site) {
     let mut longer = site.clone().named(&format!("{}-a", site.name()));
     longer.reconcile().await;
-    let (before, manifest) = (longer.census().await, site.cluster.clone());
+    let before = longer.census().await;
+    let manifest = site.cluster.clone();
     site.reconcile().await;
     site.cluster = manifest;
     site.run_as_it_is(Delete).await.done();
@@ -111,7 +114,8 @@ async fn a_deletion_that_owns_nothing_or_is_forced_needs_no_datacenter_and_no_cr
         assert!(site.simulator().take_requests().is_empty());
 
         site.reconcile().await;
-        let (mut objects, _) = (Memory::new(site.cluster.clone(), []), site.simulator().take_requests());
+        let mut objects = Memory::new(site.cluster.clone(), []);
+        let _ = site.simulator().take_requests();
         let forced = CallLoop { force: true, context: None, ..site.step(Delete) };
         let report = forced.run(&site.service.client, &mut objects, drop).await.unwrap();
         assert_contains(&report.warnings[0], "whatever the cluster has in the cloud stays");

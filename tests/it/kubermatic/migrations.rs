@@ -72,7 +72,8 @@ async fn an_absent_revision_migrates_nothing(site: Site) {
 
 async fn each_revision_is_recorded_only_once_it_has_succeeded(aws: Aws) {
     let (mut site, _) = of_2020(Site::on_aws(aws).await, 0).await;
-    let (group, role) = (site.field("securityGroupID"), site.field("roleName"));
+    let group = site.field("securityGroupID");
+    let role = site.field("roleName");
     site.set(json!({"securityGroupID": "sg-00000000000000000", "roleName": "gone"}));
     site.fails(DEPENDENCIES, "securityGroupID names it, but it does not exist").await;
     assert_eq!(revision(&site), 0);

@@ -20,7 +20,8 @@ const OFFICE: &str = "192.0.2.0/24";
 async fn open_to_the_office(key: &str) -> Site {
     let mut site = Site::simulated(key).await;
     site.node_ports_from(&[OFFICE]).reconcile().await;
-    let (aws, azure) = (site.simulator().aws_url(), site.simulator().azure_url());
+    let aws = site.simulator().aws_url();
+    let azure = site.simulator().azure_url();
     let settings = json!({
         "aws": {"ec2": aws, "iam": aws, "sts": aws},
         "azure": {"resourceManager": azure, "login": azure},

@@ -64,11 +64,9 @@ async fn a_new_cluster_gets_what_kubermatic_would_give_it(cloud: Cloud) {
     assert_eq!(site.claims().join(" ").replace("openstack-", ""), claims);
 
     let name = site.default_name();
-    let (v4, v6, router) = (
-        the(&site, "subnet", &name).await,
-        the(&site, "subnet", &format!("{name}-ipv6")).await,
-        the(&site, "router", &name).await,
-    );
+    let v4 = the(&site, "subnet", &name).await;
+    let v6 = the(&site, "subnet", &format!("{name}-ipv6")).await;
+    let router = the(&site, "router", &name).await;
     assert_eq!(
         [&v4, &v6, &router].map(|it| text(&it["id"])),
         ["subnetID", "ipv6SubnetID", "routerID"].map(|it| site.field(it))
@@ -93,8 +91,9 @@ async fn a_new_cluster_gets_what_kubermatic_would_give_it(cloud: Cloud) {
 async fn what_is_lost_is_repaired_and_the_users_rules_stay(cloud: Cloud) {
     let mut site = Site::on_openstack(cloud).await;
     site.node_ports_from(&["192.0.2.0/24"]).reconcile().await;
-    let (project, router, group) =
-        (site.project().clone(), site.field("routerID"), the(&site, "security_group", &site.default_name()).await);
+    let project = site.project().clone();
+    let router = site.field("routerID");
+    let group = the(&site, "security_group", &site.default_name()).await;
     let wide = json!({"security_group_id": group["id"], "direction": "ingress", "protocol": "tcp", "port_range_min": 30000, "port_range_max": 32767});
     project.create("security_group_rule", wide).await;
     let whole = site.census().await;
@@ -178,10 +177,8 @@ async fn subnets_take_their_ranges_from_the_spec_or_a_pool(cloud: Cloud) {
     ] {
         let mut site = base.neighbour();
         site.set(fields).reconcile().await;
-        let (v4, v6) = (
-            the(&site, "subnet", &site.default_name()).await,
-            the(&site, "subnet", &(site.default_name() + "-ipv6")).await,
-        );
+        let v4 = the(&site, "subnet", &site.default_name()).await;
+        let v6 = the(&site, "subnet", &(site.default_name() + "-ipv6")).await;
         assert_eq!([&v4["allocation_pools"][0]["start"], &v6["cidr"]], expected);
     }
     for (field, value) in
@@ -247,7 +244,8 @@ async fn every_kind_of_credential_logs_in(cloud: Cloud) {
 
 #[tokio::test]
 async fn the_ca_bundle_is_what_keystone_and_neutron_are_trusted_by() {
-    let ((cloud, authority), (_, stranger)) = (Cloud::with_private_ca().await, Cloud::with_private_ca().await);
+    let (cloud, authority) = Cloud::with_private_ca().await;
+    let (_, stranger) = Cloud::with_private_ca().await;
     let mut site = Site::on_openstack(cloud).await;
     let bundle = |pem: &str| {
         let metadata = json!({"namespace": "kubermatic", "name": "ca-bundle"});

@@ -59,7 +59,8 @@ async fn a_shared_router_and_its_interface_go_with_the_last_cluster(cloud: Cloud
 /// As Kubermatic left it before v2.28.
 async fn a_cluster_that_has_only_the_routers_id_joins_and_is_not_cut_off_meanwhile(cloud: Cloud) {
     let (mut first, mut second, before) = sharing(cloud).await;
-    let (project, router) = (first.project().clone(), second.field("routerID"));
+    let project = first.project().clone();
+    let router = second.field("routerID");
     project
         .ok(Network, "DELETE", &format!("routers/{router}/tags/cluster-id.k8c.io:{}", second.name()), Value::Null)
         .await;
@@ -87,7 +88,8 @@ async fn two_that_leave_at_once_leave_no_router(cloud: Cloud) {
 
 async fn two_that_come_at_once_share_one_router(cloud: Cloud) {
     let mut first = on_the_users_subnet(cloud).await;
-    let (before, mut second) = (first.census().await, first.neighbour());
+    let before = first.census().await;
+    let mut second = first.neighbour();
     second.service = Replica::start(json!({})).await;
     // Both have looked, and found no router, before either makes one.
     for site in [&mut first, &mut second] {
@@ -137,7 +139,8 @@ async fn a_cluster_that_joins_while_the_last_one_leaves_is_not_cut_off() {
     // Either is held at its first write to the router, while the other runs to its end.
     for is_leaver_held in [true, false] {
         let mut leaver = on_the_users_subnet(Cloud::simulated().await).await;
-        let (before, mut joiner) = (leaver.census().await, leaver.neighbour());
+        let before = leaver.census().await;
+        let mut joiner = leaver.neighbour();
         leaver.reconcile().await;
         let gate = hold_write(&leaver, "/routers/");
         let in_turn = async |site: &mut Site, operation, is_held: bool| {
@@ -207,9 +210,11 @@ async fn a_cluster_whose_subnet_others_live_on_must_go_last(cloud: Cloud) {
 
 async fn a_router_that_is_gone_or_swapped_stops_no_deletion(cloud: Cloud) {
     let mut site = Site::on_openstack(cloud).await;
-    let (project, mut swapped) = (site.project().clone(), site.neighbour());
+    let project = site.project().clone();
+    let mut swapped = site.neighbour();
     site.reconcile().await;
-    let (router, subnet) = (site.field("routerID"), site.field("subnetID"));
+    let router = site.field("routerID");
+    let subnet = site.field("subnetID");
     project
         .ok(Network, "PUT", &format!("routers/{router}/remove_router_interface"), json!({"subnet_id": subnet}))
         .await;

@@ -118,7 +118,8 @@ async fn stale_reads_replace_nothing_and_release_nothing() {
         let mut site = patient().await;
         let empty = site.simulator().snapshot();
         site.dual_stack().reconcile().await;
-        let (cluster, inventory) = (site.cluster.clone(), site.inventory().await);
+        let cluster = site.cluster.clone();
+        let inventory = site.inventory().await;
         fall_behind(&site, &empty, is_stale);
         site.reconcile().await;
         assert_eq!((&site.cluster, site.inventory().await), (&cluster, inventory));

@@ -62,7 +62,8 @@ async fn labels_isolation_and_a_node_template_rewrite_the_class_and_roll_nothing
     nodes.shoot(json!({"spec": {"provider": {"controlPlaneConfig": {"networkAccessType": "restricted"}}}}));
     nodes.pool(json!({"labels": {"b": "2", "a": "1"}, "nodeTemplate": {"capacity": {"cpu": "24"}}})).reconcile().await;
 
-    let (class, spec) = (nodes.class_of("cpu"), &nodes.class_of("cpu")["providerSpec"]);
+    let class = nodes.class_of("cpu");
+    let spec = &nodes.class_of("cpu")["providerSpec"];
     assert_eq!(
         [&spec["dnsServers"], &spec["ntpServers"]],
         [&json!([{"ip": "2001:db8::53"}]), &json!([{"address": "192.0.2.123"}])]
@@ -93,7 +94,8 @@ async fn even_an_in_place_pool_rolls_and_a_roll_leaves_no_secret_with_either_lab
 async fn a_kept_hash_is_the_deployments_even_in_mid_roll_and_across_a_migration() {
     let mut nodes = Nodes::running_on_metal().await;
     nodes.pool(json!({"nodeAgentSecretName": "second"})).advance(Reconcile).await.waiting("pool cpu");
-    let (class, count) = (nodes.class_of("cpu")["metadata"]["name"].clone(), nodes.names("MachineClass").len());
+    let class = nodes.class_of("cpu")["metadata"]["name"].clone();
+    let count = nodes.names("MachineClass").len();
     assert_eq!(count, 2);
     nodes.shoot(annotations(true, None)).pool(json!({"nodeAgentSecretName": "third"})).reconcile().await;
     assert_eq!(nodes.class_of("cpu")["metadata"]["name"], class);

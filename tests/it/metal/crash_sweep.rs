@@ -26,7 +26,8 @@ async fn sweep_requests(prepare: impl AsyncFn(&mut Nodes), operation: Operation,
         for lands in [true, false] {
             let mut nodes = Nodes::metal().await;
             prepare(&mut nodes).await;
-            let (before, mut seen) = (nodes.seed.clone(), 0);
+            let before = nodes.seed.clone();
+            let mut seen = 0;
             nodes.metal_requests();
             nodes.world.simulator().intercept(move |_| {
                 seen += 1;

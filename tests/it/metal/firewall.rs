@@ -32,7 +32,8 @@ async fn it_waits_for_the_webhook_and_comes_before_the_machines() {
 #[tokio::test]
 async fn a_change_keeps_what_others_have_set_and_says_whether_it_replaces_the_machine() {
     let mut nodes = Nodes::running_on_metal().await;
-    let (machine, user_data) = (nodes.firewall_machines(), nodes.firewall()["userdata"].clone());
+    let machine = nodes.firewall_machines();
+    let user_data = nodes.firewall()["userdata"].clone();
     nodes.change("FirewallDeployment", template(json!({"dryRun": true, "interval": "30s"})));
     nodes.config(json!({"firewall": {"rateLimits": [{"networkID": "internet", "rateLimit": 7}], "egressRules": null}}));
     let change = nodes.ask(Reconcile).await.outcome.changes.remove(0);

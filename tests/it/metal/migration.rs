@@ -38,7 +38,8 @@ async fn replace_firewall(nodes: &mut Nodes) {
 async fn a_migration_can_be_repeated_and_keeps_the_firewall_and_the_nodes() {
     let mut nodes = Nodes::running_on_metal().await;
     replace_firewall(&mut nodes).await;
-    let (name, before) = (live(&nodes), [nodes.firewall_machines(), nodes.names("Machine")]);
+    let name = live(&nodes);
+    let before = [nodes.firewall_machines(), nodes.names("Machine")];
     nodes.metal_requests();
     for _twice in 0..2 {
         nodes.finish(Migrate).await.done();
@@ -73,7 +74,8 @@ async fn a_restore_finds_the_firewall_whatever_the_state_says() {
     let gone = "metadata: {name: replaced}\nspec: {size: s}";
     for state in [json!({"firewalls": [gone]}), json!({"firewalls": null}), json!({"firewalls": ["{"]}), Value::Null] {
         let mut nodes = Nodes::running_on_metal().await;
-        let (name, machine) = (live(&nodes), nodes.firewall_machines());
+        let name = live(&nodes);
+        let machine = nodes.firewall_machines();
         nodes.change("Infrastructure", json!({"status": {"state": state}})).move_metal_to_another_seed();
         nodes.finish(Restore).await.done();
         nodes.reconcile().await;
@@ -168,7 +170,8 @@ async fn migrate_leaves_the_orphan_finalizer_and_releases_nothing_below_an_owner
 async fn the_firewall_of_a_cluster_from_before_fcm_is_adopted_and_no_second_one_is_made() {
     let mut nodes = Nodes::metal().await;
     nodes.infrastructure(Reconcile).await.done();
-    let (id, stray) = (nodes.allocate_firewall("old-firewall"), nodes.allocate_firewall("stray"));
+    let id = nodes.allocate_firewall("old-firewall");
+    let stray = nodes.allocate_firewall("stray");
     nodes.finish(Reconcile).await.failed("ERR_INFRA_DEPENDENCIES", "nothing says which of its firewalls");
 
     let former = json!({"succeeded": true, "machineID": format!("metal:///part-a/{id}")});

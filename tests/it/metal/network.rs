@@ -100,7 +100,8 @@ async fn a_duplicate_of_the_recorded_network_is_freed_unless_something_needs_it(
 #[tokio::test]
 async fn a_call_that_finds_it_has_made_a_twin_frees_its_own() {
     let mut nodes = Nodes::metal().await;
-    let (cloud, gate) = (nodes.world.cloud.clone(), Gate::before_creating(nodes.world.simulator(), "network/allocate"));
+    let cloud = nodes.world.cloud.clone();
+    let gate = Gate::before_creating(nodes.world.simulator(), "network/allocate");
     let body = json!({"projectid": PROJECT, "partitionid": "part-a", "labels": {CLUSTER: UID}});
     let other_call = async {
         gate.reached().await;
@@ -142,7 +143,8 @@ async fn egress_tags_follow_the_rules_and_leave_other_tags_alone() {
 #[tokio::test]
 async fn an_unfit_egress_ip_is_named_and_nothing_changes() {
     let mut nodes = Nodes::metal().await;
-    let (ephemeral, used) = (nodes.allocate_ip("ephemeral", &[]), nodes.allocate_ip("static", &["team=blue"]));
+    let ephemeral = nodes.allocate_ip("ephemeral", &[]);
+    let used = nodes.allocate_ip("static", &["team=blue"]);
     let cases = [
         ("203.0.113.99", "the project has no such IP"),
         (&ephemeral, "it is ephemeral"),
@@ -159,7 +161,8 @@ async fn an_unfit_egress_ip_is_named_and_nothing_changes() {
 #[tokio::test]
 async fn an_egress_ip_that_another_cluster_takes_meanwhile_is_not_shared() {
     let mut nodes = Nodes::metal().await;
-    let (cloud, gate) = (nodes.world.cloud.clone(), Gate::before_creating(nodes.world.simulator(), "network/allocate"));
+    let cloud = nodes.world.cloud.clone();
+    let gate = Gate::before_creating(nodes.world.simulator(), "network/allocate");
     let theirs = json!([format!("{CLUSTER}/egress=other")]);
     let other_cluster = async {
         gate.reached().await;

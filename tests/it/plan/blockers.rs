@@ -52,7 +52,9 @@ async fn a_live_kubermatic_clusters_nodes_do_not_block_its_plan(cloud: Cloud) {
 async fn on_aws_interfaces_and_other_groups_are_named() {
     let mut site = Site::simulated("aws").await;
     site.reconcile().await;
-    let (aws, own, theirs) = (site.aws().clone(), site.field("securityGroupID"), site.aws_group("database").await);
+    let aws = site.aws().clone();
+    let own = site.field("securityGroupID");
+    let theirs = site.aws_group("database").await;
     let rule =
         [("GroupId", &*theirs), ("IpPermissions.1.IpProtocol", "-1"), ("IpPermissions.1.Groups.1.GroupId", &own)];
     aws.ec2("AuthorizeSecurityGroupIngress", &rule).await;

@@ -51,7 +51,8 @@ async fn a_roll_is_a_diff_with_its_cause_and_no_secret() {
         assert_contains(&text, line);
     }
     let ran = on_files(&["plan", "-o", "json"], url, &nodes.objects()).await.exited(2);
-    let (pool, summary) = (ran.json()["results"][0]["pools"][0].take(), ran.json()["summary"].take());
+    let pool = ran.json()["results"][0]["pools"][0].take();
+    let summary = ran.json()["summary"].take();
     assert_eq!(
         json!([pool["effect"], pool["affected"], summary["rollingPools"], summary["cloudWrites"]]),
         json!(["EFFECT_ROLL", 2, 1, 0])
@@ -81,7 +82,8 @@ async fn the_table_shows_pools_that_are_deleted_and_a_worker_follows_its_infrast
 
 #[tokio::test]
 async fn a_bad_manifest_gets_its_file_its_line_and_the_cause() {
-    let (sandbox, folder) = (Sandbox::start(&[]).await, tempfile::tempdir().unwrap());
+    let sandbox = Sandbox::start(&[]).await;
+    let folder = tempfile::tempdir().unwrap();
     let good =
         [sandbox.example("examples/openstack.yaml"), sandbox.example("examples/openstack-worker.yaml")].join("---\n");
     for (right, wrong, cause) in [
@@ -93,7 +95,8 @@ async fn a_bad_manifest_gets_its_file_its_line_and_the_cause() {
         let manifests = good.replace(right, wrong);
         std::fs::write(folder.path().join("shoot.yaml"), manifests.replace('\n', "\r\n")).unwrap();
         let ran = run(trowel(&["plan", "-f", "shoot.yaml"]).current_dir(&folder), "").await.exited(1);
-        let (said, line) = (ran.stdout + &ran.stderr, manifests.lines().position(|it| it.contains(wrong)).unwrap() + 1);
+        let said = ran.stdout + &ran.stderr;
+        let line = manifests.lines().position(|it| it.contains(wrong)).unwrap() + 1;
         assert_contains(
             said.lines().find(|it| it.contains(&format!("error: shoot.yaml:{line}:"))).unwrap_or(&said),
             cause,
@@ -104,7 +107,8 @@ async fn a_bad_manifest_gets_its_file_its_line_and_the_cause() {
 
 #[tokio::test]
 async fn a_throttling_cloud_is_waited_for() {
-    let (world, mut refusals) = (World::simulated().await, 0..8);
+    let world = World::simulated().await;
+    let mut refusals = 0..8;
     world.simulator().intercept(move |_| refusals.next().map_or(Fault::None, |_| reply(429, &json!("slow down"))));
     on_files(&["plan"], &world.service.url, &world.objects()).await.exited(2);
 }

@@ -34,7 +34,8 @@ on_every_cloud!(a_kubermatic_cluster);
 
 /// All of the faults, and then random selections. Each keeps their order.
 fn selections(faults: usize, on_simulator: bool) -> Vec<Vec<usize>> {
-    let (mut runner, all) = (TestRunner::deterministic(), Vec::from_iter(0..faults));
+    let mut runner = TestRunner::deterministic();
+    let all = Vec::from_iter(0..faults);
     let random = (0..if on_simulator { 12 } else { 2 })
         .map(|_| subsequence(all.clone(), 1..faults).new_tree(&mut runner).unwrap().current());
     [all.clone()].into_iter().chain(random).collect()
@@ -70,8 +71,8 @@ async fn an_infrastructure_on_openstack(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     world.reconcile().await;
     for (round, faults) in selections(8, world.cloud.try_simulator().is_some()).into_iter().enumerate() {
-        let (project, [router, subnet, group]) =
-            (world.project.clone(), ["Router", "Subnet", "SecurityGroup"].map(|key| world.shoot.stored(key)));
+        let project = world.project.clone();
+        let [router, subnet, group] = ["Router", "Subnet", "SecurityGroup"].map(|key| world.shoot.stored(key));
         for fault in &faults {
             match fault {
                 0 => drop(project.update("router", &router, json!({"external_gateway_info": null})).await),
@@ -91,7 +92,8 @@ async fn an_infrastructure_on_openstack(cloud: Cloud) {
                 _ => drop(project.update("router", &router, json!({"admin_state_up": false})).await),
             }
         }
-        let (before, plan) = (inventory(&project).await, world.plan(Reconcile).await);
+        let before = inventory(&project).await;
+        let plan = world.plan(Reconcile).await;
         assert!(plan.has_changes() && inventory(&project).await == before);
         assert_as_planned(&plan.cloud_changes, &world.reconcile().await.outcome.cloud_changes, &faults);
         let after = world.plan(Reconcile).await;
@@ -114,7 +116,8 @@ fn writes(plan: &Plan, cluster: &str) -> Vec<String> {
 
 /// Plans, applies and plans again.
 async fn check_worker(nodes: &mut Nodes, faults: &[usize]) {
-    let (before, _) = (nodes.objects(), nodes.world.writes());
+    let before = nodes.objects();
+    let _ = nodes.world.writes();
     let plan = nodes.plan(Reconcile).await;
     assert!(nodes.objects() == before && nodes.world.writes().is_empty());
     let first = nodes.advance(Reconcile).await;
@@ -129,7 +132,8 @@ async fn check_worker(nodes: &mut Nodes, faults: &[usize]) {
 
 fn disturb_worker(nodes: &mut Nodes, fault: usize, round: usize) {
     let first = |kind| nodes.seed.of_kind(kind).next().unwrap().clone();
-    let (class, deployment) = (first("MachineClass"), first("MachineDeployment"));
+    let class = first("MachineClass");
+    let deployment = first("MachineDeployment");
     match fault {
         0 => drop(nodes.edit("MachineClass", names(&class).1, json!({"provider": "other"}))),
         1 => drop(nodes.edit("MachineDeployment", names(&deployment).1, json!({"spec": {"minReadySeconds": 1}}))),
@@ -176,7 +180,8 @@ async fn a_cluster_on_metal() {
 
 async fn disturb_cluster(site: &mut Site, fault: usize, round: usize) {
     let name = site.default_name();
-    let (worker, tag) = (format!("{name}-worker"), format!("kubernetes.io/cluster/{}", site.name()));
+    let worker = format!("{name}-worker");
+    let tag = format!("kubernetes.io/cluster/{}", site.name());
     let subnet = format!("{}/subnets/{name}", site.azure_path("virtualNetworks"));
     match (site.key, fault) {
         (_, 0) => drop(site.node_ports_from(&[&format!("10.{round}.0.0/16")])),

@@ -41,13 +41,15 @@ async fn a_shoots_own_its_lost_its_namesakes_and_a_departed_shoots(cloud: Cloud)
     world.reconcile().await;
     let mut nodes = Nodes::of(world);
     nodes.pools(&[pool("cpu", server_group("affinity"))]).reconcile().await;
-    let (project, url) = (nodes.world.project.clone(), nodes.world.service.url.clone());
+    let project = nodes.world.project.clone();
+    let url = nodes.world.service.url.clone();
     project.create("network", json!({"name": "the user's"})).await;
     let objects = |nodes: &Nodes| [nodes.world.objects(), nodes.objects()].concat();
     let both = on_files(&["inventory"], &url, &[objects(&nodes), objects(&departed)].concat()).await.exited(0).stdout;
     assert_contains(both, "2 clusters: 18 owned, 0 missing, 0 unused, 0 of no cluster in sight.");
 
-    let (group, name) = (nodes.world.shoot.stored("SecurityGroup"), nodes.world.shoot.name.clone());
+    let group = nodes.world.shoot.stored("SecurityGroup");
+    let name = nodes.world.shoot.name.clone();
     project.delete("security_group", &group).await;
     project.ok(Compute, "DELETE", &format!("os-keypairs/{name}"), Value::Null).await;
     project.create("router", json!({"name": name})).await;
@@ -69,13 +71,14 @@ async fn a_shoots_own_its_lost_its_namesakes_and_a_departed_shoots(cloud: Cloud)
 }
 
 async fn a_kubermatic_cluster_owns_all_and_a_neighbour_out_of_sight_is_unclaimed(mut site: Site) {
-    let (mut other, url) = (site.neighbour(), site.service.url.clone());
+    let mut other = site.neighbour();
+    let url = site.service.url.clone();
     site.reconcile().await;
     other.reconcile().await;
     on_files(&["inventory"], &url, &[site.objects(), other.objects()].concat()).await.exited(0);
 
-    let (before, output) =
-        (site.inventory().await, on_files(&["inventory", "-o", "json"], &url, &site.objects()).await.exited(2).json());
+    let before = site.inventory().await;
+    let output = on_files(&["inventory", "-o", "json"], &url, &site.objects()).await.exited(2).json();
     let (owned, left) = match site.key {
         "aws" => (
             "instance profile,policy,policy,role,role,security group,tag",

@@ -21,7 +21,8 @@ fn object(api_version: &str, kind: &str, namespace: &str) -> Value {
 async fn a_document_or_a_file_that_was_not_planned_is_an_error() {
     let mut world = World::simulated().await;
     world.reconcile().await;
-    let (url, own) = (&world.service.url, &world.shoot.name);
+    let url = &world.service.url;
+    let own = &world.shoot.name;
     let beside = |document: Value| [world.objects(), vec![document]].concat();
     for (document, saying) in [
         (object("core.gardener.cloud/v1beta1", "Shoot", "garden-dev"), "the Cluster that gardenlet makes of it"),
@@ -59,7 +60,8 @@ async fn a_misspelt_field_is_named_and_nothing_is_done() {
     let nodes = Nodes::simulated().await;
     let metal = Nodes::metal().await;
     let site = Site::simulated("aws").await;
-    let (infrastructure, worker) = (&nodes.world.shoot.infrastructure, &nodes.seed.subject);
+    let infrastructure = &nodes.world.shoot.infrastructure;
+    let worker = &nodes.seed.subject;
     let in_pool = |fields| json!({"spec": {"pools": [pool("a", json!({})), pool("b", fields)]}});
     let datacenter = json!({"spec": {"datacenters": {"dc": {"spec": {"openstack": {"nodePortsAllowedIPrange": ""}}}}}});
     let cases = [
@@ -133,7 +135,8 @@ async fn no_field_of_upstreams_crds_is_refused() {
     ] {
         let Some(path) = upstream_data(file) else { return };
         let crd: Value = serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-        let (group, version) = (crd["spec"]["group"].as_str().unwrap(), &crd["spec"]["versions"][0]);
+        let group = crd["spec"]["group"].as_str().unwrap();
+        let version = &crd["spec"]["versions"][0];
         let mut object = with_all_fields(&version["schema"]["openAPIV3Schema"]);
         assert!(object["spec"].as_object().unwrap().len() > 4);
         object["apiVersion"] = json!(format!("{group}/{}", version["name"].as_str().unwrap()));

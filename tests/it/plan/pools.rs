@@ -78,7 +78,8 @@ async fn a_held_pool_keeps_its_class_whole_still_scales_and_rolls_once_released(
     let mut nodes = Nodes::running(&[pool("cpu", server_group("affinity")), pool("other", json!({}))]).await;
     let running =
         |nodes: &Nodes| [nodes.class_of("cpu-z1"), &nodes.deployment("cpu-z1")["spec"]["template"]].map(Value::clone);
-    let (before, group) = (running(&nodes), nodes.server_groups().await.remove(0));
+    let before = running(&nodes);
+    let group = nodes.server_groups().await.remove(0);
     nodes.hold(json!("cpu"));
     nodes.pools(&[pool("cpu", merged(new_image(), json!({"minimum": 4}))), pool("other", new_image())]);
     let plan = effects(&nodes).await;
@@ -111,7 +112,8 @@ async fn a_hold_on_the_shoot_counts_on_metal_too_and_survives_a_move() {
     assert_eq!(metal.names("Machine"), machines);
 
     let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
-    let (classes, machines) = (nodes.names("MachineClass"), nodes.names("Machine"));
+    let classes = nodes.names("MachineClass");
+    let machines = nodes.names("Machine");
     nodes.shoot(json!({"metadata": {"annotations": {HOLD: "cpu"}}})).pool(new_image()).move_to_another_seed();
     nodes.finish(Restore).await.done();
     assert_eq!((nodes.names("MachineClass"), nodes.names("Machine")), (classes, machines));

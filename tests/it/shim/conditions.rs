@@ -23,7 +23,8 @@ fn condition<'a>(object: &'a Value, r#type: &str) -> &'a Value {
 }
 
 async fn drift_is_reported_and_not_repaired(cloud: Cloud) {
-    let (seed, world) = (Seed::take().await, World::on(cloud).await);
+    let seed = Seed::take().await;
+    let world = World::on(cloud).await;
     let shim = seed.shim(&world.service.url, &["--drift-interval=1s", "--metrics-listen=127.0.0.1:0"]).await;
     let shoot = &world.shoot;
     seed.deploy(shoot).await;
@@ -68,7 +69,8 @@ async fn real_drift() {
 }
 
 async fn a_held_pool_shows_in_the_status_until_it_is_released(mut stage: Stage) {
-    let (_shim, worker) = (stage.shim(&["--drift-interval=1s"]).await, stage.shoot.with_worker());
+    let _shim = stage.shim(&["--drift-interval=1s"]).await;
+    let worker = stage.shoot.with_worker();
     let seed = &stage.seed;
     seed.prepare(&stage.shoot).await;
     seed.create(&merged(worker.clone(), asking("reconcile"))).await;

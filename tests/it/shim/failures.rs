@@ -18,11 +18,13 @@ on_stage!(
 async fn a_failure_stores_its_code_and_the_state_and_is_retried_unasked(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     world.project.set_quota("router", 0).await;
-    let (_shim, history) = (stage.shim(&[]).await, seed.record(shoot).await);
+    let _shim = stage.shim(&[]).await;
+    let history = seed.record(shoot).await;
     seed.deploy(shoot).await;
 
     let status = seed.failed(shoot).await;
-    let (error, last) = (&status["lastError"], &status["lastOperation"]);
+    let error = &status["lastError"];
+    let last = &status["lastOperation"];
     assert_eq!(error["codes"], json!(["ERR_INFRA_QUOTA_EXCEEDED"]));
     assert_contains(text(&error["description"]), format!("Error reconciling Infrastructure: router {}", shoot.name));
     assert_eq!(
@@ -90,7 +92,8 @@ async fn a_wrong_password_shows_nowhere_and_a_new_one_works_at_once(mut stage: S
     stage.shoot.secret["metadata"]["annotations"] = applied;
     let Stage { seed, world, shoot } = &stage;
     let (service, address) = Daemon::service("127.0.0.1:0", &[]).await;
-    let (shim, history) = (seed.shim(&address, &[]).await, seed.record(shoot).await);
+    let shim = seed.shim(&address, &[]).await;
+    let history = seed.record(shoot).await;
     seed.deploy(shoot).await;
     assert_eq!(seed.failed(shoot).await["lastError"]["codes"], json!(["ERR_INFRA_UNAUTHENTICATED"]));
 
@@ -121,7 +124,8 @@ async fn shim_without_service(stage: &Stage, flags: &[&str]) -> (Daemon, String)
 
 async fn an_absent_service_is_no_error_at_first(stage: Stage) {
     let Stage { seed, shoot, .. } = &stage;
-    let ((shim, address), history) = (shim_without_service(&stage, &[]).await, seed.record(shoot).await);
+    let (shim, address) = shim_without_service(&stage, &[]).await;
+    let history = seed.record(shoot).await;
     seed.deploy(shoot).await;
     shim.said("cannot reach the service").await;
 

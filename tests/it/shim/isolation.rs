@@ -15,7 +15,8 @@ on_stage!(a_cloud_that_never_answers_holds_up_no_other);
 /// With few slots, more clusters than there is room for runs, and requests that do not time out.
 async fn a_cloud_that_never_answers_holds_up_no_other(mut stage: Stage) {
     stage.world.service = Replica::start(serde_json::json!({"cloudRequestTimeout": "1h"})).await;
-    let (dead, gate) = (World::simulated().await, Gate::default());
+    let dead = World::simulated().await;
+    let gate = Gate::default();
     dead.simulator().intercept(move |request| match request.service {
         Service::Network => Fault::HoldRequest(gate.hold()),
         _ => Fault::None,

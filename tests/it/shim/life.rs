@@ -23,7 +23,8 @@ on_stage!(
 
 async fn every_operation_writes_in_gardeners_order(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
-    let (shim, history) = (stage.shim(&["--metrics-listen", "127.0.0.1:0"]).await, seed.record(shoot).await);
+    let shim = stage.shim(&["--metrics-listen", "127.0.0.1:0"]).await;
+    let history = seed.record(shoot).await;
 
     seed.deploy(shoot).await;
     let created = seed.ready(shoot).await;
@@ -121,7 +122,8 @@ async fn waiting_is_processing_and_holds_no_slot(stage: Stage) {
 async fn a_request_during_a_run_is_answered_by_another_run(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::after_creating(world.simulator(), "/routers");
-    let (_shim, history) = (stage.shim(&[]).await, seed.record(shoot).await);
+    let _shim = stage.shim(&[]).await;
+    let history = seed.record(shoot).await;
     seed.deploy(shoot).await;
     gate.reached().await;
     seed.patch(&shoot.infrastructure, json!({"spec": {"sshPublicKey": null}})).await;

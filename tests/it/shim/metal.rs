@@ -40,7 +40,8 @@ impl Running {
 
     async fn without_worker(Stage { seed, .. }: Stage) -> Self {
         let nodes = Nodes::metal().await;
-        let (shim, shoot) = (seed.shim(&nodes.world.service.url, &[]).await, &nodes.world.shoot);
+        let shim = seed.shim(&nodes.world.service.url, &[]).await;
+        let shoot = &nodes.world.shoot;
         seed.deploy(shoot).await;
         assert_eq!(seed.ready(shoot).await["nodesCIDR"], "10.0.0.0/22");
         let running = Self { seed, nodes, _shim: shim };
@@ -97,7 +98,9 @@ impl Running {
 
 async fn the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order(stage: Stage) {
     let running = Running::on(stage).await;
-    let (seed, shoot, worker) = (&running.seed, &running.nodes.world.shoot, &running.nodes.seed.subject);
+    let seed = &running.seed;
+    let shoot = &running.nodes.world.shoot;
+    let worker = &running.nodes.seed.subject;
     let old = running.add_firewall("old-firewall").await;
     running.until_saved("old-firewall").await;
 
@@ -151,7 +154,9 @@ async fn the_state_follows_the_firewalls_and_a_migration_lets_them_go_in_order(s
 
 async fn a_forced_deletion_leaves_no_object_held(stage: Stage) {
     let running = Running::on(stage).await;
-    let (seed, shoot, worker) = (&running.seed, &running.nodes.world.shoot, &running.nodes.seed.subject);
+    let seed = &running.seed;
+    let shoot = &running.nodes.world.shoot;
+    let worker = &running.nodes.seed.subject;
     let firewall = running.add_firewall("firewall").await;
     seed.patch_shoot(
         shoot,
@@ -179,7 +184,8 @@ async fn a_firewall_from_before_fcm_is_taken_over(stage: Stage) {
 
 async fn each_request_is_passed_on_to_fcm(stage: Stage) {
     let running = Running::on(stage).await;
-    let (seed, worker) = (&running.seed, &running.nodes.seed.subject);
+    let seed = &running.seed;
+    let worker = &running.nodes.seed.subject;
     let deployment = running.object("FirewallDeployment", DEPLOYMENT);
     // As gardenlet asks, and as a person does.
     for request in [asking("reconcile"), json!({"metadata": {"annotations": {OPERATION: "reconcile"}}})] {

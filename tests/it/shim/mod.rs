@@ -48,7 +48,8 @@ struct Stage {
 
 impl Stage {
     async fn set() -> Self {
-        let (seed, world) = (Seed::take().await, World::simulated().await);
+        let seed = Seed::take().await;
+        let world = World::simulated().await;
         Self { seed, shoot: world.shoot.clone(), world }
     }
 

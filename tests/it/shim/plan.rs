@@ -68,7 +68,8 @@ async fn build(seed: &Seed, shoot: &mut Shoot) -> Value {
 }
 
 async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
-    let (Stage { seed, world, .. }, mut shim) = (&stage, stage.shim(&[]).await);
+    let Stage { seed, world, .. } = &stage;
+    let mut shim = stage.shim(&[]).await;
     let [mut calm, mut drifted, mut rolling, mut broken, mut foreign] = [(); 5].map(|()| world.neighbour().shoot);
     let mut workers = Vec::new();
     for shoot in [&mut calm, &mut drifted, &mut rolling, &mut broken] {
@@ -87,9 +88,11 @@ async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
     seed.patch(&broken.secret, json!({"metadata": {"finalizers": null}})).await;
     seed.delete(&broken.secret).await;
 
-    let (viewer, _) = (Viewer::of(seed).await, world.writes());
+    let viewer = Viewer::of(seed).await;
+    let _ = world.writes();
     let output = viewer.run(&["plan", "-A"], "").await.exited(1).stdout;
-    let (broken, under) = (&broken.name, " ".repeat(10));
+    let broken = &broken.name;
+    let under = " ".repeat(10);
     let table = format!(
         "5 clusters planned; nothing was written:\n     1  unchanged\n     \
          1  with cloud writes\n{under}{}  update router\n     \
@@ -141,7 +144,8 @@ async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
 async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage) {
     let _shim = stage.shim(&[]).await;
     let live = build(&stage.seed, &mut stage.shoot).await;
-    let (viewer, name) = (Viewer::of(&stage.seed).await, &stage.shoot.name);
+    let viewer = Viewer::of(&stage.seed).await;
+    let name = &stage.shoot.name;
     let mut manifest =
         json!({"apiVersion": live["apiVersion"], "kind": "Worker", "metadata": {"name": "test"}, "spec": live["spec"]});
     manifest["spec"].as_object_mut().unwrap().remove("infrastructureProviderStatus");
@@ -169,8 +173,11 @@ async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage
 }
 
 async fn metal_and_kubermatic_are_planned_too(Stage { seed, .. }: Stage) {
-    let (viewer, nodes, mut site) = (Viewer::of(&seed).await, Nodes::metal().await, Site::simulated("azure").await);
-    let (shoot, url) = (&nodes.world.shoot, &nodes.world.service.url);
+    let viewer = Viewer::of(&seed).await;
+    let nodes = Nodes::metal().await;
+    let mut site = Site::simulated("azure").await;
+    let shoot = &nodes.world.shoot;
+    let url = &nodes.world.service.url;
     let _shim = seed.shim(url, &[]).await;
     seed.deploy(shoot).await;
     seed.ready(shoot).await;
@@ -201,7 +208,8 @@ async fn metal_and_kubermatic_are_planned_too(Stage { seed, .. }: Stage) {
 }
 
 async fn a_seed_of_250_clusters_is_planned_side_by_side_within_the_budget(Stage { seed, world, .. }: Stage) {
-    let (viewer, shoots) = (Viewer::of(&seed).await, Vec::from_iter((0..250).map(|_| world.neighbour().shoot)));
+    let viewer = Viewer::of(&seed).await;
+    let shoots = Vec::from_iter((0..250).map(|_| world.neighbour().shoot));
     stream::iter(&shoots).for_each_concurrent(16, |shoot| seed.deploy(shoot)).await;
     let [under_way, most] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
     let seen = most.clone();

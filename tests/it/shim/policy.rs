@@ -163,9 +163,11 @@ fn patch(object: &Value, subresource: &str, merge: Value) -> Change {
 }
 
 async fn what_the_policy_does_not_list_is_refused_whole(Stage { seed, mut shoot, .. }: Stage) {
-    let (ca, pod) = (secret(&shoot, "ca", json!({})), shoot.pod("kube-apiserver", "none"));
+    let ca = secret(&shoot, "ca", json!({}));
+    let pod = shoot.pod("kube-apiserver", "none");
     shoot.others = vec![ca.clone(), pod.clone(), secret(&shoot, "test.infra.tf-vars", json!({}))];
-    let (own, mock) = (&shoot.infrastructure, Mock::default());
+    let own = &shoot.infrastructure;
+    let mock = Mock::default();
     let _shim = seed.shim(&mock.serve(), &["--types", "openstack"]).await;
     seed.deploy(&shoot).await;
 
@@ -185,7 +187,8 @@ async fn what_the_policy_does_not_list_is_refused_whole(Stage { seed, mut shoot,
 
 async fn a_worker_gets_its_machine_objects_and_no_more(Stage { seed, mut shoot, .. }: Stage) {
     let worker = shoot.with_worker();
-    let (ca, pod) = (secret(&shoot, "ca", json!({})), shoot.pod("kube-apiserver", "none"));
+    let ca = secret(&shoot, "ca", json!({}));
+    let pod = shoot.pod("kube-apiserver", "none");
     let mcm = shoot.others.pop().unwrap();
     let user_data = secret(&shoot, "user-data", json!({"stringData": {"cloud_config": "boot"}}));
     shoot.others = vec![ca.clone(), pod.clone(), mcm.clone(), user_data];
@@ -194,9 +197,11 @@ async fn a_worker_gets_its_machine_objects_and_no_more(Stage { seed, mut shoot, 
     seed.prepare(&shoot).await;
     seed.create(&merged(worker.clone(), asking("reconcile"))).await;
 
-    let (own_name, labels) = (format!("{}-cpu", shoot.name), Value::from_iter([machine::CLASS_LABEL]));
+    let own_name = format!("{}-cpu", shoot.name);
+    let labels = Value::from_iter([machine::CLASS_LABEL]);
     let of_mcm = |kind, name, more| object(&shoot, machine::API_VERSION, kind, name, more);
-    let (class, node) = (of_mcm("MachineClass", &own_name, json!({})), of_mcm("Machine", "m", json!({})));
+    let class = of_mcm("MachineClass", &own_name, json!({}));
+    let node = of_mcm("Machine", "m", json!({}));
     let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"labels": labels}});
     let user_data = Query::core("Secret", &shoot.name, "user-data");
     let reads = [
@@ -239,7 +244,8 @@ async fn metal_gets_its_firewall_and_half_a_key_pair(Stage { seed, mut shoot, ..
         let metadata = json!({"name": firewall::webhooks(namespace)});
         json!({"apiVersion": WEBHOOK_API_VERSION, "kind": WEBHOOK_KINDS[1], "metadata": metadata})
     };
-    let (own_webhook, other_webhook) = (webhook(&shoot.name), webhook("other"));
+    let own_webhook = webhook(&shoot.name);
+    let other_webhook = webhook("other");
     let public = json!({
         "metadata": {"labels": Value::from_iter(firewall::SSH_LABELS)},
         "stringData": {firewall::SSH_PUBLIC_KEY: "public"},

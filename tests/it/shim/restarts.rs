@@ -48,7 +48,8 @@ async fn a_killed_service_is_no_error_and_duplicates_nothing(stage: Stage) {
     let Stage { seed, world, shoot } = &stage;
     let gate = Gate::after_creating(world.simulator(), "/routers");
     let (mut service, address) = Daemon::service("127.0.0.1:0", &[]).await;
-    let (shim, history) = (seed.shim(&address, &[]).await, seed.record(shoot).await);
+    let shim = seed.shim(&address, &[]).await;
+    let history = seed.record(shoot).await;
     seed.deploy(shoot).await;
     gate.reached().await;
     seed.until(shoot, "a checkpoint", |object| object["status"]["state"]["data"]["Network"].is_string()).await;

@@ -94,7 +94,8 @@ async fn a_trace_runs_from_the_event_to_each_cloud_request(stage: Stage) {
     let log = shim.log() + &observed.service.log();
     let shown = observed.end(shim).await;
 
-    let (paths, call) = (observed.collector.paths(), "event > run > InfrastructureActuator/Reconcile > call > ");
+    let paths = observed.collector.paths();
+    let call = "event > run > InfrastructureActuator/Reconcile > call > ";
     assert_eq!(paths.iter().filter(|it| it.starts_with(call)).count(), stage.world.simulator().take_requests().len());
     for path in
         [format!("{call}Keystone login"), format!("{call}Neutron POST routers"), "event > run > read Secret".into()]
@@ -126,10 +127,12 @@ async fn failed_with_echo(seed: &Seed, object: &Value) -> String {
 }
 
 async fn no_credential_shows_anywhere(Stage { seed, world, mut shoot }: Stage) {
-    let (mut observed, metal) =
-        (Observed::start(&["--metal-config=examples/settings/metal.yaml"]).await, Nodes::metal().await);
-    let (shim, worker) = (seed.shim(&observed.address, &observed.flags()).await, shoot.with_worker());
-    let (on_metal, mut shown) = (&metal.world.shoot, String::new());
+    let mut observed = Observed::start(&["--metal-config=examples/settings/metal.yaml"]).await;
+    let metal = Nodes::metal().await;
+    let shim = seed.shim(&observed.address, &observed.flags()).await;
+    let worker = shoot.with_worker();
+    let on_metal = &metal.world.shoot;
+    let mut shown = String::new();
     let application = world.project.application_credential().await;
 
     echo(world.simulator(), |_| true);

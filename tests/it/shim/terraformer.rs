@@ -14,7 +14,8 @@ async fn its_pod_stops_first_and_its_objects_go_last(mut stage: Stage) {
     stage.world.project.update("network", &network, json!({"name": "renamed"})).await;
     let state_file = json!({"version": 4, "outputs": {"network_id": {"value": network}}});
     let slow = merged(stage.shoot.pod("apply", "infra"), json!({"metadata": {"finalizers": ["example.com/slow"]}}));
-    let (objects, bystander) = (stage.shoot.terraformer_objects(""), stage.shoot.pod("bastion", "bastion"));
+    let objects = stage.shoot.terraformer_objects("");
+    let bystander = stage.shoot.pod("bastion", "bastion");
     stage.shoot.others = [objects.clone(), vec![slow.clone(), bystander.clone()]].concat();
     let Stage { seed, world, shoot } = &stage;
     world.simulator().take_requests();

@@ -32,7 +32,8 @@ async fn inherit(stage: &Stage, state: &str) -> crate::support::shoot::Shoot {
 }
 
 async fn a_takeover_leaves_finished_objects_alone_and_resumes_the_others(stage: Stage) {
-    let (finished, failed) = (inherit(&stage, "Succeeded").await, inherit(&stage, "Error").await);
+    let finished = inherit(&stage, "Succeeded").await;
+    let failed = inherit(&stage, "Error").await;
     let before = stage.seed.get(&finished.infrastructure).await;
     stage.world.writes();
 
@@ -54,7 +55,8 @@ async fn a_changed_spec_or_a_bare_timestamp_starts_nothing(stage: Stage) {
 }
 
 async fn ignoring_the_annotation_reconciles_at_start_up_and_on_a_new_spec(stage: Stage) {
-    let (seed, shoot) = (&stage.seed, inherit(&stage, "Succeeded").await);
+    let seed = &stage.seed;
+    let shoot = inherit(&stage, "Succeeded").await;
     let history = seed.record(&shoot).await;
     let _shim = stage.shim(&["--ignore-operation-annotation"]).await;
     history.assert_steps(&["Reconcile/Processing held", "Reconcile/Succeeded held"]).await;

@@ -92,7 +92,8 @@ pub async fn move_away(seed: &Seed, worker: &Value, state: &Value) {
 
 async fn a_shim_that_dies_at_every_wait_takes_a_worker_through_its_life(stage: Stage) {
     let Stage { seed, shoot, .. } = &stage;
-    let (grouped, dropped) = (pool("cpu", server_group("affinity")), pool("old", json!({})));
+    let grouped = pool("cpu", server_group("affinity"));
+    let dropped = pool("old", json!({}));
     let mut worker = deploy(seed, shoot.clone(), &[grouped.clone(), dropped], "reconcile").await;
     with_dying_shims(&stage, &worker, is_ready).await;
     let first = seed.snapshot(&worker).await;
@@ -143,7 +144,8 @@ async fn a_pass_with_nothing_to_do_writes_only_to_the_worker(stage: Stage) {
         "machineControllerManager": {"machineDrainTimeout": "2h"}, "clusterAutoscaler": {"maxNodeProvisionTime": "20m"},
     });
     let (shim, worker) = running(&stage, &[pool("cpu", full), pool("other", json!({}))]).await;
-    let (before, logged) = (stage.seed.snapshot(&worker).await, shim.log().len());
+    let before = stage.seed.snapshot(&worker).await;
+    let logged = shim.log().len();
     stage.seed.ask(&worker, "reconcile").await;
     stage.seed.ready(&worker).await;
     assert!(stage.seed.snapshot(&worker).await.objects().eq(before.objects()));
@@ -181,7 +183,8 @@ async fn a_wait_ends_as_soon_as_mcm_has_acted(stage: Stage) {
 async fn a_manual_update_is_recorded_without_a_request(stage: Stage) {
     let manual =
         |version| pool("cpu", json!({"updateStrategy": "ManualInPlaceUpdate", "machineImage": {"version": version}}));
-    let ((_shim, worker), seed) = (running(&stage, &[manual("1.0")]).await, &stage.seed);
+    let (_shim, worker) = running(&stage, &[manual("1.0")]).await;
+    let seed = &stage.seed;
     let first = seed.get(&worker).await["status"]["inPlaceUpdates"].take();
     change_pools(seed, &worker, &[manual("2.0")]).await;
     let done = seed.play_until(&worker, is_ready).await["status"].take();
@@ -196,7 +199,8 @@ async fn a_manual_update_is_recorded_without_a_request(stage: Stage) {
 
 async fn the_older_migrate_works_within_the_shims_rights(mut stage: Stage) {
     stage.world.service = Replica::start(json!({"workers": {"olderMigrate": true, "gardenerVersion": "v1.81"}})).await;
-    let ((_shim, worker), seed) = (running(&stage, &[pool("cpu", json!({}))]).await, &stage.seed);
+    let (_shim, worker) = running(&stage, &[pool("cpu", json!({}))]).await;
+    let seed = &stage.seed;
     let before = seed.snapshot(&worker).await;
     seed.ask(&worker, "migrate").await;
     let state = seed.migrated(&worker).await["state"].take();
@@ -210,7 +214,8 @@ async fn the_older_migrate_works_within_the_shims_rights(mut stage: Stage) {
 }
 
 async fn a_new_worker_starts_at_once_while_250_others_wait(stage: Stage) {
-    let (seed, pools) = (&stage.seed, [pool("cpu", json!({"zones": ["a"]}))]);
+    let seed = &stage.seed;
+    let pools = [pool("cpu", json!({"zones": ["a"]}))];
     let _shim = stage.shim(&["--worker-max-concurrent-reconciles", "5"]).await;
     let deployed = stream::iter(0..250).map(|_| deploy(seed, stage.world.neighbour().shoot, &pools, "reconcile"));
     let waiting: Vec<Value> = deployed.buffered(8).collect().await;
@@ -228,7 +233,8 @@ async fn a_new_worker_starts_at_once_while_250_others_wait(stage: Stage) {
 /// A Worker has thousands of Machines, which strain the size limits of messages and of the stored state.
 async fn a_worker_with_5000_machines_is_restored_reconciled_and_deleted(stage: Stage) {
     let sized = |count: u32| pool("cpu", json!({"zones": ["a"], "minimum": count, "maximum": count}));
-    let ((_shim, mut worker), seed) = (running(&stage, &[sized(1)]).await, &stage.seed);
+    let (_shim, mut worker) = running(&stage, &[sized(1)]).await;
+    let seed = &stage.seed;
     let small = seed.snapshot(&worker).await;
     let [deployment, machine] = ["MachineDeployment", "Machine"].map(|kind| small.of_kind(kind).next().unwrap());
     let mut state = machine_state(&small);

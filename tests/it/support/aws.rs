@@ -131,7 +131,8 @@ impl Aws {
             .extend_pairs(params)
             .finish();
         let reply = self.signed(scope, form).send().await.expect("AWS answers");
-        let (status, body) = (reply.status().as_u16(), reply.text().await.unwrap());
+        let status = reply.status().as_u16();
+        let body = reply.text().await.unwrap();
         let document = xml::to_json(&body);
         if status != 200 {
             // moto refuses a caller in a shape that is neither EC2's nor IAM's.

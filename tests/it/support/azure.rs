@@ -150,7 +150,8 @@ fn version(path: &str) -> &'static str {
 
 async fn exchange(request: reqwest::RequestBuilder) -> Reply {
     let response = request.send().await.expect("the simulator answers");
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     let body = response.bytes().await.unwrap();
     (status, headers, if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() })
 }

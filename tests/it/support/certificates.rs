@@ -27,7 +27,8 @@ impl Authority {
     }
 
     pub fn renew(&self, papers: &Papers, name: &str, until_year: i32) {
-        let (mut params, key) = (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        let key = KeyPair::generate().unwrap();
         if name.contains("://") {
             params.subject_alt_names = vec![SanType::URI(name.try_into().unwrap())];
         }

@@ -97,7 +97,8 @@ impl Crash {
     /// says whether there have been that many requests.
     pub fn arm(self, simulator: &Simulator, at: usize, gate: &Gate) -> impl Fn() -> bool + use<> {
         let count = Arc::new(AtomicUsize::new(0));
-        let (gate, counted) = (gate.clone(), count.clone());
+        let gate = gate.clone();
+        let counted = count.clone();
         simulator.intercept(move |request| match (counted.fetch_add(1, SeqCst).cmp(&at), self) {
             (Ordering::Equal, Self::Refuse) => internal_error(request),
             (Ordering::Equal, Self::KillCaller) => Fault::HoldReply(gate.hold()),

@@ -85,7 +85,8 @@ impl Site {
 
     /// With IPv4 only, unlike the example.
     pub async fn on_openstack(cloud: Cloud) -> Self {
-        let (project, url) = (cloud.project().await, json!({"authURL": cloud.auth_url}));
+        let project = cloud.project().await;
+        let url = json!({"authURL": cloud.auth_url});
         let login = json!({"project": project.name, "username": project.user, "password": project.password});
         let mut site = Self::new("openstack", Ground::OpenStack(cloud, project), json!({}), login).await;
         site.datacenter(json!({"openstack": url}))
@@ -96,8 +97,10 @@ impl Site {
 
     async fn new(key: &'static str, ground: Ground, settings: Value, credentials: Value) -> Self {
         let [cluster, secret] = example(key).try_into().unwrap();
-        let (secret, seed) = (merged(secret, json!({"stringData": credentials})), example("seed").remove(0));
-        let (ground, service) = (Arc::new(ground), Replica::start(settings).await);
+        let secret = merged(secret, json!({"stringData": credentials}));
+        let seed = example("seed").remove(0);
+        let ground = Arc::new(ground);
+        let service = Replica::start(settings).await;
         Self { ground, service, key, cluster, seed, secret, others: Vec::new(), repeated_writes: Vec::new() }
             .named(&random_name("c")[..12])
     }
@@ -272,7 +275,8 @@ impl Site {
     }
 
     async fn run_calls(&mut self, operation: Operation) -> Ran {
-        let (mut reports, mut continuation) = (Vec::new(), None);
+        let mut reports = Vec::new();
+        let mut continuation = None;
         let failure = loop {
             assert!(reports.len() < 200, "it waits for ever");
             reports.push(self.call(operation, false, continuation).await);
@@ -306,7 +310,8 @@ impl Site {
 
     /// A dry run, which must write nothing.
     pub async fn plan(&mut self, operation: Operation) -> Ran {
-        let (before, _) = (self.inventory().await, self.writes());
+        let before = self.inventory().await;
+        let _ = self.writes();
         let report = self.call(operation, true, None).await;
         assert!(self.writes().is_empty() && self.inventory().await == before);
         let failure = match &report.end {
@@ -319,7 +324,8 @@ impl Site {
 
     /// A full pass that finds nothing to write, in the cloud or in the Cluster.
     pub async fn assert_settled(&mut self) {
-        let (before, _) = (self.inventory().await, self.writes());
+        let before = self.inventory().await;
+        let _ = self.writes();
         let report = self.call(Operation::Reconcile, false, None).await;
         assert_eq!((&report.cloud_changes, &report.changes), (&Vec::new(), &Vec::new()));
         assert!(matches!(report.end, End::Done) && self.writes().is_empty());

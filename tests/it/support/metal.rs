@@ -58,7 +58,8 @@ impl Nodes {
     pub async fn metal_from(world: World, mut objects: Vec<Value>, config: Value) -> Self {
         let mut nodes = Self::of(world);
         let mut take = |kind: &str| objects.remove(objects.iter().position(|object| object["kind"] == kind).unwrap());
-        let (worker, url) = (take("Worker"), nodes.world.simulator().metal_url());
+        let worker = take("Worker");
+        let url = nodes.world.simulator().metal_url();
         let shoot = &mut nodes.world.shoot;
         (shoot.cluster, shoot.secret, shoot.infrastructure) = (take("Cluster"), take("Secret"), take("Infrastructure"));
         shoot.name = text(&worker["metadata"]["namespace"]);

@@ -83,6 +83,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T,
 
 #[track_caller]
 pub fn assert_contains(text: impl AsRef<str>, part: impl AsRef<str>) {
-    let (text, part) = (text.as_ref(), part.as_ref());
+    let text = text.as_ref();
+    let part = part.as_ref();
     assert!(text.contains(part), "{part:?} is not in: {text}");
 }

@@ -69,7 +69,8 @@ impl Shoot {
         patch::apply(&mut self.cluster, &json!({"spec": {"cloudProfile": {"spec": profile}, "shoot": shoot}}));
 
         let metadata = |name| json!({"namespace": self.name, "name": name});
-        let (role, containers) = (json!({"role": MCM}), json!([{"name": "mcm", "image": "mcm"}]));
+        let role = json!({"role": MCM});
+        let containers = json!([{"name": "mcm", "image": "mcm"}]);
         let template = json!({"metadata": {"labels": role}, "spec": {"containers": containers}});
         self.others.extend([
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata("user-data"), "stringData": {"cloud_config": "boot-token", "other": "x"}}),
@@ -198,7 +199,8 @@ impl Nodes {
     }
 
     pub fn step(&self, operation: Operation) -> CallLoop<'_> {
-        let (cluster, continuation) = (Some(&self.world.shoot.cluster), self.continuation.clone());
+        let cluster = Some(&self.world.shoot.cluster);
+        let continuation = self.continuation.clone();
         CallLoop {
             actuator: Actuator::of(&self.seed.subject).unwrap(),
             operation,
@@ -215,7 +217,8 @@ impl Nodes {
 
     /// One step, with its needs answered and its changes not applied.
     pub async fn ask(&self, operation: Operation) -> Reply {
-        let (step, mut queries) = (self.step(operation), Vec::new());
+        let step = self.step(operation);
+        let mut queries = Vec::new();
         for _ in 0..=5 {
             let observed = Observed::collect(&queries, &self.seed.fetch(&queries).await.unwrap()).unwrap();
             let mut request = step.request(&self.seed.subject, observed);
@@ -248,7 +251,8 @@ impl Nodes {
     /// Until it ends or waits for MCM. The reply has the warnings and cloud changes of all steps.
     /// Whenever a Reconcile or a Restore succeeds, this checks that a second pass would change nothing.
     pub async fn advance(&mut self, operation: Operation) -> Reply {
-        let (mut warnings, mut cloud_changes) = (Vec::new(), Vec::new());
+        let mut warnings = Vec::new();
+        let mut cloud_changes = Vec::new();
         for _ in 0..20 {
             let mut reply = self.ask(operation).await;
             self.apply(&reply.outcome.changes);

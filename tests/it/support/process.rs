@@ -107,7 +107,8 @@ impl Daemon {
     pub async fn said(&self, text: &str) -> String {
         let rest = |log: &str| rest_of_line(log, text);
         eventually(text, async || {
-            let (ended, log) = (self.has_ended(), self.log());
+            let ended = self.has_ended();
+            let log = self.log();
             assert!(!ended || rest(&log).is_some(), "it ended without saying {text:?}");
             rest(&log).ok_or(log)
         })

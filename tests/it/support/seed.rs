@@ -262,7 +262,8 @@ impl Seed {
     /// It outlasts a restart of the API server.
     pub async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
         let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let (body, mut is_repeat) = (if body.is_null() { Vec::new() } else { body.to_string().into() }, false);
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        let mut is_repeat = false;
         eventually("the API server", async || {
             let request = http::Request::builder().method(method).uri(path).header("content-type", format);
             let reply = self.client.request(request.body(body.clone()).unwrap()).await;
@@ -306,7 +307,8 @@ pub fn asking(operation: &str) -> Value {
 
 /// The annotation, the last operation, and `held` for the finalizer. For example `restore Restore/Error held`.
 pub fn summary(object: &Value) -> String {
-    let (metadata, last) = (&object["metadata"], &object["status"]["lastOperation"]);
+    let metadata = &object["metadata"];
+    let last = &object["status"]["lastOperation"];
     let finalizer =
         json!(format!("extensions.gardener.cloud/{}", object["kind"].as_str().unwrap_or_default().to_lowercase()));
     let parts = [
@@ -320,7 +322,8 @@ pub fn summary(object: &Value) -> String {
 
 /// gardenlet's conditions.
 pub fn is_ready(object: &Value) -> bool {
-    let (metadata, status) = (&object["metadata"], &object["status"]);
+    let metadata = &object["metadata"];
+    let status = &object["status"];
     let second = |time: &Value| time.as_str().map(|time| time.parse::<Timestamp>().unwrap().as_second());
     status["lastError"].is_null()
         && status["observedGeneration"] == metadata["generation"]
@@ -330,7 +333,8 @@ pub fn is_ready(object: &Value) -> bool {
 }
 
 pub fn path(object: &Value) -> String {
-    let (version, metadata) = (text(&object["apiVersion"]), &object["metadata"]);
+    let version = text(&object["apiVersion"]);
+    let metadata = &object["metadata"];
     let root = if version.contains('/') { "apis" } else { "api" };
     let scope = metadata["namespace"].as_str().map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
     let plural = format!("{}s", text(&object["kind"]).to_lowercase()).replace("sss", "sses");

@@ -61,7 +61,8 @@ impl Replica {
 
     async fn with_settings(settings: Settings) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (url, shutdown) = (format!("http://{}", listener.local_addr().unwrap()), CancellationToken::new());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let shutdown = CancellationToken::new();
         let service = settings.service(&mut Default::default());
         tokio::spawn(service.serve(listener, shutdown.clone()));
         Self { client: Client::new(&url, false).unwrap(), url, shutdown }
@@ -227,7 +228,8 @@ impl World {
             let fields = json!({"name": "pool", "prefixes": [prefix], "default_prefixlen": length});
             self.project.create("subnetpool", fields).await["id"].take()
         };
-        let (ipv4, ipv6) = (pool("10.64.0.0/16", 20).await, pool("2001:db8::/62", 64).await);
+        let ipv4 = pool("10.64.0.0/16", 20).await;
+        let ipv6 = pool("2001:db8::/62", 64).await;
         let networks =
             json!({"workers": null, "subnetPool": {"id": ipv4, "prefixLength": 24}, "ipv6": {"subnetPoolID": ipv6}});
         self.shoot.ip_families(&["IPv4", "IPv6"]).config(json!({"networks": networks}));

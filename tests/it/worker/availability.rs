@@ -30,7 +30,8 @@ fn failed_without_code(reply: Reply, saying: &str) {
 #[tokio::test]
 async fn each_obstacle_is_named_with_its_pool_and_counts() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({})), pool("fine", json!({}))]).await;
-    let (healthy, name) = (nodes.seed.clone(), nodes.world.shoot.name.clone());
+    let healthy = nodes.seed.clone();
+    let name = nodes.world.shoot.name.clone();
     let conditions = |r#type, status| json!({"conditions": [{"type": r#type, "status": status}, {"type": "Available", "status": "True"}]});
     let cases = [
         (json!({"observedGeneration": 0}), "machine-controller-manager to take up"),
@@ -149,7 +150,8 @@ async fn an_automatic_in_place_update_is_recorded_when_it_is_through() {
 async fn a_manual_update_is_left_to_the_user_and_recorded_after_the_last_node() {
     let mut nodes =
         Nodes::running(&[pool("cpu", json!({"updateStrategy": "ManualInPlaceUpdate", "zones": ["a"]}))]).await;
-    let (first, machines) = (recorded(&nodes), nodes.names("Machine"));
+    let first = recorded(&nodes);
+    let machines = nodes.names("Machine");
     nodes.pool(json!({"machineImage": {"version": "2.0"}})).reconcile().await;
     assert_eq!(
         (recorded(&nodes), nodes.names("Machine"), nodes.names("MachineClass").len()),

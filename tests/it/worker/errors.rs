@@ -77,8 +77,8 @@ async fn a_mistake_in_one_pool_changes_nothing_for_any() {
 #[tokio::test]
 async fn no_mistake_blocks_a_deletion() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
-    let (running, status) =
-        (nodes.seed.clone(), json!({"state": {"state": "!"}, "providerStatus": {"machineImages": 1}}));
+    let running = nodes.seed.clone();
+    let status = json!({"state": {"state": "!"}, "providerStatus": {"machineImages": 1}});
     for (mistake, ..) in mistakes() {
         nodes.seed = running.clone();
         nodes.pools(&[pool("bad", mistake)]).seed.subject["status"] = status.clone();

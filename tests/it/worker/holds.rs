@@ -91,7 +91,8 @@ async fn a_hold_keeps_a_pool_that_is_renamed_and_a_zone_that_is_dropped() {
     let edits = [json!({"name": "renamed"}), json!({"zones": ["a"]})];
     for edit in edits {
         let mut nodes = Nodes::running(&[pool("cpu", server_group("affinity"))]).await;
-        let (machines, class) = (nodes.names("Machine"), nodes.class_of("cpu-z2").clone());
+        let machines = nodes.names("Machine");
+        let class = nodes.class_of("cpu-z2").clone();
         let pools = nodes.hold(json!("cpu")).pool(edit).finish(Reconcile).await.done().outcome.pools;
         assert_eq!((pools[0].effect(), pools[0].hold_notes.len()), (Effect::Held, 0));
         nodes.play();
@@ -128,7 +129,8 @@ async fn a_hold_and_its_class_survive_a_migration() {
     // The notes get onto the MachineSets through MCM or through Migrate. Either is enough.
     for through_migrate in [false, true] {
         let mut nodes = Nodes::running(&[pool("cpu", server_group("affinity"))]).await;
-        let (machines, class) = (nodes.names("Machine"), nodes.class_of("cpu-z1")["providerSpec"].clone());
+        let machines = nodes.names("Machine");
+        let class = nodes.class_of("cpu-z1")["providerSpec"].clone();
         nodes.hold(json!("cpu")).pool(new_image());
         if through_migrate {
             nodes.finish(Migrate).await.done();
@@ -149,7 +151,8 @@ async fn a_hold_and_its_class_survive_a_migration() {
 #[tokio::test]
 async fn a_held_class_on_metal_survives_a_migration() {
     let mut nodes = Nodes::running_on_metal().await;
-    let (machines, class) = (nodes.names("Machine"), nodes.the("MachineClass")["providerSpec"].clone());
+    let machines = nodes.names("Machine");
+    let class = nodes.the("MachineClass")["providerSpec"].clone();
     nodes.hold(json!("*")).pool(json!({"nodeAgentSecretName": "agent-2", "machineType": "larger"}));
     nodes.finish(Migrate).await.done();
     nodes.move_metal_to_another_seed();
@@ -204,7 +207,8 @@ async fn a_held_pool_or_zone_that_the_spec_has_lost_is_restored() {
         let labels = json!({"labels": {"worker.gardener.cloud/pool": "cpu"}});
         let mut nodes = Nodes::running(&[pool("cpu", merged(labels, server_group("affinity")))]).await;
         nodes.hold(json!("cpu")).pool(edit).reconcile().await;
-        let (machines, class) = (nodes.names("Machine"), nodes.class_of("cpu-z2")["providerSpec"].clone());
+        let machines = nodes.names("Machine");
+        let class = nodes.class_of("cpu-z2")["providerSpec"].clone();
         let groups = nodes.server_groups().await;
         nodes.finish(Migrate).await.done();
         nodes.move_to_another_seed();

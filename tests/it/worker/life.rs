@@ -95,7 +95,8 @@ async fn settings_come_and_go_without_a_roll_and_what_others_wrote_stays() {
         "cpu-z1",
         json!({"metadata": metadata, "spec": {"paused": true, "template": {"metadata": metadata}}}),
     );
-    let (before, machines) = (nodes.deployment("cpu-z1").clone(), nodes.names("Machine"));
+    let before = nodes.deployment("cpu-z1").clone();
+    let machines = nodes.names("Machine");
 
     let settings = json!({
         "clusterAutoscaler": {"scaleDownUnneededTime": "90m", "scaleDownUtilizationThreshold": "0.5"},

@@ -114,7 +114,8 @@ async fn a_lost_group_is_made_again_for_new_machines_and_the_old_ones_are_named(
     let variants = [json!({}), json!({"nodeAgentSecretName": null}), json!({"updateStrategy": "AutoInPlaceUpdate"})];
     for variant in variants {
         let mut nodes = Nodes::running(&[pool("cpu", merged(variant, server_group(POLICY)))]).await;
-        let (classes, old) = (nodes.names("MachineClass"), machines(&nodes.seed));
+        let classes = nodes.names("MachineClass");
+        let old = machines(&nodes.seed);
         for _ in 0..2 {
             lose_groups(&nodes).await;
             assert_eq!(outside(&mut nodes).await, old);
@@ -202,7 +203,8 @@ async fn no_crash_turns_a_loss_into_a_roll_or_forgets_the_machines() {
 #[tokio::test]
 async fn a_group_that_nova_hides_for_a_moment_is_neither_replaced_nor_left_behind() {
     let mut nodes = running().await;
-    let (groups, old) = (ids(&nodes).await, machines(&nodes.seed));
+    let groups = ids(&nodes).await;
+    let old = machines(&nodes.seed);
     hide_groups(&mut nodes).await;
     assert_eq!(nodes.reconcile().await, NOTHING);
 
@@ -267,7 +269,8 @@ async fn another_projects_credentials_fail_before_any_write() {
         if !has_notes {
             remove_notes(&mut nodes);
         }
-        let (own, status) = (nodes.world.shoot.secret.clone(), nodes.status().clone());
+        let own = nodes.world.shoot.secret.clone();
+        let status = nodes.status().clone();
         use_another_projects_credentials(&mut nodes).await;
         nodes
             .pool(server_group(POLICY))
@@ -349,7 +352,8 @@ async fn a_group_that_no_pool_wants_is_not_forgotten_in_a_migration() {
 async fn a_held_class_that_has_lost_its_retired_group_can_still_make_machines() {
     for (edit, groups_left) in [(server_group("affinity"), 1), (json!({"providerConfig": null}), 0)] {
         let mut nodes = running().await;
-        let (old, former) = (machines(&nodes.seed), used(&nodes));
+        let old = machines(&nodes.seed);
+        let former = used(&nodes);
         nodes.hold(json!("cpu")).pool(edit).reconcile().await;
         nodes.world.project.ok(Compute, "DELETE", &format!("os-server-groups/{former}"), Value::Null).await;
         nodes.reconcile().await;

@@ -17,7 +17,8 @@ async fn both_shapes_of_the_state_bring_back_every_machine_before_mcm_starts() {
     for packed in [true, false] {
         let mut nodes = Nodes::running(&[pool("cpu", json!({}))]).await;
         nodes.edit("MachineDeployment", "cpu-z1", json!({"spec": {"replicas": 2}})).reconcile().await;
-        let (machines, state) = (nodes.names("Machine"), machine_state(&nodes.seed));
+        let machines = nodes.names("Machine");
+        let state = machine_state(&nodes.seed);
         assert!(nodes.advance(Migrate).await.done().outcome.changes.is_empty());
 
         nodes.start_on_another_seed(if packed { state.packed() } else { json!(state) });
@@ -133,7 +134,8 @@ async fn the_older_migrate_stores_the_machines_and_then_removes_them_without_the
     let mut finalizers = nodes.get("Secret", "cloudprovider")["metadata"]["finalizers"].clone();
     finalizers.as_array_mut().unwrap().push(json!("example.com/other"));
     nodes.edit("Secret", "cloudprovider", json!({"metadata": {"finalizers": finalizers}}));
-    let (machines, before) = (nodes.names("Machine"), machine_state(&nodes.seed));
+    let machines = nodes.names("Machine");
+    let before = machine_state(&nodes.seed);
 
     nodes.finish(Migrate).await.done();
     assert_eq!(nodes.writes()[0], format!("patch the scale of Deployment {MCM}"));

@@ -48,7 +48,8 @@ async fn with_an_old_group(shoot: &str, name: &str, more: Value) -> (Nodes, Stri
 async fn a_group_lives_as_long_as_its_servers_and_survives_a_migration(cloud: Cloud) {
     let mut nodes = Nodes::on(cloud).await;
     nodes.pool(server_group(POLICY)).reconcile().await;
-    let (first, machines) = (ids(&nodes).await, nodes.names("Machine"));
+    let first = ids(&nodes).await;
+    let machines = nodes.names("Machine");
     assert_eq!([used(&nodes, "cpu-z1"), used(&nodes, "cpu-z2")], [first[0].as_str(); 2]);
     assert_eq!(nodes.reconcile().await, NOTHING);
 
@@ -161,8 +162,8 @@ async fn a_restored_in_place_pool_prefers_its_own_group_to_an_ambiguous_name() {
     let mut nodes =
         Nodes::running(&[pool("b-c", merged(server_group(POLICY), json!({"updateStrategy": "AutoInPlaceUpdate"})))])
             .await;
-    let (ours, theirs) =
-        (used(&nodes, "b-c-z1"), make(&nodes, &format!("{}-b-c-0123456789", nodes.world.shoot.name)).await);
+    let ours = used(&nodes, "b-c-z1");
+    let theirs = make(&nodes, &format!("{}-b-c-0123456789", nodes.world.shoot.name)).await;
     nodes.move_to_another_seed();
     nodes.finish(Restore).await.done();
     assert_eq!(used(&nodes, "b-c-z1"), ours);

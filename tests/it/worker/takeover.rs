@@ -110,7 +110,8 @@ async fn system_reserved_is_added_to_kube_reserved_as_gardener_did_and_its_end_u
 /// The recorded Worker, Cluster and objects, on a cloud that has the recorded server group.
 async fn recorded(case: &str) -> Option<Nodes> {
     let peer = upstream_data("openstack-peer")?;
-    let (folder, mut nodes) = (peer.join("worker").join(case), Nodes::simulated().await);
+    let folder = peer.join("worker").join(case);
+    let mut nodes = Nodes::simulated().await;
     let mut cluster = read_json(peer.join("input/cluster.json"));
     if !matches!(case, "create" | "image-changed") {
         patch::apply(
@@ -118,7 +119,8 @@ async fn recorded(case: &str) -> Option<Nodes> {
             &read_json(peer.join("worker/rotation-and-node-local-dns/cluster-merge-patch.json")),
         );
     }
-    let (shoot, namespace) = (&mut nodes.world.shoot, text(&cluster["metadata"]["name"]));
+    let shoot = &mut nodes.world.shoot;
+    let namespace = text(&cluster["metadata"]["name"]);
     let keystone = json!({"keystoneURL": nodes.world.cloud.auth_url, "keystoneURLs": null});
     (shoot.cluster, shoot.name, shoot.others) = (cluster, namespace, Vec::new());
     shoot.profile(keystone).secret["metadata"]["namespace"] = json!(shoot.name);
@@ -176,7 +178,8 @@ async fn the_go_extensions_recorded_objects_keep_their_class_names_and_templates
 #[tokio::test]
 async fn the_state_that_the_go_extension_could_not_restore_keeps_every_machine() {
     let Some(mut nodes) = recorded("restore").await else { return };
-    let (classes, state) = (nodes.names("MachineClass"), nodes.status()["state"].clone());
+    let classes = nodes.names("MachineClass");
+    let state = nodes.status()["state"].clone();
     nodes.seed = Memory::new(nodes.seed.subject.clone(), [nodes.world.shoot.secret.clone()]);
     nodes.seed.subject["status"] = json!({"state": state});
     let reply = nodes.finish(Restore).await.done();

@@ -57,7 +57,8 @@ fn all_three_pool_hashes_are_gardeners() {
         assert_eq!(hash(case, |hashes, _| hashes.status()), case["expected"], "{case}");
     }
     for case in cases(&vectors["poolHashV2"]).iter().chain(cases(&vectors["poolHashInPlace"])) {
-        let (extra, in_place) = (texts(&case["additionalData"]), texts(&case["additionalDataInPlace"]));
+        let extra = texts(&case["additionalData"]);
+        let in_place = texts(&case["additionalDataInPlace"]);
         let ours = hash(case, |hashes, pool| match in_place.is_empty() {
             true => hashes.current(&extra),
             false => hashes.in_place(pool.node_agent_secret_name.as_deref(), &in_place),
@@ -138,7 +139,8 @@ async fn openstacks_hashes_names_and_deployments_are_the_go_extensions() {
         );
     }
 
-    let (in_place, version) = (&vectors["inPlaceHash"], &vectors["inPlaceHash"]["machineImageVersion"]);
+    let in_place = &vectors["inPlaceHash"];
+    let version = &vectors["inPlaceHash"]["machineImageVersion"];
     let common = merged(
         agent,
         json!({"kubernetesVersion": in_place["kubernetesVersion"], "machineImage": {"name": "my-os", "version": version}, "machineType": "large"}),
@@ -223,7 +225,8 @@ async fn openstacks_images_tags_and_error_codes_are_the_go_extensions() {
 async fn a_class_and_its_secret_are_those_of_upstreams_chart() {
     let Some(path) = upstream_data("openstack/rendered-machineclasses.json") else { return };
     let mut nodes = Nodes::simulated().await;
-    let (namespace, version) = (nodes.world.shoot.name.clone(), "123.4.5-foo+bar123");
+    let namespace = nodes.world.shoot.name.clone();
+    let version = "123.4.5-foo+bar123";
     let rendered = read_json(path)
         .to_string()
         .replace("control-plane-namespace", &namespace)

@@ -65,8 +65,8 @@ pub fn request(service: Service, reply: &Reply) -> Error {
     };
     // EC2 has a code for a wrong clock. IAM and STS say it only in words.
     let is_skewed = ["Signature expired", "Signature not yet current"].iter().any(|start| message.starts_with(start));
-    let (kind, code) =
-        (if is_skewed { Kind::Platform } else { kind(reply.status.as_u16(), &code) }, printable(&code, 100));
+    let kind = if is_skewed { Kind::Platform } else { kind(reply.status.as_u16(), &code) };
+    let code = printable(&code, 100);
     let error = kind.because(match kind {
         // These messages can repeat the request, with its session token.
         Kind::Unauthenticated => format!("{service} refused the credentials ({code})"),

@@ -119,7 +119,8 @@ impl Session<'_> {
     }
 
     pub async fn list<T: DeserializeOwned>(&self, service: Service, action: &str, first: Parameters) -> Result<Vec<T>> {
-        let (mut all, mut asked) = (Vec::new(), first.clone());
+        let mut all = Vec::new();
+        let mut asked = first.clone();
         for _ in 0..MAX_PAGES {
             let page: Page<T> = decode(service, action, &self.read(service, action, &asked).await?)?;
             all.extend(page.list.items);
@@ -207,7 +208,8 @@ impl Session<'_> {
         asked: &Parameters,
         intent: Intent,
     ) -> Result<String> {
-        let (url, body) = (self.region.url(service, &self.aws.endpoints)?, form(service, action, asked));
+        let url = self.region.url(service, &self.aws.endpoints)?;
+        let body = form(service, action, asked);
         let client = self.aws.transport.client(&url, &Trust::SystemRoots)?;
         let build = || {
             let signed = keys.sign(service, self.region.of(service), &url, &body);
@@ -236,7 +238,8 @@ impl Keys {
     fn sign(&self, service: Service, region: &str, url: &Url, body: &str) -> Option<Vec<(String, String)>> {
         let Self { access_key_id: id, secret_access_key: secret, session_token: token } = self;
         let identity = aws_credential_types::Credentials::new(id, secret, token.clone(), None, "call").into();
-        let (name, settings) = (service.to_string().to_lowercase(), SigningSettings::default());
+        let name = service.to_string().to_lowercase();
+        let settings = SigningSettings::default();
         let params = SigningParams::builder().identity(&identity).region(region).name(&name);
         let params = params.time(SystemTime::now()).settings(settings).build().ok()?;
         let request =

@@ -82,7 +82,8 @@ pub async fn reconcile(aws: &Aws, input: Input<'_>) -> StepResult<()> {
 }
 
 async fn converge(cx: &Context<'_>) -> StepResult<()> {
-    let (input, draft) = (cx.input, cx.input.draft);
+    let input = cx.input;
+    let draft = cx.input.draft;
     let networking = input.networking(CLOUD)?;
     input.pass.check(account::check_region(cx))?;
     input.migration(1, security_group::allow_icmp(cx)).await?;
@@ -151,7 +152,8 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> StepResult<()> {
 
 impl<'a> Context<'a> {
     fn open(aws: &'a Aws, input: Input<'a>) -> Result<Self> {
-        let (spec, Datacenter { region }) = (input.cluster.spec(CLOUD)?, input.datacenter.spec(CLOUD)?);
+        let spec = input.cluster.spec(CLOUD)?;
+        let Datacenter { region } = input.datacenter.spec(CLOUD)?;
         let malformed = || input.datacenter.fault(CLOUD, "region", format!("{region:?} is not a region's name"));
         let region = Region::new(&region).ok_or_else(malformed)?;
         Ok(Self {

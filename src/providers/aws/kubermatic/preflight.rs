@@ -11,7 +11,8 @@ use super::{Context, role::Role};
 use crate::client::{Evaluation, List, Service, Tag, parameters};
 
 pub async fn check(cx: &Context<'_>) {
-    let (pass, plan) = (cx.input.pass, cx.input.pass.plan());
+    let pass = cx.input.pass;
+    let plan = cx.input.pass.plan();
     if plan.is_empty() || cx.spec.leaves_iam_alone {
         return;
     }
@@ -53,7 +54,8 @@ async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
 /// All, and then the cluster's own, since a careful policy allows an action on those alone.
 fn resources(cx: &Context<'_>, actor: &str) -> [String; 5] {
     let [partition, account] = [1, 4].map(|part| actor.split(':').nth(part).unwrap_or_default());
-    let (iam, name) = (format!("arn:{partition}:iam::{account}"), cx.input.cluster.default_name());
+    let iam = format!("arn:{partition}:iam::{account}");
+    let name = cx.input.cluster.default_name();
     [
         "*".to_owned(),
         format!("{iam}:role/{name}-worker"),

@@ -14,7 +14,8 @@ const FIELD: &str = "instanceProfileName";
 
 /// As with Kubermatic, a profile that is named and does not exist is made, and is then the cluster's own.
 pub async fn ensure(cx: &Context<'_>) -> StepResult<()> {
-    let (pass, profile) = (cx.input.pass, Profile::new(cx));
+    let pass = cx.input.pass;
+    let profile = Profile::new(cx);
     match pass.find(&profile).await? {
         Some(found) if !profile.is_own(&found) => drop(pass.leave(&profile, found)),
         found => {
@@ -23,7 +24,8 @@ pub async fn ensure(cx: &Context<'_>) -> StepResult<()> {
                 cx.input.note_missing(profile.worker(true).label());
             }
             // A profile holds one role, and nodes that run with another one keep it.
-            let (worker, held) = (profile.worker(true), found.iter().flat_map(|it| &it.roles.items).next());
+            let worker = profile.worker(true);
+            let held = found.iter().flat_map(|it| &it.roles.items).next();
             if held.is_none_or(|held| held.name == worker.name) {
                 pass.ensure(&worker, &worker).await?;
                 let document = policies::worker(&cx.session.region, cx.input.cluster.name());
@@ -106,7 +108,8 @@ impl<'a> Profile<'a> {
 
     /// That of `roleName`, unless it is looked after as the worker's or the control plane's.
     fn old_role(&self) -> Option<Role<'a>> {
-        let (cx, name) = (self.cx, self.cx.spec.role_name.clone());
+        let cx = self.cx;
+        let name = self.cx.spec.role_name.clone();
         let is_other = !name.is_empty() && name != self.worker(false).name && name != Role::control_plane(cx).name;
         is_other.then(|| Role { cx, name, vouched: cx.input.draft.owns(LEGACY_PROFILE) })
     }

@@ -112,7 +112,8 @@ async fn ensure_users_group(group: &Group<'_>, ingress: Ingress) -> StepResult<S
 
 /// The first numbered migration. As in 2020, it is for the user's group too.
 pub async fn allow_icmp(cx: &Context<'_>) -> StepResult<()> {
-    let (pass, group) = (cx.input.pass, Group::new(cx, &cx.input.draft.field(FIELD), ""));
+    let pass = cx.input.pass;
+    let group = Group::new(cx, &cx.input.draft.field(FIELD), "");
     if group.id.is_empty() {
         return Ok(());
     }
@@ -171,7 +172,8 @@ impl<'a> Group<'a> {
 
     /// As far as the keys may list them.
     async fn users(&self, id: &str) -> Vec<Blocker> {
-        let (session, own) = (&self.cx.session, [("group-id", id)]);
+        let session = &self.cx.session;
+        let own = [("group-id", id)];
         let (interfaces, groups) = futures::join!(
             session.describe::<NetworkInterface>("DescribeNetworkInterfaces", &own),
             session.describe::<SecurityGroup>("DescribeSecurityGroups", &[])
@@ -316,7 +318,9 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
     }
 
     async fn update(&self, found: &SecurityGroup) -> Result<SecurityGroup> {
-        let (Group { cx, .. }, id, present) = (self.group, &found.id, present(found));
+        let Group { cx, .. } = self.group;
+        let id = &found.id;
+        let present = present(found);
         if self.scope == Scope::Everything && !cx.is_tagged(&found.tags) {
             let asked = parameters([("ResourceId.1", id.as_str()), ("Tag.1.Key", &cx.owner_tag), ("Tag.1.Value", "")]);
             self.group.write("CreateTags", asked).await.map_err(patiently)?;

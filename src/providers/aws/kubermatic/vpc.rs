@@ -28,8 +28,10 @@ pub async fn is_missing(cx: &Context<'_>) -> Result<bool> {
 
 /// The named ones, or else the default VPC and its main route table.
 pub async fn read(cx: &Context<'_>) -> StepResult<(String, Tagged)> {
-    let (pass, draft) = (cx.input.pass, cx.input.draft);
-    let (vpc_id, table_id) = (draft.field("vpcID"), draft.field("routeTableID"));
+    let pass = cx.input.pass;
+    let draft = cx.input.draft;
+    let vpc_id = draft.field("vpcID");
+    let table_id = draft.field("routeTableID");
     let vpc = async {
         let filter = if vpc_id.is_empty() { ("is-default", "true") } else { ("vpc-id", &*vpc_id) };
         pick(list(cx, LABEL, "DescribeVpcs", &[filter]).await?, |vpc: &Vpc| &vpc.id, ("vpcID", &vpc_id))

@@ -145,7 +145,8 @@ impl Session<'_> {
 
     /// Every page. `path` begins below the subscription.
     pub async fn list(&self, path: &[&str], api_version: &str) -> Result<Vec<Value>> {
-        let (mut all, mut url) = (Vec::new(), self.address(path, api_version)?.url);
+        let mut all = Vec::new();
+        let mut url = self.address(path, api_version)?.url;
         for _ in 0..MAX_PAGES {
             let mut page = success(self.exchange(Method::GET, &url, None).await?, Intent::Read)?.body;
             let items = page.get_mut("value").and_then(Value::as_array_mut);

@@ -72,7 +72,8 @@ pub async fn warn_of_contents(cx: &Context<'_>, group: &Item<'_>) {
     if !others.is_empty() {
         let named =
             others.iter().take(MAX_NAMED).map(|it| format!("{} {}", text_at(it, "/type"), text_at(it, "/name")));
-        let (count, named) = (others.len(), named.sorted().join(", "));
+        let count = others.len();
+        let named = named.sorted().join(", ");
         pass.warn(format!("{} takes {count} more resource(s) with it, among them: {named}", group.label()));
     }
 }

@@ -84,7 +84,8 @@ async fn converge(cx: &Context<'_>, networking: &Networking) -> StepResult<()> {
         let address_space = |vnet: &mut Value| network::mend_vnet(vnet, &networking.families);
         let (vnet, table) =
             join!(cx.ensure(Part::Vnet, json!({}), &address_space), cx.ensure(Part::RouteTable, json!({}), AS_IT_IS));
-        let (_, table) = (vnet?, table?);
+        let _ = vnet?;
+        let table = table?;
         let mend = |subnet: &mut Value| network::mend_subnet(subnet, &networking.families, text_at(&table, "/id"));
         cx.ensure(Part::Subnet, json!({}), &mend).await.map(drop)
     };
@@ -212,7 +213,8 @@ fn adopt(cx: &Context<'_>, item: &Item<'_>, found: Found) {
 
 /// The first numbered migration. As in 2020, it is for the user's group too.
 async fn allow_icmp(cx: &Context<'_>) -> StepResult<()> {
-    let (pass, item) = (cx.input.pass, &Item::new(cx, Part::SecurityGroup));
+    let pass = cx.input.pass;
+    let item = &Item::new(cx, Part::SecurityGroup);
     if cx.input.draft.field(item.part.field()).is_empty() {
         return Ok(());
     }
@@ -226,7 +228,8 @@ impl<'a> Context<'a> {
     async fn open(azure: &'a Azure, input: Input<'a>) -> StepResult<Self> {
         let pass = input.pass;
         let Datacenter { location } = pass.check(input.datacenter.spec(CLOUD))?;
-        let (spec, location) = (pass.check(input.cluster.spec(CLOUD))?, location.to_lowercase().replace(' ', ""));
+        let spec = pass.check(input.cluster.spec(CLOUD))?;
+        let location = location.to_lowercase().replace(' ', "");
         let principal = pass.check(login::read(input.credentials))?;
         let session = pass.check(azure.session(principal, &location, pass).await)?;
         let cx = Self { input, session, spec, location, is_deleting: false };
@@ -305,13 +308,15 @@ impl<'a> Context<'a> {
         mend: Mend<'_>,
         node_ports: Option<&NodePortRules<'_>>,
     ) -> StepResult<Value> {
-        let (pass, item) = (self.input.pass, &Item::new(self, part));
+        let pass = self.input.pass;
+        let item = &Item::new(self, part);
         let mend = match (pass.find(item).await?, item.is_own()) {
             (Some(found), false) => return Ok(pass.leave(item, found)),
             (None, false) => return Err(pass.stop_step(item.label(), missing(CLOUD, part.field()))),
             (Some(mut found), true) if !self.is_tagged(part, &found).await? => {
                 if !mend(&mut found).is_empty() {
-                    let (label, cluster) = (item.label(), self.input.cluster.name());
+                    let label = item.label();
+                    let cluster = self.input.cluster.name();
                     pass.warn(format!(
                         "{label} is not as the spec asks, and stays so until it has the tag cluster={cluster} again"
                     ));

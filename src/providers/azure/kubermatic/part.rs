@@ -91,8 +91,10 @@ impl<'a> Item<'a> {
 
     pub fn address(&self) -> Result<Address> {
         const NETWORK: (&str, &str) = ("Microsoft.Network", "2022-01-01");
-        let (cx, name) = (self.cx, self.name.as_str());
-        let (group, vnet) = (cx.input.name_in(Part::ResourceGroup.field()), cx.input.name_in(Part::Vnet.field()));
+        let cx = self.cx;
+        let name = self.name.as_str();
+        let group = cx.input.name_in(Part::ResourceGroup.field());
+        let vnet = cx.input.name_in(Part::Vnet.field());
         let vnet_group = if cx.spec.vnet_resource_group.is_empty() { &group } else { &cx.spec.vnet_resource_group };
         let (group, (provider, api_version), path) = match self.part {
             Part::ResourceGroup => return cx.session.address(&["resourceGroups", name], "2021-04-01"),

@@ -7,7 +7,8 @@ use trowel_cloud::{Result, preflight::created};
 use super::{Context, Item, Part};
 
 pub async fn check(cx: &Context<'_>) {
-    let (pass, plan) = (cx.input.pass, &cx.input.pass.plan());
+    let pass = cx.input.pass;
+    let plan = &cx.input.pass.plan();
     if plan.is_empty() {
         return;
     }

@@ -108,7 +108,8 @@ fn describe(rule: &Value) -> String {
     let [access, direction, protocol, from, to, ports] =
         ["access", "direction", "protocol", "sourcePortRange", "destinationAddressPrefix", "destinationPortRange"]
             .map(|key| property(rule, key));
-    let (sources, priority) = (sources.join(","), &rule["properties"]["priority"]);
+    let sources = sources.join(",");
+    let priority = &rule["properties"]["priority"];
     format!("{access} {direction} {protocol} from {sources} port {from} to {to} port {ports}, at {priority}")
 }
 

@@ -122,14 +122,16 @@ impl Api<'_> {
             found.retain(|network| network.is_of(self.owner));
         }
         if let [first, second, ..] = &found[..] {
-            let (first, second) = (&first.id, &second.id);
+            let first = &first.id;
+            let second = &second.id;
             return Err(Kind::Blocked.because(format!("both {first} and {second} have the prefix {prefix}")));
         }
         Ok(found.pop())
     }
 
     pub async fn allocate_network(&self, name: &str) -> Result<Network> {
-        let (Home { project, partition, .. }, uid) = (self.home, self.owner.uid());
+        let Home { project, partition, .. } = self.home;
+        let uid = self.owner.uid();
         let body = json!({"projectid": project, "partitionid": partition, "name": name, "description": uid, "labels": {CLUSTER: uid}});
         self.write(Method::POST, &["network", "allocate"], body).await
     }

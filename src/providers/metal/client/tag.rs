@@ -64,7 +64,8 @@ mod tests {
         fn a_tag_belongs_to_exactly_the_cluster_that_it_names(
             ours in "[ab]{1,3}", named in "[ab]{1,3}", key in "(|/egress|/namespace/service)", rest in "(/[ab=]{0,3}){0,2}",
         ) {
-            let (owner, tag) = (Owner(&ours), format!("{CLUSTER}{key}={named}{rest}"));
+            let owner = Owner(&ours);
+            let tag = format!("{CLUSTER}{key}={named}{rest}");
             prop_assert_eq!((owner.owns(&tag), owner.must_share(&tag)), (ours == named, ours != named));
             let users = format!("team={ours}");
             prop_assert!(!owner.owns(&users) && !owner.must_share(&users));

@@ -23,7 +23,8 @@ pub fn is_from_openstack(reply: &Reply) -> bool {
 }
 
 pub fn request(service: Service, reply: &Reply) -> Error {
-    let (status, fault) = (reply.status.as_u16(), services_fault(reply));
+    let status = reply.status.as_u16();
+    let fault = services_fault(reply);
     let is_address_taken = fault.as_ref().is_some_and(|it| ADDRESS_TAKEN.contains(&it.r#type));
     let kind = kind(status, fault.as_ref());
     let message = match fault {

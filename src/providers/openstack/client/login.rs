@@ -101,7 +101,8 @@ fn read_token(reply: &Reply) -> Result<(Token, Duration), String> {
     // Both times are Keystone's, so our own clock may be wrong. A token that dies early gets a 401.
     let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(Duration::from_secs(600));
     let has_access_rules = reply.body["token"]["application_credential"]["access_rules"].is_array();
-    let (project_id, retired) = (body.project.id, AtomicBool::new(false));
+    let project_id = body.project.id;
+    let retired = AtomicBool::new(false);
     let user_id = json::text_at(&reply.body, "/token/user/id").to_owned();
     Ok((Token { header, project_id, user_id, catalog: body.catalog, roles, has_access_rules, retired }, lifetime))
 }

@@ -129,9 +129,11 @@ impl<'a> Session<'a> {
         if !filter.is_empty() {
             first.query_pairs_mut().extend_pairs(filter);
         }
-        let (key, mut url) = (format!("{}s", T::KEY), first.clone());
+        let key = format!("{}s", T::KEY);
+        let mut url = first.clone();
         let paging = Paging { service: T::SERVICE, first: &first, filter };
-        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        let mut all = Vec::new();
+        let mut seen = HashSet::new();
         for _ in 0..MAX_PAGES {
             let is_later_page = url != first;
             let body = self.read(T::SERVICE, url).await.map_err(|error| classify::of_page(error, is_later_page))?;
@@ -140,7 +142,8 @@ impl<'a> Session<'a> {
             let page: Vec<T> = if is_null { Vec::new() } else { unwrap(T::SERVICE, &body, &key)? };
             let before = all.len();
             all.extend(page.into_iter().filter(|object| seen.insert(object.id().to_owned())));
-            let (links, last) = (&body[format!("{key}_links")], all[before..].last().map(T::id));
+            let links = &body[format!("{key}_links")];
+            let last = all[before..].last().map(T::id);
             match paging.after(&Page { links, last, count: all.len() }) {
                 Some(next) => url = next,
                 None => return Ok(all),
@@ -261,7 +264,8 @@ impl<'a> Session<'a> {
     }
 
     fn base(&self, service: Service) -> Result<Option<Url>> {
-        let (catalog, access) = (&self.first_token.catalog, &self.login.access);
+        let catalog = &self.first_token.catalog;
+        let access = &self.login.access;
         match catalog.base(service, Some(&access.region))? {
             None if access.any_region => catalog.base(service, None),
             base => Ok(base),

@@ -44,7 +44,8 @@ impl Access {
 impl Keys<'_> {
     fn identity(&self) -> Result<(Identity, String)> {
         const SECRET: &str = "applicationCredentialSecret";
-        let (domain, project) = (self.required("domainName", "")?, self.required("tenantName", "")?);
+        let domain = self.required("domainName", "")?;
+        let project = self.required("tenantName", "")?;
         match (self.optional("password")?, self.optional(SECRET)?) {
             (Some(_), Some(_)) => Err(self.error(format!("has both password and {SECRET}; remove one"))),
             (None, None) => Err(self.error(format!("lacks the key password, or else {SECRET}"))),

@@ -138,7 +138,8 @@ mod tests {
             let profile = profile(json!({"constraints": {"floatingPools": pools}}));
             profile.default_floating_subnet("ext-1", "eu").map(str::to_owned)
         };
-        let (eu, us) = (Some("eu"), Some("us"));
+        let eu = Some("eu");
+        let us = Some("us");
         assert_eq!(chosen(&[pool("e*", eu, false), pool("*t-1", eu, false)]).unwrap(), "*t-1");
         assert_eq!(chosen(&[pool("ex*", eu, false), pool("*-1", eu, false)]).unwrap(), "ex*");
         assert_eq!(chosen(&[pool("ext-1", eu, true), pool("e*", eu, false)]).unwrap(), "e*");

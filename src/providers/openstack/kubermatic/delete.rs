@@ -263,7 +263,9 @@ async fn detach<'s>(cx: &Context<'_>, site: &'s Site, router: &Router, is_shared
         let leaving = Vec::from_iter(ports.iter().chain([&port]));
         // They may be the nodes of a cluster that has left no tag.
         if !is_going && let Some(user) = any_user(cx, subnet, &leaving).await? {
-            let (router, subnet, user) = (router.id(), subnet.id(), user.blame());
+            let router = router.id();
+            let subnet = subnet.id();
+            let user = user.blame();
             pass.warn(format!("the router {router} stays on the user's subnet {subnet}, where {user} may need it"));
             detached.is_router_needed = true;
             continue;

@@ -46,7 +46,8 @@ fn identity(given: Credentials<'_>) -> Result<(Identity, &str, &'static [&'stati
         return Ok((Identity::Token, token, &["token"]));
     }
 
-    let (user, password) = (given.required("username")?.to_owned(), given.required("password")?);
+    let user = given.required("username")?.to_owned();
+    let password = given.required("password")?;
     let either = |field, old_key| given.optional(field)?.map_or_else(|| given.in_secret(old_key), |it| Ok(Some(it)));
     let project = match (either("projectID", "tenantID")?, either("project", "tenant")?) {
         (Some(id), _) => Project::Id(id.to_owned()),

@@ -89,7 +89,8 @@ fn allocation_pool(text: &str, range: IpNet) -> Result<(IpAddr, IpAddr), FieldEr
 
 /// Returns that of the machines. The cluster's cloud config reads both from the annotations.
 pub async fn read_pools(cx: &Context<'_>, config: &Config) -> StepResult<Network> {
-    let (pass, draft) = (cx.input.pass, cx.input.draft);
+    let pass = cx.input.pass;
+    let draft = cx.input.draft;
     let read = async |field, name: &str| {
         let lookup = async {
             let mut pools: Vec<Network> = cx.session.list(&vec![("router:external", "true".to_owned())]).await?;

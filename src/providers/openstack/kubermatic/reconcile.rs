@@ -89,7 +89,8 @@ pub(super) async fn adopt(cx: &Context<'_>) -> StepResult<()> {
 
 async fn survey(cx: &Context<'_>, networking: &Networking, config: &Config) -> StepResult<Survey> {
     let (pool, adopted) = join!(network::read_pools(cx, config), adopt(cx));
-    let (pool, ()) = (pool?, adopted?);
+    let pool = pool?;
+    let () = adopted?;
     let (survey, lacks_group) =
         join!(Box::pin(survey_networks(cx, networking, config, pool)), Box::pin(security_group::is_missing(cx)));
     let mut survey = survey?;

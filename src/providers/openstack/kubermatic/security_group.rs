@@ -87,7 +87,8 @@ pub async fn find_to_delete(cx: &Context<'_>) -> StepResult<Vec<SecurityGroup>> 
 
 /// Whether one is to be made.
 pub async fn is_missing(cx: &Context<'_>) -> StepResult<bool> {
-    let (pass, group) = (cx.input.pass, named(cx));
+    let pass = cx.input.pass;
+    let group = named(cx);
     let is_ours_to_make = group.name == cx.input.cluster.default_name() || cx.owns(Part::SecurityGroup);
     if !find_own(cx).await?.is_empty() {
         return Ok(false);
@@ -229,7 +230,8 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
     }
 
     async fn update(&self, found: &SecurityGroup) -> Result<SecurityGroup> {
-        let (cx, present) = (self.group.cx, present(found));
+        let cx = self.group.cx;
+        let present = present(found);
         // The new ones first, so that a source that is in both is never shut out.
         let missing = self.ingress.missing(&present);
         let mut updated = found.clone();

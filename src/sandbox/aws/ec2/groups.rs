@@ -16,7 +16,8 @@ impl Region {
     }
 
     pub(super) fn create_group(&mut self, form: &Form) -> Outcome {
-        let (name, description) = (label(form.required("GroupName")?)?, label(form.required("GroupDescription")?)?);
+        let name = label(form.required("GroupName")?)?;
+        let description = label(form.required("GroupDescription")?)?;
         if name.starts_with("sg-") {
             return Err(invalid_value("Group names may not be in the format sg-*"));
         }

@@ -22,7 +22,8 @@ impl Region {
     }
 
     pub(super) fn create_vpc(&mut self, form: &Form) -> Outcome {
-        let (cidr, tags) = (cidr(form)?, tags::specified(form, &VPC)?);
+        let cidr = cidr(form)?;
+        let tags = tags::specified(form, &VPC)?;
         Ok(
             json!({"vpc": self.add_vpc(json!({"cidrBlock": cidr, "isDefault": false, "state": "available", "tagSet": tags}))}),
         )

@@ -56,7 +56,8 @@ impl Region {
         asked.iter().filter(|it| it.kind == Source::Group).try_for_each(|it| self.get(&GROUP, &it.source).map(drop))?;
         let rules = self.rules.entry(id.into()).or_default();
         if let Some(rule) = asked.iter().find(|rule| rule.is_among(rules)) {
-            let (source, protocol) = (&rule.source, &rule.traffic.protocol);
+            let source = &rule.source;
+            let protocol = &rule.traffic.protocol;
             let message = format!("the specified rule \"peer: {source}, {protocol}, ALLOW\" already exists");
             return Err(bad_request("InvalidPermission.Duplicate", message));
         }

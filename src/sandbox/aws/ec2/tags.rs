@@ -70,7 +70,8 @@ pub fn specified(form: &Form, kind: &Kind) -> Outcome<Vec<Value>> {
 fn with(tags: &[Value], form: &Form) -> Outcome<Vec<Value>> {
     let mut tags: BTreeMap<_, _> = tags.iter().map(|tag| (tag.text("key"), tag.text("value"))).collect();
     for tag in form.list("Tag") {
-        let (key, value) = (tag.text("Key"), tag.text("Value"));
+        let key = tag.text("Key");
+        let value = tag.text("Value");
         if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 || key.starts_with("aws:") {
             return Err(invalid_value(format!("The tag '{key}' is empty, too long or reserved.")));
         }

@@ -28,8 +28,12 @@ impl Entity {
         if !(path.starts_with('/') && path.ends_with('/')) {
             return Err(violation("Path", "begin and end with /"));
         }
-        let (id, arn) = (new_id(id_prefix), call.own_arn(&format!("{kind}{path}{name}")));
-        let (name, path, created, tags) = (name.into(), path.into(), now("Z"), BTreeMap::new());
+        let id = new_id(id_prefix);
+        let arn = call.own_arn(&format!("{kind}{path}{name}"));
+        let name = name.into();
+        let path = path.into();
+        let created = now("Z");
+        let tags = BTreeMap::new();
         let mut entity = Entity { name, id, arn, path, created, tags };
         entity.tag(call)?;
         Ok(entity)

@@ -34,7 +34,8 @@ impl Iam {
     }
 
     pub(super) fn create_role(&mut self, call: &Call) -> Outcome {
-        let (entity, trust) = (Entity::new(call, "role", "AROA", role_name(call)?)?, Policy::trust(call)?);
+        let entity = Entity::new(call, "role", "AROA", role_name(call)?)?;
+        let trust = Policy::trust(call)?;
         if self.roles.contains_key(&entity.key()) {
             return Err(taken("Role", &entity.name));
         }
@@ -63,7 +64,8 @@ impl Iam {
     }
 
     pub(super) fn create_policy(&mut self, call: &Call) -> Outcome {
-        let (entity, policy) = (Entity::new(call, "policy", "ANPA", policy_name(call)?)?, Policy::permissions(call)?);
+        let entity = Entity::new(call, "policy", "ANPA", policy_name(call)?)?;
+        let policy = Policy::permissions(call)?;
         if self.managed.contains_key(&entity.arn) {
             return Err(taken("Policy", &entity.name));
         }
@@ -88,7 +90,8 @@ impl Role {
     }
 
     pub(super) fn put_policy(&mut self, call: &Call) -> Outcome<()> {
-        let (name, policy) = (policy_name(call)?, Policy::permissions(call)?);
+        let name = policy_name(call)?;
+        let policy = Policy::permissions(call)?;
         let others: usize = self.inline.iter().filter(|(other, _)| *other != name).map(|(_, it)| it.size()).sum();
         if others + policy.size() > INLINE_SIZE {
             return Err(over_quota(&format!("the size of a role's policies: {INLINE_SIZE}")));

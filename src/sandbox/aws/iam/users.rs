@@ -35,7 +35,9 @@ impl Iam {
 
     pub(super) fn create_access_key(&mut self, call: &Call, keys: &mut BTreeMap<String, Key>) -> Outcome {
         self.user(call)?;
-        let (name, id, secret) = (user_name(call)?, new_id("AKIA"), new_hex_id());
+        let name = user_name(call)?;
+        let id = new_id("AKIA");
+        let secret = new_hex_id();
         let shown = json!({"UserName": name, "AccessKeyId": id, "SecretAccessKey": secret, "Status": "Active"});
         keys.insert(id, Key { secret, account: call.key.account.clone(), holder: Holder::User(name.into()) });
         Ok(json!({"AccessKey": shown}))

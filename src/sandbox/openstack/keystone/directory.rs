@@ -41,7 +41,8 @@ pub struct ApplicationCredential {
 impl Keystone {
     /// Adds a user with `role` in a project of the same name.
     pub fn seed(&mut self, name: &str, password: &str, role: &str) -> Caller {
-        let (user_id, project_id) = (self.add_user(name, Some(password)), self.add_project(name));
+        let user_id = self.add_user(name, Some(password));
+        let project_id = self.add_project(name);
         self.assignments.insert((user_id.clone(), project_id.clone()), [role.into()].into());
         Caller { user_id, project_id, is_admin: role == "admin" }
     }
@@ -54,7 +55,8 @@ impl Keystone {
     }
 
     fn add_user(&mut self, name: &str, password: Option<&str>) -> String {
-        let (id, password) = (new_hex_id(), password.map(String::from));
+        let id = new_hex_id();
+        let password = password.map(String::from);
         self.users.insert(id.clone(), User { id: id.clone(), name: name.into(), password, enabled: true });
         id
     }
@@ -95,7 +97,8 @@ impl Keystone {
 
     /// A user's own change, for which the old password stands in for a token.
     pub(super) fn change_password(&mut self, id: &str, fields: &Value) -> Outcome {
-        let (old, new) = (required(fields, "original_password")?, required(fields, "password")?);
+        let old = required(fields, "original_password")?;
+        let new = required(fields, "password")?;
         if self.users.get(id).and_then(|user| user.password.as_deref()) != Some(old) {
             return Err(unauthorized());
         }

@@ -53,7 +53,8 @@ impl Keystone {
     }
 
     pub(super) fn log_in(&mut self, call: &Call) -> Outcome {
-        let (identity, scope) = (&call.body()["auth"]["identity"], &call.body()["auth"]["scope"]);
+        let identity = &call.body()["auth"]["identity"];
+        let scope = &call.body()["auth"]["scope"];
         let method = identity["methods"][0].as_str();
         let grant = match method.map(|method| (method, &identity[method])) {
             None | Some((_, Value::Null)) => Err(error(400, "Invalid input for field identity.")),

@@ -150,7 +150,8 @@ pub fn allocation_pools(subnet: &Value, range: IpNet) -> Outcome<Value> {
 }
 
 fn out_of_bounds(pool: &Value, range: IpNet) -> Reply {
-    let (start, end) = (pool.text("start"), pool.text("end"));
+    let start = pool.text("start");
+    let end = pool.text("end");
     let message = format!("The allocation pool {start}-{end} spans beyond the subnet cidr {range}.");
     error(400, "OutOfBoundsAllocationPool", message)
 }

@@ -134,7 +134,8 @@ impl Neutron {
     }
 
     pub(super) fn check_no_overlap(&self, id: &str, subnet: &Value) -> Outcome<()> {
-        let (subnet_id, range) = (subnet.id(), cidr(subnet));
+        let subnet_id = subnet.id();
+        let range = cidr(subnet);
         let reason = match self.connected_subnets(id).find(|other| overlap(cidr(other), range)) {
             None => return Ok(()),
             Some(other) if other.id() == subnet_id => {

@@ -136,7 +136,8 @@ fn protocol_number(protocol: &str) -> Option<u8> {
 }
 
 fn check_ports(rule: &Value) -> Outcome<()> {
-    let (min, max) = (rule["port_range_min"].as_u64(), rule["port_range_max"].as_u64());
+    let min = rule["port_range_min"].as_u64();
+    let max = rule["port_range_max"].as_u64();
     let (type_name, message) = match (protocol_number(rule.text("protocol")), min, max) {
         (_, None, None) => return Ok(()),
         (None, ..) => ("SecurityGroupProtocolRequiredWithPorts", "Must also specify protocol if port range is given."),

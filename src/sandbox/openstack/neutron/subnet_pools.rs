@@ -67,7 +67,8 @@ impl Neutron {
         asked_length: Option<Value>,
     ) -> Outcome<IpNet> {
         let pool = self.find(Kind::SubnetPool, caller, pool_id)?;
-        let (wanted, offered) = (&subnet["ip_version"], &pool["ip_version"]);
+        let wanted = &subnet["ip_version"];
+        let offered = &pool["ip_version"];
         if wanted != offered {
             let reason = format!("Cannot allocate IPv{wanted} subnet from IPv{offered} subnet pool");
             return Err(bad_request("subnets", reason));

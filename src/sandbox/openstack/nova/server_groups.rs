@@ -49,7 +49,8 @@ fn new_group(call: &Call) -> Outcome<Value> {
         .header("x-openstack-nova-api-version")
         .filter(|_| call.request.path.starts_with("/v2.1/"))
         .and_then(|version| version.strip_prefix("2.")?.parse().ok());
-    let (fields, known) = (&call.body()["server_group"], if minor >= Some(15) { &POLICIES } else { &POLICIES[..2] });
+    let fields = &call.body()["server_group"];
+    let known = if minor >= Some(15) { &POLICIES } else { &POLICIES[..2] };
     let name =
         Some(fields.text("name")).filter(|name| (1..=255).contains(&name.len())).ok_or_else(|| invalid("name"))?;
     let policy =

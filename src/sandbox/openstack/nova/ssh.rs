@@ -14,7 +14,8 @@ pub struct KeyPair {
 
 pub fn generate() -> Option<KeyPair> {
     let key = rsa::KeyPair::generate(rsa::KeySize::Rsa2048).ok()?;
-    let (exponent, modulus) = (key.public_key().exponent(), key.public_key().modulus());
+    let exponent = key.public_key().exponent();
+    let modulus = key.public_key().modulus();
     // SSH integers are signed, and a modulus has its top bit set.
     let modulus = [&[0], modulus.big_endian_without_leading_zero()].concat();
     let mut blob = Vec::new();

@@ -18,7 +18,8 @@ use crate::{
 };
 
 pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, operation: Operation) -> Policy {
-    let (namespace, secret) = (&object.metadata.namespace, object.secret());
+    let namespace = &object.metadata.namespace;
+    let secret = object.secret();
     let matches = |when: &When| {
         when.actuator.is_none_or(|it| it == Kind::from(actuator).kind)
             && when.r#type.is_none_or(|it| it == object.spec.r#type)
@@ -92,7 +93,8 @@ fn verb(allow: &'static Allow, variables: &Variables) -> Verb {
 }
 
 fn check(name_prefix: &str, shape: &'static Shape, variables: &Variables) -> Check {
-    let (prefix, variables) = (variables.expand(name_prefix), variables.clone());
+    let prefix = variables.expand(name_prefix);
+    let variables = variables.clone();
     Box::new(move |name, body| {
         name.starts_with(&prefix) && shape.fits(Some(body), &variables.with([("<target>", name)]))
     })

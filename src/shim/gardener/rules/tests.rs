@@ -61,7 +61,8 @@ fn judge(policy: &Policy, case: &Case, live: &Value) -> Result<Value, Denied> {
 fn every_shared_case_gets_its_verdict_and_its_write() {
     let cases: Value = serde_saphyr::from_str(include_str!("../policy-cases.yaml")).unwrap();
     for group in Cases::deserialize(cases).unwrap().groups {
-        let (actuator, object) = (Actuator::of(&group.object).unwrap(), Extension::deserialize(&group.object).unwrap());
+        let actuator = Actuator::of(&group.object).unwrap();
+        let object = Extension::deserialize(&group.object).unwrap();
         for operation in [Operation::Reconcile, Operation::Restore, Operation::Delete, Operation::Migrate] {
             let policy = policy(actuator, &object, Cluster(&group.cluster), operation);
             for (index, case) in group.cases.iter().enumerate() {

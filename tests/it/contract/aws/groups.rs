@@ -89,7 +89,8 @@ async fn each_kind_of_rule_is_added_once(aws: Aws) {
 }
 
 async fn a_description_is_kept_but_is_no_part_of_a_rule(aws: Aws) {
-    let (group, bare) = (new_group(&aws).await, ssh_from("10.0.0.0/8"));
+    let group = new_group(&aws).await;
+    let bare = ssh_from("10.0.0.0/8");
     let described = [&bare[..], &[("IpRanges.1.Description", "ours")]].concat();
     change(&aws, AUTHORIZE, &group, &described).await.unwrap();
     assert_eq!(ranges(&aws, &group).await, json!([{"cidrIp": "10.0.0.0/8", "description": "ours"}]));
@@ -99,7 +100,9 @@ async fn a_description_is_kept_but_is_no_part_of_a_rule(aws: Aws) {
 }
 
 async fn rules_for_the_same_ports_are_shown_as_one_and_revoked_singly(aws: Aws) {
-    let (group, first, second) = (new_group(&aws).await, ssh_from("10.1.0.0/16"), ssh_from("10.2.0.0/16"));
+    let group = new_group(&aws).await;
+    let first = ssh_from("10.1.0.0/16");
+    let second = ssh_from("10.2.0.0/16");
     change(&aws, AUTHORIZE, &group, &first).await.unwrap();
     change(&aws, AUTHORIZE, &group, &second).await.unwrap();
     assert_eq!(each(&ranges(&aws, &group).await, "cidrIp"), ["10.1.0.0/16", "10.2.0.0/16"]);
@@ -149,7 +152,8 @@ async fn unsound_rules_and_the_sixty_first_are_refused() {
 async fn a_group_stays_while_an_interface_or_another_group_uses_it() {
     let aws = Aws::simulated().await;
     let vpc = aws.given_default_vpc().await;
-    let (group, other) = (aws.given_group(&vpc, "nodes").await, aws.given_group(&vpc, "other").await);
+    let group = aws.given_group(&vpc, "nodes").await;
+    let other = aws.given_group(&vpc, "other").await;
     let delete = async |id: &str| aws.try_call("ec2", "DeleteSecurityGroup", &[("GroupId", id)]).await;
 
     let subnet = text(&aws.ec2("DescribeSubnets", &[]).await["subnetSet"][0]["subnetId"]);

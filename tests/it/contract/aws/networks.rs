@@ -47,7 +47,8 @@ async fn an_unknown_id_is_an_error_but_one_filtered_out_is_not(aws: Aws) {
     ] {
         assert_eq!(aws.refusal("ec2", action, &[(param, id)]).await, code);
     }
-    let (group, elsewhere) = (aws.given_group(&aws.given_vpc().await, "a").await, aws.given_default_vpc().await);
+    let group = aws.given_group(&aws.given_vpc().await, "a").await;
+    let elsewhere = aws.given_default_vpc().await;
     let params = [("GroupId.1", group.as_str()), ("Filter.1.Name", "vpc-id"), ("Filter.1.Value.1", &elsewhere)];
     assert_eq!(aws.ec2("DescribeSecurityGroups", &params).await["securityGroupInfo"], json!([]));
 }
@@ -56,7 +57,8 @@ async fn tags_go_on_and_off_several_kinds_at_once(aws: Aws) {
     let vpc = aws.given_vpc().await;
     let group = aws.given_group(&vpc, "a").await;
     let subnet = aws.ec2("CreateSubnet", &[("VpcId", &vpc), ("CidrBlock", "10.0.1.0/24")]).await;
-    let (subnet, key) = (text(&subnet["subnet"]["subnetId"]), "kubernetes.io/cluster/a");
+    let subnet = text(&subnet["subnet"]["subnetId"]);
+    let key = "kubernetes.io/cluster/a";
     let params = [("ResourceId.1", group.as_str()), ("ResourceId.2", &subnet), ("Tag.1.Key", key), ("Tag.1.Value", "")];
     aws.ec2("CreateTags", &params).await;
     let tagged = aws.filtered("DescribeSubnets", "tag-key", key).await["subnetSet"].take();

@@ -51,7 +51,8 @@ async fn a_rule_written_as_a_child_leaves_the_others_and_one_put_of_the_group_sw
 #[tokio::test]
 async fn a_priority_is_unique_within_its_direction_and_a_name_within_the_group() {
     let arm = Arm::start().await;
-    let (first, outbound) = (rule("a", json!({})), json!({"direction": "Outbound"}));
+    let first = rule("a", json!({}));
+    let outbound = json!({"direction": "Outbound"});
     refused(arm.try_put(FIREWALL, group([first.clone(), rule("b", json!({}))])).await, 400, "SecurityRuleConflict");
     let namesakes = group([first.clone(), rule("A", outbound.clone())]);
     refused(arm.try_put(FIREWALL, namesakes).await, 400, "InvalidRequestFormat");

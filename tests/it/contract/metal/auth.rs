@@ -52,7 +52,8 @@ async fn bad_credentials_are_a_403_that_names_the_cause() {
 async fn an_admins_signature_lasts_longest() {
     let metal = Metal::start().await;
     // The age is checked first, so a complaint about the signature means that the date passed.
-    let (young, old) = ("Wrong HMAC found", "the timestamp in your header is too old");
+    let young = "Wrong HMAC found";
+    let old = "the timestamp in your header is too old";
     for (credentials, age, message) in
         [(ADMIN, 31, young), (ADMIN, 91, old), (EDIT, 0, young), (EDIT, 31, old), (VIEW, 0, young), (VIEW, 31, old)]
     {

@@ -65,7 +65,8 @@ fn deletion() -> Value {
 async fn a_deployment_gets_a_machine_and_frees_it_before_it_goes() {
     let mut seed = Seed::new().await;
     seed.play(3);
-    let (deployment, firewall) = (seed.the("FirewallDeployment"), seed.the("Firewall"));
+    let deployment = seed.the("FirewallDeployment");
+    let firewall = seed.the("Firewall");
     assert_eq!(deployment["metadata"]["annotations"], json!({}));
     assert_eq!(deployment["spec"]["strategy"], "RollingUpdate");
     assert_eq!(firewall["spec"]["interval"], "10s");
@@ -117,7 +118,8 @@ async fn only_size_image_and_networks_replace_the_machine() {
 async fn a_firewall_without_the_finalizer_leaves_its_machine_to_be_adopted() {
     let mut seed = Seed::new().await;
     seed.play(1);
-    let (machines, firewall) = (seed.machines().await, seed.the("Firewall"));
+    let machines = seed.machines().await;
+    let firewall = seed.the("Firewall");
     for kind in KINDS {
         seed.patch(kind, merged(deletion(), json!({"metadata": {"finalizers": ["orphan"]}})));
     }

@@ -10,7 +10,8 @@ use super::{Metal, OTHER_PROJECT, PROJECT, accepted, refused, text};
 async fn each_allocation_makes_a_new_network() {
     let metal = Metal::start().await;
     let fields = json!({"name": "twin", "labels": {"a": "b"}, "destinationprefixes": null, "unheard-of": 1});
-    let (first, second) = (metal.network(fields.clone()).await, metal.network(fields).await);
+    let first = metal.network(fields.clone()).await;
+    let second = metal.network(fields).await;
     assert_eq!([&first["prefixes"], &second["prefixes"]], [&json!(["10.0.0.0/22"]), &json!(["10.0.4.0/22"])]);
     assert_ne!(first["id"], second["id"]);
     assert_ne!(first["vrf"], second["vrf"]);
@@ -106,7 +107,8 @@ proptest! {
     ) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let simulator = runtime.block_on(Simulator::start(Options::default())).unwrap();
-        let (mut taken, mut live) = ([false; 256], Vec::new());
+        let mut taken = [false; 256];
+        let mut live = Vec::new();
         for (length, to_free) in steps {
             let size = 1 << (24 - length);
             let asked = json!({"projectid": PROJECT, "partitionid": "part-a", "length": {"IPv4": length}});

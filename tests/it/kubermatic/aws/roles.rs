@@ -276,7 +276,8 @@ async fn one_stale_list_does_not_cost_another_cluster_its_policy_and_its_role() 
     owner.reconcile().await;
     let before_the_guest = owner.simulator().snapshot();
     guest.set(json!({"roleARN": owner.field("roleARN")})).reconcile().await;
-    let (mut stale, role) = (Some(before_the_guest), format!("{}-control-plane", owner.default_name()));
+    let mut stale = Some(before_the_guest);
+    let role = format!("{}-control-plane", owner.default_name());
     owner.simulator().intercept(move |request| {
         let stale = stale.take_if(|_| request.action() == "ListRolePolicies" && request.body["RoleName"] == role);
         stale.map_or(Fault::None, Fault::Stale)

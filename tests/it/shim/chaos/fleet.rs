@@ -87,7 +87,8 @@ impl<'a> Fleet<'a> {
         let began = Instant::now();
         loop {
             assert!(began.elapsed() < Duration::from_secs(300), "nothing is being done");
-            let (mut replica, mut leader) = (None, None);
+            let mut replica = None;
+            let mut leader = None;
             for (index, pod) in self.pods.iter().enumerate().filter(|(index, _)| !self.struck.contains_key(index)) {
                 let metrics = pod.try_probe("/metrics").await.unwrap_or_default();
                 let is_up =

@@ -59,9 +59,11 @@ impl Fate {
 
 impl<'a> Gardenlet<'a> {
     pub fn start(seed: &'a Seed) -> Self {
-        let (seen, mut watches) = (Arc::<Mutex<Seen>>::default(), JoinSet::new());
+        let seen = Arc::<Mutex<Seen>>::default();
+        let mut watches = JoinSet::new();
         for kind in ["Infrastructure", "Worker"] {
-            let (seen, mut events) = (seen.clone(), watcher(seed.extensions(kind, None), Config::default()).boxed());
+            let seen = seen.clone();
+            let mut events = watcher(seed.extensions(kind, None), Config::default()).boxed();
             watches.spawn(async move {
                 while let Some(event) = events.next().await {
                     match event {
@@ -98,7 +100,8 @@ impl<'a> Gardenlet<'a> {
     ) -> Option<Survivor> {
         let nodes = pool("cpu", server_group("affinity"));
         let worker = has_nodes.then(|| merged(shoot.with_worker(), json!({"spec": {"pools": [nodes]}})));
-        let (seed, infrastructure) = (self.seed, &shoot.infrastructure);
+        let seed = self.seed;
+        let infrastructure = &shoot.infrastructure;
         seed.prepare(&shoot).await;
         if fate == Fate::Abandoned {
             seed.create(&merged(infrastructure.clone(), asking("reconcile"))).await;

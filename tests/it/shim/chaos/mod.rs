@@ -37,7 +37,8 @@ async fn nothing_is_leaked_doubled_lost_or_stuck() {
 
 async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     let projects = join_all((0..PROJECTS).map(|_| project(&world))).await;
-    let (gardenlet, mut fleet) = (Gardenlet::start(&seed), Fleet::start(&seed).await);
+    let gardenlet = Gardenlet::start(&seed);
+    let mut fleet = Fleet::start(&seed).await;
     let weather = weather::start(world.simulator(), dice.fork());
     let mut blows = Blow::ALL;
     dice.shuffle(&mut blows);
@@ -46,7 +47,8 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     let waves = blows.map(|_| CancellationToken::new());
     let lives = projects.iter().enumerate().map(|(index, (project, _))| {
         join_all(Vec::from_iter(waves.iter().enumerate().map(|(wave, birth)| {
-            let (fate, has_nodes) = (Fate::ALL[dice.usize(..Fate::ALL.len())], wave == index % waves.len());
+            let fate = Fate::ALL[dice.usize(..Fate::ALL.len())];
+            let has_nodes = wave == index % waves.len();
             let life = gardenlet.live(project.neighbour().shoot, fate, has_nodes, dice.fork());
             birth.cancelled().then(|()| life)
         })))

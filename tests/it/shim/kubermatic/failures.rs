@@ -135,7 +135,8 @@ async fn a_cluster_that_admits_no_write_is_up_with_one_pass_and_its_secret_is_no
     site.amend(json!({"metadata": {"annotations": {"trowel/node-port-rules": null}}}));
     let stage = Stage::set(&site).await;
     stage.deploy(&site).await;
-    let (name, version) = (site.name(), "admissionregistration.k8s.io/v1");
+    let name = site.name();
+    let version = "admissionregistration.k8s.io/v1";
     let rule = json!({"apiGroups": ["kubermatic.k8c.io"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["clusters"], "resourceNames": [name]});
     let refusal =
         json!({"expression": "false", "messageExpression": "'invalid: ' + object.spec.cloud.aws.secretAccessKey"});
@@ -213,7 +214,8 @@ impl Providers for Mock {
 #[tokio::test]
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn the_service_sees_only_what_it_reads_and_cannot_take_another_controllers_finalizer() {
-    let (mut site, mock) = (simulated("aws").await, Mock::default());
+    let mut site = simulated("aws").await;
+    let mock = Mock::default();
     *mock.merge.lock().unwrap() = json!({"metadata": {"finalizers": []}});
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = incoming.local_addr().unwrap().to_string();

@@ -15,7 +15,8 @@ use crate::support::{
 const NODES: &str = "kubermatic.k8c.io/delete-nodes";
 
 async fn from_creation_to_deletion(mut site: Site) {
-    let (stage, empty) = (Stage::set(&site).await, site.census().await);
+    let stage = Stage::set(&site).await;
+    let empty = site.census().await;
     let shim = stage.shim(&site.service.url, &[]).await;
     stage.deploy(site.dual_stack().amend(json!({"metadata": {"finalizers": [NODES]}}))).await;
     stage.ready(&mut site).await;
@@ -62,7 +63,8 @@ async fn real_openstack() {
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn a_shim_killed_during_a_create_leaks_nothing_though_the_cluster_is_deleted_meanwhile() {
     let site = simulated("openstack").await;
-    let (stage, gate) = (Stage::set(&site).await, Gate::after_creating(site.simulator(), "/routers"));
+    let stage = Stage::set(&site).await;
+    let gate = Gate::after_creating(site.simulator(), "/routers");
     let mut shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
     stage.deploy(&site).await;
     gate.reached().await;
@@ -83,11 +85,13 @@ async fn what_others_write_during_a_pass_is_kept_and_only_a_new_spec_repeats_it(
     let added = json!({"metadata": {"finalizers": ["example.com/backup"]}});
     for (change, repeats) in [(json!({"status": {"phase": "Creating"}}), false), (added, true)] {
         let mut site = simulated("openstack").await;
-        let (stage, gate) = (Stage::set(&site).await, Gate::after_creating(site.simulator(), "/subnets"));
+        let stage = Stage::set(&site).await;
+        let gate = Gate::after_creating(site.simulator(), "/subnets");
         let shim = stage.shim(&site.service.url, &[NO_LEASE, ONE_SLOT]).await;
         stage.deploy(&site).await;
         gate.reached().await;
-        let (mut change, held) = (change, stage.api.get(&site.cluster).await["metadata"]["finalizers"].take());
+        let mut change = change;
+        let held = stage.api.get(&site.cluster).await["metadata"]["finalizers"].take();
         if let Some(list) = change.pointer_mut("/metadata/finalizers").and_then(|it| it.as_array_mut()) {
             list.extend(held.as_array().unwrap().clone());
         }
@@ -103,7 +107,8 @@ async fn what_others_write_during_a_pass_is_kept_and_only_a_new_spec_repeats_it(
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn a_provider_with_no_cloud_work_is_up_and_one_that_is_not_served_is_untouched() {
     let mut site = simulated("aws").await;
-    let (mut own, mut unserved) = (site.neighbour(), site.neighbour());
+    let mut own = site.neighbour();
+    let mut unserved = site.neighbour();
     own.amend(
         json!({"spec": {"cloud": {"dc": "own", "providerName": "bringyourown", "bringyourown": {}, "aws": null}}}),
     );

@@ -13,9 +13,13 @@ use crate::{
 async fn no_credential_shows_anywhere() {
     for (key, field) in [("aws", "secretAccessKey"), ("azure", "clientSecret"), ("openstack", "password")] {
         let mut site = simulated(key).await;
-        let (stage, copy, secret) = (Stage::set(&site).await, site.clone(), text(&site.secret["stringData"][field]));
-        let (simulator, settings) = (copy.simulator(), tempfile::NamedTempFile::new().unwrap());
-        let (aws, azure) = (simulator.aws_url(), simulator.azure_url());
+        let stage = Stage::set(&site).await;
+        let copy = site.clone();
+        let secret = text(&site.secret["stringData"][field]);
+        let simulator = copy.simulator();
+        let settings = tempfile::NamedTempFile::new().unwrap();
+        let aws = simulator.aws_url();
+        let azure = simulator.azure_url();
         let endpoints =
             json!({"aws": {"ec2": aws, "iam": aws, "sts": aws}, "azure": {"resourceManager": azure, "login": azure}});
         std::fs::write(&settings, endpoints.to_string()).unwrap();

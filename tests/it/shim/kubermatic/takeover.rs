@@ -17,11 +17,14 @@ async fn take_over(site: Site) -> Option<Vec<String>> {
     let file = upstream_data(&format!("kubermatic/upstream-clusters/cluster-{}.yaml", site.key))?;
     let recorded: Value = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
     let mut site = site.named(&text(&recorded["metadata"]["name"]));
-    let (empty, dc) = (site.census().await, site.cluster["spec"]["cloud"]["dc"].clone());
+    let empty = site.census().await;
+    let dc = site.cluster["spec"]["cloud"]["dc"].clone();
     site.cluster =
         merged(recorded, json!({"metadata": {"uid": null, "resourceVersion": null}, "spec": {"cloud": {"dc": dc}}}));
     site.build_as_go_does(Era::Today).await;
-    let (stage, before, existing) = (Stage::set(&site).await, site.cluster.clone(), site.census().await);
+    let stage = Stage::set(&site).await;
+    let before = site.cluster.clone();
+    let existing = site.census().await;
     stage.deploy(&site).await;
 
     let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;

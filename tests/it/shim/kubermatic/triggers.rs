@@ -129,7 +129,8 @@ async fn the_timer_repairs_with_no_event() {
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn another_workers_cluster_is_untouched_and_a_pause_holds_even_a_deletion() {
     let mut site = simulated("aws").await;
-    let (stage, unlabelled) = (Stage::set(&site).await, site.neighbour());
+    let stage = Stage::set(&site).await;
+    let unlabelled = site.neighbour();
     let _shim = stage.shim(&site.service.url, &[ONE_SLOT, "--worker-name=dev"]).await;
     assert_eq!(
         stage.api.list("/apis/coordination.k8s.io/v1/namespaces/kubermatic/leases").await[0]["metadata"]["name"],
@@ -142,7 +143,8 @@ async fn another_workers_cluster_is_untouched_and_a_pause_holds_even_a_deletion(
 
     stage.api.patch(&site.cluster, json!({"spec": {"pause": true}})).await;
     stage.api.delete(&site.cluster).await;
-    let (before, _) = (stage.api.get(&site.cluster).await, site.simulator().take_requests());
+    let before = stage.api.get(&site.cluster).await;
+    let _ = site.simulator().take_requests();
     stage.let_the_shim_catch_up(&site).await;
     assert_eq!((stage.api.get(&site.cluster).await, site.simulator().take_requests().len()), (before, 0));
     stage.api.patch(&site.cluster, json!({"spec": {"pause": false}})).await;
@@ -153,7 +155,9 @@ async fn another_workers_cluster_is_untouched_and_a_pause_holds_even_a_deletion(
 #[ignore = "needs Kubernetes: run scripts/test"]
 async fn side_by_side_it_only_repairs_and_only_where_kubermatic_has_stopped() {
     let mut site = simulated("azure").await;
-    let (stage, new, mut marker) = (Stage::set(&site).await, site.neighbour(), site.neighbour());
+    let stage = Stage::set(&site).await;
+    let new = site.neighbour();
+    let mut marker = site.neighbour();
     let status = json!({"status": {
         "lastProviderReconciliation": "2026-01-01T00:00:00Z",
         "conditions": {"CloudControllerReconciledSuccessfully": {"status": "False", "kubermaticVersion": "go", "lastHeartbeatTime": "2026-01-01T00:00:00Z"}},

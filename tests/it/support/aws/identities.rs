@@ -36,7 +36,9 @@ impl Aws {
     pub async fn role_for(&self, caller: &Aws, external_id: Option<&str>, actions: &[&str]) -> String {
         // moto knows a caller only by its own ARN, not by its account's.
         let principal = text(&caller.sts("GetCallerIdentity", &[]).await["Arn"]);
-        let (name, trust, policy) = (random_name("role"), trusting(&principal, external_id), allowing(actions));
+        let name = random_name("role");
+        let trust = trusting(&principal, external_id);
+        let policy = allowing(actions);
         let role = ("RoleName", name.as_str());
         let created = self.iam("CreateRole", &[role, ("AssumeRolePolicyDocument", &trust)]).await;
         self.iam("PutRolePolicy", &[role, ("PolicyName", "allowed"), ("PolicyDocument", &policy)]).await;

@@ -17,7 +17,8 @@ pub fn to_json(xml: &str) -> Value {
 }
 
 fn content(reader: &mut Reader<&[u8]>, name: &str, xml: &str) -> Value {
-    let (mut children, mut text) = (Vec::new(), String::new());
+    let mut children = Vec::new();
+    let mut text = String::new();
     loop {
         match reader.read_event().unwrap_or_else(|error| panic!("{error}: {xml}")) {
             Event::Start(start) => {

@@ -69,7 +69,8 @@ impl Api {
             request = request.json(body);
         }
         let response = request.send().await.unwrap_or_else(|error| panic!("{method} {path}: {error:?}"));
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let body = match response.text().await.unwrap() {
             body if body.is_empty() => Value::Null,
             body => serde_json::from_str(&body).unwrap_or(Value::String(body)),

@@ -38,7 +38,8 @@ impl Project {
     }
 
     async fn add_user(&self, project_id: &str, project_name: &str, role: &str) -> Project {
-        let (user, password) = (random_name("user"), random_name("password"));
+        let user = random_name("user");
+        let password = random_name("password");
         let body = json!({"user": {"name": user, "password": password}});
         let user_id = text(&self.ok(Identity, "POST", "users", body).await["user"]["id"]);
         let roles = self.ok(Identity, "GET", &format!("roles?name={role}"), Value::Null).await;

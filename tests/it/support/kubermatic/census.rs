@@ -97,7 +97,8 @@ fn aws_census(all: &Value) -> Vec<String> {
 }
 
 fn azure_census(it: &Value) -> Vec<String> {
-    let (properties, kind) = (&it["properties"], text(&it["type"]));
+    let properties = &it["properties"];
+    let kind = text(&it["type"]);
     let mut lines = vec![format!("{} {} {}", kind.rsplit('/').next().unwrap(), it["name"], it["tags"]["cluster"])];
     let either = |properties: &Value, one: &str| {
         Vec::from_iter(items(&properties[format!("{one}es")]).chain([&properties[one]]).filter_map(Value::as_str))

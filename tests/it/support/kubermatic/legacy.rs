@@ -42,7 +42,8 @@ impl Site {
     }
 
     async fn build_on_aws(&self, era: Era) -> Value {
-        let (aws, name) = (self.aws(), self.default_name());
+        let aws = self.aws();
+        let name = self.default_name();
         let vpc = text(&aws.ec2("DescribeVpcs", &[]).await["vpcSet"][0]["vpcId"]);
         let table = text(&aws.ec2("DescribeRouteTables", &[]).await["routeTableSet"][0]["routeTableId"]);
         let group = self.aws_group(&name).await;
@@ -66,14 +67,15 @@ impl Site {
             });
             aws.ec2("AuthorizeSecurityGroupIngress", &asked).await;
         }
-        let (subnets, cluster_tag) =
-            (aws.ec2("DescribeSubnets", &[]).await, format!("kubernetes.io/cluster/{}", self.name()));
+        let subnets = aws.ec2("DescribeSubnets", &[]).await;
+        let cluster_tag = format!("kubernetes.io/cluster/{}", self.name());
         let subnets = subnets["subnetSet"].as_array().unwrap().iter().map(|subnet| text(&subnet["subnetId"]));
         for id in subnets.chain([group.clone(), table.clone()]) {
             aws.ec2("CreateTags", &[("ResourceId.1", &id), ("Tag.1.Key", &cluster_tag), ("Tag.1.Value", "")]).await;
         }
 
-        let (control_plane, worker) = (format!("{name}-control-plane"), format!("{name}-worker"));
+        let control_plane = format!("{name}-control-plane");
+        let worker = format!("{name}-worker");
         let mut fields =
             json!({"vpcID": vpc, "routeTableID": table, "securityGroupID": group, "instanceProfileName": name});
         if era == Era::Before2020 {
@@ -116,12 +118,14 @@ impl Site {
 
     /// In the resource group with the default name. `kind` is for example `routeTables`.
     pub fn azure_path(&self, kind: &str) -> String {
-        let (name, provider) = (self.default_name(), if kind == "availabilitySets" { "Compute" } else { "Network" });
+        let name = self.default_name();
+        let provider = if kind == "availabilitySets" { "Compute" } else { "Network" };
         format!("resourceGroups/{name}/providers/Microsoft.{provider}/{kind}/{name}")
     }
 
     async fn build_on_azure(&self, era: Era) -> Value {
-        let (azure, name) = (self.azure(), self.default_name());
+        let azure = self.azure();
+        let name = self.default_name();
         let plain = |properties| json!({"location": "westeurope", "properties": properties});
         let tagged = |properties| merged(plain(properties), json!({"tags": {"cluster": self.name()}}));
         azure.put(&format!("resourceGroups/{name}"), tagged(json!({}))).await;
@@ -168,7 +172,8 @@ impl Site {
 
     /// Only the network and the security group.
     async fn build_on_openstack(&self, era: Era) -> Value {
-        let (project, name) = (self.project(), self.default_name());
+        let project = self.project();
+        let name = self.default_name();
         project.create("network", json!({"name": name})).await;
         let description = "Contains security rules for the Kubernetes worker nodes";
         let group =
@@ -191,7 +196,8 @@ impl Site {
 
     /// The subnet and the router, which has no tags, as before v2.28.
     pub async fn route_as_go_does(&mut self) {
-        let (project, name) = (self.project().clone(), self.default_name());
+        let project = self.project().clone();
+        let name = self.default_name();
         let networks = project.ok(Network, "GET", &format!("networks?name={name}&name=public"), Value::Null).await;
         let id = |name: &str| {
             networks["networks"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["id"].clone()

@@ -72,7 +72,8 @@ impl Listed {
 
         let elsewhere = api.own_network_anywhere(&stated.range).await?;
         if let Some(network) = elsewhere.filter(|network| network.project != api.home.project) {
-            let (configured, actual) = (&api.home.project, &network.project);
+            let configured = &api.home.project;
+            let actual = &network.project;
             let cause = format!("is {configured:?}, but the cluster's network {} is in {actual:?}", network.id);
             return Err(FieldError::new(format!("{}.projectID", api.home.field), cause).into());
         }

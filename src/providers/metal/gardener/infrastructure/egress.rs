@@ -44,7 +44,8 @@ impl Egress {
             api.pass.check(api.ips(json!({"tags": [tag]})).await.map_err(|error| error.context("egress IPs")))?;
         tagged.retain(|ip| ip.tags.contains(&tag));
 
-        let (listed, tag) = (&tagged, &tag);
+        let listed = &tagged;
+        let tag = &tag;
         let lookups = named.iter().map(|(address, (field, network))| {
             let label = Label { kind: "IP", name: address };
             let lookup = async move {

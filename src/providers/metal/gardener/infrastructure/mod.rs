@@ -51,7 +51,8 @@ pub async fn reconcile(cloud: &Metal, input: &Input<'_>, pass: &Pass<'_>) -> Opt
         survey::search(&api).await;
         // Whatever can be wrong with the input is found before anything changes.
         let (is_brought, egress) = join!(network.is_brought(), Egress::read(&api, &config));
-        let (is_brought, egress) = (is_brought?, egress?);
+        let is_brought = is_brought?;
+        let egress = egress?;
         if !is_brought {
             pass.ensure(&network, &network).await?;
         }

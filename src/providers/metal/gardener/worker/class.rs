@@ -66,7 +66,8 @@ impl Site<'_> {
             json::decode_strictly::<Option<WorkerStatus>>("status.providerStatus", &self.worker.status.provider_status);
         let in_use = status.map_err(|error| Kind::Platform.because(error))?.unwrap_or_default().machine_images;
         let image = |(index, pool): (usize, &Pool)| {
-            let (name, version) = (&pool.machine_image.name, &pool.machine_image.version);
+            let name = &pool.machine_image.name;
+            let version = &pool.machine_image.version;
             let found = self
                 .settings
                 .machine_images
@@ -85,7 +86,8 @@ impl Site<'_> {
         network: &str,
         credentials: Option<&Secret>,
     ) -> Result<Vec<Blueprint<'p>>> {
-        let (images, ssh_key) = (self.images(pools)?, self.ssh_key()?);
+        let images = self.images(pools)?;
+        let ssh_key = self.ssh_key()?;
         // As in Go, both keys are there, and one is empty.
         let copied =
             IDENTITY_KEYS.map(|key| (key, credentials.and_then(|secret| secret.value(key)).unwrap_or_default()));

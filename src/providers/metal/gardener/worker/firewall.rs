@@ -35,7 +35,8 @@ pub struct Wish<'a> {
 impl<'a> Site<'a> {
     /// `running` is the spec of the firewall that exists, or `Null`. With no `ssh_key`, the present one stays.
     pub fn firewall(&'a self, network: &str, ssh_key: Option<&str>, running: &Value) -> Result<Wish<'a>> {
-        let (config, exporter) = (&self.firewall, &self.offer.nftables_exporter);
+        let config = &self.firewall;
+        let exporter = &self.offer.nftables_exporter;
         let controller = self.offer.controller(&config.controller_version);
         let controller = controller.map_err(|fault| Kind::Platform.because(wrong("controllerVersion", fault)))?;
         let limits =
@@ -118,7 +119,8 @@ impl Wish<'_> {
     /// The object to create. It describes the `running` firewall, if any, because FCM replaces a
     /// machine only when the deployment changes.
     pub fn deployment(&self, running: &Value) -> Value {
-        let (home, namespace) = (&self.site.home, &self.site.worker.metadata.namespace);
+        let home = &self.site.home;
+        let namespace = &self.site.worker.metadata.namespace;
         let bare = json!({
             "apiVersion": API_VERSION,
             "kind": "FirewallDeployment",

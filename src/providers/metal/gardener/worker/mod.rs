@@ -59,14 +59,16 @@ pub struct MetalConnection<'a> {
 impl<'a> Site<'a> {
     pub fn read(worker: &'a Extension, cluster: Cluster<'a>, settings: &'a ControllerConfig) -> Result<Self> {
         let config = &cluster.provider()["infrastructureConfig"];
-        let (home, firewall) = (Home::read(FIELD, config)?, Firewall::read_strictly(FIELD, config)?);
+        let home = Home::read(FIELD, config)?;
+        let firewall = Firewall::read_strictly(FIELD, config)?;
         let control_plane = ControlPlane::of(cluster, &home)?;
         // Decoded whole, because taking what cannot be read for `baseline` would open the firewall.
         let stated: Option<Map<String, Value>> =
             json::decode(CONTROL_PLANE, &cluster.provider()["controlPlaneConfig"])?;
         let access = stated.unwrap_or_default().remove("networkAccessType").unwrap_or_default();
         let access: Option<Access> = json::decode(&format!("{CONTROL_PLANE}.networkAccessType"), &access)?;
-        let (owner, offer) = (Owner::new(cluster.shoot_uid())?, control_plane.offer(&home)?);
+        let owner = Owner::new(cluster.shoot_uid())?;
+        let offer = control_plane.offer(&home)?;
         Ok(Self { worker, settings, owner, home, firewall, control_plane, offer, access: access.unwrap_or_default() })
     }
 
@@ -75,7 +77,8 @@ impl<'a> Site<'a> {
         if range == UNKNOWN && connection.pass.is_dry_run() {
             return Ok(UNKNOWN.to_owned());
         }
-        let (api, project) = (self.api(connection)?, &self.home.project);
+        let api = self.api(connection)?;
+        let project = &self.home.project;
         // The UID is in the key because the next cluster may get a freed range at once.
         let key =
             format!("{:?}", [self.control_plane.endpoint, &api.credentials.digest(), project, range, self.owner.uid()]);

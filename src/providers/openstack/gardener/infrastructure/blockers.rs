@@ -42,7 +42,8 @@ impl Holder for ShareNetwork {
 /// told from other servers by the cluster's security group.
 pub async fn foresee(cx: &Context<'_>, network: &Network) {
     let foreign = async {
-        let (group, mut foreign) = (Own::security_group(cx).find().await?, Vec::new());
+        let group = Own::security_group(cx).find().await?;
+        let mut foreign = Vec::new();
         let groups = Vec::from_iter(group.iter().map(Object::id).chain(cx.supplied.security_group.as_deref()));
         for port in cx.session.ports_holding(network).await? {
             let is_node = port.security_groups.iter().any(|id| groups.contains(&id.as_str()));

@@ -31,14 +31,16 @@ pub async fn delete(cx: &Context<'_>, pod_ranges: &[String]) {
 
 async fn remove_all(cx: &Context<'_>, pod_ranges: &[String]) -> StepResult<()> {
     project::check_before_deleting(cx).await?;
-    let (key_pair, security_group) = (OwnKeyPair(cx), Own::security_group(cx));
+    let key_pair = OwnKeyPair(cx);
+    let security_group = Own::security_group(cx);
     let (networks, key_pair, security_group) =
         join!(remove_networks(cx, pod_ranges), cx.pass.find_and_remove(&key_pair), remove(cx, &security_group));
     networks.and(key_pair).and(security_group)
 }
 
 async fn remove_networks(cx: &Context<'_>, pod_ranges: &[String]) -> StepResult<()> {
-    let (own_router, own_network) = (Own::router(cx), Own::network(cx));
+    let own_router = Own::router(cx);
+    let own_network = Own::network(cx);
     let router = async {
         match &cx.supplied.router {
             Some(id) => users(cx, id, supplied::router(cx, id).await),
@@ -52,7 +54,8 @@ async fn remove_networks(cx: &Context<'_>, pod_ranges: &[String]) -> StepResult<
         }
     };
     let (router, network): (StepResult<Option<Router>>, StepResult<Option<Network>>) = join!(router, network);
-    let (router, network) = (router?, network?);
+    let router = router?;
+    let network = network?;
     let subnets = find_subnets(cx, network.as_ref()).await?;
 
     if let Some(network) = network.as_ref().filter(|_| cx.pass.is_dry_run() && cx.supplied.network.is_none()) {

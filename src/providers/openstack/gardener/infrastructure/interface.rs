@@ -191,7 +191,8 @@ impl Spec<Interface<'_>> for Interface<'_> {
     }
 
     fn check(&self, port: &Port) -> Result<()> {
-        let (id, status) = (port.id(), &port.status);
+        let id = port.id();
+        let status = &port.status;
         if status != "ACTIVE" && self.is_starting() {
             return Err(Kind::Waiting.because(format!("waiting for port {id} to become ACTIVE; it is {status}")));
         }

@@ -56,7 +56,8 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, has_key_pair: bool) -> St
     if !has_key_pair {
         return Ok(String::new());
     }
-    let (own, public_key) = (OwnKeyPair(cx), config.ssh_public_key.as_deref());
+    let own = OwnKeyPair(cx);
+    let public_key = config.ssh_public_key.as_deref();
     if cx.pass.recall(state::KEY_PAIR).is_some() && cx.pass.find(&own).await?.is_none() {
         let name = cx.name;
         cx.pass.warn(format!("this user had no key pair {name}; if the user has changed, the former one still has it"));
@@ -150,7 +151,8 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
 
     /// Nova cannot change a key. Running servers keep theirs, and new ones need the pair to exist.
     async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
-        let (pass, removal) = (self.own.0.pass, self.own.removal());
+        let pass = self.own.0.pass;
+        let removal = self.own.removal();
         // Both first, so that no call ends between the two.
         pass.pending_creates().permit_all(&[removal, self.own.label()])?;
         pass.send_create(removal, self.own.delete(pair)).await?;

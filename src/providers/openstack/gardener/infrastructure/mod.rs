@@ -43,7 +43,8 @@ use crate::client::{Access, Filter, Mark, OpenStack, Session};
 /// `None` if the pass has errors.
 pub async fn reconcile(cloud: &OpenStack, input: &Input<'_>, pass: &Pass<'_>, form: Form) -> Option<Status> {
     let attempt = async {
-        let (profile, access) = (Profile::of(input.cluster)?, access_for(input)?);
+        let profile = Profile::of(input.cluster)?;
+        let access = access_for(input)?;
         profile.warnings().for_each(|warning| pass.warn(warning));
         status::check_stored(&input.infrastructure.status.provider_status).map_err(Error::platform)?;
         let config = Config::new(input, &profile, form)?;

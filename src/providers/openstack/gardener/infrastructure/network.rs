@@ -81,7 +81,8 @@ pub async fn ensure_subnet(cx: &Context<'_>, network: &Network, config: &SubnetC
     let cidr = stated.unwrap_or(&subnet.cidr).clone();
     let range = |cidr: &str| cidr.parse::<IpNet>().ok().map(|cidr| cidr.trunc());
     if range(&cidr) != range(&subnet.cidr) {
-        let (name, actual) = (subnet.name(), &subnet.cidr);
+        let name = subnet.name();
+        let actual = &subnet.cidr;
         cx.pass.warn(format!("subnet {name} is {actual}, not {cidr}, and a subnet's range cannot change"));
     }
     let allocated = Allocated { purpose: config.purpose, subnet, cidr, discovered: stated.is_none() };
@@ -220,7 +221,8 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
             Range::Cidr(cidr) => cidr.clone(),
             Range::Pool { .. } => UNKNOWN.to_owned(),
         };
-        let (identity, network_id) = (Identity::planned(self.name), self.network.id().to_owned());
+        let identity = Identity::planned(self.name);
+        let network_id = self.network.id().to_owned();
         found.unwrap_or(Subnet { identity, network_id, cidr, ..Subnet::default() })
     }
 
@@ -245,7 +247,8 @@ impl Spec<Own<'_, ShareNetwork>> for ShareNetworkSpec<'_> {
     }
 
     async fn create(&self) -> Result<ShareNetwork> {
-        let (network, subnet) = (&self.subnet.network_id, self.subnet.id());
+        let network = &self.subnet.network_id;
+        let subnet = self.subnet.id();
         let fields =
             json!({"name": self.cx.name, "description": "", "neutron_net_id": network, "neutron_subnet_id": subnet});
         self.cx.session.create_marked(&self.cx.mark, fields).await.map_err(blame_operator)

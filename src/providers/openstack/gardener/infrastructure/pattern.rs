@@ -76,7 +76,8 @@ async fn matching(text: String, subnets: &[Subnet]) -> Result<Result<Vec<Subnet>
     };
     let mut matched = Vec::new();
     for subnet in subnets {
-        let (pattern, subnet) = (pattern.clone(), subnet.clone());
+        let pattern = pattern.clone();
+        let subnet = subnet.clone();
         matched.extend(in_turn(move || pattern.matches(subnet.name()).then_some(subnet)).await?);
     }
     Ok(Ok(matched))

@@ -34,7 +34,9 @@ async fn look(cx: &Context<'_>) -> StepResult<Sight> {
     if cx.pass.recall(state::PROJECT).is_some() {
         return Ok(Sight::Unneeded);
     }
-    let (router, network, group) = (Own::router(cx), Own::network(cx), Own::security_group(cx));
+    let router = Own::router(cx);
+    let network = Own::network(cx);
+    let group = Own::security_group(cx);
     let (router, network, group) = join!(is_missing(cx, &router), is_missing(cx, &network), is_missing(cx, &group));
     let recorded: Vec<bool> = [router?, network?, group?].into_iter().flatten().collect();
     if recorded.contains(&false) {

@@ -34,7 +34,9 @@ async fn converge(cx: &Context<'_>, config: &Config) -> StepResult<Status> {
         supplied::required_network(cx)
     );
     in_project?;
-    let (pool, users_router, users_network) = (pool?, users_router?, users_network?);
+    let pool = pool?;
+    let users_router = users_router?;
+    let users_network = users_network?;
 
     let connecting = Box::pin(connect(cx, config, &pool, users_router, users_network));
     let guarded = async {
@@ -89,7 +91,8 @@ async fn connect(
         Ok((network, nodes?, ipv6?))
     };
     let (router, network) = join!(router, network);
-    let (router, (network, nodes, ipv6)) = (router?, network?);
+    let router = router?;
+    let (network, nodes, ipv6) = network?;
 
     let interfaces = [Some(&nodes), ipv6.first()].into_iter().flatten();
     let interfaces: Vec<_> = interfaces.map(|nodes| interface::attach(cx, &router, &nodes.subnet)).collect();
@@ -114,8 +117,10 @@ async fn ipv6_subnets(cx: &Context<'_>, config: &Config, network: &Network) -> S
 /// Starts the reads that the steps would make one after another. If the state is right, they find
 /// them under way and the pass takes one round trip. Any failure is theirs to report.
 async fn read_ahead(cx: &Context<'_>) {
-    let (router, network) = (Own::router(cx), Own::network(cx));
-    let (group, share_network) = (Own::security_group(cx), Own::share_network(cx));
+    let router = Own::router(cx);
+    let network = Own::network(cx);
+    let group = Own::security_group(cx);
+    let share_network = Own::share_network(cx);
     let _ = join!(
         async { cx.supplied.router.is_none() && router.read_ahead().await.is_ok() },
         async { cx.supplied.network.is_none() && network.read_ahead().await.is_ok() },

@@ -141,7 +141,8 @@ impl<'a> Surroundings<'a> {
             (true, [only]) => spec["podNetworkCidr"] = json!(only),
             _ => spec["podNetworkCIDRs"] = json!(self.pod_ranges),
         }
-        let (name, version) = (&image.name, image.version.replace('+', "_"));
+        let name = &image.name;
+        let version = image.version.replace('+', "_");
         let labels = (!name.is_empty() && !version.is_empty())
             .then(|| json!({"operatingSystemName": name, "operatingSystemVersion": version}));
         Ok(json!({
@@ -162,7 +163,8 @@ impl<'a> Surroundings<'a> {
     }
 
     fn node_template(&self, pool: &Pool, config: &WorkerConfig) -> Option<Value> {
-        let (mut template, extra) = (pool.node_template.clone()?, config.node_template.clone());
+        let mut template = pool.node_template.clone()?;
+        let extra = config.node_template.clone();
         template.capacity.extend(extra.capacity);
         template.virtual_capacity.extend(extra.virtual_capacity);
         Some(template.for_class(pool, self.region))
@@ -178,7 +180,8 @@ pub fn in_zone(class: &Value, zone: &str, server_group: Option<&str>) -> Value {
 }
 
 pub fn machine_type(cluster: Cluster<'_>, pool: &Pool) -> Result<MachineType, FieldError> {
-    let (name, mut offered) = (&pool.machine_type, cluster.profile()["machineTypes"].as_array().into_iter().flatten());
+    let name = &pool.machine_type;
+    let mut offered = cluster.profile()["machineTypes"].as_array().into_iter().flatten();
     let wrong = |fault: String| FieldError::new("machineType", format!("{name:?} {fault}"));
     let entry = offered
         .find(|entry| entry["name"] == **name)

@@ -108,7 +108,8 @@ impl<'a> Images<'a> {
     }
 
     pub fn choose(&self, pool: &Pool, machine_type: &MachineType) -> Result<Image, FieldError> {
-        let (name, version) = (&pool.machine_image.name, &pool.machine_image.version);
+        let name = &pool.machine_image.name;
+        let version = &pool.machine_image.version;
         let only_architecture =
             self.definitions.iter().find(|known| known.name == ARCHITECTURE && known.values.len() == 1);
         let architecture = only_architecture.map_or(pool.architecture(), |known| &known.values[0]);
@@ -123,7 +124,8 @@ impl<'a> Images<'a> {
         let image = best.pop().filter(|_| best.is_empty());
         let image = image.or_else(|| self.used_before.iter().cloned().map(Image::by_capabilities).find(fits));
         let image = image.ok_or_else(|| {
-            let (architecture, region) = (machine[ARCHITECTURE].join(", "), self.region);
+            let architecture = machine[ARCHITECTURE].join(", ");
+            let region = self.region;
             FieldError::new(
                 "machineImage",
                 format!("the CloudProfile {fault} {name} {version} on {architecture} in the region {region}"),
@@ -144,7 +146,9 @@ impl<'a> Images<'a> {
                     .map(|region| region.id)
                     .filter(|id| !id.is_empty());
                 let image = Some(flavor.image).filter(|image| !image.is_empty() && id.is_none());
-                let (name, version, capabilities) = (name.to_owned(), version.to_owned(), flavor.capabilities);
+                let name = name.to_owned();
+                let version = version.to_owned();
+                let capabilities = flavor.capabilities;
                 (id.is_some() || image.is_some()).then_some(Image {
                     name,
                     version,

@@ -48,8 +48,8 @@ impl<'a> Pools<'a> {
         WorkerStatus::of(worker)?;
         let mut checked = Vec::new();
         if !pools.is_empty() {
-            let (surroundings, images) =
-                (class::Surroundings::read(worker, cluster, cluster_name)?, image::Images::read(worker, cluster)?);
+            let surroundings = class::Surroundings::read(worker, cluster, cluster_name)?;
+            let images = image::Images::read(worker, cluster)?;
             for (index, pool) in pools.iter().enumerate() {
                 let within =
                     |error: FieldError| FieldError::new(format!("spec.pools[{index}].{}", error.field), error.cause);
@@ -79,7 +79,8 @@ impl<'a> Pools<'a> {
     }
 
     fn blueprints_of(&self, checked: &Checked<'a>, server_group: Option<&str>) -> Vec<Blueprint<'a>> {
-        let (pool, server_group) = (checked.pool, server_group.filter(|_| checked.config.policy().is_some()));
+        let pool = checked.pool;
+        let server_group = server_group.filter(|_| checked.config.policy().is_some());
         let blueprint = |(index, zone): (u32, &String)| {
             let topology =
                 ["cinder", "manila"].map(|driver| (format!("topology.{driver}.csi.openstack.org/zone"), zone.clone()));

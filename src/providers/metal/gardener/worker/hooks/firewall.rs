@@ -111,7 +111,8 @@ async fn create(cx: &mut WorkerContext<'_>, site: &Site<'_>, connection: &MetalC
         return Ok(());
     }
 
-    let (existing, namespace) = (Fcm::of(cx.call).firewalls(), cx.objects.namespace);
+    let existing = Fcm::of(cx.call).firewalls();
+    let namespace = cx.objects.namespace;
     let adopt = |(index, machine): (usize, &Machine)| {
         let mut firewall = saved.get(machine.name()).unwrap_or_else(|| wish.adopting(machine));
         let annotations = json!({WEIGHT_ANNOTATION: (index == 0 && machines.len() > 1).then_some("1")});

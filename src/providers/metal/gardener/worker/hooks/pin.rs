@@ -17,7 +17,8 @@ pub fn hash(
     if cx.cluster().annotation(KEEP).is_none() {
         return Ok(None);
     }
-    let (key, prefix) = (format!("{USE}{}", blueprint.pool.name), format!("{}-", blueprint.name));
+    let key = format!("{USE}{}", blueprint.pool.name);
+    let prefix = format!("{}-", blueprint.name);
     let wrong = |cause: String| Err(FieldError::new(format!("Shoot metadata.annotations[{key}]"), cause));
     let is_hash = |text: &&str| {
         (1..=16).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())

@@ -33,7 +33,9 @@ pub fn open(cx: &WorkerContext<'_>) -> Result<SavedFirewalls, String> {
 /// Only a live FirewallDeployment shows that a missing Firewall is really gone. Without one, the
 /// objects are being removed or restored, and the state is all that is left of them.
 pub fn save(cx: &mut WorkerContext<'_>) {
-    let (fcm, infrastructure, before) = (Fcm::of(cx.call), infrastructure(cx), open(cx));
+    let fcm = Fcm::of(cx.call);
+    let infrastructure = infrastructure(cx);
+    let before = open(cx);
     let saved = match (fcm.deployment().filter(|live| !is_deleting(live)), &before) {
         (Some(_), _) => SavedFirewalls::default(),
         (None, Ok(saved)) if !fcm.firewalls().is_empty() => saved.clone(),

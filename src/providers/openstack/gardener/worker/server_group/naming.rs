@@ -22,7 +22,8 @@ impl Context<'_> {
         recorded: Option<&str>,
         deployed: impl Fn(&ServerGroup) -> Deployed,
     ) -> Option<&'g ServerGroup> {
-        let (pool, new_name) = (checked.pool, self.new_name(&checked.pool.name, policy));
+        let pool = checked.pool;
+        let new_name = self.new_name(&checked.pool.name, policy);
         let fitting = || groups.iter().filter(|group| group.policy() == policy);
         let recorded = fitting().find(|group| Some(group.id()) == recorded);
         let new_style = || fitting().filter(|group| group.name() == new_name);
