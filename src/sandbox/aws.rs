@@ -6,22 +6,24 @@
 //! | its user `admin` | the key `AKIASANDBOX`, with the secret `sandbox-secret` |
 //! | in every region | a default VPC with a main route table, a default group and three subnets |
 //!
-//! It follows AWS's API reference, and moto where that is silent. The three services share one
-//! endpoint, so a request's `Version` says which is meant, and its signature says which region.
-//! `POST /accounts` is not AWS's: it opens another account and answers with its admin's key.
+//! It follows AWS's API reference, and moto where that is silent. The three services share one endpoint, so a request's
+//! `Version` selects the service, and its signature selects the region. `POST /accounts` is an addition for tests: it
+//! opens another account and answers with its admin's key.
 
 mod call;
 mod ec2;
 mod form;
 mod iam;
+mod keys;
+mod options;
 mod policy;
 mod signature;
 mod sts;
+mod wildcard;
 mod wire;
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -32,20 +34,14 @@ use call::Call;
 use ec2::Region;
 use form::Form;
 use iam::Iam;
+use keys::{Holder, Key, new_id};
+pub use options::Options;
 use signature::Signature;
 use wire::{Api, Outcome, Refusal};
 
 pub const ACCOUNT: &str = "123456789012";
 pub const ACCESS_KEY_ID: &str = "AKIASANDBOX";
 pub const SECRET_ACCESS_KEY: &str = "sandbox-secret";
-
-#[derive(Clone, Default)]
-pub struct Options {
-    /// The longest page of any list, whatever the caller asks for.
-    pub page_size: Option<usize>,
-    /// For roles, and for instance profiles. It is reported, and not enforced. `None`: 1,000.
-    pub iam_quota: Option<usize>,
-}
 
 #[derive(Clone)]
 pub(crate) struct Aws {
@@ -59,19 +55,6 @@ struct Account {
     regions: BTreeMap<String, Region>,
 }
 
-#[derive(Clone)]
-struct Key {
-    secret: String,
-    account: String,
-    holder: Holder,
-}
-
-#[derive(Clone)]
-enum Holder {
-    User(String),
-    Session { role: String, name: String, token: String, expires: Timestamp },
-}
-
 impl Default for Aws {
     fn default() -> Aws {
         let mut aws = Aws { accounts: BTreeMap::new(), keys: BTreeMap::new() };
@@ -81,6 +64,7 @@ impl Default for Aws {
 }
 
 impl Aws {
+    /// A copy of this state that accepts the keys of `present`, because logins are never stale.
     pub fn with_logins_of(&self, present: &Aws) -> Aws {
         Aws { keys: present.keys.clone(), ..self.clone() }
     }
@@ -123,9 +107,4 @@ impl Aws {
         self.keys.insert(key_id.into(), key);
         json!({"account": account, "access_key_id": key_id, "secret_access_key": secret})
     }
-}
-
-/// An ID of IAM's, whose prefix says what it names.
-fn new_id(prefix: &str) -> String {
-    format!("{prefix}{:.16}", new_hex_id().to_uppercase())
 }

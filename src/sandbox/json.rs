@@ -61,7 +61,7 @@ pub fn new_hex_id() -> String {
     Uuid::new_v4().simple().to_string()
 }
 
-/// UTC to the second. Each service has its own idea of what follows, hence `suffix`.
+/// Formats a time in UTC, to the second. The services differ in what follows the seconds, which is `suffix`.
 pub fn time(at: Timestamp, suffix: &str) -> String {
     format!("{}{suffix}", at.strftime("%Y-%m-%dT%H:%M:%S"))
 }

@@ -14,6 +14,8 @@
 pub mod aws;
 pub mod azure;
 mod controller;
+mod endpoint;
+mod fault;
 pub mod fcm;
 mod json;
 pub mod mcm;
@@ -26,7 +28,8 @@ mod server;
 mod simulator;
 mod staleness;
 
+pub use fault::Fault;
 pub use options::{Options, Tls};
-pub use request::{Fault, Request, Service};
+pub use request::{Request, Service};
 pub use simulator::Simulator;
 pub use staleness::Snapshot;

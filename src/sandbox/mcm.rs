@@ -1,5 +1,5 @@
-//! Plays machine-controller-manager (MCM) on the objects of one namespace. It has no servers: a
-//! Machine runs from the turn after its creation.
+//! Simulates machine-controller-manager (MCM) on the objects of one namespace. It creates no servers: a Machine counts
+//! as running from the turn after its creation.
 
 use serde_json::{Value, json};
 use trowel_api::{finalizers, is_deleting, json::text_at, memory::Memory, names, patch};
@@ -11,16 +11,13 @@ const REVISION: &str = "deployment.kubernetes.io/revision";
 const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 const PROVIDER_FINALIZER: &str = "machine.sapcloud.io/machine-controller";
 
-/// Takes every deployment one turn further, unless MCM's own Deployment is scaled to nothing.
+/// Reconciles every deployment once, unless MCM's own Deployment is scaled to zero.
 pub fn play(cluster: &mut Memory) {
     if is_stopped(cluster, "machine-controller-manager") {
         return;
     }
     for deployment in all(cluster, "MachineDeployment") {
-        match is_deleting(&deployment) {
-            true => dismantle(cluster, deployment),
-            false => roll(cluster, deployment),
-        }
+        if is_deleting(&deployment) { delete_deployment(cluster, deployment) } else { roll(cluster, deployment) }
     }
     for loose in all(cluster, "Machine").into_iter().chain(all(cluster, "MachineSet")) {
         if is_deleting(&loose) {
@@ -32,7 +29,7 @@ pub fn play(cluster: &mut Memory) {
     hold_what_machines_need(cluster);
 }
 
-/// New machines come first, and old ones go once those run. A manual update waits for the user.
+/// Creates the new machines first, and removes the old ones once those run. A manual update waits for the user.
 fn roll(cluster: &mut Memory, mut deployment: Value) {
     let wanted = number(&deployment["spec"]["replicas"]);
     let class = deployment["spec"]["template"]["spec"]["class"]["name"].clone();
@@ -47,14 +44,17 @@ fn roll(cluster: &mut Memory, mut deployment: Value) {
         }
     }
 
-    let (mut new, mut old): (Vec<_>, Vec<_>) =
-        members(cluster, "Machine", &deployment).into_iter().partition(|it| it["spec"]["class"]["name"] == class);
+    let (mut new, mut old): (Vec<_>, Vec<_>) = members(cluster, "Machine", &deployment)
+        .into_iter()
+        .partition(|machine| machine["spec"]["class"]["name"] == class);
     let room = if is_manual { wanted.saturating_sub(old.len()) } else { wanted };
     let mut leaving = new.split_off(room.min(new.len()));
     if !is_manual && new.len() == wanted {
         leaving.append(&mut old);
     }
-    leaving.iter().for_each(|machine| cluster.remove(machine));
+    for machine in &leaving {
+        cluster.remove(machine);
+    }
     let available = new.len() + old.len();
     let updated = room;
     for _ in new.len()..room {
@@ -80,10 +80,14 @@ fn roll(cluster: &mut Memory, mut deployment: Value) {
     hold(cluster, deployment, FINALIZER, true);
 }
 
-fn dismantle(cluster: &mut Memory, deployment: Value) {
+fn delete_deployment(cluster: &mut Memory, deployment: Value) {
     let left = ["Machine", "MachineSet"].map(|kind| members(cluster, kind, &deployment));
     match left.iter().find(|objects| !objects.is_empty()) {
-        Some(objects) => objects.iter().for_each(|object| cluster.remove(object)),
+        Some(objects) => {
+            for object in objects {
+                cluster.remove(object);
+            }
+        }
         None => hold(cluster, deployment, FINALIZER, false),
     }
 }
@@ -94,10 +98,10 @@ fn hold_what_machines_need(cluster: &mut Memory) {
         hold(cluster, class, FINALIZER, needed);
     }
     for secret in all(cluster, "Secret") {
-        let names_it = |class: &Value| {
+        let names_secret = |class: &Value| {
             ["secretRef", "credentialsSecretRef"].iter().any(|field| class[field]["name"] == names(&secret).1)
         };
-        let needed = cluster.of_kind("MachineClass").any(names_it);
+        let needed = cluster.of_kind("MachineClass").any(names_secret);
         // Storing a Secret encodes its values anew, which is slow for large user data.
         if is_deleting(&secret) || finalizers(&secret).contains(&PROVIDER_FINALIZER) != needed {
             hold(cluster, secret, PROVIDER_FINALIZER, needed);

@@ -10,7 +10,7 @@
 //! | HMAC keys | `metal-admin`, `metal-edit`, `metal-view` |
 //! | bearer tokens | `metal-token` (admin), `metal-view-token`, `other-tenant-token` |
 //!
-//! It follows the server's source. The tests hold its replies to the server's Swagger document.
+//! It follows the server's source. The tests check its replies against the server's Swagger document.
 
 mod auth;
 mod body;
@@ -36,13 +36,13 @@ pub(crate) struct Metal {
     ips: Vec<Value>,
     /// A freed machine stays, without an allocation.
     machines: Vec<Value>,
-    /// Taken in the IPAM, though no network has them.
+    /// Prefixes that the IPAM counts as taken, although no network has them.
     leaked_prefixes: Vec<IpNet>,
     last_vrf: u64,
 }
 
 impl Metal {
-    /// Acts on a request whose credentials are settled.
+    /// Acts on a request. The caller has already checked its credentials.
     pub fn answer(&mut self, request: &Request) -> Reply {
         let segments = request.segments();
         let path: Vec<_> = segments.iter().map(String::as_str).collect();
@@ -67,13 +67,13 @@ impl Metal {
             ("GET", ["image", id, "latest"]) => catalog::image(id),
             _ => Err(Reply::no_such_path()),
         };
-        // Allocating a firewall is a plain 200, as the machine was there before.
+        // Allocating a firewall answers 200 rather than 201, because the machine existed before.
         let status = if matches!(path, ["network" | "ip", "allocate", ..]) { 201 } else { 200 };
         outcome.map_or_else(|refusal| refusal, |body| Reply::new(status, body))
     }
 }
 
-/// With the timestamps that every entity has.
+/// Adds the timestamps that every entity has.
 fn entity(fields: Value) -> Value {
     overlay(fields, &json!({"created": now("Z"), "changed": now("Z")}))
 }

@@ -12,7 +12,7 @@
 //! (passwords `admin-password` and `demo-password`, each in a project of the same name), and the
 //! external network `public` with the subnets `public-a` and `public-b`.
 //!
-//! The contract suite in `tests/it/contract` holds it to the behaviour of a real OpenStack.
+//! The contract suite in `tests/it/contract` checks it against the behaviour of a real OpenStack.
 
 mod call;
 mod cloud;

@@ -1,4 +1,4 @@
-//! The ways in which one cloud differs from the next.
+//! The simulator's settings, which cover the ways in which real clouds differ.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -21,11 +21,11 @@ pub struct Options {
     pub catalog: Vec<(String, String)>,
     /// The longest page that Neutron, Octavia and Manila return.
     pub page_size: Option<usize>,
-    /// The origin written in page links, as a server behind a proxy gets it wrong.
+    /// The origin to write in page links, to imitate a server behind a proxy that gets its own address wrong.
     pub page_link_origin: Option<String>,
     /// The `device_owner` of new router interfaces. Distributed and HA routers have their own.
     pub router_port_owner: String,
-    /// How long a new router port is `DOWN`. `None` is for ever.
+    /// How long a new router port is `DOWN`. With `None` it never comes up.
     pub port_activation: Option<Duration>,
     /// How long a load balancer is `PENDING_CREATE`, during which it cannot be deleted.
     pub load_balancer_creation: Duration,

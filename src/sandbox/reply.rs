@@ -1,4 +1,4 @@
-//! What a cloud answers, before it is HTTP.
+//! A simulated cloud's reply, before it is encoded as HTTP.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ pub type Outcome<T = Reply> = Result<T, Reply>;
 pub struct Reply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
-    /// `Null` is sent as nothing.
+    /// `Null` is sent as an empty body.
     pub body: Value,
     pub is_json: bool,
 }
@@ -27,7 +27,7 @@ impl Reply {
         Reply::new(status, Value::Null)
     }
 
-    /// What the web framework says before any service is asked. It is not JSON.
+    /// The web framework's own 404, for a path that reaches no service. It is not JSON.
     pub fn no_such_path() -> Reply {
         Reply::new(404, json!("404 Not Found\n\nThe resource could not be found.\n"))
     }

@@ -1,13 +1,10 @@
-//! A request as tests see it, and what they can make happen to it.
+//! A request as the simulated clouds and the tests see it.
 
 use std::collections::BTreeMap;
-use std::pin::Pin;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::form_urlencoded;
-
-use crate::Snapshot;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -20,7 +17,7 @@ pub struct Request {
     pub body: Value,
     /// The body as it was sent, which is what a signature covers.
     pub text: String,
-    /// By lower-case name.
+    /// The names are in lower case.
     pub headers: BTreeMap<String, String>,
 }
 
@@ -31,7 +28,7 @@ impl Request {
             Service::Identity => self.path.ends_with("/auth/tokens"),
             Service::Metal => self.method == "POST" && self.path.ends_with("/find"),
             Service::Aws => {
-                ["Describe", "Get", "List", "AssumeRole", "Simulate"].iter().any(|it| self.action().starts_with(it))
+                ["Describe", "Get", "List", "AssumeRole", "Simulate"].iter().any(|verb| self.action().starts_with(verb))
             }
             Service::Azure => self.path.ends_with("/oauth2/v2.0/token"),
             _ => false,
@@ -59,7 +56,7 @@ impl Request {
                 !self.action().starts_with("Get") && !parameters.any(|(name, _)| name.ends_with("Id.1"))
             }
             Service::Metal => ["find", "network", "ip", "firewall"].contains(&last.as_str()),
-            // Its paths alternate between collections and names.
+            // Azure's paths alternate between collections and names.
             Service::Azure => self.segments().len() % 2 == 1,
             _ => last == "detail" || (last.ends_with('s') && !self.path.contains("/os-keypairs/")),
         };
@@ -113,28 +110,8 @@ impl Service {
     }
 }
 
-pub enum Fault {
-    None,
-    /// Send this instead of acting.
-    Reply {
-        status: u16,
-        headers: Vec<(String, String)>,
-        body: String,
-    },
-    /// Act, then close the connection without a reply.
-    LoseReply,
-    /// Wait for the future, then act and reply. It acts even if the client has gone meanwhile.
-    HoldRequest(Pin<Box<dyn Future<Output = ()> + Send>>),
-    /// Act, wait for the future, then reply. The future is first polled after acting.
-    HoldReply(Pin<Box<dyn Future<Output = ()> + Send>>),
-    /// Answer with this status and no body at once, as a gateway that has given up does. Then wait for the future, and act.
-    ActLate(u16, Pin<Box<dyn Future<Output = ()> + Send>>),
-    /// Answer a read from what the cloud held at the snapshot. Any other request is served as usual.
-    Stale(Snapshot),
-}
-
 pub(crate) fn decode_body(content_type: Option<&String>, text: &str) -> Value {
-    if content_type.is_some_and(|it| it.starts_with("application/x-www-form-urlencoded")) {
+    if content_type.is_some_and(|value| value.starts_with("application/x-www-form-urlencoded")) {
         return form_urlencoded::parse(text.as_bytes()).collect();
     }
     serde_json::from_str(text).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! HTTP and TLS, and everything that happens to a request around a cloud's acting on it.
+//! The HTTP and TLS server. It records and delays requests, injects faults, and passes each request to its cloud.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::aws::Aws;
 use crate::azure::Azure;
+use crate::endpoint::Endpoint;
 use crate::metal::{self, Metal};
 use crate::openstack::{Call, Cloud};
 use crate::reply::Reply;
@@ -36,13 +37,6 @@ const BODY_LIMIT: usize = 1 << 20;
 
 type Rule = Box<dyn FnMut(&Request) -> Fault + Send>;
 type Response = hyper::Response<Full<Bytes>>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Door {
-    Front,
-    /// See [`crate::Simulator::open_back_door`].
-    Back,
-}
 
 pub struct Server {
     pub openstack: Mutex<Cloud>,
@@ -77,14 +71,19 @@ impl Server {
     }
 
     /// Serves on `address` until the server stops, and returns the origin to call.
-    pub async fn listen(self: &Arc<Self>, door: Door, address: SocketAddr, tls: Option<&Tls>) -> io::Result<String> {
+    pub async fn listen(
+        self: &Arc<Self>,
+        endpoint: Endpoint,
+        address: SocketAddr,
+        tls: Option<&Tls>,
+    ) -> io::Result<String> {
         let tls = tls.map(acceptor).transpose().map_err(io::Error::other)?;
         let socket = TcpListener::bind(address).await?;
         let mut address = socket.local_addr()?;
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        let listener = Listener { server: self.clone(), door, address, tls };
+        let listener = Listener { server: self.clone(), endpoint, address, tls };
         let origin = listener.origin(None);
         self.spawn(Arc::new(listener).accept(socket));
         Ok(origin)
@@ -102,7 +101,7 @@ impl Server {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(work))
     }
 
-    /// Records a request, picks its fate and lets the latency pass.
+    /// Records a request, picks its fault and waits for the configured latency.
     async fn admit(&self, request: &Request) -> Fault {
         if self.record {
             self.requests.lock().push(request.clone());
@@ -118,7 +117,7 @@ impl Server {
 
 struct Listener {
     server: Arc<Server>,
-    door: Door,
+    endpoint: Endpoint,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
 }
@@ -127,11 +126,11 @@ impl Listener {
     async fn accept(self: Arc<Self>, socket: TcpListener) {
         loop {
             let Ok((stream, _)) = socket.accept().await else {
-                // Out of file descriptors, most likely: trying again at once would spin.
+                // The process is probably out of file descriptors, so trying again at once would spin.
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            if self.door == Door::Front {
+            if self.endpoint == Endpoint::Main {
                 self.server.connections.fetch_add(1, Ordering::Relaxed);
             }
             self.server.spawn(self.clone().connect(stream));
@@ -174,15 +173,15 @@ impl Listener {
             text,
             headers,
         };
-        // A task of its own, because a real server carries on after its client hangs up.
+        // The request gets a task of its own, because a real server carries on after its client hangs up.
         let handling = self.server.spawn(self.clone().handle(request));
         handling.await?.ok_or(io::ErrorKind::ConnectionAborted)?
     }
 
     async fn handle(self: Arc<Self>, request: Request) -> io::Result<Response> {
-        let fault = match self.door {
-            Door::Front => self.server.admit(&request).await,
-            Door::Back => Fault::None,
+        let fault = match self.endpoint {
+            Endpoint::Main => self.server.admit(&request).await,
+            Endpoint::BackDoor => Fault::None,
         };
         match fault {
             Fault::None => respond(self.act(&request)),
@@ -214,9 +213,11 @@ impl Listener {
 
     fn act(&self, request: &Request) -> Reply {
         let options = self.server.options.lock().clone();
-        if self.door == Door::Front && !options.read_lag.is_zero() {
+        if self.endpoint == Endpoint::Main && !options.read_lag.is_zero() {
             let behind = self.server.history.lock().behind_by(options.read_lag);
-            if let Some(snapshot) = behind.filter(|_| request.is_read()) {
+            if let Some(snapshot) = behind
+                && request.is_read()
+            {
                 return self.read_from(&snapshot, request);
             }
             if request.is_write() {
@@ -227,34 +228,37 @@ impl Listener {
         let origin = self.origin(request.headers.get("host"));
         match request.service {
             Service::Aws => self.server.aws.lock().answer(request, &options.aws),
-            Service::Azure => self.server.azure.lock().answer(request, &options.azure, &origin, self.door),
+            Service::Azure => self.server.azure.lock().answer(request, &options.azure, &origin, self.endpoint),
             Service::Metal => {
                 let refusal = metal::authorize(request, &options).err();
                 refusal.unwrap_or_else(|| self.server.metal.lock().answer(request))
             }
-            _ => self.server.openstack.lock().answer(&Call::new(request, &options, origin, self.door)),
+            _ => self.server.openstack.lock().answer(&Call::new(request, &options, origin, self.endpoint)),
         }
     }
 
-    /// Logins are never stale.
+    /// Answers a read from a snapshot. Credentials are checked against the present state, as logins are never stale.
     fn read_from(&self, Snapshot(past): &Snapshot, request: &Request) -> Reply {
         let options = self.server.options.lock().clone();
         let origin = self.origin(request.headers.get("host"));
         match request.service {
             Service::Aws => past.aws.with_logins_of(&self.server.aws.lock()).answer(request, &options.aws),
-            // What an operation has come to is asked of the operation, not of a replica.
+            // An operation's status comes from the operation itself rather than from a replica, so it is never stale.
             Service::Azure if request.path.to_lowercase().contains("/operation") => {
-                self.server.azure.lock().answer(request, &options.azure, &origin, self.door)
+                self.server.azure.lock().answer(request, &options.azure, &origin, self.endpoint)
             }
-            Service::Azure => {
-                past.azure.with_logins_of(&self.server.azure.lock()).answer(request, &options.azure, &origin, self.door)
-            }
+            Service::Azure => past.azure.with_logins_of(&self.server.azure.lock()).answer(
+                request,
+                &options.azure,
+                &origin,
+                self.endpoint,
+            ),
             Service::Metal => {
                 let refusal = metal::authorize(request, &options).err();
                 refusal.unwrap_or_else(|| past.metal.clone().answer(request))
             }
             _ => {
-                let call = Call::new(request, &options, origin, self.door);
+                let call = Call::new(request, &options, origin, self.endpoint);
                 past.openstack.with_logins_of(&self.server.openstack.lock()).answer(&call)
             }
         }

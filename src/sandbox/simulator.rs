@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 
 use serde_json::Value;
 
-use crate::server::{Door, Server};
+use crate::endpoint::Endpoint;
+use crate::server::Server;
 use crate::{Fault, Options, Request, Service, Snapshot};
 
 /// A running simulator. It stops when dropped.
@@ -19,7 +20,7 @@ pub struct Simulator {
 impl Simulator {
     pub async fn start(options: Options) -> io::Result<Simulator> {
         let server = Arc::new(Server::new(options.clone())?);
-        let origin = server.listen(Door::Front, options.listen, options.tls.as_ref()).await?;
+        let origin = server.listen(Endpoint::Main, options.listen, options.tls.as_ref()).await?;
         Ok(Simulator { server, origin })
     }
 
@@ -43,14 +44,18 @@ impl Simulator {
         format!("{}{}", self.origin, Service::Azure.prefix())
     }
 
-    /// Calls metal-api unseen and without credentials, to arrange or inspect it. `path` is like
-    /// `/v1/network/find`.
+    /// Calls metal-api directly, to arrange or inspect it. The call needs no credentials and is not recorded. `path` is
+    /// like `/v1/network/find`.
     pub fn metal(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
-        let method = method.into();
-        let path = path.into();
-        let query = String::new();
-        let headers = Default::default();
-        let request = Request { service: Service::Metal, method, path, query, text: body.to_string(), body, headers };
+        let request = Request {
+            service: Service::Metal,
+            method: method.into(),
+            path: path.into(),
+            query: String::new(),
+            text: body.to_string(),
+            body,
+            headers: Default::default(),
+        };
         let reply = self.server.metal.lock().answer(&request);
         (reply.status, reply.body)
     }
@@ -60,7 +65,7 @@ impl Simulator {
         change(&mut self.server.options.lock());
     }
 
-    /// The requests since the last take, in order of arrival. Empty unless [`Options::record`].
+    /// Returns the requests since the previous call, in order of arrival. They are kept only with [`Options::record`].
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.server.requests.lock())
     }
@@ -70,12 +75,12 @@ impl Simulator {
         self.server.requests.lock().splice(..0, requests);
     }
 
-    /// Lets `rule` pick the fate of each request as it arrives, in place of the previous rule.
+    /// Lets `rule` pick the fault for each request as it arrives, in place of the previous rule.
     pub fn intercept(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
         *self.server.rule.lock() = Box::new(rule);
     }
 
-    /// For [`Fault::Stale`].
+    /// Captures the state of all clouds, for [`Fault::Stale`].
     pub fn snapshot(&self) -> Snapshot {
         self.server.snapshot()
     }
@@ -96,10 +101,10 @@ impl Simulator {
 
     /// Opens a second, plain HTTP listener on loopback, and returns its origin.
     ///
-    /// It lets a test arrange and inspect the cloud unseen: its traffic is not counted, recorded,
-    /// delayed or intercepted, and its tokens neither expire nor fall to [`Self::revoke_tokens`].
+    /// It lets a test arrange and inspect the cloud. Its traffic is not counted, recorded, delayed or intercepted. Its
+    /// tokens do not expire, and [`Self::revoke_tokens`] leaves them valid.
     pub async fn open_back_door(&self) -> io::Result<String> {
-        self.server.listen(Door::Back, (Ipv4Addr::LOCALHOST, 0).into(), None).await
+        self.server.listen(Endpoint::BackDoor, (Ipv4Addr::LOCALHOST, 0).into(), None).await
     }
 }
 

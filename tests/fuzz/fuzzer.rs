@@ -1,3 +1,5 @@
+//! libFuzzer's entry point, which feeds each input to the parsers.
+
 #![no_main]
 
 mod parsers;

@@ -64,9 +64,8 @@ async fn what_is_never_read_of_a_shoot_is_not_held_while_the_cloud_is_slow() {
     }
     let gate = Gate::default();
     let for_each_request = gate.clone();
-    world.simulator().intercept(move |request| match request.path.ends_with("/networks") {
-        true => Fault::HoldRequest(for_each_request.hold()),
-        false => Fault::None,
+    world.simulator().intercept(move |request| {
+        if request.path.ends_with("/networks") { Fault::HoldRequest(for_each_request.hold()) } else { Fault::None }
     });
     let all_run_at_once = async {
         service.until_metric("trowel_calls_in_flight 3").await;

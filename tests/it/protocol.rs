@@ -125,9 +125,8 @@ async fn a_namespace_has_one_call_at_a_time_and_a_replica_has_a_limit() {
     let third = world.neighbour();
     let gate = Gate::default();
     let held = gate.clone();
-    world.simulator().intercept(move |request| match request.is_write() {
-        true => trowel_sandbox::Fault::HoldRequest(held.hold()),
-        false => trowel_sandbox::Fault::None,
+    world.simulator().intercept(move |request| {
+        if request.is_write() { trowel_sandbox::Fault::HoldRequest(held.hold()) } else { trowel_sandbox::Fault::None }
     });
 
     let first = world.service.open(Reconcile, world.shoot.request()).await.unwrap();

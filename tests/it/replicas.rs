@@ -110,7 +110,7 @@ async fn a_write_that_stood_in_the_queue_is_not_sent_once_the_call_must_end() {
 }
 
 #[tokio::test]
-async fn a_twin_is_taken_back_even_if_the_cloud_throttles_that() {
+async fn a_duplicate_is_taken_back_even_if_the_cloud_throttles_that() {
     let mut world = World::simulated().await;
     let gate = Gate::default();
     let mut throttles = 0..1;
@@ -125,8 +125,8 @@ async fn a_twin_is_taken_back_even_if_the_cloud_throttles_that() {
     });
     let stream = world.service.open(Reconcile, world.shoot.request()).await.unwrap();
     gate.reached().await;
-    let twin = world.project.create("network", json!({"name": world.shoot.name})).await;
+    let duplicate = world.project.create("network", json!({"name": world.shoot.name})).await;
     gate.open();
     world.store(&Reply::read(stream).await.done().outcome.changes);
-    assert_eq!(world.the("network").await["id"], twin["id"]);
+    assert_eq!(world.the("network").await["id"], duplicate["id"]);
 }

@@ -9,7 +9,7 @@ use trowel_api::{
 
 use crate::support::{
     assert_contains,
-    certificates::{Authority, CALLER, Papers},
+    certificates::{Authority, CALLER, TlsFiles},
     eventually,
     process::{Daemon, Ran, run, trowel},
 };
@@ -17,16 +17,16 @@ use crate::support::{
 const SPIFFE: &str = "spiffe://seed/ns/trowel/sa/shim";
 
 /// Returns it with its URL.
-async fn serve(papers: &Papers) -> (Daemon, String) {
-    let tls = papers.flags();
+async fn serve(files: &TlsFiles) -> (Daemon, String) {
+    let tls = files.flags();
     let callers = format!("--allowed-callers={CALLER},{SPIFFE}");
     let flags = [&tls[0], &tls[1], &tls[2], &callers, "--metrics-listen=127.0.0.1:0"];
     let (service, address) = Daemon::service("127.0.0.1:0", &flags).await;
     (service, format!("https://{address}"))
 }
 
-fn client(url: &str, papers: &Papers) -> Client {
-    let [certificate, key, authority] = ["cert", "key", "ca"].map(|file| papers.path(file).into());
+fn client(url: &str, files: &TlsFiles) -> Client {
+    let [certificate, key, authority] = ["cert", "key", "ca"].map(|file| files.path(file).into());
     let tls = Tls::follow(Files { certificate, key, authority }).unwrap();
     Client::with(url, Link::Tls { tls, server_name: None }).unwrap()
 }
@@ -57,8 +57,8 @@ async fn only_an_allowed_name_from_the_right_authority_may_call() {
     let [forged, expired] = [(); 2].map(|()| authority.issue(CALLER));
     other.renew(&forged, CALLER, 2100);
     authority.renew(&expired, CALLER, 2020);
-    for (papers, cause) in [(forged, "UnknownIssuer"), (expired, "expired")] {
-        migrate(&url, &papers.flags()).await.exited(1);
+    for (files, cause) in [(forged, "UnknownIssuer"), (expired, "expired")] {
+        migrate(&url, &files.flags()).await.exited(1);
         service.said(cause).await;
     }
     migrate(&url.replace("https", "http"), &[]).await.exited(1);
@@ -108,16 +108,16 @@ async fn both_sides_move_to_a_new_authority_while_they_run() {
     let renewed = old.issue(CALLER);
     let forgotten = old.issue(CALLER);
     let (service, url) = serve(&own).await;
-    let [following, staying] = [&renewed, &forgotten].map(|papers| client(&url, papers));
+    let [following, staying] = [&renewed, &forgotten].map(|files| client(&url, files));
     assert_eq!([ask(&following).await, ask(&staying).await], [Ok(()), Ok(())]);
 
     own.write("key", &renewed.read("key"));
     service.said("keeping the certificates in use").await;
     ask(&client(&url, &renewed)).await.unwrap();
 
-    for (papers, name) in [(&own, "127.0.0.1"), (&renewed, CALLER)] {
-        new.renew(papers, name, 2101);
-        papers.trust(&[&new]);
+    for (files, name) in [(&own, "127.0.0.1"), (&renewed, CALLER)] {
+        new.renew(files, name, 2101);
+        files.trust(&[&new]);
     }
     // Its connection is still open.
     eventually("a refusal", async || {
@@ -133,8 +133,8 @@ async fn files_as_editors_save_them_work_and_bad_ones_are_named_but_not_quoted()
     let authority = Authority::new();
     let own = authority.issue("127.0.0.1");
     let caller = authority.issue(CALLER);
-    for (papers, file) in [&own, &caller].into_iter().flat_map(|it| ["cert", "key", "ca"].map(|file| (it, file))) {
-        papers.write(file, &format!("\u{feff}{}\r\n# the end", papers.read(file).replace('\n', "\r\n")));
+    for (files, file) in [&own, &caller].into_iter().flat_map(|it| ["cert", "key", "ca"].map(|file| (it, file))) {
+        files.write(file, &format!("\u{feff}{}\r\n# the end", files.read(file).replace('\n', "\r\n")));
     }
     let (_service, url) = serve(&own).await;
     migrate(&url, &caller.flags()).await.exited(0);

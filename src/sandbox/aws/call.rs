@@ -1,13 +1,15 @@
-//! A request whose signature holds, and the paging of its reply.
+//! A request whose signature has been verified, and the paging of its reply.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::form::Form;
+use super::keys::{Holder, Key};
+use super::options::Options;
 use super::wire::{Api, Outcome, Refusal, bad_request};
-use super::{Holder, Key, Options};
 
 pub struct Call<'a> {
     pub api: Api,
@@ -50,20 +52,16 @@ impl Call<'_> {
     ///
     /// A token holds the next item's key, not its position, so that deleting while paging skips nothing.
     pub fn page(&self, name: &str, items: impl IntoIterator<Item = (String, Value)>) -> Outcome {
-        let (token, limit, sizes, usual, invalid) = match (self.api, self.action) {
-            (Api::Ec2, "DescribeRouteTables") => {
-                ("NextToken", "MaxResults", 5..=100, usize::MAX, "InvalidParameterValue")
+        let Paging { token_parameter, size_parameter, sizes, default_size, error_code } = self.paging();
+        let invalid = |name| bad_request(error_code, format!("The value of {name} is invalid."));
+        let size = match self.form.get(size_parameter) {
+            Some(size) => {
+                size.parse().ok().filter(|size| sizes.contains(size)).ok_or_else(|| invalid(size_parameter))?
             }
-            (Api::Ec2, _) => ("NextToken", "MaxResults", 5..=1000, usize::MAX, "InvalidParameterValue"),
-            _ => ("Marker", "MaxItems", 1..=1000, 100, "ValidationError"),
+            None => default_size,
         };
-        let invalid = |name| bad_request(invalid, format!("The value of {name} is invalid."));
-        let size = match self.form.get(limit) {
-            Some(size) => size.parse().ok().filter(|size| sizes.contains(size)).ok_or_else(|| invalid(limit))?,
-            None => usual,
-        };
-        let first = match self.form.get(token) {
-            Some(text) => decode_token(text).ok_or_else(|| invalid(token))?,
+        let first = match self.form.get(token_parameter) {
+            Some(text) => decode_token(text).ok_or_else(|| invalid(token_parameter))?,
             None => String::new(),
         };
         let mut rest = BTreeMap::from_iter(items).split_off(&first).into_iter();
@@ -75,6 +73,35 @@ impl Call<'_> {
             _ => json!({name: page, "IsTruncated": next.is_some(), "Marker": next}),
         })
     }
+
+    fn paging(&self) -> Paging {
+        if self.api != Api::Ec2 {
+            return Paging {
+                token_parameter: "Marker",
+                size_parameter: "MaxItems",
+                sizes: 1..=1000,
+                default_size: 100,
+                error_code: "ValidationError",
+            };
+        }
+        let largest = if self.action == "DescribeRouteTables" { 100 } else { 1000 };
+        Paging {
+            token_parameter: "NextToken",
+            size_parameter: "MaxResults",
+            sizes: 5..=largest,
+            default_size: usize::MAX,
+            error_code: "InvalidParameterValue",
+        }
+    }
+}
+
+/// How an action pages its list.
+struct Paging {
+    token_parameter: &'static str,
+    size_parameter: &'static str,
+    sizes: RangeInclusive<usize>,
+    default_size: usize,
+    error_code: &'static str,
 }
 
 fn decode_token(token: &str) -> Option<String> {

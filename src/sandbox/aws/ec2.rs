@@ -2,17 +2,19 @@
 
 mod filters;
 mod groups;
+mod ingress;
 mod kinds;
 mod networks;
 mod rules;
 mod tags;
+mod validation;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::call::Call;
-use super::wire::{Outcome, Refusal, bad_request};
+use super::wire::{Outcome, bad_request};
 use crate::json::{Fields, new_hex_id, overlay};
 use filters::Filters;
 use kinds::{GROUP, INTERFACE, Kind, ROUTE_TABLE, SUBNET, VPC};
@@ -21,9 +23,9 @@ use rules::Rule;
 #[derive(Clone)]
 pub struct Region {
     account: String,
-    /// By ID, whose prefix tells the kind.
+    /// The key is the ID, whose prefix tells the kind.
     resources: BTreeMap<String, Value>,
-    /// Ingress, by group.
+    /// The ingress rules of each security group, by its ID.
     rules: BTreeMap<String, Vec<Rule>>,
 }
 
@@ -58,22 +60,25 @@ impl Region {
         }
     }
 
-    /// An ID that does not exist is an error, whereas one that a filter leaves out is not.
+    /// Asking for an ID that does not exist is an error. An ID that a filter leaves out is not.
     fn describe(&self, kind: &Kind, call: &Call) -> Outcome {
         let ids = call.form.texts(kind.id_parameter);
         let filters = Filters::read(call.form, kind.filters)?;
         if !ids.is_empty() && call.form.get("MaxResults").is_some() {
             return Err(bad_request("InvalidParameterCombination", "IDs cannot be used with the parameter maxResults"));
         }
-        ids.iter().try_for_each(|id| self.get(kind, id).map(drop))?;
-        let found = self.all(kind).filter(|it| ids.is_empty() || ids.contains(&it.text(kind.id_field)));
+        for id in &ids {
+            self.get(kind, id)?;
+        }
+        let found = self.all(kind).filter(|resource| ids.is_empty() || ids.contains(&resource.text(kind.id_field)));
         let found = found.filter(|resource| filters.pass(resource));
         call.page(kind.list, found.map(|resource| (resource.text(kind.id_field).into(), self.shown(resource))))
     }
 
     fn shown(&self, resource: &Value) -> Value {
         // EC2 leaves out an empty set of tags.
-        let tags = Some(resource.items("tagSet")).filter(|tags| !tags.is_empty());
+        let tags = resource.items("tagSet");
+        let tags = if tags.is_empty() { None } else { Some(tags) };
         let permissions = self.rules.get(resource.text("groupId")).map(|rules| rules::merged(rules, &self.account));
         overlay(resource.clone(), &json!({"tagSet": tags, "ipPermissions": permissions}))
     }
@@ -96,8 +101,4 @@ impl Region {
         self.resources.insert(id, resource.clone());
         resource
     }
-}
-
-fn invalid_value(message: impl Into<String>) -> Refusal {
-    bad_request("InvalidParameterValue", message)
 }

@@ -20,8 +20,10 @@ impl Form {
     pub fn new(body: &Value) -> Form {
         let mut root = Form::default();
         for (name, value) in body.as_object().into_iter().flatten() {
-            let leaf =
-                name.splitn(DEPTH, '.').fold(&mut root, |form, part| form.fields.entry(part.into()).or_default());
+            let mut leaf = &mut root;
+            for part in name.splitn(DEPTH, '.') {
+                leaf = leaf.fields.entry(part.into()).or_default();
+            }
             leaf.value = value.as_str().map(String::from);
         }
         root
@@ -45,12 +47,12 @@ impl Form {
         self.list(path).filter_map(|entry| entry.value.as_deref()).collect()
     }
 
-    /// A parameter that EC2 insists on.
+    /// A parameter that EC2 requires.
     pub fn required(&self, name: &str) -> Outcome<&str> {
         self.get(name).filter(|value| !value.is_empty()).ok_or_else(|| missing(name))
     }
 
-    /// A parameter that IAM or STS insists on.
+    /// A parameter that IAM or STS requires, with a length in this range.
     pub fn sized(&self, name: &str, length: RangeInclusive<usize>) -> Outcome<&str> {
         let value = self.get(name).ok_or_else(|| violation(name, "not be null"))?;
         if !length.contains(&value.chars().count()) {
@@ -71,7 +73,7 @@ impl Form {
 
 /// Whether `text` has only ASCII letters, digits and those `signs`.
 pub fn is_made_of(text: &str, signs: &str) -> bool {
-    text.chars().all(|it| it.is_ascii_alphanumeric() || signs.contains(it))
+    text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
 }
 
 pub fn missing(name: &str) -> Refusal {

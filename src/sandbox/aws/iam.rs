@@ -1,8 +1,10 @@
 //! One account's IAM.
 
 mod entity;
+mod errors;
 mod profiles;
 mod roles;
+mod state;
 mod users;
 
 use std::collections::BTreeMap;
@@ -10,23 +12,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::call::Call;
+use super::keys::{Holder, Key};
 use super::policy::{self, Policy};
-use super::wire::{Outcome, Refusal};
-use super::{Holder, Key};
-use profiles::Profile;
-use roles::Role;
-
-type Policies = BTreeMap<String, Policy>;
-
-/// Users, roles and profiles are kept by lower-case name, as case does not tell two apart.
-#[derive(Clone, Default)]
-pub struct Iam {
-    users: BTreeMap<String, Policies>,
-    roles: BTreeMap<String, Role>,
-    profiles: BTreeMap<String, Profile>,
-    /// By ARN.
-    managed: Policies,
-}
+use super::wire::Outcome;
+pub use state::Iam;
+use state::Policies;
 
 impl Iam {
     pub fn act(&mut self, call: &Call, keys: &mut BTreeMap<String, Key>) -> Outcome {
@@ -50,7 +40,8 @@ impl Iam {
             "GetInstanceProfile" => self.get_profile(call),
             "ListInstanceProfiles" => self.list_profiles(call, None),
             "ListInstanceProfilesForRole" => {
-                self.role(call).map(|it| it.entity.key()).and_then(|role| self.list_profiles(call, Some(role)))
+                let role = self.role(call)?.entity.key();
+                self.list_profiles(call, Some(role))
             }
             "DeleteInstanceProfile" => self.delete_profile(call).map(done),
             "TagInstanceProfile" => self.profile(call)?.entity.tag(call).map(done),
@@ -104,20 +95,4 @@ impl Iam {
             Holder::Session { role, .. } => self.of_role(role),
         }
     }
-}
-
-fn no_such(kind: &str, name: &str) -> Refusal {
-    Refusal::new(404, "NoSuchEntity", format!("The {kind} with name {name} cannot be found."))
-}
-
-fn taken(kind: &str, name: &str) -> Refusal {
-    Refusal::new(409, "EntityAlreadyExists", format!("{kind} with name {name} already exists."))
-}
-
-fn delete_conflict(first: &str) -> Refusal {
-    Refusal::new(409, "DeleteConflict", format!("Cannot delete entity, must {first} first."))
-}
-
-fn over_quota(quota: &str) -> Refusal {
-    Refusal::new(409, "LimitExceeded", format!("Cannot exceed quota for {quota}"))
 }

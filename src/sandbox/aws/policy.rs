@@ -1,16 +1,17 @@
 //! Policies: whether one is well formed, and what it allows.
 //!
-//! Only actions, trusted principals and the external ID count. Other conditions are taken to match,
-//! and so are resources, except in a simulation.
+//! Only actions, trusted principals and the external ID are evaluated. Other conditions always match. Resources also
+//! always match, except in `SimulatePrincipalPolicy`.
 
 use serde_json::Value;
 
 use super::call::Call;
+use super::wildcard::is_like;
 use super::wire::{Api, Outcome, Refusal, bad_request};
 
 #[derive(Clone)]
 pub struct Policy {
-    /// As it was sent, which is how it is returned.
+    /// IAM returns the document exactly as it was sent.
     pub text: String,
     document: Value,
 }
@@ -21,12 +22,12 @@ impl Policy {
         Policy { text: document.to_string(), document }
     }
 
-    /// What an identity may do.
+    /// Reads the request's policy on what an identity may do.
     pub fn permissions(call: &Call) -> Outcome<Policy> {
         Policy::parse(call.form.sized("PolicyDocument", 1..=131_072)?, "Resource", "Principal")
     }
 
-    /// Who may assume a role.
+    /// Reads the request's policy on who may assume a role.
     pub fn trust(call: &Call) -> Outcome<Policy> {
         Policy::parse(call.form.sized("AssumeRolePolicyDocument", 1..=131_072)?, "Principal", "Resource")
     }
@@ -44,9 +45,9 @@ impl Policy {
         Ok(policy)
     }
 
-    /// As IAM's quotas count it.
+    /// IAM's quotas do not count whitespace.
     pub fn size(&self) -> usize {
-        self.text.chars().filter(|it| !it.is_whitespace()).count()
+        self.text.chars().filter(|c| !c.is_whitespace()).count()
     }
 
     /// Whether a caller known by any of `names` may assume the role.
@@ -67,19 +68,19 @@ impl Policy {
 
 pub fn authorize(call: &Call, policies: Vec<&Policy>) -> Outcome<()> {
     let action = format!("{}:{}", call.api.name(), call.action);
-    // No policy can forbid asking who one is.
-    let may_pass = call.action != "AddRoleToInstanceProfile" || permits(&policies, "iam:PassRole");
-    if action == "sts:GetCallerIdentity" || (permits(&policies, &action) && may_pass) {
-        Ok(())
-    } else {
-        Err(denial(call))
+    // No policy can forbid a caller to ask who it is.
+    if action == "sts:GetCallerIdentity" {
+        return Ok(());
     }
+    let may_pass_role = call.action != "AddRoleToInstanceProfile" || permits(&policies, "iam:PassRole");
+    if permits(&policies, &action) && may_pass_role { Ok(()) } else { Err(denial(call)) }
 }
 
-/// As IAM's simulator judges it.
+/// Evaluates the resource as well as the action, as `SimulatePrincipalPolicy` does.
 pub fn permits_on(policies: &[&Policy], action: &str, resource: &str) -> bool {
-    let names_it = |statement: &Value| texts(&statement["Resource"]).any(|pattern| is_like(resource, pattern));
-    allows(policies.iter().flat_map(|policy| policy.statements()).filter(|it| covers(it, action) && names_it(it)))
+    let names_resource = |statement: &Value| texts(&statement["Resource"]).any(|pattern| is_like(resource, pattern));
+    let statements = policies.iter().flat_map(|policy| policy.statements());
+    allows(statements.filter(|statement| covers(statement, action) && names_resource(statement)))
 }
 
 fn permits(policies: &[&Policy], action: &str) -> bool {
@@ -96,11 +97,19 @@ pub fn denial(call: &Call) -> Refusal {
 
 /// Some statement must apply, and none that applies may deny.
 fn allows<'a>(applying: impl Iterator<Item = &'a Value>) -> bool {
-    applying.map(|statement| statement["Effect"] == "Allow").min() == Some(true)
+    let mut is_allowed = false;
+    for statement in applying {
+        if statement["Effect"] != "Allow" {
+            return false;
+        }
+        is_allowed = true;
+    }
+    is_allowed
 }
 
 fn covers(statement: &Value, action: &str) -> bool {
-    let lists = |field| texts(&statement[field]).any(|it| is_like(&action.to_lowercase(), &it.to_lowercase()));
+    let lists =
+        |field| texts(&statement[field]).any(|pattern| is_like(&action.to_lowercase(), &pattern.to_lowercase()));
     if statement["NotAction"].is_null() { lists("Action") } else { !lists("NotAction") }
 }
 
@@ -110,17 +119,4 @@ fn one_or_many(value: &Value) -> &[Value] {
 
 fn texts(value: &Value) -> impl Iterator<Item = &str> {
     one_or_many(value).iter().filter_map(Value::as_str)
-}
-
-/// Matches with the wildcards of policies and of EC2's filters, `*` and `?`.
-pub fn is_like(text: &str, pattern: &str) -> bool {
-    let fits = |start: usize, piece: &str| {
-        let here = text.as_bytes().get(start..start + piece.len());
-        here.is_some_and(|here| here.iter().zip(piece.bytes()).all(|(&byte, wanted)| wanted == b'?' || wanted == byte))
-    };
-    let Some((first, rest)) = pattern.split_once('*') else { return text.len() == pattern.len() && fits(0, pattern) };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let after = |from, piece: &str| (from..=text.len()).find(|&start| fits(start, piece)).map(|at| at + piece.len());
-    let end = middle.split('*').try_fold(first.len(), after);
-    fits(0, first) && end.is_some_and(|end| end + last.len() <= text.len() && fits(text.len() - last.len(), last))
 }

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
 use trowel_api::text::sha256;
 use url::form_urlencoded;
 
+use super::keys::{Holder, Key};
 use super::wire::{Api, Outcome, Refusal, bad_request, percent_encode};
-use super::{Holder, Key};
 use crate::{Request, Service};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
@@ -44,12 +44,12 @@ impl<'a> Signature<'a> {
         let signed_headers = part("SignedHeaders=").filter(|names| names.split(';').any(|name| name == "host"))?;
         let time = DateTime::strptime("%Y%m%dT%H%M%SZ", request.headers.get("x-amz-date")?).ok()?;
         let signed_at = Offset::UTC.to_timestamp(time).ok()?;
-        let region = scope.split('/').nth(1).filter(|it| !it.is_empty())?;
+        let region = scope.split('/').nth(1).filter(|region| !region.is_empty())?;
         let proof = part("Signature=")?;
         Some(Signature { region, api, request, key_id, scope, signed_headers, signed_at, proof })
     }
 
-    /// The key that made the signature.
+    /// Returns the key that made the signature.
     pub fn verify<'k>(&self, keys: &'k BTreeMap<String, Key>) -> Outcome<&'k Key> {
         let mismatch = |message: &str| failure(self.api, 403, "SignatureDoesNotMatch", message);
         let expired = |code, message| match self.api {
@@ -110,7 +110,7 @@ impl<'a> Signature<'a> {
     }
 }
 
-/// EC2 does not say what was wrong.
+/// EC2 gives one answer for every cause, whereas IAM and STS say what was wrong.
 fn failure(api: Api, status: u16, code: &'static str, message: &str) -> Refusal {
     match api {
         Api::Ec2 => Refusal::new(401, "AuthFailure", "AWS was not able to validate the provided access credentials"),

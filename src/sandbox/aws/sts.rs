@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::call::Call;
 use super::form::violation;
+use super::keys::{Holder, Key, new_id};
 use super::wire::Outcome;
-use super::{Aws, Holder, Key, new_id, policy};
+use super::{Aws, policy};
 use crate::json::{new_hex_id, time};
 
 impl Aws {
@@ -25,16 +26,17 @@ impl Aws {
         let arn = form.sized("RoleArn", 20..=2048)?;
         let name = form.name("RoleSessionName", 2..=64)?;
         let external_id = form.get("ExternalId").map(|_| form.sized("ExternalId", 2..=1224)).transpose()?;
-        let seconds = form.get("DurationSeconds").unwrap_or("3600").parse().ok().filter(|it| (900..=3600).contains(it));
+        let seconds =
+            form.get("DurationSeconds").unwrap_or("3600").parse().ok().filter(|seconds| (900..=3600).contains(seconds));
         let seconds = seconds.ok_or_else(|| violation("DurationSeconds", "have value between 900 and 3600"))?;
 
         let account = arn.split(':').nth(4).unwrap_or_default();
         let names = [call.key.account.as_str(), &call.own_arn("root"), &call.caller(), &own_role(call)];
-        // A role that is missing looks like one that is closed.
+        // A missing role gets the same answer as a role that does not trust the caller.
         let role = self.accounts.get(account).and_then(|account| account.iam.role_by_arn(arn));
         let role = role.filter(|role| role.trust.trusts(&names, external_id)).ok_or_else(|| policy::denial(call))?;
 
-        // Real tokens are Base64, so this one has the signs that a careless encoding would spoil.
+        // Real tokens are Base64, so this one contains the characters that a careless encoding would corrupt.
         let id = new_id("ASIA");
         let secret = new_hex_id();
         let token = format!("{}/+{}==", new_hex_id(), new_hex_id());

@@ -36,7 +36,7 @@ impl Api {
         [Api::Ec2, Api::Iam, Api::Sts].into_iter().find(|api| api.version() == version)
     }
 
-    /// As in a signature's scope and a policy's actions.
+    /// The service's name in a signature's scope and in a policy's actions.
     pub fn name(self) -> &'static str {
         match self {
             Api::Ec2 => "ec2",
@@ -53,7 +53,7 @@ impl Api {
         }
     }
 
-    /// A `Null` result is that of an action with nothing to say.
+    /// The result is `Null` for an action that returns no data.
     pub fn reply(self, action: &str, result: Value) -> Reply {
         let body = match (self, result) {
             (Api::Ec2, Value::Null) => json!({"requestId": new_uuid(), "return": true}),
@@ -97,7 +97,7 @@ impl Api {
     fn element(self, name: &str, value: &Value) -> String {
         match self.content(value) {
             _ if value.is_null() => String::new(),
-            // A map is a list too, under another name.
+            // A map is written like a list, with `entry` in place of `member`.
             content if name.ends_with("Map") => format!("<{name}>{}</{name}>", content.replace("member>", "entry>")),
             content if content.is_empty() => format!("<{name}/>"),
             content => format!("<{name}>{content}</{name}>"),
@@ -107,7 +107,7 @@ impl Api {
 
 fn escape(text: &str) -> String {
     // XML has no way to write most control characters.
-    let text = text.replace(|it: char| it.is_control() && !it.is_ascii_whitespace(), "\u{fffd}");
+    let text = text.replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 

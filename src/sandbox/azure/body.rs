@@ -1,4 +1,4 @@
-//! From the body of a PUT to what is stored. Nothing of the old resource survives but its identity.
+//! Turns the body of a PUT into the stored resource. Only the identity of the old resource is kept.
 
 use std::collections::HashSet;
 
@@ -13,8 +13,8 @@ use crate::reply::Outcome;
 /// The body without its `null` fields.
 pub fn decode(body: &Value) -> Outcome<Value> {
     let body = without_nulls(body);
-    let has_tags = body.get("tags").is_none_or(|it| it.as_object().is_some_and(|it| it.values().all(Value::is_string)));
-    if !body.is_object() || !has_tags {
+    let is_string_map = |tags: &Value| tags.as_object().is_some_and(|tags| tags.values().all(Value::is_string));
+    if !body.is_object() || !body.get("tags").is_none_or(is_string_map) {
         return Err(bad_request("InvalidRequestContent", "The request content could not be deserialized."));
     }
     Ok(body)
@@ -24,7 +24,7 @@ pub fn decode(body: &Value) -> Outcome<Value> {
 pub fn location(body: &Value) -> Outcome<String> {
     match body.text("location").replace(' ', "").to_lowercase() {
         name if name.is_empty() => Err(bad_request("LocationRequired", "The location property is required.")),
-        name if name.chars().all(|it| it.is_ascii_alphanumeric()) => Ok(name),
+        name if name.chars().all(|c| c.is_ascii_alphanumeric()) => Ok(name),
         name => Err(bad_request("LocationNotAvailableForResourceType", format!("The location '{name}' is unknown."))),
     }
 }
@@ -65,17 +65,20 @@ fn children(kind: Kind, parent: &Value, list: &Value) -> Outcome<Vec<Value>> {
         return Err(malformed("Cannot parse the request."));
     }
     let mut names = HashSet::new();
-    let children = list.as_array().into_iter().flatten().map(|body| match body.text("name") {
-        name if names.insert(name.to_lowercase()) => child(kind, parent, name, body),
-        name => {
-            Err(malformed(format!("Resource {} has two child resources with the same name ({name}).", parent.id())))
+    let mut children = Vec::new();
+    for body in list.as_array().into_iter().flatten() {
+        let name = body.text("name");
+        if !names.insert(name.to_lowercase()) {
+            let message = format!("Resource {} has two child resources with the same name ({name}).", parent.id());
+            return Err(malformed(message));
         }
-    });
-    children.collect()
+        children.push(child(kind, parent, name, body)?);
+    }
+    Ok(children)
 }
 
-/// Read-only properties are dropped without a word, so a client may send back what it has read.
-/// All others are kept, whether the sandbox knows them or not.
+/// Read-only properties are silently dropped, so a client may send back what it has read. All others are kept, whether
+/// the sandbox knows them or not.
 fn properties(defaults: Value, body: &Value) -> Outcome<Value> {
     let mut given = match &body["properties"] {
         Value::Null => Default::default(),
@@ -91,17 +94,19 @@ fn properties(defaults: Value, body: &Value) -> Outcome<Value> {
 
 fn check_name(name: &str) -> Outcome<()> {
     let is_valid = name.len() <= 80
-        && name.starts_with(|it: char| it.is_ascii_alphanumeric())
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && !name.ends_with(['.', '-'])
-        && name.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it));
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     if is_valid { Ok(()) } else { Err(bad_request("InvalidResourceName", format!("Resource name {name} is invalid."))) }
 }
 
 fn without_nulls(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => {
-            fields.iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name, without_nulls(it))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, field)| !field.is_null())
+            .map(|(name, field)| (name, without_nulls(field)))
+            .collect(),
         Value::Array(items) => items.iter().map(without_nulls).collect(),
         scalar => scalar.clone(),
     }

@@ -31,7 +31,7 @@ pub fn check_set(new: &Value, old: Option<&Value>) -> Outcome<()> {
     Ok(())
 }
 
-/// How many a region offers to machines with managed disks.
+/// The number of fault domains that a region offers to machines with managed disks.
 fn managed_fault_domains(location: &str) -> u64 {
     match location {
         "centraluseuap" | "eastusstg" | "newzealandnorth" => 1,

@@ -1,4 +1,4 @@
-//! ARM's error bodies. The login has another shape.
+//! ARM's error bodies. The login's errors have a different shape, and are built in `login.rs`.
 
 use serde_json::json;
 
@@ -17,7 +17,7 @@ pub fn malformed(message: impl Into<String>) -> Reply {
     bad_request("InvalidRequestFormat", message)
 }
 
-/// The network provider's 429, which is no throttling. Only the details say what is in the way.
+/// The network provider's 429, which reports a conflict rather than throttling. Only the details name the cause.
 pub fn retryable(cause: &str, message: String) -> Reply {
     detailed(429, "RetryableError", "A retryable error occurred.", cause, message)
 }
@@ -31,7 +31,7 @@ pub fn about(target: &str, status: u16, code: &str, message: String) -> Reply {
     Reply::new(status, json!({"error": {"code": code, "message": message, "target": target}}))
 }
 
-/// Not a 404, which a client would take for a resource that is gone.
+/// This is a 400, because a client would take a 404 to mean that the resource is gone.
 pub fn unsupported(request: &Request) -> Reply {
     bad_request("InvalidResourceType", format!("The sandbox does not simulate {} {}.", request.method, request.path))
 }

@@ -1,12 +1,13 @@
-//! Resource groups. Writing one is immediate; deleting one is an operation that takes all it holds.
+//! Resource groups. Writing one is immediate. Deleting one is an operation that also deletes its resources.
 
 use serde_json::{Value, json};
 
+use super::body;
+use super::call::Call;
 use super::errors::{bad_request, refusal};
+use super::ids::{SUBSCRIPTION, is_within, same};
 use super::kind::{set_property, state};
-use super::operations::Work;
-use super::resources::list;
-use super::{Azure, Call, SUBSCRIPTION, body, is_within, same};
+use super::state::{Azure, Work};
 use crate::json::{Fields, overlay, pick};
 use crate::reply::{Outcome, Reply};
 
@@ -18,30 +19,8 @@ impl Azure {
         })
     }
 
-    /// Like the real list, it leaves out children and properties.
-    pub(super) fn list_group(&self, name: &str) -> Outcome {
-        Ok(self.list_within(self.group(name)?.id()))
-    }
-
-    pub(super) fn list_within(&self, outer: &str) -> Reply {
-        let held = self.resources.iter().filter(|resource| is_within(resource.id(), outer));
-        list(held.map(|resource| pick(resource, &["id", "name", "type", "location", "sku", "tags"])))
-    }
-
-    pub(super) fn usages(&self, call: &Call, namespace: &str) -> Reply {
-        let names: &[&str] = match namespace {
-            "microsoft.compute" => &["availabilitySets"],
-            _ => &["VirtualNetworks", "NetworkSecurityGroups", "RouteTables"],
-        };
-        list(names.iter().map(|name| {
-            let is_counted = |resource: &&Value| same(resource.text("type"), &format!("{namespace}/{name}"));
-            let used = self.resources.iter().filter(is_counted).count();
-            json!({"name": {"value": name}, "unit": "Count", "currentValue": used, "limit": call.options.quota})
-        }))
-    }
-
     pub(super) fn put_group(&mut self, call: &Call, name: &str) -> Outcome {
-        let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.()".contains(it);
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.()".contains(c);
         if !(1..=90).contains(&name.len()) || name.ends_with('.') || !name.chars().all(is_allowed) {
             return Err(bad_request("InvalidResourceGroup", format!("The resource group name '{name}' is invalid.")));
         }
@@ -72,12 +51,14 @@ impl Azure {
         self.set_group_state(&id, "Deleting");
         let operation = self.start(Work::DeleteGroup, &id);
         let url = call.url(&format!("operationresults/{operation}"));
-        Ok(call.come_back(Reply::empty(202).header("location", url)))
+        Ok(call.with_retry_after(Reply::empty(202).header("location", url)))
     }
 
-    /// Returns the error if the group has to stay. Azure would delete what it can; here all stays.
+    /// Returns the error if the group cannot be deleted. Azure would then delete what it can, but the sandbox keeps
+    /// all.
     pub(super) fn finish_group_deletion(&mut self, id: &str, failure: Option<Value>) -> Option<Value> {
-        let Some(cause) = failure.or_else(|| self.check_unused(id).err().map(|it| it.body["error"].clone())) else {
+        let Some(cause) = failure.or_else(|| self.check_unused(id).err().map(|refusal| refusal.body["error"].clone()))
+        else {
             self.resources.retain(|resource| !is_within(resource.id(), id));
             self.groups.retain(|group| group.id() != id);
             return None;

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{compute, networks, rules, same};
+use super::ids::same;
 use crate::json::Fields;
-use crate::reply::Outcome;
 
 pub const NETWORK: &str = "Microsoft.Network";
 pub const COMPUTE: &str = "Microsoft.Compute";
@@ -14,10 +13,11 @@ pub enum Kind {
     VirtualNetwork,
     RouteTable,
     SecurityGroup,
-    /// Only there to use a subnet or a security group.
+    /// It is simulated only so that a subnet or a security group can be in use.
     Interface,
     AvailabilitySet,
-    /// Only there to use an availability set. Unlike a real one, it needs nothing and is made at once.
+    /// It is simulated only so that an availability set can be in use. Unlike a real machine, it needs no other
+    /// resource and is created at once.
     Machine,
 }
 
@@ -87,18 +87,8 @@ impl Kind {
                 "privateEndpointNetworkPolicies": "Disabled", "privateLinkServiceNetworkPolicies": "Enabled",
             }),
             RouteTable => json!({"hasBgpOverride": false}),
-            SecurityGroup => rules::empty_lists(),
+            SecurityGroup => empty_rule_lists(),
             Interface | AvailabilitySet | Machine => json!({}),
-        }
-    }
-
-    pub fn check(self, new: &Value, old: Option<&Value>) -> Outcome<()> {
-        match self {
-            VirtualNetwork => networks::check_network(new),
-            RouteTable => networks::check_routes(new),
-            SecurityGroup => rules::check(new),
-            AvailabilitySet => compute::check_set(new, old),
-            Interface | Machine => Ok(()),
         }
     }
 }
@@ -125,4 +115,12 @@ pub fn set_property(part: &mut Value, name: &str, value: Value) {
     if let Some(properties) = part.get_mut("properties").and_then(Value::as_object_mut) {
         properties.insert(name.into(), value);
     }
+}
+
+/// Every rule shows these, even if it uses the singular properties.
+pub fn empty_rule_lists() -> Value {
+    json!({
+        "sourcePortRanges": [], "destinationPortRanges": [],
+        "sourceAddressPrefixes": [], "destinationAddressPrefixes": [],
+    })
 }

@@ -1,11 +1,13 @@
-//! References between resources: they must lead somewhere, and what they lead to cannot go.
+//! References between resources. A referenced resource must exist, and cannot be deleted while it is in use.
 
 use serde_json::{Value, json};
 
+use super::call::Call;
 use super::errors::{bad_request, refusal, retryable};
+use super::ids::{is_within, same};
 use super::kind::{children, children_mut, parts, set_property, state};
 use super::networks::prefixes;
-use super::{Azure, Call, is_within, same};
+use super::state::Azure;
 use crate::json::Fields;
 use crate::reply::{Outcome, Reply};
 
@@ -33,11 +35,14 @@ pub const LINKS: [Link; 5] = [
 ];
 
 impl Azure {
-    /// Checks the references of the parts within `subject`, and cuts each down to the true ID.
+    /// Checks the references of the parts within `subject`, and reduces each to the ID as it is stored.
     pub(super) fn resolve_links(&self, call: &Call, resource: &mut Value, subject: &str) -> Outcome<()> {
         let location = resource.text("location").to_owned();
         let resolve = |part: &mut Value| -> Outcome<()> {
-            let links: Vec<_> = links(part).filter(|_| is_within(part.id(), subject)).map(|(link, _)| link).collect();
+            if !is_within(part.id(), subject) {
+                return Ok(());
+            }
+            let links: Vec<_> = links(part).map(|(link, _)| link).collect();
             for link in links {
                 let id = self.resolve(call, part, link, &location)?;
                 set_property(part, link.property, json!({"id": id}));
@@ -45,7 +50,10 @@ impl Azure {
             Ok(())
         };
         resolve(resource)?;
-        children_mut(resource).into_iter().flatten().try_for_each(resolve)
+        for child in children_mut(resource).into_iter().flatten() {
+            resolve(child)?;
+        }
+        Ok(())
     }
 
     /// Refuses if anything outside `scope` uses something within it.
@@ -58,7 +66,7 @@ impl Azure {
     pub(super) fn check_users_keep_their_subnets(&self, new: &Value) -> Outcome<()> {
         for old in self.find(new.id()).map_or(&[][..], children) {
             let Err(refusal) = self.check_unused(old.id()) else { continue };
-            let kept = prefixes(children(new).iter().find(|it| same(it.id(), old.id())).ok_or(refusal)?)?;
+            let kept = prefixes(children(new).iter().find(|subnet| same(subnet.id(), old.id())).ok_or(refusal)?)?;
             if !prefixes(old)?.iter().all(|old| kept.iter().any(|kept| kept.contains(old))) {
                 let message = format!("Subnet {} is in use and cannot be updated.", old.text("name"));
                 return Err(bad_request("InUseSubnetCannotBeUpdated", message));
@@ -89,7 +97,7 @@ impl Azure {
         let code = "ReferencedResourceNotProvisioned";
         let message = format!("Resource {id} used by resource {user} is in {} state.", state(used));
         match state(used) {
-            "Updating" => Err(call.come_back(retryable(code, message))),
+            "Updating" => Err(call.with_retry_after(retryable(code, message))),
             "Deleting" | "Failed" => Err(bad_request(code, message)),
             _ => Ok(used.id()),
         }

@@ -4,27 +4,23 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::call::Call;
 use super::errors::refusal;
-use super::{Azure, Call, same};
+use super::ids::same;
+use super::state::{Azure, Token};
+use crate::endpoint::Endpoint;
 use crate::json::{Fields, new_hex_id, new_uuid, now};
 use crate::reply::{Outcome, Reply};
-use crate::server::Door;
 
 const TENANT: &str = "00000000-0000-0000-0000-00000000000a";
 const CLIENT: &str = "00000000-0000-0000-0000-00000000000c";
 const SECRET: &str = "sandbox-secret";
 
-#[derive(Clone)]
-pub struct Token {
-    issued: Instant,
-    lifetime: Duration,
-}
-
 impl Azure {
     pub(super) fn log_in(&mut self, call: &Call, tenant: &str) -> Outcome {
         check_tenant(tenant, "invalid_request")?;
         check_grant(call)?;
-        let lifetime = if call.door == Door::Back { Duration::MAX } else { call.options.token_lifetime };
+        let lifetime = if call.endpoint == Endpoint::BackDoor { Duration::MAX } else { call.options.token_lifetime };
         let token = new_hex_id();
         self.tokens.insert(token.clone(), Token { issued: Instant::now(), lifetime });
         let seconds = call.options.token_lifetime.as_secs();
@@ -62,31 +58,36 @@ fn check_tenant(tenant: &str, error: &str) -> Outcome<()> {
 }
 
 fn check_grant(call: &Call) -> Outcome<()> {
-    let is_form = call.header("content-type").is_some_and(|it| it.starts_with("application/x-www-form-urlencoded"));
+    let is_form =
+        call.header("content-type").is_some_and(|value| value.starts_with("application/x-www-form-urlencoded"));
     let field = |name| if is_form { call.request.body.text(name) } else { "" };
     if let Some(name) = ["grant_type", "client_id", "scope"].into_iter().find(|name| field(name).is_empty()) {
         let message = format!("The request body must contain the following parameter: '{name}'.");
         return Err(denial(400, "invalid_request", 900144, &message));
     }
-    Err(if field("grant_type") != "client_credentials" {
-        denial(400, "unsupported_grant_type", 70003, "The app requested an unsupported grant type.")
-    } else if !same(field("client_id"), CLIENT) {
+    if field("grant_type") != "client_credentials" {
+        return Err(denial(400, "unsupported_grant_type", 70003, "The app requested an unsupported grant type."));
+    }
+    if !same(field("client_id"), CLIENT) {
         let message = format!("Application with identifier '{}' was not found in the directory.", field("client_id"));
-        denial(400, "unauthorized_client", 700016, &message)
-    } else if field("client_secret").is_empty() {
+        return Err(denial(400, "unauthorized_client", 700016, &message));
+    }
+    if field("client_secret").is_empty() {
         let message = "The request body must contain the following parameter: 'client_assertion' or 'client_secret'.";
-        denial(401, "invalid_client", 7000218, message)
-    } else if field("client_secret") != SECRET {
-        denial(401, "invalid_client", 7000215, "Invalid client secret provided.")
+        return Err(denial(401, "invalid_client", 7000218, message));
+    }
+    if field("client_secret") != SECRET {
+        return Err(denial(401, "invalid_client", 7000215, "Invalid client secret provided."));
+    }
     // Microsoft's libraries add OpenID's scopes to the one that they are asked for.
-    } else if !field("scope").split(' ').any(|scope| scope.ends_with("/.default")) {
-        denial(400, "invalid_scope", 1002012, "Client credential flows must have a scope value ending in /.default.")
-    } else {
-        return Ok(());
-    })
+    if !field("scope").split(' ').any(|scope| scope.ends_with("/.default")) {
+        let message = "Client credential flows must have a scope value ending in /.default.";
+        return Err(denial(400, "invalid_scope", 1002012, message));
+    }
+    Ok(())
 }
 
-/// The description differs on every call, so a client that stores it never sees the same error twice.
+/// The description has new IDs on every call, so a client that stores it never sees the same error twice.
 fn denial(status: u16, error: &str, code: u32, message: &str) -> Reply {
     let trace = new_uuid();
     let correlation = new_uuid();

@@ -4,8 +4,8 @@ use ipnet::IpNet;
 use serde_json::Value;
 
 use super::errors::{bad_request, malformed};
+use super::ids::same;
 use super::kind::children;
-use super::same;
 use crate::json::{Fields, plain};
 use crate::reply::Outcome;
 
@@ -24,7 +24,8 @@ pub fn check_network(network: &Value) -> Outcome<()> {
             has_size && space.iter().any(|range| range.contains(prefix))
         };
         taken.extend(&own);
-        // Newer reports tell these apart, as NetcfgSubnetRangeOutsideVnet and NetcfgSubnetRangesOverlap.
+        // Newer reports from Azure's users show two codes here: NetcfgSubnetRangeOutsideVnet and
+        // NetcfgSubnetRangesOverlap.
         if !own.iter().all(fits) || overlap(taken.clone()) {
             let subnet = subnet.text("name");
             let network = network.text("name");
@@ -35,7 +36,7 @@ pub fn check_network(network: &Value) -> Outcome<()> {
     Ok(())
 }
 
-/// A subnet's prefixes. It shows them in whichever of the two properties they were given.
+/// A subnet's prefixes, from whichever of the two properties the client used.
 pub fn prefixes(subnet: &Value) -> Outcome<Vec<IpNet>> {
     let one = &subnet["properties"]["addressPrefix"];
     let several = subnet["properties"].items("addressPrefixes");

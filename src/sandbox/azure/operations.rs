@@ -4,32 +4,18 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::call::Call;
 use super::errors::{refusal, retryable};
+use super::ids::{is_within, same};
 use super::kind::{NETWORK, children_mut, set_property};
-use super::{Azure, Call, Options, SUBSCRIPTION, is_within, same};
+use super::options::Options;
+use super::state::{Azure, Operation, Work};
+use crate::endpoint::Endpoint;
 use crate::json::{Fields, new_uuid, overlay};
 use crate::reply::{Outcome, Reply};
-use crate::server::Door;
-
-#[derive(Clone)]
-pub struct Operation {
-    id: String,
-    pub work: Work,
-    /// The ID of what it acts on, which may be a child.
-    subject: String,
-    started: Instant,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Work {
-    Put,
-    Delete,
-    DeleteGroup,
-    Register(&'static str),
-}
 
 impl Azure {
-    /// Returns the ID of the operation, which is the one under way if that does the same.
+    /// Returns the operation's ID. If the same work is already running, no second operation is started.
     pub(super) fn start(&mut self, work: Work, subject: &str) -> String {
         if let Some(operation) = self.under_way(work, subject) {
             return operation.id.clone();
@@ -40,7 +26,7 @@ impl Azure {
     }
 
     pub(super) fn under_way(&self, work: Work, subject: &str) -> Option<&Operation> {
-        self.running.iter().find(|it| it.work == work && same(&it.subject, subject))
+        self.running.iter().find(|operation| operation.work == work && same(&operation.subject, subject))
     }
 
     /// Starts work on a network resource or its child, and returns the headers that lead to it.
@@ -51,14 +37,15 @@ impl Azure {
         let id = self.start(work, subject);
         let location = self.holder(subject).map_or("", |resource| resource.text("location"));
         let url = |view| call.url(&format!("providers/{NETWORK}/locations/{location}/{view}/{id}"));
-        let reply = call.come_back(Reply::empty(202).header("azure-asyncoperation", url("operations")));
+        let reply = call.with_retry_after(Reply::empty(202).header("azure-asyncoperation", url("operations")));
         if work == Work::Delete { reply.header("location", url("operationResults")).headers } else { reply.headers }
     }
 
-    /// A resource and its children take one operation at a time. Azure has two ways to say so, and
-    /// at times cancels the earlier operation instead, which the sandbox never does.
+    /// A resource and its children allow one operation at a time. Azure has two errors for a second one. It sometimes
+    /// cancels the earlier operation instead, which the sandbox never does.
     pub(super) fn check_idle(&self, call: &Call, resource: &str, is_for_child: bool) -> Outcome<()> {
-        let Some(Operation { id, subject, .. }) = self.running.iter().find(|it| is_within(&it.subject, resource))
+        let Some(Operation { id, subject, .. }) =
+            self.running.iter().find(|operation| is_within(&operation.subject, resource))
         else {
             return Ok(());
         };
@@ -67,23 +54,23 @@ impl Azure {
             return Err(refusal(409, "AnotherOperationInProgress", message));
         }
         let message = format!("Operation {id} is updating resource {subject}.");
-        Err(call.come_back(retryable("RetryableErrorDueToAnotherOperation", message)))
+        Err(call.with_retry_after(retryable("RetryableErrorDueToAnotherOperation", message)))
     }
 
-    /// What `Azure-AsyncOperation` leads to. It is 200 whatever the outcome.
+    /// Answers the URL in `Azure-AsyncOperation`. The status is 200 whatever the outcome.
     pub(super) fn status(&mut self, call: &Call, id: &str) -> Outcome {
         Ok(match self.poll(call, id)? {
-            None => call.come_back(Reply::ok(json!({"status": "InProgress"}))),
+            None => call.with_retry_after(Reply::ok(json!({"status": "InProgress"}))),
             Some(None) => Reply::ok(json!({"status": "Succeeded"})),
             Some(Some(error)) => Reply::ok(json!({"status": "Failed", "error": error})),
         })
     }
 
-    /// What `Location` leads to. Here the HTTP status is the outcome.
+    /// Answers the URL in `Location`, where the HTTP status tells the outcome.
     pub(super) fn result(&mut self, call: &Call, id: &str, success: u16) -> Outcome {
         let here = format!("{}{}?{}", call.base, call.request.path, call.request.query);
         Ok(match self.poll(call, id)? {
-            None => call.come_back(Reply::empty(202).header("location", here)),
+            None => call.with_retry_after(Reply::empty(202).header("location", here)),
             Some(None) => Reply::empty(success),
             Some(Some(error)) => {
                 let status = if error["code"] == "InternalServerError" { 500 } else { 409 };
@@ -96,9 +83,9 @@ impl Azure {
         self.finish(options, |operation| operation.started.elapsed() >= options.operation_time);
     }
 
-    /// How the operation ended, if it has.
+    /// Returns `None` while the operation runs, and afterwards its error, if it had one.
     fn poll(&mut self, call: &Call, id: &str) -> Outcome<Option<&Option<Value>>> {
-        if call.door == Door::Back {
+        if call.endpoint == Endpoint::BackDoor {
             self.finish(call.options, |operation| operation.id == id);
         }
         match self.ended.get(id) {
@@ -112,7 +99,8 @@ impl Azure {
     fn finish(&mut self, options: &Options, is_due: impl Fn(&Operation) -> bool) {
         let due: Vec<_> = self.running.extract_if(.., |operation| is_due(operation)).collect();
         for Operation { id, work, subject, .. } in due {
-            let fails = options.failing.as_ref().is_some_and(|it| subject.to_lowercase().contains(&it.to_lowercase()));
+            let fails =
+                options.failing.as_ref().is_some_and(|part| subject.to_lowercase().contains(&part.to_lowercase()));
             let mut error = fails.then(|| json!({"code": "InternalServerError", "message": "An error occurred."}));
             match work {
                 Work::Register(namespace) => _ = self.registrations.insert(namespace, true),
@@ -129,7 +117,9 @@ impl Azure {
     /// A parent shares its state with its children, and follows that of the child being worked on.
     /// All have one etag, which every change of state renews.
     fn set_state(&mut self, subject: &str, state: &str) {
-        let Some(resource) = self.resources.iter_mut().find(|it| is_within(subject, it.id())) else { return };
+        let Some(resource) = self.resources.iter_mut().find(|resource| is_within(subject, resource.id())) else {
+            return;
+        };
         let own = if state == "Deleting" && !same(resource.id(), subject) { "Updating" } else { state };
         let etag = json!({"etag": format!("W/\"{}\"", new_uuid())});
         *resource = overlay(resource.take(), &etag);
@@ -140,11 +130,5 @@ impl Azure {
                 set_property(child, "provisioningState", state.into());
             }
         }
-    }
-}
-
-impl Call<'_> {
-    pub(super) fn url(&self, path: &str) -> String {
-        format!("{}/subscriptions/{SUBSCRIPTION}/{path}?api-version={}", self.base, self.version())
     }
 }

@@ -2,24 +2,27 @@
 
 use serde_json::json;
 
+use super::call::Call;
 use super::errors::refusal;
+use super::ids::{SUBSCRIPTION, same};
 use super::kind::{COMPUTE, NETWORK};
-use super::operations::Work;
-use super::{Azure, Call, SUBSCRIPTION, same};
+use super::state::{Azure, Work};
 use crate::reply::{Outcome, Reply};
 
 impl Azure {
     pub(super) fn provider(&self, call: &Call, namespace: &str) -> Outcome {
         let namespace = known(namespace)?;
-        let state = match self.is_registered(call, namespace) {
-            true => "Registered",
-            false if self.running.iter().any(|it| it.work == Work::Register(namespace)) => "Registering",
-            false => "NotRegistered",
+        let state = if self.is_registered(call, namespace) {
+            "Registered"
+        } else if self.running.iter().any(|operation| operation.work == Work::Register(namespace)) {
+            "Registering"
+        } else {
+            "NotRegistered"
         };
         Ok(Reply::ok(json!({"id": id(namespace), "namespace": namespace, "registrationState": state})))
     }
 
-    /// It takes time, but has no URL to poll: the client reads the provider until it is registered.
+    /// Registration takes time but has no operation URL, so the client reads the provider until it is registered.
     pub(super) fn register(&mut self, call: &Call, namespace: &str) -> Outcome {
         let namespace = known(namespace)?;
         self.start(Work::Register(namespace), &id(namespace));

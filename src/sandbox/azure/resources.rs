@@ -1,13 +1,16 @@
 //! Reading, replacing and deleting what a group holds. Writing a child is writing its parent with
 //! that child changed, so both ways meet the same checks.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::call::Call;
 use super::errors::{precondition_failed, refusal, unsupported};
 use super::groups::check_open;
+use super::ids::{is_within, same};
 use super::kind::{Kind, children, children_mut, parts, set_property};
-use super::operations::Work;
-use super::{Azure, Call, body, is_within, rules, same};
+use super::listing::list;
+use super::state::{Azure, Work};
+use super::{body, compute, networks, rules};
 use crate::json::Fields;
 use crate::reply::{Outcome, Reply};
 
@@ -69,7 +72,7 @@ impl Azure {
         self.resources.iter().find(|resource| is_within(id, resource.id()))
     }
 
-    /// A resource or a child.
+    /// Finds a resource or a child by its ID.
     pub(super) fn find(&self, id: &str) -> Option<&Value> {
         parts(self.holder(id)?).find(|part| same(part.id(), id))
     }
@@ -90,7 +93,7 @@ impl Azure {
         })
     }
 
-    /// ARM itself knows that a resource is missing. Of a child only the provider does, in other words.
+    /// ARM itself reports a missing resource. A missing child is reported by the provider, with a different error.
     fn get(&self, target: &Target) -> Outcome {
         self.parent(target)?;
         let id = target.subject();
@@ -111,7 +114,7 @@ impl Azure {
             let message = format!("The resource '{}' already exists in location '{location}'.", target.name);
             return Err(refusal(409, "InvalidResourceLocation", message));
         }
-        kind.check(&new, old)?;
+        check_properties(kind, &new, old)?;
         self.check_users_keep_their_subnets(&new)?;
         self.resolve_links(call, &mut new, &subject)?;
 
@@ -171,7 +174,7 @@ impl Azure {
         self.check_idle(call, &target.id, target.child.is_some())
     }
 
-    /// A resource or a child, with what the server derives.
+    /// A resource or a child, with the properties that the server derives.
     fn show(&self, part: &Value) -> Value {
         let mut shown = part.clone();
         for child in children_mut(&mut shown).into_iter().flatten() {
@@ -185,9 +188,14 @@ impl Azure {
     }
 }
 
-/// Always one page.
-pub fn list(items: impl Iterator<Item = Value>) -> Reply {
-    Reply::ok(json!({"value": items.collect::<Value>()}))
+fn check_properties(kind: Kind, new: &Value, old: Option<&Value>) -> Outcome<()> {
+    match kind {
+        Kind::VirtualNetwork => networks::check_network(new),
+        Kind::RouteTable => networks::check_routes(new),
+        Kind::SecurityGroup => rules::check(new),
+        Kind::AvailabilitySet => compute::check_set(new, old),
+        Kind::Interface | Kind::Machine => Ok(()),
+    }
 }
 
 fn replace_or_add(list: &mut Vec<Value>, new: Value) {

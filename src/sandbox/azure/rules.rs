@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::errors::bad_request;
-use super::kind::{children, state};
+use super::ids::same;
+use super::kind::{children, empty_rule_lists, state};
 use super::networks::overlap;
-use super::same;
 use crate::json::{Fields, overlay, plain};
 use crate::reply::{Outcome, Reply};
 
@@ -28,14 +28,6 @@ pub fn check(group: &Value) -> Outcome<()> {
         }
     }
     Ok(())
-}
-
-/// Every rule shows these, even if it uses the singular properties.
-pub fn empty_lists() -> Value {
-    json!({
-        "sourcePortRanges": [], "destinationPortRanges": [],
-        "sourceAddressPrefixes": [], "destinationAddressPrefixes": [],
-    })
 }
 
 pub fn defaults(group: &Value) -> Value {
@@ -58,7 +50,7 @@ pub fn defaults(group: &Value) -> Value {
             "id": format!("{}/defaultSecurityRules/{name}", group.id()),
             "etag": group["etag"],
             "type": "Microsoft.Network/networkSecurityGroups/defaultSecurityRules",
-            "properties": overlay(empty_lists(), &properties),
+            "properties": overlay(empty_rule_lists(), &properties),
         })
     }))
 }
@@ -71,19 +63,19 @@ fn check_rule(rule: &Value) -> Outcome<()> {
         ("protocol", "SecurityRuleInvalidProtocol", &["*", "Tcp", "Udp", "Icmp", "Esp", "Ah"]),
     ];
     for (name, code, allowed) in choices {
-        if !allowed.iter().any(|it| same(it, properties.text(name))) {
+        if !allowed.iter().any(|choice| same(choice, properties.text(name))) {
             return Err(invalid(rule, code, &format!("has invalid {name}. Value provided: {}", properties[name])));
         }
     }
     let priority = &properties["priority"];
-    if !priority.as_u64().is_some_and(|it| (100..=4096).contains(&it)) {
+    if !priority.as_u64().is_some_and(|number| (100..=4096).contains(&number)) {
         let fault = format!("has invalid Priority. Value provided: {priority} Allowed range 100-4096");
         return Err(invalid(rule, "SecurityRuleInvalidPriority", &fault));
     }
     check_ports(rule, "source")?;
     check_ports(rule, "destination")?;
     let prefixes = [prefixes(rule, "source")?, prefixes(rule, "destination")?].concat();
-    if prefixes.iter().any(|it| it.addr().is_ipv4()) && prefixes.iter().any(|it| it.addr().is_ipv6()) {
+    if prefixes.iter().any(|prefix| prefix.addr().is_ipv4()) && prefixes.iter().any(|prefix| prefix.addr().is_ipv6()) {
         let code = "ResourceCannotContainAddressPrefixesFromDifferentAddressFamilies";
         return Err(invalid(rule, code, "contains IP addresses or prefixes that belong to different address families"));
     }
@@ -116,7 +108,7 @@ fn prefixes(rule: &Value, side: &str) -> Outcome<Vec<IpNet>> {
     }
     let mut prefixes = Vec::new();
     for text in texts {
-        let is_word = text.starts_with(char::is_alphabetic) && text.chars().all(|it| it.is_alphanumeric() || it == '.');
+        let is_word = text.starts_with(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || c == '.');
         match text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)) {
             Some(prefix) => prefixes.push(prefix),
             None if text != "*" && !is_word => {

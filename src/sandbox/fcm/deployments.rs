@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use trowel_api::{json::text_at, memory::Memory, names, patch};
 
-use super::{REVISION, delete, dependent, owned, replica_status, revision};
+use super::objects::{REVISION, delete, dependent, owned, replica_status, revision};
 use crate::controller::number;
 use crate::json::{Fields, overlay, pick};
 
 pub fn reconcile(cluster: &mut Memory, deployment: &mut Value) {
-    // The webhook sees only creations, and what FCM has seen before has a status.
+    // FCM's webhook fills in defaults only on creation. An object without a status has just been created.
     if deployment["status"].is_null() {
         fill_defaults(deployment);
     }
@@ -28,11 +28,17 @@ pub fn reconcile(cluster: &mut Memory, deployment: &mut Value) {
     patch::apply(deployment, &json!({"status": status}));
     cluster.insert(latest);
     // The oldest set carries the traffic until the latest is ready.
-    old.into_iter().skip(usize::from(ready != wanted)).for_each(|set| delete(cluster, set));
+    let kept = if ready == wanted { 0 } else { 1 };
+    for set in old.into_iter().skip(kept) {
+        delete(cluster, set);
+    }
 }
 
 fn fill_defaults(deployment: &mut Value) {
-    let or = |pointer, default| Some(text_at(deployment, pointer)).filter(|it| !it.is_empty()).unwrap_or(default);
+    let or = |pointer, default| match text_at(deployment, pointer) {
+        "" => default,
+        given => given,
+    };
     let template = json!({"spec": {
         "interval": or("/spec/template/spec/interval", "10s"),
         "userdata": or("/spec/template/spec/userdata", r#"{"ignition":{"version":"2.3.0"}}"#),
@@ -41,13 +47,13 @@ fn fill_defaults(deployment: &mut Value) {
     patch::apply(deployment, &defaults);
 }
 
-/// What cannot change without a new machine.
+/// The fields that cannot change without a new machine.
 fn machine(owner: &Value) -> (&str, &str, BTreeSet<&str>) {
     let spec = &owner["spec"]["template"]["spec"];
     (spec.text("size"), spec.text("image"), spec.texts("networks").collect())
 }
 
-/// Its selector is the template's labels: FCM does not hand on the deployment's own.
+/// The set selects by the template's labels, because FCM does not pass on the deployment's own selector.
 fn new_set(deployment: &Value, revision: u32) -> Value {
     let spec = json!({"selector": deployment["spec"]["template"]["metadata"]["labels"], "distance": 0});
     let mut set = dependent("FirewallSet", deployment, names(deployment).1, &spec);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trowel_api::{names, patch};
 
-use super::owner_of;
+use super::objects::owner_of;
 use crate::Simulator;
 use crate::json::Fields;
 
@@ -20,7 +20,7 @@ pub fn reconcile(cloud: &Simulator, firewall: &mut Value) {
             let update = json!({"id": machine["id"], "tags": tags, "ssh_pub_keys": firewall["spec"]["sshPublicKeys"]});
             cloud.metal("POST", "/v1/machine", update)
         }
-        // FCM leaves namesakes for a person to sort out.
+        // FCM leaves duplicates for a person to sort out.
         _ => return,
     };
     let status = match code {
@@ -37,7 +37,7 @@ pub fn reconcile(cloud: &Simulator, firewall: &mut Value) {
     patch::apply(firewall, &json!({"status": status}));
 }
 
-/// Says whether no machine is left.
+/// Frees the Firewall's machines, and returns whether all are gone.
 pub fn free(cloud: &Simulator, firewall: &Value) -> bool {
     let free = |machine: &Value| cloud.metal("DELETE", &format!("/v1/machine/{}/free", machine.id()), Value::Null);
     machines(cloud, firewall).iter().all(|machine| free(machine).0 == 200)
@@ -69,7 +69,7 @@ fn tags(firewall: &Value) -> Vec<Value> {
     [cluster_tag(firewall), MANAGED_TAG.into()].into_iter().chain(set).map(Value::from).collect()
 }
 
-/// The real FCM is told the cluster's ID by a flag. Here the Firewall's label has to do.
+/// The real FCM gets the cluster's ID from a flag. The simulation reads it from the Firewall's label.
 fn cluster_tag(firewall: &Value) -> String {
     format!("{CLUSTER_KEY}={}", firewall["metadata"]["labels"].text(CLUSTER_KEY))
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 use trowel_api::{is_deleting, json::text_at, memory::Memory, names, patch};
 
-use super::{FINALIZER, delete, dependent, owned, owner_of, reference_to, replica_status, revision};
+use super::objects::{FINALIZER, delete, dependent, owned, owner_of, reference_to, replica_status, revision};
 use crate::controller::{all, hold, number};
 use crate::json::{Fields, pick};
 
@@ -14,8 +14,12 @@ pub fn reconcile(cluster: &mut Memory, set: &mut Value) {
     let wanted = number(&set["spec"]["replicas"]);
     let template = &set["spec"]["template"];
     let mut firewalls = owned(cluster, "Firewall", set);
-    firewalls.sort_by_key(|it| Reverse((is_ready(it), text_at(it, "/metadata/creationTimestamp").to_owned())));
-    firewalls.split_off(wanted.min(firewalls.len())).into_iter().for_each(|surplus| delete(cluster, surplus));
+    firewalls.sort_by_key(|firewall| {
+        Reverse((is_ready(firewall), text_at(firewall, "/metadata/creationTimestamp").to_owned()))
+    });
+    for surplus in firewalls.split_off(wanted.min(firewalls.len())) {
+        delete(cluster, surplus);
+    }
     firewalls.resize_with(wanted, || {
         let mut firewall = dependent("Firewall", set, &format!("{}-firewall", names(set).0), &Value::Null);
         let metadata = pick(&template["metadata"], &["labels", "annotations"]);

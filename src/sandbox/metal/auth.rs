@@ -1,4 +1,4 @@
-//! Who is calling, and whether they may. Every refusal is a 403.
+//! Authentication and authorization. Every refusal is a 403.
 
 use aws_lc_rs::hmac;
 use jiff::{SignedDuration, Timestamp};
@@ -18,10 +18,13 @@ enum Role {
 
 pub fn authorize(request: &Request, options: &Options) -> Outcome<()> {
     let role = authenticate(request, options)?;
-    let (needed, groups) = match request.is_write() {
-        false => return Ok(()),
-        true if request.segments() == ["v1", "machine"] => (Role::Admin, "k8s_kaas-admin maas-all-all-admin"),
-        true => (Role::Edit, "k8s_kaas-edit maas-all-all-edit k8s_kaas-admin maas-all-all-admin"),
+    if !request.is_write() {
+        return Ok(());
+    }
+    let (needed, groups) = if request.segments() == ["v1", "machine"] {
+        (Role::Admin, "k8s_kaas-admin maas-all-all-admin")
+    } else {
+        (Role::Edit, "k8s_kaas-edit maas-all-all-edit k8s_kaas-admin maas-all-all-admin")
     };
     if role < needed { Err(refusal(403, format!("you are not member in one of [{groups}]"))) } else { Ok(()) }
 }
@@ -59,7 +62,7 @@ fn authenticate(request: &Request, options: &Options) -> Outcome<Role> {
 /// Jiff also reads forms of ISO 8601 that Go refuses.
 fn rfc3339(date: &str) -> Option<Timestamp> {
     let is_strict = date.get(10..11) == Some("T") && date.get(16..17) == Some(":") && !date.contains(['z', '[']);
-    date.parse().ok().filter(|_| is_strict)
+    if is_strict { date.parse().ok() } else { None }
 }
 
 /// The one error whose body is a JSON string rather than an object.

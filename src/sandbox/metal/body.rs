@@ -55,7 +55,10 @@ fn has_its_type(name: &str, value: &Value) -> bool {
 }
 
 pub fn required<'a>(body: &'a Value, name: &str) -> Outcome<&'a str> {
-    Some(body.text(name)).filter(|it| !it.is_empty()).ok_or_else(|| bad_request(format!("{name} should not be empty")))
+    match body.text(name) {
+        "" => Err(bad_request(format!("{name} should not be empty"))),
+        text => Ok(text),
+    }
 }
 
 /// Whether `entity` equals `query` in each of the named fields that the query has.

@@ -1,4 +1,4 @@
-//! What no call changes: projects, partitions, sizes and images.
+//! The fixed data that no request changes: projects, partitions, sizes and images.
 
 use serde_json::{Value, json};
 

@@ -18,7 +18,7 @@ pub fn not_found(kind: &str, id: &str) -> Reply {
     refusal(404, format!("NotFound no {kind} with id {id:?} found"))
 }
 
-/// What the server says of any error that it has no class for.
+/// The server's answer to any error that it does not classify.
 pub fn unprocessable(message: impl Into<String>) -> Reply {
     refusal(422, message)
 }

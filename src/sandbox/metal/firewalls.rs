@@ -1,4 +1,4 @@
-//! Firewall machines. There is always one to spare, and it has booted by the time it is allocated.
+//! Firewall machines. A spare machine is always available, and it has booted by the time it is allocated.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ impl Metal {
                 "allocation_project": allocation["project"], "allocation_image_id": allocation["image"]["id"],
                 "allocation_succeeded": allocation["succeeded"],
             });
-            let is_attached = |id| allocation.items("networks").iter().any(|it| it["networkid"] == id);
+            let is_attached = |id| allocation.items("networks").iter().any(|network| network["networkid"] == id);
             equal.as_object().into_iter().flatten().all(|(name, _)| agrees(&equal, query, &[name]))
                 && includes(machine, query, "tags")
                 && query.texts("network_ids").all(is_attached)
@@ -67,7 +67,7 @@ impl Metal {
         Ok(machine)
     }
 
-    /// Unlike on an IP, an empty list changes nothing.
+    /// An empty list changes nothing here, whereas it clears an IP's tags.
     pub(super) fn update_machine(&mut self, asked: &Value) -> Outcome<Value> {
         let machine = self.machine(asked.id())?;
         if !is_allocated(machine) {
@@ -99,22 +99,25 @@ impl Metal {
         let is_repeated = |(at, network): (usize, &Value)| networks[..at].contains(network);
         let private: Vec<_> = networks.iter().filter(|network| is_private(network)).collect();
         let primary = private.iter().find(|network| !network.flag("shared")).or(private.first());
-        let objection = match (networks.iter().find(|network| network.flag("privatesuper")), primary) {
-            (Some(parent), _) => {
-                format!("private super networks are not allowed to be set explicitly: {}", parent.id())
-            }
-            _ if networks.iter().enumerate().any(is_repeated) => "given network ids are not unique".into(),
-            (_, None) => "no private network given".into(),
-            (_, Some(primary)) if primary["projectid"] != asked["projectid"] => {
-                "the given private network does not belong to the project, which is not allowed".into()
-            }
-            (_, Some(primary)) if primary["partitionid"] != asked["partitionid"] => format!(
+        if let Some(parent) = networks.iter().find(|network| network.flag("privatesuper")) {
+            let message = format!("private super networks are not allowed to be set explicitly: {}", parent.id());
+            return Err(unprocessable(message));
+        }
+        if networks.iter().enumerate().any(is_repeated) {
+            return Err(unprocessable("given network ids are not unique"));
+        }
+        let primary = primary.ok_or_else(|| unprocessable("no private network given"))?;
+        if primary["projectid"] != asked["projectid"] {
+            let message = "the given private network does not belong to the project, which is not allowed";
+            return Err(unprocessable(message));
+        }
+        if primary["partitionid"] != asked["partitionid"] {
+            return Err(unprocessable(format!(
                 "private network {} must be located in the partition where the machine is going to be placed",
                 primary["id"]
-            ),
-            _ => return Ok(networks),
-        };
-        Err(unprocessable(objection))
+            )));
+        }
+        Ok(networks)
     }
 
     /// Gives the machine an IP in each family of the network.
@@ -145,7 +148,7 @@ fn is_private(network: &Value) -> bool {
     !network.text("parentnetworkid").is_empty()
 }
 
-/// Of several tags with one key, the last stays.
+/// If several tags have the same key, the last one is kept.
 fn tags(asked: &Value) -> Value {
     let by_key: BTreeMap<_, _> = asked.texts("tags").map(|tag| (tag.split_inclusive('=').next(), tag)).collect();
     by_key.into_values().collect()

@@ -28,7 +28,9 @@ impl Metal {
         let query_tags = json!({"tags": tags(query)});
         let is_in = |ip: &Value, wanted: &str| {
             let mut held = self.network(ip.text("networkid")).into_iter().flat_map(prefixes::of);
-            held.any(|prefix| prefix.to_string() == wanted && address(ip).is_some_and(|it| prefix.contains(&it)))
+            held.any(|prefix| {
+                prefix.to_string() == wanted && address(ip).is_some_and(|address| prefix.contains(&address))
+            })
         };
         let found = self.ips.iter().filter(|ip| {
             agrees(ip, query, &["ipaddress", "allocationuuid", "name", "projectid", "networkid", "type"])
@@ -103,7 +105,7 @@ impl Metal {
     pub(super) fn release_ips_of(&mut self, machine: &str) {
         let tag = machine_tag(machine);
         self.ips.retain_mut(|ip| {
-            let (own, others): (Vec<_>, Vec<_>) = ip.items("tags").iter().cloned().partition(|it| *it == tag);
+            let (own, others): (Vec<_>, Vec<_>) = ip.items("tags").iter().cloned().partition(|other| *other == tag);
             if own.is_empty() {
                 return true;
             }
@@ -122,7 +124,7 @@ impl Metal {
         Ok(address)
     }
 
-    /// With no family asked for, a dual-stack network gives IPv4.
+    /// If the request names no family, a dual-stack network gives an IPv4 address.
     fn lowest_free(&self, network: &Value, family: Option<&str>) -> Outcome<IpAddr> {
         let family = family.or(prefixes::of(network).map(|prefix| prefixes::family(prefix.addr())).min());
         let free = prefixes::of_family(network, family.unwrap_or_default()).find_map(|prefix| {

@@ -37,7 +37,8 @@ impl Metal {
         catalog::project(project)?;
         catalog::partition(partition)?;
         prefixes::parse_all(asked, "destinationprefixes")?;
-        let parent = self.networks.iter().find(|it| it["partitionid"] == partition && it.flag("privatesuper"));
+        let parent =
+            self.networks.iter().find(|network| network["partitionid"] == partition && network.flag("privatesuper"));
         let parent = parent.ok_or_else(|| refusal(404, "NotFound no network found"))?;
         let children = lengths(parent, asked)?.into_iter().map(|(family, length)| self.carve(parent, family, length));
         let fields = json!({
@@ -115,7 +116,7 @@ fn usage(size: u64, ips: usize, prefixes: usize) -> Value {
     json!({"available_ips": size, "used_ips": ips, "available_prefixes": size / 4, "used_prefixes": prefixes})
 }
 
-/// The length of the child's prefix in each family that it gets one in.
+/// The prefix length for each address family in which the child gets a prefix.
 fn lengths(parent: &Value, asked: &Value) -> Outcome<Vec<(&'static str, u8)>> {
     let mut lengths = parent["defaultchildprefixlength"].clone();
     for (family, bits) in asked["length"].as_object().into_iter().flatten() {
@@ -130,10 +131,11 @@ fn lengths(parent: &Value, asked: &Value) -> Outcome<Vec<(&'static str, u8)>> {
     }
 }
 
-/// The server looks for the address and the length apart, so two prefixes can match as one.
+/// The server searches for the address and the length separately, so they may match in two different prefixes.
 fn has_prefixes(network: &Value, name: &str, wanted: &[IpNet]) -> bool {
     let held = prefixes::parse_all(network, name).unwrap_or_default();
     wanted.iter().all(|wanted| {
-        held.iter().any(|it| it.addr() == wanted.addr()) && held.iter().any(|it| it.prefix_len() == wanted.prefix_len())
+        held.iter().any(|prefix| prefix.addr() == wanted.addr())
+            && held.iter().any(|prefix| prefix.prefix_len() == wanted.prefix_len())
     })
 }

@@ -10,8 +10,8 @@ use super::errors::bad_request;
 use crate::json::Fields;
 use crate::reply::Outcome;
 
-/// The real server orders a dual-stack network's prefixes at random. This is the order that trips
-/// a client which takes the first.
+/// The real server orders a dual-stack network's prefixes at random. IPv6 comes first here, to expose a client that
+/// simply takes the first prefix.
 pub const FAMILIES: [&str; 2] = ["IPv6", "IPv4"];
 
 pub fn family(address: IpAddr) -> &'static str {
@@ -27,7 +27,7 @@ pub fn asked_family(body: &Value) -> Outcome<Option<&'static str>> {
     body["addressfamily"].as_str().map(parse_family).transpose()
 }
 
-/// The list `name` of a request.
+/// Parses the list of prefixes in the field `name`.
 pub fn parse_all(body: &Value, name: &str) -> Outcome<Vec<IpNet>> {
     let invalid = |text| bad_request(format!("given prefix {text} is not a valid ip with mask"));
     body.texts(name).map(|text| text.parse().map_err(|_| invalid(text))).collect()
@@ -57,6 +57,9 @@ fn free_blocks(block: IpNet, taken: &[IpNet]) -> Vec<IpNet> {
     if inside.is_empty() {
         return vec![block];
     }
-    let halves = block.subnets(block.prefix_len() + 1).ok().filter(|_| !inside.contains(&block));
+    if inside.contains(&block) {
+        return Vec::new();
+    }
+    let halves = block.subnets(block.prefix_len() + 1);
     halves.into_iter().flatten().flat_map(|half| free_blocks(half, &inside)).collect()
 }

@@ -19,7 +19,7 @@ impl Metal {
             super_network("part-dual", &["10.1.0.0/16", "2001:db8::/48"], json!({"IPv4": 22, "IPv6": 64})),
             super_network("part-tiny", &["10.2.0.0/21"], json!({"IPv4": 22})),
         ];
-        // A child must be smaller than its parent, so `part-tiny` has room for two and has lost one.
+        // A child must be smaller than its parent, so `part-tiny` holds two. Leaking one leaves room for exactly one.
         let leaked_prefixes = "10.2.4.0/22".parse().into_iter().collect();
         let mut metal = Metal { networks, leaked_prefixes, ..Metal::default() };
         let egress = json!({"networkid": "internet", "projectid": PROJECTS[0], "type": "static"});

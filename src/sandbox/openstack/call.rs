@@ -1,21 +1,21 @@
-//! A request as the services see it: taken apart, with the settings that apply to it.
+//! A parsed request to an OpenStack service, together with the settings that apply to it.
 
 use serde_json::Value;
 use url::form_urlencoded;
 
-use crate::server::Door;
+use crate::endpoint::Endpoint;
 use crate::{Options, Request};
 
 pub struct Call<'a> {
     pub request: &'a Request,
     pub options: &'a Options,
     pub origin: String,
-    pub door: Door,
+    pub endpoint: Endpoint,
     pub query: Vec<(String, String)>,
     segments: Vec<String>,
 }
 
-/// Whom a valid token stands for.
+/// The user and the project that a valid token stands for.
 #[derive(Clone)]
 pub struct Caller {
     pub user_id: String,
@@ -30,9 +30,9 @@ impl Caller {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(request: &'a Request, options: &'a Options, origin: String, door: Door) -> Self {
+    pub fn new(request: &'a Request, options: &'a Options, origin: String, endpoint: Endpoint) -> Self {
         let query = form_urlencoded::parse(request.query.as_bytes()).into_owned().collect();
-        Call { request, options, origin, door, query, segments: request.segments() }
+        Call { request, options, origin, endpoint, query, segments: request.segments() }
     }
 
     pub fn method(&self) -> &str {

@@ -1,4 +1,4 @@
-//! The state of all services, and the way from a request to the one that answers it.
+//! The state of all OpenStack services, and the routing of a request to one of them.
 
 use super::call::{Call, Caller};
 use super::keystone::Keystone;
@@ -28,6 +28,7 @@ impl Cloud {
         Ok(cloud)
     }
 
+    /// A copy of this state with the Keystone of `present`, because logins are never stale.
     pub fn with_logins_of(&self, present: &Cloud) -> Cloud {
         Cloud { keystone: present.keystone.clone(), ..self.clone() }
     }
@@ -37,11 +38,11 @@ impl Cloud {
     }
 
     pub fn answer(&mut self, call: &Call) -> Reply {
-        // Nothing runs in the background: what time has changed is caught up with here.
+        // Nothing runs in the background, so each request first applies the changes that have become due.
         self.neutron.catch_up(call.options);
         self.octavia.catch_up(call.options, &mut self.neutron);
 
-        // Version documents need no token, so each service decides when to insist on one.
+        // Version documents need no token, so each service decides when to require one.
         let caller: Outcome<Caller> = self.keystone.authenticate(call);
         let outcome = match call.request.service {
             Service::Identity => self.keystone.answer(call, caller),

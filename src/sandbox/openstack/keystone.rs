@@ -1,27 +1,16 @@
 //! Keystone v3, with one domain: who may log in, and to which project.
 
 mod directory;
+mod errors;
+mod state;
 mod tokens;
-
-use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::call::{Call, Caller};
-use crate::json::Fields;
 use crate::reply::{Outcome, Reply};
-use directory::{ApplicationCredential, Project, User};
-use tokens::Token;
-
-#[derive(Clone, Default)]
-pub struct Keystone {
-    projects: BTreeMap<String, Project>,
-    users: BTreeMap<String, User>,
-    credentials: BTreeMap<String, ApplicationCredential>,
-    /// Role names by user and project ID.
-    assignments: BTreeMap<(String, String), BTreeSet<String>>,
-    tokens: BTreeMap<String, Token>,
-}
+use errors::forbidden;
+pub use state::Keystone;
 
 impl Keystone {
     pub fn answer(&mut self, call: &Call, caller: Outcome<Caller>) -> Outcome {
@@ -91,29 +80,4 @@ fn version(call: &Call) -> Value {
 
 fn require_admin(caller: Outcome<Caller>, action: &str) -> Outcome<()> {
     if caller?.is_admin { Ok(()) } else { Err(forbidden(action)) }
-}
-
-fn required<'a>(fields: &'a Value, name: &str) -> Outcome<&'a str> {
-    match fields.text(name) {
-        "" => Err(error(400, format!("'{name}' is a required property"))),
-        text => Ok(text),
-    }
-}
-
-fn error(status: u16, message: impl Into<String>) -> Reply {
-    let title = hyper::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());
-    Reply::new(status, json!({"error": {"code": status, "title": title, "message": message.into()}}))
-}
-
-/// One body for every cause, so that it gives nothing away.
-fn unauthorized() -> Reply {
-    error(401, "The request you have made requires authentication.")
-}
-
-fn forbidden(action: &str) -> Reply {
-    error(403, format!("You are not authorized to perform the requested action: identity:{action}."))
-}
-
-fn not_found(what: &str, id: &str) -> Reply {
-    error(404, format!("Could not find {what}: {id}."))
 }

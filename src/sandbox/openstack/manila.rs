@@ -1,4 +1,4 @@
-//! Manila's share networks at microversion 2.0, and as much of shares as keeps one in use.
+//! Manila's share networks at microversion 2.0. Shares are simulated only so that a share network can be in use.
 
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ impl Manila {
         find(&self.share_networks, caller, "Share network", id)
     }
 
-    /// Neutron is not asked: Manila first uses the IDs when a share needs a server.
+    /// The IDs are not checked with Neutron, because Manila first uses them when a share needs a server.
     fn create_share_network(&mut self, caller: &Caller, body: &Value) -> Outcome {
         let chosen = ["name", "description", "neutron_net_id", "neutron_subnet_id"];
         let unset = ["network_type", "segmentation_id", "cidr", "ip_version", "updated_at"];

@@ -1,6 +1,7 @@
 //! Neutron v2.0 as Zed's ML2 and router plugins behave.
 //!
-//! This file is what all kinds of resource have in common. Each kind's own rules are in its module.
+//! This file routes requests, and holds the steps that all kinds of resource share. Each kind's own rules are in its
+//! module.
 
 mod addresses;
 mod attributes;
@@ -20,10 +21,7 @@ mod subnet_pools;
 mod subnets;
 mod table;
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::call::{Call, Caller};
 use crate::Options;
@@ -31,18 +29,7 @@ use crate::json::Fields;
 use crate::reply::{Outcome, Reply};
 use errors::{disallowed, error, malformed};
 use kind::Kind;
-use table::Table;
-
-#[derive(Clone, Default)]
-pub struct Neutron {
-    resources: BTreeMap<Kind, Table>,
-    /// By project ID and kind.
-    quotas: BTreeMap<(String, Kind), i64>,
-    /// Router ports that are still `DOWN`, and since when.
-    starting_ports: Vec<(String, Instant)>,
-    public_network_id: String,
-    stock_policy: bool,
-}
+pub use store::Neutron;
 
 impl Neutron {
     pub fn catch_up(&mut self, options: &Options) {
@@ -145,7 +132,7 @@ impl Neutron {
     fn change_tag(&mut self, kind: Kind, call: &Call, caller: &Caller, id: &str, tag: &str) -> Outcome {
         let mut tags = self.find_to_change(kind, call, caller, id, "update")?.items("tags").to_vec();
         let is_added = call.method() == "PUT";
-        match (tags.iter().position(|it| it == tag), is_added) {
+        match (tags.iter().position(|other| other == tag), is_added) {
             (Some(_), true) => return Ok(Reply::empty(201)),
             (None, true) => tags.push(json!(tag)),
             (Some(at), false) => drop(tags.remove(at)),
@@ -161,7 +148,7 @@ impl Neutron {
         if !caller.owns(resource) {
             return Err(disallowed(&format!("rule:{verb}_{}", kind.singular())));
         }
-        let expected = call.header("if-match").and_then(|it| it.strip_prefix("revision_number="));
+        let expected = call.header("if-match").and_then(|value| value.strip_prefix("revision_number="));
         let revision = resource["revision_number"].to_string();
         if let Some(expected) = expected.filter(|&expected| expected != revision) {
             let message = format!("Constrained to {expected}, but current revision is {revision}");

@@ -1,4 +1,4 @@
-//! Nova at microversion 2.1, but for the soft policies of 2.15. Key pairs belong to a user, not to a project.
+//! Nova at microversion 2.1, plus the soft policies of 2.15. Key pairs belong to a user, not to a project.
 
 mod server_groups;
 mod ssh;
@@ -52,7 +52,7 @@ impl Nova {
         }
     }
 
-    /// It has no servers, so none counts as used.
+    /// The sandbox has no servers, so no instance or core counts as used.
     fn limits(&self, caller: &Caller) -> Reply {
         let quota = |name: &str| self.quotas.get(&(caller.project_id.clone(), name.into())).copied();
         let absolute = json!({

@@ -1,4 +1,5 @@
-//! Octavia's load balancers: slow to come and go, and holding a port in the subnet meanwhile.
+//! Octavia's load balancers. They take time to create and to delete, and hold a port in their subnet until they are
+//! gone.
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -66,7 +67,7 @@ impl Octavia {
             ("POST", []) => self.create(&caller, &call.body()["loadbalancer"], neutron),
             ("GET", [id]) => Ok(Reply::ok(json!({"loadbalancer": self.find(&caller, id)?.fields}))),
             ("DELETE", [id]) => {
-                let cascade = call.parameter("cascade").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+                let cascade = call.parameter("cascade").is_some_and(|value| value.eq_ignore_ascii_case("true"));
                 self.delete(&caller, id, cascade)
             }
             _ => Err(Reply::no_such_path()),
@@ -96,14 +97,16 @@ impl Octavia {
             .filter(|balancer| filters.iter().all(|(name, value)| plain(&balancer[name]) == *value))
             .take(size)
             .collect();
-        // Unlike Neutron's, Octavia's link forgets the filters: following it widens the list.
-        // With no limit every page links to another, and Python's word for the limit is in the link.
+        // Unlike Neutron's link, Octavia's drops the filters, so following it widens the list. Without a limit, every
+        // page links to another, and the link has Python's `None` as its limit.
         let limit = call.page_size().map_or("None".to_owned(), |size| size.to_string());
-        let next = page
-            .last()
-            .filter(|_| page.len() == size || call.page_size().is_none())
-            .map(|last| call.page_link("next", &[("limit", &limit), ("marker", last.id())]));
-        Ok(Reply::ok(json!({"loadbalancers": page, "loadbalancers_links": next.as_slice()})))
+        let mut links = Vec::new();
+        if let Some(last) = page.last()
+            && (page.len() == size || call.page_size().is_none())
+        {
+            links.push(call.page_link("next", &[("limit", &limit), ("marker", last.id())]));
+        }
+        Ok(Reply::ok(json!({"loadbalancers": page, "loadbalancers_links": links})))
     }
 
     fn create(&mut self, caller: &Caller, fields: &Value, neutron: &mut Neutron) -> Outcome {

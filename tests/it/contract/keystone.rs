@@ -1,3 +1,5 @@
+//! The contract for Keystone's logins and tokens.
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use trowel_sandbox::Service::{Compute, Identity, Network};

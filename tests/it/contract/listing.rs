@@ -1,3 +1,5 @@
+//! The contract for the filters and the paging of Neutron's lists.
+
 use serde_json::{Value, json};
 
 use super::{NO_SUCH_ID, Neutron, assert_refused, each, id};

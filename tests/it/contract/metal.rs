@@ -36,7 +36,8 @@ impl Metal {
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let response = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
         assert_eq!(response.headers()["content-type"], "application/json");
-        let (status, body): Reply = (response.status().as_u16(), response.json().await.unwrap());
+        let status = response.status().as_u16();
+        let body: Value = response.json().await.unwrap();
         // The server departs from the document: an error is a string, which holds the documented
         // object unless it is the tenant filter's.
         assert_eq!(body.is_string(), status >= 400, "{body}");

@@ -1,3 +1,5 @@
+//! The contract for Neutron's networks.
+
 use serde_json::json;
 
 use super::{NO_SUCH_ID, Neutron, assert_refused, each, external_network, id};

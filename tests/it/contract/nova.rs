@@ -1,3 +1,5 @@
+//! The contract for Nova.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use trowel_sandbox::Service::Compute;

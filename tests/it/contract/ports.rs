@@ -1,3 +1,5 @@
+//! The contract for Neutron's ports.
+
 use serde_json::json;
 
 use super::{Neutron, assert_refused, each, id, with};

@@ -1,3 +1,5 @@
+//! The contract for Neutron's quotas.
+
 use serde_json::json;
 
 use super::security_groups::ingress;

@@ -72,8 +72,16 @@ fn pair_ids(recorded: &Value, live: &Value, ids: &mut Vec<(String, String)>) {
         Value::String(id) if Uuid::parse_str(id).is_ok() && ids.iter().all(|(_, known)| known != id) => {
             ids.push((id.clone(), text(live)));
         }
-        Value::Array(items) => items.iter().enumerate().for_each(|(at, item)| pair_ids(item, &live[at], ids)),
-        Value::Object(fields) => fields.iter().for_each(|(name, field)| pair_ids(field, &live[name], ids)),
+        Value::Array(items) => {
+            for (at, item) in items.iter().enumerate() {
+                pair_ids(item, &live[at], ids);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                pair_ids(field, &live[name], ids);
+            }
+        }
         _ => {}
     }
 }

@@ -1,3 +1,5 @@
+//! The contract for Neutron's routers, with their gateways and interfaces.
+
 use serde_json::{Value, json};
 use trowel_sandbox::Service::Network;
 

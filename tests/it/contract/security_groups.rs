@@ -1,3 +1,5 @@
+//! The contract for Neutron's security groups and their rules.
+
 use serde_json::{Value, json};
 use trowel_sandbox::Service::Network;
 
@@ -40,8 +42,8 @@ async fn the_default_group_is_neutrons_own(cloud: Cloud) {
 
     assert_eq!(each(&groups, "name"), ["default"]);
     assert_eq!(each(&groups[0]["security_group_rules"], "direction"), ["egress", "egress", "ingress", "ingress"]);
-    let namesake = project.try_create("security_group", json!({"name": "default"})).await;
-    assert_refused(namesake, 409, "SecurityGroupDefaultAlreadyExists");
+    let duplicate = project.try_create("security_group", json!({"name": "default"})).await;
+    assert_refused(duplicate, 409, "SecurityGroupDefaultAlreadyExists");
     assert_refused(project.try_delete("security_group", &groups[0]).await, 409, "SecurityGroupCannotRemoveDefault");
 }
 

@@ -1,3 +1,5 @@
+//! The contract for Neutron's subnets and subnet pools.
+
 use serde_json::{Value, json};
 
 use super::{Neutron, assert_refused, each, id, slaac, subnet_fields, with};

@@ -97,7 +97,9 @@ async fn only_a_periodic_pass_after_one_of_ours_does_not_ask_for_terraformers_ob
     let mut world = World::simulated().await;
     let needs = async |world: &World, operation, periodic| {
         let mut request = InfrastructureRequest { periodic, dry_run: true, ..world.shoot.request() };
-        request.observed.iter_mut().for_each(|observed| observed.complete = false);
+        if let Some(observed) = &mut request.observed {
+            observed.complete = false;
+        }
         matches!(world.service.call(operation, request).await.outcome.result, Some(outcome::Result::Need(_)))
     };
     assert!(needs(&world, Operation::Reconcile, true).await);

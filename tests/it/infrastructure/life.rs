@@ -27,12 +27,10 @@ async fn a_cluster_is_created_left_alone_moved_and_deleted(cloud: Cloud) {
 
     let name = world.shoot.name.clone();
     let pool = world.public_network().await;
-    let [router, network, subnet, group] = [
-        world.the("router").await,
-        world.the("network").await,
-        world.the("subnet").await,
-        world.the("security_group").await,
-    ];
+    let router = world.the("router").await;
+    let network = world.the("network").await;
+    let subnet = world.the("subnet").await;
+    let group = world.the("security_group").await;
     let address = text(&router["external_gateway_info"]["external_fixed_ips"][0]["ip_address"]);
     let status = json!({
         "egressCIDRs": [format!("{address}/32")],

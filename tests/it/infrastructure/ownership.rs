@@ -1,4 +1,4 @@
-//! Namesakes, other projects, and two calls for one cluster.
+//! Resources that have the cluster's name, other projects, and two calls for one cluster.
 
 use serde_json::{Value, json};
 use trowel_api::Operation;
@@ -13,11 +13,11 @@ use crate::support::{
 };
 
 on_both_clouds!(
-    another_projects_namesake_is_neither_adopted_nor_deleted,
-    a_namesake_in_the_project_outlives_the_cluster
+    another_projects_duplicate_is_neither_adopted_nor_deleted,
+    a_duplicate_in_the_project_outlives_the_cluster
 );
 
-async fn another_projects_namesake_is_neither_adopted_nor_deleted(cloud: Cloud) {
+async fn another_projects_duplicate_is_neither_adopted_nor_deleted(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     let admin = world.cloud.admin().await;
     let shared = text(&admin.create("network", json!({"name": world.shoot.name, "shared": true})).await["id"]);
@@ -40,7 +40,7 @@ async fn another_projects_namesake_is_neither_adopted_nor_deleted(cloud: Cloud) 
     admin.delete("network", &shared).await;
 }
 
-async fn a_namesake_in_the_project_outlives_the_cluster(cloud: Cloud) {
+async fn a_duplicate_in_the_project_outlives_the_cluster(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     world.reconcile().await;
     let stranger = text(&world.project.create("network", json!({"name": world.shoot.name})).await["id"]);

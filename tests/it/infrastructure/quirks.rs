@@ -126,7 +126,8 @@ async fn rules_in_another_spelling_count_as_ours(cloud: Cloud) {
         json!({"protocol": "tcp", "port_range_min": 1, "port_range_max": 65535, "remote_ip_prefix": "0.0.0.0/0"}),
     ];
     for mut rule in rules {
-        (rule["security_group_id"], rule["direction"]) = (json!(group), json!("ingress"));
+        rule["security_group_id"] = json!(group);
+        rule["direction"] = json!("ingress");
         world.project.create("security_group_rule", rule).await;
     }
     assert!(!world.reconcile().await.cloud_changes().iter().any(|change| change.contains("security group")));

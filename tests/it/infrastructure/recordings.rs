@@ -61,7 +61,8 @@ async fn assert_agrees(world: &World, case: &Path) {
     for field in ["state", "providerStatus"] {
         assert_eq!(shape(&world.shoot.status()[field], ours), shape(&recorded["status"][field], &theirs), "{case:?}");
     }
-    let (cloud, recorded) = (inventory(&world.project).await, read_json(case.join("cloud-objects.json")));
+    let cloud = inventory(&world.project).await;
+    let recorded = read_json(case.join("cloud-objects.json"));
     for kind in ["network", "subnet", "router", "security_group", "port"] {
         assert_eq!(shape(&cloud[kind], ours), shape(&recorded[format!("{kind}s")], &theirs), "{case:?}");
     }
@@ -266,11 +267,9 @@ async fn upstreams_floating_pool_vectors_choose_the_same_entry() {
             .await;
         // Each entry's pattern takes every subnet, and spells out the entry's name.
         let mut pools = case["pools"].clone();
-        pools
-            .as_array_mut()
-            .unwrap()
-            .iter_mut()
-            .for_each(|pool| pool["defaultFloatingSubnet"] = json!(format!("!{}", text(&pool["name"]))));
+        for pool in pools.as_array_mut().unwrap() {
+            pool["defaultFloatingSubnet"] = json!(format!("!{}", text(&pool["name"])));
+        }
         world
             .shoot
             .config(json!({"floatingPoolName": vectors["floatingPoolName"]}))
@@ -316,9 +315,12 @@ async fn errors_recorded_from_real_servers_get_the_right_code() {
             .find(|(prefix, _)| name.starts_with(prefix));
         let service = service.map_or(Service::Network, |(_, service)| service);
         let method = if name.contains("router-interface") { "PUT" } else { "POST" };
-        world.simulator().intercept(move |request| match request.service == service && request.method == method {
-            true => reply(recorded["status"].as_u64().unwrap() as u16, &recorded["body"]),
-            false => Fault::None,
+        world.simulator().intercept(move |request| {
+            if request.service == service && request.method == method {
+                reply(recorded["status"].as_u64().unwrap() as u16, &recorded["body"])
+            } else {
+                Fault::None
+            }
         });
         let Some(outcome::Result::Failure(failure)) = world.call(Operation::Reconcile).await.outcome.result else {
             panic!("{name}")
@@ -361,9 +363,10 @@ async fn upstreams_vectors_for_pool_names_keystone_urls_and_dns_servers_hold() {
             .map(|it| json!({"url": url(&it["url"]), "region": region(&it["region"])}));
         let profile = json!({"keystoneURL": url(&case["keystoneURL"]), "keystoneURLs": Value::from_iter(regional)});
         world.shoot.profile(profile);
-        match case["url"].is_null() {
-            true => drop(world.reconcile_fails(super::PLATFORM, "has no keystoneURL").await),
-            false => drop(world.reconcile().await),
+        if case["url"].is_null() {
+            world.reconcile_fails(super::PLATFORM, "has no keystoneURL").await;
+        } else {
+            world.reconcile().await;
         }
     }
     for case in cases("dnsServers") {

@@ -179,7 +179,8 @@ async fn the_users_resources_are_left_as_they_are() {
 async fn a_long_operation_is_a_wait_that_writes_nothing_twice() {
     let mut site = Site::simulated("azure").await;
     site.simulator().configure(|options| {
-        (options.azure.operation_time, options.azure.retry_after) = (Duration::from_secs(3600), Some(7))
+        options.azure.operation_time = Duration::from_secs(3600);
+        options.azure.retry_after = Some(7);
     });
     let claimed = wait(&mut site, None).await;
     let started = wait(&mut site, Some(claimed)).await;
@@ -208,9 +209,8 @@ async fn a_failed_operation_gives_its_cause_and_is_made_again() {
 async fn an_operation_that_has_ended_with_try_again_is_not_asked_about_twice() {
     let mut site = Site::simulated("azure").await;
     let failed = json!({"status": "Failed", "error": {"code": "RetryableError", "message": "An error occurred."}});
-    site.simulator().intercept(move |request| match request.path.contains("/operations/") {
-        true => crate::support::faults::reply(200, &failed),
-        false => Fault::None,
+    site.simulator().intercept(move |request| {
+        if request.path.contains("/operations/") { crate::support::faults::reply(200, &failed) } else { Fault::None }
     });
     site.reconcile().await;
     let mut polls = site.simulator().take_requests();

@@ -41,7 +41,11 @@ async fn sweep(key: &str, operation: Operation, sequels: &[Operation]) {
         // A caller that is killed stores nothing of that call.
         tokio::select! {
             () = gate.reached() => {}
-            ran = site.run_once(operation) => ran.failure.iter().for_each(|it| assert_eq!(it.codes, [PASSING], "{crash:?} at {at}: {}", it.message)),
+            ran = site.run_once(operation) => {
+                if let Some(failure) = ran.failure {
+                    assert_eq!(failure.codes, [PASSING], "{crash:?} at {at}: {}", failure.message);
+                }
+            }
         }
         site.simulator().clear_intercept();
         gate.open();

@@ -66,7 +66,7 @@ async fn an_azure_subscription_that_has_nothing_of_a_cluster_from_kubermatic() {
     let empty = Site::simulated("azure").await;
     let url = empty.simulator().azure_url();
     site.service = Replica::start(json!({"azure": {"resourceManager": url, "login": url}})).await;
-    site.ground = empty.ground.clone();
+    site.cloud = empty.cloud.clone();
     site.amend(json!({"metadata": {"annotations": {SUBSCRIPTION: null}}}));
     assert_refused(&site, CONFIGURATION, "has none of the cluster's resources").await;
 

@@ -153,9 +153,12 @@ impl Objects for Contested {
 async fn a_conflict_does_not_hide_that_a_write_may_yet_land() {
     let mut site = Site::simulated("openstack").await;
     site.call(Reconcile, false, None).await;
-    site.simulator().intercept(|request| match request.method == "POST" && request.path.ends_with("/routers") {
-        true => reply(504, &json!("timeout")),
-        false => Fault::None,
+    site.simulator().intercept(|request| {
+        if request.method == "POST" && request.path.ends_with("/routers") {
+            reply(504, &json!("timeout"))
+        } else {
+            Fault::None
+        }
     });
     let mut objects = Contested(Memory::new(site.cluster.clone(), [site.secret.clone()]));
     let ended = site.step(Reconcile).run(&site.service.client, &mut objects, drop).await;
@@ -177,7 +180,9 @@ async fn one_call_by_hand_with_inline_credentials_does_it_all() {
         let reply = Reply::read(site.service.client.call(Reconcile, request).await.unwrap()).await.done();
 
         let mut objects = Memory::new(site.cluster.clone(), []);
-        reply.outcome.changes.iter().for_each(|change| objects.change(change).unwrap());
+        for change in &reply.outcome.changes {
+            objects.change(change).unwrap();
+        }
         site.cluster = objects.subject;
         site.assert_settled().await;
     }

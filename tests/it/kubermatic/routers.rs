@@ -258,8 +258,7 @@ async fn a_hidden_interface_between_the_users_subnet_and_router_stays() {
 }
 
 fn hide_ports(site: &Site) {
-    site.simulator().intercept(|request| match request.path.ends_with("/ports") {
-        true => reply(200, &json!({"ports": []})),
-        false => Fault::None,
+    site.simulator().intercept(|request| {
+        if request.path.ends_with("/ports") { reply(200, &json!({"ports": []})) } else { Fault::None }
     });
 }

@@ -16,7 +16,7 @@ use crate::{
         cloud::{Cloud, text},
         eventually,
         faults::Gate,
-        kubermatic::{Ground, Site},
+        kubermatic::{Site, SiteCloud},
         world::Replica,
     },
 };
@@ -141,7 +141,7 @@ async fn a_stale_read_does_not_end_the_deletion_of_a_manifest() {
 }
 
 #[tokio::test]
-async fn a_stale_read_does_not_make_a_namesake_of_the_users_network() {
+async fn a_stale_read_does_not_make_a_duplicate_of_the_users_network() {
     let mut site = patient().await;
     let empty = site.simulator().snapshot();
     site.project().create("network", json!({"name": "theirs"})).await;
@@ -152,7 +152,7 @@ async fn a_stale_read_does_not_make_a_namesake_of_the_users_network() {
 }
 
 #[tokio::test]
-async fn duplicates_with_the_clusters_mark_go_and_a_namesake_without_it_stays() {
+async fn duplicates_with_the_clusters_mark_go_and_a_duplicate_without_it_stays() {
     for operation in [Reconcile, Delete] {
         let mut site = Site::simulated("openstack").await;
         site.reconcile().await;
@@ -170,14 +170,14 @@ async fn duplicates_with_the_clusters_mark_go_and_a_namesake_without_it_stays() 
 }
 
 #[tokio::test]
-async fn a_namesake_is_not_taken_for_the_network_that_a_blocked_deletion_has_removed() {
+async fn a_duplicate_is_not_taken_for_the_network_that_a_blocked_deletion_has_removed() {
     let mut site = Site::simulated("openstack").await;
     site.reconcile().await;
     let project = site.project().clone();
     let groups = project.list("security_group").await;
     let group = groups.iter().find(|it| it["name"] == site.default_name()).unwrap();
-    let namesake = project.create("network", json!({"name": site.default_name()})).await;
-    let port = project.create("port", json!({"network_id": namesake["id"], "security_groups": [group["id"]]})).await;
+    let duplicate = project.create("network", json!({"name": site.default_name()})).await;
+    let port = project.create("port", json!({"network_id": duplicate["id"], "security_groups": [group["id"]]})).await;
     site.run(Delete).await.failed(DEPENDENCIES, &text(&port["id"]));
     project.delete("port", &text(&port["id"])).await;
     site.delete().await;
@@ -188,8 +188,8 @@ async fn a_namesake_is_not_taken_for_the_network_that_a_blocked_deletion_has_rem
 async fn another_projects_credentials_fail_before_any_write() {
     let mut site = Site::simulated("openstack").await;
     site.reconcile().await;
-    let ground = site.ground.clone();
-    let Ground::OpenStack(cloud, _) = &*ground else { unreachable!() };
+    let site_cloud = site.cloud.clone();
+    let SiteCloud::OpenStack(cloud, _) = &*site_cloud else { unreachable!() };
     let other = cloud.project().await;
     site.credentials(json!({"project": other.name, "username": other.user, "password": other.password})).writes();
     let saying = format!("are in the project {}, but the credentials are for {}", site.project().id, other.id);

@@ -61,8 +61,9 @@ async fn a_network_that_the_user_has_brought_is_used_and_stays() {
 #[tokio::test]
 async fn an_ip_is_freed_only_if_it_is_ephemeral_and_nobody_elses() {
     let mut nodes = Nodes::metal().await;
-    let (web, api, foreign) =
-        (service_tag(UID, "web"), service_tag(UID, "api"), service_tag(&format!("{UID}0"), "web"));
+    let web = service_tag(UID, "web");
+    let api = service_tag(UID, "api");
+    let foreign = service_tag(&format!("{UID}0"), "web");
     let cases: [(_, &[&str], _); 6] = [
         ("ephemeral", &[&web], Value::Null),
         ("ephemeral", &[&web, &api], Value::Null),

@@ -30,7 +30,9 @@ fn live(nodes: &Nodes) -> Vec<String> {
 async fn replace_firewall(nodes: &mut Nodes) {
     let before = nodes.firewall_machines();
     nodes.config(json!({"firewall": {"image": "firewall-ubuntu-3.1"}})).finish(Reconcile).await.done();
-    (0..5).for_each(|_| nodes.play());
+    for _ in 0..5 {
+        nodes.play();
+    }
     assert!(nodes.firewall_machines().len() == 1 && nodes.firewall_machines() != before);
 }
 
@@ -64,7 +66,10 @@ async fn the_state_follows_a_replacement_between_reconciles() {
     let mut nodes = Nodes::running_on_metal().await;
     replace_firewall(&mut nodes).await;
     assert_ne!(saved(&nodes), live(&nodes));
-    (nodes.status_only, _, _) = (true, nodes.writes(), nodes.metal_requests());
+    // Both logs are emptied, so that only the next pass is counted.
+    nodes.writes();
+    nodes.metal_requests();
+    nodes.status_only = true;
     nodes.advance(Reconcile).await.done();
     assert_eq!((saved(&nodes), nodes.writes().len(), nodes.metal_requests().len()), (live(&nodes), 1, 0));
 }
@@ -123,7 +128,9 @@ async fn a_change_that_was_pending_in_a_migration_still_replaces_the_firewall() 
     nodes.advance(Restore).await.waiting("to adopt the running firewall");
     assert_eq!(nodes.firewall()["image"], "firewall-ubuntu-3.0");
     nodes.finish(Restore).await.done();
-    (0..5).for_each(|_| nodes.play());
+    for _ in 0..5 {
+        nodes.play();
+    }
     let machines = nodes.metal_api("POST", "firewall/find", json!({}));
     assert_eq!(
         (&machines[0]["allocation"]["image"]["id"], &machines[1]),

@@ -41,7 +41,7 @@ async fn a_new_cluster_gets_a_labelled_network_and_a_second_pass_reads_twice_and
         for stated in [Value::Null, json!("10.0.0.0/22")] {
             nodes.shoot(json!({"spec": {"networking": {"nodes": stated}}}));
             let before = nodes.the("Infrastructure").clone();
-            nodes.sit_out_infrastructure(Reconcile).await.unwrap();
+            nodes.finish_infrastructure(Reconcile).await.unwrap();
             assert_eq!(*nodes.the("Infrastructure"), before);
             assert_eq!(Vec::from_iter(nodes.metal_requests().iter().map(|request| request.is_write())), [false; 2]);
         }
@@ -98,7 +98,7 @@ async fn a_duplicate_of_the_recorded_network_is_freed_unless_something_needs_it(
 }
 
 #[tokio::test]
-async fn a_call_that_finds_it_has_made_a_twin_frees_its_own() {
+async fn a_call_that_finds_it_has_made_a_duplicate_frees_its_own() {
     let mut nodes = Nodes::metal().await;
     let cloud = nodes.world.cloud.clone();
     let gate = Gate::before_creating(nodes.world.simulator(), "network/allocate");

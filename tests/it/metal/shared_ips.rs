@@ -50,9 +50,9 @@ async fn an_ip_is_freed_when_all_its_clusters_are_deleted_together() {
         let with_a_survivor = share_an_ip(&first, &[UID, OTHER, "survivor"]);
         let later = async {
             sleep(head_start).await;
-            second.sit_out_infrastructure(Delete).await
+            second.finish_infrastructure(Delete).await
         };
-        let results = join!(first.sit_out_infrastructure(Delete), later, third.sit_out_infrastructure(Delete));
+        let results = join!(first.finish_infrastructure(Delete), later, third.finish_infrastructure(Delete));
         assert_eq!(results, (Ok(()), Ok(()), Ok(())));
         assert_eq!([first.tags(&of_two), first.tags(&of_three)], [Value::Null, Value::Null]);
         assert_eq!(first.tags(&with_a_survivor), json!([service_tag("survivor", "web")]));
@@ -70,9 +70,9 @@ async fn of_two_clusters_that_name_the_same_egress_ips_exactly_one_gets_them() {
         second.config(rules([&another, EGRESS_IP]));
         let later = async {
             sleep(head_start).await;
-            second.sit_out_infrastructure(Reconcile).await
+            second.finish_infrastructure(Reconcile).await
         };
-        let (winner, failure) = match join!(first.sit_out_infrastructure(Reconcile), later) {
+        let (winner, failure) = match join!(first.finish_infrastructure(Reconcile), later) {
             (Ok(()), Err(failure)) => (UID, failure),
             (Err(failure), Ok(())) => (OTHER, failure),
             results => panic!("{results:?}"),
@@ -89,15 +89,15 @@ async fn exactly_one_claim_succeeds_even_if_reads_lag() {
         let (mut first, mut second) = neighbours().await;
         for nodes in [&mut first, &mut second] {
             nodes.world.service = Replica::start(json!({"staleReadLimit": "4s", "metal": metal_config()})).await;
-            nodes.config(json!({"firewall": {"egressRules": null}})).sit_out_infrastructure(Reconcile).await.unwrap();
+            nodes.config(json!({"firewall": {"egressRules": null}})).finish_infrastructure(Reconcile).await.unwrap();
             nodes.config(json!({"firewall": {"egressRules": [{"networkID": "internet", "ips": [EGRESS_IP]}]}}));
         }
         first.world.simulator().configure(|options| options.read_lag = Duration::from_millis(3500));
         let later = async {
             sleep(head_start).await;
-            second.sit_out_infrastructure(Reconcile).await
+            second.finish_infrastructure(Reconcile).await
         };
-        let winner = match join!(first.sit_out_infrastructure(Reconcile), later) {
+        let winner = match join!(first.finish_infrastructure(Reconcile), later) {
             (Ok(()), Err(_)) => UID,
             (Err(_), Ok(())) => OTHER,
             results => panic!("{results:?}"),
@@ -113,10 +113,10 @@ async fn a_slow_claim_does_not_take_the_ip_from_a_cluster_that_has_succeeded_mea
     let gate = Gate::before_creating(slow.world.simulator(), "/ip");
     let meanwhile = async {
         gate.reached().await;
-        quick.sit_out_infrastructure(Reconcile).await.unwrap();
+        quick.finish_infrastructure(Reconcile).await.unwrap();
         gate.open();
     };
-    let (result, ()) = join!(slow.sit_out_infrastructure(Reconcile), meanwhile);
+    let (result, ()) = join!(slow.finish_infrastructure(Reconcile), meanwhile);
     assert_eq!((result.unwrap_err().codes, slow.tags(EGRESS_IP)), (vec![CONFIGURATION.to_owned()], egress_tags(OTHER)));
 }
 
@@ -127,9 +127,9 @@ async fn a_slow_release_does_not_bring_back_the_tag_of_a_cluster_that_has_gone_m
     let gate = Gate::before_creating(slow.world.simulator(), "/ip");
     let meanwhile = async {
         gate.reached().await;
-        quick.sit_out_infrastructure(Delete).await.unwrap();
+        quick.finish_infrastructure(Delete).await.unwrap();
         gate.open();
     };
-    join!(slow.sit_out_infrastructure(Delete), meanwhile).0.unwrap();
+    join!(slow.finish_infrastructure(Delete), meanwhile).0.unwrap();
     assert_eq!(slow.tags(&address), Value::Null);
 }

@@ -161,16 +161,16 @@ async fn reads_that_lag_behind_every_write_duplicate_and_leak_nothing() {
     let mut nodes = Nodes::metal().await;
     nodes.world.service = Replica::start(json!({"metal": metal_config(), "staleReadLimit": "5s"})).await;
     nodes.world.simulator().configure(|options| options.read_lag = Duration::from_millis(700));
-    nodes.sit_out_infrastructure(Reconcile).await.unwrap();
+    nodes.finish_infrastructure(Reconcile).await.unwrap();
     assert_eq!((nodes.networks().len(), nodes.tags(EGRESS_IP)), (1, json!([egress_tag()])));
-    nodes.sit_out_infrastructure(Delete).await.unwrap();
+    nodes.finish_infrastructure(Delete).await.unwrap();
     assert_eq!((nodes.networks().len(), nodes.tags(EGRESS_IP)), (0, json!([])));
 }
 
 #[tokio::test]
 async fn an_ip_that_the_first_searches_lack_is_freed_all_the_same() {
     let mut nodes = Nodes::metal().await;
-    nodes.sit_out_infrastructure(Reconcile).await.unwrap();
+    nodes.finish_infrastructure(Reconcile).await.unwrap();
     let before = nodes.world.simulator().snapshot();
     let address = nodes.allocate_ip("ephemeral", &[&service_tag(UID, "web")]);
     nodes.world.service = Replica::start(json!({"metal": metal_config(), "staleReadLimit": "2s"})).await;
@@ -179,14 +179,14 @@ async fn an_ip_that_the_first_searches_lack_is_freed_all_the_same() {
         let is_behind = since.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(1);
         if is_behind && request.path.ends_with("/ip/find") { Fault::Stale(before.clone()) } else { Fault::None }
     });
-    nodes.sit_out_infrastructure(Delete).await.unwrap();
+    nodes.finish_infrastructure(Delete).await.unwrap();
     assert_eq!(nodes.tags(&address), Value::Null);
 }
 
 #[tokio::test]
 async fn an_ip_is_not_freed_again_while_an_earlier_request_could_free_it_for_its_next_owner() {
     let mut nodes = Nodes::metal().await;
-    nodes.config(json!({"firewall": {"egressRules": null}})).sit_out_infrastructure(Reconcile).await.unwrap();
+    nodes.config(json!({"firewall": {"egressRules": null}})).finish_infrastructure(Reconcile).await.unwrap();
     let address = nodes.allocate_ip("ephemeral", &[&service_tag(UID, "web")]);
     let gate = delay(&nodes, "");
     assert_waits(&mut nodes, Delete).await;

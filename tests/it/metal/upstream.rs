@@ -75,8 +75,12 @@ async fn the_worked_example_gives_gos_objects_but_for_the_labels_and_the_endpoin
 #[tokio::test]
 async fn taking_over_gos_objects_touches_neither_the_firewall_nor_a_node() {
     let Some((mut nodes, expected)) = worked_example().await else { return };
-    expected.into_iter().for_each(|object| nodes.seed.insert(object));
-    (0..4).for_each(|_| nodes.play());
+    for object in expected {
+        nodes.seed.insert(object);
+    }
+    for _ in 0..4 {
+        nodes.play();
+    }
     let fixed = |nodes: &Nodes| {
         (nodes.deployment("default")["spec"].clone(), nodes.the("FirewallDeployment").clone(), nodes.names("Machine"))
     };

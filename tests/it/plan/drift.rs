@@ -148,7 +148,9 @@ fn disturb_worker(nodes: &mut Nodes, fault: usize, round: usize) {
 async fn a_worker_on_openstack() {
     let mut nodes = Nodes::running(&[pool("cpu", json!({})), pool("db", server_group("affinity"))]).await;
     for (round, faults) in selections(6, true).into_iter().enumerate() {
-        faults.iter().for_each(|fault| disturb_worker(&mut nodes, *fault, round));
+        for fault in faults.iter() {
+            disturb_worker(&mut nodes, *fault, round);
+        }
         check_worker(&mut nodes, &faults).await;
     }
 }
@@ -173,7 +175,9 @@ async fn a_cluster_on_metal() {
         );
 
         nodes.writes();
-        faults.iter().for_each(|fault| disturb_worker(&mut nodes, *fault, round));
+        for fault in faults.iter() {
+            disturb_worker(&mut nodes, *fault, round);
+        }
         check_worker(&mut nodes, &faults).await;
     }
 }

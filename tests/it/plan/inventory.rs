@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-on_both_clouds!(a_shoots_own_its_lost_its_namesakes_and_a_departed_shoots);
+on_both_clouds!(a_shoots_own_its_lost_its_duplicates_and_a_departed_shoots);
 on_every_cloud!(a_kubermatic_cluster_owns_all_and_a_neighbour_out_of_sight_is_unclaimed);
 
 /// The sorted kinds of those in this standing.
@@ -32,7 +32,7 @@ fn unclaimed(output: &Value) -> &Value {
     output["unclaimed"].as_object().unwrap().values().next().unwrap_or(&Value::Null)
 }
 
-async fn a_shoots_own_its_lost_its_namesakes_and_a_departed_shoots(cloud: Cloud) {
+async fn a_shoots_own_its_lost_its_duplicates_and_a_departed_shoots(cloud: Cloud) {
     let mut world = World::on(cloud).await;
     let mut departed = Nodes::of(world.neighbour());
     departed.world.shoot.dual_stack();

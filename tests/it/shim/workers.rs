@@ -241,8 +241,8 @@ async fn a_worker_with_5000_machines_is_restored_reconciled_and_deleted(stage: S
     let stored = state.machine_deployments.values_mut().next().unwrap();
     let numbered =
         |number| merged(machine.clone(), json!({"metadata": {"name": format!("{}-{number}", names(machine).1)}}));
-    (stored.replicas, stored.machines) =
-        (5000, (0..5000).map(|number| StoredObject::of(&numbered(number)).unwrap()).collect());
+    stored.replicas = 5000;
+    stored.machines = (0..5000).map(|number| StoredObject::of(&numbered(number)).unwrap()).collect();
 
     seed.ask(&worker, "migrate").await;
     seed.migrated(&worker).await;

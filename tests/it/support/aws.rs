@@ -39,7 +39,7 @@ pub struct Aws {
     simulator: Option<Arc<Simulator>>,
 }
 
-/// For whom and when a request claims to be signed.
+/// The service, the region and the time for which a request claims to be signed.
 pub struct Scope<'a> {
     pub service: &'a str,
     pub region: &'a str,
@@ -135,9 +135,11 @@ impl Aws {
         let body = reply.text().await.unwrap();
         let document = xml::to_json(&body);
         if status != 200 {
-            // moto refuses a caller in a shape that is neither EC2's nor IAM's.
-            let in_moto = document.pointer("/ErrorResponse/Errors/Error/Code").filter(|_| self.simulator.is_none());
-            let code = document.pointer(error).or(in_moto);
+            let mut code = document.pointer(error);
+            if code.is_none() && self.simulator.is_none() {
+                // moto refuses a caller in a shape that is neither EC2's nor IAM's.
+                code = document.pointer("/ErrorResponse/Errors/Error/Code");
+            }
             return Err((status, text(code.unwrap_or_else(|| panic!("{action}: {status} with no code: {body}")))));
         }
         Ok(document.pointer(&format!("/{action}Response{result}")).cloned().unwrap_or_default())
@@ -152,8 +154,11 @@ impl Aws {
         let params = params.name(scope.service).region(scope.region).time(scope.time).build().unwrap();
         let request = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(form.as_bytes()));
         let (signature, _) = sign(request.unwrap(), &params.into()).unwrap().into_parts();
-        let request = self.http.post(&url).body(form);
-        signature.headers().chain(headers).fold(request, |request, (name, value)| request.header(name, value))
+        let mut request = self.http.post(&url).body(form);
+        for (name, value) in signature.headers().chain(headers) {
+            request = request.header(name, value);
+        }
+        request
     }
 }
 

@@ -40,7 +40,7 @@ impl Azure {
         &self.simulator
     }
 
-    /// One request. An operation that it starts runs for as long as the options say.
+    /// Sends one request. An operation that it starts runs for as long as the options say.
     pub async fn send(&self, method: &str, path: &str, body: Value) -> Reply {
         self.back_door.send(method, path, &[], body).await
     }
@@ -78,7 +78,7 @@ impl Azure {
         self.get(path).await.map_or(Vec::new(), |page| page["value"].as_array().unwrap().clone())
     }
 
-    /// One poll is enough, as the back door's ends the operation.
+    /// One poll is enough, because a poll through the back door ends the operation.
     async fn complete(&self, method: &str, path: &str, body: Value) {
         let (status, headers, body) = self.send(method, path, body).await;
         assert!(status < 300, "{method} {path}: {status} {body}");
@@ -90,7 +90,7 @@ impl Azure {
     }
 }
 
-/// A login at one of the simulator's doors.
+/// A login at the simulator's main listener or at its back door.
 pub struct Session {
     client: reqwest::Client,
     base: String,
@@ -119,11 +119,13 @@ impl Session {
         if headers.iter().all(|&(name, _)| name != "authorization") {
             request = request.bearer_auth(&self.token);
         }
-        let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        for &(name, value) in headers {
+            request = request.header(name, value);
+        }
         exchange(if body.is_null() { request } else { request.json(&body) }).await
     }
 
-    /// Reads a URL from a header, which must lead back to the same door.
+    /// Follows a URL from a reply's header, which must lead back to the same listener.
     pub async fn follow(&self, url: &str) -> Reply {
         let path = url.strip_prefix(&self.base).unwrap_or_else(|| panic!("{url} is not below {}", self.base));
         self.send("GET", path, &[], Value::Null).await

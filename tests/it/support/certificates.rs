@@ -1,4 +1,4 @@
-//! A certificate authority, and the files of those that it vouches for.
+//! A certificate authority for tests, and the TLS files that it issues.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, SanType};
 use tempfile::TempDir;
@@ -7,8 +7,8 @@ pub const CALLER: &str = "shim.trowel";
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
-/// What one side is started with.
-pub struct Papers(TempDir);
+/// The certificate, the key and the trusted authorities that a service or a client is started with.
+pub struct TlsFiles(TempDir);
 
 impl Authority {
     pub fn new() -> Self {
@@ -18,27 +18,27 @@ impl Authority {
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 
-    /// For a DNS name, an address or a URI. They trust this authority alone.
-    pub fn issue(&self, name: &str) -> Papers {
-        let papers = Papers(TempDir::new().unwrap());
-        self.renew(&papers, name, 2100);
-        papers.trust(&[self]);
-        papers
+    /// Issues files for a DNS name, an address or a URI. They trust only this authority.
+    pub fn issue(&self, name: &str) -> TlsFiles {
+        let files = TlsFiles(TempDir::new().unwrap());
+        self.renew(&files, name, 2100);
+        files.trust(&[self]);
+        files
     }
 
-    pub fn renew(&self, papers: &Papers, name: &str, until_year: i32) {
+    pub fn renew(&self, files: &TlsFiles, name: &str, until_year: i32) {
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();
         let key = KeyPair::generate().unwrap();
         if name.contains("://") {
             params.subject_alt_names = vec![SanType::URI(name.try_into().unwrap())];
         }
         params.not_after = rcgen::date_time_ymd(until_year, 1, 1);
-        papers.write("cert", &params.signed_by(&key, &self.0).unwrap().pem());
-        papers.write("key", &key.serialize_pem());
+        files.write("cert", &params.signed_by(&key, &self.0).unwrap().pem());
+        files.write("key", &key.serialize_pem());
     }
 }
 
-impl Papers {
+impl TlsFiles {
     pub fn trust(&self, authorities: &[&Authority]) {
         self.write("ca", &String::from_iter(authorities.iter().map(|authority| authority.0.pem())));
     }

@@ -37,7 +37,7 @@ impl Collector {
     pub fn paths(&self) -> Vec<String> {
         let spans = self.spans();
         let parent = |span: &&Span| {
-            spans.iter().find(|it| (&it.trace_id, &it.span_id) == (&span.trace_id, &span.parent_span_id))
+            spans.iter().find(|other| (&other.trace_id, &other.span_id) == (&span.trace_id, &span.parent_span_id))
         };
         let path = |span| {
             let names = Vec::from_iter(std::iter::successors(Some(span), parent).map(|span| span.name.as_str()));

@@ -45,7 +45,7 @@ impl Gate {
         Self::at(simulator, path, Fault::HoldReply)
     }
 
-    /// The same, before the cloud acts.
+    /// Holds the first POST whose path ends like this, before the cloud acts.
     pub fn before_creating(simulator: &Simulator, path: &'static str) -> Self {
         Self::at(simulator, path, Fault::HoldRequest)
     }
@@ -54,9 +54,14 @@ impl Gate {
         let gate = Self::default();
         let mut unused = Some(gate.clone());
         simulator.intercept(move |request| {
-            unused
-                .take_if(|_| request.method == "POST" && request.path.ends_with(path))
-                .map_or(Fault::None, |gate| hold(gate.hold()))
+            if request.method == "POST"
+                && request.path.ends_with(path)
+                && let Some(gate) = unused.take()
+            {
+                hold(gate.hold())
+            } else {
+                Fault::None
+            }
         });
         gate
     }
@@ -80,11 +85,11 @@ impl Gate {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Crash {
-    /// The cloud answers 500, this once.
+    /// The cloud answers this one request with a 500.
     Refuse,
     /// The cloud acts, and the reply is lost.
     LoseReply,
-    /// The same, and the cloud is down for the rest of the call.
+    /// The cloud acts, the reply is lost, and the cloud is down for the rest of the call.
     LoseReplyAndCloud,
     /// The cloud acts, and the caller dies before the reply.
     KillCaller,
@@ -93,8 +98,8 @@ pub enum Crash {
 impl Crash {
     pub const ALL: [Self; 4] = [Self::Refuse, Self::LoseReply, Self::LoseReplyAndCloud, Self::KillCaller];
 
-    /// At the request with this number. The caller is to die once the gate is reached. What comes back
-    /// says whether there have been that many requests.
+    /// Injects this crash at request number `at`. The test must kill the caller once the gate is reached. The returned
+    /// function tells whether that request has arrived.
     pub fn arm(self, simulator: &Simulator, at: usize, gate: &Gate) -> impl Fn() -> bool + use<> {
         let count = Arc::new(AtomicUsize::new(0));
         let gate = gate.clone();

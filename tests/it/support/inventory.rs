@@ -6,7 +6,7 @@ use super::cloud::{Project, text};
 
 const KINDS: [&str; 6] = ["network", "subnet", "router", "port", "security_group", "security_group_rule"];
 
-/// Everything in the project, whole, by kind.
+/// Every resource of the project with all its fields, by kind.
 pub async fn inventory(project: &Project) -> Value {
     let mut all = json!({"key_pair": project.key_pairs().await});
     for kind in KINDS {

@@ -29,7 +29,7 @@ use super::{
 
 pub const CLOUDS: [&str; 3] = ["aws", "azure", "openstack"];
 
-pub enum Ground {
+pub enum SiteCloud {
     Aws(Aws),
     Azure(Azure),
     OpenStack(Cloud, Project),
@@ -37,7 +37,7 @@ pub enum Ground {
 
 #[derive(Clone)]
 pub struct Site {
-    pub ground: Arc<Ground>,
+    pub cloud: Arc<SiteCloud>,
     pub service: Replica,
     /// Its cloud's key in `spec.cloud`.
     pub key: &'static str,
@@ -50,7 +50,7 @@ pub struct Site {
     pub repeated_writes: Vec<&'static str>,
 }
 
-/// All calls of one operation.
+/// The result of all calls of one operation.
 pub struct Ran {
     pub failure: Option<Failure>,
     pub reports: Vec<Report>,
@@ -74,40 +74,41 @@ impl Site {
     pub async fn on_aws(aws: Aws) -> Self {
         let keys = json!({"accessKeyId": aws.access_key_id, "secretAccessKey": aws.secret_access_key});
         let settings = json!({"aws": {"ec2": aws.endpoint, "iam": aws.endpoint, "sts": aws.endpoint}});
-        Self::new("aws", Ground::Aws(aws), settings, keys).await
+        Self::new("aws", SiteCloud::Aws(aws), settings, keys).await
     }
 
     pub async fn on_azure(azure: Azure) -> Self {
         let url = azure.simulator().azure_url();
-        Self::new("azure", Ground::Azure(azure), json!({"azure": {"resourceManager": url, "login": url}}), json!({}))
+        Self::new("azure", SiteCloud::Azure(azure), json!({"azure": {"resourceManager": url, "login": url}}), json!({}))
             .await
     }
 
-    /// With IPv4 only, unlike the example.
+    /// The cluster has only IPv4, unlike the example.
     pub async fn on_openstack(cloud: Cloud) -> Self {
         let project = cloud.project().await;
         let url = json!({"authURL": cloud.auth_url});
         let login = json!({"project": project.name, "username": project.user, "password": project.password});
-        let mut site = Self::new("openstack", Ground::OpenStack(cloud, project), json!({}), login).await;
+        let mut site = Self::new("openstack", SiteCloud::OpenStack(cloud, project), json!({}), login).await;
         site.datacenter(json!({"openstack": url}))
             .pods(&["172.25.0.0/16"])
             .set(json!({"nodePortsAllowedIPRanges": null}));
         site
     }
 
-    async fn new(key: &'static str, ground: Ground, settings: Value, credentials: Value) -> Self {
+    async fn new(key: &'static str, cloud: SiteCloud, settings: Value, credentials: Value) -> Self {
         let [cluster, secret] = example(key).try_into().unwrap();
         let secret = merged(secret, json!({"stringData": credentials}));
         let seed = example("seed").remove(0);
-        let ground = Arc::new(ground);
+        let cloud = Arc::new(cloud);
         let service = Replica::start(settings).await;
-        Self { ground, service, key, cluster, seed, secret, others: Vec::new(), repeated_writes: Vec::new() }
+        Self { cloud, service, key, cluster, seed, secret, others: Vec::new(), repeated_writes: Vec::new() }
             .named(&random_name("c")[..12])
     }
 
     pub fn named(mut self, name: &str) -> Self {
         let secret = format!("credential-{}-{name}", self.key);
-        (self.cluster["metadata"]["name"], self.secret["metadata"]["name"]) = (json!(name), json!(secret));
+        self.cluster["metadata"]["name"] = json!(name);
+        self.secret["metadata"]["name"] = json!(secret);
         self.set(json!({"credentialsReference": {"name": secret}}));
         self
     }
@@ -139,7 +140,7 @@ impl Site {
         self.amend(json!({"spec": {"clusterNetwork": {"pods": {"cidrBlocks": ranges}}}}))
     }
 
-    /// The node ports' sources, if they were the default, become that for dual stack.
+    /// Adds an IPv6 pod range. If the node ports had the default sources, they get the default for dual stack.
     pub fn dual_stack(&mut self) -> &mut Self {
         if self.cluster["spec"]["cloud"][self.key]["nodePortsAllowedIPRanges"]["cidrBlocks"] == json!(["0.0.0.0/0"]) {
             self.set(json!({"nodePortsAllowedIPRanges": null}));
@@ -174,25 +175,25 @@ impl Site {
     }
 
     pub fn aws(&self) -> &Aws {
-        let Ground::Aws(aws) = &*self.ground else { panic!("not on AWS") };
+        let SiteCloud::Aws(aws) = &*self.cloud else { panic!("not on AWS") };
         aws
     }
 
     pub fn azure(&self) -> &Azure {
-        let Ground::Azure(azure) = &*self.ground else { panic!("not on Azure") };
+        let SiteCloud::Azure(azure) = &*self.cloud else { panic!("not on Azure") };
         azure
     }
 
     pub fn project(&self) -> &Project {
-        let Ground::OpenStack(_, project) = &*self.ground else { panic!("not on OpenStack") };
+        let SiteCloud::OpenStack(_, project) = &*self.cloud else { panic!("not on OpenStack") };
         project
     }
 
     pub fn try_simulator(&self) -> Option<&Simulator> {
-        match &*self.ground {
-            Ground::Aws(aws) => aws.try_simulator(),
-            Ground::Azure(azure) => Some(azure.simulator()),
-            Ground::OpenStack(cloud, _) => cloud.try_simulator(),
+        match &*self.cloud {
+            SiteCloud::Aws(aws) => aws.try_simulator(),
+            SiteCloud::Azure(azure) => Some(azure.simulator()),
+            SiteCloud::OpenStack(cloud, _) => cloud.try_simulator(),
         }
     }
 
@@ -200,12 +201,12 @@ impl Site {
         self.try_simulator().expect("this test needs the simulator")
     }
 
-    /// Since the last look at the simulator's requests.
+    /// The writes since the simulator's requests were last taken.
     pub fn writes(&self) -> Vec<Request> {
         self.try_simulator().into_iter().flat_map(Simulator::take_requests).filter(Request::is_write).collect()
     }
 
-    /// One call, and those that its needs take. Its changes are stored unless it is a dry run.
+    /// Makes one call, and repeats it until its needs are answered. Its changes are stored unless it is a dry run.
     pub async fn call(&mut self, operation: Operation, dry_run: bool, continuation: Option<Continuation>) -> Report {
         webhook::default(&mut self.cluster, self.key);
         let mut objects = Memory::new(self.cluster.clone(), self.others.iter().chain([&self.secret]).cloned());
@@ -229,7 +230,7 @@ impl Site {
         CallLoop::new(Actuator::Cluster, operation, Some(&self.seed))
     }
 
-    /// Through its waits, which are cut short. A reconcile that succeeds is followed by a second pass,
+    /// Runs an operation to its end, cutting its waits short. A reconcile that succeeds is followed by a second pass,
     /// which must change nothing.
     pub async fn run(&mut self, operation: Operation) -> Ran {
         if operation == Operation::Delete {
@@ -246,7 +247,8 @@ impl Site {
         ran
     }
 
-    /// With no second pass. Only for a run during which others write to the cloud, or a fault is still to come.
+    /// Runs without a second pass. Use it only if others write to the cloud during the run, or a fault is still to
+    /// come.
     pub async fn run_once(&mut self, operation: Operation) -> Ran {
         if operation == Operation::Delete {
             self.amend(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
@@ -254,14 +256,15 @@ impl Site {
         self.run_calls(operation).await
     }
 
-    /// The test does not see its requests.
+    /// The second pass's requests are removed from the record, so the test does not see them.
     async fn assert_second_pass_is_idle(&mut self) {
         let earlier = self.try_simulator().map(Simulator::take_requests);
         let second = self.run_calls(Operation::Reconcile).await;
-        let may_repeat =
-            |write: &Request| self.repeated_writes.iter().any(|it| write.action() == *it || write.path.contains(it));
+        let may_repeat = |write: &Request| {
+            self.repeated_writes.iter().any(|part| write.action() == *part || write.path.contains(part))
+        };
         let writes = self.writes().into_iter().filter(|write| !may_repeat(write));
-        let writes = Vec::from_iter(writes.map(|it| format!("{} {} {}", it.method, it.path, it.action())));
+        let writes = Vec::from_iter(writes.map(|write| format!("{} {} {}", write.method, write.path, write.action())));
         if let Some(earlier) = earlier {
             self.simulator().put_back_requests(earlier);
         }
@@ -292,12 +295,12 @@ impl Site {
         Ran { failure, reports }
     }
 
-    /// Must succeed.
+    /// Runs a reconcile, which must succeed.
     pub async fn reconcile(&mut self) -> Ran {
         self.run(Operation::Reconcile).await.done()
     }
 
-    /// Must succeed, and leave none of its cloud's finalizers.
+    /// Runs a deletion, which must succeed and leave none of the cloud's finalizers.
     pub async fn delete(&mut self) -> Ran {
         let ran = self.run(Operation::Delete).await.done();
         assert_eq!(self.claims(), [""; 0]);
@@ -348,10 +351,11 @@ impl Ran {
         failure
     }
 
-    /// For example `created router`, sorted.
+    /// The changes, sorted, in the form `created router`.
     pub fn cloud_changes(&self) -> Vec<String> {
         let changes = self.reports.iter().flat_map(|report| &report.cloud_changes);
-        let mut changes: Vec<_> = changes.map(|it| format!("{} {}", it.action().words().2, it.kind)).collect();
+        let mut changes: Vec<_> =
+            changes.map(|change| format!("{} {}", change.action().words().2, change.kind)).collect();
         changes.sort();
         changes
     }

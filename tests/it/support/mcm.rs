@@ -25,7 +25,7 @@ impl Seed {
         self.snapshot_of(worker, &KINDS).await
     }
 
-    /// The same for metal-stack's firewall objects.
+    /// The firewall objects in a Worker's namespace, as they are now.
     pub async fn firewall_snapshot(&self, worker: &Value) -> Memory {
         self.snapshot_of(worker, &FIREWALL_KINDS).await
     }
@@ -40,7 +40,8 @@ impl Seed {
         Memory::new(worker.clone(), objects)
     }
 
-    /// One turn. A write may come too late, as MCM's own can, and then the next turn makes up for it.
+    /// Runs one turn of MCM. A write may fail because the object has changed, as MCM's own can. The next turn repeats
+    /// it.
     pub async fn play_mcm(&self, worker: &Value) {
         let before = self.snapshot(worker).await;
         let mut after = before.clone();
@@ -64,9 +65,9 @@ impl Seed {
                 continue;
             };
             let Some(merge) = patch::replacing(&[&old], object) else { continue };
-            for part in
-                [merged(merge.clone(), json!({"status": null})), patch::pruned(&json!({"status": merge["status"]}))]
-            {
+            let without_status = merged(merge.clone(), json!({"status": null}));
+            let only_status = patch::pruned(&json!({"status": merge["status"]}));
+            for part in [without_status, only_status] {
                 if part != json!({}) {
                     _ = self.try_patch(object, part).await;
                 }
@@ -78,7 +79,7 @@ impl Seed {
         }
     }
 
-    /// Plays MCM until this holds for the Worker.
+    /// Runs turns of MCM until `holds` is true of the Worker.
     pub async fn play_until(&self, worker: &Value, holds: impl Fn(&Value) -> bool) -> Value {
         eventually("MCM and the shim", async || {
             self.play_mcm(worker).await;

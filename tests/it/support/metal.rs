@@ -54,17 +54,21 @@ impl Nodes {
         Self::metal_from(world, yaml(&example), metal_config()).await
     }
 
-    /// With both controllers running. The time is outside the maintenance window.
+    /// Builds a cluster with MCM and FCM running. The time is outside the maintenance window.
     pub async fn metal_from(world: World, mut objects: Vec<Value>, config: Value) -> Self {
         let mut nodes = Self::of(world);
         let mut take = |kind: &str| objects.remove(objects.iter().position(|object| object["kind"] == kind).unwrap());
         let worker = take("Worker");
         let url = nodes.world.simulator().metal_url();
         let shoot = &mut nodes.world.shoot;
-        (shoot.cluster, shoot.secret, shoot.infrastructure) = (take("Cluster"), take("Secret"), take("Infrastructure"));
+        shoot.cluster = take("Cluster");
+        shoot.secret = take("Secret");
+        shoot.infrastructure = take("Infrastructure");
         shoot.name = text(&worker["metadata"]["namespace"]);
         let planes = &mut shoot.cluster["spec"]["cloudProfile"]["spec"]["providerConfig"]["metalControlPlanes"];
-        planes.as_object_mut().unwrap().values_mut().for_each(|plane| plane["endpoint"] = json!(url));
+        for plane in planes.as_object_mut().unwrap().values_mut() {
+            plane["endpoint"] = json!(url);
+        }
 
         let mcm = shoot.others.iter().find(|object| object["metadata"]["name"] == MCM).unwrap().clone();
         let mcm = merged(mcm, json!({"metadata": {"namespace": shoot.name}}));
@@ -79,7 +83,7 @@ impl Nodes {
         nodes
     }
 
-    /// With its network, firewall and machines.
+    /// A cluster that already has its network, firewall and machines.
     pub async fn running_on_metal() -> Self {
         let mut nodes = Self::metal().await;
         nodes.infrastructure(Operation::Reconcile).await.done();
@@ -108,8 +112,8 @@ impl Nodes {
         report.end
     }
 
-    /// Such runs until one does not wait. Each wait is sat out, as a shim does.
-    pub async fn sit_out_infrastructure(&mut self, operation: Operation) -> Result<(), Failure> {
+    /// Repeats [`Self::run_infrastructure`] until it no longer waits. It sleeps through each wait, as a shim does.
+    pub async fn finish_infrastructure(&mut self, operation: Operation) -> Result<(), Failure> {
         for _ in 0..50 {
             match self.run_infrastructure(operation).await {
                 End::Done => return Ok(()),
@@ -120,7 +124,7 @@ impl Nodes {
         panic!("it waits for ever")
     }
 
-    /// The only one of its kind.
+    /// The seed's only object of this kind.
     #[track_caller]
     pub fn the(&self, kind: &str) -> &Value {
         let all = Vec::from_iter(self.seed.of_kind(kind));
@@ -163,7 +167,7 @@ impl Nodes {
         &self.get("FirewallDeployment", DEPLOYMENT)["spec"]["template"]["spec"]
     }
 
-    /// Somebody else's call, which must succeed.
+    /// Calls metal-api as somebody other than Trowel. The call must succeed.
     #[track_caller]
     pub fn metal_api(&self, method: &str, path: &str, body: Value) -> Value {
         let (status, reply) = self.world.simulator().metal(method, &format!("/v1/{path}"), body);
@@ -193,7 +197,7 @@ impl Nodes {
         text(&self.metal_api("POST", "ip/allocate", body)["ipaddress"])
     }
 
-    /// As the extension did before FCM: with only the cluster's tag. Returns its ID.
+    /// Allocates a firewall with only the cluster's tag, as the extension did before FCM. Returns its ID.
     pub fn allocate_firewall(&self, name: &str) -> String {
         let networks = ["internet", &self.networks()[0]].map(|id| json!({"networkid": id, "autoacquire": true}));
         let body = json!({
@@ -204,16 +208,18 @@ impl Nodes {
         text(&self.metal_api("POST", "firewall/allocate", body)["id"])
     }
 
-    /// `Null` if the IP has been freed.
+    /// An IP's tags, or `Null` if it has been freed.
     pub fn tags(&self, address: &str) -> Value {
         self.metal_api("POST", "ip/find", json!({"ipaddress": address}))[0]["tags"].clone()
     }
 
-    /// Trowel's, since the last look. Each is held to metal-api's published description.
+    /// Trowel's requests since they were last taken. Each is checked against metal-api's Swagger document.
     pub fn metal_requests(&self) -> Vec<Request> {
         let mut requests = self.world.simulator().take_requests();
         requests.retain(|request| request.service == trowel_sandbox::Service::Metal);
-        requests.iter().for_each(swagger::check_request);
+        for request in &requests {
+            swagger::check_request(request);
+        }
         requests
     }
 
@@ -221,7 +227,7 @@ impl Nodes {
         self.metal_requests().iter().filter(|request| request.is_write()).count()
     }
 
-    /// As gardenlet does: of the Infrastructure too, only the state travels.
+    /// Migrates the cluster as gardenlet does, which keeps only the `state` of the Infrastructure's status too.
     pub fn move_metal_to_another_seed(&mut self) {
         let mut infrastructure = self.the("Infrastructure").clone();
         let status = infrastructure["status"].take();
@@ -231,7 +237,7 @@ impl Nodes {
 }
 
 fn ids(list: &Value) -> Vec<String> {
-    let mut ids = Vec::from_iter(list.as_array().unwrap().iter().map(|it| text(&it["id"])));
+    let mut ids = Vec::from_iter(list.as_array().unwrap().iter().map(|entity| text(&entity["id"])));
     ids.sort();
     ids
 }

@@ -1,3 +1,5 @@
+//! The fixtures and helpers that the integration tests share.
+
 pub mod aws;
 pub mod azure;
 pub mod certificates;

@@ -33,11 +33,11 @@ pub struct Nodes {
     pub dry_run: bool,
     pub force: bool,
     pub status_only: bool,
-    /// What has been applied.
+    /// The changes that have been applied.
     log: Vec<Change>,
 }
 
-/// Two to four machines in two zones, with `more` merged in.
+/// A pool of two to four machines in two zones, with `more` merged in.
 pub fn pool(name: &str, more: Value) -> Value {
     let plain = json!({
         "name": name, "machineType": "small", "machineImage": {"name": "linux", "version": "1.0"},
@@ -48,7 +48,7 @@ pub fn pool(name: &str, more: Value) -> Value {
     merged(plain, more)
 }
 
-/// To merge into a pool.
+/// A pool's `providerConfig` with these fields, to merge into a pool.
 pub fn worker_config(fields: Value) -> Value {
     json!({"providerConfig": merged(json!({"apiVersion": PROVIDER, "kind": "WorkerConfig"}), fields)})
 }
@@ -114,7 +114,7 @@ impl Nodes {
         }
     }
 
-    /// With these pools, reconciled.
+    /// A Worker with these pools that has been reconciled.
     pub async fn running(pools: &[Value]) -> Self {
         let mut nodes = Self::simulated().await;
         nodes.pools(pools).reconcile().await;
@@ -127,24 +127,26 @@ impl Nodes {
         self
     }
 
-    /// This and the next two take a merge patch. This one is for the first pool.
+    /// Applies a merge patch to the first pool.
     pub fn pool(&mut self, merge: Value) -> &mut Self {
         patch::apply(&mut self.seed.subject["spec"]["pools"][0], &merge);
         self.continuation = None;
         self
     }
 
+    /// Applies a merge patch to the Shoot.
     pub fn shoot(&mut self, merge: Value) -> &mut Self {
         patch::apply(&mut self.world.shoot.cluster["spec"]["shoot"], &merge);
         self
     }
 
+    /// Applies a merge patch to an object in the seed.
     pub fn edit(&mut self, kind: &str, name: &str, merge: Value) -> &mut Self {
         self.seed.change(&Change::patch(self.get(kind, name), "", &merge, "")).unwrap();
         self
     }
 
-    /// On the Worker. `null` removes it.
+    /// Sets the Worker's annotation that holds pools. `null` removes it.
     pub fn hold(&mut self, pools: Value) -> &mut Self {
         patch::apply(&mut self.seed.subject, &json!({"metadata": {"annotations": {HOLD: pools}}}));
         self
@@ -159,14 +161,14 @@ impl Nodes {
         self
     }
 
-    /// A name may leave out the cluster's.
+    /// `name` may leave out the prefix that is the cluster's name.
     #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> &Value {
         let whole = format!("{}-{name}", self.world.shoot.name);
         self.seed.get(kind, name).or(self.seed.get(kind, &whole)).unwrap_or_else(|| panic!("no {kind} {name}"))
     }
 
-    /// Without the cluster's name.
+    /// The names of all objects of a kind, without the prefix that is the cluster's name.
     pub fn names(&self, kind: &str) -> Vec<String> {
         self.seed.of_kind(kind).map(|object| self.short(names(object).1)).collect()
     }
@@ -180,14 +182,17 @@ impl Nodes {
     }
 
     pub fn replicas(&self) -> Vec<u64> {
-        self.seed.of_kind("MachineDeployment").map(|it| it["spec"]["replicas"].as_u64().unwrap_or(0)).collect()
+        self.seed
+            .of_kind("MachineDeployment")
+            .map(|deployment| deployment["spec"]["replicas"].as_u64().unwrap_or(0))
+            .collect()
     }
 
     pub fn status(&self) -> &Value {
         &self.seed.subject["status"]
     }
 
-    /// Since the last look, and other than to the Worker; for example `patch MachineDeployment cpu-z1`.
+    /// The changes since the previous call, except those to the Worker, in the form `patch MachineDeployment cpu-z1`.
     pub fn writes(&mut self) -> Vec<String> {
         let log = std::mem::take(&mut self.log);
         log.iter().map(|change| self.short(&change.to_string())).filter(|line| !line.contains(" Worker ")).collect()
@@ -215,7 +220,7 @@ impl Nodes {
         }
     }
 
-    /// One step, with its needs answered and its changes not applied.
+    /// Makes one call and answers its needs, but does not apply its changes.
     pub async fn ask(&self, operation: Operation) -> Reply {
         let step = self.step(operation);
         let mut queries = Vec::new();
@@ -232,7 +237,8 @@ impl Nodes {
         panic!("endless needs")
     }
 
-    /// One step as a shim takes it, so that a create is announced before it is sent. It runs on the real clock.
+    /// Runs the caller's loop once as a shim does, so that a create is announced before it is sent. It uses the real
+    /// clock.
     pub async fn run_step(&mut self, operation: Operation) -> End {
         let mut seed = self.seed.clone();
         let end = self.step(operation).run(&self.world.service.client, &mut seed, drop).await.unwrap().end;
@@ -248,7 +254,7 @@ impl Nodes {
         }
     }
 
-    /// Until it ends or waits for MCM. The reply has the warnings and cloud changes of all steps.
+    /// Calls until the operation ends or waits for MCM. The reply has the warnings and cloud changes of all calls.
     /// Whenever a Reconcile or a Restore succeeds, this checks that a second pass would change nothing.
     pub async fn advance(&mut self, operation: Operation) -> Reply {
         let mut warnings = Vec::new();
@@ -264,7 +270,8 @@ impl Nodes {
                 if matches!(reply.outcome.result, Some(outcome::Result::Done(_))) {
                     self.assert_settled_after(operation).await;
                 }
-                (reply.outcome.warnings, reply.outcome.cloud_changes) = (warnings, cloud_changes);
+                reply.outcome.warnings = warnings;
+                reply.outcome.cloud_changes = cloud_changes;
                 return reply;
             }
         }
@@ -297,7 +304,7 @@ impl Nodes {
         }
     }
 
-    /// To its end, with a turn of the controllers at each wait.
+    /// Runs the operation to its end, with a turn of the controllers at each wait.
     pub async fn finish(&mut self, operation: Operation) -> Reply {
         let reply = self.finish_until_stuck(operation).await;
         assert!(reply.wait().is_none(), "it waits for ever: {:?}", self.continuation);
@@ -315,14 +322,14 @@ impl Nodes {
         self.advance(operation).await
     }
 
-    /// Must succeed. Returns its writes.
+    /// Runs a reconcile, which must succeed, and returns its writes.
     pub async fn reconcile(&mut self) -> Vec<String> {
         self.finish(Operation::Reconcile).await.done();
         self.play();
         self.writes()
     }
 
-    /// As gardenlet does: only the state travels, and MCM is deployed with no replica.
+    /// Migrates the Worker as gardenlet does: only its state is kept, and MCM is deployed with no replica.
     pub fn move_to_another_seed(&mut self) {
         let state = machine_state(&self.seed).packed();
         self.start_on_another_seed(state);
@@ -352,14 +359,14 @@ impl Reply {
     }
 }
 
-/// What gardenlet saves.
+/// The machine state that gardenlet saves for a migration.
 pub fn machine_state(seed: &Memory) -> MachineState {
     let stored = |deployment: &Value| {
         let name = names(deployment).1;
         let own = |kind| {
             seed.of_kind(kind)
-                .filter(|it| it["metadata"]["labels"]["name"] == name)
-                .map(|it| StoredObject::of(it).unwrap())
+                .filter(|object| object["metadata"]["labels"]["name"] == name)
+                .map(|object| StoredObject::of(object).unwrap())
                 .collect()
         };
         let replicas = deployment["spec"]["replicas"].as_u64().unwrap_or(0) as u32;

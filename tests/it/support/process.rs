@@ -30,7 +30,7 @@ pub struct Ran {
 /// A service or a shim. When dropped it is killed, and its log joins the test's output.
 pub struct Daemon {
     child: Mutex<Child>,
-    /// A file, since whoever drained a pipe would lag behind the process.
+    /// The log goes to a file, because a reader of a pipe would lag behind the process.
     log: NamedTempFile,
 }
 
@@ -47,7 +47,7 @@ pub fn trowel(args: &[&str]) -> Command {
     command
 }
 
-/// With none of the developer's variables, which could point it at a real cluster or proxy.
+/// The command gets none of the developer's variables, which could point it at a real cluster or proxy.
 pub fn program(path: impl AsRef<Path>) -> Command {
     let mut command = Command::new(path.as_ref());
     command.env_clear().current_dir(repository()).kill_on_drop(true);
@@ -78,7 +78,7 @@ impl Ran {
 }
 
 impl Daemon {
-    /// At the level that logs the most, so that a leaked secret would show.
+    /// Starts it at the most verbose log level, so that a leaked secret would show.
     pub fn start(command: &mut Command) -> Self {
         Self::logging(command, "debug")
     }
@@ -89,7 +89,7 @@ impl Daemon {
         Self { child: Mutex::new(child), log }
     }
 
-    /// Returns it with its address.
+    /// Starts the service, and returns it with its address.
     pub async fn service(listen: &str, flags: &[&str]) -> (Self, String) {
         let daemon = Self::start(trowel(&["serve", "--listen", listen]).args(flags));
         let address = daemon.said("serving gRPC on ").await;
@@ -132,7 +132,7 @@ impl Daemon {
     pub async fn until_metric(&self, line: &str) {
         eventually(line, async || {
             let metrics = self.probe("/metrics").await;
-            if metrics.lines().any(|it| it == line) { Ok(()) } else { Err(metrics) }
+            if metrics.lines().any(|metric| metric == line) { Ok(()) } else { Err(metrics) }
         })
         .await
     }
@@ -174,7 +174,7 @@ impl Drop for Daemon {
     }
 }
 
-/// In a text log or a JSON one.
+/// The rest of the first line that contains `text`. The log may be text or JSON.
 fn rest_of_line(log: &str, text: &str) -> Option<String> {
     log.lines().find_map(|line| Some(line.split_once(text)?.1.trim_end_matches("\"}").to_owned()))
 }

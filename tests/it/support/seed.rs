@@ -28,9 +28,9 @@ static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 pub struct Seed {
     client: kube::Client,
-    /// As a kubeconfig names it.
+    /// The API server's entry in a kubeconfig.
     cluster: Value,
-    /// With the rights of the platform's `rbac.yaml` in `examples`, and no more.
+    /// It grants the rights of the platform's `rbac.yaml` in `examples`, and no more.
     pub shim_kubeconfig: NamedTempFile,
     _turn: tokio::sync::MutexGuard<'static, ()>,
 }
@@ -57,11 +57,15 @@ pub struct History(Arc<Mutex<Vec<Value>>>);
 
 impl Seed {
     pub async fn take() -> Self {
-        Self::take_for(("trowel", "shim"), &["infrastructures", "workers"].map(|it| format!("/apis/{EXTENSIONS}/{it}")))
-            .await
+        Self::take_for(
+            ("trowel", "shim"),
+            &["infrastructures", "workers"].map(|plural| format!("/apis/{EXTENSIONS}/{plural}")),
+        )
+        .await
     }
 
-    /// For the shim with this service account. Removes all in these lists, which is why `KUBECONFIG` is never used.
+    /// Reserves the API server for a shim with this service account. It deletes every object in `lists`, which is why
+    /// `KUBECONFIG` is never used.
     pub async fn take_for((namespace, account): (&str, &str), lists: &[String]) -> Self {
         let _turn = TURN.lock().await;
         let path = std::env::var_os("TROWEL_TEST_KUBECONFIG").expect("needs TROWEL_TEST_KUBECONFIG: run scripts/test");
@@ -105,7 +109,7 @@ impl Seed {
         file
     }
 
-    /// Returns once it is watching.
+    /// Starts a shim, and returns once it is watching.
     pub async fn shim(&self, service: &str, flags: &[&str]) -> Daemon {
         let shim = self.candidate(service, &[&["--leader-election=false"], flags].concat());
         shim.said("watching Infrastructures").await;
@@ -116,14 +120,14 @@ impl Seed {
         Daemon::start(&mut self.command(service, flags))
     }
 
-    /// `TROWEL_TEST_SHIM` may name another program, which is then held to the same scenarios.
+    /// `TROWEL_TEST_SHIM` may name another shim, which then runs the same scenarios.
     pub fn command(&self, service: &str, flags: &[&str]) -> tokio::process::Command {
         let mut command = std::env::var_os("TROWEL_TEST_SHIM").map_or_else(|| trowel(&["shim", "gardener"]), program);
         command.args(["--service", service]).args(flags).env("KUBECONFIG", self.shim_kubeconfig.path());
         command
     }
 
-    /// Everything of the cluster but its Infrastructure.
+    /// Creates all of the cluster's objects except its Infrastructure.
     pub async fn prepare(&self, shoot: &Shoot) {
         self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": shoot.name}})).await;
         for object in [&shoot.cluster, &shoot.secret].into_iter().chain(&shoot.others).filter(|o| !o.is_null()) {
@@ -185,10 +189,14 @@ impl Seed {
     pub async fn events(&self, shoot: &Shoot, reason: &str) -> Vec<String> {
         let path = format!("/api/v1/namespaces/{}/events?fieldSelector=reason={reason}", shoot.name);
         let messages = async || Vec::from_iter(self.list(&path).await.iter().map(|event| text(&event["message"])));
-        eventually(reason, async || Some(messages().await).filter(|all| !all.is_empty()).ok_or_else(String::new)).await
+        eventually(reason, async || {
+            let all = messages().await;
+            if all.is_empty() { Err(String::new()) } else { Ok(all) }
+        })
+        .await
     }
 
-    /// From now on. The namespace need not exist yet.
+    /// Records the Infrastructure's revisions from now on. The namespace need not exist yet.
     pub async fn record(&self, shoot: &Shoot) -> History {
         let api = self.extensions("Infrastructure", Some(&shoot.name));
         let now = api.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
@@ -230,7 +238,7 @@ impl Seed {
         self.unless_gone("GET", object).await
     }
 
-    /// Byte for byte.
+    /// The object exactly as the API server sends it.
     pub async fn get_text(&self, object: &Value) -> String {
         self.client.request_text(http::Request::get(path(object)).body(Vec::new()).unwrap()).await.unwrap()
     }
@@ -259,7 +267,7 @@ impl Seed {
         }
     }
 
-    /// It outlasts a restart of the API server.
+    /// It retries, so that it survives a restart of the API server.
     pub async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
         let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
@@ -287,8 +295,8 @@ impl History {
         self.0.lock().unwrap().clone()
     }
 
-    /// Waits for the last of these, and holds what came since the previous call against them.
-    /// Revisions with the same [`summary`] count as one.
+    /// Waits for the last expected step, and compares the revisions since the previous call with `expected`.
+    /// Consecutive revisions with the same [`summary`] count as one.
     pub async fn assert_steps(&self, expected: &[&str]) {
         let steps = eventually("the last step", async || {
             let mut steps: Vec<_> = self.revisions().iter().map(summary).collect();
@@ -320,7 +328,7 @@ pub fn summary(object: &Value) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }
 
-/// gardenlet's conditions.
+/// Whether gardenlet would call the object ready.
 pub fn is_ready(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let status = &object["status"];

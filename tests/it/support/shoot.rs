@@ -62,17 +62,19 @@ impl Shoot {
         shoot
     }
 
-    /// This and the next few take a merge patch.
+    /// Applies a merge patch to the InfrastructureConfig.
     pub fn config(&mut self, change: Value) -> &mut Self {
         patch::apply(&mut self.infrastructure["spec"]["providerConfig"], &change);
         self
     }
 
+    /// Applies a merge patch to the CloudProfile's `providerConfig`.
     pub fn profile(&mut self, change: Value) -> &mut Self {
         patch::apply(&mut self.cluster["spec"]["cloudProfile"]["spec"]["providerConfig"], &change);
         self
     }
 
+    /// Applies a merge patch to the Secret's values.
     pub fn credentials(&mut self, change: Value) -> &mut Self {
         patch::apply(&mut self.secret["stringData"], &change);
         self
@@ -112,7 +114,7 @@ impl Shoot {
         super::cloud::text(&self.status()["state"]["data"][key])
     }
 
-    /// As somebody would send it by hand.
+    /// The request as somebody would write it by hand, with all objects included.
     pub fn request(&self) -> InfrastructureRequest {
         let (secrets, objects): (Vec<_>, Vec<_>) =
             self.others.iter().chain([&self.secret]).filter(|o| !o.is_null()).partition(|o| o["kind"] == "Secret");

@@ -1,12 +1,12 @@
-//! Holds traffic to metal-api's Swagger document. Without the document, every check passes and the
-//! test is reported as left out, which under `CI=true` fails it.
+//! Checks traffic against metal-api's Swagger document. Without the document, every check passes and the test is
+//! reported as left out, which under `CI=true` fails it.
 
 use serde_json::Value;
 use trowel_sandbox::{Request, Service};
 
 use super::{read_json, upstream_data};
 
-/// Required on paper, but the Go extension and FCM leave them unset, and the server accepts that.
+/// The document requires these fields, but the Go extension and FCM leave them unset, and the server accepts that.
 const OPTIONAL_IN_PRACTICE: [(&str, &str); 2] =
     [("v1.IPUpdateRequest", "type"), ("v1.MachineUpdateRequest", "description")];
 
@@ -42,7 +42,8 @@ pub fn request_flaw(method: &str, path: &str, body: &Value) -> Option<String> {
 pub fn reply_flaw(method: &str, path: &str, status: u16, body: &Value) -> Option<String> {
     flaw(method, path, |document, operation| {
         let replies = &operation["responses"];
-        let reply = replies.get(status.to_string()).or(replies.get("default").filter(|_| status >= 400));
+        let default = if status >= 400 { replies.get("default") } else { None };
+        let reply = replies.get(status.to_string()).or(default);
         conform(document, &reply.ok_or(format!("status {status} is unknown"))?["schema"], body, "body")
     })
 }

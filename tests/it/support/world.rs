@@ -103,8 +103,8 @@ impl World {
         Self { cloud: self.cloud.clone(), project: self.project.clone(), shoot, service: self.service.clone() }
     }
 
-    /// Stores the outcome's status, and reads no other message. A reconcile or a restore that succeeds is
-    /// followed by a second pass, which must change nothing.
+    /// Makes a call and stores the status from its outcome, ignoring the other messages. A reconcile or a restore that
+    /// succeeds is followed by a second pass, which must change nothing.
     pub async fn call(&mut self, operation: Operation) -> Reply {
         let reply = self.call_once(operation).await;
         let builds = matches!(operation, Operation::Reconcile | Operation::Restore);
@@ -114,23 +114,25 @@ impl World {
         reply
     }
 
-    /// With no second pass. Only for a test that counts what the service does, or has set a fault that is still to come.
+    /// Calls without a second pass. Use it only to count what the service does, or if a fault is still to come.
     pub async fn call_once(&mut self, operation: Operation) -> Reply {
         self.send(operation, self.shoot.request()).await
     }
 
-    /// The test does not see its requests.
+    /// The second pass's requests are removed from the record, so the test does not see them.
     async fn assert_second_pass_is_idle(&self) {
-        // A neighbour's requests could not be told from ours.
-        let simulator = self.cloud.try_simulator().filter(|_| Arc::strong_count(&self.cloud) == 1);
+        // Requests are not checked in a shared cloud, where a neighbour's cannot be told from this cluster's.
+        let simulator = if Arc::strong_count(&self.cloud) == 1 { self.cloud.try_simulator() } else { None };
         let earlier = simulator.map(Simulator::take_requests);
         let outcome = self.service.call(Operation::Reconcile, self.shoot.request()).await.done().outcome;
         // The test's copies of Terraformer's objects are never removed.
-        let is_about_it = |change: &&Change| change.target.as_ref().is_some_and(|it| it.kind == "Infrastructure");
-        assert_eq!(outcome.changes.iter().find(is_about_it), None, "a second pass changes the Infrastructure");
+        let is_infrastructure =
+            |change: &&Change| change.target.as_ref().is_some_and(|target| target.kind == "Infrastructure");
+        assert_eq!(outcome.changes.iter().find(is_infrastructure), None, "a second pass changes the Infrastructure");
         assert_eq!(outcome.cloud_changes, [], "a second pass changes the cloud");
         if let Some((simulator, earlier)) = simulator.zip(earlier) {
-            // Only the refusal of this one tells that a port which policy hides is still there.
+            // This write is allowed. When policy hides the router's port, only its refusal shows that the port still
+            // exists.
             let writes = self.writes().into_iter().filter(|write| !write.path.ends_with("/add_router_interface"));
             assert_eq!(Vec::from_iter(writes.map(|write| write.path)), [""; 0], "a second pass writes to the cloud");
             simulator.put_back_requests(earlier);
@@ -153,12 +155,12 @@ impl World {
         }
     }
 
-    /// Must succeed.
+    /// Runs a reconcile, which must succeed.
     pub async fn reconcile(&mut self) -> Reply {
         self.call(Operation::Reconcile).await.done()
     }
 
-    /// Must succeed.
+    /// Runs a deletion, which must succeed.
     pub async fn delete(&mut self) -> Reply {
         self.call(Operation::Delete).await.done()
     }
@@ -182,16 +184,15 @@ impl World {
         self.cloud.simulator()
     }
 
-    /// Since the last look at the simulator's requests.
+    /// The writes since the simulator's requests were last taken.
     pub fn writes(&self) -> Vec<Request> {
         self.simulator().take_requests().into_iter().filter(Request::is_write).collect()
     }
 
     /// Answers every request of this method whose path holds `part`, in place of the cloud.
     pub fn answer(&self, method: &'static str, part: &'static str, status: u16, body: Value) {
-        self.simulator().intercept(move |request| match request.method == method && request.path.contains(part) {
-            true => reply(status, &body),
-            false => Fault::None,
+        self.simulator().intercept(move |request| {
+            if request.method == method && request.path.contains(part) { reply(status, &body) } else { Fault::None }
         });
     }
 
@@ -284,7 +285,7 @@ impl Reply {
         wait
     }
 
-    /// For example `created router`, sorted.
+    /// The changes, sorted, in the form `created router`.
     pub fn cloud_changes(&self) -> Vec<String> {
         let changes = self.outcome.cloud_changes.iter();
         let mut changes: Vec<_> =

@@ -113,9 +113,10 @@ async fn mcm_is_restarted_only_once_it_has_had_two_minutes_for_a_machine_set() {
         }
         let reply = nodes.pass_time(1).advance(Reconcile).await;
         assert_eq!(nodes.names("Pod").is_empty(), restarted, "{young}");
-        match restarted {
-            true => failed_without_code(reply, "machine-controller-manager is stuck"),
-            false => drop(reply.waiting("to take up")),
+        if restarted {
+            failed_without_code(reply, "machine-controller-manager is stuck");
+        } else {
+            reply.waiting("to take up");
         }
     }
 }

@@ -19,7 +19,8 @@ async fn crash(nodes: &mut Nodes, operation: Operation, mut limit: usize) -> boo
         let changes = &reply.outcome.changes;
         nodes.apply(&changes[..limit.min(changes.len())]);
         nodes.play();
-        nodes.continuation = reply.wait().and_then(|wait| wait.continuation.clone()).filter(|_| limit > changes.len());
+        nodes.continuation =
+            if limit > changes.len() { reply.wait().and_then(|wait| wait.continuation.clone()) } else { None };
         if nodes.continuation.is_none() {
             return limit <= changes.len();
         }

@@ -21,7 +21,9 @@ async fn classes_outlast_the_machines_and_the_worker_outlasts_mcms_hold_on_the_c
     nodes.advance(Delete).await.waiting("Machine: 2, MachineSet: 2, MachineDeployment: 2");
     assert!(nodes.seed.of_kind("Machine").all(|machine| machine["metadata"]["labels"]["force-deletion"] == "True"));
     assert!(nodes.seed.of_kind("MachineClass").all(|class| !is_deleting(class)));
-    (0..3).for_each(|_| mcm::play(&mut nodes.seed));
+    for _ in 0..3 {
+        mcm::play(&mut nodes.seed);
+    }
 
     nodes.advance(Delete).await.waiting("class Secret: 2");
     let credentials = nodes.get("Secret", "cloudprovider").clone();
@@ -61,7 +63,8 @@ async fn a_worker_without_machines_needs_neither_mcm_nor_credentials_and_a_force
     let mut nodes = Nodes::simulated().await;
     nodes.advance(Reconcile).await.waiting("to take up");
     let mut forced = nodes.step(Delete).request(&nodes.seed.subject, Observed::default());
-    (forced.force, forced.context) = (true, None);
+    forced.force = true;
+    forced.context = None;
     assert!(
         Reply::read(nodes.world.service.client.call(Delete, forced).await.unwrap())
             .await

@@ -110,7 +110,8 @@ async fn settings_come_and_go_without_a_roll_and_what_others_wrote_stays() {
         "autoscaler.gardener.cloud/scale-down-utilization-threshold": "0.5",
     });
     assert_eq!(after["metadata"]["annotations"], annotations);
-    let (spec, machine) = (&after["spec"], &after["spec"]["template"]["spec"]);
+    let spec = &after["spec"];
+    let machine = &spec["template"]["spec"];
     assert_eq!(
         json!([machine["drainTimeout"], machine["nodeConditions"], spec["autoPreserveFailedMachineMax"]]),
         json!(["2h0m0s", "A,B", 1])

@@ -253,11 +253,11 @@ async fn a_create_that_lands_late_is_neither_doubled_nor_left_behind() {
 }
 
 #[tokio::test]
-async fn a_group_that_was_made_twice_loses_its_unused_twin() {
+async fn a_group_that_was_made_twice_loses_its_unused_duplicate() {
     let mut nodes = running().await;
     let group = nodes.server_groups().await.remove(0);
-    let twin = json!({"server_group": {"name": group["name"], "policies": [POLICY]}});
-    nodes.world.project.ok(Compute, "POST", "os-server-groups", twin).await;
+    let duplicate = json!({"server_group": {"name": group["name"], "policies": [POLICY]}});
+    nodes.world.project.ok(Compute, "POST", "os-server-groups", duplicate).await;
     assert_eq!(nodes.reconcile().await, NOTHING);
     assert_eq!(ids(&nodes).await, [text(&group["id"])]);
 }

@@ -131,9 +131,12 @@ async fn only_a_group_that_is_really_gone_is_replaced() {
     let mut nodes = Nodes::running(&[pool("cpu", server_group(POLICY))]).await;
     nodes.world.answer("GET", "os-server-groups", 503, json!("down"));
     nodes.advance(Reconcile).await.failed("ERR_RETRYABLE_INFRA_DEPENDENCIES", "503");
-    nodes.world.simulator().intercept(|request| match request.path.ends_with("os-server-groups") {
-        true => crate::support::faults::reply(200, &json!({"server_groups": []})),
-        false => Fault::None,
+    nodes.world.simulator().intercept(|request| {
+        if request.path.ends_with("os-server-groups") {
+            crate::support::faults::reply(200, &json!({"server_groups": []}))
+        } else {
+            Fault::None
+        }
     });
     assert_eq!(nodes.reconcile().await, NOTHING);
 
@@ -185,7 +188,9 @@ async fn a_group_with_an_ambiguous_name_is_known_by_its_servers_when_a_restored_
 #[tokio::test]
 async fn a_soft_policy_works_where_the_catalog_names_novas_oldest_endpoint() {
     let cloud = Cloud::simulated_with(|options| {
-        options.catalog.iter_mut().for_each(|(_, path)| *path = path.replace("/v2.1", "/v2/{project_id}"))
+        for (_, path) in &mut options.catalog {
+            *path = path.replace("/v2.1", "/v2/{project_id}");
+        }
     });
     let mut nodes = Nodes::on(cloud.await).await;
     nodes.pools(&[pool("cpu", server_group("soft-affinity"))]).reconcile().await;

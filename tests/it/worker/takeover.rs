@@ -122,7 +122,9 @@ async fn recorded(case: &str) -> Option<Nodes> {
     let shoot = &mut nodes.world.shoot;
     let namespace = text(&cluster["metadata"]["name"]);
     let keystone = json!({"keystoneURL": nodes.world.cloud.auth_url, "keystoneURLs": null});
-    (shoot.cluster, shoot.name, shoot.others) = (cluster, namespace, Vec::new());
+    shoot.cluster = cluster;
+    shoot.name = namespace;
+    shoot.others = Vec::new();
     shoot.profile(keystone).secret["metadata"]["namespace"] = json!(shoot.name);
 
     let objects = read_json(folder.join("objects.json"));
@@ -145,8 +147,10 @@ async fn the_go_extensions_recorded_objects_keep_their_class_names_and_templates
     for case in ["create", "image-changed", "rotation-and-node-local-dns", "restore"] {
         for upgraded in [false, true] {
             let Some(mut nodes) = recorded(case).await else { return };
-            for pool in nodes.seed.subject["spec"]["pools"].as_array_mut().unwrap().iter_mut().filter(|_| upgraded) {
-                pool["nodeAgentSecretName"] = json!("from-a-newer-gardenlet");
+            if upgraded {
+                for pool in nodes.seed.subject["spec"]["pools"].as_array_mut().unwrap() {
+                    pool["nodeAgentSecretName"] = json!("from-a-newer-gardenlet");
+                }
             }
             let before = nodes.seed.clone();
             let reply = nodes.ask(Reconcile).await;

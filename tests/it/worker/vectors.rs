@@ -59,9 +59,12 @@ fn all_three_pool_hashes_are_gardeners() {
     for case in cases(&vectors["poolHashV2"]).iter().chain(cases(&vectors["poolHashInPlace"])) {
         let extra = texts(&case["additionalData"]);
         let in_place = texts(&case["additionalDataInPlace"]);
-        let ours = hash(case, |hashes, pool| match in_place.is_empty() {
-            true => hashes.current(&extra),
-            false => hashes.in_place(pool.node_agent_secret_name.as_deref(), &in_place),
+        let ours = hash(case, |hashes, pool| {
+            if in_place.is_empty() {
+                hashes.current(&extra)
+            } else {
+                hashes.in_place(pool.node_agent_secret_name.as_deref(), &in_place)
+            }
         });
         // Where today's Gardener refuses a pool for lack of a Secret's name, the hash is that of v1.145.
         let older = hash(case, |hashes, _| hashes.former(&extra, None).remove(0));

@@ -1,10 +1,10 @@
-//! The filters of a `Describe` action: all must pass, each on any one of its values.
+//! The filters of a `Describe` action. A resource must match every filter, and any one value of a filter is enough.
 
 use serde_json::Value;
 
-use super::invalid_value;
+use super::validation::invalid_value;
 use crate::aws::form::Form;
-use crate::aws::policy::is_like;
+use crate::aws::wildcard::is_like;
 use crate::aws::wire::Outcome;
 use crate::json::{Fields, plain};
 

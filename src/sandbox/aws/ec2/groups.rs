@@ -1,11 +1,12 @@
-//! Security groups.
+//! Creating and deleting security groups.
 
 use serde_json::{Value, json};
 
 use super::kinds::{GROUP, INTERFACE, VPC};
 use super::rules::Rule;
-use super::{Region, invalid_value, tags};
-use crate::aws::form::{Form, is_made_of};
+use super::validation::{checked_label, invalid_value};
+use super::{Region, tags};
+use crate::aws::form::Form;
 use crate::aws::wire::{Outcome, bad_request};
 use crate::json::Fields;
 
@@ -16,8 +17,8 @@ impl Region {
     }
 
     pub(super) fn create_group(&mut self, form: &Form) -> Outcome {
-        let name = label(form.required("GroupName")?)?;
-        let description = label(form.required("GroupDescription")?)?;
+        let name = checked_label(form.required("GroupName")?)?;
+        let description = checked_label(form.required("GroupDescription")?)?;
         if name.starts_with("sg-") {
             return Err(invalid_value("Group names may not be in the format sg-*"));
         }
@@ -36,9 +37,11 @@ impl Region {
         if self.get(&GROUP, id)?["groupName"] == "default" {
             return Err(bad_request("CannotDelete", format!("the default group {id} cannot be deleted by a user")));
         }
-        let is_worn = self.all(&INTERFACE).flat_map(|it| it.items("groupSet")).any(|group| group["groupId"] == id);
-        let is_named = self.rules.iter().any(|(other, rules)| other != id && rules.iter().any(|it| it.source == id));
-        if is_worn || is_named {
+        let is_attached =
+            self.all(&INTERFACE).flat_map(|interface| interface.items("groupSet")).any(|group| group["groupId"] == id);
+        let is_referenced =
+            self.rules.iter().any(|(other, rules)| other != id && rules.iter().any(|rule| rule.source == id));
+        if is_attached || is_referenced {
             return Err(bad_request("DependencyViolation", format!("resource {id} has a dependent object")));
         }
         self.resources.remove(id);
@@ -56,13 +59,4 @@ impl Region {
         self.rules.insert(id.clone(), Vec::new());
         id
     }
-}
-
-/// Checks a group's name, or its or a rule's description.
-pub fn label(text: &str) -> Outcome<&str> {
-    const SIGNS: &str = " ._-:/()#,@[]+=&;{}!$*";
-    if text.len() > 255 || !is_made_of(text, SIGNS) {
-        return Err(invalid_value(format!("{text:?} must have less than 256 characters from a-zA-Z0-9{SIGNS}")));
-    }
-    Ok(text)
 }

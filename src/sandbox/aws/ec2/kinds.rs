@@ -1,7 +1,7 @@
-//! What EC2 calls each kind of resource. Its spelling follows no rule.
+//! The names that EC2 uses for each kind of resource. They are listed in full because they follow no rule.
 
 pub struct Kind {
-    /// As in a tag specification.
+    /// The resource type, as a tag specification writes it.
     pub name: &'static str,
     pub prefix: &'static str,
     pub id_parameter: &'static str,

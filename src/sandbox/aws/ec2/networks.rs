@@ -1,10 +1,12 @@
-//! VPCs and what lies in them. Only tests create these, so addresses are not checked for overlap.
+//! VPCs with their subnets, route tables and network interfaces. Only tests create these, so addresses are not checked
+//! for overlap.
 
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::kinds::{GROUP, INTERFACE, ROUTE_TABLE, SUBNET, VPC};
-use super::{Region, invalid_value, tags};
+use super::validation::invalid_value;
+use super::{Region, tags};
 use crate::aws::form::Form;
 use crate::aws::wire::Outcome;
 use crate::json::{Fields, new_hex_id};
@@ -24,9 +26,8 @@ impl Region {
     pub(super) fn create_vpc(&mut self, form: &Form) -> Outcome {
         let cidr = cidr(form)?;
         let tags = tags::specified(form, &VPC)?;
-        Ok(
-            json!({"vpc": self.add_vpc(json!({"cidrBlock": cidr, "isDefault": false, "state": "available", "tagSet": tags}))}),
-        )
+        let vpc = self.add_vpc(json!({"cidrBlock": cidr, "isDefault": false, "state": "available", "tagSet": tags}));
+        Ok(json!({"vpc": vpc}))
     }
 
     pub(super) fn create_subnet(&mut self, form: &Form, region: &str) -> Outcome {
@@ -61,7 +62,7 @@ impl Region {
         Ok(Value::Null)
     }
 
-    /// With the main route table and the default group that every VPC has.
+    /// Also adds the main route table and the default group that every VPC has.
     fn add_vpc(&mut self, fields: Value) -> Value {
         let vpc = self.add(&VPC, fields);
         let main = json!([{"routeTableAssociationId": format!("rtbassoc-{:.17}", new_hex_id()), "main": true}]);

@@ -1,39 +1,33 @@
-//! Ingress rules. A rule has one source; a permission, in which they travel, has many.
+//! Ingress rules. A rule has one source. Requests and replies group rules into permissions, which have many.
 
 use std::collections::BTreeMap;
 
 use ipnet::{Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
 
-use super::groups::label;
-use super::kinds::{GROUP, VPC};
-use super::{Region, invalid_value};
-use crate::aws::form::{Form, missing};
-use crate::aws::wire::{Outcome, bad_request};
-use crate::json::Fields;
-
-/// The default quota, for each IP family. A rule from a group counts towards both.
-const QUOTA: usize = 60;
+use super::validation::{checked_label, invalid_value};
+use crate::aws::form::Form;
+use crate::aws::wire::Outcome;
 
 #[derive(Clone)]
 pub struct Rule {
     /// A CIDR, or a group's ID.
     pub source: String,
-    kind: Source,
-    traffic: Traffic,
+    pub kind: Source,
+    pub traffic: Traffic,
     description: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+pub enum Source {
     Ipv4,
     Ipv6,
     Group,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Traffic {
-    protocol: String,
+pub struct Traffic {
+    pub protocol: String,
     ports: Option<(i32, i32)>,
 }
 
@@ -43,71 +37,28 @@ impl Rule {
         Rule { source: group, kind: Source::Group, traffic, description: None }
     }
 
-    /// A description does not tell two rules apart.
-    fn is_among(&self, rules: &[Rule]) -> bool {
+    /// Rules that differ only in their description are the same rule.
+    pub fn is_among(&self, rules: &[Rule]) -> bool {
         rules.iter().any(|other| other.source == self.source && other.traffic == self.traffic)
     }
 }
 
-impl Region {
-    /// Adds all the rules or none.
-    pub(super) fn authorize(&mut self, form: &Form) -> Outcome {
-        let (id, asked) = self.asked(form)?;
-        asked.iter().filter(|it| it.kind == Source::Group).try_for_each(|it| self.get(&GROUP, &it.source).map(drop))?;
-        let rules = self.rules.entry(id.into()).or_default();
-        if let Some(rule) = asked.iter().find(|rule| rule.is_among(rules)) {
-            let source = &rule.source;
-            let protocol = &rule.traffic.protocol;
-            let message = format!("the specified rule \"peer: {source}, {protocol}, ALLOW\" already exists");
-            return Err(bad_request("InvalidPermission.Duplicate", message));
-        }
-        let count_without = |family| rules.iter().chain(&asked).filter(|rule| rule.kind != family).count();
-        if count_without(Source::Ipv4).max(count_without(Source::Ipv6)) > QUOTA {
-            let message = "The maximum number of rules per security group has been reached.";
-            return Err(bad_request("RulesPerSecurityGroupLimitExceeded", message));
-        }
-        if asked.iter().enumerate().any(|(index, rule)| rule.is_among(&asked[..index])) {
-            return Err(invalid_value("The same permission must not appear multiple times"));
-        }
-        rules.extend(asked);
-        Ok(Value::Null)
-    }
-
-    /// A rule that is not there is an error, except in a default VPC, which only reports it.
-    pub(super) fn revoke(&mut self, form: &Form) -> Outcome {
-        let (id, asked) = self.asked(form)?;
-        let is_lenient = self.get(&VPC, self.get(&GROUP, id)?.text("vpcId"))?.flag("isDefault");
-        let rules = self.rules.entry(id.into()).or_default();
-        let unknown: Vec<_> = asked.iter().filter(|rule| !rule.is_among(rules)).cloned().collect();
-        if !unknown.is_empty() && !is_lenient {
-            let message = "The specified rule does not exist in this security group.";
-            return Err(bad_request("InvalidPermission.NotFound", message));
-        }
-        rules.retain(|rule| !rule.is_among(&asked));
-        let unknown = (!unknown.is_empty()).then(|| merged(&unknown, &self.account));
-        Ok(json!({"return": true, "unknownIpPermissionSet": unknown}))
-    }
-
-    /// The group and the rules that a request names.
-    fn asked<'a>(&self, form: &'a Form) -> Outcome<(&'a str, Vec<Rule>)> {
-        let id = form.required("GroupId")?;
-        self.get(&GROUP, id)?;
-        form.list("IpPermissions").next().ok_or_else(|| missing("IpPermissions"))?;
-        let mut rules = Vec::new();
-        for permission in form.list("IpPermissions") {
-            let traffic = traffic(permission)?;
-            for (kind, list) in [(Source::Ipv4, "IpRanges"), (Source::Ipv6, "Ipv6Ranges"), (Source::Group, "Groups")] {
-                for entry in permission.list(list) {
-                    let description = entry.get("Description").map(label).transpose()?.map(String::from);
-                    rules.push(Rule { source: source(kind, entry)?, kind, traffic: traffic.clone(), description });
-                }
+/// Reads a request's `IpPermissions` as one rule for each source.
+pub fn read_permissions(form: &Form) -> Outcome<Vec<Rule>> {
+    let mut rules = Vec::new();
+    for permission in form.list("IpPermissions") {
+        let traffic = traffic(permission)?;
+        for (kind, list) in [(Source::Ipv4, "IpRanges"), (Source::Ipv6, "Ipv6Ranges"), (Source::Group, "Groups")] {
+            for entry in permission.list(list) {
+                let description = entry.get("Description").map(checked_label).transpose()?.map(String::from);
+                rules.push(Rule { source: source(kind, entry)?, kind, traffic: traffic.clone(), description });
             }
         }
-        Ok((id, rules))
     }
+    Ok(rules)
 }
 
-/// One permission for each protocol and range of ports.
+/// Groups the rules into one permission for each protocol and range of ports.
 pub fn merged(rules: &[Rule], account: &str) -> Value {
     let mut permissions = BTreeMap::<_, [Vec<Value>; 3]>::new();
     for Rule { source, kind, traffic, description } in rules {
@@ -128,7 +79,7 @@ pub fn merged(rules: &[Rule], account: &str) -> Value {
     permissions.collect()
 }
 
-/// EC2 clears a CIDR's host bits, so it may show another text than it was sent.
+/// EC2 clears a CIDR's host bits, so a reply may show a different text from the request.
 fn source(kind: Source, entry: &Form) -> Outcome<String> {
     let cidr = match kind {
         Source::Ipv4 => entry.required("CidrIp")?.parse().map(|cidr: Ipv4Net| cidr.trunc().to_string()),
@@ -142,7 +93,7 @@ fn traffic(permission: &Form) -> Outcome<Traffic> {
     let port = |name| permission.get(name).and_then(|port| port.parse::<i32>().ok());
     let ports = port("FromPort").zip(port("ToPort"));
     let transport = ports.filter(|&(from, to)| 0 <= from && from <= to && to <= 65535);
-    // For ICMP the two are a type and a code, and -1 is any.
+    // For ICMP the two numbers are a type and a code, and -1 matches any.
     let is_icmp = |&(kind, code): &(i32, i32)| (kind, code) == (-1, -1) || matches!((kind, code), (0..=255, -1..=255));
     let asked = permission.required("IpProtocol")?.to_lowercase();
     let (protocol, ports) = match asked.as_str() {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::Region;
 use super::filters::Filters;
 use super::kinds::{self, Kind};
-use super::{Region, invalid_value};
+use super::validation::invalid_value;
 use crate::aws::call::Call;
 use crate::aws::form::{Form, missing};
 use crate::aws::wire::{Outcome, bad_request};
@@ -18,10 +19,10 @@ const FILTERS: [(&str, &str); 4] =
 impl Region {
     pub(super) fn create_tags(&mut self, form: &Form) -> Outcome {
         form.list("Tag").next().ok_or_else(|| missing("Tag"))?;
-        self.retag(form, |tags| with(tags, form))
+        self.retag(form, |tags| with_requested_tags(tags, form))
     }
 
-    /// A tag without a value goes whatever its value, and naming no tag takes them all.
+    /// A tag that is named without a value is deleted whatever its value. A request that names no tag deletes all.
     pub(super) fn delete_tags(&mut self, form: &Form) -> Outcome {
         let asked: Vec<_> = form.list("Tag").collect();
         let names = |asked: &Form, tag: &Value| {
@@ -61,13 +62,18 @@ impl Region {
 
 /// The tags that a resource is to be created with.
 pub fn specified(form: &Form, kind: &Kind) -> Outcome<Vec<Value>> {
-    form.list("TagSpecification").try_fold(Vec::new(), |tags, asked| match asked.text("ResourceType") {
-        name if name == kind.name => with(&tags, asked),
-        name => Err(invalid_value(format!("'{name}' is not a valid taggable resource type for this operation."))),
-    })
+    let mut tags = Vec::new();
+    for specification in form.list("TagSpecification") {
+        let name = specification.text("ResourceType");
+        if name != kind.name {
+            return Err(invalid_value(format!("'{name}' is not a valid taggable resource type for this operation.")));
+        }
+        tags = with_requested_tags(&tags, specification)?;
+    }
+    Ok(tags)
 }
 
-fn with(tags: &[Value], form: &Form) -> Outcome<Vec<Value>> {
+fn with_requested_tags(tags: &[Value], form: &Form) -> Outcome<Vec<Value>> {
     let mut tags: BTreeMap<_, _> = tags.iter().map(|tag| (tag.text("key"), tag.text("value"))).collect();
     for tag in form.list("Tag") {
         let key = tag.text("Key");

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::over_quota;
+use super::errors::over_quota;
 use crate::aws::call::Call;
 use crate::aws::form::violation;
-use crate::aws::new_id;
+use crate::aws::keys::new_id;
 use crate::aws::wire::Outcome;
 use crate::json::{now, overlay};
 
@@ -22,7 +22,7 @@ pub struct Entity {
 }
 
 impl Entity {
-    /// `kind` is as in its ARN.
+    /// `kind` is spelled as in an ARN, for example `instance-profile`.
     pub fn new(call: &Call, kind: &str, id_prefix: &str, name: &str) -> Outcome<Entity> {
         let path = call.form.get("Path").unwrap_or("/");
         if !(path.starts_with('/') && path.ends_with('/')) {
@@ -30,11 +30,8 @@ impl Entity {
         }
         let id = new_id(id_prefix);
         let arn = call.own_arn(&format!("{kind}{path}{name}"));
-        let name = name.into();
-        let path = path.into();
-        let created = now("Z");
-        let tags = BTreeMap::new();
-        let mut entity = Entity { name, id, arn, path, created, tags };
+        let mut entity =
+            Entity { name: name.into(), id, arn, path: path.into(), created: now("Z"), tags: BTreeMap::new() };
         entity.tag(call)?;
         Ok(entity)
     }
@@ -43,7 +40,7 @@ impl Entity {
         self.name.to_lowercase()
     }
 
-    /// `kind` is as in its fields' names. Lists leave tags out, so this does too.
+    /// `kind` is spelled as in field names, for example `InstanceProfile`. Tags are left out, as IAM's lists do.
     pub fn summary(&self, kind: &str) -> Value {
         json!({
             format!("{kind}Name"): self.name, format!("{kind}Id"): self.id,

@@ -1,20 +1,13 @@
-//! Instance profiles. The API speaks of a list of roles, but one is all that fits.
+//! Instance profiles. The API shows a list of roles, but a profile holds at most one.
 
 use serde_json::{Value, json};
 
 use super::entity::Entity;
-use super::roles::Role;
-use super::{Iam, delete_conflict, no_such, over_quota, taken};
+use super::errors::{delete_conflict, no_such, over_quota, taken};
+use super::state::{Iam, Profile, Role};
 use crate::aws::call::Call;
 use crate::aws::wire::Outcome;
 use crate::json::overlay;
-
-#[derive(Clone)]
-pub struct Profile {
-    pub entity: Entity,
-    /// By its key.
-    pub role: Option<String>,
-}
 
 impl Iam {
     pub(super) fn profile(&mut self, call: &Call) -> Outcome<&mut Profile> {
@@ -37,7 +30,7 @@ impl Iam {
         Ok(json!({"InstanceProfile": profile.entity.with_tags(self.summary(profile))}))
     }
 
-    /// All of them, or those that hold `role`.
+    /// Lists all profiles, or only those that hold `role`.
     pub(super) fn list_profiles(&self, call: &Call, role: Option<String>) -> Outcome {
         let found = self.profiles.iter().filter(|(_, profile)| role.is_none() || profile.role == role);
         call.page("InstanceProfiles", found.map(|(key, profile)| (key.clone(), self.summary(profile))))

@@ -5,23 +5,15 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::entity::Entity;
-use super::{Iam, Policies, delete_conflict, no_such, over_quota, taken};
+use super::errors::{delete_conflict, no_such, over_quota, taken};
+use super::state::{Iam, Policies, Role};
 use crate::aws::call::Call;
 use crate::aws::policy::Policy;
 use crate::aws::wire::{Outcome, percent_encode};
 use crate::json::overlay;
 
-/// Of all a role's inline policies together.
+/// The limit on the size of all of a role's inline policies together.
 const INLINE_SIZE: usize = 10_240;
-
-#[derive(Clone)]
-pub struct Role {
-    pub entity: Entity,
-    pub trust: Policy,
-    pub inline: Policies,
-    /// The ARNs of managed policies.
-    pub attached: BTreeSet<String>,
-}
 
 impl Iam {
     pub fn role_by_arn(&self, arn: &str) -> Option<&Role> {
@@ -92,7 +84,8 @@ impl Role {
     pub(super) fn put_policy(&mut self, call: &Call) -> Outcome<()> {
         let name = policy_name(call)?;
         let policy = Policy::permissions(call)?;
-        let others: usize = self.inline.iter().filter(|(other, _)| *other != name).map(|(_, it)| it.size()).sum();
+        let others: usize =
+            self.inline.iter().filter(|(other, _)| *other != name).map(|(_, policy)| policy.size()).sum();
         if others + policy.size() > INLINE_SIZE {
             return Err(over_quota(&format!("the size of a role's policies: {INLINE_SIZE}")));
         }

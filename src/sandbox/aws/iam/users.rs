@@ -1,16 +1,17 @@
-//! Users, as far as it takes to get a key with few rights.
+//! Users, with just enough support to create an access key that has few rights.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 
 use super::entity::Entity;
+use super::errors::{no_such, taken};
 use super::roles::policy_name;
-use super::{Iam, Policies, no_such, taken};
+use super::state::{Iam, Policies};
 use crate::aws::call::Call;
+use crate::aws::keys::{Holder, Key, new_id};
 use crate::aws::policy::Policy;
 use crate::aws::wire::Outcome;
-use crate::aws::{Holder, Key, new_id};
 use crate::json::new_hex_id;
 
 impl Iam {

@@ -5,38 +5,14 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde_json::{Value, json};
 
-use super::{Keystone, error, not_found, required, unauthorized};
+use super::errors::{error, not_found, required, unauthorized};
+use super::state::{ApplicationCredential, Keystone, Project, User};
 use crate::json::new_hex_id;
 use crate::openstack::call::Caller;
 use crate::reply::{Outcome, Reply};
 
 /// A role's name doubles as its ID.
 const ROLES: [&str; 3] = ["admin", "member", "reader"];
-
-#[derive(Clone)]
-pub struct Project {
-    pub id: String,
-    pub name: String,
-    pub enabled: bool,
-}
-
-#[derive(Clone)]
-pub struct User {
-    pub id: String,
-    pub name: String,
-    pub password: Option<String>,
-    pub enabled: bool,
-}
-
-#[derive(Clone)]
-pub struct ApplicationCredential {
-    pub id: String,
-    pub name: String,
-    pub secret: String,
-    pub user_id: String,
-    pub project_id: String,
-    pub expires_at: Option<Timestamp>,
-}
 
 impl Keystone {
     /// Adds a user with `role` in a project of the same name.
@@ -95,7 +71,7 @@ impl Keystone {
         Ok(entry("user", id, &user.name, user.enabled))
     }
 
-    /// A user's own change, for which the old password stands in for a token.
+    /// A user changes their own password. The old password authenticates the request, so it needs no token.
     pub(super) fn change_password(&mut self, id: &str, fields: &Value) -> Outcome {
         let old = required(fields, "original_password")?;
         let new = required(fields, "password")?;

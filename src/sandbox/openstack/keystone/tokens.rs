@@ -1,33 +1,16 @@
-//! Logging in, and checking the token that comes of it.
+//! Logging in, and checking tokens.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::directory::{ApplicationCredential, Project, User};
-use super::{Keystone, error, not_found, unauthorized};
+use super::errors::{error, not_found, unauthorized};
+use super::state::{ApplicationCredential, Keystone, Project, Token, User};
+use crate::endpoint::Endpoint;
 use crate::json::{Fields, new_hex_id, time};
 use crate::openstack::call::{Call, Caller};
 use crate::reply::{Outcome, Reply};
-use crate::server::Door;
 
 const REGION: &str = "RegionOne";
-
-#[derive(Clone)]
-pub struct Token {
-    pub user_id: String,
-    pub credential_id: Option<String>,
-    project_id: Option<String>,
-    expires_at: Timestamp,
-    door: Door,
-    /// As the login answered.
-    body: Value,
-}
-
-impl Token {
-    fn is_current(&self) -> bool {
-        self.door == Door::Back || Timestamp::now() < self.expires_at
-    }
-}
 
 /// What a login has proved.
 struct Grant<'a> {
@@ -49,7 +32,7 @@ impl Keystone {
     }
 
     pub fn revoke_tokens(&mut self) {
-        self.tokens.retain(|_, token| token.door == Door::Back);
+        self.tokens.retain(|_, token| token.endpoint == Endpoint::BackDoor);
     }
 
     pub(super) fn log_in(&mut self, call: &Call) -> Outcome {
@@ -65,7 +48,7 @@ impl Keystone {
 
         let issued_at = Timestamp::now();
         let full_term = issued_at.checked_add(call.options.token_lifetime).unwrap_or(Timestamp::MAX);
-        // Keystone leaves the zone out of an expiry that the credential's own has shortened.
+        // Keystone omits the time zone when the application credential's expiry has shortened the token's.
         let (expires_at, zone) = match grant.credential.and_then(|found| found.expires_at) {
             Some(sooner) if sooner < full_term => (sooner, ""),
             _ => (full_term, ".000000Z"),
@@ -80,7 +63,7 @@ impl Keystone {
             credential_id: grant.credential.map(|credential| credential.id.clone()),
             project_id: grant.project.map(|project| project.id.clone()),
             expires_at,
-            door: call.door,
+            endpoint: call.endpoint,
             body: body.clone(),
         };
         let secret = format!("gAAAAA{}", new_hex_id());

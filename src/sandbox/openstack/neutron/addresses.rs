@@ -7,10 +7,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::errors::{error, invalid_input};
 use super::kind::Kind;
 use super::ports::is_router_port;
+use super::store::Neutron;
 use crate::json::{Fields, plain};
 use crate::reply::{Outcome, Reply};
 
@@ -20,14 +20,14 @@ impl Neutron {
         let network_id = port.text("network_id");
         let mut subnets: Vec<_> = self.all_with(Kind::Subnet, "network_id", network_id).collect();
         subnets.sort_by_key(|subnet| cidr(subnet));
-        let others = self.all_with(Kind::Port, "network_id", network_id).filter(|it| it.id() != port.id());
+        let others = self.all_with(Kind::Port, "network_id", network_id).filter(|other| other.id() != port.id());
         let taken = others.flat_map(held_by).collect();
         let mut lease = Lease { port, taken, fixed_ips: Vec::new() };
 
         if let Some(asked) = asked {
-            for wish in asked {
-                let wanted = wish.get("ip_address").map(parse_address).transpose()?;
-                let subnet = self.subnet_for(wish, wanted, &subnets, network_id)?;
+            for requested in asked {
+                let wanted = requested.get("ip_address").map(parse_address).transpose()?;
+                let subnet = self.subnet_for(requested, wanted, &subnets, network_id)?;
                 match wanted {
                     Some(address) => lease.claim(subnet, address)?,
                     None => lease.take_from(&[subnet])?,
@@ -54,7 +54,7 @@ impl Neutron {
 
     fn subnet_for<'a>(
         &self,
-        wish: &Value,
+        requested: &Value,
         wanted: Option<IpAddr>,
         subnets: &[&'a Value],
         network_id: &str,
@@ -63,7 +63,7 @@ impl Neutron {
             return Err(invalid_input("IP allocation requires subnets for network"));
         }
         let mut subnets = subnets.iter().copied();
-        match (wish["subnet_id"].as_str(), wanted) {
+        match (requested["subnet_id"].as_str(), wanted) {
             (Some(id), _) => {
                 self.get(Kind::Subnet, id)?;
                 subnets.find(|subnet| subnet.id() == id).ok_or_else(|| {
@@ -116,7 +116,8 @@ impl Lease<'_> {
             let held = held_by(self.port).filter(|address| cidr(subnet).contains(address));
             let pooled = subnet.items("allocation_pools").iter().flat_map(|pool| {
                 let end = address(&pool["end"]);
-                successors(address(&pool["start"]), |&it| after(it)).take_while(move |&it| Some(it) <= end)
+                successors(address(&pool["start"]), |&current| after(current))
+                    .take_while(move |&current| Some(current) <= end)
             });
             if let Some(free) = held.chain(pooled).find(|address| !self.taken.contains(address)) {
                 return self.claim(subnet, free);
@@ -129,7 +130,7 @@ impl Lease<'_> {
 
 /// The pools that a new subnet asks for, or else all its host addresses but the gateway.
 pub fn allocation_pools(subnet: &Value, range: IpNet) -> Outcome<Value> {
-    let gateway = subnet.get("gateway_ip").filter(|it| !it.is_null()).map(parse_address).transpose()?;
+    let gateway = subnet.get("gateway_ip").filter(|gateway| !gateway.is_null()).map(parse_address).transpose()?;
     let last = if range.addr().is_ipv4() { before(range.broadcast()) } else { Some(range.broadcast()) };
     let first = after(range.network());
     let asked = subnet.items("allocation_pools");

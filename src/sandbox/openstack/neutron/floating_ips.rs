@@ -1,11 +1,11 @@
-//! Floating IPs: as much of them as keeps a router interface in use.
+//! Floating IPs, which are simulated only so that a router interface can be in use.
 
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::errors::{bad_request, error};
 use super::kind::Kind;
 use super::ports::uses_subnet;
+use super::store::Neutron;
 use crate::json::{Fields, overlay};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;

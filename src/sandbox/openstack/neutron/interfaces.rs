@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::addresses::{address, cidr, held_by, overlap};
 use super::errors::{bad_request, error};
 use super::kind::Kind;
 use super::ports::{subnet_ids, uses_subnet};
+use super::store::Neutron;
 use crate::json::Fields;
 use crate::openstack::call::{Call, Caller};
 use crate::reply::{Outcome, Reply};
@@ -74,7 +74,9 @@ impl Neutron {
         let shared_port = self
             .interfaces(router.id())
             .find(|port| port["network_id"] == subnet["network_id"] && held_by(port).any(|held| held.is_ipv6()));
-        if let Some(port) = shared_port.filter(|_| subnet["ip_version"] == 6).cloned() {
+        if subnet["ip_version"] == 6
+            && let Some(port) = shared_port.cloned()
+        {
             let asked = [port.items("fixed_ips"), &[fixed_ip]].concat();
             let fixed_ips = self.assign_addresses(&port, Some(&asked))?;
             self.change(Kind::Port, port.id(), json!({"fixed_ips": fixed_ips}));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::attributes::boolean;
 use super::errors::{bad_request, invalid_input, malformed};
 use super::kind::{Kind, Names};
+use super::store::Neutron;
 use crate::json::{Fields, pick, plain};
 use crate::openstack::call::{Call, Caller};
 use crate::reply::{Outcome, Reply};
@@ -90,7 +90,7 @@ fn matches_fixed_ip(fixed_ip: &Value, terms: &[&str]) -> bool {
     })
 }
 
-/// A full page links to a next one, even when that will be empty.
+/// A full page links to a next page, even when that page will be empty.
 fn links(call: &Call, page: &[&Value], size: usize) -> Value {
     let limit = size.to_string();
     let link = |rel, marker: Option<&&Value>, extra: &[(&str, &str)]| {

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::errors::error;
 use super::kind::Kind;
 use super::ports::goes_with_its_network;
+use super::store::Neutron;
 use crate::json::{Fields, overlay};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::Neutron;
 use super::errors::error;
 use super::kind::Kind;
+use super::store::Neutron;
 use crate::json::{Fields, overlay, plain};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;
@@ -125,7 +125,7 @@ pub fn is_router_port(port: &Value) -> bool {
     is_router_interface(port) || port["device_owner"] == GATEWAY_OWNER
 }
 
-/// DHCP and metadata ports keep nothing in use.
+/// DHCP and metadata ports do not block the deletion of their network or subnet.
 pub fn goes_with_its_network(port: &Value) -> bool {
     matches!(port.text("device_owner"), "network:dhcp" | "network:distributed")
 }

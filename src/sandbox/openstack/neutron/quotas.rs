@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::errors::{disallowed, error, invalid_attribute};
 use super::kind::Kind;
+use super::store::Neutron;
 use crate::openstack::call::{Call, Caller};
 use crate::reply::{Outcome, Reply};
 

@@ -3,12 +3,12 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::addresses::{address, cidr, held_by};
 use super::attributes::convert;
 use super::errors::{bad_request, disallowed, error, invalid_attribute};
 use super::kind::Kind;
 use super::ports::{GATEWAY_OWNER, is_router_interface, is_router_port};
+use super::store::Neutron;
 use crate::json::{Fields, new_uuid, overlay};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;
@@ -64,7 +64,7 @@ impl Neutron {
         self.router_ports(id).filter(|port| is_router_interface(port))
     }
 
-    /// The gateway that was sent, with its defaults. SNAT is on unless it is sent, even on update.
+    /// Returns the gateway that was sent, with its defaults. An omitted `enable_snat` means true, even in an update.
     fn check_gateway(&self, caller: &Caller, sent: &Value, verb: &str) -> Outcome<Option<Value>> {
         if sent.is_null() || *sent == json!({}) {
             return Ok(None);
@@ -102,7 +102,8 @@ impl Neutron {
         }
         let Some(gateway) = &gateway else { return Ok(Value::Null) };
 
-        let asked = Some(gateway.items("external_fixed_ips")).filter(|asked| !asked.is_empty());
+        let asked = gateway.items("external_fixed_ips");
+        let asked = if asked.is_empty() { None } else { Some(asked) };
         let fixed_ips = match port {
             Some(port) if asked.is_none() => port["fixed_ips"].clone(),
             Some(port) => {

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::attributes;
 use super::errors::{error, invalid_attribute, malformed};
 use super::kind::Kind;
+use super::store::Neutron;
 use crate::json::{Fields, overlay, pick, plain};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;
@@ -93,7 +93,7 @@ fn normalise(fields: &Value) -> Outcome<Value> {
         return Err(invalid_attribute("direction", format!("{} is not in valid_values", rule["direction"])));
     }
     let ethertype = fields.get("ethertype").map_or("IPv4".into(), plain);
-    let Some(ethertype) = ["IPv4", "IPv6"].into_iter().find(|it| it.eq_ignore_ascii_case(&ethertype)) else {
+    let Some(ethertype) = ["IPv4", "IPv6"].into_iter().find(|known| known.eq_ignore_ascii_case(&ethertype)) else {
         let message = format!("Security group rule for ethertype '{ethertype}' not supported.");
         return Err(error(400, "SecurityGroupRuleInvalidEtherType", message));
     };
@@ -172,9 +172,12 @@ fn remote_prefix(rule: &Value, ethertype: &str) -> Outcome<IpNet> {
     Ok(prefix)
 }
 
-/// What the duplicate check compares: `tcp` is `6`, no prefix is `/0`, descriptions don't count.
+/// The fields that the duplicate check compares. `tcp` equals `6`, no prefix equals `/0`, and descriptions are ignored.
 fn identity(rule: &Value) -> Value {
-    let prefix = Some(rule.text("remote_ip_prefix")).filter(|it| !matches!(*it, "" | "0.0.0.0/0" | "::/0"));
+    let prefix = match rule.text("remote_ip_prefix") {
+        "" | "0.0.0.0/0" | "::/0" => None,
+        prefix => Some(prefix),
+    };
     json!([
         pick(rule, &["direction", "ethertype"]),
         protocol_number(rule.text("protocol")),

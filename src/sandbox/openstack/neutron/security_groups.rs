@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::errors::error;
 use super::kind::Kind;
+use super::store::Neutron;
 use crate::json::{Fields, overlay};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;
@@ -18,7 +18,9 @@ impl Neutron {
 
     /// The ID of the project's default group, which is made when it is first needed.
     pub(super) fn default_security_group(&mut self, project_id: &str) -> Outcome<String> {
-        if let Some(group) = self.all_with(Kind::SecurityGroup, "project_id", project_id).find(|it| is_default(it)) {
+        if let Some(group) =
+            self.all_with(Kind::SecurityGroup, "project_id", project_id).find(|group| is_default(group))
+        {
             return Ok(group.id().into());
         }
         let group = json!({
@@ -49,7 +51,7 @@ impl Neutron {
         Ok(group)
     }
 
-    /// Rules of other groups that refer to this one do not hold it. They go with it.
+    /// Rules of other groups that refer to this one do not block its deletion. They are deleted with it.
     pub(super) fn release_security_group(&mut self, caller: &Caller, group: &Value) -> Outcome<()> {
         let id = group.id();
         if self.all(Kind::Port).any(|port| port.items("security_groups").contains(&group["id"])) {

@@ -1,12 +1,26 @@
-//! Keeping resources, and deciding who sees which.
+//! Stores Neutron's resources, and decides which of them a caller can see.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::Neutron;
 use super::kind::Kind;
+use super::table::Table;
 use crate::json::{Fields, new_uuid, now, overlay};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;
+
+#[derive(Clone, Default)]
+pub struct Neutron {
+    pub(super) resources: BTreeMap<Kind, Table>,
+    /// The limits, by project ID and kind.
+    pub(super) quotas: BTreeMap<(String, Kind), i64>,
+    /// Router ports that are still `DOWN`, and since when.
+    pub(super) starting_ports: Vec<(String, Instant)>,
+    pub(super) public_network_id: String,
+    pub(super) stock_policy: bool,
+}
 
 impl Neutron {
     pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
@@ -17,7 +31,7 @@ impl Neutron {
         self.resources.get(&kind).map(|table| table.candidates(conditions)).unwrap_or_default().into_iter()
     }
 
-    /// Those whose attribute `name` is `value`.
+    /// The resources whose attribute `name` is `value`.
     pub(super) fn all_with<'a>(&'a self, kind: Kind, name: &'a str, value: &'a str) -> impl Iterator<Item = &'a Value> {
         self.candidates(kind, &[(name, &[value])]).filter(move |resource| resource[name] == value)
     }
@@ -26,7 +40,7 @@ impl Neutron {
         self.resources.get(&kind).and_then(|table| table.get(id)).ok_or_else(|| kind.not_found(id))
     }
 
-    /// What the caller cannot see does not exist.
+    /// A resource that the caller may not see is reported as not found.
     pub(super) fn find(&self, kind: Kind, caller: &Caller, id: &str) -> Outcome<&Value> {
         let resource = self.get(kind, id)?;
         if self.is_visible(kind, caller, resource) { Ok(resource) } else { Err(kind.not_found(id)) }
@@ -38,7 +52,7 @@ impl Neutron {
             || match kind {
                 Kind::Network => resource.flag("shared") || resource.flag("router:external"),
                 Kind::SubnetPool => resource.flag("shared"),
-                Kind::Subnet => network().is_ok_and(|it| it.flag("shared") || caller.owns(it)),
+                Kind::Subnet => network().is_ok_and(|network| network.flag("shared") || caller.owns(network)),
                 Kind::Port => network().is_ok_and(|network| caller.owns(network)),
                 Kind::Router | Kind::SecurityGroup | Kind::Rule | Kind::FloatingIp => false,
             }
@@ -88,9 +102,11 @@ impl Neutron {
         self.change(kind, id, json!({}));
     }
 
-    pub(super) fn remove(&mut self, kind: Kind, is_doomed: impl Fn(&Value) -> bool) {
-        let doomed = Vec::from_iter(self.all(kind).filter(|it| is_doomed(it)).map(|it| it.id().to_owned()));
-        for id in doomed {
+    pub(super) fn remove(&mut self, kind: Kind, is_selected: impl Fn(&Value) -> bool) {
+        let ids = Vec::from_iter(
+            self.all(kind).filter(|resource| is_selected(resource)).map(|resource| resource.id().to_owned()),
+        );
+        for id in ids {
             self.resources.entry(kind).or_default().take(&id);
         }
     }

@@ -3,10 +3,10 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::addresses::{after, cidr, overlap, version};
 use super::errors::{bad_request, error};
 use super::kind::Kind;
+use super::store::Neutron;
 use super::subnets::parse_cidr;
 use crate::json::{Fields, overlay, plain};
 use crate::openstack::call::Caller;
@@ -86,9 +86,10 @@ impl Neutron {
         };
         if let Some(range) = asked {
             let reason = "Cannot allocate requested subnet from the available set of prefixes";
-            return Some(range).filter(is_free).ok_or_else(|| exhausted(reason));
+            return if is_free(&range) { Ok(range) } else { Err(exhausted(reason)) };
         }
-        // A free range starts a prefix or follows a taken one, so an IPv6 pool needs no walk.
+        // The lowest free range starts a prefix or follows a taken range. Trying only those avoids walking an IPv6
+        // pool.
         let block_at = |start| IpNet::new(start, length).ok().map(|block| block.trunc());
         let following = taken.iter().filter_map(|used| after(block_at(used.broadcast())?.broadcast()));
         let starts = prefixes.iter().map(IpNet::network).chain(following);
@@ -119,7 +120,7 @@ fn check_bounds(pool: &Value, wanted: u8) -> Outcome<()> {
     Err(error(400, type_name, message))
 }
 
-/// A 500, although trying again cannot help.
+/// Neutron answers with a 500, although trying again cannot help.
 fn exhausted(reason: &str) -> Reply {
     error(500, "SubnetAllocationError", format!("Failed to allocate subnet: {reason}."))
 }

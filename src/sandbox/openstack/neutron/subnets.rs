@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::Neutron;
 use super::addresses::{self, address, cidr, is_slaac, overlap, version};
 use super::errors::{bad_request, error, invalid_attribute, invalid_input};
 use super::kind::Kind;
 use super::ports::{goes_with_its_network, is_router_interface, is_router_port, uses_subnet};
+use super::store::Neutron;
 use crate::json::{Fields, overlay, plain};
 use crate::openstack::call::Caller;
 use crate::reply::Outcome;
@@ -90,7 +90,7 @@ impl Neutron {
         }
     }
 
-    /// Only a router holds on to a SLAAC subnet. Other ports just lose their address in it.
+    /// Only a router interface blocks the deletion of a SLAAC subnet. Other ports just lose their address in it.
     pub(super) fn release_subnet(&mut self, subnet: &Value) -> Outcome<()> {
         let id = subnet.id();
         let ports: Vec<_> = self.all(Kind::Port).filter(|port| uses_subnet(port, id)).cloned().collect();

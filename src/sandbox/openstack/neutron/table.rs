@@ -22,7 +22,8 @@ impl Table {
         self.rows.get(id)
     }
 
-    /// All whose attributes each have one of these values, and maybe more.
+    /// Returns at least the resources that meet all conditions. Only one index is used, so the caller must still
+    /// filter.
     pub fn candidates(&self, conditions: &[(&str, &[&str])]) -> Vec<&Value> {
         let look_up = |&(name, values): &(&str, &[&str])| {
             let name = INDEXED.into_iter().find(|indexed| *indexed == name)?;

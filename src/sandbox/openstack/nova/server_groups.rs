@@ -7,7 +7,7 @@ use crate::json::{Fields, new_uuid};
 use crate::openstack::call::{Call, Caller};
 use crate::reply::{Outcome, Reply};
 
-/// The last two since microversion 2.15.
+/// The two soft policies need microversion 2.15.
 const POLICIES: [&str; 4] = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"];
 
 impl Nova {
@@ -45,15 +45,22 @@ impl Nova {
 }
 
 fn new_group(call: &Call) -> Outcome<Value> {
-    let minor = call
-        .header("x-openstack-nova-api-version")
-        .filter(|_| call.request.path.starts_with("/v2.1/"))
-        .and_then(|version| version.strip_prefix("2.")?.parse().ok());
+    let minor = minor_version(call);
     let fields = &call.body()["server_group"];
     let known = if minor >= Some(15) { &POLICIES } else { &POLICIES[..2] };
-    let name =
-        Some(fields.text("name")).filter(|name| (1..=255).contains(&name.len())).ok_or_else(|| invalid("name"))?;
+    let name = fields.text("name");
+    if !(1..=255).contains(&name.len()) {
+        return Err(invalid("name"));
+    }
     let policy =
         known.iter().find(|policy| fields["policies"] == json!([policy])).ok_or_else(|| invalid("policies"))?;
     Ok(json!({"id": new_uuid(), "name": name, "policies": [policy], "metadata": {}, "members": []}))
+}
+
+/// The minor number of the microversion that was asked for. Only the `/v2.1` endpoint has microversions.
+fn minor_version(call: &Call) -> Option<i32> {
+    if !call.request.path.starts_with("/v2.1/") {
+        return None;
+    }
+    call.header("x-openstack-nova-api-version")?.strip_prefix("2.")?.parse().ok()
 }

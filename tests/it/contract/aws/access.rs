@@ -81,7 +81,8 @@ async fn a_role_in_another_account_must_exist_and_trust_the_caller() {
 #[tokio::test]
 async fn a_signature_is_for_one_service_region_and_time() {
     let aws = Aws::simulated().await;
-    let (now, stale) = (SystemTime::now(), SystemTime::now() - Duration::from_secs(3600));
+    let now = SystemTime::now();
+    let stale = SystemTime::now() - Duration::from_secs(3600);
     for (service, region, time) in
         [("iam", "eu-central-1", now), ("sts", "us-east-1", now), ("iam", "us-east-1", stale)]
     {

@@ -61,11 +61,11 @@ async fn a_group_is_born_tagged_and_its_name_is_unique_in_its_vpc(aws: Aws) {
     assert_eq!(each(&group["ipPermissionsEgress"][0]["ipRanges"], "cidrIp"), ["0.0.0.0/0"]);
     assert_eq!(aws.refusal("ec2", "CreateSecurityGroup", &params).await, "400 InvalidGroup.Duplicate");
 
-    let namesake = new_group(&aws).await;
+    let duplicate = new_group(&aws).await;
     aws.ec2("DeleteSecurityGroup", &[("GroupId", &id)]).await;
     assert_eq!(aws.refusal("ec2", "DeleteSecurityGroup", &[("GroupId", &id)]).await, "400 InvalidGroup.NotFound");
     let left = aws.filtered("DescribeSecurityGroups", "group-name", "nodes").await;
-    assert_eq!(each(&left["securityGroupInfo"], "groupId"), [namesake]);
+    assert_eq!(each(&left["securityGroupInfo"], "groupId"), [duplicate]);
 }
 
 async fn each_kind_of_rule_is_added_once(aws: Aws) {

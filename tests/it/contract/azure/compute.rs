@@ -1,3 +1,5 @@
+//! The contract for Azure's availability sets.
+
 use serde_json::json;
 
 use super::*;

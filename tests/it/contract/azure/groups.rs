@@ -1,3 +1,5 @@
+//! The contract for Azure's resource groups.
+
 use serde_json::json;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! The contract for Azure's logins and tokens.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};

@@ -1,3 +1,5 @@
+//! The contract for Azure's virtual networks, their subnets and their references.
+
 use serde_json::json;
 
 use super::*;

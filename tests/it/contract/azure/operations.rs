@@ -1,3 +1,5 @@
+//! The contract for Azure's long-running operations.
+
 use serde_json::json;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! The contract for the rules of Azure's network security groups.
+
 use serde_json::json;
 
 use super::*;
@@ -54,8 +56,8 @@ async fn a_priority_is_unique_within_its_direction_and_a_name_within_the_group()
     let first = rule("a", json!({}));
     let outbound = json!({"direction": "Outbound"});
     refused(arm.try_put(FIREWALL, group([first.clone(), rule("b", json!({}))])).await, 400, "SecurityRuleConflict");
-    let namesakes = group([first.clone(), rule("A", outbound.clone())]);
-    refused(arm.try_put(FIREWALL, namesakes).await, 400, "InvalidRequestFormat");
+    let duplicates = group([first.clone(), rule("A", outbound.clone())]);
+    refused(arm.try_put(FIREWALL, duplicates).await, 400, "InvalidRequestFormat");
     accepted(arm.try_put(FIREWALL, group([first, rule("b", outbound)])).await, 201);
     let child = arm.try_put(&format!("{FIREWALL}/securityRules/c"), rule("c", json!({}))).await;
     refused(child, 400, "SecurityRuleConflict");

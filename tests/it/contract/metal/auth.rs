@@ -1,3 +1,5 @@
+//! The contract for metal-api's credentials and roles.
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

@@ -38,7 +38,9 @@ impl Seed {
     }
 
     fn play(&mut self, turns: usize) {
-        (0..turns).for_each(|_| fcm::play(&mut self.cluster, &self.metal.simulator));
+        for _ in 0..turns {
+            fcm::play(&mut self.cluster, &self.metal.simulator);
+        }
     }
 
     fn the(&self, kind: &str) -> Value {

@@ -1,3 +1,5 @@
+//! The contract for metal-api's firewalls and images.
+
 use serde_json::{Value, json};
 
 use super::{Metal, OTHER_PROJECT, PROJECT, Reply, accepted, refused, text, with};

@@ -1,3 +1,5 @@
+//! The contract for metal-api's IPs and their tags.
+
 use serde_json::{Value, json};
 
 use super::{Metal, OTHER_PROJECT, PROJECT, accepted, refused, with};

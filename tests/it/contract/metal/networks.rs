@@ -1,3 +1,5 @@
+//! The contract for metal-api's networks.
+
 use std::net::Ipv4Addr;
 
 use proptest::{prelude::*, test_runner::RngSeed};

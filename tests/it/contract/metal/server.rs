@@ -1,3 +1,5 @@
+//! How the simulated metal-api records requests, and copes with faults and malformed bodies.
+
 use serde_json::{Value, json};
 use trowel_sandbox::{Fault, Service};
 

@@ -1,3 +1,5 @@
+//! Tests of the check against metal-api's Swagger document.
+
 use serde_json::{Value, json};
 
 use super::Metal;
@@ -12,7 +14,9 @@ async fn the_go_clients_bodies_pass() {
     metal.delete("/v1/ip/free/203.0.113.10").await;
     let requests = metal.simulator.take_requests();
     assert_eq!(requests.len(), 3);
-    requests.iter().for_each(check_request);
+    for request in &requests {
+        check_request(request);
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use tokio::{
 
 use crate::support::{
     assert_contains,
-    certificates::{Authority, CALLER, Papers},
+    certificates::{Authority, CALLER, TlsFiles},
     process::{Daemon, run, trowel},
     repository,
     seed::Seed,
@@ -23,7 +23,7 @@ const SETTINGS: &str = "{lateWriteLimit: 10s, staleReadLimit: 3s}";
 /// Long enough for a caller to give a replica up, and for a Lease to expire.
 const FREEZE: Duration = Duration::from_secs(22);
 /// For a blow to have run its course.
-const PATIENCE: Duration = Duration::from_secs(180);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Blow {
@@ -34,7 +34,7 @@ pub enum Blow {
 
 pub struct Fleet<'a> {
     seed: &'a Seed,
-    papers: [Papers; 2],
+    tls_files: [TlsFiles; 2],
     settings: NamedTempFile,
     /// The replicas, and then the shims.
     pods: Vec<Daemon>,
@@ -61,11 +61,11 @@ impl Blow {
 impl<'a> Fleet<'a> {
     pub async fn start(seed: &'a Seed) -> Self {
         let authority = Authority::new();
-        let papers = ["service.trowel", CALLER].map(|name| authority.issue(name));
+        let tls_files = ["service.trowel", CALLER].map(|name| authority.issue(name));
         let settings = NamedTempFile::new().unwrap();
         std::fs::write(&settings, SETTINGS).unwrap();
         let mut fleet =
-            Self { seed, papers, settings, pods: Vec::new(), struck: HashMap::new(), earlier_logs: String::new() };
+            Self { seed, tls_files, settings, pods: Vec::new(), struck: HashMap::new(), earlier_logs: String::new() };
         fleet.pods = (0..REPLICAS.len() + 2).map(|index| fleet.launch(index)).collect();
         fleet
     }
@@ -124,7 +124,7 @@ impl<'a> Fleet<'a> {
             self.pods[index] = self.launch(index);
         }
         let Some(&(blow, since)) = self.struck.get(&index) else { return };
-        assert!(since.elapsed() < PATIENCE, "it still runs after {blow:?}");
+        assert!(since.elapsed() < EXIT_TIMEOUT, "it still runs after {blow:?}");
         if matches!(blow, Blow::Replica("STOP") | Blow::Leader("STOP")) && since.elapsed() >= FREEZE {
             self.pods[index].signal("CONT").await;
             if matches!(blow, Blow::Replica(_)) {
@@ -148,7 +148,9 @@ impl<'a> Fleet<'a> {
             Some(address) => trowel(&["serve", "--listen", address, "--allowed-callers", CALLER, "--config", settings]),
             None => trowel(&["shim", "gardener", "--service", &urls, "--tls-server-name=service.trowel"]),
         };
-        command.args(self.papers[index / REPLICAS.len()].flags()).env("KUBECONFIG", self.seed.shim_kubeconfig.path());
+        command
+            .args(self.tls_files[index / REPLICAS.len()].flags())
+            .env("KUBECONFIG", self.seed.shim_kubeconfig.path());
         Daemon::logging(command.arg("--metrics-listen=127.0.0.1:0"), "info")
     }
 }

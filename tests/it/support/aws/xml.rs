@@ -1,11 +1,11 @@
-//! AWS's XML as JSON.
+//! Converts AWS's XML replies to JSON.
 
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 use serde_json::{Value, json};
 
-/// Empty, a list looks like a string. These are lists, as is every name that ends in `Set`.
+/// An empty list looks like an empty string in XML. These names are lists, as is every name that ends in `Set`.
 const LISTS: &str = "securityGroupInfo ipPermissions ipPermissionsEgress ipRanges ipv6Ranges groups prefixListIds \
     Tags Roles InstanceProfiles PolicyNames AttachedPolicies";
 

@@ -32,7 +32,7 @@ impl Project {
         Project::log_in(api, &name, &user, &password).await
     }
 
-    /// As the administrator: makes a user who is a member of the given project.
+    /// Creates a user who is a member of the given project. `self` must be the administrator.
     pub(super) async fn add_member(&self, project_id: &str, project_name: &str) -> Project {
         self.add_user(project_id, project_name, "member").await
     }
@@ -107,7 +107,7 @@ impl Project {
         self.ok(Network, "DELETE", &format!("{}/{id}", collection(kind)), Value::Null).await;
     }
 
-    /// All that this project owns of a Neutron kind, but for the `default` security group.
+    /// Lists the project's own resources of a Neutron kind, except the `default` security group.
     pub async fn list(&self, kind: &str) -> Vec<Value> {
         let mut found = Vec::new();
         let mut next = Some(format!("project_id={}", self.id));

@@ -1,8 +1,8 @@
-//! What is in a Cluster's cloud, as its owner sees it.
+//! Lists what is in a Cluster's cloud, in forms that tests can compare.
 
 use serde_json::{Value, json};
 
-use super::{Ground, Site};
+use super::{Site, SiteCloud};
 use crate::support::{aws::Aws, cloud::text, inventory::inventory};
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -10,29 +10,29 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl Site {
-    /// Everything, whole and with its ID.
+    /// Every resource with all its fields, including its ID.
     pub async fn inventory(&self) -> Value {
-        match &*self.ground {
-            Ground::Aws(aws) => aws_inventory(aws).await,
-            Ground::Azure(azure) => json!(azure.everything().await),
-            Ground::OpenStack(_, project) => inventory(project).await,
+        match &*self.cloud {
+            SiteCloud::Aws(aws) => aws_inventory(aws).await,
+            SiteCloud::Azure(azure) => json!(azure.everything().await),
+            SiteCloud::OpenStack(_, project) => inventory(project).await,
         }
     }
 
     /// A sorted line for each resource, tag, rule and link, with no ID, and `<c>` for the cluster's name.
     pub async fn census(&self) -> Vec<String> {
         let all = self.inventory().await;
-        let lines = match &*self.ground {
-            Ground::Aws(_) => aws_census(&all),
-            Ground::Azure(_) => items(&all).flat_map(azure_census).collect(),
-            Ground::OpenStack(..) => openstack_census(&all),
+        let lines = match &*self.cloud {
+            SiteCloud::Aws(_) => aws_census(&all),
+            SiteCloud::Azure(_) => items(&all).flat_map(azure_census).collect(),
+            SiteCloud::OpenStack(..) => openstack_census(&all),
         };
         let mut lines: Vec<_> = lines.iter().map(|line| line.replace('"', "").replace(&self.name(), "<c>")).collect();
         lines.sort();
         lines
     }
 
-    /// The lines of the census that begin so, without that beginning.
+    /// The lines of the census that begin with `start`, without that prefix.
     pub async fn lines(&self, start: &str) -> Vec<String> {
         self.census().await.iter().filter_map(|line| Some(line.strip_prefix(start)?.trim().to_owned())).collect()
     }
@@ -74,39 +74,55 @@ fn aws_census(all: &Value) -> Vec<String> {
         ("role", "roles", "RoleName"),
         ("profile", "profiles", "InstanceProfileName"),
     ];
-    for (kind, name, it) in
-        kinds.into_iter().flat_map(|(kind, list, name)| items(&all[list]).map(move |it| (kind, &it[name], it)))
-    {
-        let name = name.as_str().unwrap_or("-");
-        lines.push(format!("{kind} {name}"));
-        let tags = items(&it["tagSet"]).map(|tag| &tag["key"]).chain(items(&it["Tags"]).map(|tag| &tag["Key"]));
-        lines.extend(tags.map(|key| format!("tag {key} on {kind} {name}")));
-        lines.extend(
-            it["policies"].as_object().into_iter().flatten().map(|(policy, _)| format!("policy {policy} on {name}")),
-        );
-        lines.extend(items(&it["Roles"]).map(|role| format!("link {} in {name}", role["RoleName"])));
-        for permission in items(&it["ipPermissions"]).filter(|_| name != "default") {
-            let ranges = items(&permission["ipRanges"]).map(|it| text(&it["cidrIp"]));
-            let ranges = ranges.chain(items(&permission["ipv6Ranges"]).map(|it| text(&it["cidrIpv6"])));
-            let port = permission["fromPort"].as_str().filter(|port| *port != "-1").unwrap_or("*");
-            let sources = ranges.chain(items(&permission["groups"]).map(|_| "group".to_owned()));
-            lines.extend(sources.map(|source| format!("rule {} {port} {source}", permission["ipProtocol"])));
+    for (kind, list, name_field) in kinds {
+        for resource in items(&all[list]) {
+            let name = resource[name_field].as_str().unwrap_or("-");
+            lines.extend(aws_resource_lines(kind, name, resource));
         }
     }
     lines
 }
 
-fn azure_census(it: &Value) -> Vec<String> {
-    let properties = &it["properties"];
-    let kind = text(&it["type"]);
-    let mut lines = vec![format!("{} {} {}", kind.rsplit('/').next().unwrap(), it["name"], it["tags"]["cluster"])];
+fn aws_resource_lines(kind: &str, name: &str, resource: &Value) -> Vec<String> {
+    let mut lines = vec![format!("{kind} {name}")];
+    let ec2_tags = items(&resource["tagSet"]).map(|tag| &tag["key"]);
+    let iam_tags = items(&resource["Tags"]).map(|tag| &tag["Key"]);
+    for key in ec2_tags.chain(iam_tags) {
+        lines.push(format!("tag {key} on {kind} {name}"));
+    }
+    for (policy, _) in resource["policies"].as_object().into_iter().flatten() {
+        lines.push(format!("policy {policy} on {name}"));
+    }
+    for role in items(&resource["Roles"]) {
+        lines.push(format!("link {} in {name}", role["RoleName"]));
+    }
+    if name == "default" {
+        return lines;
+    }
+    for permission in items(&resource["ipPermissions"]) {
+        let ipv4 = items(&permission["ipRanges"]).map(|range| text(&range["cidrIp"]));
+        let ipv6 = items(&permission["ipv6Ranges"]).map(|range| text(&range["cidrIpv6"]));
+        let groups = items(&permission["groups"]).map(|_| "group".to_owned());
+        let port = permission["fromPort"].as_str().filter(|port| *port != "-1").unwrap_or("*");
+        for source in ipv4.chain(ipv6).chain(groups) {
+            lines.push(format!("rule {} {port} {source}", permission["ipProtocol"]));
+        }
+    }
+    lines
+}
+
+fn azure_census(resource: &Value) -> Vec<String> {
+    let properties = &resource["properties"];
+    let kind = text(&resource["type"]);
+    let mut lines =
+        vec![format!("{} {} {}", kind.rsplit('/').next().unwrap(), resource["name"], resource["tags"]["cluster"])];
     let either = |properties: &Value, one: &str| {
         Vec::from_iter(items(&properties[format!("{one}es")]).chain([&properties[one]]).filter_map(Value::as_str))
             .join(",")
     };
     for rule in items(&properties["securityRules"]) {
-        let fields =
-            ["priority", "access", "protocol", "destinationPortRange"].map(|it| rule["properties"][it].to_string());
+        let fields = ["priority", "access", "protocol", "destinationPortRange"]
+            .map(|field| rule["properties"][field].to_string());
         lines.push(format!(
             "rule {} {} {}",
             rule["name"],
@@ -114,7 +130,10 @@ fn azure_census(it: &Value) -> Vec<String> {
             either(&rule["properties"], "sourceAddressPrefix")
         ));
     }
-    for subnet in items(&properties["subnets"]).filter(|_| kind.ends_with("/virtualNetworks")) {
+    if !kind.ends_with("/virtualNetworks") {
+        return lines;
+    }
+    for subnet in items(&properties["subnets"]) {
         let table = subnet["properties"]["routeTable"]["id"].as_str().and_then(|id| id.rsplit('/').next());
         lines.push(format!(
             "subnet {} {} {}",
@@ -129,15 +148,17 @@ fn azure_census(it: &Value) -> Vec<String> {
 fn openstack_census(all: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     for kind in ["network", "subnet", "router", "security_group"] {
-        for it in items(&all[kind]) {
-            lines.push(format!("{kind} {}", it["name"]));
-            lines.extend(items(&it["tags"]).map(|tag| format!("tag {tag}")));
-            lines.extend(it["external_gateway_info"].is_object().then(|| format!("gateway {}", it["name"])));
+        for resource in items(&all[kind]) {
+            lines.push(format!("{kind} {}", resource["name"]));
+            lines.extend(items(&resource["tags"]).map(|tag| format!("tag {tag}")));
+            if resource["external_gateway_info"].is_object() {
+                lines.push(format!("gateway {}", resource["name"]));
+            }
         }
     }
     for port in items(&all["port"]).filter(|port| port["device_owner"] == "network:router_interface") {
         let subnets =
-            items(&all["subnet"]).filter(|it| items(&port["fixed_ips"]).any(|ip| ip["subnet_id"] == it["id"]));
+            items(&all["subnet"]).filter(|subnet| items(&port["fixed_ips"]).any(|ip| ip["subnet_id"] == subnet["id"]));
         lines.extend(subnets.map(|subnet| format!("interface {}", subnet["name"])));
     }
     for rule in items(&all["security_group_rule"]).filter(|rule| rule["direction"] == "ingress") {

@@ -24,9 +24,10 @@ impl Site {
         self.set(fields);
     }
 
-    /// Gives it the API group, the spellings and these finalizers of 2020, at this revision.
+    /// Gives the Cluster the API group and the field names of 2020, with these finalizers and this migration revision.
     pub fn turn_to_2020(&mut self, claims: &[&str], revision: u8) {
-        let finalizers = Vec::from_iter(claims.iter().map(|it| format!("kubermatic.io/cleanup-{}-{it}", self.key)));
+        let finalizers =
+            Vec::from_iter(claims.iter().map(|claim| format!("kubermatic.io/cleanup-{}-{claim}", self.key)));
         let status = json!({"cloudMigrationRevision": revision, "conditions": [], "extendedHealth": {"cloudProviderInfrastructure": 1}});
         self.amend(
             json!({"apiVersion": "kubermatic.k8s.io/v1", "metadata": {"finalizers": finalizers}, "status": status}),
@@ -84,7 +85,8 @@ impl Site {
             return merged(fields, json!({"roleName": name}));
         }
         let owner = format!("owned-by.kubermatic.k8c.io/{}", self.name());
-        let [key, value] = [("Tags.member.1.Key", &*owner), ("Tags.member.1.Value", "")];
+        let key = ("Tags.member.1.Key", &*owner);
+        let value = ("Tags.member.1.Value", "");
         aws.ec2("CreateTags", &[("ResourceId.1", &group), ("Tag.1.Key", &owner), ("Tag.1.Value", "")]).await;
         for role in [&control_plane, &worker] {
             self.aws_role(role).await;
@@ -96,14 +98,14 @@ impl Site {
         fields
     }
 
-    /// In the default VPC, with no rule and no tag. Returns its ID.
+    /// Creates a security group in the default VPC, with no rule and no tag. Returns its ID.
     pub async fn aws_group(&self, name: &str) -> String {
         let vpc = text(&self.aws().ec2("DescribeVpcs", &[]).await["vpcSet"][0]["vpcId"]);
         let asked = [("VpcId", &*vpc), ("GroupName", name), ("GroupDescription", "a group")];
         text(&self.aws().ec2("CreateSecurityGroup", &asked).await["groupId"])
     }
 
-    /// Returns its ARN.
+    /// Creates a role, and returns its ARN.
     pub async fn aws_role(&self, name: &str) -> String {
         let trust = trusting(&format!("arn:aws:iam::{}:root", self.aws().account), None);
         text(
@@ -116,7 +118,8 @@ impl Site {
         self.aws().iam("AddRoleToInstanceProfile", &[("InstanceProfileName", name), ("RoleName", role)]).await;
     }
 
-    /// In the resource group with the default name. `kind` is for example `routeTables`.
+    /// The path of the resource with the default name, in the group with that name. `kind` is for example
+    /// `routeTables`.
     pub fn azure_path(&self, kind: &str) -> String {
         let name = self.default_name();
         let provider = if kind == "availabilitySets" { "Compute" } else { "Network" };
@@ -160,17 +163,17 @@ impl Site {
             ],
         });
         azure.put(&self.azure_path("networkSecurityGroups"), tagged(json!({"securityRules": rules}))).await;
-        // Two fault domains, where today's table says three.
+        // This set has two fault domains, although today's table gives its region three.
         let counts = json!({"platformFaultDomainCount": 2, "platformUpdateDomainCount": 20});
         let set = if era == Era::Today { tagged(counts) } else { plain(counts) };
         azure.put(&self.azure_path("availabilitySets"), merged(set, json!({"sku": {"name": "Aligned"}}))).await;
         Value::from_iter(
             ["resourceGroup", "vnet", "subnet", "routeTable", "securityGroup", "availabilitySet"]
-                .map(|it| (it, &*name)),
+                .map(|field| (field, &*name)),
         )
     }
 
-    /// Only the network and the security group.
+    /// Builds only the network and the security group.
     async fn build_on_openstack(&self, era: Era) -> Value {
         let project = self.project();
         let name = self.default_name();
@@ -184,7 +187,8 @@ impl Site {
         if era == Era::Today {
             rules.push(json!({"protocol": "icmp"}));
             rules.extend(
-                ["tcp", "udp"].map(|it| merged(ports(it, 30000, 32767), json!({"remote_ip_prefix": "0.0.0.0/0"}))),
+                ["tcp", "udp"]
+                    .map(|protocol| merged(ports(protocol, 30000, 32767), json!({"remote_ip_prefix": "0.0.0.0/0"}))),
             );
         }
         for rule in rules {
@@ -194,13 +198,14 @@ impl Site {
         json!({"network": name, "securityGroups": name, "floatingIPPool": "public"})
     }
 
-    /// The subnet and the router, which has no tags, as before v2.28.
+    /// Builds the subnet and the router. The router has no tags, as before Kubermatic v2.28.
     pub async fn route_as_go_does(&mut self) {
         let project = self.project().clone();
         let name = self.default_name();
         let networks = project.ok(Network, "GET", &format!("networks?name={name}&name=public"), Value::Null).await;
         let id = |name: &str| {
-            networks["networks"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["id"].clone()
+            networks["networks"].as_array().unwrap().iter().find(|network| network["name"] == name).unwrap()["id"]
+                .clone()
         };
         let subnet = json!({"name": name, "network_id": id(&name), "ip_version": 4, "cidr": "192.168.1.0/24"});
         let subnet = project.create("subnet", subnet).await["id"].take();
@@ -213,7 +218,7 @@ impl Site {
     }
 }
 
-/// It allows everything inbound, but for what `narrowed` says.
+/// A rule that allows all inbound traffic, with the fields of `narrowed` merged in.
 pub fn azure_rule(name: &str, priority: u16, narrowed: Value) -> Value {
     let open = json!({
         "access": "Allow", "direction": "Inbound", "priority": priority, "protocol": "*", "sourceAddressPrefix": "*",

@@ -1,4 +1,4 @@
-//! Kubermatic's admission webhooks do not run here, so these are their rules.
+//! The rules of Kubermatic's admission webhooks, which do not run in these tests.
 
 use serde_json::{Value, json};
 use trowel_api::finalizers;
@@ -21,10 +21,13 @@ pub fn assert_admits(before: &Value, after: &Value) {
         ("azure", "resourceGroup vnetResourceGroup vnet subnet routeTable securityGroup availabilitySet"),
         ("openstack", "network subnetID securityGroups"),
     ];
-    for (key, field) in fixed.into_iter().flat_map(|(key, fields)| fields.split(' ').map(move |field| (key, field))) {
-        let [old, new] = [before, after].map(|it| it["spec"]["cloud"][key][field].as_str().unwrap_or_default());
-        let becomes_its_arn = field == "roleARN" && new.starts_with("arn:") && new.ends_with(&format!("/{old}"));
-        assert!(old.is_empty() || old == new || becomes_its_arn, "{field} changed from {old:?} to {new:?}");
+    for (key, fields) in fixed {
+        for field in fields.split(' ') {
+            let [old, new] =
+                [before, after].map(|cluster| cluster["spec"]["cloud"][key][field].as_str().unwrap_or_default());
+            let becomes_its_arn = field == "roleARN" && new.starts_with("arn:") && new.ends_with(&format!("/{old}"));
+            assert!(old.is_empty() || old == new || becomes_its_arn, "{field} changed from {old:?} to {new:?}");
+        }
     }
     let added = finalizers(after).into_iter().any(|name| !finalizers(before).contains(&name));
     assert!(!added || !trowel_api::is_deleting(before), "Kubernetes refuses a new finalizer during a deletion");

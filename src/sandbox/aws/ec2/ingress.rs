@@ -1,0 +1,66 @@
+//! The actions that add ingress rules to a security group and remove them.
+
+use serde_json::{Value, json};
+
+use super::Region;
+use super::kinds::{GROUP, VPC};
+use super::rules::{Rule, Source, merged, read_permissions};
+use super::validation::invalid_value;
+use crate::aws::form::{Form, missing};
+use crate::aws::wire::{Outcome, bad_request};
+use crate::json::Fields;
+
+/// The default quota, for each IP family. A rule from a group counts towards both.
+const QUOTA: usize = 60;
+
+impl Region {
+    /// Adds all the rules or none.
+    pub(super) fn authorize(&mut self, form: &Form) -> Outcome {
+        let (id, asked) = self.requested_rules(form)?;
+        for rule in &asked {
+            if rule.kind == Source::Group {
+                self.get(&GROUP, &rule.source)?;
+            }
+        }
+        let rules = self.rules.entry(id.into()).or_default();
+        if let Some(rule) = asked.iter().find(|rule| rule.is_among(rules)) {
+            let source = &rule.source;
+            let protocol = &rule.traffic.protocol;
+            let message = format!("the specified rule \"peer: {source}, {protocol}, ALLOW\" already exists");
+            return Err(bad_request("InvalidPermission.Duplicate", message));
+        }
+        let count_without = |family| rules.iter().chain(&asked).filter(|rule| rule.kind != family).count();
+        if count_without(Source::Ipv4).max(count_without(Source::Ipv6)) > QUOTA {
+            let message = "The maximum number of rules per security group has been reached.";
+            return Err(bad_request("RulesPerSecurityGroupLimitExceeded", message));
+        }
+        if asked.iter().enumerate().any(|(index, rule)| rule.is_among(&asked[..index])) {
+            return Err(invalid_value("The same permission must not appear multiple times"));
+        }
+        rules.extend(asked);
+        Ok(Value::Null)
+    }
+
+    /// A rule that is not there is an error, except in a default VPC, which only reports it.
+    pub(super) fn revoke(&mut self, form: &Form) -> Outcome {
+        let (id, asked) = self.requested_rules(form)?;
+        let is_lenient = self.get(&VPC, self.get(&GROUP, id)?.text("vpcId"))?.flag("isDefault");
+        let rules = self.rules.entry(id.into()).or_default();
+        let unknown: Vec<_> = asked.iter().filter(|rule| !rule.is_among(rules)).cloned().collect();
+        if !unknown.is_empty() && !is_lenient {
+            let message = "The specified rule does not exist in this security group.";
+            return Err(bad_request("InvalidPermission.NotFound", message));
+        }
+        rules.retain(|rule| !rule.is_among(&asked));
+        let unknown = (!unknown.is_empty()).then(|| merged(&unknown, &self.account));
+        Ok(json!({"return": true, "unknownIpPermissionSet": unknown}))
+    }
+
+    /// The group and the rules that a request names.
+    fn requested_rules<'a>(&self, form: &'a Form) -> Outcome<(&'a str, Vec<Rule>)> {
+        let id = form.required("GroupId")?;
+        self.get(&GROUP, id)?;
+        form.list("IpPermissions").next().ok_or_else(|| missing("IpPermissions"))?;
+        Ok((id, read_permissions(form)?))
+    }
+}
