@@ -1,44 +1,44 @@
 //! Showing an operation: a live line for each step on a terminal, plain lines in a pipe.
 
-use std::{
-    collections::HashMap,
-    io::{IsTerminal, Write},
-    time::Duration,
-};
+use std::{collections::HashMap, io::IsTerminal, time::Duration};
 
 use console::{Style, Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use trowel_api::{
-    text::printable,
+    Operation,
     v1::{CloudChange, Progress, progress::State},
 };
 
-use super::operate::{Job, Summary};
+use super::{
+    summary::Summary,
+    terminal::{safe, say},
+};
 
 const UUID_LENGTH: usize = 36;
+/// On a terminal with fewer columns than this, a UUID is cut to its first group.
+const WIDE_TERMINAL: u16 = 100;
+const SHORT_UUID_LENGTH: usize = 8;
+/// A longer pause is announced, since it would look like a hang.
+const LONGEST_SILENT_PAUSE: Duration = Duration::from_secs(10);
+const SPINNER_TICK: Duration = Duration::from_millis(80);
 
 pub struct Display {
     mode: Mode,
-    /// Each step's line, in the order of their first words.
-    steps: Vec<(Progress, ProgressBar)>,
+    /// Each step's line, in the order in which the steps first reported.
+    steps: Vec<StepLine>,
     /// What the steps of earlier passes changed. A later pass finds that "unchanged".
     changed: HashMap<String, Progress>,
+}
+
+struct StepLine {
+    progress: Progress,
+    bar: ProgressBar,
 }
 
 enum Mode {
     Live(MultiProgress),
     Plain,
     Silent,
-}
-
-/// Prints a line. A reader that has gone, such as `head`, must not stop work in the cloud.
-pub fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-/// On standard error, so that it leaves JSON output whole.
-pub fn warn(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{} {}", style("warning:").for_stderr().yellow(), safe(text));
 }
 
 impl Display {
@@ -63,7 +63,7 @@ impl Display {
         if progress.state() == State::Waiting && progress.message.starts_with("recording ") {
             return;
         }
-        let known = self.steps.iter().position(|(shown, _)| shown.step == progress.step);
+        let known = self.steps.iter().position(|shown| shown.progress.step == progress.step);
         let progress = match (progress.state(), self.changed.get(&progress.step)) {
             (State::Unchanged, Some(changed)) => changed.clone(),
             (State::Running, Some(_)) if progress.message == "reading" => return,
@@ -73,11 +73,11 @@ impl Display {
             self.changed.insert(progress.step.clone(), progress.clone());
         }
         let skipped = matches!(self.mode, Mode::Plain) && progress.state() == State::Running;
-        if skipped || known.is_some_and(|index| self.steps[index].0 == progress) {
+        if skipped || known.is_some_and(|index| self.steps[index].progress == progress) {
             return;
         }
         let bar = match (&self.mode, known) {
-            (Mode::Live(_), Some(index)) => self.steps[index].1.clone(),
+            (Mode::Live(_), Some(index)) => self.steps[index].bar.clone(),
             (Mode::Live(live), None) => spinner(live),
             _ => ProgressBar::hidden(),
         };
@@ -87,8 +87,8 @@ impl Display {
             Mode::Silent => {}
         }
         match known {
-            Some(index) => self.steps[index].0 = progress,
-            None => self.steps.push((progress, bar)),
+            Some(index) => self.steps[index].progress = progress,
+            None => self.steps.push(StepLine { progress, bar }),
         }
     }
 
@@ -102,41 +102,47 @@ impl Display {
         }
     }
 
-    /// No later pass speaks of what has been deleted.
+    /// Marks the waiting steps as done, since no later pass reports on a resource that has been deleted.
     pub fn done(&mut self) {
-        let waiting = self.steps.iter().filter(|(shown, _)| shown.state() == State::Waiting);
-        for done in Vec::from_iter(waiting.filter_map(|(shown, _)| self.changed.get(&shown.step).cloned())) {
+        let waiting = self.steps.iter().filter(|shown| shown.progress.state() == State::Waiting);
+        for done in Vec::from_iter(waiting.filter_map(|shown| self.changed.get(&shown.progress.step).cloned())) {
             self.progress(&done);
         }
     }
 
     /// A step that waits has its own line, so this is only for a pause that would look like a hang.
     pub fn waiting(&self, message: &str, delay: Duration) {
+        if delay <= LONGEST_SILENT_PAUSE {
+            return;
+        }
         let line = format!("  pausing for {} s: {}", delay.as_secs(), safe(message));
         match &self.mode {
-            _ if delay <= Duration::from_secs(10) => {}
-            Mode::Live(live) => drop(live.println(line)),
+            Mode::Live(live) => {
+                let _ = live.println(line);
+            }
             Mode::Plain => say(line),
             Mode::Silent => {}
         }
     }
 
-    pub fn summary(self, job: Job, summary: &Summary) {
+    pub fn summary(self, operation: Operation, dry_run: bool, summary: &Summary) {
         match &self.mode {
             Mode::Silent => return,
             Mode::Plain => {}
-            // Drawn again as plain text, which wraps and stays in the scroll-back.
+            // The lines are drawn again as plain text, which wraps and stays in the scroll-back.
             Mode::Live(live) => {
-                self.steps.iter().for_each(|(_, bar)| bar.disable_steady_tick());
+                for step in &self.steps {
+                    step.bar.disable_steady_tick();
+                }
                 let _ = live.clear();
                 // A bar draws itself once more when it is dropped.
                 live.set_draw_target(ProgressDrawTarget::hidden());
-                self.steps
-                    .iter()
-                    .for_each(|(progress, _)| say(format_args!("  {} {}", mark(progress), line(progress))));
+                for step in &self.steps {
+                    say(format_args!("  {} {}", mark(&step.progress), line(&step.progress)));
+                }
             }
         }
-        super::summary::print(job, summary);
+        summary.print(operation, dry_run);
     }
 }
 
@@ -144,7 +150,7 @@ fn spinner(live: &MultiProgress) -> ProgressBar {
     let look = ProgressStyle::with_template("  {spinner:.cyan} {wide_msg}").expect("a valid template");
     // Hidden until it has its place, or it would draw itself on standard error.
     let bar = live.add(ProgressBar::hidden().with_style(look));
-    bar.enable_steady_tick(Duration::from_millis(80));
+    bar.enable_steady_tick(SPINNER_TICK);
     bar
 }
 
@@ -170,8 +176,8 @@ fn line(progress: &Progress) -> String {
     let step = safe(&progress.step);
     let message = safe(&progress.message);
     let id = safe(&progress.id);
-    let narrow = Term::stdout().size_checked().is_some_and(|(_, columns)| columns < 100);
-    let id = if narrow && id.len() == UUID_LENGTH { id.chars().take(8).collect() } else { id };
+    let narrow = Term::stdout().size_checked().is_some_and(|(_, columns)| columns < WIDE_TERMINAL);
+    let id = if narrow && id.len() == UUID_LENGTH { id.chars().take(SHORT_UUID_LENGTH).collect() } else { id };
     let id = if id.is_empty() { id } else { format!(" {}", style(id).dim()) };
     let message = if id.is_empty() { message } else { format!("{message:<12}") };
     format!("{step:<40} {}{id}", colour(progress).apply_to(message))
@@ -184,8 +190,4 @@ fn colour(progress: &Progress) -> Style {
         State::Unchanged => Style::new().dim(),
         _ => Style::new().cyan(),
     }
-}
-
-pub fn safe(text: &str) -> String {
-    printable(text, 3000)
 }

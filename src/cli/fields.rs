@@ -8,14 +8,14 @@ use trowel_api::{
     json::{FieldError, text_at},
 };
 
-use super::{display::warn, documents::Document};
+use super::{documents::Document, terminal::warn};
 
-/// By kind. The file explains its own form.
+/// The known fields of each kind. The file explains its own form.
 static FIELDS: LazyLock<Value> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("fields.yaml")).expect("fields.yaml is YAML"));
 
 const ANY_OTHER: &str = "*";
-/// Finding the line of each parses its file again.
+/// Only so many mistakes are named, because finding the line of each one parses its file again.
 const MAX_NAMED: usize = 10;
 
 /// The fields of one object that are not in `fields.yaml`.
@@ -69,7 +69,7 @@ fn unknown(object: &Value) -> Unknown {
     search.unknown
 }
 
-/// The name that was probably meant, if one is within a slip of the fingers.
+/// The name that was probably meant, if one is within a typing mistake or two.
 pub fn nearest<'a>(written: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let length = written.chars().count();
     let most_slips = if length > 6 { 2 } else { 1 };

@@ -78,12 +78,14 @@ pub fn in_plain_words(error: clap::Error) -> clap::Error {
     }
 }
 
-/// As in "No such file or directory (os error 2)", where the number adds nothing.
+/// Removes the number from a message such as "No such file or directory (os error 2)", where the number adds nothing.
 pub fn without_error_number(message: &str) -> String {
-    match message.rsplit_once(" (os error ").and_then(|(start, rest)| Some((start, rest.split_once(')')?.1))) {
-        Some((start, end)) => format!("{start}{end}"),
-        None => message.to_owned(),
+    if let Some((start, rest)) = message.rsplit_once(" (os error ")
+        && let Some((_, end)) = rest.split_once(')')
+    {
+        return format!("{start}{end}");
     }
+    message.to_owned()
 }
 
 fn plain_cause(cause: &(dyn Error + 'static)) -> Option<String> {

@@ -9,7 +9,12 @@ use serde::{
 use serde_saphyr::Spanned;
 
 /// A value's fields or, by their numbers, its items. A scalar has none.
-struct Node(BTreeMap<String, (u64, Node)>);
+struct Node(BTreeMap<String, Child>);
+
+struct Child {
+    line: u64,
+    node: Node,
+}
 
 /// The line of a field, such as `spec.pools[0].name`, in the document that begins at line `start`. If the field is
 /// absent, the line of what should hold it.
@@ -18,9 +23,9 @@ pub fn of_field(text: &str, start: u64, field: &str) -> Option<u64> {
     let mut node = &documents.iter().find(|document| document.defined.line() == start)?.value;
     let mut line = start;
     for key in field.split(['.', '[', ']']).filter(|key| !key.is_empty()) {
-        let Some((its_line, inner)) = node.0.get(key) else { break };
-        line = *its_line;
-        node = inner;
+        let Some(child) = node.0.get(key) else { break };
+        line = child.line;
+        node = &child.node;
     }
     Some(line)
 }
@@ -58,14 +63,14 @@ impl<'de> Visitor<'de> for Node {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Node, A::Error> {
         while let Some(item) = items.next_element::<Spanned<Node>>()? {
-            self.0.insert(self.0.len().to_string(), (item.defined.line(), item.value));
+            self.0.insert(self.0.len().to_string(), Child { line: item.defined.line(), node: item.value });
         }
         Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Node, A::Error> {
         while let Some((key, value)) = fields.next_entry::<Spanned<String>, Node>()? {
-            self.0.insert(key.value, (key.defined.line(), value));
+            self.0.insert(key.value, Child { line: key.defined.line(), node: value });
         }
         Ok(self)
     }

@@ -79,11 +79,9 @@ impl Serving {
 
 impl Protection {
     fn tls(&self, metrics: &mut Registry) -> anyhow::Result<Option<Arc<Tls>>> {
-        let [Some(certificate), Some(key), Some(authority)] =
-            [&self.tls_cert, &self.tls_key, &self.tls_ca].map(Clone::clone)
-        else {
-            return Ok(None);
-        };
+        let Some(certificate) = self.tls_cert.clone() else { return Ok(None) };
+        let Some(key) = self.tls_key.clone() else { return Ok(None) };
+        let Some(authority) = self.tls_ca.clone() else { return Ok(None) };
         let tls = Tls::follow(Files { certificate, key, authority })?;
         metrics.register_collector(Box::new(Expiry(tls.clone())));
         Ok(Some(tls))

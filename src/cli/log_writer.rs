@@ -33,7 +33,7 @@ struct Buffer {
 struct State {
     lines: Vec<u8>,
     is_writing: bool,
-    /// Since the log last said so.
+    /// How many lines were dropped since the log last reported that.
     dropped_lines: u64,
     /// The last lines say why the process ends, so they are kept even if the buffer is full.
     is_ending: bool,
@@ -54,11 +54,11 @@ pub fn dropped_lines() -> Counter {
     BUFFER.get().map(|buffer| buffer.dropped_lines.clone()).unwrap_or_default()
 }
 
-/// Logs the process's last words, if it has any, and gives all that is left a moment to be read.
-pub fn finish(last_words: impl FnOnce()) {
-    let Some(buffer) = BUFFER.get() else { return last_words() };
+/// Logs the process's last lines, if it has any, and gives all that is left a moment to be read.
+pub fn finish(log_last_lines: impl FnOnce()) {
+    let Some(buffer) = BUFFER.get() else { return log_last_lines() };
     buffer.state.lock().is_ending = true;
-    last_words();
+    log_last_lines();
     let is_busy = |state: &mut State| state.is_writing || !state.lines.is_empty();
     buffer.changed.wait_while_for(&mut buffer.state.lock(), is_busy, FLUSH_TIME);
 }

@@ -21,11 +21,11 @@ use trowel_kubermatic::{CA_BUNDLE, Cluster, DEFAULT_NAMESPACE, Datacenter, Datac
 use trowel_shim::ClusterRef;
 
 use super::{
-    display::warn,
     documents::{self, Document},
     fields,
     kinds::{self, Role},
     shim,
+    terminal::warn,
 };
 
 pub struct Manifests {
@@ -39,9 +39,9 @@ pub struct Argument {
     pub objects: Vec<ObjectRef>,
 }
 
-/// One Infrastructure, Worker or Kubermatic Cluster, and what it can see.
+/// One Infrastructure, Worker or Kubermatic Cluster to work on, and what it can see.
 #[derive(Clone)]
-pub struct Namespace {
+pub struct Target {
     pub actuator: Actuator,
     pub objects: Memory,
     /// Gardener's Cluster, or Kubermatic's Seed.
@@ -61,7 +61,7 @@ impl Manifests {
         for path in paths {
             let mut documents = read_path(path)?;
             for Document { value, .. } in &mut documents {
-                let is_namespaced = Actuator::of(value).is_some_and(|it| it != Actuator::Cluster);
+                let is_namespaced = Actuator::of(value).is_some_and(|actuator| actuator != Actuator::Cluster);
                 if is_namespaced && let Some(namespace) = namespace {
                     place_in(value, namespace);
                 }
@@ -103,36 +103,43 @@ impl Manifests {
         Ok(Self { documents: objects.into_values().collect(), arguments: Vec::new() })
     }
 
-    /// With the place where each object was written. An Infrastructure comes before its Worker.
-    pub fn namespaces(&self) -> anyhow::Result<Vec<(&str, Namespace)>> {
+    /// All the objects to work on, each with the place where it was written. An Infrastructure comes before its Worker.
+    pub fn targets(&self) -> anyhow::Result<Vec<(&str, Target)>> {
         let subjects = self.documents.iter().filter_map(|document| Some((document, Actuator::of(&document.value)?)));
-        let mut namespaces: Vec<_> =
-            subjects.map(|(found, actuator)| (found.source.as_str(), self.around(actuator, &found.value))).collect();
+        let mut targets: Vec<_> = subjects
+            .map(|(found, actuator)| (found.source.as_str(), self.target_for(actuator, &found.value)))
+            .collect();
         ensure!(
-            !namespaces.is_empty(),
+            !targets.is_empty(),
             "the files hold no Infrastructure, Worker or Kubermatic Cluster; see examples/openstack.yaml"
         );
-        namespaces.sort_by_key(|(_, namespace)| namespace.actuator);
-        Ok(namespaces)
+        targets.sort_by_key(|(_, target)| target.actuator);
+        Ok(targets)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
         self.documents.iter().map(|document| &document.value)
     }
 
-    /// One cluster's, each with its object as it was written. An Infrastructure comes before its Worker.
-    pub fn of(&self, unit: &ClusterRef) -> Vec<(&Value, Namespace)> {
-        let subjects = self.objects().filter(|object| ClusterRef::of(object).as_ref() == Some(unit));
-        let mut namespaces = Vec::from_iter(subjects.filter_map(|it| Some((it, self.around(Actuator::of(it)?, it)))));
-        namespaces.sort_by_key(|(_, namespace)| namespace.actuator);
-        namespaces
+    /// One cluster's targets, each with its object as it was written. An Infrastructure comes before its Worker.
+    pub fn of(&self, cluster: &ClusterRef) -> Vec<(&Value, Target)> {
+        let mut targets = Vec::new();
+        for object in self.objects() {
+            if ClusterRef::of(object).as_ref() == Some(cluster)
+                && let Some(actuator) = Actuator::of(object)
+            {
+                targets.push((object, self.target_for(actuator, object)));
+            }
+        }
+        targets.sort_by_key(|(_, target)| target.actuator);
+        targets
     }
 
-    /// These and the live objects together. `edited` makes one of an object that is in both.
+    /// Lays these manifests over the live objects. `edited` merges the two versions of an object that is in both.
     pub fn over(&self, live: Vec<Value>, edited: fn(Value, &Value) -> Value) -> Self {
         let mut documents = self.documents.clone();
         for value in live {
-            match documents.iter_mut().find(|it| ObjectRef::of(&it.value) == ObjectRef::of(&value)) {
+            match documents.iter_mut().find(|document| ObjectRef::of(&document.value) == ObjectRef::of(&value)) {
                 Some(manifest) => manifest.value = edited(value, &manifest.value),
                 None => documents.push(Document { source: String::new(), value, text: "".into() }),
             }
@@ -160,34 +167,37 @@ impl Manifests {
         Some(self.documents.iter().find(|document| ObjectRef::of(&document.value) == *object)?.locate(field))
     }
 
-    fn around(&self, actuator: Actuator, subject: &Value) -> Namespace {
+    fn target_for(&self, actuator: Actuator, subject: &Value) -> Target {
         if actuator == Actuator::Cluster {
-            return self.around_cluster(Cluster(subject));
+            return self.target_for_cluster(Cluster(subject));
         }
         let namespace = names(subject).0;
         let cluster = self.objects().find(|object| object["kind"] == "Cluster" && names(object).1 == namespace);
-        let homes = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
+        let visible_in = ["", namespace, text_at(subject, "/spec/secretRef/namespace")];
         let is_observed = |object: &&Value| {
             Role::of(object).is_observed() || (object["kind"] == "Infrastructure" && reads_its_infrastructure(subject))
         };
-        let others = self.objects().filter(is_observed).filter(|object| homes.contains(&names(object).0));
-        Namespace { actuator, objects: Memory::new(subject.clone(), others.cloned()), context: cluster.cloned() }
+        let others = self.objects().filter(is_observed).filter(|object| visible_in.contains(&names(object).0));
+        Target { actuator, objects: Memory::new(subject.clone(), others.cloned()), context: cluster.cloned() }
     }
 
     /// Of several Seeds, the one with its datacenter counts.
-    fn around_cluster(&self, cluster: Cluster<'_>) -> Namespace {
+    fn target_for_cluster(&self, cluster: Cluster<'_>) -> Target {
         let of_kind = |kind| self.objects().filter(move |object| object["kind"] == kind);
         let seed = of_kind("Seed").max_by_key(|seed| Datacenter::of(cluster, seed).is_ok());
-        let home = seed.map(|seed| names(seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
+        let home =
+            seed.map(|seed| names(seed).0).filter(|namespace| !namespace.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
         let cloud = Datacenter::provider_of(cluster, seed.unwrap_or(&Value::Null)).and_then(DatacenterKind::cloud);
         let secret = cloud.and_then(|cloud| cluster.credentials_query(cloud));
         let read = Vec::from_iter(secret.into_iter().chain([Query::core("ConfigMap", home, CA_BUNDLE)]));
 
         let mut others: Vec<_> = of_kind("Secret").chain(of_kind("ConfigMap")).cloned().collect();
-        others.iter_mut().for_each(|object| place_in(object, home));
+        for object in &mut others {
+            place_in(object, home);
+        }
         others.retain(|object| read.iter().any(|query| query.matches(object)));
         let context = seed.map(|seed| Datacenter::excerpt(cluster, seed));
-        Namespace { actuator: Actuator::Cluster, objects: Memory::new(cluster.excerpt(), others), context }
+        Target { actuator: Actuator::Cluster, objects: Memory::new(cluster.excerpt(), others), context }
     }
 }
 
@@ -236,7 +246,7 @@ fn items(Document { source, mut value, text }: Document) -> Vec<Document> {
     }
 }
 
-impl Namespace {
+impl Target {
     /// Queries for all that the service could ask about.
     pub fn everything(&self) -> Vec<Query> {
         self.objects.objects().map(|object| self.query_for(object)).collect()
@@ -261,7 +271,8 @@ impl Namespace {
         if is_named || is_class_secret { whole } else { whole.metadata() }
     }
 
-    /// As gardenlet does, but the Worker's own `infrastructureProviderStatus` stands unless the cloud `has_changed`.
+    /// Copies the Infrastructure's status into this Worker, as gardenlet does. The Worker's own
+    /// `infrastructureProviderStatus` stays unless the cloud `has_changed`.
     pub fn learn_from(&mut self, infrastructure: &Value, has_changed: bool) {
         if reads_its_infrastructure(&self.objects.subject) {
             self.objects.insert(infrastructure.clone());

@@ -8,6 +8,7 @@ mod display;
 mod documents;
 mod fields;
 mod help;
+mod job;
 mod kinds;
 mod kubeconfig;
 mod lines;
@@ -25,12 +26,16 @@ mod shim;
 mod summary;
 mod survey;
 mod telemetry;
+mod terminal;
 mod yaml;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use trowel_api::{Operation, text::printable};
+
+const MAX_ERROR: usize = 2000;
+const MAX_THREADS: usize = 4;
 
 /// Does the cloud work of a Kubernetes-as-a-service platform. Try `trowel demo`.
 #[derive(Parser)]
@@ -106,7 +111,7 @@ pub fn main() -> ExitCode {
             let error = help::in_plain_words(error);
             let _ = error.print();
             // clap's own code for a mistake is 2, which scripts are to read as "there are changes".
-            return ExitCode::from(u8::from(error.use_stderr()));
+            return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
     if matches!(cli.command, Command::Serve(_) | Command::Shim(_)) {
@@ -121,11 +126,12 @@ pub fn main() -> ExitCode {
     let code = result.as_ref().copied().unwrap_or(ExitCode::FAILURE);
     log_writer::finish(|| {
         let Err(error) = result else { return };
-        let error = printable(&help::without_error_number(&format!("{error:#}")), 2000);
-        // A daemon's last words are in the format of its log.
-        match tracing::dispatcher::has_been_set() {
-            true => tracing::error!("{error}"),
-            false => eprintln!("{} {error}", console::style("error:").for_stderr().red().bold()),
+        let error = printable(&help::without_error_number(&format!("{error:#}")), MAX_ERROR);
+        // A daemon's final error is in the format of its log.
+        if tracing::dispatcher::has_been_set() {
+            tracing::error!("{error}");
+        } else {
+            eprintln!("{} {error}", console::style("error:").for_stderr().red().bold());
         }
     });
     code
@@ -136,7 +142,7 @@ pub fn main() -> ExitCode {
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        builder.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4));
+        builder.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
     }
     builder.enable_all().build()
 }
@@ -150,7 +156,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "trowel", &mut script);
-            display::say(String::from_utf8(script)?);
+            terminal::say(String::from_utf8(script)?);
             Ok(())
         }
         Command::Plan { args, delete } => return survey::plan::run(args, delete).await,

@@ -15,7 +15,7 @@ use trowel_sandbox::{Fault, Options, Simulator};
 
 use super::{
     daemon::Daemon,
-    manifests::{Manifests, Namespace},
+    manifests::{Manifests, Target},
 };
 
 /// Where the files in `examples/` expect the simulated clouds.
@@ -59,20 +59,20 @@ pub async fn start(listen: SocketAddr, latency: Duration) -> anyhow::Result<Simu
 
 /// Whether the manifests have Clusters on AWS or Azure, and all of those have the sandbox's credentials.
 pub fn is_meant_by(manifests: &Manifests) -> bool {
-    let namespaces = manifests.namespaces().unwrap_or_default();
-    let verdicts = Vec::from_iter(namespaces.iter().filter_map(|(_, namespace)| has_sandbox_credentials(namespace)));
+    let targets = manifests.targets().unwrap_or_default();
+    let verdicts = Vec::from_iter(targets.iter().filter_map(|(_, target)| has_sandbox_credentials(target)));
     !verdicts.is_empty() && !verdicts.contains(&false)
 }
 
 /// `None` unless it is a Cluster on a cloud whose address no manifest states.
-fn has_sandbox_credentials(namespace: &Namespace) -> Option<bool> {
-    let cluster = Cluster(&namespace.objects.subject);
-    let cloud = Datacenter::provider_of(cluster, namespace.context.as_ref()?)?.cloud()?;
+fn has_sandbox_credentials(target: &Target) -> Option<bool> {
+    let cluster = Cluster(&target.objects.subject);
+    let cloud = Datacenter::provider_of(cluster, target.context.as_ref()?)?.cloud()?;
     let provider = registry::providers().get(cloud.key())?.cluster.as_ref()?;
     if provider.sandbox_credentials().is_empty() {
         return None;
     }
-    let secret = namespace.objects.of_kind("Secret").next().and_then(|secret| Secret::from_object(secret).ok());
+    let secret = target.objects.of_kind("Secret").next().and_then(|secret| Secret::from_object(secret).ok());
     Some(provider.are_sandbox_credentials(Credentials { cluster, cloud, secret: secret.as_ref() }))
 }
 
@@ -85,7 +85,7 @@ pub fn point_at_address(address: SocketAddr, settings: &mut Settings) -> anyhow:
     point_at_urls(&format!("http://{address}/aws"), &format!("http://{address}/azure"), settings)
 }
 
-/// No manifest says where AWS and Azure are, so the settings must. Those that are made already stay.
+/// No manifest says where AWS and Azure are, so the settings must. Endpoints that are already set stay.
 fn point_at_urls(aws_url: &str, azure_url: &str, Settings { aws, azure, .. }: &mut Settings) -> anyhow::Result<()> {
     let of_aws = [&mut aws.ec2, &mut aws.iam, &mut aws.sts].map(|endpoint| (endpoint, aws_url));
     let of_azure = [&mut azure.login, &mut azure.resource_manager].map(|endpoint| (endpoint, azure_url));

@@ -79,7 +79,7 @@ impl FromStr for Selector {
 fn requirement(text: &str) -> Option<(String, Test)> {
     let is_negated = text.starts_with('!');
     let text = text.strip_prefix('!').unwrap_or(text).trim_start();
-    let (key, rest) = text.split_at(text.find(|c| !is_of_a_label(c) && c != '/').unwrap_or(text.len()));
+    let (key, rest) = text.split_at(text.find(|c| !is_label_character(c) && c != '/').unwrap_or(text.len()));
     let rest = rest.trim_start();
     if key.is_empty() || (is_negated && !rest.is_empty()) {
         return None;
@@ -110,10 +110,10 @@ fn set(text: &str) -> Option<Vec<String>> {
 
 fn value(text: &str) -> Option<String> {
     let text = text.trim();
-    text.chars().all(is_of_a_label).then(|| text.to_owned())
+    text.chars().all(is_label_character).then(|| text.to_owned())
 }
 
-fn is_of_a_label(c: char) -> bool {
+fn is_label_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
 }
 

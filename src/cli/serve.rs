@@ -1,4 +1,4 @@
-//! `trowel serve`.
+//! `trowel serve`: runs the gRPC service.
 
 use std::{net::SocketAddr, time::Duration};
 

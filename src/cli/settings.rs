@@ -23,10 +23,12 @@ pub struct Files {
 
 impl Files {
     pub fn read(&self) -> anyhow::Result<Settings> {
-        let mut settings = match self.config.as_deref().map(one_document).transpose()?.flatten() {
-            Some(Document { source, value, .. }) => Settings::decode(value).context(source)?,
-            None => Settings::default(),
-        };
+        let mut settings = Settings::default();
+        if let Some(file) = &self.config
+            && let Some(document) = one_document(file)?
+        {
+            settings = Settings::decode(document.value).context(document.source)?;
+        }
         if let Some(file) = &self.metal_config {
             let document = one_document(file)?.with_context(|| format!("{}: is empty", file.display()))?;
             fields::check(std::slice::from_ref(&document))?;

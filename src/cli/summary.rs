@@ -1,31 +1,75 @@
-//! What is said once an operation has ended.
+//! The result of an operation on one object, and how it is printed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use console::style;
+use serde::Serialize;
 use serde_json::Value;
 use trowel_api::{
     Actuator, Operation,
     json::text_at,
-    v1::{Change, CloudChange, change, cloud_change::Action},
+    memory::Memory,
+    v1::{Change, CloudChange, Failure, change, cloud_change::Action},
 };
 
-use super::{
-    display::{safe, say},
-    operate::{Job, Summary},
-};
+use super::terminal::{safe, say};
 
-pub fn print(job: Job, summary: &Summary) {
-    // What a new resource was given is of interest beforehand, and what was repaired afterwards too.
-    let explained = |change: &&CloudChange| job.dry_run || change.action() == Action::Update;
-    for change in summary.cloud_changes.iter().filter(explained).filter(|change| !change.differences.is_empty()) {
-        say(safe(&format!("  {} {}", change.kind, change.name)));
-        change.differences.iter().for_each(|difference| say(style(safe(&format!("    {difference}"))).dim()));
+/// What an operation on one object came to. This is also the JSON output.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub succeeded: bool,
+    pub failure: Option<Failure>,
+    /// What only a cluster's own controllers could bring about, and so ended the operation early.
+    pub awaited: Option<String>,
+    pub cloud_changes: Vec<CloudChange>,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+    /// The object with its new status, for the next operation.
+    pub object: Value,
+    #[serde(skip)]
+    pub took: Duration,
+}
+
+impl Summary {
+    pub fn is_done(&self) -> bool {
+        self.succeeded && self.awaited.is_none()
     }
-    list_changes(summary);
-    list_entries(summary);
-    summary.warnings.iter().for_each(|warning| say(format_args!("  {} {}", style("warning:").yellow(), safe(warning))));
-    verdict(job, summary);
+
+    /// The object as it now is or, after a dry run, would be.
+    pub fn outcome(&self) -> Value {
+        let mut memory = Memory::new(self.object.clone(), []);
+        // Changes to other objects fail, and do not matter here.
+        for change in &self.changes {
+            let _ = memory.change(change);
+        }
+        memory.subject
+    }
+
+    pub fn print(&self, operation: Operation, dry_run: bool) {
+        list_differences(self, dry_run);
+        list_changes(self);
+        list_entries(self);
+        for warning in &self.warnings {
+            say(format_args!("  {} {}", style("warning:").yellow(), safe(warning)));
+        }
+        verdict(self, operation, dry_run);
+    }
+}
+
+/// A dry run shows the fields of every change. A real run shows only those that it has repaired.
+fn list_differences(summary: &Summary, dry_run: bool) {
+    for change in &summary.cloud_changes {
+        if (dry_run || change.action() == Action::Update) && !change.differences.is_empty() {
+            say(safe(&format!("  {} {}", change.kind, change.name)));
+            for difference in &change.differences {
+                say(style(safe(&format!("    {difference}"))).dim());
+            }
+        }
+    }
 }
 
 /// The writes that a shim would make, other than to the object itself.
@@ -49,8 +93,11 @@ fn list_changes(summary: &Summary) {
 
 /// What a Kubermatic Cluster must record: without it, nothing says what is the cluster's own.
 fn list_entries(summary: &Summary) {
+    if summary.kind != Actuator::Cluster.kind() {
+        return;
+    }
     let mut entries = BTreeMap::new();
-    for change in summary.changes.iter().filter(|_| summary.kind == Actuator::Cluster.kind()) {
+    for change in &summary.changes {
         if let Some(change::Action::Patch(patch)) = &change.action {
             collect_entries("", &patch.body(), &mut entries);
         }
@@ -70,29 +117,37 @@ fn list_entries(summary: &Summary) {
 }
 
 fn collect_entries(field: &str, merge: &Value, entries: &mut BTreeMap<String, Value>) {
-    match merge.as_object() {
-        Some(fields) => {
-            fields.iter().for_each(|(key, value)| collect_entries(&format!("{field}.{key}"), value, entries))
+    if let Some(fields) = merge.as_object() {
+        for (key, value) in fields {
+            collect_entries(&format!("{field}.{key}"), value, entries);
         }
-        None => drop(entries.insert(field.to_owned(), merge.clone())),
+    } else {
+        entries.insert(field.to_owned(), merge.clone());
     }
 }
 
-fn verdict(job: Job, summary: &Summary) {
-    let counts = [Action::Create, Action::Update, Action::Delete].into_iter().filter_map(|action| {
-        let count = summary.cloud_changes.iter().filter(|change| change.action() == action).count();
+/// Such as "2 created, 1 deleted".
+fn count_cloud_changes(changes: &[CloudChange], dry_run: bool) -> String {
+    let mut counts = Vec::new();
+    for action in [Action::Create, Action::Update, Action::Delete] {
+        let count = changes.iter().filter(|change| change.action() == action).count();
         let (verb, _, past) = action.words();
-        (count > 0).then(|| if job.dry_run { format!("{count} to {verb}") } else { format!("{count} {past}") })
-    });
-    let counts = counts.reduce(|all, next| format!("{all}, {next}")).unwrap_or("no change in the cloud".to_owned());
+        if count > 0 {
+            counts.push(if dry_run { format!("{count} to {verb}") } else { format!("{count} {past}") });
+        }
+    }
+    if counts.is_empty() { "no change in the cloud".to_owned() } else { counts.join(", ") }
+}
+
+fn verdict(summary: &Summary, operation: Operation, dry_run: bool) {
+    let counts = count_cloud_changes(&summary.cloud_changes, dry_run);
     let took = format!("{:.1} s", summary.took.as_secs_f32());
     if let Some(awaited) = &summary.awaited {
         return say(format_args!("{} after {took}, with {counts}: {}", style("Waiting").cyan().bold(), safe(awaited)));
     }
     let Some(failure) = &summary.failure else {
         let address = text_at(&summary.object, "/status/egressCIDRs/0");
-        let shown =
-            !address.is_empty() && !job.dry_run && matches!(job.operation, Operation::Reconcile | Operation::Restore);
+        let shown = !address.is_empty() && !dry_run && matches!(operation, Operation::Reconcile | Operation::Restore);
         let egress = if shown { format!("; egress from {}", safe(address)) } else { String::new() };
         return say(format_args!("{} in {took}: {counts}{egress}", style("Done").green().bold()));
     };

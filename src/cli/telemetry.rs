@@ -20,6 +20,9 @@ use tracing_subscriber::{
 
 use super::log_writer::{self, LogWriter};
 
+/// How long the last spans may take to be sent. It is short, because a deposed leader must not linger.
+const FLUSH_TIME: Duration = Duration::from_secs(1);
+
 #[derive(clap::Args)]
 pub struct Telemetry {
     /// How much Trowel logs
@@ -54,8 +57,9 @@ impl Telemetry {
 
         let provider =
             self.otlp_endpoint.as_ref().map(|url| exporting(url, name)).transpose().context("--otlp-endpoint")?;
-        let is_traced =
-            |it: &Metadata<'_>| it.target().starts_with("trowel") && (it.is_span() || *it.level() <= Level::INFO);
+        let is_traced = |metadata: &Metadata<'_>| {
+            metadata.target().starts_with("trowel") && (metadata.is_span() || *metadata.level() <= Level::INFO)
+        };
         let spans = provider.as_ref().map(|provider| {
             let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("trowel"));
             layer
@@ -91,7 +95,8 @@ fn exporting(url: &reqwest::Url, name: &'static str) -> anyhow::Result<SdkTracer
 
 impl Drop for Traces {
     fn drop(&mut self) {
-        // Briefly: a deposed leader must not linger.
-        self.0.iter().for_each(|provider| drop(provider.shutdown_with_timeout(Duration::from_secs(1))));
+        if let Some(provider) = &self.0 {
+            let _ = provider.shutdown_with_timeout(FLUSH_TIME);
+        }
     }
 }

@@ -1,5 +1,7 @@
-//! One try at an operation, over as many runs as it takes: its waits, its failures, and the trouble
-//! that is nobody's fault. Losing it only restarts the operation.
+//! The retry state of one operation, which lasts over as many runs as the operation takes.
+//!
+//! A failure is the service's verdict, and goes into the object's status. Trouble is a fault between the shim, the
+//! service and the API server, and is first retried quietly. Losing this state only restarts the operation.
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +16,12 @@ use trowel_api::{
 
 use crate::{SeedClient, guarded, metrics::Metrics, retry::BackOff, seed};
 
-/// Nobody's fault lasts long, so these are retried more eagerly than a failure.
+/// Trouble usually passes soon, so it is retried more eagerly than a failure.
 const LONGEST_QUIET_RETRY: Duration = Duration::from_secs(10);
+/// The longest delay for trouble that has lasted long enough to be reported as a failure.
+const LONGEST_REPORTED_RETRY: Duration = Duration::from_secs(30);
+/// A write that the API server keeps refusing repeats the cloud work with every retry, so those retries are rarer.
+const LONGEST_REFUSED_RETRY: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub struct RetryTimings {
@@ -27,7 +33,7 @@ pub struct RetryTimings {
 
 #[derive(Default)]
 pub struct Attempt {
-    /// No call before this, whatever is asked.
+    /// The service is not called before this time, even for a new request.
     hold: Option<Instant>,
     pub continuation: Option<Continuation>,
     back_off: BackOff,
@@ -57,12 +63,12 @@ impl Attempt {
         self.hold?.checked_duration_since(Instant::now())
     }
 
-    /// Something else is asked for now. A hold stays.
+    /// Forgets the retries of the old request. A hold stays, since a cloud write may still be under way.
     pub fn start_over(&mut self) {
         *self = Self { hold: self.hold, ..Self::default() };
     }
 
-    /// The service has answered. Tells in events what it has changed, and its new warnings.
+    /// Ends any trouble, and writes events for the cloud changes and the new warnings in the service's answer.
     pub fn answered(&mut self, seed: &SeedClient, object: &Value, report: &Report) {
         self.troubled_since = None;
         if !report.cloud_changes.is_empty() {
@@ -82,15 +88,15 @@ impl Attempt {
             self.hold(timings);
         }
         let delay = self.back_off.next(time::delay(failure.retry_after));
-        if self.troubled_since.is_some() { delay.min(3 * LONGEST_QUIET_RETRY) } else { delay }
+        if self.troubled_since.is_some() { delay.min(LONGEST_REPORTED_RETRY) } else { delay }
     }
 
-    /// Makes a failure of what lasts or cannot pass. Anything else comes back, to be retried quietly.
+    /// Turns trouble into a failure if it has lasted or cannot pass. Otherwise returns it, to be retried quietly.
     pub fn troubled(&mut self, trouble: Trouble, timings: RetryTimings) -> Result<Failure, Trouble> {
         if matches!(trouble, Trouble::Call(call_loop::Error::Unsettled(_))) {
             self.hold(timings);
         }
-        if trouble.is_hopeless() {
+        if trouble.is_permanent() {
             self.troubled_since = None;
         } else if self.troubled_since.get_or_insert_with(Instant::now).elapsed() < timings.quiet_time {
             return Err(trouble);
@@ -100,9 +106,11 @@ impl Attempt {
 
     pub fn retry_quietly(&mut self, trouble: &Trouble, metrics: &Metrics) -> Duration {
         metrics.count_retry(trouble.cause());
-        // A write that the API server keeps refusing would otherwise repeat the cloud work for ever.
-        let lasting = matches!(trouble, Trouble::Kubernetes(error) if !error.is_conflict());
-        let delay = self.back_off.next(Duration::ZERO).min(LONGEST_QUIET_RETRY * if lasting { 12 } else { 1 });
+        let longest = match trouble {
+            Trouble::Kubernetes(error) if !error.is_conflict() => LONGEST_REFUSED_RETRY,
+            _ => LONGEST_QUIET_RETRY,
+        };
+        let delay = self.back_off.next(Duration::ZERO).min(longest);
         match trouble {
             Trouble::Kubernetes(error) if error.is_conflict() => tracing::debug!("looking again: {trouble}"),
             _ => tracing::warn!("trying again in {delay:.0?}: {trouble}"),
@@ -112,6 +120,7 @@ impl Attempt {
 }
 
 impl Trouble {
+    /// The label for the metric of retries.
     fn cause(&self) -> &'static str {
         use call_loop::Error::*;
         match self {
@@ -123,7 +132,7 @@ impl Trouble {
         }
     }
 
-    fn is_hopeless(&self) -> bool {
+    fn is_permanent(&self) -> bool {
         use call_loop::Error::*;
         match self {
             Self::Call(Refused(status)) => matches!(status.code(), Code::InvalidArgument | Code::OutOfRange),

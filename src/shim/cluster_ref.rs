@@ -41,14 +41,14 @@ impl ClusterRef {
 }
 
 impl SeedClient {
-    /// Those with an object whose metadata is `selected`, of the platforms that are installed.
-    /// In one namespace, they need no right to list any other.
-    pub async fn units(
+    /// Lists the clusters that have an object whose metadata is `selected`, for each platform that is installed.
+    /// With a Shoot's `namespace`, it needs no right to list any other namespace.
+    pub async fn clusters(
         &self,
         namespace: Option<&str>,
         selected: impl Fn(&Value) -> bool,
     ) -> Result<BTreeSet<ClusterRef>, Error> {
-        let mut units = BTreeSet::new();
+        let mut clusters = BTreeSet::new();
         let pages = || ListParams::default().limit(SMALL_PAGE);
         let mut has_shoots = false;
         if self.serves(CLUSTER).await? {
@@ -56,7 +56,7 @@ impl SeedClient {
                 let add = |object: &Value| {
                     has_shoots = true;
                     if selected(object) {
-                        units.insert(ClusterRef::Shoot(names(object).0.to_owned()));
+                        clusters.insert(ClusterRef::Shoot(names(object).0.to_owned()));
                     }
                 };
                 self.list(Kind::from(actuator).at(namespace.unwrap_or_default(), ""), pages(), true, add).await?;
@@ -64,21 +64,21 @@ impl SeedClient {
         }
         if (namespace.is_none() || !has_shoots) && self.serves(KUBERMATIC_CLUSTER).await? {
             let add = |object: &Value| {
-                let unit = ClusterRef::Cluster(names(object).1.to_owned());
-                if selected(object) && namespace.is_none_or(|namespace| unit.is_in(namespace)) {
-                    units.insert(unit);
+                let cluster = ClusterRef::Cluster(names(object).1.to_owned());
+                if selected(object) && namespace.is_none_or(|namespace| cluster.is_in(namespace)) {
+                    clusters.insert(cluster);
                 }
             };
             self.list(KUBERMATIC_CLUSTER.at("", ""), pages(), true, add).await?;
         }
-        Ok(units)
+        Ok(clusters)
     }
 
-    /// What to plan, with Gardener's Cluster or the Seeds in Kubermatic's `namespace`.
-    pub async fn objects_of(&self, unit: &ClusterRef, namespace: &str) -> Result<Vec<Value>, Error> {
+    /// Reads a cluster's objects to plan, together with Gardener's Cluster or the Seeds in Kubermatic's `namespace`.
+    pub async fn objects_of(&self, cluster: &ClusterRef, namespace: &str) -> Result<Vec<Value>, Error> {
         let all =
             async |kind: Kind, namespace| self.query(kind, &Query::all(kind.api_version, kind.kind, namespace)).await;
-        let (one, more) = match unit {
+        let (cluster_object, others) = match cluster {
             ClusterRef::Cluster(name) => {
                 tokio::try_join!(self.get(KUBERMATIC_CLUSTER.at("", name)), all(KUBERMATIC_SEED, namespace))?
             }
@@ -89,6 +89,6 @@ impl SeedClient {
                 (cluster, [infrastructures, workers].concat())
             }
         };
-        Ok(one.into_iter().chain(more).collect())
+        Ok(cluster_object.into_iter().chain(others).collect())
     }
 }

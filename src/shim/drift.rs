@@ -9,11 +9,13 @@ use trowel_api::{Actuator, Operation, call_loop::CallLoop, client::Client, plan:
 
 use crate::{SeedClient, attempt::Trouble, metrics::Metrics, queue::Key, view::Live};
 
-/// Of no type that Gardener or Kubermatic gives a meaning to.
+/// The condition's type. Neither Gardener nor Kubermatic gives it a meaning.
 pub const CONDITION: &str = "Drifted";
-/// Beyond this, a round takes longer than its interval.
+/// How many checks run at once. If more are due, a round takes longer than its interval.
 const AT_ONCE: usize = 8;
 const MAX_MESSAGE: usize = 1000;
+/// The longest wait before the objects are listed again after an error.
+const LIST_RETRY: Duration = Duration::from_secs(60);
 
 /// What a condition says.
 pub struct Finding {
@@ -25,7 +27,8 @@ pub struct Finding {
 impl Finding {
     /// `context` is Gardener's Cluster, or Kubermatic's Seed.
     pub async fn check(
-        (seed, service): (&SeedClient, &Client),
+        seed: &SeedClient,
+        service: &Client,
         actuator: Actuator,
         subject: Value,
         context: &Value,
@@ -40,9 +43,9 @@ impl Finding {
     }
 
     fn of(plan: &Plan) -> Self {
-        let in_cloud = plan.cloud_changes.iter().map(|it| (it.action(), &it.kind, &it.name));
-        let in_seed = plan.kubernetes_changes.iter().map(|it| (it.action, &it.kind, &it.name));
-        // Sorted, so that the same drift writes nothing again.
+        let in_cloud = plan.cloud_changes.iter().map(|change| (change.action(), &change.kind, &change.name));
+        let in_seed = plan.kubernetes_changes.iter().map(|change| (change.action, &change.kind, &change.name));
+        // The changes are sorted, so that the same drift gives the same message and needs no new write.
         let mut changes = Vec::from_iter(
             in_cloud.chain(in_seed).map(|(action, kind, name)| format!("{} {kind} {name}", action.words().0)),
         );
@@ -65,7 +68,8 @@ impl Finding {
 /// Checks every object once in each interval, evenly spread over it. `check` gives `None` for one that
 /// is not at rest, or not ours. Never returns.
 pub async fn watch(
-    (seed, metrics): (&SeedClient, &Metrics),
+    seed: &SeedClient,
+    metrics: &Metrics,
     actuator: Actuator,
     interval: Option<Duration>,
     check: impl AsyncFn(&Key) -> Result<Option<Finding>, Trouble>,
@@ -77,20 +81,22 @@ pub async fn watch(
             Ok(keys) => keys,
             Err(error) => {
                 tracing::warn!("no drift check: {error}");
-                sleep(interval.min(Duration::from_secs(60))).await;
+                sleep(interval.min(LIST_RETRY)).await;
                 continue;
             }
         };
         metrics.forget_drift(actuator, |key| keys.binary_search(key).is_err());
-        let in_turn = async |(index, key): (usize, &Key)| {
+        let check_when_due = async |(index, key): (usize, &Key)| {
             sleep_until(began + interval.mul_f64(index as f64 / keys.len() as f64)).await;
             match seed.memory_share().scope(check(key)).await {
-                Ok(Some(finding)) => metrics.note_drift(actuator, key, &finding),
+                Ok(Some(finding)) => metrics.note_drift(actuator, key, finding.reason, finding.status == "True"),
                 Ok(None) => {}
-                Err(trouble) => tracing::warn!(namespace = %key.0, name = %key.1, "no drift check: {trouble}"),
+                Err(trouble) => {
+                    tracing::warn!(namespace = %key.namespace, name = %key.name, "no drift check: {trouble}")
+                }
             }
         };
-        stream::iter(keys.iter().enumerate()).for_each_concurrent(AT_ONCE, &in_turn).await;
+        stream::iter(keys.iter().enumerate()).for_each_concurrent(AT_ONCE, &check_when_due).await;
         sleep_until(began + interval).await;
     }
 }

@@ -13,13 +13,15 @@ use trowel_api::{json::text_at, names, text::printable};
 
 use crate::{kinds::EVENT, seed::SeedClient};
 
-/// At shutdown. With the runs' 20 s, that leaves time to release the Lease before Kubernetes kills the pod.
+const MAX_MESSAGE: usize = 1000;
+/// How long the last events get at shutdown. After the runs' 20 s, that leaves time to release the Lease before
+/// Kubernetes kills the pod.
 const GRACE: Duration = Duration::from_secs(3);
 
 impl SeedClient {
-    /// It is written in the background, since nothing depends on it. One that cannot be written is only logged.
+    /// Writes an event in the background, since nothing depends on it. One that cannot be written is only logged.
     pub(crate) fn event(&self, object: &Value, r#type: &str, reason: &str, message: &str) {
-        let message = printable(message, 1000);
+        let message = printable(message, MAX_MESSAGE);
         match r#type {
             "Normal" => tracing::info!("{message}"),
             _ => tracing::warn!("{message}"),
@@ -58,7 +60,7 @@ impl SeedClient {
         self.event_writes.spawn(write.in_current_span());
     }
 
-    /// A write that an exit cuts off loses its event, and the trace of its run too.
+    /// Waits for the events being written. A write that an exit cuts off loses its event, and its run's trace too.
     pub(crate) async fn flush_events(&self) {
         self.event_writes.close();
         if tokio::time::timeout(GRACE, self.event_writes.wait()).await.is_err() {

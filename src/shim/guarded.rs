@@ -22,10 +22,10 @@ use crate::{
 /// How many of one object's independent writes are in flight together.
 const AT_ONCE: usize = 16;
 
-/// What the memory for the service's changes is kept as.
+/// The name under which a run reserves memory for the service's changes.
 pub const CHANGES: &str = "the service's changes";
 /// How much more memory a usual change takes than it has bytes on the wire.
-const SWELLING: usize = 12;
+const DECODED_SIZE_FACTOR: usize = 12;
 
 const VERSION: FieldFilter =
     FieldFilter::Only(&[("metadata", FieldFilter::Only(&[("resourceVersion", FieldFilter::All)]))]);
@@ -34,6 +34,19 @@ pub struct Guarded<'a> {
     pub seed: &'a SeedClient,
     pub policy: Policy,
     pub subject: &'a mut Value,
+}
+
+/// A change that the policy has allowed, and the request that makes it.
+struct Allowed<'c> {
+    change: &'c Change,
+    place: Place<'c>,
+    write: Write,
+}
+
+/// A patch that has been made, and the object that it left.
+struct Patched<'c> {
+    change: &'c Change,
+    object: Value,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,33 +73,37 @@ impl View for Guarded<'_> {
 
 impl Objects for Guarded<'_> {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), Error> {
-        // They are in memory already, so they are never refused. Counting them keeps other runs from adding to it.
+        // The changes are in memory already, so they are never refused. Counting them makes other runs wait for room.
         let encoded: usize = changes.iter().map(Message::encoded_len).sum();
         let share = Share::current();
-        let _ = share.keep(CHANGES, share.kept(CHANGES).max(encoded * SWELLING)).await;
+        let _ = share.keep(CHANGES, share.kept(CHANGES).max(encoded * DECODED_SIZE_FACTOR)).await;
         // One denied change discredits the list, so all are judged before the first is made.
         let mut writes = Vec::new();
         for change in changes {
             writes.extend(self.judge(change).await?);
         }
         let mut patched = None;
-        for together in
-            writes.chunk_by(|a, b| b.0.concurrent && !self.is_subject(a.0) && !self.is_subject(b.0)).collect::<Vec<_>>()
-        {
-            match together {
-                [(change, place, Write::Patch { subresource, merge })] if self.is_subject(change) => {
+        let is_same_batch = |earlier: &Allowed<'_>, next: &Allowed<'_>| {
+            next.change.concurrent && !self.is_subject(earlier.change) && !self.is_subject(next.change)
+        };
+        let batches: Vec<_> = writes.chunk_by(is_same_batch).collect();
+        for batch in batches {
+            match batch {
+                [Allowed { change, place, write: Write::Patch { subresource, merge } }] if self.is_subject(change) => {
                     if !patch::is_idle(self.subject, merge) {
                         *self.subject = self.seed.patch_same(place.kind, self.subject, subresource, merge).await?;
                     }
                 }
-                [(change, place, Write::Patch { subresource, merge })] => {
-                    patched = Some((*change, self.seed.parsing_only(VERSION).patch(*place, subresource, merge).await?));
+                [Allowed { change, place, write: Write::Patch { subresource, merge } }] => {
+                    let object = self.seed.parsing_only(VERSION).patch(*place, subresource, merge).await?;
+                    patched = Some(Patched { change, object });
                 }
-                [(change, place, Write::Delete(params))] => {
-                    self.seed.delete(*place, &following(params, change, patched.take())).await?;
+                [Allowed { change, place, write: Write::Delete(params) }] => {
+                    self.seed.delete(*place, &after_patch(params, change, patched.take())).await?;
                 }
                 _ => {
-                    let writes: Vec<_> = together.iter().map(|(_, place, write)| self.write(*place, write)).collect();
+                    let writes: Vec<_> =
+                        batch.iter().map(|allowed| self.write(allowed.place, &allowed.write)).collect();
                     stream::iter(writes).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
                 }
             }
@@ -98,17 +115,22 @@ impl Objects for Guarded<'_> {
 pub async fn fetch(seed: &SeedClient, policy: &Policy, queries: &[Query]) -> Result<Vec<Found>, Error> {
     let kinds = queries.iter().map(|query| policy.read(query)).collect::<Result<Vec<_>, _>>()?;
     let reads: Vec<_> = kinds.into_iter().zip(queries).map(|(kind, query)| seed.query(kind, query)).collect();
-    let results = queries.iter().zip(try_join_all(reads).await?);
-    let found =
-        results.flat_map(|(query, objects)| objects.into_iter().map(|object| Found { query: query.clone(), object }));
-    Ok(found.collect())
+    let results = try_join_all(reads).await?;
+    let mut found = Vec::new();
+    for (query, objects) in queries.iter().zip(results) {
+        found.extend(objects.into_iter().map(|object| Found { query: query.clone(), object }));
+    }
+    Ok(found)
 }
 
-/// A delete under the same condition as the patch before it is meant for what that patch has left.
-fn following(params: &DeleteParams, delete: &Change, patched: Option<(&Change, Value)>) -> DeleteParams {
+/// A patch changes the object's version. If the delete after it has the same target and the same condition, it is
+/// meant for what the patch has left, and so gets the new version as its condition.
+fn after_patch(params: &DeleteParams, delete: &Change, patched: Option<Patched<'_>>) -> DeleteParams {
     let mut params = params.clone();
-    if let Some(((patch, object), conditions)) = patched.zip(params.preconditions.as_mut())
-        && (&patch.target, Some(&patch.resource_version)) == (&delete.target, conditions.resource_version.as_ref())
+    if let Some(Patched { change: patch, object }) = patched
+        && let Some(conditions) = &mut params.preconditions
+        && patch.target == delete.target
+        && conditions.resource_version.as_ref() == Some(&patch.resource_version)
     {
         conditions.resource_version = Some(text_at(&object, "/metadata/resourceVersion").to_owned());
     }
@@ -116,15 +138,15 @@ fn following(params: &DeleteParams, delete: &Change, patched: Option<(&Change, V
 }
 
 impl Guarded<'_> {
-    /// `None` if there is nothing left to do.
-    async fn judge<'c>(&self, change: &'c Change) -> Result<Option<(&'c Change, Place<'c>, Write)>, Error> {
+    /// Asks the policy about one change. Returns `None` for the deletion of an object that is already gone.
+    async fn judge<'c>(&self, change: &'c Change) -> Result<Option<Allowed<'c>>, Error> {
         let (place, mut judged) = self.policy.target(change)?;
         if judged.is_none() {
             judged =
                 if self.is_subject(change) { Some(self.subject.clone()) } else { self.seed.read(place, true).await? };
         }
         match (judged, &change.action) {
-            (Some(object), _) => Ok(Some((change, place, self.policy.write(change, &object)?))),
+            (Some(object), _) => Ok(Some(Allowed { change, place, write: self.policy.write(change, &object)? })),
             (None, Some(Action::Delete(_))) => Ok(None),
             (None, Some(Action::Patch(_))) => Err(Error::Gone(change.to_string())),
             (None, _) => Err(crate::policy::denied(change).into()),
@@ -160,8 +182,11 @@ mod tests {
             let patch = Change::release(&patched, &["f"], "").unwrap();
             let preconditions = Some(Preconditions { uid: None, resource_version: Some("1".to_owned()) });
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
-            let params =
-                following(&params, &Change::orphan(&read, "").if_unchanged(&read), Some((&patch, object("a", "2"))));
+            let params = after_patch(
+                &params,
+                &Change::orphan(&read, "").if_unchanged(&read),
+                Some(Patched { change: &patch, object: object("a", "2") }),
+            );
             params.preconditions.unwrap().resource_version.unwrap()
         };
         assert_eq!([object("a", "1"), object("b", "1"), object("a", "0")].map(version_after), ["2", "1", "1"]);

@@ -49,13 +49,17 @@ impl Kind {
 
     pub fn resource(self) -> ApiResource {
         let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
-        let [group, version, api_version, kind, plural] =
-            [group, version, self.api_version, self.kind, self.plural].map(str::to_owned);
-        ApiResource { group, version, api_version, kind, plural }
+        ApiResource {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            api_version: self.api_version.to_owned(),
+            kind: self.kind.to_owned(),
+            plural: self.plural.to_owned(),
+        }
     }
 
-    /// Lists and bare metadata do not say what they hold.
-    pub fn tidy(self, mut object: Value) -> Value {
+    /// Sets `apiVersion` and `kind`, which the items of a list and bare metadata do not state.
+    pub fn with_type(self, mut object: Value) -> Value {
         patch::apply(&mut object, &json!({"apiVersion": self.api_version, "kind": self.kind}));
         object
     }

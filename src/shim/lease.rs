@@ -30,7 +30,8 @@ struct Candidate<'a> {
     identity: String,
     /// The Lease's spec as it was last read.
     seen: LeaseSpec,
-    /// Since when it has been so. The times in the Lease are not used, since the holder's clock may be wrong.
+    /// When the spec last changed, by our clock. The times in the Lease are not used, since the holder's clock may be
+    /// wrong.
     seen_since: Instant,
 }
 
@@ -47,7 +48,7 @@ pub async fn lead(
     };
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trowel".to_owned());
     let mut candidate = Candidate {
-        seed: &seed.express(),
+        seed: &seed.with_own_limit(),
         place: LEASE.at(namespace, name),
         identity: format!("{host}_{:016x}", fastrand::u64(..)),
         seen: LeaseSpec::default(),
@@ -68,6 +69,7 @@ pub async fn lead(
 }
 
 impl Candidate<'_> {
+    /// Returns once this process leads, with the time at which the successful claim began.
     async fn acquire(&mut self) -> Instant {
         loop {
             let began = Instant::now();

@@ -23,6 +23,7 @@ mod reply;
 mod retry;
 mod runs;
 mod seed;
+mod seed_error;
 mod watch;
 
 use std::{path::Path, time::Duration};
@@ -34,6 +35,8 @@ pub use lease::Election;
 pub use seed::SeedClient;
 use trowel_api::{call_loop, client::Client, text::with_causes, v1::ListProvidersResponse};
 
+const PROVIDERS_RETRY: Duration = Duration::from_secs(2);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no usable Kubernetes configuration: {0}")]
@@ -42,7 +45,7 @@ pub enum Error {
     Deposed(String),
 }
 
-/// From the file if one is given, else from `KUBECONFIG`, `~/.kube/config` or the pod.
+/// Connects with the given file, or else with `KUBECONFIG`, `~/.kube/config` or the pod.
 /// A `context` takes the place of the current one, and is never passed over for the pod's own cluster.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<SeedClient, Error> {
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
@@ -57,17 +60,18 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result
     Ok(SeedClient::new(kube::Client::try_from(config).map_err(unusable)?))
 }
 
+/// Asks the service for its provider types until it answers.
 async fn offered_types(service: &Client) -> ListProvidersResponse {
     loop {
         match service.providers().await {
             Ok(providers) => return providers,
             Err(status) => tracing::warn!("waiting to learn the provider types: {}", call_loop::describe(&status)),
         }
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        tokio::time::sleep(PROVIDERS_RETRY).await;
     }
 }
 
-/// Only the first line: a YAML error goes on to quote the file, with its token.
+/// Keeps only the first line, because a YAML error goes on to quote the file, with its token.
 fn unusable(error: impl std::error::Error) -> Error {
     Error::Configuration(with_causes(&error).lines().next().unwrap_or_default().to_owned())
 }

@@ -1,4 +1,4 @@
-//! What a shim counts.
+//! A shim's Prometheus metrics.
 
 use std::collections::HashSet;
 
@@ -9,17 +9,19 @@ use prometheus_client::{
 };
 use trowel_api::{Actuator, Operation};
 
-use crate::{drift::Finding, queue::Key};
+use crate::queue::Key;
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Default)]
 pub struct Metrics {
-    operations: Family<[(&'static str, &'static str); 3], Counter>,
-    ready: Family<[(&'static str, &'static str); 1], Gauge>,
-    running: Family<[(&'static str, &'static str); 1], Gauge>,
-    retries: Family<[(&'static str, &'static str); 1], Counter>,
+    operations: Family<Labels<3>, Counter>,
+    ready: Family<Labels<1>, Gauge>,
+    running: Family<Labels<1>, Gauge>,
+    retries: Family<Labels<1>, Counter>,
     pub leader: Gauge,
-    drift_checks: Family<[(&'static str, &'static str); 2], Counter>,
-    drifted_count: Family<[(&'static str, &'static str); 1], Gauge>,
+    drift_checks: Family<Labels<2>, Counter>,
+    drifted_count: Family<Labels<1>, Gauge>,
     drifted: Mutex<HashSet<(Actuator, Key)>>,
 }
 
@@ -35,7 +37,7 @@ impl Metrics {
         registry.register("trowel_shim_runs_in_flight", "Objects that are being worked on", metrics.running.clone());
         registry.register("trowel_shim_retries", "Trouble that was retried quietly, by cause", metrics.retries.clone());
         registry.register("trowel_shim_leader", "Whether this shim does the work", metrics.leader.clone());
-        // From zero, or an alert on their increase would miss the first.
+        // These counters start at zero, or an alert on their increase would miss the first retry.
         for cause in ["service", "seed", "conflict"] {
             metrics.retries.get_or_create(&[("cause", cause)]).inc_by(0);
         }
@@ -48,13 +50,15 @@ impl Metrics {
         metrics
     }
 
-    pub fn note_drift(&self, actuator: Actuator, key: &Key, finding: &Finding) {
-        self.drift_checks.get_or_create(&[("kind", actuator.kind()), ("result", finding.reason)]).inc();
-        let has_drifted = finding.status == "True";
-        self.drifted.lock().extend(has_drifted.then(|| (actuator, key.clone())));
+    pub fn note_drift(&self, actuator: Actuator, key: &Key, result: &'static str, has_drifted: bool) {
+        self.drift_checks.get_or_create(&[("kind", actuator.kind()), ("result", result)]).inc();
+        if has_drifted {
+            self.drifted.lock().insert((actuator, key.clone()));
+        }
         self.forget_drift(actuator, |other| other == key && !has_drifted);
     }
 
+    /// Stops counting the objects whose drift `is_over`, and updates the gauge.
     pub fn forget_drift(&self, actuator: Actuator, is_over: impl Fn(&Key) -> bool) {
         let mut drifted = self.drifted.lock();
         drifted.retain(|(kind, key)| *kind != actuator || !is_over(key));
@@ -71,8 +75,11 @@ impl Metrics {
         self.retries.get_or_create(&[("cause", cause)]).inc();
     }
 
-    /// Of those that are ready, and of those that are running.
-    pub fn runs(&self, actuator: Actuator) -> [Gauge; 2] {
-        [&self.ready, &self.running].map(|gauges| gauges.get_or_create(&[("kind", actuator.kind())]).clone())
+    pub fn queue_length(&self, actuator: Actuator) -> Gauge {
+        self.ready.get_or_create(&[("kind", actuator.kind())]).clone()
+    }
+
+    pub fn runs_in_flight(&self, actuator: Actuator) -> Gauge {
+        self.running.get_or_create(&[("kind", actuator.kind())]).clone()
     }
 }

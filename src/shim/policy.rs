@@ -15,7 +15,10 @@ use trowel_api::{
 
 use crate::kinds::{Kind, Place};
 
-const METADATA: [&str; 5] = ["finalizers", "namespace", "name", "labels", "annotations"];
+/// The metadata that a created object may have, without and with a finalizer.
+const METADATA: [&str; 4] = ["namespace", "name", "labels", "annotations"];
+const HELD_METADATA: [&str; 5] = ["finalizers", "namespace", "name", "labels", "annotations"];
+const MAX_DENIAL: usize = 300;
 
 /// The rules for one call. They apply only inside its namespace, unless they name one object elsewhere.
 pub struct Policy {
@@ -31,9 +34,9 @@ pub struct Rule {
 
 pub enum Scope {
     Named(String),
-    /// With this namespace and name, wherever the call is.
+    /// The one object with this namespace and name, whatever the namespace of the call.
     At(String, String),
-    /// Judged by the live object, not by what the service says of it.
+    /// The objects with these labels. The live labels count, not what the service says of them.
     Labelled(HashMap<String, String>),
     Any,
 }
@@ -47,7 +50,7 @@ pub type Amendment = Box<dyn Fn(&Value, &Value) -> bool + Send + Sync>;
 pub enum Verb {
     Read,
     ReadMetadata,
-    /// These values of a Secret.
+    /// Reads these keys of a Secret.
     ReadKeys(Vec<String>),
     /// No body may hold more metadata than a name, labels and annotations.
     Create(Check),
@@ -60,10 +63,10 @@ pub enum Verb {
     PatchStatus(&'static [&'static str]),
     /// Sets and removes the annotations of pending creates, and no others.
     RecordPendingCreates,
-    /// To no replica or to one.
+    /// Scales to zero replicas or to one.
     Scale,
     RemoveFinalizers(&'static [&'static str]),
-    /// The first for the second.
+    /// Replaces the first finalizer with the second.
     SwapFinalizer(&'static str, &'static str),
     RemoveAllFinalizers,
     /// Removes the references to its owners.
@@ -74,7 +77,7 @@ pub enum Verb {
 /// A change that has passed, with its conditions in place. It may hold a Secret's values.
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Write {
-    /// As text, since thousands may wait for their turn.
+    /// The object is kept as text, which is smaller, since thousands may wait for their turn.
     Create(String),
     Patch {
         subresource: &'static str,
@@ -150,20 +153,21 @@ impl Policy {
 }
 
 impl Verb {
+    /// Returns the write to make, if this verb allows the change to this object.
     fn admit(&self, change: &Change, object: &Value) -> Option<Write> {
         // The write must hit the object that was judged, even if the service set no condition.
-        let first = |texts: [&str; 2]| texts.into_iter().find(|text| !text.is_empty()).map(str::to_owned);
+        let non_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let name = text_at(object, "/metadata/name");
-        let uid = first([&change.uid, text_at(object, "/metadata/uid")]);
-        let mut version = first([&change.resource_version, ""]);
+        let uid = non_empty(&change.uid).or_else(|| non_empty(text_at(object, "/metadata/uid")));
+        let mut version = non_empty(&change.resource_version);
         let asked = match (self, change.action.as_ref()?) {
             (Self::Create(check), Action::Create(_)) => {
-                let is_plain = has_only(&object["metadata"], &METADATA[1..]);
+                let is_plain = has_only(&object["metadata"], &METADATA);
                 return (is_plain && check(name, object)).then(|| Write::Create(object.to_string()));
             }
             (Self::CreateHeld(finalizer, check), Action::Create(_)) => {
-                let is_plain =
-                    has_only(&object["metadata"], &METADATA) && object["metadata"]["finalizers"] == json!([finalizer]);
+                let is_plain = has_only(&object["metadata"], &HELD_METADATA)
+                    && object["metadata"]["finalizers"] == json!([finalizer]);
                 return (is_plain && check(name, object)).then(|| Write::Create(object.to_string()));
             }
             (Self::Delete, Action::Delete(asked)) => {
@@ -179,50 +183,59 @@ impl Verb {
             _ => return None,
         };
         let mut merge = asked.body();
-        let (subresource, allowed) = match (self, asked.subresource.as_str()) {
-            (Self::Patch(check), "") => (
-                "",
-                merge.get("metadata").is_none_or(|it| has_only(it, &["labels", "annotations"])) && check(name, &merge),
-            ),
+        let allowed = match (self, asked.subresource.as_str()) {
+            (Self::Patch(check), "") => {
+                let is_plain =
+                    merge.get("metadata").is_none_or(|metadata| has_only(metadata, &["labels", "annotations"]));
+                is_plain && check(name, &merge)
+            }
             (Self::Amend(check), "") => {
                 let current = text_at(object, "/metadata/resourceVersion");
-                ("", version.get_or_insert(current.to_owned()) == current && check(object, &merge))
+                version.get_or_insert(current.to_owned()) == current && check(object, &merge)
             }
             (Self::PatchStatus(fields), "status") => {
-                ("status", has_only(&merge, &["status"]) && has_only(&merge["status"], fields))
+                has_only(&merge, &["status"]) && has_only(&merge["status"], fields)
             }
-            (Self::RecordPendingCreates, "") => ("", change.is_about_pending_creates()),
-            (Self::Scale, "scale") => {
-                ("scale", [0, 1].iter().any(|count| merge == json!({"spec": {"replicas": count}})))
-            }
-            (Self::RemoveAllFinalizers, "") => ("", merge == json!({"metadata": {"finalizers": null}})),
-            (Self::RemoveFinalizers(removed), "") => {
-                ("", refinalize(object, (removed, None), &mut merge, &mut version))
-            }
+            (Self::RecordPendingCreates, "") => change.is_about_pending_creates(),
+            (Self::Scale, "scale") => [0, 1].iter().any(|count| merge == json!({"spec": {"replicas": count}})),
+            (Self::RemoveAllFinalizers, "") => merge == json!({"metadata": {"finalizers": null}}),
+            (Self::RemoveFinalizers(removed), "") => admit_finalizers(object, removed, None, &mut merge, &mut version),
             (Self::SwapFinalizer(old, new), "") => {
-                ("", refinalize(object, (&[old], Some(new)), &mut merge, &mut version))
+                admit_finalizers(object, &[old], Some(new), &mut merge, &mut version)
             }
-            (Self::Disown, "") => ("", merge == json!({"metadata": {"ownerReferences": null}})),
+            (Self::Disown, "") => merge == json!({"metadata": {"ownerReferences": null}}),
             _ => return None,
         };
         // A null sets nothing, so an absent condition is left out.
         patch::apply(&mut merge, &json!({"metadata": {"uid": uid, "resourceVersion": version}}));
-        allowed.then_some(Write::Patch { subresource, merge })
+        allowed.then_some(Write::Patch { subresource: self.subresource(), merge })
+    }
+
+    fn subresource(&self) -> &'static str {
+        match self {
+            Self::PatchStatus(_) => "status",
+            Self::Scale => "scale",
+            _ => "",
+        }
     }
 }
 
-/// Whether the patch removes and adds exactly these. It is made conditional on the version judged.
-fn refinalize(
+/// Whether the patch removes and adds exactly these finalizers. Either way, `merge` becomes the patch that does, and
+/// `version` defaults to the version that was judged.
+fn admit_finalizers(
     object: &Value,
-    (removed, added): (&[&str], Option<&str>),
+    removed: &[&str],
+    added: Option<&str>,
     merge: &mut Value,
     version: &mut Option<String>,
 ) -> bool {
     let only_those = json!({"metadata": {"finalizers": finalizers_after(object, removed, added)}});
     let current = text_at(object, "/metadata/resourceVersion");
-    // A stale change is a conflict, not an offence, but its list is still not used.
-    let stale = version.get_or_insert(current.to_owned()) != current && merge["metadata"]["finalizers"].is_array();
-    std::mem::replace(merge, only_those) == *merge || stale
+    // A change made from an older version should end in a conflict, not in a denial. Its list is still not used.
+    let is_stale = version.get_or_insert(current.to_owned()) != current && merge["metadata"]["finalizers"].is_array();
+    let is_exact = *merge == only_those;
+    *merge = only_those;
+    is_exact || is_stale
 }
 
 /// `None` for an unknown policy.
@@ -242,5 +255,5 @@ pub fn has_only(object: &Value, keys: &[&str]) -> bool {
 }
 
 pub fn denied(request: impl ToString) -> Denied {
-    Denied(printable(&request.to_string(), 300))
+    Denied(printable(&request.to_string(), MAX_DENIAL))
 }

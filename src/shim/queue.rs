@@ -1,4 +1,4 @@
-//! Whose turn it is. An object runs once at a time, and one that waits holds only a timer.
+//! The work queue. An object has one run at a time, and one that waits holds only a timer.
 //!
 //! New requests go before periodic ones. Within each, tenants take turns.
 
@@ -7,16 +7,38 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::time::{DelayQueue, delay_queue};
 use tracing::Span;
+use trowel_api::names;
 
 /// Whatever is put off for this long comes back as a periodic pass.
 const PERIODIC: Duration = Duration::from_secs(600);
 
-/// A namespace and a name.
-pub type Key = (String, String);
+/// Identifies an object among those of its kind. Keys sort by namespace first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
 
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn cluster_scoped(name: &str) -> Self {
+        Self::new("", name)
+    }
+
+    pub fn of(object: &Value) -> Self {
+        let (namespace, name) = names(object);
+        Self::new(namespace, name)
+    }
+}
+
+/// What decides an object's place in the queue.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Rank {
     /// Gardener's or Kubermatic's project.
@@ -27,8 +49,8 @@ pub struct Rank {
 
 #[derive(Default)]
 pub struct Queue {
-    turns: HashMap<Key, (Turn, Rank)>,
-    /// With the span that began when the object was woken.
+    entries: HashMap<Key, Entry>,
+    /// The objects that wait for a slot, each with the span that began when it was woken.
     ready: BTreeMap<Position, (Key, Span)>,
     /// The round that each tenant's next object joins. A tenant has one object in each.
     next_rounds: HashMap<Rank, u64>,
@@ -36,7 +58,12 @@ pub struct Queue {
     timers: DelayQueue<Key>,
 }
 
-enum Turn {
+struct Entry {
+    state: State,
+    rank: Rank,
+}
+
+enum State {
     Ready(Position),
     Running { woken: bool },
     Waiting(delay_queue::Key),
@@ -50,23 +77,32 @@ struct Position {
 }
 
 impl Queue {
-    /// Runs the object as soon as possible, cutting any wait short. A request that is new stays so.
+    /// Runs the object as soon as possible, cutting any wait short. A periodic wake-up never demotes a new request.
     pub fn wake(&mut self, key: Key, mut rank: Rank) {
-        let Some((turn, old)) = self.turns.get_mut(&key) else { return self.make_ready(key, rank, "watch") };
-        rank.is_periodic &= old.is_periodic;
-        match turn {
-            Turn::Ready(_) if rank == *old => return,
-            Turn::Ready(position) => drop(self.ready.remove(position)),
-            Turn::Running { woken } => return (*woken, *old) = (true, rank),
-            Turn::Waiting(timer) => drop(self.timers.remove(timer)),
+        if let Some(entry) = self.entries.get_mut(&key) {
+            rank.is_periodic &= entry.rank.is_periodic;
+            match &mut entry.state {
+                State::Ready(_) if rank == entry.rank => return,
+                State::Ready(position) => {
+                    self.ready.remove(position);
+                }
+                State::Running { woken } => {
+                    *woken = true;
+                    entry.rank = rank;
+                    return;
+                }
+                State::Waiting(timer) => {
+                    self.timers.remove(timer);
+                }
+            }
         }
         self.make_ready(key, rank, "watch");
     }
 
     /// Runs the object within `delay`, unless it is running or about to.
     pub fn hasten(&mut self, key: Key, delay: Duration) {
-        match self.turns.get(&key) {
-            Some((Turn::Waiting(timer), _)) if self.timers.deadline(timer) > Instant::now() + delay => {
+        match self.entries.get(&key).map(|entry| &entry.state) {
+            Some(State::Waiting(timer)) if self.timers.deadline(timer) > Instant::now() + delay => {
                 self.timers.reset(timer, delay)
             }
             None => self.finish(key, Some(delay)),
@@ -75,12 +111,14 @@ impl Queue {
     }
 
     pub fn is_running(&self, key: &Key) -> bool {
-        matches!(self.turns.get(key), Some((Turn::Running { .. }, _)))
+        self.entries.get(key).is_some_and(|entry| matches!(entry.state, State::Running { .. }))
     }
 
     pub fn start(&mut self) -> Option<(Key, Span)> {
         let (_, (key, span)) = self.ready.pop_first()?;
-        self.turns.entry(key.clone()).and_modify(|(turn, _)| *turn = Turn::Running { woken: false });
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.state = State::Running { woken: false };
+        }
         if self.ready.is_empty() {
             self.next_rounds.clear();
         }
@@ -88,13 +126,16 @@ impl Queue {
     }
 
     pub fn finish(&mut self, key: Key, again_after: Option<Duration>) {
-        let (turn, rank) = self.turns.remove(&key).unzip();
-        let mut rank = rank.unwrap_or(Rank { is_periodic: true, ..Rank::default() });
-        if let Some(Turn::Running { woken: true }) = turn {
+        let (was_woken, mut rank) = match self.entries.remove(&key) {
+            Some(entry) => (matches!(entry.state, State::Running { woken: true }), entry.rank),
+            None => (false, Rank { is_periodic: true, ..Rank::default() }),
+        };
+        if was_woken {
             self.make_ready(key, rank, "watch");
         } else if let Some(delay) = again_after {
             rank.is_periodic |= delay >= PERIODIC;
-            self.turns.insert(key.clone(), (Turn::Waiting(self.timers.insert(key, delay)), rank));
+            let timer = self.timers.insert(key.clone(), delay);
+            self.entries.insert(key, Entry { state: State::Waiting(timer), rank });
         }
     }
 
@@ -103,29 +144,37 @@ impl Queue {
         let Some(expired) = std::future::poll_fn(|cx| self.timers.poll_expired(cx)).await else {
             return std::future::pending().await;
         };
-        let (_, rank) = self.turns.remove(expired.get_ref()).unzip();
+        let rank = self.entries.remove(expired.get_ref()).map(|entry| entry.rank);
         self.make_ready(expired.into_inner(), rank.unwrap_or_default(), "timer");
     }
 
     pub fn holds(&self, key: &Key) -> bool {
-        self.turns.contains_key(key)
+        self.entries.contains_key(key)
     }
 
     pub fn ready(&self) -> usize {
         self.ready.len()
     }
 
+    /// The round of the new or of the periodic objects that is next to run.
+    fn current_round(&self, is_periodic: bool) -> u64 {
+        match self.ready.range(Position { is_periodic, round: 0, arrival: 0 }..).next() {
+            Some((first, _)) if first.is_periodic == is_periodic => first.round,
+            _ => 0,
+        }
+    }
+
     fn make_ready(&mut self, key: Key, rank: Rank, cause: &'static str) {
-        let Rank { is_periodic, .. } = rank;
-        let first = self.ready.range(Position { is_periodic, round: 0, arrival: 0 }..).next();
-        let current = first.filter(|(it, _)| it.is_periodic == is_periodic).map_or(0, |(it, _)| it.round);
-        let next = self.next_rounds.entry(rank.clone()).or_default();
-        let position = Position { is_periodic, round: current.max(*next), arrival: self.arrivals };
-        (*next, self.arrivals) = (position.round + 1, self.arrivals + 1);
+        let is_periodic = rank.is_periodic;
+        let current_round = self.current_round(is_periodic);
+        let next_round = self.next_rounds.entry(rank.clone()).or_default();
+        let position = Position { is_periodic, round: current_round.max(*next_round), arrival: self.arrivals };
+        *next_round = position.round + 1;
+        self.arrivals += 1;
 
         let span = tracing::trace_span!(parent: None, "event", cause, is_periodic, otel.kind = "consumer");
         self.ready.insert(position, (key.clone(), span));
-        self.turns.insert(key, (Turn::Ready(position), rank));
+        self.entries.insert(key, Entry { state: State::Ready(position), rank });
     }
 }
 
@@ -134,16 +183,18 @@ mod tests {
     use super::*;
 
     fn key(name: &str) -> Key {
-        (String::new(), name.to_owned())
+        Key::cluster_scoped(name)
     }
 
     fn start(queue: &mut Queue) -> Option<String> {
-        queue.start().map(|((_, name), _)| name)
+        queue.start().map(|(key, _)| key.name)
     }
 
     /// A name begins with its tenant's letter.
     fn wake(queue: &mut Queue, names: &str, is_periodic: bool) {
-        names.split(' ').for_each(|name| queue.wake(key(name), Rank { tenant: name[..1].to_owned(), is_periodic }));
+        for name in names.split(' ') {
+            queue.wake(key(name), Rank { tenant: name[..1].to_owned(), is_periodic });
+        }
     }
 
     fn drain(queue: &mut Queue) -> String {

@@ -10,7 +10,7 @@ use trowel_api::{
 
 use crate::kinds::Place;
 
-/// An object that a run has read, a decoded or trimmed copy of it, and the message that holds it.
+/// A run holds each object three times: as it was read, decoded or trimmed, and in the message to the service.
 pub const COPIES: usize = 3;
 const CHUNK_BYTES: usize = 16 << 10;
 
@@ -37,7 +37,7 @@ pub enum Received {
     NoRoom(usize),
 }
 
-/// What the memory for one object is kept as. Reading it again replaces it, and so takes no more.
+/// The name under which a run reserves memory for one object. Reading it again replaces it, and so takes no more.
 pub fn purpose(place: Place<'_>) -> String {
     format!("{} {}/{}", place.kind.kind, place.namespace, place.name)
 }
@@ -54,7 +54,8 @@ pub async fn receive(
         let length = text.len();
         // The text's vector grows by doubling.
         let needed = 2 * (length + CHUNK_BYTES);
-        if let Some(reservation) = reservation.as_mut().filter(|reservation| reservation.bytes() < needed)
+        if let Some(reservation) = &mut reservation
+            && reservation.bytes() < needed
             && !matches!(reservation.try_resize(needed), Ok(true))
         {
             return Ok(Received::NoRoom(needed));
@@ -113,7 +114,7 @@ impl Measured {
     }
 }
 
-/// Tells the operator what to do about it.
+/// Words the error with the flag that the operator can raise.
 pub fn too_large(error: &TooLarge) -> String {
     format!("it is too large for the shim: {error} (--memory-budget)")
 }

@@ -32,11 +32,11 @@ const SPARE_RUNS: usize = 64;
 
 pub struct Runs<M> {
     pub queue: Queue,
-    /// Of the objects that are waiting for another run.
+    /// What each object that waits for another run has kept from its last one.
     pub memories: HashMap<Key, M>,
-    running: JoinSet<(Key, M, Option<Duration>)>,
-    /// Until when each holds its slot.
-    holders: HashMap<Key, Instant>,
+    running: JoinSet<Ended<M>>,
+    /// The time until which each run holds its slot.
+    slot_holders: HashMap<Key, Instant>,
     actuator: Actuator,
     slots: NonZeroUsize,
     seed: SeedClient,
@@ -44,11 +44,25 @@ pub struct Runs<M> {
     in_flight: Gauge,
 }
 
+struct Ended<M> {
+    key: Key,
+    memory: M,
+    again_after: Option<Duration>,
+}
+
 impl<M: Default + Send + 'static> Runs<M> {
     pub fn new(actuator: Actuator, slots: NonZeroUsize, seed: &SeedClient, metrics: &Metrics) -> Self {
-        let (queue, memories, running, holders) = Default::default();
-        let [ready, in_flight] = metrics.runs(actuator);
-        Self { queue, memories, running, holders, actuator, slots, seed: seed.clone(), ready, in_flight }
+        Self {
+            queue: Queue::default(),
+            memories: HashMap::new(),
+            running: JoinSet::new(),
+            slot_holders: HashMap::new(),
+            actuator,
+            slots,
+            seed: seed.clone(),
+            ready: metrics.queue_length(actuator),
+            in_flight: metrics.runs_in_flight(actuator),
+        }
     }
 
     /// Fills the free slots. A run gives its memory back, and says when to run again, if at all.
@@ -57,23 +71,23 @@ impl<M: Default + Send + 'static> Runs<M> {
         Run: Future<Output = (Option<Duration>, M)> + Send + 'static,
     {
         let now = Instant::now();
-        self.holders.retain(|_, until| now < *until);
+        self.slot_holders.retain(|_, until| now < *until);
         // One tenant's large objects, which wait for memory, must not keep all others from starting.
         let spare_runs = SPARE_RUNS + self.seed.waiting_for_memory();
         let most_runs = self.slots.get().saturating_mul(RUNS_PER_SLOT).saturating_add(spare_runs);
-        while self.holders.len() < self.slots.get()
+        while self.slot_holders.len() < self.slots.get()
             && self.running.len() < most_runs
             && let Some((key, event)) = self.queue.start()
         {
-            self.holders.insert(key.clone(), now + SLOT_TIME);
-            let namespace = Some(tracing::field::display(&key.0)).filter(|_| !key.0.is_empty());
+            self.slot_holders.insert(key.clone(), now + SLOT_TIME);
+            let namespace = if key.namespace.is_empty() { None } else { Some(tracing::field::display(&key.namespace)) };
             let span =
-                tracing::info_span!(parent: &event, "run", kind = %self.actuator.kind(), namespace, name = %key.1);
+                tracing::info_span!(parent: &event, "run", kind = %self.actuator.kind(), namespace, name = %key.name);
             let run = run(key.clone(), self.memories.remove(&key).unwrap_or_default());
             // A bug that one object brings out must not take the object, or the others, off the queue.
             let run = AssertUnwindSafe(run).catch_unwind().map(|ended| {
                 let (again_after, memory) = ended.unwrap_or((Some(AFTER_PANIC), M::default()));
-                (key, memory, again_after)
+                Ended { key, memory, again_after }
             });
             self.running.spawn(self.seed.memory_share().scope(run).instrument(span).instrument(event));
         }
@@ -82,14 +96,14 @@ impl<M: Default + Send + 'static> Runs<M> {
     }
 
     /// Returns once a wait has ended or a slot is free, or with the object whose run has ended. Safe to cancel.
-    pub async fn turn(&mut self) -> Option<Key> {
-        let freed = self.holders.values().min().copied().filter(|_| self.queue.ready() > 0);
-        let (key, memory, again_after) = tokio::select! {
-            Some(()) = OptionFuture::from(freed.map(sleep_until)) => return None,
+    pub async fn next_event(&mut self) -> Option<Key> {
+        let slot_freed_at = if self.queue.ready() > 0 { self.slot_holders.values().min().copied() } else { None };
+        let Ended { key, memory, again_after } = tokio::select! {
+            Some(()) = OptionFuture::from(slot_freed_at.map(sleep_until)) => return None,
             () = self.queue.tick() => return None,
             Some(Ok(ended)) = self.running.join_next() => ended,
         };
-        self.holders.remove(&key);
+        self.slot_holders.remove(&key);
         self.queue.finish(key.clone(), again_after);
         if self.queue.holds(&key) {
             self.memories.insert(key.clone(), memory);

@@ -9,15 +9,16 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use trowel_api::{
     FieldFilter,
-    budget::{MemoryBudget, Reservation, Share, TooLarge},
+    budget::{MemoryBudget, Reservation, Share},
     footprint,
     json::text_at,
-    names, patch,
-    text::{printable, with_causes},
+    patch,
+    text::with_causes,
     v1::Query,
 };
 use trowel_kubermatic::Cluster;
 
+pub use crate::seed_error::Error;
 use crate::{
     kinds::{Kind, Place},
     policy::has_only,
@@ -29,24 +30,18 @@ const PAGE: u32 = 500;
 /// Even bare metadata can be large, with their managed fields.
 pub(crate) const SMALL_PAGE: u32 = 50;
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Requests under way. More would only queue in the API server, and there the Lease would queue behind them.
+/// How many requests may be under way. More would only queue in the API server, and the Lease behind them.
 const AT_ONCE: usize = 32;
+const MAX_LABEL_LENGTH: usize = 63;
+/// How often a patch is sent if others keep writing the object at the same moment.
+const PATCH_ATTEMPTS: usize = 5;
 const MANAGER: &str = "trowel";
 const LIST: FieldFilter = FieldFilter::AllBut(&[("items", FieldFilter::OBJECT)]);
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {attempt}: {cause}")]
-pub struct Error {
-    attempt: String,
-    cause: String,
-    status: Option<u16>,
-    is_too_large: bool,
-}
 
 #[derive(Clone)]
 pub struct SeedClient {
     pub(crate) client: kube::Client,
-    turns: Arc<Semaphore>,
+    request_permits: Arc<Semaphore>,
     pub(crate) event_writes: TaskTracker,
     /// `None` for a command, which serves nobody else.
     memory: Option<MemoryBudget>,
@@ -54,47 +49,11 @@ pub struct SeedClient {
     filter: FieldFilter,
 }
 
-impl Error {
-    fn new(attempt: &str, status: Option<u16>, cause: &str) -> Self {
-        Self { attempt: attempt.to_owned(), cause: printable(cause, 500), status, is_too_large: false }
-    }
-
-    fn too_large(attempt: &str, error: &TooLarge) -> Self {
-        Self { is_too_large: true, ..Self::new(attempt, None, &reply::too_large(error)) }
-    }
-
-    /// The reply does not fit into the memory budget, even alone.
-    pub fn is_too_large(&self) -> bool {
-        self.is_too_large
-    }
-
-    /// Somebody else wrote first.
-    pub fn is_taken(&self) -> bool {
-        self.status == Some(409)
-    }
-
-    /// Trying again will not help: the schema or an admission webhook refuses the write, or the reply is too large.
-    pub fn is_invalid(&self) -> bool {
-        self.is_too_large || (matches!(self.status, Some(400 | 422)) && !self.is_conflict())
-    }
-
-    /// The same, or the write is forbidden, which is how most admission webhooks refuse.
-    pub fn is_refusal(&self) -> bool {
-        self.is_invalid() || self.status == Some(403)
-    }
-
-    /// The object has changed or gone since it was read.
-    pub fn is_conflict(&self) -> bool {
-        // A patch for another UID is refused as an attempt to change the UID.
-        matches!(self.status, Some(404 | 409)) || (self.status == Some(422) && self.cause.contains("metadata.uid"))
-    }
-}
-
 impl SeedClient {
     pub(crate) fn new(client: kube::Client) -> Self {
         Self {
             client,
-            turns: Arc::new(Semaphore::new(AT_ONCE)),
+            request_permits: Arc::new(Semaphore::new(AT_ONCE)),
             event_writes: TaskTracker::new(),
             memory: None,
             filter: FieldFilter::OBJECT,
@@ -110,7 +69,7 @@ impl SeedClient {
         self.memory.as_ref().map_or(0, MemoryBudget::waiting)
     }
 
-    /// For one run. What it reads within the share's [scope](Share::scope) is counted.
+    /// A share of the budget for one run. What the run reads within its [scope](Share::scope) is counted.
     pub(crate) fn memory_share(&self) -> Share {
         self.memory.as_ref().map(MemoryBudget::share).unwrap_or_default()
     }
@@ -120,12 +79,12 @@ impl SeedClient {
         Self { filter, ..self.clone() }
     }
 
-    /// For the Leases, which must not wait behind the work.
-    pub(crate) fn express(&self) -> Self {
+    /// A client with its own limit on requests and no memory budget, because the Leases must not wait behind the work.
+    pub(crate) fn with_own_limit(&self) -> Self {
         Self::new(self.client.clone())
     }
 
-    /// That of the kubeconfig's context, or the pod's own.
+    /// The namespace of the kubeconfig's context, or the pod's own.
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }
@@ -152,8 +111,8 @@ impl SeedClient {
         let request =
             if metadata_only { request.get_metadata(place.name, &params) } else { request.get(place.name, &params) };
         match self.send("read", place, request, Wanted::Object(filter)).await {
-            Err(error) if error.status == Some(404) => Ok(None),
-            result => result.map(|reply| Some(place.kind.tidy(reply.value))),
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(|reply| Some(place.kind.with_type(reply.value))),
         }
     }
 
@@ -163,7 +122,7 @@ impl SeedClient {
             return Ok(self.read(place, query.metadata_only).await?.into_iter().collect());
         }
         // No label is that long, and the API server would refuse the selector.
-        if query.labels.values().any(|value| value.len() > 63) {
+        if query.labels.values().any(|value| value.len() > MAX_LABEL_LENGTH) {
             return Ok(Vec::new());
         }
         let selector: Vec<_> = query.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -174,7 +133,7 @@ impl SeedClient {
         loop {
             let page = self.page(place, &params, query.metadata_only).await?;
             for item in page.value["items"].as_array().into_iter().flatten() {
-                let object = kind.tidy(query.trim(item));
+                let object = kind.with_type(query.trim(item));
                 bytes += footprint::of_value(&object);
                 objects.push(object);
             }
@@ -190,7 +149,7 @@ impl SeedClient {
     /// The namespace and name of each object, sorted. An empty namespace stands for all.
     pub(crate) async fn keys(&self, kind: Kind, namespace: &str) -> Result<Vec<Key>, Error> {
         let mut keys = Vec::new();
-        let add = |item: &Value| keys.push((names(item).0.to_owned(), names(item).1.to_owned()));
+        let add = |item: &Value| keys.push(Key::of(item));
         self.list(kind.at(namespace, ""), ListParams::default().limit(SMALL_PAGE), true, add).await?;
         keys.sort();
         Ok(keys)
@@ -199,21 +158,14 @@ impl SeedClient {
     /// Whether the kind's API group is installed. Anybody may ask that.
     pub(crate) async fn serves(&self, kind: Kind) -> Result<bool, Error> {
         let request = http::Request::get(format!("/apis/{}", kind.api_version)).body(Vec::new());
-        match self
-            .send(
-                "look for the kind",
-                kind.at("", ""),
-                request.map_err(kube::core::request::Error::BuildRequest),
-                Wanted::Nothing,
-            )
-            .await
-        {
-            Err(error) if error.status == Some(404) => Ok(false),
+        let request = request.map_err(kube::core::request::Error::BuildRequest);
+        match self.send("look for the kind", kind.at("", ""), request, Wanted::Nothing).await {
+            Err(error) if error.is_not_found() => Ok(false),
             reply => reply.map(|_| true),
         }
     }
 
-    /// In pages, each cut down at once: thousands of whole Machines would not fit in memory.
+    /// Hands each object to `take`, a page at a time, because thousands of whole Machines would not fit in memory.
     pub(crate) async fn list(
         &self,
         place: Place<'_>,
@@ -224,7 +176,9 @@ impl SeedClient {
         params.limit.get_or_insert(PAGE);
         loop {
             let page = self.page(place, &params, metadata_only).await?;
-            page.value["items"].as_array().into_iter().flatten().for_each(&mut take);
+            for item in page.value["items"].as_array().into_iter().flatten() {
+                take(item);
+            }
             match text_at(&page.value, "/metadata/continue") {
                 "" => return Ok(()),
                 token => params = params.continue_token(token),
@@ -238,7 +192,7 @@ impl SeedClient {
     }
 
     pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<(), Error> {
-        self.create_from(place, place.kind.tidy(object).to_string()).await
+        self.create_from(place, place.kind.with_type(object).to_string()).await
     }
 
     /// The text must name its kind.
@@ -251,7 +205,7 @@ impl SeedClient {
     /// A merge patch. A `uid` or `resourceVersion` in its metadata is a condition.
     pub(crate) async fn patch(&self, place: Place<'_>, subresource: &str, merge: &Value) -> Result<Value, Error> {
         let reply = self.send_patch(place, subresource, merge, Wanted::Object(self.filter)).await?;
-        Ok(place.kind.tidy(reply.value))
+        Ok(place.kind.with_type(reply.value))
     }
 
     /// The same, for a caller who has no use for the patched object.
@@ -310,7 +264,7 @@ impl SeedClient {
             merge["metadata"]["resourceVersion"] = version;
             attempts += 1;
             match self.patch(place, subresource, &merge).await {
-                Err(error) if error.is_taken() && attempts < 5 => match self.read(place, true).await? {
+                Err(error) if error.is_taken() && attempts < PATCH_ATTEMPTS => match self.read(place, true).await? {
                     Some(live) if is_same(&live) => {
                         version = live["metadata"]["resourceVersion"].clone();
                     }
@@ -318,7 +272,7 @@ impl SeedClient {
                 },
                 // A webhook may quote the object that it refuses, and a Cluster may hold credentials.
                 result => {
-                    return result.map_err(|error| Error { cause: Cluster(object).redact(&error.cause), ..error });
+                    return result.map_err(|error| error.redacted(Cluster(object)));
                 }
             }
         }
@@ -326,7 +280,7 @@ impl SeedClient {
 
     pub(crate) async fn delete(&self, place: Place<'_>, params: &DeleteParams) -> Result<(), Error> {
         match self.send("delete", place, place.request().delete(place.name, params), Wanted::Nothing).await {
-            Err(error) if error.status != Some(404) => Err(error),
+            Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
     }
@@ -368,12 +322,12 @@ impl SeedClient {
                 }
                 Received::NoRoom(needed) => needed,
             };
-            // The wait holds neither the text nor a turn at the API server, so it delays no other run.
+            // The wait holds neither the text nor a permit for a request, so it delays no other run.
             reservation.resize(needed).await.map_err(too_large)?;
         }
     }
 
-    /// As text, because kube logs a body that it cannot decode, and this one may be a Secret.
+    /// Receives the reply as text, because kube logs a body that it cannot decode, and this one may be a Secret.
     async fn exchange(
         &self,
         attempt: &str,
@@ -381,7 +335,7 @@ impl SeedClient {
         reservation: Option<&mut Reservation>,
     ) -> Result<Received, Error> {
         tracing::debug!("seed request: {attempt}");
-        let _turn = self.turns.acquire().await;
+        let _permit = self.request_permits.acquire().await;
         match tokio::time::timeout(TIMEOUT, reply::receive(&self.client, request, reservation)).await {
             Ok(Ok(received)) => Ok(received),
             Ok(Err(kube::Error::Api(status))) => Err(Error::new(attempt, Some(status.code), &status.message)),

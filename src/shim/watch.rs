@@ -18,6 +18,9 @@ use trowel_api::FieldFilter;
 
 use crate::{kinds::Place, seed::SeedClient};
 
+const METADATA_PAGE: u32 = 100;
+const OBJECT_PAGE: u32 = 20;
+
 /// What a watch reads of each object.
 pub trait Interest: Clone + Debug + Send + 'static {
     const FIELDS: FieldFilter = FieldFilter::OBJECT;
@@ -36,7 +39,7 @@ impl Interest for Metadata {
     const METADATA_ONLY: bool = true;
 }
 
-/// An empty namespace or name stands for all.
+/// Watches the objects at `place`. An empty namespace or name stands for all.
 pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
     let Place { kind, namespace, name } = place;
     let client = seed.client.clone();
@@ -45,14 +48,20 @@ pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<
         _ => Api::namespaced_with(client, namespace, &kind.resource()),
     };
     // A page is held as text, outside the memory budget, and an object may be over a megabyte.
-    let config = Config::default().page_size(if I::METADATA_ONLY { 100 } else { 20 });
+    let config = Config::default().page_size(if I::METADATA_ONLY { METADATA_PAGE } else { OBJECT_PAGE });
     let config = if name.is_empty() { config } else { config.fields(&format!("metadata.name={name}")) };
     watcher(api, config).default_backoff().filter_map(move |event| {
-        ready(event.inspect_err(|error| tracing::warn!("cannot watch {}s: {error}", kind.kind)).ok().map(unwrapped))
+        ready(match event {
+            Ok(event) => Some(unwrapped(event)),
+            Err(error) => {
+                tracing::warn!("cannot watch {}s: {error}", kind.kind);
+                None
+            }
+        })
     })
 }
 
-/// Of each object that is listed or changes, with whether it is gone.
+/// Yields the metadata of each object that is listed or changes, and whether the object is gone.
 pub fn metadata(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = (Value, bool)> + Send + use<> {
     objects::<Metadata>(seed, place).filter_map(|event| {
         ready(match event {
@@ -74,10 +83,10 @@ struct Watched<I> {
 
 fn unwrapped<I>(event: Event<Watched<I>>) -> Event<Value> {
     match event {
-        Event::Apply(it) => Event::Apply(it.object),
-        Event::Delete(it) => Event::Delete(it.object),
+        Event::Apply(watched) => Event::Apply(watched.object),
+        Event::Delete(watched) => Event::Delete(watched.object),
         Event::Init => Event::Init,
-        Event::InitApply(it) => Event::InitApply(it.object),
+        Event::InitApply(watched) => Event::InitApply(watched.object),
         Event::InitDone => Event::InitDone,
     }
 }

@@ -12,7 +12,7 @@ use trowel_metal::gardener::{ControllerConfig, firewall};
 use trowel_sandbox::fcm;
 
 use super::{Demo, job};
-use crate::cli::{display::say, documents, operate::Job};
+use crate::cli::{documents, job::Job, terminal::say};
 
 const EXAMPLE: &str = include_str!("../../../examples/metal.yaml");
 const SETTINGS: &[u8] = include_bytes!("../../../examples/settings/metal.yaml");
@@ -36,7 +36,7 @@ pub async fn run() -> anyhow::Result<()> {
     let before = found(&demo, "firewall");
     demo.show("5. The control plane leaves this seed", Worker, job(Migrate)).await?;
     demo.show("6. It comes back, and finds its firewall running", Worker, job(Restore)).await?;
-    fcm::play(&mut demo.worker.objects, &demo.stage.cloud);
+    fcm::play(&mut demo.worker.objects, &demo.env.cloud);
     ensure!(before.len() == 1 && found(&demo, "firewall") == before, "the firewall was replaced");
     say(format_args!("The firewall is still the machine {}.", before.join("")));
 
@@ -53,6 +53,6 @@ pub async fn run() -> anyhow::Result<()> {
 fn found(demo: &Demo, kind: &str) -> Vec<String> {
     let project = &demo.infrastructure.objects.subject["spec"]["providerConfig"]["projectID"];
     let filter = json!({if kind == "firewall" { "allocation_project" } else { "projectid" }: project});
-    let (_, list) = demo.stage.cloud.metal("POST", &format!("/v1/{kind}/find"), filter);
-    list.as_array().into_iter().flatten().filter_map(|it: &Value| Some(it["id"].as_str()?.to_owned())).collect()
+    let (_, list) = demo.env.cloud.metal("POST", &format!("/v1/{kind}/find"), filter);
+    list.as_array().into_iter().flatten().filter_map(|item: &Value| Some(item["id"].as_str()?.to_owned())).collect()
 }

@@ -15,14 +15,15 @@ use trowel_api::{Actuator, Operation, client::Client, memory::Memory};
 use trowel_sandbox::{Options, Simulator, fcm, mcm};
 
 use super::{
-    display::{Display, say},
+    display::Display,
     documents,
-    manifests::{Manifests, Namespace},
-    operate::Job,
+    job::Job,
+    manifests::{Manifests, Target},
     sandbox::{ADDRESS, point_at},
+    terminal::say,
 };
 
-/// Enough to see which steps run side by side.
+/// The time that each cloud request takes, which is enough to see which steps run side by side.
 const LATENCY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -40,16 +41,16 @@ enum Cloud {
 }
 
 /// The service and the simulated clouds.
-struct Stage {
+struct Environment {
     cloud: Simulator,
     service: Client,
 }
 
-/// A Shoot on the stage.
+/// The environment and one Shoot's objects.
 struct Demo {
-    stage: Stage,
-    infrastructure: Namespace,
-    worker: Namespace,
+    env: Environment,
+    infrastructure: Target,
+    worker: Target,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -64,9 +65,9 @@ fn job(operation: Operation) -> Job {
     Job { operation, dry_run: false, force: false }
 }
 
-impl Stage {
-    /// On ports of its own, so that it runs beside `serve --sandbox`.
-    async fn set(mut settings: Settings) -> anyhow::Result<Self> {
+impl Environment {
+    /// Listens on ports of its own, so that it runs beside `serve --sandbox`.
+    async fn start(mut settings: Settings) -> anyhow::Result<Self> {
         let cloud = Simulator::start(Options { record: true, latency: LATENCY, ..Options::default() }).await?;
         point_at(&cloud, &mut settings)?;
         // This cloud's reads are never stale, and making sure that all has gone would take a minute.
@@ -80,16 +81,16 @@ impl Stage {
         Ok(Self { cloud, service: Client::new(&address.to_string(), false)? })
     }
 
-    fn read<const N: usize>(&self, example: &str) -> anyhow::Result<[Namespace; N]> {
+    fn read<const N: usize>(&self, example: &str) -> anyhow::Result<[Target; N]> {
         let example = example
             .replace(&format!("http://{ADDRESS}/identity/v3"), &self.cloud.auth_url())
             .replace(&format!("http://{ADDRESS}/metal"), &self.cloud.metal_url());
         let manifests = Manifests::new(documents::parse("examples", example.as_bytes())?)?;
-        let namespaces = Vec::from_iter(manifests.namespaces()?.into_iter().map(|(_, namespace)| namespace));
-        namespaces.try_into().ok().context("the examples have changed")
+        let targets = Vec::from_iter(manifests.targets()?.into_iter().map(|(_, target)| target));
+        targets.try_into().ok().context("the examples have changed")
     }
 
-    async fn show(&self, title: &str, namespace: &mut Namespace, job: Job) -> anyhow::Result<()> {
+    async fn show(&self, title: &str, target: &mut Target, job: Job) -> anyhow::Result<()> {
         let display = Display::new();
         say("");
         display.heading(title);
@@ -97,7 +98,7 @@ impl Stage {
             mcm::play(objects);
             fcm::play(objects, &self.cloud);
         };
-        let summary = job.perform(&self.service, namespace, display, Some(&controllers)).await;
+        let summary = job.perform(&self.service, target, display, Some(&controllers)).await;
         ensure!(summary.succeeded, "the demo cannot go on");
         let requests = self.cloud.take_requests();
         let writes = requests.iter().filter(|request| request.is_write()).count();
@@ -108,13 +109,13 @@ impl Stage {
 
 impl Demo {
     async fn start(example: &str, settings: Settings) -> anyhow::Result<Self> {
-        let stage = Stage::set(settings).await?;
-        let [infrastructure, worker] = stage.read(example)?;
-        Ok(Self { stage, infrastructure, worker })
+        let env = Environment::start(settings).await?;
+        let [infrastructure, worker] = env.read(example)?;
+        Ok(Self { env, infrastructure, worker })
     }
 
     async fn show(&mut self, title: &str, kind: Actuator, job: Job) -> anyhow::Result<()> {
-        let namespace = if kind == Actuator::Worker { &mut self.worker } else { &mut self.infrastructure };
-        self.stage.show(title, namespace, job).await
+        let target = if kind == Actuator::Worker { &mut self.worker } else { &mut self.infrastructure };
+        self.env.show(title, target, job).await
     }
 }

@@ -13,14 +13,14 @@ use trowel_api::{
 use trowel_sandbox::Simulator;
 
 use super::{Demo, job};
-use crate::cli::{display::say, operate::Job, survey};
+use crate::cli::{job::Job, survey, terminal::say};
 
 const EXAMPLES: [&str; 2] =
     [include_str!("../../../examples/openstack.yaml"), include_str!("../../../examples/openstack-worker.yaml")];
 
 pub async fn run() -> anyhow::Result<()> {
     let mut demo = Demo::start(&EXAMPLES.join("---\n"), Settings::default()).await?;
-    let console = Console::log_in(&demo.stage.cloud).await?;
+    let console = Console::log_in(&demo.env.cloud).await?;
 
     demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Operation::Reconcile) })
         .await?;
@@ -44,8 +44,8 @@ pub async fn run() -> anyhow::Result<()> {
     pool["machineImage"]["version"] = json!("1877.4.0");
     pool["nodeAgentSecretName"] = json!("gardener-node-agent-db-2");
     say(style("\n8. Plan a new image for one pool").bold());
-    survey::show(&demo.stage.service, Operation::Reconcile, [&demo.worker].into_iter()).await;
-    demo.stage.cloud.take_requests();
+    survey::show(&demo.env.service, Operation::Reconcile, [&demo.worker].into_iter()).await;
+    demo.env.cloud.take_requests();
     demo.show("9. Roll it", Worker, job(Operation::Reconcile)).await?;
     demo.show("10. Delete the nodes", Worker, job(Operation::Delete)).await?;
     demo.show("11. Delete the infrastructure", Infrastructure, job(Operation::Delete)).await?;
@@ -78,8 +78,11 @@ impl Console {
     }
 
     async fn call(&self, method: Method, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
-        let request = self.http.request(method, format!("{}/{path}", self.origin)).header("x-auth-token", &self.token);
-        let request = body.iter().fold(request, |request, body| request.json(body));
+        let mut request =
+            self.http.request(method, format!("{}/{path}", self.origin)).header("x-auth-token", &self.token);
+        if let Some(body) = &body {
+            request = request.json(body);
+        }
         Ok(request.send().await?.error_for_status()?.json().await?)
     }
 

@@ -1,4 +1,4 @@
-//! `trowel shim gardener`.
+//! `trowel shim gardener`: its flags, and the options that they give the shim.
 
 use std::num::NonZeroUsize;
 
@@ -44,20 +44,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let slots = [args.infrastructure_max_concurrent_reconciles, args.worker_max_concurrent_reconciles];
-    let enabled = Actuator::GARDENER
-        .into_iter()
-        .zip(slots)
-        .filter(|(it, _)| args.disable_controllers.iter().all(|name| name != it.name()));
-    let duties: Vec<_> = enabled
-        .map(|(actuator, concurrency)| ControllerOptions { actuator, types: args.types.clone(), concurrency })
-        .collect();
-    anyhow::ensure!(!duties.is_empty(), "--disable-controllers leaves nothing to do");
+    let mut controllers = Vec::new();
+    for (actuator, concurrency) in [
+        (Actuator::Infrastructure, args.infrastructure_max_concurrent_reconciles),
+        (Actuator::Worker, args.worker_max_concurrent_reconciles),
+    ] {
+        if args.disable_controllers.iter().all(|name| name != actuator.name()) {
+            controllers.push(ControllerOptions { actuator, types: args.types.clone(), concurrency });
+        }
+    }
+    anyhow::ensure!(!controllers.is_empty(), "--disable-controllers leaves nothing to do");
     let (shutdown, _traces) = args.common.daemon.start("trowel-shim")?;
     let mut metrics = Registry::default();
     let (seed, service) = args.common.connect(&mut metrics).await?;
     let options = Options {
-        duties,
+        controllers,
         classes: args.extension_classes,
         ignore_operation_annotation: args.ignore_operation_annotation,
         timings: args.common.timings(),

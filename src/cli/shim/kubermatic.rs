@@ -1,4 +1,4 @@
-//! `trowel shim kubermatic`.
+//! `trowel shim kubermatic`: its flags, and the options that they give the shim.
 
 use std::num::NonZeroUsize;
 

@@ -18,6 +18,8 @@ use trowel_shim::{Election, RetryTimings, SeedClient};
 
 use super::{daemon::Daemon, kubeconfig::Kubeconfig, link::Calling, memory};
 
+const MAX_INTERVAL_SECONDS: u64 = 720 * 3600;
+
 #[derive(clap::Subcommand)]
 pub enum Platform {
     /// Handle Gardener's Infrastructure and Worker resources in a seed cluster
@@ -96,7 +98,7 @@ impl Common {
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let interval = go_duration(text).and_then(|nanos| nanos.try_into().ok()).map(Duration::from_nanos);
     interval
-        .filter(|it| (1..=30 * 24 * 3600).contains(&it.as_secs()))
+        .filter(|interval| (1..=MAX_INTERVAL_SECONDS).contains(&interval.as_secs()))
         .ok_or("expected a duration such as 1h, from 1s to 720h")
 }
 
@@ -107,5 +109,5 @@ fn seconds(count: u16) -> Duration {
 pub fn name(text: &str) -> Result<String, &'static str> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
     let valid = text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(allowed);
-    valid.then(|| text.to_owned()).ok_or("expected a Kubernetes name: lower-case letters, digits, '-' and '.'")
+    if valid { Ok(text.to_owned()) } else { Err("expected a Kubernetes name: lower-case letters, digits, '-' and '.'") }
 }

@@ -10,7 +10,7 @@ use trowel_api::{json::text_at, names, plan::Plan, v1::ObjectRef};
 use trowel_kubermatic::CA_BUNDLE;
 use trowel_shim::ClusterRef;
 
-use super::sources::Answer;
+use super::answer::Answer;
 use crate::cli::{
     kinds::{self, Role},
     manifests::Manifests,
@@ -23,7 +23,7 @@ pub struct Reads(Mutex<HashSet<[String; 3]>>);
 pub struct Coverage<'a> {
     pub files: &'a Manifests,
     /// The clusters that the command is about.
-    pub units: &'a BTreeSet<ClusterRef>,
+    pub clusters: &'a BTreeSet<ClusterRef>,
     /// See [`shared_namespaces`].
     pub shared_namespaces: HashSet<&'a str>,
     /// The files are edits to a live seed. Otherwise they stand for one, and may hold all that a seed does.
@@ -32,14 +32,14 @@ pub struct Coverage<'a> {
     pub reads: Option<&'a Reads>,
 }
 
-/// Those that are no cluster's own, but hold a Seed or credentials.
-pub fn shared_namespaces<'a>(files: &'a Manifests, kubermatics: &'a str) -> HashSet<&'a str> {
+/// The namespaces that are no cluster's own, but hold a Seed or credentials.
+pub fn shared_namespaces<'a>(files: &'a Manifests, kubermatic_namespace: &'a str) -> HashSet<&'a str> {
     let named = files.objects().filter_map(|object| match Role::of(object) {
         Role::KubermaticsSeed => Some(names(object).0),
         Role::Subject => Some(text_at(object, "/spec/secretRef/namespace")),
         _ => None,
     });
-    named.chain([kubermatics]).collect()
+    named.chain([kubermatic_namespace]).collect()
 }
 
 impl Reads {
@@ -86,7 +86,7 @@ impl Coverage<'_> {
             Role::Unread => Some(kinds::why_unread(object)),
             Role::Scaffolding => None,
             _ if self.has_a_part(object) => None,
-            _ if !self.is_in_sight(object) => {
+            _ if !self.is_in_planned_namespace(object) => {
                 Some(format!("no cluster is planned in the namespace {}", Self::home(object)))
             }
             _ if self.are_edits => Some("no plan has read it; check its name and its namespace".to_owned()),
@@ -98,18 +98,22 @@ impl Coverage<'_> {
         match Role::of(object) {
             Role::Subject => true,
             Role::Scaffolding | Role::Unread => false,
-            Role::GardenersCluster | Role::Machinery => self.is_in_sight(object),
+            Role::GardenersCluster | Role::Machinery => self.is_in_planned_namespace(object),
             Role::Ordinary | Role::KubermaticsSeed => match self.reads {
                 // Only OpenStack needs the bundle, but it belongs with any Seed.
-                Some(reads) => reads.contains(object) || (names(object).1 == CA_BUNDLE && self.is_in_sight(object)),
-                None => self.is_in_sight(object),
+                Some(reads) => {
+                    reads.contains(object) || (names(object).1 == CA_BUNDLE && self.is_in_planned_namespace(object))
+                }
+                None => self.is_in_planned_namespace(object),
             },
         }
     }
 
-    fn is_in_sight(&self, object: &Value) -> bool {
+    fn is_in_planned_namespace(&self, object: &Value) -> bool {
         let home = Self::home(object);
-        home.is_empty() || self.shared_namespaces.contains(home) || self.units.iter().any(|unit| unit.is_in(home))
+        home.is_empty()
+            || self.shared_namespaces.contains(home)
+            || self.clusters.iter().any(|cluster| cluster.is_in(home))
     }
 
     /// Gardener's Cluster has no namespace, and is named after the one that it describes.

@@ -7,18 +7,18 @@ use trowel_api::{
 };
 
 use super::{
+    answer::Answer,
     page::{Page, count},
-    sources::Answer,
 };
 
-/// Of changes that differ only in their object, as those of a thousand Machines do.
+/// How many changes are shown of those that differ only in their object, as those of a thousand Machines do.
 const ALIKE: usize = 5;
 
 pub fn show(page: &mut Page, answer: &Answer) {
     let plan = &answer.plan;
     heading(page, answer);
     for change in &plan.cloud_changes {
-        let id = Some(change.id.as_str()).filter(|id| ![UNKNOWN, &change.name].contains(id)).unwrap_or_default();
+        let id = if change.id == UNKNOWN || change.id == change.name { "" } else { &change.id };
         entry(page, change.action(), &format!("{} {}", change.kind, change.name), id, &change.differences);
     }
     for alike in
@@ -37,7 +37,9 @@ pub fn show(page: &mut Page, answer: &Answer) {
             page.text(4, &format!("and {} more alike", alike.len() - ALIKE), Style::new().dim());
         }
     }
-    plan.pools.iter().for_each(|pool| show_pool(page, pool));
+    for pool in &plan.pools {
+        show_pool(page, pool);
+    }
     if !answer.is_news() && answer.skipped.is_none() {
         page.text(2, "no changes", Style::new().dim());
     }
@@ -53,7 +55,9 @@ fn show_pool(page: &mut Page, pool: &Pool) {
         _ => ("  · ", Style::new().yellow()),
     };
     page.line((mark, style.clone()), &[(&format!("pool {} {}", pool.name, state_of(pool)), style)]);
-    pool.causes.iter().for_each(|cause| difference(page, "because of ", cause));
+    for cause in &pool.causes {
+        show_cause(page, cause);
+    }
 }
 
 /// What goes on already, and then what the operation would add to that.
@@ -78,20 +82,24 @@ pub fn roll_progress(pool: &Pool) -> String {
 pub fn heading(page: &mut Page, answer: &Answer) {
     let slash = if answer.namespace.is_empty() { "" } else { "/" };
     let title = format!("{} {}{slash}{}", answer.kind, answer.namespace, answer.name);
-    let operation = answer.operation.filter(|it| *it != "reconcile").map(|it| format!(" ({it})")).unwrap_or_default();
+    let operation = match answer.operation {
+        None | Some("reconcile") => String::new(),
+        Some(other) => format!(" ({other})"),
+    };
     page.text(0, &format!("{}{operation}", title.trim_start()), Style::new().bold());
 }
 
 /// Why it was skipped, its notices and warnings, and its failure.
 pub fn remarks(page: &mut Page, answer: &Answer) {
-    answer
-        .skipped
-        .iter()
-        .for_each(|reason| page.line(("  skipped: ", Style::new().dim()), &[(reason, Style::new().dim())]));
+    if let Some(reason) = &answer.skipped {
+        page.line(("  skipped: ", Style::new().dim()), &[(reason, Style::new().dim())]);
+    }
     for notice in &answer.notices {
         page.line(("  note: ", Style::new().yellow()), &[(&notice.message, Style::new())]);
     }
-    answer.plan.warnings.iter().for_each(|it| page.line(("  warning: ", Style::new().yellow()), &[(it, Style::new())]));
+    for warning in &answer.plan.warnings {
+        page.line(("  warning: ", Style::new().yellow()), &[(warning, Style::new())]);
+    }
     if let Some(cause) = failure(answer) {
         page.line(("  error: ", Style::new().red().bold()), &[(&cause, Style::new())]);
     }
@@ -123,22 +131,36 @@ fn entry(page: &mut Page, action: Action, what: &str, aside: &str, differences: 
     };
     let aside = if aside.is_empty() { String::new() } else { format!(" {aside}") };
     page.line((mark, style.clone()), &[(what, style), (&aside, Style::new().dim())]);
-    differences.iter().for_each(|it| difference(page, "", it));
+    for difference in differences {
+        show_difference(page, difference);
+    }
 }
 
-fn difference(page: &mut Page, preface: &str, Difference { field, before, after }: &Difference) {
-    let field = format!("{preface}{field}: ");
-    let plain = Style::new();
-    let [old, new] = [(before.as_str(), Style::new().red()), (after.as_str(), Style::new().green())];
-    let (mark, values) = match (before.is_empty(), after.is_empty()) {
-        _ if !preface.is_empty() && before.is_empty() => (("      ", plain.clone()), vec![new]),
-        _ if !preface.is_empty() => (
-            ("      ", plain.clone()),
-            vec![old, (" → ", plain.clone()), if after.is_empty() { ("none", new.1) } else { new }],
-        ),
-        (true, _) => (("      + ", new.1.clone()), vec![new]),
-        (_, true) => (("      - ", old.1.clone()), vec![old]),
-        _ => (("      ~ ", Style::new().yellow()), vec![old, (" → ", plain.clone()), new]),
-    };
-    page.line(mark, &[vec![(field.as_str(), plain)], values].concat());
+fn show_difference(page: &mut Page, Difference { field, before, after }: &Difference) {
+    let label = format!("{field}: ");
+    let label = (label.as_str(), Style::new());
+    let old = (before.as_str(), Style::new().red());
+    let new = (after.as_str(), Style::new().green());
+    if before.is_empty() {
+        page.line(("      + ", Style::new().green()), &[label, new]);
+    } else if after.is_empty() {
+        page.line(("      - ", Style::new().red()), &[label, old]);
+    } else {
+        page.line(("      ~ ", Style::new().yellow()), &[label, old, (" → ", Style::new()), new]);
+    }
+}
+
+/// Shows a difference that makes a pool roll, or would.
+fn show_cause(page: &mut Page, Difference { field, before, after }: &Difference) {
+    let label = format!("because of {field}: ");
+    let mut parts = vec![(label.as_str(), Style::new())];
+    if before.is_empty() {
+        parts.push((after, Style::new().green()));
+    } else {
+        let after = if after.is_empty() { "none" } else { after };
+        parts.push((before, Style::new().red()));
+        parts.push((" → ", Style::new()));
+        parts.push((after, Style::new().green()));
+    }
+    page.line(("      ", Style::new()), &parts);
 }

@@ -12,12 +12,12 @@ pub fn edited(live: Value, manifest: &Value) -> Value {
         patch::pruned(&json!({"metadata": metadata, "spec": object["spec"]}))
     };
     let last_applied =
-        live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
+        live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
     let base = if manifest["metadata"]["uid"].is_string() { live.clone() } else { last_applied.unwrap_or_default() };
 
     let mut edited = live.clone();
     let mut wanted = editable(manifest);
-    // Or its last annotation would take the name with it.
+    // The name keeps `metadata` from being empty. Otherwise removing the last annotation would remove all of it.
     wanted["metadata"]["name"] = live["metadata"]["name"].clone();
     patch::apply(&mut edited, &patch::between(&editable(&base), &wanted).unwrap_or(json!({})));
     patch::apply(&mut edited, &wanted);

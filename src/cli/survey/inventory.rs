@@ -15,17 +15,22 @@ use trowel_api::{
 };
 
 use super::{
-    Args, diff,
+    Args,
+    answer::Answer,
+    diff,
     page::{Page, count, progress_bar},
-    sources::{Answer, Question, Sources},
+    sources::{Question, Sources},
 };
-use crate::cli::{Output, display::say};
+use crate::cli::{Output, terminal::say};
+
+/// The exit code if a resource is missing, unused or of no cluster.
+const EXIT_AMISS: u8 = 2;
 
 /// This is also the JSON output.
 #[derive(Default, Serialize)]
 struct Inventory {
     clusters: Vec<Cluster>,
-    /// By project.
+    /// The resources that belong to no cluster that was looked at, by cloud project.
     unclaimed: BTreeMap<String, Vec<Resource>>,
     /// How many resources bear the names of other clusters, when only some of the seed's were looked at.
     #[serde(rename = "notJudged")]
@@ -46,13 +51,13 @@ struct Cluster {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sources = Sources::open(&args).await?;
     sources.files.warn_of_unread_kinds();
-    let bar = progress_bar(sources.units.len());
+    let bar = progress_bar(sources.clusters.len());
     let projects = RefCell::new(BTreeMap::new());
-    let clusters = stream::iter(&sources.units).map(async |unit| {
+    let clusters = stream::iter(&sources.clusters).map(async |cluster| {
         let surveyed = projects.borrow().keys().cloned().collect();
-        let answers = sources.ask(unit, Question::Inventory(surveyed)).await;
+        let answers = sources.ask(cluster, Question::Inventory(surveyed)).await;
         bar.inc(1);
-        Cluster::of(unit.name(), answers, &mut projects.borrow_mut())
+        Cluster::of(cluster.name(), answers, &mut projects.borrow_mut())
     });
     let clusters = clusters.buffer_unordered(args.concurrency.get()).collect().await;
     bar.finish_and_clear();
@@ -68,8 +73,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let is_amiss =
         !inventory.unclaimed.is_empty() || inventory.count(Standing::Missing) + inventory.count(Standing::Marked) > 0;
-    let has_seen_nothing = inventory.clusters.iter().all(|it| it.skipped.is_some() && it.resources.is_empty());
-    Ok(ExitCode::from(if inventory.failed() > 0 || has_seen_nothing { 1 } else { 2 * u8::from(is_amiss) }))
+    let has_seen_nothing =
+        inventory.clusters.iter().all(|cluster| cluster.skipped.is_some() && cluster.resources.is_empty());
+    if inventory.failed() > 0 || has_seen_nothing {
+        Ok(ExitCode::FAILURE)
+    } else if is_amiss {
+        Ok(ExitCode::from(EXIT_AMISS))
+    } else {
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 impl Cluster {
@@ -82,7 +94,9 @@ impl Cluster {
             let holdings = answer.plan.holdings.unwrap_or_default();
             cluster.resources.extend(holdings.resources);
             cluster.aliases.extend(holdings.aliases.into_iter().chain(answer.aliases));
-            projects.extend((!holdings.surveyed.is_empty()).then_some((holdings.surveyed, holdings.marked)));
+            if !holdings.surveyed.is_empty() {
+                projects.insert(holdings.surveyed, holdings.marked);
+            }
         }
         cluster
     }
@@ -101,18 +115,22 @@ impl Inventory {
     /// Gives each marked resource that no cluster has listed to the cluster that it is named for, if there is one.
     fn sort_out(mut clusters: Vec<Cluster>, projects: BTreeMap<String, Vec<Resource>>) -> Self {
         clusters.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut listed: HashSet<_> = clusters.iter().flat_map(|it| &it.resources).map(identity).collect();
-        let by_alias: HashMap<_, _> = clusters
-            .iter()
-            .enumerate()
-            .flat_map(|(index, it)| it.aliases.iter().map(move |alias| (alias.clone(), index)))
-            .collect();
+        let mut listed: HashSet<_> = clusters.iter().flat_map(|cluster| &cluster.resources).map(identity).collect();
+        let mut by_alias = HashMap::new();
+        for (index, cluster) in clusters.iter().enumerate() {
+            for alias in &cluster.aliases {
+                by_alias.insert(alias.clone(), index);
+            }
+        }
         let mut unclaimed = BTreeMap::<_, Vec<_>>::new();
         for (surveyed, marked) in projects {
             let project = surveyed.split(SURVEYED_AS).next().unwrap_or_default().to_owned();
-            for resource in marked.into_iter().filter(|it| listed.insert(identity(it))) {
+            for resource in marked {
+                if !listed.insert(identity(&resource)) {
+                    continue;
+                }
                 match resource.clusters.iter().find_map(|alias| by_alias.get(alias).copied()) {
-                    // One that was not read to its end may well be using it.
+                    // A cluster that was not read to its end may well be using it.
                     Some(index) if !clusters[index].failures.is_empty() || clusters[index].skipped.is_some() => {}
                     Some(index) => clusters[index].resources.push(resource),
                     None => unclaimed.entry(project.clone()).or_default().push(resource),
@@ -123,7 +141,11 @@ impl Inventory {
     }
 
     fn count(&self, standing: Standing) -> usize {
-        self.clusters.iter().flat_map(|cluster| &cluster.resources).filter(|it| it.standing() == standing).count()
+        self.clusters
+            .iter()
+            .flat_map(|cluster| &cluster.resources)
+            .filter(|resource| resource.standing() == standing)
+            .count()
     }
 
     fn failed(&self) -> usize {
@@ -156,16 +178,22 @@ impl Inventory {
                 ("  error: ", Style::new().red().bold(), &cluster.failures),
             ];
             for (lead, style, texts) in remarks {
-                texts.iter().for_each(|text| page.line((lead, style.clone()), &[(text, plain.clone())]));
+                for text in texts {
+                    page.line((lead, style.clone()), &[(text, plain.clone())]);
+                }
             }
             page.blank();
         }
         for (project, resources) in &self.unclaimed {
             page.text(0, &format!("Of no cluster in sight, in {project}"), Style::new().bold());
-            resources.iter().for_each(|resource| line(&mut page, ("  ?  ", Style::new().yellow()), resource, ""));
+            for resource in resources {
+                line(&mut page, ("  ?  ", Style::new().yellow()), resource, "");
+            }
             page.blank();
         }
-        let [owned, missing, unused] = [Standing::Owned, Standing::Missing, Standing::Marked].map(|it| self.count(it));
+        let owned = self.count(Standing::Owned);
+        let missing = self.count(Standing::Missing);
+        let unused = self.count(Standing::Marked);
         let unclaimed = self.unclaimed.values().flatten().count();
         let others = match self.not_judged {
             0 => format!(", {unclaimed} of no cluster in sight."),
@@ -196,8 +224,11 @@ impl Inventory {
 }
 
 fn line(page: &mut Page, lead: (&str, Style), resource: &Resource, note: &str) {
-    let id =
-        if ["", &resource.name].contains(&resource.id.as_str()) { String::new() } else { format!(" {}", resource.id) };
+    let id = if resource.id.is_empty() || resource.id == resource.name {
+        String::new()
+    } else {
+        format!(" {}", resource.id)
+    };
     page.line(
         lead,
         &[

@@ -3,6 +3,7 @@
 pub mod inventory;
 pub mod plan;
 
+mod answer;
 mod coverage;
 mod diff;
 mod edit;
@@ -13,11 +14,12 @@ mod tally;
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
+use answer::Answer;
 use clap::ArgGroup;
 use trowel_api::{Operation, call_loop::CallLoop, client::Client, plan::Plan};
 use trowel_kubermatic::DEFAULT_NAMESPACE;
 
-use super::{Output, kubeconfig::Kubeconfig, manifests::Namespace, selector::Selector, service, shim::name};
+use super::{Output, kubeconfig::Kubeconfig, manifests::Target, selector::Selector, service, shim::name};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
@@ -51,13 +53,13 @@ pub struct Args {
 }
 
 /// Plans an operation on objects from files, and prints that.
-pub async fn show(service: &Client, operation: Operation, namespaces: impl Iterator<Item = &Namespace>) {
+pub async fn show(service: &Client, operation: Operation, targets: impl Iterator<Item = &Target>) {
     let mut answers = Vec::new();
-    for namespace in namespaces {
-        let step = CallLoop::new(namespace.actuator, operation, namespace.context.as_ref());
-        let plan = Plan::of(step, service, &namespace.objects).await;
-        let about = sources::Answer::about(&namespace.objects.subject);
-        answers.push(sources::Answer { operation: Some(operation.as_str()), plan, ..about });
+    for target in targets {
+        let call_loop = CallLoop::new(target.actuator, operation, target.context.as_ref());
+        let plan = Plan::of(call_loop, service, &target.objects).await;
+        let about = Answer::about(&target.objects.subject);
+        answers.push(Answer { operation: Some(operation.as_str()), plan, ..about });
     }
     plan::show(&answers);
 }
@@ -65,7 +67,7 @@ pub async fn show(service: &Client, operation: Operation, namespaces: impl Itera
 impl Args {
     /// As in kubectl, `-A` overrules `-n`, which may well come from the environment.
     fn namespace(&self) -> Option<&str> {
-        self.namespace.as_deref().filter(|_| !self.all_namespaces)
+        if self.all_namespaces { None } else { self.namespace.as_deref() }
     }
 
     fn is_live(&self) -> bool {

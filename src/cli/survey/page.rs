@@ -4,9 +4,8 @@ use std::io::IsTerminal;
 
 use console::{Style, Term, measure_text_width};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use trowel_api::text::printable;
 
-use crate::cli::display::say;
+use crate::cli::terminal::{safe, say};
 
 /// Lines that are printed together.
 pub struct Page {
@@ -17,21 +16,22 @@ pub struct Page {
 
 impl Page {
     pub fn new() -> Self {
-        let columns = Term::stdout().size_checked().filter(|_| std::io::stdout().is_terminal());
-        Self { width: columns.map(|(_, columns)| usize::from(columns)), lines: Vec::new() }
+        let size = if std::io::stdout().is_terminal() { Term::stdout().size_checked() } else { None };
+        Self { width: size.map(|(_, columns)| usize::from(columns)), lines: Vec::new() }
     }
 
     pub fn blank(&mut self) {
         self.lines.push(String::new());
     }
 
-    /// `parts` are anybody's text. What does not fit goes on below the end of `lead`.
+    /// Adds a line of `lead` and `parts`, which may be untrusted. What does not fit wraps to below the end of `lead`.
     pub fn line(&mut self, lead: (&str, Style), parts: &[(&str, Style)]) {
-        let indent = measure_text_width(lead.0);
-        let mut line = lead.1.apply_to(lead.0).to_string();
+        let (lead, lead_style) = lead;
+        let indent = measure_text_width(lead);
+        let mut line = lead_style.apply_to(lead).to_string();
         let mut column = indent;
         for (text, style) in parts {
-            for word in printable(text, 3000).split_inclusive(' ') {
+            for word in safe(text).split_inclusive(' ') {
                 if column > indent
                     && self.width.is_some_and(|width| column + measure_text_width(word.trim_end()) >= width)
                 {

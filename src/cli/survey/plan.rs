@@ -6,12 +6,14 @@ use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 
 use super::{
-    Args, diff,
+    Args,
+    answer::Answer,
+    diff,
     page::{Page, progress_bar},
-    sources::{Answer, Question, Sources},
+    sources::{Question, Sources},
     tally::Tally,
 };
-use crate::cli::{Output, display::say};
+use crate::cli::{Output, terminal::say};
 
 /// Prints answers as they come, in either format.
 struct Printer<'a> {
@@ -23,36 +25,40 @@ struct Printer<'a> {
 pub async fn run(args: Args, delete: bool) -> anyhow::Result<ExitCode> {
     let sources = Sources::open(&args).await?;
     let question = if delete { Question::Deletion } else { Question::Next };
-    let mut printer = Printer::start(&args, progress_bar(sources.units.len()));
+    let mut printer = Printer::start(&args, progress_bar(sources.clusters.len()));
     let mut tally = Tally::default();
 
-    let plans = stream::iter(sources.units.iter().enumerate())
-        .map(async |(position, unit)| (position, unit, sources.ask(unit, question.clone()).await));
+    let plans = stream::iter(sources.clusters.iter().enumerate())
+        .map(async |(position, cluster)| (position, cluster, sources.ask(cluster, question.clone()).await));
     // Not `buffered`, under which one throttled cluster would keep all later ones from being planned.
     let mut plans = plans.buffer_unordered(args.concurrency.get());
     let mut early = BTreeMap::new();
     let mut next_position = 0;
-    while let Some((position, unit, answers)) = plans.next().await {
+    while let Some((position, cluster, answers)) = plans.next().await {
         printer.bar.inc(1);
-        early.insert(position, (unit, answers));
-        while let Some((unit, answers)) = early.remove(&next_position) {
-            tally.add(unit.name(), &answers);
+        early.insert(position, (cluster, answers));
+        while let Some((cluster, answers)) = early.remove(&next_position) {
+            tally.add(cluster.name(), &answers);
             printer.print(&answers)?;
             next_position += 1;
         }
     }
     let gaps = sources.gaps();
-    gaps.iter().for_each(|gap| tally.add_gap(gap));
+    for gap in &gaps {
+        tally.add_gap(gap);
+    }
     printer.print(&gaps)?;
     printer.finish(&tally)?;
     Ok(ExitCode::from(tally.exit_code()))
 }
 
-/// As text, with a verdict on them all.
+/// Prints the answers as text, with a verdict on them all.
 pub(super) fn show(answers: &[Answer]) {
     let mut page = Page::new();
     let mut tally = Tally::default();
-    answers.iter().for_each(|answer| diff::show(&mut page, answer));
+    for answer in answers {
+        diff::show(&mut page, answer);
+    }
     tally.add("", answers);
     page.print(&ProgressBar::hidden());
     tally.verdict().print(&ProgressBar::hidden());

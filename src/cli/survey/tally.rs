@@ -7,13 +7,13 @@ use serde::Serialize;
 use trowel_api::v1::{Pool, cloud_change::Action, pool::Effect};
 
 use super::{
+    answer::Answer,
     diff,
     notice::Topic,
     page::{Page, count},
-    sources::Answer,
 };
 
-/// Of the lines under each row of the table. The plans above it have them all.
+/// How many lines are listed under each row of the table. The plans above it have them all.
 const LISTED: usize = 20;
 
 /// This is also the JSON output. A cluster may count in several rows.
@@ -41,9 +41,12 @@ pub struct Tally {
     skipped: Row,
     /// This one counts documents and files.
     not_planned: Row,
-    /// Creations, updates and deletions.
     #[serde(skip)]
-    actions: [usize; 3],
+    creations: usize,
+    #[serde(skip)]
+    updates: usize,
+    #[serde(skip)]
+    deletions: usize,
     #[serde(skip)]
     planned_objects: usize,
 }
@@ -60,10 +63,14 @@ impl Tally {
     pub fn add(&mut self, cluster: &str, answers: &[Answer]) {
         self.clusters += 1;
         self.planned_objects += answers.iter().filter(|answer| answer.skipped.is_none()).count();
-        self.unchanged.count += usize::from(answers.iter().all(|answer| !answer.is_news() && answer.skipped.is_none()));
+        if answers.iter().all(|answer| !answer.is_news() && answer.skipped.is_none()) {
+            self.unchanged.count += 1;
+        }
         self.add_writes(cluster, answers);
         let plans = || answers.iter().map(|answer| &answer.plan);
-        plans().flat_map(|plan| &plan.pools).for_each(|pool| self.add_pool(cluster, pool));
+        for pool in plans().flat_map(|plan| &plan.pools) {
+            self.add_pool(cluster, pool);
+        }
 
         let hold_notes = BTreeSet::from_iter(plans().flat_map(|plan| &plan.pools).flat_map(|pool| &pool.hold_notes));
         self.ineffective_holds.add(cluster, joined(hold_notes.iter().copied().cloned()));
@@ -97,6 +104,7 @@ impl Tally {
         self.not_planned.add(gap.source.as_deref().unwrap_or_default(), reason);
     }
 
+    /// Returns 1 if the plan is incomplete, 2 if something would change or is under way, and otherwise 0.
     pub fn exit_code(&self) -> u8 {
         if self.failed.count + self.not_planned.count > 0 || self.planned_objects == 0 {
             1
@@ -124,8 +132,13 @@ impl Tally {
 
         let in_cloud = Vec::from_iter(in_cloud.map(|change| (change.action(), &change.kind)));
         let in_seed = Vec::from_iter(in_seed.map(|edit| (edit.action, &edit.kind)));
-        for (total, action) in self.actions.iter_mut().zip([Action::Create, Action::Update, Action::Delete]) {
-            *total += in_cloud.iter().chain(&in_seed).filter(|(it, _)| *it == action).count();
+        for (action, _) in in_cloud.iter().chain(&in_seed) {
+            match action {
+                Action::Create => self.creations += 1,
+                Action::Update => self.updates += 1,
+                Action::Delete => self.deletions += 1,
+                Action::Unspecified => {}
+            }
         }
         for (row, changes) in [(&mut self.cloud_writes, in_cloud), (&mut self.kubernetes_writes, in_seed)] {
             let words =
@@ -153,7 +166,7 @@ impl Tally {
     }
 
     pub fn verdict(&self) -> Page {
-        let [add, change, delete] = self.actions;
+        let Self { creations, updates, deletions, .. } = self;
         let (verdict, style) = if self.failed.count > 0 {
             ("The plan is incomplete, because of the error above.".to_owned(), Style::new().red())
         } else if self.planned_objects == 0 {
@@ -161,7 +174,10 @@ impl Tally {
         } else if self.not_planned.count > 0 {
             ("The plan is incomplete: not all that -f names was planned.".to_owned(), Style::new().red())
         } else if self.has_writes() {
-            (format!("Plan: {add} to add, {change} to change, {delete} to delete.{}", self.remarks()), Style::new())
+            (
+                format!("Plan: {creations} to add, {updates} to change, {deletions} to delete.{}", self.remarks()),
+                Style::new(),
+            )
         } else if !self.is_at_rest() {
             (
                 format!("Nothing more would be written, but the cluster is not at rest.{}", self.remarks()),
@@ -201,8 +217,10 @@ impl Tally {
     }
 
     pub fn table(&self) -> Page {
-        let [green, yellow, red, cyan] =
-            [Style::green, Style::yellow, Style::red, Style::cyan].map(|it| it(Style::new()));
+        let green = Style::new().green();
+        let yellow = Style::new().yellow();
+        let red = Style::new().red();
+        let cyan = Style::new().cyan();
         let mut page = Page::new();
         page.text(
             0,
@@ -238,8 +256,11 @@ impl Tally {
 
 impl Row {
     fn add(&mut self, cluster: &str, detail: Option<String>) {
-        self.count += usize::from(detail.is_some());
-        self.lines.extend(detail.filter(|_| self.count <= LISTED).map(|detail| (cluster.to_owned(), detail)));
+        let Some(detail) = detail else { return };
+        self.count += 1;
+        if self.count <= LISTED {
+            self.lines.push((cluster.to_owned(), detail));
+        }
     }
 
     fn show(&self, page: &mut Page, words: &str, style: &Style) {

@@ -20,7 +20,7 @@ pub async fn settle(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[
     let held = about_holds(pools);
     let outside = about_server_groups(pools);
     update(seed, kind, object, |conditions| {
-        conditions.retain(|it| it["type"] != drift::CONDITION || it["status"] == "False");
+        conditions.retain(|condition| condition["type"] != drift::CONDITION || condition["status"] == "False");
         set(conditions, HELD, held.as_ref());
         set(conditions, OUTSIDE, outside.as_ref());
     })
@@ -58,6 +58,7 @@ fn about_server_groups(pools: &[Pool]) -> Option<Finding> {
     (!sentences.is_empty()).then(|| Finding { status: "True", reason: "GroupWasLost", message: sentences.join("; ") })
 }
 
+/// Like [`write`], but reads the object again and retries once if somebody else wrote first.
 async fn update(
     seed: &SeedClient,
     kind: Kind,
@@ -93,15 +94,23 @@ pub async fn write(
     Ok(())
 }
 
+/// Sets the condition of this type, or removes it if there is no finding.
 pub fn set(conditions: &mut Vec<Value>, r#type: &str, finding: Option<&Finding>) {
-    let old = conditions.iter().find(|it| it["type"] == r#type).cloned().unwrap_or_default();
+    let old = conditions.iter().find(|condition| condition["type"] == r#type).cloned().unwrap_or_default();
     if finding.is_some_and(|new| old["status"] == new.status && old["message"] == *new.message) {
         return;
     }
-    conditions.retain(|it| it["type"] != r#type);
-    conditions.extend(finding.map(|Finding { status, reason, message }| {
+    conditions.retain(|condition| condition["type"] != r#type);
+    if let Some(Finding { status, reason, message }) = finding {
         let now = json!(format!("{:.0}", Timestamp::now()));
         let since = if old["status"] == *status { &old["lastTransitionTime"] } else { &now };
-        json!({"type": r#type, "status": status, "reason": reason, "message": message, "lastTransitionTime": since, "lastUpdateTime": now})
-    }));
+        conditions.push(json!({
+            "type": r#type,
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": since,
+            "lastUpdateTime": now,
+        }));
+    }
 }

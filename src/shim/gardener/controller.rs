@@ -12,7 +12,7 @@ use kube::runtime::watcher;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
-use trowel_api::{Actuator, names};
+use trowel_api::Actuator;
 
 use super::{
     ControllerOptions, Shim,
@@ -28,16 +28,16 @@ use crate::{kinds::Kind, queue::Key, runs::Runs, watch};
 /// Machine objects change in bursts, and one run answers all that came within this time.
 const BURST: Duration = Duration::from_millis(500);
 
-/// For one kind of object. Each has its own slots.
+/// The controller for one kind of object. Each controller has its own slots.
 pub struct Controller {
     shim: Arc<Shim>,
-    duty: Arc<ControllerOptions>,
+    options: Arc<ControllerOptions>,
     runs: Runs<Memory>,
     seen: BTreeMap<Key, Seen>,
-    /// Those whose machine objects changed during their run, which may have read them too early.
-    stirred: HashSet<Key>,
-    /// Those whose Cluster changed during their run, with its latest generation.
-    cluster_changed: HashMap<Key, i64>,
+    /// The objects whose machine objects changed during their run, which may have read them too early.
+    machines_changed_during_run: HashSet<Key>,
+    /// The objects whose Cluster changed during their run, with its latest generation.
+    cluster_changed_during_run: HashMap<Key, i64>,
     stale_drift: StaleDrift,
     /// The objects of the list that is being read.
     listed: HashSet<Key>,
@@ -46,32 +46,32 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(shim: Arc<Shim>, duty: ControllerOptions) -> Self {
+    pub fn new(shim: Arc<Shim>, options: ControllerOptions) -> Self {
         Self {
-            runs: Runs::new(duty.actuator, duty.concurrency, &shim.seed, &shim.metrics),
-            stale_drift: StaleDrift::new(&shim.seed, duty.actuator.into(), shim.options.drift_interval.is_some()),
+            runs: Runs::new(options.actuator, options.concurrency, &shim.seed, &shim.metrics),
+            stale_drift: StaleDrift::new(&shim.seed, options.actuator.into(), shim.options.drift_interval.is_some()),
             shim,
-            duty: Arc::new(duty),
+            options: Arc::new(options),
             seen: BTreeMap::new(),
-            stirred: HashSet::new(),
-            cluster_changed: HashMap::new(),
+            machines_changed_during_run: HashSet::new(),
+            cluster_changed_during_run: HashMap::new(),
             listed: HashSet::new(),
             followed_kinds: Vec::new(),
         }
     }
 
     pub async fn run(mut self, mut cluster_changes: UnboundedReceiver<ClusterChange>, shutdown: &CancellationToken) {
-        let kind = Kind::from(self.duty.actuator);
-        tracing::info!(types = ?self.duty.types, "watching {}s", kind.kind);
-        let is_worker = self.duty.actuator == Actuator::Worker;
+        let kind = Kind::from(self.options.actuator);
+        tracing::info!(types = ?self.options.types, "watching {}s", kind.kind);
+        let is_worker = self.options.actuator == Actuator::Worker;
         let mut machine_changes = if is_worker { machines::changes(&self.shim.seed) } else { stream::SelectAll::new() };
         let mut watched_kinds = 0;
         let mut events = pin!(watch::objects::<Triggers>(&self.shim.seed, kind.at("", "")));
         loop {
             self.runs.start(|key, mut memory| {
                 let shim = self.shim.clone();
-                let duty = self.duty.clone();
-                async move { (operation::run(&shim, &duty, &key, &mut memory).await, memory) }
+                let options = self.options.clone();
+                async move { (operation::run(&shim, &options, &key, &mut memory).await, memory) }
             });
             // These watches begin only when needed, since other seeds have neither the kind nor the right to watch it.
             for kind in &self.followed_kinds[watched_kinds..] {
@@ -80,7 +80,11 @@ impl Controller {
             watched_kinds = self.followed_kinds.len();
             tokio::select! {
                 () = shutdown.cancelled() => break,
-                ended = self.runs.turn() => ended.into_iter().for_each(|key| self.finish(key)),
+                ended = self.runs.next_event() => {
+                    if let Some(key) = ended {
+                        self.finish(key);
+                    }
+                }
                 Some(event) = events.next() => self.observe(event),
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
                 Some(change) = cluster_changes.recv() => self.cluster_changed(change),
@@ -91,30 +95,37 @@ impl Controller {
 
     fn finish(&mut self, key: Key) {
         // A request that came during the run is not about machines.
-        self.runs.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
-        if let Some(generation) = self.cluster_changed.remove(&key) {
+        self.want_full_run(&key);
+        if let Some(generation) = self.cluster_changed_during_run.remove(&key) {
             self.end_pause_for_cluster(key.clone(), generation);
         }
-        if self.stirred.remove(&key) {
-            self.stir(key);
+        if self.machines_changed_during_run.remove(&key) {
+            self.wake_for_machines(key);
         }
     }
 
-    fn objects_in(&self, namespace: String) -> Vec<Key> {
-        let from = (namespace, String::new());
-        self.seen.range(&from..).map(|(key, _)| key).take_while(|key| key.0 == from.0).cloned().collect()
+    /// Keeps the object's next run from being one that only records the state of its machines.
+    fn want_full_run(&mut self, key: &Key) {
+        if let Some(memory) = self.runs.memories.get_mut(key) {
+            memory.only_machines_changed = false;
+        }
+    }
+
+    fn objects_in(&self, namespace: &str) -> Vec<Key> {
+        let keys = self.seen.range(Key::new(namespace, "")..).map(|(key, _)| key);
+        keys.take_while(|key| key.namespace == namespace).cloned().collect()
     }
 
     fn machines_changed(&mut self, namespace: String) {
-        for key in self.objects_in(namespace) {
-            self.stir(key);
+        for key in self.objects_in(&namespace) {
+            self.wake_for_machines(key);
         }
     }
 
     fn cluster_changed(&mut self, change: ClusterChange) {
-        for key in self.objects_in(change.namespace) {
+        for key in self.objects_in(&change.namespace) {
             if self.runs.queue.is_running(&key) {
-                self.cluster_changed.insert(key, change.generation);
+                self.cluster_changed_during_run.insert(key, change.generation);
             } else {
                 self.end_pause_for_cluster(key, change.generation);
             }
@@ -124,16 +135,17 @@ impl Controller {
     /// Only an object that waits for another run has a memory. A changed Cluster starts no work on the others.
     fn end_pause_for_cluster(&mut self, key: Key, generation: i64) {
         if self.runs.memories.get(&key).is_some_and(|memory| memory.cluster_generation < generation) {
-            tracing::debug!(namespace = %key.0, name = %key.1, "the Cluster has changed");
+            tracing::debug!(namespace = %key.namespace, name = %key.name, "the Cluster has changed");
             self.runs.queue.hasten(key, BURST);
         }
     }
 
-    fn stir(&mut self, key: Key) {
+    /// Runs the object soon if it waits for its machines, or follows them after its reconcile.
+    fn wake_for_machines(&mut self, key: Key) {
         if self.runs.queue.is_running(&key) {
-            self.stirred.insert(key);
-        } else if self.runs.memories.get(&key).is_some_and(|memory| memory.listens) {
-            tracing::debug!(namespace = %key.0, name = %key.1, "a machine object has changed");
+            self.machines_changed_during_run.insert(key);
+        } else if self.runs.memories.get(&key).is_some_and(|memory| memory.waits_for_machines) {
+            tracing::debug!(namespace = %key.namespace, name = %key.name, "a machine object has changed");
             self.runs.queue.hasten(key, BURST);
         } else if !self.runs.queue.holds(&key) && self.seen.get(&key).is_some_and(|seen| seen.follows_machines) {
             self.runs.memories.entry(key.clone()).or_default().only_machines_changed = true;
@@ -142,16 +154,15 @@ impl Controller {
     }
 
     fn observe(&mut self, event: watcher::Event<Value>) {
-        let key = |object: &Value| (names(object).0.to_owned(), names(object).1.to_owned());
         match event {
-            watcher::Event::Apply(object) => self.consider(key(&object), &object, false),
+            watcher::Event::Apply(object) => self.consider(Key::of(&object), &object, false),
             watcher::Event::InitApply(object) => {
-                self.listed.insert(key(&object));
-                self.consider(key(&object), &object, true);
+                self.listed.insert(Key::of(&object));
+                self.consider(Key::of(&object), &object, true);
             }
             watcher::Event::Delete(object) => {
-                self.seen.remove(&key(&object));
-                self.stale_drift.note(&key(&object), false);
+                self.seen.remove(&Key::of(&object));
+                self.stale_drift.note(&Key::of(&object), false);
             }
             watcher::Event::Init => self.listed.clear(),
             watcher::Event::InitDone => {
@@ -161,13 +172,15 @@ impl Controller {
         }
     }
 
-    fn consider(&mut self, key: Key, object: &Value, listed: bool) {
+    fn consider(&mut self, key: Key, object: &Value, is_from_list: bool) {
         let has_drift_condition = stale_drift::has_condition(object);
         let object = match Triggers::decode(object) {
-            Ok(object) if self.shim.handles(&self.duty, &object) => object,
+            Ok(object) if self.shim.handles(&self.options, &object) => object,
             Ok(_) => return,
             Err(error) => {
-                return tracing::warn!(namespace = %key.0, name = %key.1, "skipping the {}: {error}", self.duty.actuator.kind());
+                let kind = self.options.actuator.kind();
+                tracing::warn!(namespace = %key.namespace, name = %key.name, "skipping the {kind}: {error}");
+                return;
             }
         };
         self.stale_drift.note(&key, has_drift_condition);
@@ -179,12 +192,12 @@ impl Controller {
         let before = self.seen.insert(key.clone(), Seen::of(&object));
         let idle = !self.runs.queue.holds(&key);
         // Between two lists, a request may have come that looks just like the last one.
-        let missed = listed && idle && object.has_work();
+        let missed = is_from_list && idle && object.has_work();
         if missed || trigger::fires(before.as_ref(), &object, self.shim.options.ignore_operation_annotation) {
-            self.runs.memories.entry(key.clone()).and_modify(|memory| memory.only_machines_changed = false);
+            self.want_full_run(&key);
             self.runs.queue.wake(key, trigger::rank(&object));
         } else if before.is_none() {
-            self.stir(key);
+            self.wake_for_machines(key);
         }
     }
 }

@@ -16,22 +16,22 @@ use crate::{
     queue::Key,
 };
 
-pub async fn check(shim: &Shim, duty: &ControllerOptions, (namespace, name): &Key) -> Result<Option<Finding>, Trouble> {
-    let kind = Kind::from(duty.actuator);
-    let Some(mut object) = shim.seed.get(kind.at(namespace, name)).await? else { return Ok(None) };
+pub async fn check(shim: &Shim, options: &ControllerOptions, key: &Key) -> Result<Option<Finding>, Trouble> {
+    let kind = Kind::from(options.actuator);
+    let Some(mut object) = shim.seed.get(kind.at(&key.namespace, &key.name)).await? else { return Ok(None) };
     let subject: Extension = json::decode("", &object)?;
     // A spec that is yet to be reconciled is no drift.
     let is_at_rest = !subject.has_work()
         && !subject.is_migrated()
         && object["status"]["observedGeneration"] == object["metadata"]["generation"];
-    if !shim.handles(duty, &subject) || subject.last_state() == Some(State::Processing) {
+    if !shim.handles(options, &subject) || subject.last_state() == Some(State::Processing) {
         return Ok(None);
     }
-    let finding = if is_at_rest { find(shim, duty, &object, &subject).await } else { Ok(None) };
+    let finding = if is_at_rest { find(shim, options, &object, &subject).await } else { Ok(None) };
     let finding = finding.unwrap_or_else(|trouble| Some(Finding::unknown(trouble)));
     // An object that is not checked keeps no earlier finding.
     if finding.is_none() {
-        shim.metrics.forget_drift(duty.actuator, |key| (&key.0, &key.1) == (namespace, name));
+        shim.metrics.forget_drift(options.actuator, |other| other == key);
     }
     // Anything that has happened to the object meanwhile makes the finding stale.
     match write(&shim.seed, kind, &mut object, |conditions| set(conditions, CONDITION, finding.as_ref())).await {
@@ -43,7 +43,7 @@ pub async fn check(shim: &Shim, duty: &ControllerOptions, (namespace, name): &Ke
 /// `None` if the Shoot is to be left alone.
 async fn find(
     shim: &Shim,
-    duty: &ControllerOptions,
+    options: &ControllerOptions,
     object: &Value,
     subject: &Extension,
 ) -> Result<Option<Finding>, Trouble> {
@@ -53,5 +53,5 @@ async fn find(
         return Ok(None);
     }
     reserve_for_zones(subject).await?;
-    Ok(Some(Finding::check((&shim.seed, &shim.service), duty.actuator, object.clone(), &cluster).await?))
+    Ok(Some(Finding::check(&shim.seed, &shim.service, options.actuator, object.clone(), &cluster).await?))
 }

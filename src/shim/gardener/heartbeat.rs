@@ -18,7 +18,7 @@ pub struct Heartbeat {
 impl Heartbeat {
     /// Never returns.
     pub(super) async fn beat(&self, seed: &SeedClient) {
-        let seed = &seed.express();
+        let seed = &seed.with_own_limit();
         loop {
             if let Err(error) = self.renew(seed).await {
                 tracing::warn!("no heartbeat: {error}");
@@ -40,6 +40,5 @@ impl Heartbeat {
             Err(error) if error.is_conflict() => seed.create(place, lease).await,
             result => result,
         }
-        .map(drop)
     }
 }

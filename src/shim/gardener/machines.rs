@@ -1,4 +1,4 @@
-//! Hears when a controller of machines, or of a kind that a Worker follows, has done something, so that no Worker need be polled.
+//! Watches machine objects, and the further kinds that a Worker follows, so that no Worker need be polled.
 
 use std::{
     collections::HashMap,
@@ -19,7 +19,7 @@ use crate::{
     watch,
 };
 
-/// Not Machines: there are far more, and whatever matters about them shows in these.
+/// Machines are not watched: there are far more of them, and whatever matters about them shows in these.
 const WATCHED: [Kind; 2] = [MACHINE_DEPLOYMENT, MACHINE_SET];
 
 /// The namespace of each change. Only metadata are read, and nothing is kept.
@@ -44,6 +44,6 @@ pub fn followed_changes(seed: &SeedClient, kind: Kind) -> BoxStream<'static, Str
 }
 
 /// Whether one of these changes should end the wait.
-pub fn end(wait: &Wait) -> bool {
+pub fn can_end(wait: &Wait) -> bool {
     wait.wake_on.iter().any(|query| WATCHED.iter().any(|kind| kind.kind == query.kind))
 }

@@ -8,13 +8,13 @@ use trowel_api::{
     Actuator, Operation,
     call_loop::{self, CallLoop, End, Report},
     time,
-    v1::{Failure, Pool, Query},
+    v1::{Failure, Pool, Progress, Query},
 };
 use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
 
 use super::{
     ControllerOptions, Shim, clusters, conditions, machines, rules,
-    status::Writer,
+    status::{Finalizer, Writer},
     subject::{self, Subject},
     trigger,
 };
@@ -28,28 +28,36 @@ use crate::{
 /// A failed Shoot is looked at again after this long, in case the watch on Clusters is down.
 const FAILED_SHOOT: Duration = Duration::from_secs(60);
 
+/// What gardenlet has asked for. If any of it changes, the retries start over.
+#[derive(PartialEq)]
+struct Request {
+    uid: String,
+    generation: i64,
+    operation: OperationType,
+    timestamp: Option<String>,
+}
+
 /// What is kept between the runs of one operation.
 #[derive(Default)]
 pub struct Memory {
-    /// UID, generation, operation and gardenlet's timestamp.
-    request: Option<(String, i64, OperationType, Option<String>)>,
+    request: Option<Request>,
     is_periodic: bool,
     pub attempt: Attempt,
-    /// Of the Cluster as the last run read it. A later one ends the pause before the next run.
+    /// The generation of the Cluster as the last run read it. A later one ends the pause before the next run.
     pub cluster_generation: i64,
     /// The pause before the next run may end as soon as a machine object changes.
-    pub listens: bool,
+    pub waits_for_machines: bool,
     /// Nothing but such a change has asked for the next run.
     pub only_machines_changed: bool,
 }
 
 /// Returns when to run again, if at all.
-pub async fn run(shim: &Shim, duty: &ControllerOptions, key: &Key, memory: &mut Memory) -> Option<Duration> {
-    memory.listens = false;
+pub async fn run(shim: &Shim, options: &ControllerOptions, key: &Key, memory: &mut Memory) -> Option<Duration> {
+    memory.waits_for_machines = false;
     if let Some(rest) = memory.attempt.rest_of_hold() {
         return Some(rest);
     }
-    match try_run(shim, duty, key, memory).await {
+    match try_run(shim, options, key, memory).await {
         Ok(again_after) => again_after,
         Err(trouble) => Some(memory.attempt.retry_quietly(&trouble, &shim.metrics)),
     }
@@ -57,41 +65,43 @@ pub async fn run(shim: &Shim, duty: &ControllerOptions, key: &Key, memory: &mut 
 
 async fn try_run(
     shim: &Shim,
-    duty: &ControllerOptions,
+    options: &ControllerOptions,
     key: &Key,
     memory: &mut Memory,
 ) -> Result<Option<Duration>, Trouble> {
-    let actuator = duty.actuator;
+    let actuator = options.actuator;
     let Some(read) = subject::read(&shim.seed, actuator, key).await? else { return Ok(None) };
     let Subject { seed, object, decoded: subject, fault } = read;
     let due = subject.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
     let wanted = due || trigger::follows_machines(&subject);
-    if !wanted || !shim.handles(duty, &subject) || subject.requested() == Some(Requested::WaitForState) {
+    if !wanted || !shim.handles(options, &subject) || subject.requested() == Some(Requested::WaitForState) {
         return Ok(None);
     }
     let mut writer = Writer::new(&seed, actuator, object, &subject);
-    let Some(operation) =
-        subject.next_operation().filter(|next| *next != OperationType::Delete || writer.has_finalizer())
-    else {
-        writer.acknowledge(false).await?;
-        return Ok(None);
+    let operation = match subject.next_operation() {
+        Some(operation) if operation != OperationType::Delete || writer.has_finalizer() => operation,
+        _ => {
+            writer.acknowledge(Finalizer::Leave).await?;
+            return Ok(None);
+        }
     };
     let cluster = shim.cluster_of(&subject).await;
     if let Ok(cluster) = &cluster {
         memory.cluster_generation = cluster.as_ref().map_or(0, clusters::generation);
-        // A pass that is under way goes on, or it would be left half done: with its machines' controller stopped, say.
-        if cluster.as_ref().is_some_and(|it| Cluster(it).shoot_failed()) && !writer.is_under_way(operation) {
+        // A pass that is under way goes on, or it could be left half done, with its machines' controller stopped.
+        if cluster.as_ref().is_some_and(|cluster| Cluster(cluster).shoot_failed()) && !writer.is_under_way(operation) {
             tracing::debug!("the Shoot has failed, and is left alone");
             return Ok(Some(FAILED_SHOOT));
         }
     }
 
     let metadata = &subject.metadata;
-    let stamp = metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned();
-    let request = Some((metadata.uid.clone(), metadata.generation, operation, stamp));
+    let timestamp = metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned();
+    let request = Some(Request { uid: metadata.uid.clone(), generation: metadata.generation, operation, timestamp });
     let is_new_request = writer.is_asked_anew(operation) || (memory.request.is_some() && memory.request != request);
     if memory.request != request {
-        (memory.request, memory.is_periodic) = (request, trigger::rank(&subject).is_periodic);
+        memory.request = request;
+        memory.is_periodic = trigger::rank(&subject).is_periodic;
         memory.attempt.start_over();
     }
     let (cluster, obstacle) = match cluster {
@@ -104,7 +114,11 @@ async fn try_run(
     match (due, obstacle) {
         (true, None) => run.perform(is_new_request).await,
         (true, Some(obstacle)) => run.refuse(obstacle).await.map(Some),
-        (false, None) => Ok(run.call(true).await.map(|_| None)?),
+        // The object only follows its machines, so the call just brings its status up to date.
+        (false, None) => {
+            run.call(true).await?;
+            Ok(None)
+        }
         // Nothing was asked for, so there is nothing to answer.
         (false, Some(_)) => Ok(None),
     }
@@ -129,18 +143,18 @@ impl Run<'_> {
     /// Answers a request on which no work can begin.
     async fn refuse(mut self, message: String) -> Result<Duration, Trouble> {
         let delay = self.fail(Failure { message, ..Failure::default() }).await?;
-        self.writer.acknowledge(false).await?;
+        self.writer.acknowledge(Finalizer::Leave).await?;
         Ok(delay)
     }
 
     async fn perform(mut self, is_new_request: bool) -> Result<Option<Duration>, Trouble> {
-        let builds_zones = !matches!(self.operation, OperationType::Delete | OperationType::Migrate);
-        if builds_zones && let Err(error) = subject::reserve_for_zones(self.subject).await {
+        let is_building = !matches!(self.operation, OperationType::Delete | OperationType::Migrate);
+        if is_building && let Err(error) = subject::reserve_for_zones(self.subject).await {
             return self.refuse(error.to_string()).await.map(Some);
         }
         // Processing comes first: dying after the annotation is gone would otherwise lose the request.
         self.writer.begin(self.operation, is_new_request).await?;
-        self.writer.acknowledge(!matches!(self.operation, OperationType::Delete | OperationType::Migrate)).await?;
+        self.writer.acknowledge(if is_building { Finalizer::Add } else { Finalizer::Leave }).await?;
         // What has changed may be outside the object, such as the user data, so each request starts afresh.
         if self.subject.requested() == Some(Requested::Reconcile) {
             self.memory.attempt.start_over();
@@ -159,7 +173,7 @@ impl Run<'_> {
             End::Done => self.succeed(&report.pools).await.map(|()| None),
             End::Failure(failure) => self.fail(failure).await.map(Some),
             End::Wait(wait) => {
-                self.memory.listens = machines::end(&wait);
+                self.memory.waits_for_machines = machines::can_end(&wait);
                 self.memory.attempt.continuation = wait.continuation;
                 let delay = time::delay(wait.delay);
                 self.writer.waiting(self.operation, &wait.message, delay).await?;
@@ -174,12 +188,13 @@ impl Run<'_> {
         let uses_cloud = operation != Operation::Migrate && !force;
         let is_worker = self.actuator == Actuator::Worker;
         let (namespace, name) = self.subject.secret();
-        let step = CallLoop {
-            // Most steps of a Worker need no credentials.
-            queries: (uses_cloud && !is_worker && !name.is_empty())
-                .then(|| Query::core("Secret", namespace, name))
-                .into_iter()
-                .collect(),
+        let mut queries = Vec::new();
+        // Most calls for a Worker need no credentials, so it asks for them when it does.
+        if uses_cloud && !is_worker && !name.is_empty() {
+            queries.push(Query::core("Secret", namespace, name));
+        }
+        let call_loop = CallLoop {
+            queries,
             force,
             status_only,
             periodic: self.memory.is_periodic,
@@ -188,28 +203,26 @@ impl Run<'_> {
         };
         let policy = rules::policy(self.actuator, self.subject, Cluster(self.cluster), operation);
         let mut objects = Guarded { seed: self.seed, policy, subject: &mut self.writer.object };
-        step.run(&self.shim.service, &mut objects, |progress| {
-            tracing::debug!("{}: {}", progress.step, progress.message)
-        })
-        .await
+        let log = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
+        call_loop.run(&self.shim.service, &mut objects, log).await
     }
 
     async fn succeed(&mut self, pools: &[Pool]) -> Result<(), Trouble> {
         let writer = &mut self.writer;
-        let metadata = &self.subject.metadata;
+        let key = Key::new(&self.subject.metadata.namespace, &self.subject.metadata.name);
         if !matches!(self.operation, OperationType::Delete | OperationType::Migrate) {
             conditions::settle(self.seed, self.actuator.into(), &mut writer.object, pools).await?;
         }
-        self.shim.metrics.forget_drift(self.actuator, |key| (&key.0, &key.1) == (&metadata.namespace, &metadata.name));
+        self.shim.metrics.forget_drift(self.actuator, |other| *other == key);
         // The annotation outlives a failure, so that a retry is still a restore or a migration.
-        if (self.actuator, self.operation) == (Actuator::Infrastructure, OperationType::Restore) {
-            writer.release(Some(Requested::Restore), false).await?;
+        if self.actuator == Actuator::Infrastructure && self.operation == OperationType::Restore {
+            writer.release(Some(Requested::Restore), Finalizer::Leave).await?;
         }
         writer.succeeded(self.operation, self.memory.is_periodic).await?;
         match self.operation {
-            OperationType::Restore => writer.release(Some(Requested::Restore), false).await?,
-            OperationType::Delete => writer.release(None, true).await?,
-            OperationType::Migrate => writer.release(Some(Requested::Migrate), true).await?,
+            OperationType::Restore => writer.release(Some(Requested::Restore), Finalizer::Leave).await?,
+            OperationType::Delete => writer.release(None, Finalizer::Remove).await?,
+            OperationType::Migrate => writer.release(Some(Requested::Migrate), Finalizer::Remove).await?,
             _ => {}
         }
         self.shim.metrics.count(self.actuator, call_for(self.operation), "succeeded");

@@ -11,9 +11,9 @@ use super::conditions;
 use crate::{SeedClient, drift::CONDITION, kinds::Kind, queue::Key, retry::BackOff, seed::Error};
 
 const CONDITIONS: FieldFilter = Only(&[("metadata", FieldFilter::METADATA), ("status", Only(&[("conditions", All)]))]);
-/// Few, so that the runs find room at the API server.
+/// Few removals run at once, so that the runs find room at the API server.
 const AT_ONCE: usize = 16;
-/// At shutdown. It is no longer than the runs get.
+/// How long the removals get at shutdown. It is no longer than the runs get.
 const GRACE: Duration = Duration::from_secs(20);
 
 pub struct StaleDrift {
@@ -23,11 +23,13 @@ pub struct StaleDrift {
     /// This shim's objects that have the condition.
     marked: HashSet<Key>,
     removals: JoinSet<()>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 pub fn has_condition(object: &Value) -> bool {
-    object["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(|it| it["type"] == CONDITION))
+    object["status"]["conditions"]
+        .as_array()
+        .is_some_and(|all| all.iter().any(|condition| condition["type"] == CONDITION))
 }
 
 impl StaleDrift {
@@ -38,7 +40,7 @@ impl StaleDrift {
             is_checking,
             marked: HashSet::new(),
             removals: JoinSet::new(),
-            turns: Arc::new(Semaphore::new(AT_ONCE)),
+            permits: Arc::new(Semaphore::new(AT_ONCE)),
         }
     }
 
@@ -67,15 +69,16 @@ impl StaleDrift {
     fn start_removal(&mut self, key: Key) {
         let seed = self.seed.clone();
         let kind = self.kind;
-        let turns = self.turns.clone();
+        let permits = self.permits.clone();
         self.removals.spawn(async move {
             let mut back_off = BackOff::default();
             loop {
-                let turn = turns.acquire().await;
+                let permit = permits.acquire().await;
                 let Err(error) = remove(&seed, kind, &key).await else { return };
-                drop(turn);
+                drop(permit);
                 if !error.is_conflict() {
-                    tracing::warn!(namespace = %key.0, name = %key.1, "the condition {CONDITION} stays for now: {error}");
+                    let Key { namespace, name } = &key;
+                    tracing::warn!(%namespace, %name, "the condition {CONDITION} stays for now: {error}");
                 }
                 tokio::time::sleep(back_off.next(Duration::ZERO)).await;
             }
@@ -83,7 +86,7 @@ impl StaleDrift {
     }
 }
 
-async fn remove(seed: &SeedClient, kind: Kind, (namespace, name): &Key) -> Result<(), Error> {
-    let Some(mut object) = seed.get(kind.at(namespace, name)).await? else { return Ok(()) };
+async fn remove(seed: &SeedClient, kind: Kind, key: &Key) -> Result<(), Error> {
+    let Some(mut object) = seed.get(kind.at(&key.namespace, &key.name)).await? else { return Ok(()) };
     conditions::write(seed, kind, &mut object, |all| conditions::set(all, CONDITION, None)).await
 }

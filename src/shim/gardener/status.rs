@@ -14,15 +14,25 @@ use crate::{
 };
 
 const MAX_DESCRIPTION: usize = 2500;
+/// How often the annotation and the finalizer are taken off if others keep writing the object.
+const RELEASE_ATTEMPTS: usize = 5;
+
+/// What a write does with Trowel's finalizer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finalizer {
+    Add,
+    Leave,
+    Remove,
+}
 
 pub struct Writer<'a> {
     seed: &'a SeedClient,
     kind: Kind,
-    /// The Go extension's, so that objects need no editing when one takes over from the other.
+    /// It has the Go extension's name, so that objects need no editing when one takes over from the other.
     finalizer: String,
-    /// As the last write left it.
+    /// The object as the last write left it.
     pub object: Value,
-    /// As it was when the operation was chosen.
+    /// The object as it was when the operation was chosen.
     chosen: &'a Extension,
 }
 
@@ -44,7 +54,7 @@ impl<'a> Writer<'a> {
     /// Whether a pass of this operation has begun, and has neither succeeded nor failed.
     pub fn is_under_way(&self, operation: OperationType) -> bool {
         let last = self.chosen.status.last_operation.as_ref();
-        last.is_some_and(|last| (last.r#type, last.state) == (operation, State::Processing))
+        last.is_some_and(|last| last.r#type == operation && last.state == State::Processing)
     }
 
     /// Whether the object shows that somebody has asked for this operation since the last error.
@@ -59,38 +69,40 @@ impl<'a> Writer<'a> {
 
     /// Fails with a conflict if the object has changed since the operation was chosen.
     ///
-    /// An error stays while it is retried. It is no answer to a new request, though gardenlet would take it for one.
+    /// `lastError` stays during retries. A new request removes it, because gardenlet would take it for the answer.
     pub async fn begin(&mut self, operation: OperationType, is_new_request: bool) -> Result<(), Error> {
         let is_error_outdated = is_new_request && self.has_error();
         let starts_afresh = self.chosen.requested() == Some(Requested::Reconcile);
         if self.is_under_way(operation) && !is_error_outdated && !starts_afresh {
             return Ok(());
         }
-        let description = format!("{} {}", capitalised(words(operation).0), self.kind.kind);
+        let description = format!("{} {}", capitalised(present_participle(operation)), self.kind.kind);
         let status = self.processing(operation, &description, is_error_outdated);
         self.write("status", json!({"metadata": self.if_unchanged(), "status": status})).await
     }
 
-    /// Takes the `reconcile` annotation off, and adds the finalizer if `hold` is set.
-    pub async fn acknowledge(&mut self, hold: bool) -> Result<(), Error> {
+    /// Takes the `reconcile` annotation off, and adds the finalizer if that is asked.
+    pub async fn acknowledge(&mut self, finalizer: Finalizer) -> Result<(), Error> {
         let mut metadata = self.if_unchanged();
         if self.chosen.requested() == Some(Requested::Reconcile) {
             metadata["annotations"] = json!({OPERATION_ANNOTATION: null});
         }
         let finalizers = &self.chosen.metadata.finalizers;
-        if hold && !self.has_finalizer() {
+        if finalizer == Finalizer::Add && !self.has_finalizer() {
             metadata["finalizers"] = finalizers.iter().chain([&self.finalizer]).map(String::as_str).collect();
         }
         self.write("", json!({"metadata": metadata})).await
     }
 
-    /// A retry that gets as far as a wait is past its error, unless that was about this very wait taking too long.
-    /// A wait of no time is only a step, after which the error may well come again.
+    /// Reports a wait. A retry that gets this far removes `lastError`, unless the error was about this very wait taking
+    /// too long. A wait of no time removes nothing: it only separates two calls, and the error may well come again.
     pub async fn waiting(&mut self, operation: OperationType, message: &str, delay: Duration) -> Result<(), Error> {
         let is_same_wait = text_at(&self.object, "/status/lastError/description").contains(message);
         let is_error_outdated = self.has_error() && !delay.is_zero() && !is_same_wait;
-        let description =
-            printable(&format!("{} {}: {message}", capitalised(words(operation).0), self.kind.kind), MAX_DESCRIPTION);
+        let description = printable(
+            &format!("{} {}: {message}", capitalised(present_participle(operation)), self.kind.kind),
+            MAX_DESCRIPTION,
+        );
         if self.object["status"]["lastOperation"]["description"] == *description && !is_error_outdated {
             return Ok(());
         }
@@ -100,21 +112,22 @@ impl<'a> Writer<'a> {
 
     /// A periodic pass is not worth an event.
     pub async fn succeeded(&mut self, operation: OperationType, is_periodic: bool) -> Result<(), Error> {
-        let description = format!("Successfully {} {}", words(operation).1, self.kind.kind);
+        let description = format!("Successfully {} {}", past_participle(operation), self.kind.kind);
         self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
-        match is_periodic {
-            true => tracing::info!("{description}"),
-            false => self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description),
+        if is_periodic {
+            tracing::info!("{description}");
+        } else {
+            self.seed.event(&self.object, "Normal", &format!("{operation:?}Succeeded"), &description);
         }
         Ok(())
     }
 
     pub async fn failed(&mut self, operation: OperationType, failure: &Failure) -> Result<(), Error> {
         let description = printable(
-            &format!("Error {} {}: {}", words(operation).0, self.kind.kind, failure.message),
+            &format!("Error {} {}: {}", present_participle(operation), self.kind.kind, failure.message),
             MAX_DESCRIPTION,
         );
-        let codes = Some(&failure.codes).filter(|codes| !codes.is_empty());
+        let codes = if failure.codes.is_empty() { None } else { Some(&failure.codes) };
         let error = json!({"description": description, "codes": codes, "lastUpdateTime": self.time(), "taskID": null});
         self.end(self.last_operation(operation, State::Error, &description), error).await?;
         if self.chosen.status.last_error.as_ref().is_none_or(|last| last.description != description) {
@@ -123,21 +136,23 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Takes off the annotation that was answered, and the finalizer if `finalizer` is set.
-    pub async fn release(&mut self, answered: Option<Requested>, finalizer: bool) -> Result<(), Error> {
+    /// Takes off the annotation that was answered, and the finalizer if that is asked.
+    pub async fn release(&mut self, answered: Option<Requested>, finalizer: Finalizer) -> Result<(), Error> {
         let mut attempts = 0;
         loop {
             let mut metadata = self.if_unchanged();
             if answered.is_some() && answered == self.chosen.requested() && self.is_same_request() {
                 metadata["annotations"] = json!({OPERATION_ANNOTATION: null});
             }
-            if let (true, Some(finalizers)) = (finalizer, self.object["metadata"]["finalizers"].as_array()) {
+            if finalizer == Finalizer::Remove
+                && let Some(finalizers) = self.object["metadata"]["finalizers"].as_array()
+            {
                 metadata["finalizers"] = finalizers.iter().filter(|name| *name != &self.finalizer).cloned().collect();
             }
             attempts += 1;
             match self.write("", json!({"metadata": metadata})).await {
                 // The work is done, and is not worth doing again because somebody touched the object.
-                Err(error) if error.is_conflict() && attempts < 5 => {
+                Err(error) if error.is_conflict() && attempts < RELEASE_ATTEMPTS => {
                     match self.seed.get(self.kind.of(&self.object)).await? {
                         Some(object) if object["metadata"]["uid"] == *self.chosen.metadata.uid => self.object = object,
                         _ => return Ok(()),
@@ -200,19 +215,29 @@ impl<'a> Writer<'a> {
         json!({"type": operation, "state": state, "progress": progress, "description": description, "lastUpdateTime": self.time()})
     }
 
-    /// Never before gardenlet's timestamp: it would not count as an answer if our clock is behind.
+    /// The time to report. It is never before gardenlet's timestamp, because gardenlet would not take that for an
+    /// answer if our clock is behind.
     fn time(&self) -> String {
         let asked = self.chosen.metadata.annotations.get(TIMESTAMP_ANNOTATION).and_then(|stamp| stamp.parse().ok());
         format!("{:.0}", Timestamp::now().max(asked.unwrap_or_default()))
     }
 }
 
-fn words(operation: OperationType) -> (&'static str, &'static str) {
+fn present_participle(operation: OperationType) -> &'static str {
     match operation {
-        OperationType::Create | OperationType::Reconcile => ("reconciling", "reconciled"),
-        OperationType::Delete => ("deleting", "deleted"),
-        OperationType::Migrate => ("migrating", "migrated"),
-        OperationType::Restore => ("restoring", "restored"),
+        OperationType::Create | OperationType::Reconcile => "reconciling",
+        OperationType::Delete => "deleting",
+        OperationType::Migrate => "migrating",
+        OperationType::Restore => "restoring",
+    }
+}
+
+fn past_participle(operation: OperationType) -> &'static str {
+    match operation {
+        OperationType::Create | OperationType::Reconcile => "reconciled",
+        OperationType::Delete => "deleted",
+        OperationType::Migrate => "migrated",
+        OperationType::Restore => "restored",
     }
 }
 

@@ -24,7 +24,7 @@ const FOR_DELETION: FieldFilter = AllBut(&[
 const LARGE_PART: usize = 8;
 
 pub struct Subject {
-    /// It parses the replies to writes as the object was parsed.
+    /// A client that parses the replies to writes as the object was parsed.
     pub seed: SeedClient,
     pub object: Value,
     pub decoded: Extension,
@@ -39,8 +39,8 @@ pub async fn reserve_for_zones(subject: &Extension) -> Result<(), FieldError> {
 }
 
 /// `None` if the object is gone.
-pub async fn read(seed: &SeedClient, actuator: Actuator, (namespace, name): &Key) -> Result<Option<Subject>, Trouble> {
-    let place = Kind::from(actuator).at(namespace, name);
+pub async fn read(seed: &SeedClient, actuator: Actuator, key: &Key) -> Result<Option<Subject>, Trouble> {
+    let place = Kind::from(actuator).at(&key.namespace, &key.name);
     let fault = match seed.get(place).await {
         Ok(None) => return Ok(None),
         Ok(Some(object)) if is_large_deletion(&object) => "it is too large to be deleted whole".to_owned(),
@@ -68,7 +68,9 @@ pub async fn read(seed: &SeedClient, actuator: Actuator, (namespace, name): &Key
 }
 
 fn is_large_deletion(object: &Value) -> bool {
-    let is_deletion =
-        || json::decode::<Extension>("", object).is_ok_and(|it| it.next_operation() == Some(OperationType::Delete));
+    let is_deletion = || {
+        json::decode::<Extension>("", object)
+            .is_ok_and(|decoded| decoded.next_operation() == Some(OperationType::Delete))
+    };
     is_deleting(object) && footprint::of_value(object) > Share::current().limit() / LARGE_PART && is_deletion()
 }

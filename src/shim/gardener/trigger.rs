@@ -14,7 +14,7 @@ use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested,
 use super::rules;
 use crate::{queue::Rank, watch::Interest};
 
-/// What the rules here read.
+/// The fields of an object that decide whether it needs a run.
 #[derive(Clone, Debug)]
 pub struct Triggers;
 
@@ -49,7 +49,8 @@ impl Triggers {
 pub struct Seen {
     requested: Option<Requested>,
     generation: i64,
-    rest: u64,
+    /// Covers the UID, whether it is being deleted, and the annotations that Trowel does not write.
+    others_hash: u64,
     pub follows_machines: bool,
 }
 
@@ -57,27 +58,26 @@ impl Seen {
     pub fn of(object: &Extension) -> Self {
         let mut hasher = DefaultHasher::new();
         (&object.metadata.uid, object.is_deleting()).hash(&mut hasher);
-        object
-            .metadata
-            .annotations
-            .iter()
-            .filter(|(key, _)| *key != OPERATION_ANNOTATION && !key.starts_with(PENDING_CREATE_PREFIX))
-            .for_each(|a| a.hash(&mut hasher));
+        for (key, value) in &object.metadata.annotations {
+            if key != OPERATION_ANNOTATION && !key.starts_with(PENDING_CREATE_PREFIX) {
+                (key, value).hash(&mut hasher);
+            }
+        }
         Self {
             requested: object.requested(),
             generation: object.metadata.generation,
-            rest: hasher.finish(),
+            others_hash: hasher.finish(),
             follows_machines: follows_machines(object),
         }
     }
 }
 
-/// gardenlet asks for every object again in each maintenance window.
+/// A reconcile of an unchanged, healthy object is periodic: gardenlet asks for one in each maintenance window.
 pub fn rank(object: &Extension) -> Rank {
     let is_periodic = object.next_operation() == Some(OperationType::Reconcile)
         && object.last_state() == Some(State::Succeeded)
         && object.status.observed_generation == object.metadata.generation;
-    // `shoot--<project>--<name>`. A project's name has no two dashes in a row.
+    // The namespace is `shoot--<project>--<name>`. A project's name has no two dashes in a row.
     let namespace = &object.metadata.namespace;
     Rank { tenant: namespace.split("--").nth(1).unwrap_or(namespace).to_owned(), is_periodic }
 }
@@ -89,14 +89,14 @@ pub fn follows_machines(object: &Extension) -> bool {
     pools.any(|pool| pool["updateStrategy"] == "ManualInPlaceUpdate") || !rules::followed_kinds(object).is_empty()
 }
 
-/// `before` is `None` for an object that is new to this process.
+/// Whether the change should start a run. `before` is `None` for an object that is new to this process.
 pub fn fires(before: Option<&Seen>, object: &Extension, ignore_operation_annotation: bool) -> bool {
     let now = Seen::of(object);
     let spec_changed = before.is_none_or(|before| before.generation != now.generation);
     let asked = before.is_none_or(|before| {
         // Removing the annotation is our own doing, unless it was one that held us back.
         let annotated = now.requested.is_some() || before.requested == Some(Requested::WaitForState);
-        before.rest != now.rest || (annotated && before.requested != now.requested)
+        before.others_hash != now.others_hash || (annotated && before.requested != now.requested)
     });
     (object.has_work() && (asked || spec_changed)) || (ignore_operation_annotation && spec_changed)
 }
@@ -113,7 +113,9 @@ mod tests {
             "spec": {"type": "t", "region": "r", "secretRef": {}},
             "status": {"lastOperation": {"type": "Reconcile", "state": "Succeeded"}},
         });
-        patches.iter().for_each(|patch| trowel_api::patch::apply(&mut object, patch));
+        for patch in patches {
+            trowel_api::patch::apply(&mut object, patch);
+        }
         Triggers::FIELDS.retain(&mut object);
         Triggers::decode(&object).unwrap()
     }

@@ -27,13 +27,13 @@ use super::{
 };
 use crate::{
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
-    queue::Rank,
+    queue::{Key, Rank},
     runs::Runs,
     watch::{self, Interest, Whole},
 };
 
-/// What a run goes by, in a Cluster or in the Seed. The rest of a status changes all the time.
-const HEEDED: [&str; 6] = [
+/// A change to one of these fields of a Cluster or the Seed starts a run. The rest of a status changes all the time.
+const TRIGGER_FIELDS: [&str; 6] = [
     "/metadata/uid",
     "/metadata/generation",
     "/metadata/deletionTimestamp",
@@ -44,9 +44,9 @@ const HEEDED: [&str; 6] = [
 
 /// What the watch reads of a Cluster.
 #[derive(Clone, Debug)]
-struct Heeded;
+struct Triggers;
 
-impl Interest for Heeded {
+impl Interest for Triggers {
     const FIELDS: FieldFilter = Only(&[
         ("metadata", FieldFilter::METADATA),
         ("spec", Only(&[("pause", All), ("cloud", All)])),
@@ -69,14 +69,14 @@ pub struct Controller {
     seen: HashMap<String, Seen>,
     /// The Clusters that have the drift condition, and are or were this worker's.
     with_drift_condition: HashSet<String>,
-    seed_print: Option<u64>,
+    seed_hash: Option<u64>,
     hasher: RandomState,
 }
 
 struct Seen {
-    print: u64,
+    hash: u64,
     tenant: String,
-    /// The name of its credentials.
+    /// The name of the Secret with its credentials.
     secret: Option<String>,
 }
 
@@ -88,7 +88,7 @@ impl Controller {
             runs,
             seen: HashMap::new(),
             with_drift_condition: HashSet::new(),
-            seed_print: None,
+            seed_hash: None,
             hasher: RandomState::new(),
         }
     }
@@ -97,18 +97,18 @@ impl Controller {
         let shim = self.shim.clone();
         let Options { namespace, seed_name, side_by_side, .. } = &shim.options;
         tracing::info!(providers = ?shim.served, side_by_side, "watching Clusters");
-        let mut clusters = pin!(watch::objects::<Heeded>(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
+        let mut clusters = pin!(watch::objects::<Triggers>(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
         let mut seeds = pin!(watch::objects::<Whole>(&shim.seed, KUBERMATIC_SEED.at(namespace, seed_name)));
         let mut secrets = pin!(watch::metadata(&shim.seed, SECRET.at(namespace, "")));
         loop {
-            self.runs.start(|(_, name), mut memory| {
+            self.runs.start(|Key { name, .. }, mut memory| {
                 let shim = shim.clone();
                 let has_our_drift_condition = self.with_drift_condition.contains(&name);
                 async move { (operation::run(&shim, &name, has_our_drift_condition, &mut memory).await, memory) }
             });
             tokio::select! {
                 () = shutdown.cancelled() => break,
-                _ = self.runs.turn() => {}
+                _ = self.runs.next_event() => {}
                 Some(event) = clusters.next() => self.observe_cluster(event),
                 Some(event) = seeds.next() => self.observe_seed(event),
                 Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret.as_deref() == Some(names(&secret).1)),
@@ -132,23 +132,26 @@ impl Controller {
 
     fn consider(&mut self, object: &Value) {
         let cluster = Cluster(object);
-        let key = (String::new(), names(object).1.to_owned());
+        let key = Key::cluster_scoped(names(object).1);
         if !drift::has_condition(object) {
-            self.with_drift_condition.remove(&key.1);
+            self.with_drift_condition.remove(&key.name);
         } else if cluster.worker_name() == self.shim.options.worker_name
-            && self.with_drift_condition.insert(key.1.clone())
+            && self.with_drift_condition.insert(key.name.clone())
         {
             // A run removes it if no check keeps it true.
             self.runs.queue.wake(key.clone(), Rank { is_periodic: true, ..Rank::default() });
         }
         if !self.shim.handles(cluster) {
-            return self.forget(key.1);
+            return self.forget(key.name);
         }
-        let secret = cluster.provider().and_then(|it| cluster.credentials_query(it.cloud()?)).map(|query| query.name);
-        let print = self.print(object);
+        let secret = cluster
+            .provider()
+            .and_then(|provider| cluster.credentials_query(provider.cloud()?))
+            .map(|query| query.name);
+        let hash = self.hash_triggers(object);
         let tenant = text_at(object, "/metadata/labels/project-id").to_owned();
-        let before = self.seen.insert(key.1.clone(), Seen { print, tenant: tenant.clone(), secret });
-        if before.as_ref().is_none_or(|before| before.print != print) {
+        let before = self.seen.insert(key.name.clone(), Seen { hash, tenant: tenant.clone(), secret });
+        if before.as_ref().is_none_or(|before| before.hash != hash) {
             let is_periodic = before.is_none() && status::says_done(object) && !is_deleting(object);
             self.runs.queue.wake(key, Rank { tenant, is_periodic });
         }
@@ -157,30 +160,30 @@ impl Controller {
     /// One last run takes its timer off the queue.
     fn forget(&mut self, name: String) {
         if self.seen.remove(&name).is_some() {
-            self.runs.queue.wake((String::new(), name), Rank::default());
+            self.runs.queue.wake(Key::cluster_scoped(&name), Rank::default());
         }
     }
 
     fn observe_seed(&mut self, event: Event<Value>) {
-        let print = match event {
-            Event::Apply(seed) | Event::InitApply(seed) => Some(self.print(&seed)),
+        let hash = match event {
+            Event::Apply(seed) | Event::InitApply(seed) => Some(self.hash_triggers(&seed)),
             Event::Delete(_) => None,
             Event::Init | Event::InitDone => return,
         };
-        if std::mem::replace(&mut self.seed_print, print) != print {
+        if self.seed_hash != hash {
+            self.seed_hash = hash;
             self.wake(|_| true);
         }
     }
 
     fn wake(&mut self, is_concerned: impl Fn(&Seen) -> bool) {
         for (name, seen) in self.seen.iter().filter(|(_, seen)| is_concerned(seen)) {
-            self.runs
-                .queue
-                .wake((String::new(), name.clone()), Rank { tenant: seen.tenant.clone(), is_periodic: true });
+            self.runs.queue.wake(Key::cluster_scoped(name), Rank { tenant: seen.tenant.clone(), is_periodic: true });
         }
     }
 
-    fn print(&self, object: &Value) -> u64 {
-        self.hasher.hash_one(Vec::from_iter(HEEDED.iter().chain(&status::READ).map(|field| object.pointer(field))))
+    fn hash_triggers(&self, object: &Value) -> u64 {
+        self.hasher
+            .hash_one(Vec::from_iter(TRIGGER_FIELDS.iter().chain(&status::READ).map(|field| object.pointer(field))))
     }
 }

@@ -8,7 +8,12 @@ use serde_json::{Value, json};
 use trowel_api::{Actuator, is_deleting};
 use trowel_kubermatic::{Cluster, Datacenter};
 
-use super::{Shim, operation::is_left_to_us, status, subject};
+use super::{
+    Shim,
+    schedule::is_left_to_us,
+    status::{self, Condition},
+    subject,
+};
 use crate::{
     SeedClient,
     attempt::Trouble,
@@ -27,8 +32,9 @@ pub fn has_condition(cluster: &Value) -> bool {
 
 /// Whether this shim checks the Cluster as it now is.
 pub fn is_checked(shim: &Shim, cluster: Cluster<'_>, seed: &Value) -> bool {
-    let is_ours = Datacenter::provider_of(cluster, seed)
-        .is_some_and(|it| it.cloud().is_some() && (!shim.options.side_by_side || is_left_to_us(cluster, seed, it)));
+    let is_ours = Datacenter::provider_of(cluster, seed).is_some_and(|provider| {
+        provider.cloud().is_some() && (!shim.options.side_by_side || is_left_to_us(cluster, seed, provider))
+    });
     let is_at_rest = !is_deleting(cluster.0) && status::says_done(cluster.0);
     shim.options.drift_interval.is_some() && !seed.is_null() && is_ours && shim.handles(cluster) && is_at_rest
 }
@@ -43,7 +49,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
         return Ok(None);
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);
-    let finding = Finding::check((&shim.seed, &shim.service), Actuator::Cluster, cluster.excerpt(), &excerpt).await?;
+    let finding = Finding::check(&shim.seed, &shim.service, Actuator::Cluster, cluster.excerpt(), &excerpt).await?;
 
     // Others write the status all the time. Only a new spec or a pass makes the finding stale.
     let Some(now) = client.get(KUBERMATIC_CLUSTER.at("", name)).await? else { return Ok(None) };
@@ -55,8 +61,8 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
     }
     let old = &now["status"]["conditions"][CONDITION];
     let version = shim.kubermatic_version(&now, &seed);
-    let said = (finding.status, Some(finding.reason), Some(finding.message.as_str()));
-    if let Some(new) = status::changed(old, said, version, Timestamp::now()) {
+    let wanted = Condition { status: finding.status, reason: Some(finding.reason), message: Some(&finding.message) };
+    if let Some(new) = status::condition_patch(old, wanted, version, Timestamp::now()) {
         client
             .patch_same(KUBERMATIC_CLUSTER, &now, "status", &json!({"status": {"conditions": {CONDITION: new}}}))
             .await?;
@@ -66,7 +72,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
 
 /// Returns the Cluster without the condition.
 pub async fn remove_condition(shim: &Shim, client: &SeedClient, name: &str) -> Result<Value, seed::Error> {
-    shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == name);
+    shim.metrics.forget_drift(Actuator::Cluster, |key| key.name == name);
     let removal = json!({"status": {"conditions": {CONDITION: null}}});
     client.patch(KUBERMATIC_CLUSTER.at("", name), "status", &removal).await
 }

@@ -28,7 +28,7 @@ pub struct Excerpted<'a> {
 /// every write to a Cluster whose spec has become invalid, and Kubermatic itself would send none.
 pub struct Refusal {
     pub error: seed::Error,
-    /// A service that waits after a claim cannot go on without it.
+    /// The patch adds finalizers, which claim cloud resources. A service that waits after a claim needs it to go on.
     pub has_claims: bool,
 }
 
@@ -66,10 +66,14 @@ impl Objects for Excerpted<'_> {
         let merges: Vec<Value> = changes.iter().map(merge_of).collect();
         self.acted_on = self.whole.subject.clone();
         match self.whole.apply(changes).await {
-            Ok(()) => merges.iter().for_each(|merge| patch::apply(&mut self.acted_on, merge)),
+            Ok(()) => {
+                for merge in &merges {
+                    patch::apply(&mut self.acted_on, merge);
+                }
+            }
             Err(guarded::Error::Kubernetes(error)) => {
                 let has_claims = merges.iter().any(|merge| merge["metadata"].get("finalizers").is_some());
-                // A claim is tried again after a passing fault, since a deletion goes by it.
+                // A claim is tried again after a passing fault, since a deletion removes only what is claimed.
                 let is_final = if has_claims { error.is_refusal() } else { !error.is_conflict() };
                 if !is_final || !merges.iter().all(|merge| self.is_bookkeeping(merge)) {
                     return Err(error.into());

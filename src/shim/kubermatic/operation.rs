@@ -12,7 +12,7 @@ use trowel_api::{
     patch, time,
     v1::{Failure, Progress, Query},
 };
-use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind, Interval, annotation::NOTES};
+use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind, annotation::NOTES};
 
 use super::{
     Shim, drift,
@@ -34,6 +34,8 @@ use crate::{
 const REMINDER: Duration = Duration::from_secs(1800);
 /// How often the time of a pass is written again when others write the status at the same moment.
 const STATUS_ATTEMPTS: usize = 5;
+/// The least time between the end of one pass and the next.
+const SHORTEST_REST: Duration = Duration::from_secs(1);
 
 /// What is kept between the runs of one operation.
 #[derive(Default)]
@@ -41,14 +43,19 @@ pub struct Memory {
     pub attempt: Attempt,
     /// What was asked when the last run ended.
     request: Value,
-    /// While the request stays the same. Our own writes wake the Cluster, and must cut no pause short.
+    /// No call is made before this time unless the request changes. Our own writes wake the Cluster, and must not cut
+    /// a pause short.
     not_before: Option<Instant>,
     /// The operation whose last call has asked to be repeated at once. It goes on even if the request has changed.
-    unbroken: Option<Operation>,
+    repeating: Option<Operation>,
     /// The digest of the last pass, if the Cluster would not take it.
     unrecorded: Option<String>,
-    /// The last failure that was told in an event.
-    told: Option<(String, Instant)>,
+    last_failure_event: Option<FailureEvent>,
+}
+
+struct FailureEvent {
+    message: String,
+    written_at: Instant,
 }
 
 /// Returns when to run again, if at all.
@@ -81,7 +88,7 @@ async fn try_run(
 
     let provider = match Datacenter::provider_of(cluster, &seed) {
         Some(provider) if shim.served.iter().any(|key| key == provider.key()) => provider,
-        // It gets no further than the report of its datacenter.
+        // The call for such a Cluster only reports what is wrong with its datacenter.
         None if Datacenter::of(cluster, &seed).is_err() => DatacenterKind::Cloudless(""),
         other => {
             let key = other.map_or("of this Cluster", DatacenterKind::key);
@@ -89,7 +96,7 @@ async fn try_run(
             return Ok(None);
         }
     };
-    if shim.options.side_by_side && !is_left_to_us(cluster, &seed, provider) {
+    if shim.options.side_by_side && !schedule::is_left_to_us(cluster, &seed, provider) {
         if seed.is_null() {
             // The status is Kubermatic's to write.
             tracing::warn!("there is no Seed {}/{}", seeds_place.namespace, seeds_place.name);
@@ -109,26 +116,17 @@ async fn try_run(
     }
 }
 
-/// A negative interval ends only Kubermatic's periodic passes. It still makes the first, and cleans up.
-pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: DatacenterKind) -> bool {
-    let interval = Datacenter::of(cluster, seed).and_then(Datacenter::interval);
-    interval == Ok(Some(Interval::Never))
-        && provider.cloud().is_some()
-        && !text_at(cluster.0, LAST_PASS).is_empty()
-        && !is_deleting(cluster.0)
-}
-
 struct Run<'a> {
     shim: &'a Shim,
     /// For reading and writing this Cluster.
     client: SeedClient,
-    /// As the last write left it.
+    /// The Cluster as the last write left it.
     object: Value,
     /// The same, less what others have changed since the service last saw it. That has yet to be dealt with.
     acted_on: Value,
-    /// `Null` if there is none.
+    /// The Seed, or `Null` if there is none.
     seed: Value,
-    /// Of the Seed, for the service.
+    /// The part of the Seed that the service gets.
     excerpt: Value,
     provider: DatacenterKind,
     /// Read before the call, so that a change during it is not taken for done.
@@ -156,12 +154,16 @@ impl Run<'_> {
             return self.report(State::Done).await.map(|()| next);
         }
         let operation = self.operation();
-        let is_unbroken = self.memory.unbroken.take() == Some(operation);
+        let is_repeating = self.memory.repeating.take() == Some(operation);
         if self.memory.request != self.request() {
-            let continuation = self.memory.attempt.continuation.take().filter(|_| is_unbroken);
+            let continuation = self.memory.attempt.continuation.take();
             self.memory.attempt.start_over();
-            self.memory.attempt.continuation = continuation;
-        } else if let Some(rest) = self.memory.not_before.and_then(|it| it.checked_duration_since(Instant::now())) {
+            if is_repeating {
+                self.memory.attempt.continuation = continuation;
+            }
+        } else if let Some(not_before) = self.memory.not_before
+            && let Some(rest) = not_before.checked_duration_since(Instant::now())
+        {
             return Ok(Some(rest));
         }
         self.memory.request = self.request();
@@ -182,7 +184,7 @@ impl Run<'_> {
             End::Wait(wait) => {
                 self.memory.attempt.continuation = wait.continuation;
                 let delay = time::delay(wait.delay);
-                self.memory.unbroken = Some(operation).filter(|_| delay.is_zero());
+                self.memory.repeating = if delay.is_zero() { Some(operation) } else { None };
                 self.pause(State::Waiting(&wait.message), delay).await
             }
         }
@@ -194,13 +196,15 @@ impl Run<'_> {
         if is_deleting(cluster.0) {
             return Ok((!cluster.is_released()).then_some(Duration::ZERO));
         }
-        let stated = Datacenter::of(cluster, &self.seed)?.interval()?.filter(|_| !options.side_by_side);
-        let every = stated.unwrap_or(options.interval);
+        let every = match Datacenter::of(cluster, &self.seed)?.interval()? {
+            Some(stated) if !options.side_by_side => stated,
+            _ => options.interval,
+        };
         Ok(schedule::next_pass(cluster, self.provider, self.has_changed(), every, Timestamp::now()))
     }
 
     async fn call(&mut self) -> Result<Report, Trouble> {
-        let step = CallLoop {
+        let call_loop = CallLoop {
             queries: self.credentials().into_iter().collect(),
             continuation: self.memory.attempt.continuation.clone(),
             periodic: !is_deleting(&self.object) && !self.has_changed(),
@@ -209,7 +213,7 @@ impl Run<'_> {
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
         let mut objects = Excerpted::new(Guarded { seed: &self.client, policy, subject: &mut self.object });
         let show = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
-        let ran = step.run(&self.shim.service, &mut objects, show).await;
+        let ran = call_loop.run(&self.shim.service, &mut objects, show).await;
         let Excerpted { acted_on, refusal, .. } = objects;
         self.acted_on = acted_on;
         let mut report = ran?;
@@ -232,7 +236,11 @@ impl Run<'_> {
             self.report(State::Done).await?;
         }
         *self.memory = Memory { unrecorded, ..Memory::default() };
-        Ok(self.next_pass()?.filter(|_| !is_deleting(&self.object)).map(|rest| rest.max(Duration::from_secs(1))))
+        let next = self.next_pass()?;
+        if is_deleting(&self.object) {
+            return Ok(None);
+        }
+        Ok(next.map(|rest| rest.max(SHORTEST_REST)))
     }
 
     /// Kubermatic's webhook refuses every write to a Cluster whose spec has become invalid. That is no
@@ -250,21 +258,25 @@ impl Run<'_> {
 
     async fn fail(&mut self, failure: Failure) -> Result<Option<Duration>, Trouble> {
         let delay = self.memory.attempt.failed(&failure, self.shim.options.timings);
-        if self.memory.told.as_ref().is_none_or(|(told, at)| *told != failure.message || at.elapsed() >= REMINDER) {
+        let is_outdated =
+            |event: &FailureEvent| event.message != failure.message || event.written_at.elapsed() >= REMINDER;
+        if self.memory.last_failure_event.as_ref().is_none_or(is_outdated) {
             self.shim.seed.event(&self.object, "Warning", status::ERROR, &failure.message);
-            self.memory.told = Some((failure.message.clone(), Instant::now()));
+            self.memory.last_failure_event =
+                Some(FailureEvent { message: failure.message.clone(), written_at: Instant::now() });
         }
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "failed");
         self.pause(State::Failed(&failure), delay).await
     }
 
     async fn pause(&mut self, state: State<'_>, delay: Duration) -> Result<Option<Duration>, Trouble> {
-        (self.memory.request, self.memory.not_before) = (self.request(), Some(Instant::now() + delay));
+        self.memory.request = self.request();
+        self.memory.not_before = Some(Instant::now() + delay);
         self.report(state).await.map(|()| Some(delay))
     }
 
     async fn report(&mut self, state: State<'_>) -> Result<(), Trouble> {
-        self.write("status", json!({"status": self.status_saying(state)})).await
+        self.write("status", json!({"status": self.status_patch(state)})).await
     }
 
     /// Records the time of the pass, unless somebody has removed the old one meanwhile to ask for another.
@@ -273,20 +285,17 @@ impl Run<'_> {
         let place = KUBERMATIC_CLUSTER.at("", &name);
         let began_with_time = !text_at(&self.memory.request, "/lastPass").is_empty();
         for attempt in 1.. {
-            let mut status = self.status_saying(State::Done);
+            let mut status = self.status_patch(State::Done);
             if !began_with_time || !text_at(&self.object, LAST_PASS).is_empty() {
                 status["lastProviderReconciliation"] = json!(format!("{:.0}", Timestamp::now()));
             }
             if drift::has_condition(&self.object) && self.object["status"]["conditions"][DRIFTED]["status"] != "False" {
                 status["conditions"][DRIFTED] = Value::Null;
-                self.shim.metrics.forget_drift(Actuator::Cluster, |key| key.1 == name);
+                self.shim.metrics.forget_drift(Actuator::Cluster, |key| key.name == name);
             }
             let version = &self.object["metadata"]["resourceVersion"];
-            match self
-                .client
-                .patch(place, "status", &json!({"metadata": {"resourceVersion": version}, "status": status}))
-                .await
-            {
+            let merge = json!({"metadata": {"resourceVersion": version}, "status": status});
+            match self.client.patch(place, "status", &merge).await {
                 Err(error) if error.is_taken() && attempt < STATUS_ATTEMPTS => {
                     let is_same = |live: &Value| live["metadata"]["uid"] == self.object["metadata"]["uid"];
                     self.object = self.client.get(place).await?.filter(is_same).ok_or(error)?;
@@ -301,11 +310,11 @@ impl Run<'_> {
     }
 
     /// A merge patch of the status.
-    fn status_saying(&self, state: State<'_>) -> Value {
+    fn status_patch(&self, state: State<'_>) -> Value {
         if self.shim.options.side_by_side {
             return json!({});
         }
-        status::saying(&self.object, state, self.shim.kubermatic_version(&self.object, &self.seed), Timestamp::now())
+        status::patch_for(&self.object, state, self.shim.kubermatic_version(&self.object, &self.seed), Timestamp::now())
     }
 
     async fn write(&mut self, subresource: &str, merge: Value) -> Result<(), Trouble> {
@@ -321,19 +330,22 @@ impl Run<'_> {
 
     fn credentials(&self) -> Option<Query> {
         let cluster = Cluster(&self.object);
-        cluster.credentials_query(self.provider.cloud()?).filter(|_| !cluster.is_released())
+        if cluster.is_released() {
+            return None;
+        }
+        cluster.credentials_query(self.provider.cloud()?)
     }
 
     fn digest(&self) -> String {
         schedule::digest(Cluster(&self.acted_on), &self.excerpt, &self.credentials_digest)
     }
 
-    /// Since the last pass that succeeded.
+    /// Whether the inputs have changed since the last pass that succeeded.
     fn has_changed(&self) -> bool {
         self.memory.unrecorded.as_deref().unwrap_or(Cluster(&self.object).annotation(INPUTS)) != self.digest()
     }
 
-    /// All that is a reason to try again at once.
+    /// The values whose change is a reason to try again at once.
     fn request(&self) -> Value {
         let cluster = Cluster(&self.acted_on);
         let metadata = &self.acted_on["metadata"];

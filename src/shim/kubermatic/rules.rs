@@ -35,6 +35,7 @@ pub fn policy(cluster: Cluster<'_>, cloud: Option<Cloud>, namespace: &str) -> Po
     Policy { namespace: String::new(), rules }
 }
 
+/// Whether the patch touches only the cloud's own finalizers, annotations and fields.
 /// A `null` for a whole section is no map, and so fails `has_only`.
 fn is_its_own(cloud: Option<Cloud>, before: &Value, merge: &Value) -> bool {
     let mut after = before.clone();
@@ -105,8 +106,8 @@ mod tests {
         ] {
             assert!(!patches(&denied), "{denied}");
         }
-        let elsewhen = json!({"metadata": {"resourceVersion": "8"}});
-        assert!(!allows(Change::patch(&cluster("own"), "", &allowed[1], "").if_unchanged(&elsewhen)));
+        let other_version = json!({"metadata": {"resourceVersion": "8"}});
+        assert!(!allows(Change::patch(&cluster("own"), "", &allowed[1], "").if_unchanged(&other_version)));
         assert!(!allows(Change::patch(&cluster("other"), "", &allowed[0], "")));
         assert!(!allows(Change::patch(&cluster("own"), "status", &json!({"status": {"address": {}}}), "")));
         assert!(!allows(Change::delete(&cluster("own"), "")));

@@ -5,28 +5,38 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use trowel_api::{json::text_at, text::sha256};
-use trowel_kubermatic::{CURRENT_REVISION, Cluster, DatacenterKind, Interval, annotation::SKIP_ROUTER};
+use trowel_api::{is_deleting, json::text_at, text::sha256};
+use trowel_kubermatic::{CURRENT_REVISION, Cluster, Datacenter, DatacenterKind, Interval, annotation::SKIP_ROUTER};
 
 use super::status::LAST_PASS;
 
 /// The annotation that holds the [`digest`] of the last pass that succeeded.
 pub const INPUTS: &str = "trowel/cloud-inputs";
 
-/// The stored time is cut to the second.
+/// The shortest interval, since the stored time is cut to the second.
 const SHORTEST: Duration = Duration::from_secs(2);
 /// A longer interval is looked at again after this. The queue's timers do not reach beyond two years.
 const LONGEST_TIMER: Duration = Duration::from_secs(24 * 3600);
 
-/// Of the values that are read. The Secret's UID salts it, since whoever sees the Cluster may not see the Secret.
+/// Hashes the given keys. The Secret's UID salts it, since whoever sees the Cluster may not see the Secret.
 pub fn credentials_digest(secret: &Value, keys: &[String]) -> String {
     sha256(&json!([secret["metadata"]["uid"], Vec::from_iter(keys.iter().map(|key| &secret["data"][key]))]).to_string())
 }
 
-/// Of all that a pass is made from.
+/// Hashes all the inputs of a pass.
 pub fn digest(cluster: Cluster<'_>, seed_excerpt: &Value, credentials: &str) -> String {
     let inputs = json!([cluster.0["spec"], cluster.annotation(SKIP_ROUTER), seed_excerpt["spec"], credentials]);
     sha256(&inputs.to_string())[..16].to_owned()
+}
+
+/// Whether a shim that runs side by side with Kubermatic's controller works on this Cluster. A negative interval ends
+/// only Kubermatic's periodic passes. It still makes the first, and cleans up.
+pub fn is_left_to_us(cluster: Cluster<'_>, seed: &Value, provider: DatacenterKind) -> bool {
+    let interval = Datacenter::of(cluster, seed).and_then(Datacenter::interval);
+    interval == Ok(Some(Interval::Never))
+        && provider.cloud().is_some()
+        && !text_at(cluster.0, LAST_PASS).is_empty()
+        && !is_deleting(cluster.0)
 }
 
 /// How long until the next pass, if there is to be one.
@@ -46,8 +56,8 @@ pub fn next_pass(
         _ if !provider.has_passes() => None,
         (Err(_), _) => Some(Duration::ZERO),
         (_, Interval::Never) => None,
-        // Another machine's clock may have been ahead.
         (Ok(last), Interval::Every(every)) => {
+            // The last pass may lie in the future, if another machine's clock was ahead.
             let elapsed = Duration::try_from(now.duration_since(last)).unwrap_or_default();
             Some(every.max(SHORTEST).saturating_sub(elapsed).min(LONGEST_TIMER))
         }

@@ -7,9 +7,9 @@ use trowel_api::{is_deleting, json::text_at, text::printable, v1::Failure};
 const CONDITION: &str = "/status/conditions/CloudControllerReconciledSuccessfully";
 const HEALTH: &str = "/status/extendedHealth/cloudProviderInfrastructure";
 pub const LAST_PASS: &str = "/status/lastProviderReconciliation";
-/// In the Cluster, from the process whose version counts.
+/// Where a Cluster states the version of the seed-controller-manager, which is the version that counts.
 const SEED_MANAGERS_VERSION: &str = "/status/conditions/ClusterControllerReconciledSuccessfully/kubermaticVersion";
-/// In the Seed.
+/// Where the Seed states the master's version.
 const MASTERS_VERSION: &str = "/status/versions/kubermatic";
 /// All that is read of either status.
 pub const READ: [&str; 5] = [CONDITION, HEALTH, LAST_PASS, SEED_MANAGERS_VERSION, MASTERS_VERSION];
@@ -26,6 +26,13 @@ pub enum State<'a> {
     Failed(&'a Failure),
 }
 
+/// What a condition should say.
+pub struct Condition<'a> {
+    pub status: &'a str,
+    pub reason: Option<&'a str>,
+    pub message: Option<&'a str>,
+}
+
 pub fn says_done(cluster: &Value) -> bool {
     condition(cluster)["status"] == "True" && (is_deleting(cluster) || text_at(cluster, HEALTH) == UP)
 }
@@ -37,15 +44,15 @@ pub fn kubermatic_version<'a>(cluster: &'a Value, seed: &'a Value) -> &'a str {
     stated.into_iter().find(|version| !version.is_empty()).unwrap_or_default()
 }
 
-/// The merge patch of the status that makes it say so. It is empty if nothing would change.
-pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) -> Value {
-    let said = match state {
-        State::Done => ("True", None, None),
-        State::Waiting(message) => ("False", Some(IN_PROGRESS), Some(message)),
-        State::Failed(failure) => ("False", Some(ERROR), Some(failure.message.as_str())),
+/// The merge patch of the status that reports `state`. It is empty if nothing would change.
+pub fn patch_for(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) -> Value {
+    let wanted = match state {
+        State::Done => Condition { status: "True", reason: None, message: None },
+        State::Waiting(message) => Condition { status: "False", reason: Some(IN_PROGRESS), message: Some(message) },
+        State::Failed(failure) => Condition { status: "False", reason: Some(ERROR), message: Some(&failure.message) },
     };
     let mut status = json!({});
-    if let Some(new) = changed(condition(cluster), said, version, now) {
+    if let Some(new) = condition_patch(condition(cluster), wanted, version, now) {
         status["conditions"] = json!({"CloudControllerReconciledSuccessfully": new});
     }
     let before = text_at(cluster, HEALTH);
@@ -58,14 +65,16 @@ pub fn saying(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) 
 }
 
 /// The merge patch that gives a condition this status, reason and message, unless it has them.
-pub fn changed(old: &Value, said: (&str, Option<&str>, Option<&str>), version: &str, now: Timestamp) -> Option<Value> {
-    let (holds, reason, message) = said;
+pub fn condition_patch(old: &Value, wanted: Condition<'_>, version: &str, now: Timestamp) -> Option<Value> {
+    let Condition { status, reason, message } = wanted;
     let now = format!("{now:.0}");
     let message = message.map(|message| printable(message, MAX_MESSAGE));
-    let mut new = json!({"status": holds, "kubermaticVersion": version, "reason": reason, "message": message});
-    new.as_object()?.iter().find(|(key, value)| old[*key] != **value)?;
+    let mut new = json!({"status": status, "kubermaticVersion": version, "reason": reason, "message": message});
+    if new.as_object()?.iter().all(|(key, value)| old[key] == *value) {
+        return None;
+    }
     new["lastHeartbeatTime"] = json!(now);
-    if !old.is_null() && old["status"] != holds {
+    if !old.is_null() && old["status"] != status {
         new["lastTransitionTime"] = json!(now);
     }
     Some(new)
@@ -90,7 +99,7 @@ mod tests {
     use super::*;
 
     fn say(cluster: &mut Value, state: State<'_>, second: i64) -> bool {
-        let status = saying(cluster, state, "v2.31.0", Timestamp::from_second(second).unwrap());
+        let status = patch_for(cluster, state, "v2.31.0", Timestamp::from_second(second).unwrap());
         trowel_api::patch::apply(cluster, &json!({"status": status}));
         status != json!({})
     }

@@ -19,31 +19,35 @@ use crate::{
 
 pub fn policy(actuator: Actuator, object: &Extension, cluster: Cluster<'_>, operation: Operation) -> Policy {
     let namespace = &object.metadata.namespace;
-    let secret = object.secret();
+    let (secret_namespace, secret_name) = object.secret();
     let matches = |when: &When| {
-        when.actuator.is_none_or(|it| it == Kind::from(actuator).kind)
-            && when.r#type.is_none_or(|it| it == object.spec.r#type)
-            && when.operations.as_ref().is_none_or(|it| it.iter().any(|listed| listed.0 == operation))
-            && when.forced.is_none_or(|it| it == cluster.force_deletion())
-            && when.hibernating.is_none_or(|it| it == cluster.hibernation_enabled())
-            && when.local_secret.is_none_or(|it| it == (secret.0 == namespace))
+        when.actuator.is_none_or(|wanted| wanted == Kind::from(actuator).kind)
+            && when.r#type.is_none_or(|wanted| wanted == object.spec.r#type)
+            && when.operations.as_ref().is_none_or(|operations| operations.iter().any(|listed| listed.0 == operation))
+            && when.forced.is_none_or(|wanted| wanted == cluster.force_deletion())
+            && when.hibernating.is_none_or(|wanted| wanted == cluster.hibernation_enabled())
+            && when.local_secret.is_none_or(|wanted| wanted == (secret_namespace == namespace))
     };
     let of_call = Variables::default().with([
         ("<namespace>", namespace),
         ("<name>", &object.metadata.name),
-        ("<secret.namespace>", secret.0),
-        ("<secret.name>", secret.1),
+        ("<secret.namespace>", secret_namespace),
+        ("<secret.name>", secret_name),
         ("<cluster>", cluster.technical_id().unwrap_or(namespace)),
     ]);
     let of_pool = |pool| {
-        let [name, key] = ["/userDataSecretRef/name", "/userDataSecretRef/key"].map(|field| text_at(pool, field));
+        let name = text_at(pool, "/userDataSecretRef/name");
+        let key = text_at(pool, "/userDataSecretRef/key");
         of_call.with([("<userData.name>", name), ("<userData.key>", key)])
     };
     let of_pools: Vec<_> = object.spec.pools.as_array().into_iter().flatten().map(of_pool).collect();
 
     let mut rules = Vec::new();
-    for rule in FILE.sections.iter().filter(|it| it.when.iter().any(matches)).flat_map(|it| &it.rules) {
-        for variables in if rule.per_pool { &of_pools } else { std::slice::from_ref(&of_call) } {
+    for rule in
+        FILE.sections.iter().filter(|section| section.when.iter().any(matches)).flat_map(|section| &section.rules)
+    {
+        let variable_sets = if rule.per_pool { &of_pools } else { std::slice::from_ref(&of_call) };
+        for variables in variable_sets {
             rules.extend(rule.kinds.iter().filter_map(|name| FILE.kind(name)).map(|kind| Rule {
                 kind,
                 scope: scope(&rule.objects, variables),

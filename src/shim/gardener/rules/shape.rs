@@ -31,6 +31,6 @@ impl Shape {
             && self.is.as_ref().is_none_or(|wanted| value == Some(&variables.fill(wanted)))
             && self.part_of.as_ref().is_none_or(|whole| value.is_none() || is_part_of(whole))
             && (!self.unset || value.is_none_or(Value::is_null))
-            && self.fields.iter().all(|(key, shape)| shape.fits(value.and_then(|it| it.get(key)), variables))
+            && self.fields.iter().all(|(key, shape)| shape.fits(value.and_then(|parent| parent.get(key)), variables))
     }
 }

@@ -1,4 +1,4 @@
-//! The `<name>` in a rule.
+//! The variables in the rules of `policy.yaml`, such as `<name>`.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ impl Variables {
         Self(self.0.iter().cloned().chain(more.map(|(name, value)| (name, value.to_owned()))).collect())
     }
 
-    /// In one pass: a value may be a tenant's text, and is never searched for variables.
+    /// Expands in one pass, because a value may be a tenant's text, and must never be searched for variables.
     pub fn expand(&self, template: &str) -> String {
         let expand = |piece: &str| {
             let filled = |(name, value): &(&str, String)| Some([piece.strip_suffix(name)?, value].concat());

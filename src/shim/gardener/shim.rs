@@ -1,0 +1,38 @@
+//! What the Gardener shim's controllers and their runs share: the clients, the options and the metrics.
+
+use prometheus_client::registry::Registry;
+use serde_json::Value;
+use trowel_api::{budget::Share, client::Client, footprint};
+use trowel_gardener::{Extension, cluster_fields, excerpt};
+
+use super::options::{ControllerOptions, Options};
+use crate::{SeedClient, kinds::CLUSTER, metrics::Metrics, reply, seed};
+
+pub struct Shim {
+    pub(super) seed: SeedClient,
+    pub(super) service: Client,
+    pub(super) options: Options,
+    pub(super) metrics: Metrics,
+}
+
+impl Shim {
+    pub fn new(seed: SeedClient, service: Client, options: Options, metrics: &mut Registry) -> Self {
+        Self { seed, service, options, metrics: Metrics::register(metrics) }
+    }
+
+    /// Reads the subject's Cluster and cuts it down at once, since a run holds it for as long as the cloud takes.
+    pub(super) async fn cluster_of(&self, subject: &Extension) -> Result<Option<Value>, seed::Error> {
+        let place = CLUSTER.at("", &subject.metadata.namespace);
+        let Some(cluster) = self.seed.read_through(cluster_fields(subject), place, false).await? else {
+            return Ok(None);
+        };
+        let cluster = excerpt(cluster, subject);
+        // From here on only two copies of the excerpt are held: this one, and the one in the message to the service.
+        Share::current().reservation().keep(&reply::purpose(place), 2 * footprint::of_value(&cluster));
+        Ok(Some(cluster))
+    }
+
+    pub(super) fn handles(&self, options: &ControllerOptions, object: &Extension) -> bool {
+        options.types.contains(&object.spec.r#type) && self.options.classes.iter().any(|class| class == object.class())
+    }
+}
