@@ -23,7 +23,7 @@ pub struct GardenerCall {
     pub operation: Operation,
     pub object: Value,
     pub subject: Extension,
-    /// `Null` if the call needs none.
+    /// Gardener's Cluster, or `Null` if the call needs none.
     pub cluster: Value,
     pub observed: Observed,
     pub dry_run: bool,
@@ -32,12 +32,12 @@ pub struct GardenerCall {
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
     pub periodic: bool,
-    /// A shim that sends none is older than some of the rules in the policy, and would refuse what they allow.
+    /// A shim that sends no run ID is older than some of the rules in the policy, and would refuse what they allow.
     pub has_run_id: bool,
 }
 
 impl GardenerCall {
-    /// `None` if the call does not go to the cloud.
+    /// The query for the credentials Secret, or `None` if the call does not go to the cloud.
     pub fn credentials_query(&self) -> Option<Query> {
         let (namespace, name) = self.subject.secret();
         self.uses_cloud().then(|| Query::core("Secret", namespace, name))

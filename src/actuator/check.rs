@@ -8,7 +8,7 @@ use trowel_api::{
     time,
 };
 
-/// Returns the call's object and its time.
+/// Checks what every request must have, and returns the call's object and its time.
 pub fn open(operation: Operation, request: &Request) -> Result<(Value, Timestamp), FieldError> {
     let root = request.actuator.name();
     let kind = request.actuator.kind();
@@ -24,7 +24,7 @@ pub fn require(field: &str, holds: bool, cause: impl ToString) -> Result<(), Fie
     if holds { Ok(()) } else { Err(FieldError::new(field, cause)) }
 }
 
-/// As DNS and Kubernetes mean the word.
+/// Whether the name is a label as DNS and Kubernetes mean the word.
 pub fn is_label(name: &str) -> bool {
     (1..=63).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-')
 }

@@ -11,7 +11,7 @@ use crate::{
     handle::CallHandle,
     infrastructure,
     kubermatic::{self, KubermaticCall},
-    pending::{self, Terms},
+    pending::{self, Bookkeeping},
     provider::{Provider, Providers},
     settings::Settings,
     worker,
@@ -25,7 +25,7 @@ pub struct Actuators {
 /// A request that is fit to be run.
 pub struct CheckedCall {
     call: PlatformCall,
-    terms: Terms,
+    bookkeeping: Bookkeeping,
 }
 
 enum PlatformCall {
@@ -57,19 +57,17 @@ impl Actuators {
 
     /// The `spec.type` of each provider that serves Infrastructures or Workers, or the kinds of datacenter.
     pub fn types(&self, actuator: Actuator) -> Vec<&'static str> {
-        let serves = |provider: &&Provider| match actuator {
-            Actuator::Infrastructure => provider.infrastructure.is_some(),
-            _ => provider.worker.is_some(),
+        let serves: fn(&Provider) -> bool = match actuator {
+            Actuator::Infrastructure => |provider| provider.infrastructure.is_some(),
+            Actuator::Worker => |provider| provider.worker.is_some(),
+            Actuator::Cluster => return DatacenterKind::served().map(DatacenterKind::key).collect(),
         };
-        if actuator == Actuator::Cluster {
-            return DatacenterKind::served().map(DatacenterKind::key).collect();
-        }
-        self.providers.iter().filter(serves).map(|provider| provider.name).collect()
+        self.providers.iter().filter(|provider| serves(provider)).map(|provider| provider.name).collect()
     }
 
     /// Fails for what the caller has got wrong. What a cluster's owner has got wrong is a failure of [`Self::run`].
     pub fn check(&self, operation: Operation, mut request: Request) -> Result<(CheckedCall, Summary), FieldError> {
-        let (pending_creates, terms) = pending::read(operation, &request, self.settings.delays)?;
+        let (pending_creates, bookkeeping) = pending::read(operation, &request, self.settings.delays)?;
         let mut summary = Summary {
             actuator: request.actuator,
             operation,
@@ -85,14 +83,14 @@ impl Actuators {
             let call = KubermaticCall::new(operation, request)?;
             summary.cluster = trowel_kubermatic::Cluster(&call.object).name().to_owned();
             summary.footprint = footprint::of_kubermatic_call(&call);
-            return Ok((CheckedCall { call: PlatformCall::Kubermatic(Box::new(call)), terms }, summary));
+            return Ok((CheckedCall { call: PlatformCall::Kubermatic(Box::new(call)), bookkeeping }, summary));
         }
         let served_types = self.types(request.actuator);
         let call = GardenerCall::new(operation, request, &served_types)?;
         summary.cluster.clone_from(&call.subject.metadata.namespace);
         summary.footprint = footprint::of_gardener_call(&call);
         summary.aliases = self.providers.aliases(&call.subject.spec.r#type, Cluster(&call.cluster), &summary.cluster);
-        Ok((CheckedCall { call: PlatformCall::Gardener(Box::new(call)), terms }, summary))
+        Ok((CheckedCall { call: PlatformCall::Gardener(Box::new(call)), bookkeeping }, summary))
     }
 
     pub async fn run(&self, checked: &CheckedCall, handle: &dyn CallHandle) -> Outcome {
@@ -103,7 +101,7 @@ impl Actuators {
                 kubermatic::run(provider, call, &self.settings, handle).await
             }
         };
-        checked.terms.conclude(handle.pending_creates(), outcome)
+        checked.bookkeeping.conclude(handle.pending_creates(), outcome)
     }
 
     async fn run_for_gardener(&self, call: &GardenerCall, handle: &dyn CallHandle) -> Outcome {

@@ -18,7 +18,7 @@ pub fn of_gardener_call(call: &GardenerCall) -> usize {
     let state = &call.subject.status.state;
     let zones = of_zones(&call.subject);
     let limit = Share::current().limit();
-    // Nothing is built that would make the call too large which is to shrink or delete it.
+    // Refuse to build objects so large that a later call could not read them back to shrink or delete them.
     let read_back = zones.saturating_mul(ZONES_READ_BACK);
     let to_build = if read_back > limit { read_back } else { zones };
     let (certain, possible) = match call.operation {
@@ -28,7 +28,8 @@ pub fn of_gardener_call(call: &GardenerCall) -> usize {
         Operation::Delete => (0, zones.saturating_add(of_machine_state(state))),
         Operation::Migrate => (0, 0),
     };
-    // What is only possible makes the call wait for room, but never gets it refused: nobody could edit it away.
+    // Memory that the call may not need makes it wait for room, but never gets it refused, because no edit of the
+    // object would help.
     let certain = objects.saturating_add(certain);
     let most_of_the_limit = limit / 8 * 7;
     certain.saturating_add(possible).min(most_of_the_limit).max(certain)

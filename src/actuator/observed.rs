@@ -13,12 +13,13 @@ pub struct Observed {
     objects: Vec<Value>,
     secrets: Vec<(Value, Secret)>,
     fetched: Vec<Query>,
+    /// Whether these are all the objects that exist, as in a call from the command line.
     pub complete: bool,
 }
 
 impl Observed {
     pub fn new(observed: v1::Observed, namespace: &str) -> Result<Self, FieldError> {
-        let placed = |field: String, mut object: Value| {
+        let check_and_place = |field: String, mut object: Value| {
             for required in ["apiVersion", "kind", "metadata.name"] {
                 if text_at(&object, &format!("/{}", required.replace('.', "/"))).is_empty() {
                     return Err(FieldError::new(format!("{field}.{required}"), "is required"));
@@ -30,7 +31,7 @@ impl Observed {
         let mut objects = Vec::new();
         let mut secrets = Vec::new();
         for (index, object) in observed.objects.iter().enumerate() {
-            let object = placed(format!("observed.objects[{index}]"), json::from_struct(object))?;
+            let object = check_and_place(format!("observed.objects[{index}]"), json::from_struct(object))?;
             if object["kind"] == "Secret" {
                 return Err(FieldError::new(
                     format!("observed.objects[{index}]"),
@@ -40,14 +41,14 @@ impl Observed {
             objects.push(object);
         }
         for (index, secret) in observed.secrets.into_iter().enumerate() {
-            let shell = placed(format!("observed.secrets[{index}]"), secret.shell())?;
+            let shell = check_and_place(format!("observed.secrets[{index}]"), secret.shell())?;
             objects.push(shell.clone());
             secrets.push((shell, secret));
         }
         Ok(Self { objects, secrets, fetched: observed.fetched, complete: observed.complete })
     }
 
-    /// The memory that it takes.
+    /// The bytes of memory that the objects and Secrets take.
     pub fn footprint(&self) -> usize {
         let values = self.secrets.iter().flat_map(|(_, secret)| secret.data.values()).map(Vec::len);
         self.objects.iter().map(footprint::of_value).chain(values).sum()

@@ -17,11 +17,13 @@ use crate::{call::GardenerCall, code, handle::CallHandle, settings::Settings};
 
 pub const FORCED: &str = "the deletion is forced, so whatever the cluster has in the cloud stays";
 pub const MAX_MESSAGE: usize = 2000;
-/// Room for some hundred blockers.
+/// A message that lists blockers has room for a few hundred of them.
 const MAX_MESSAGE_WITH_BLOCKERS: usize = 24_000;
 pub const MAX_FIELD: usize = 300;
 /// The longest wait that a call made by hand sleeps through. Azure asks for 15 s.
 const SHORT_WAIT: Duration = Duration::from_secs(20);
+const MIN_POLL_DELAY: Duration = Duration::from_millis(250);
+const MAX_POLL_DELAY: Duration = Duration::from_secs(10);
 
 /// Times the waits of one operation.
 pub struct Clock {
@@ -35,9 +37,12 @@ impl Clock {
         Self { now: call.now, continuation: call.continuation.clone(), wait_limit: settings.wait_limit }
     }
 
-    /// After a pass that has changed something, what it waits for is new, and gets the whole of the limit.
+    /// The result of a pass. If the pass has changed something, what it waits for is new, so the time limit starts
+    /// again.
     pub fn after(&mut self, record: &Record) -> outcome::Result {
-        self.continuation.take_if(|_| !record.changes.is_empty());
+        if !record.changes.is_empty() {
+            self.continuation = None;
+        }
         self.result("cloud", &record.errors)
     }
 
@@ -58,7 +63,7 @@ impl Clock {
             return failure(&waits, &format!("no progress after {} s: ", waited.as_secs()), retry_after);
         }
         // Look again soon at first, and less often the longer it takes.
-        let delay = (waited / 4).clamp(Duration::from_millis(250), Duration::from_secs(10));
+        let delay = (waited / 4).clamp(MIN_POLL_DELAY, MAX_POLL_DELAY);
         outcome::Result::Wait(Wait {
             delay: Some(delay.max(retry_after.unwrap_or_default()).into()),
             message: message("", &waits),
@@ -72,7 +77,7 @@ impl Clock {
         })
     }
 
-    /// For a call that nobody will repeat. Whether the result was a short wait, and is over now.
+    /// Sleeps through a short wait, for a call that nobody will repeat. Returns whether the next pass may follow.
     pub async fn wait_within_call(
         &mut self,
         result: &outcome::Result,
@@ -118,7 +123,8 @@ fn own_field<'a>(errors: &[&'a Error]) -> Option<&'a str> {
 fn blockers(errors: &[&Error]) -> Vec<Blocker> {
     let mut blockers: Vec<Blocker> = Vec::new();
     for blocker in errors.iter().flat_map(|error| &error.blockers) {
-        let [id, owner] = [&blocker.id, &blocker.owner].map(|text| printable(text, MAX_FIELD));
+        let id = printable(&blocker.id, MAX_FIELD);
+        let owner = printable(&blocker.owner, MAX_FIELD);
         // One port can hold both the network and the security group.
         if blockers.iter().all(|listed| listed.id != id) {
             blockers.push(Blocker { id, owner, ..blocker.clone() });
@@ -136,10 +142,12 @@ fn message(preface: &str, errors: &[&Error]) -> String {
     printable(&format!("{preface}{}", Vec::from_iter(lines).join(". ")), limit)
 }
 
-/// Adds what a pass has to report. Names in a cloud are anybody's text.
+/// Adds a pass's changes and warnings to the outcome. They are made printable, because anybody can choose a name in a
+/// cloud.
 pub fn report(outcome: &mut Outcome, changes: Vec<CloudChange>, warnings: Vec<String>) {
     for mut change in changes {
-        let values = change.differences.iter_mut().flat_map(|d| [&mut d.before, &mut d.after]);
+        let values =
+            change.differences.iter_mut().flat_map(|difference| [&mut difference.before, &mut difference.after]);
         for text in values.chain([&mut change.name, &mut change.id]) {
             *text = printable(text, MAX_FIELD);
         }
@@ -152,7 +160,7 @@ pub fn report(outcome: &mut Outcome, changes: Vec<CloudChange>, warnings: Vec<St
     }
 }
 
-/// In a fixed order. Names in a cloud are anybody's text.
+/// Sorts an inventory and makes it printable, because anybody can choose a name in a cloud.
 pub fn presentable(mut holdings: Holdings, cluster: String, aliases: Vec<String>) -> Holdings {
     holdings.aliases = aliases.into_iter().filter(|alias| *alias != cluster).collect();
     holdings.aliases.insert(0, cluster);
@@ -160,7 +168,10 @@ pub fn presentable(mut holdings: Holdings, cluster: String, aliases: Vec<String>
         list.sort_by(|a, b| (&a.kind, &a.name, &a.id).cmp(&(&b.kind, &b.name, &b.id)));
     }
     let resources = holdings.resources.iter_mut().chain(&mut holdings.marked);
-    let texts = resources.flat_map(|it| it.clusters.iter_mut().chain([&mut it.name, &mut it.id]));
-    texts.chain(&mut holdings.aliases).for_each(|text| *text = printable(text, MAX_FIELD));
+    let texts =
+        resources.flat_map(|resource| resource.clusters.iter_mut().chain([&mut resource.name, &mut resource.id]));
+    for text in texts.chain(&mut holdings.aliases) {
+        *text = printable(text, MAX_FIELD);
+    }
     holdings
 }

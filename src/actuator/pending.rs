@@ -21,9 +21,9 @@ use crate::{
 const MAX_RUN_ID: usize = 64;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
-/// What [`Terms::conclude`] must know of the request.
-pub struct Terms {
-    /// Its type and metadata.
+/// What [`Bookkeeping::conclude`] must know of the request.
+pub struct Bookkeeping {
+    /// The call's object, with only its type and metadata.
     object: Value,
     operation: Operation,
     dry_run: bool,
@@ -31,21 +31,28 @@ pub struct Terms {
     is_exempt: bool,
 }
 
-pub fn read(operation: Operation, request: &Request, delays: Delays) -> Result<(PendingCreates, Terms), FieldError> {
+/// Reads the pending creates from the annotations of the request's object.
+pub fn read(
+    operation: Operation,
+    request: &Request,
+    delays: Delays,
+) -> Result<(PendingCreates, Bookkeeping), FieldError> {
     require("run_id", request.run_id.len() <= MAX_RUN_ID, format!("must be at most {MAX_RUN_ID} bytes long"))?;
     let fields = request.subject.iter().flat_map(|subject| &subject.fields);
-    let head = fields.filter(|(name, _)| ["apiVersion", "kind", "metadata"].contains(&name.as_str()));
-    let object = json::from_struct(&head.map(|(name, value)| (name.clone(), value.clone())).collect());
+    let kept_fields = fields.filter(|(name, _)| ["apiVersion", "kind", "metadata"].contains(&name.as_str()));
+    let object = json::from_struct(&kept_fields.map(|(name, value)| (name.clone(), value.clone())).collect());
 
     let is_exempt = request.force || request.status_only;
-    let run = Some(request.run_id.clone()).filter(|run| !run.is_empty() && !request.dry_run);
+    let run = if request.run_id.is_empty() || request.dry_run { None } else { Some(request.run_id.clone()) };
     let now = request.now.and_then(time::from_wire).unwrap_or_else(Timestamp::now);
     let pending = PendingCreates::read(if is_exempt { &Value::Null } else { &object }, run, now, delays)
         .map_err(|error| FieldError::new(format!("{}.{}", request.actuator.name(), error.field), error.cause))?;
-    Ok((pending, Terms { object, operation, dry_run: request.dry_run, is_exempt }))
+    Ok((pending, Bookkeeping { object, operation, dry_run: request.dry_run, is_exempt }))
 }
 
-impl Terms {
+impl Bookkeeping {
+    /// Amends the outcome. An announced create asks for another call at once, a create in doubt turns success into a
+    /// wait, and the annotations are brought up to date.
     pub fn conclude(&self, pending: &PendingCreates, mut outcome: Outcome) -> Outcome {
         if self.is_exempt {
             return outcome;
@@ -83,7 +90,7 @@ impl Terms {
             }
             _ => pending.withdraw_unsent(),
         }
-        // Last, so that a create is pending until its resource's ID is stored.
+        // This change comes last, so that a create stays pending until the ID of its resource is stored.
         outcome.changes.extend(self.annotate(pending.annotations()));
         outcome
     }

@@ -38,7 +38,7 @@ pub struct SecretRule {
 pub struct Providers(Vec<Provider>);
 
 impl Provider {
-    /// One that serves nothing yet.
+    /// A provider that serves nothing yet.
     pub fn named(name: &'static str) -> Self {
         let manifests =
             ManifestRules { kinds: &[], secrets: &[], worker_reads_infrastructure: false, hide_secrets: |_| {} };

@@ -20,7 +20,7 @@ use crate::tls::{Identity, Tls};
 /// Both sides ping this often, and give the other up if no answer comes in [`KEEPALIVE_TIMEOUT`].
 pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 pub const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(10);
-/// For the connection, and again for the handshake.
+/// The time allowed for the TCP connection, and once more for the TLS handshake.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -37,14 +37,15 @@ pub enum AddressError {
     Plaintext(String),
 }
 
+/// How connections to the service are protected.
 pub enum Link {
-    /// On loopback only, unless there is consent.
+    /// Allowed only on loopback, unless the user has passed `--allow-plaintext`.
     Plaintext { has_consent: bool },
     /// The service's certificate must bear `server_name`, or else the URL's host.
     Tls { tls: Arc<Tls>, server_name: Option<String> },
 }
 
-/// A name may stand for any number of replicas.
+/// A host and port of the service. It may resolve to any number of replicas.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Name {
     pub host: String,
@@ -52,7 +53,7 @@ pub(crate) struct Name {
 }
 
 impl Link {
-    /// A bare `host:port`, as grpcurl takes it, has the link's own scheme.
+    /// Parses an address. A bare `host:port`, as grpcurl takes it, gets the link's own scheme.
     pub(crate) fn name(&self, address: &str) -> Result<Name, AddressError> {
         let scheme = self.scheme();
         let address = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
@@ -73,8 +74,8 @@ impl Link {
         if let Self::Tls { tls, .. } = self { Some(tls.identity()) } else { None }
     }
 
-    /// It connects on first use, and again whenever the connection is lost, until it is `given_up`. Otherwise each
-    /// call that has queued for a dead replica would wait out a timeout of its own.
+    /// The channel connects on first use, and again whenever the connection is lost, until `given_up` is set. Without
+    /// that flag, each call that has queued for a dead replica would wait for a timeout of its own.
     pub(crate) fn channel(
         &self,
         name: &Name,

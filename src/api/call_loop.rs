@@ -18,11 +18,12 @@ use crate::{
     },
 };
 
+/// This and the next two limits stop a faulty service from keeping the loop going for ever.
 const MAX_NEEDS: usize = 5;
 const MAX_REPEATS: usize = 50;
 const MAX_QUERIES: usize = 1000;
 
-/// A cluster, as one operation sees it. A plan gets no more than this.
+/// Read access to the Kubernetes objects of one operation. A plan gets no more than this.
 pub trait View: Send + Sync {
     type Error: Send;
 
@@ -33,29 +34,31 @@ pub trait View: Send + Sync {
     fn fetch(&self, queries: &[Query]) -> impl Future<Output = Result<Vec<Found>, Self::Error>> + Send;
 }
 
+/// Adds write access to a [`View`].
 pub trait Objects: View {
     /// Applies the changes in order, and stops at the first that fails.
     fn apply(&mut self, changes: &[Change]) -> impl Future<Output = Result<(), Self::Error>> + Send;
 }
 
+/// The calls of one operation, repeated until the service reports that it is done, must wait or has failed.
 #[derive(Clone)]
 pub struct CallLoop<'a> {
     pub actuator: Actuator,
     pub operation: Operation,
     /// Gardener's Cluster, or Kubermatic's Seed.
     pub context: Option<&'a Value>,
-    /// What to send without being asked.
+    /// The queries whose results are sent without being asked for.
     pub queries: Vec<Query>,
     pub dry_run: bool,
     pub force: bool,
     pub status_only: bool,
     pub periodic: bool,
     pub continuation: Option<Continuation>,
-    /// Takes an inventory, given the projects that have been searched.
+    /// If set, the call takes an inventory. It lists the projects that have been searched already.
     pub surveyed: Option<Vec<String>>,
 }
 
-/// How a step ended, once its changes have landed.
+/// How the loop ended, once its changes have been applied.
 #[derive(Default)]
 pub struct Report {
     pub end: End,
@@ -123,13 +126,23 @@ fn cause_of(status: &Status) -> String {
 }
 
 impl<'a> CallLoop<'a> {
-    /// A real one, from the beginning.
+    /// A loop that starts from the beginning and is not a dry run.
     pub fn new(actuator: Actuator, operation: Operation, context: Option<&'a Value>) -> Self {
-        let (queries, dry_run, force, status_only, periodic, continuation, surveyed) = Default::default();
-        Self { actuator, operation, context, queries, dry_run, force, status_only, periodic, continuation, surveyed }
+        Self {
+            actuator,
+            operation,
+            context,
+            queries: Vec::new(),
+            dry_run: false,
+            force: false,
+            status_only: false,
+            periodic: false,
+            continuation: None,
+            surveyed: None,
+        }
     }
 
-    /// Not safe to cancel without consequence: see [`Error::Broken`].
+    /// Runs the loop. If it is cancelled, a cloud write may still be under way, as after [`Error::Broken`].
     pub async fn run<O: Objects>(
         mut self,
         client: &Client,
@@ -142,6 +155,7 @@ impl<'a> CallLoop<'a> {
         let mut fetched = 0;
         let mut needs = 0;
         let mut repeats = 0;
+        // The changes that take back the announced creates, in case the next call never starts.
         let mut withdrawal = Vec::new();
         loop {
             let started = async {
@@ -161,10 +175,11 @@ impl<'a> CallLoop<'a> {
             fetched = self.queries.len();
             let mut outcome = self.follow(events, objects, &mut show).await?;
             let result = outcome.result.take();
-            // What was found is of no more use once it is out of date, and applying may take long.
+            // Free the objects that are out of date or no longer needed now, because applying may take long.
             let goes_on = matches!(result, Some(outcome::Result::Need(_) | outcome::Result::Again(_)));
             if !goes_on || !outcome.changes.iter().all(Change::is_about_pending_creates) {
-                (found, fetched) = (Vec::new(), 0);
+                found = Vec::new();
+                fetched = 0;
             }
             if !self.dry_run {
                 let is_unsettled = matches!(&result, Some(outcome::Result::Failure(failure)) if failure.unsettled);
@@ -221,7 +236,7 @@ impl<'a> CallLoop<'a> {
         }
     }
 
-    /// On the cluster's replica, or on the next that takes it.
+    /// Starts a call on the cluster's replica, or else on the next one that accepts it.
     async fn start<E>(
         &self,
         client: &Client,
@@ -242,6 +257,7 @@ impl<'a> CallLoop<'a> {
         }
     }
 
+    /// Reads the events of a call up to its outcome, and stores each checkpoint as it arrives.
     async fn follow<O: Objects>(
         &self,
         mut events: Streaming<Event>,

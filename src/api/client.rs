@@ -9,7 +9,7 @@ use crate::{
     MAX_MESSAGE_BYTES, Operation, Request, Wire,
     address::{AddressError, Link},
     replicas::Replicas,
-    trace::carrying,
+    trace::traced_request,
     v1::{
         Event, ListProvidersRequest, ListProvidersResponse, TakeRequest,
         cluster_actuator_client::ClusterActuatorClient, infrastructure_actuator_client::InfrastructureActuatorClient,
@@ -28,7 +28,7 @@ enum Target {
 }
 
 impl Client {
-    /// In plaintext.
+    /// A client that does not use TLS.
     pub fn new(addresses: &str, allow_plaintext: bool) -> Result<Self, AddressError> {
         Self::with(addresses, Link::Plaintext { has_consent: allow_plaintext })
     }
@@ -47,7 +47,7 @@ impl Client {
         let list = async |channel| Ok(ProvidersClient::new(channel).list(ListProvidersRequest {}).await?.into_inner());
         let mut tried = 1;
         loop {
-            match self.reach("", list).await {
+            match self.on_replica("", list).await {
                 Err(status) if self.has_another(&status, tried) => tried += 1,
                 result => return result,
             }
@@ -57,16 +57,16 @@ impl Client {
     /// Tries the cluster's replica. If that one does not take the call, the next call goes to another.
     pub async fn call(&self, operation: Operation, request: impl Into<Request>) -> Result<Streaming<Event>, Status> {
         let request = request.into();
-        self.reach(&request.cluster(), |channel| send(channel, operation, request)).await
+        self.on_replica(&request.cluster(), |channel| send(channel, operation, request)).await
     }
 
-    /// Whether a call that `tried` replicas have not taken is worth making again at once.
+    /// Whether to repeat a call at once on another replica, after `tried` replicas have not accepted it.
     pub(crate) fn has_another(&self, status: &Status, tried: usize) -> bool {
-        let is_untaken = status.code() == Code::Unavailable && !may_have_started(status);
-        is_untaken && matches!(&self.0, Target::Replicas(replicas) if tried < replicas.count())
+        let was_not_accepted = status.code() == Code::Unavailable && !may_have_started(status);
+        was_not_accepted && matches!(&self.0, Target::Replicas(replicas) if tried < replicas.count())
     }
 
-    async fn reach<T, F>(&self, cluster: &str, call: impl FnOnce(Channel) -> F) -> Result<T, Status>
+    async fn on_replica<T, F>(&self, cluster: &str, call: impl FnOnce(Channel) -> F) -> Result<T, Status>
     where
         F: Future<Output = Result<T, Status>>,
     {
@@ -77,7 +77,7 @@ impl Client {
         let (address, channel) = replicas.pick(cluster).await?;
         call(channel).await.inspect_err(|status| {
             if status.code() == Code::Unavailable || status.source().is_some() {
-                replicas.shun(address);
+                replicas.avoid(address);
             }
         })
     }
@@ -94,7 +94,7 @@ async fn send(channel: Channel, operation: Operation, mut request: Request) -> R
         let request = TakeRequest { subject: Some(Wire::from(request).into()), surveyed };
         check_size(request.encoded_len())?;
         let mut inventory = InventoryClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        return Ok(inventory.take(carrying(request)).await?.into_inner());
+        return Ok(inventory.take(traced_request(request)).await?.into_inner());
     }
     // The generated clients have the same methods, but no trait in common.
     macro_rules! send {
@@ -102,9 +102,9 @@ async fn send(channel: Channel, operation: Operation, mut request: Request) -> R
             check_size($request.encoded_len())?;
             let mut actuator = $client::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
             match operation {
-                Operation::Reconcile => actuator.reconcile(carrying($request)).await,
-                Operation::Delete => actuator.delete(carrying($request)).await,
-                $(Operation::$operation => actuator.$method(carrying($request)).await,)*
+                Operation::Reconcile => actuator.reconcile(traced_request($request)).await,
+                Operation::Delete => actuator.delete(traced_request($request)).await,
+                $(Operation::$operation => actuator.$method(traced_request($request)).await,)*
                 #[allow(unreachable_patterns)]
                 _ => Err(Status::unimplemented(format!("a Kubermatic Cluster has only reconcile and delete, and no {operation}"))),
             }
@@ -122,8 +122,8 @@ async fn send(channel: Channel, operation: Operation, mut request: Request) -> R
 
 /// Checked beforehand, because a failure while sending would look like a broken connection.
 fn check_size(size: usize) -> Result<(), Status> {
-    match size {
-        ..=MAX_MESSAGE_BYTES => Ok(()),
-        _ => Err(Status::out_of_range(format!("the request is {size} bytes, and the limit is {MAX_MESSAGE_BYTES}"))),
+    if size > MAX_MESSAGE_BYTES {
+        return Err(Status::out_of_range(format!("the request is {size} bytes, and the limit is {MAX_MESSAGE_BYTES}")));
     }
+    Ok(())
 }

@@ -39,9 +39,10 @@ impl<U: Name + Default> codec::Decoder for Decoder<U> {
         // tonic holds the whole message in one chunk.
         parts::check(&U::full_name(), buffer.chunk())?;
         self.0.decode(buffer).map_err(|status| {
-            // prost lists every level on the way down; those inside a Struct say nothing.
-            let inside = ["Struct.", "Value.", "ListValue."];
-            let parts = status.message().split(": ").filter(|part| !inside.iter().any(|p| part.starts_with(p)));
+            // prost lists every level on the way down to the error. The levels inside a Struct tell the user nothing.
+            let struct_levels = ["Struct.", "Value.", "ListValue."];
+            let parts =
+                status.message().split(": ").filter(|part| !struct_levels.iter().any(|level| part.starts_with(level)));
             Status::invalid_argument(parts.collect::<Vec<_>>().join(": "))
         })
     }

@@ -4,6 +4,9 @@ use std::{collections::BTreeSet, fmt};
 
 use crate::v1::{Blocker, CloudChange, Difference, Event, blocker::Party, cloud_change::Action, event::Kind};
 
+/// How many blockers a status names.
+const MAX_BLOCKERS_IN_STATUS: usize = 10;
+
 impl From<Kind> for Event {
     fn from(kind: Kind) -> Self {
         Self { kind: Some(kind) }
@@ -48,18 +51,19 @@ impl fmt::Display for CloudChange {
 }
 
 impl Blocker {
-    /// Who must act is set with the error or the wait that it belongs to.
+    /// The party that must act is set later, by the error or the wait that the blocker belongs to.
     pub fn new(kind: &str, id: &str, owner: impl ToString) -> Self {
         Self { kind: kind.to_owned(), id: id.to_owned(), owner: owner.to_string(), party: 0 }
     }
 
+    /// Sets the party that must act.
     pub fn up_to(self, party: Party) -> Self {
         Self { party: party.into(), ..self }
     }
 
-    /// For a status, which has room for only some.
+    /// Lists blockers for a status, which has room for only a few.
     pub fn list(blockers: &[Self]) -> String {
-        Self::list_at_most(blockers, 10)
+        Self::list_at_most(blockers, MAX_BLOCKERS_IN_STATUS)
     }
 
     pub fn list_at_most(blockers: &[Self], shown: usize) -> String {

@@ -14,9 +14,9 @@ use serde_json::{Map, Value};
 pub enum FieldFilter {
     All,
     Nothing,
-    /// Of these fields, as their filters say, and no others.
+    /// Keeps these fields, as their filters say, and no others.
     Only(&'static [(&'static str, FieldFilter)]),
-    /// Of these fields, as their filters say, and all others.
+    /// Keeps these fields, as their filters say, and all others whole.
     AllBut(&'static [(&'static str, FieldFilter)]),
     /// All, except that a list of more than [`MAX_SHORT_LIST`] items becomes `null`.
     ShortLists,
@@ -37,25 +37,34 @@ impl FieldFilter {
     pub fn parse_bytes(self, text: &[u8]) -> serde_json::Result<Value> {
         let mut parser = serde_json::Deserializer::from_slice(text);
         let value = self.deserialize(&mut parser)?;
-        parser.end().map(|()| value)
+        parser.end()?;
+        Ok(value)
     }
 
-    /// The same for what has been parsed already.
+    /// Applies the filter to a value that has been parsed already.
     pub fn retain(self, value: &mut Value) {
         match (self, value) {
             (Self::All, _) => {}
             (Self::ShortLists, list) if list.as_array().is_some_and(|items| items.len() > MAX_SHORT_LIST) => {
                 *list = Value::Null;
             }
-            (_, Value::Array(items)) => items.iter_mut().for_each(|item| self.retain(item)),
+            (_, Value::Array(items)) => {
+                for item in items {
+                    self.retain(item);
+                }
+            }
             (_, Value::Object(fields)) => {
-                fields.retain(|key, value| self.of(key).map(|filter| filter.retain(value)).is_some());
+                fields.retain(|key, value| {
+                    let Some(filter) = self.of(key) else { return false };
+                    filter.retain(value);
+                    true
+                });
             }
             _ => {}
         }
     }
 
-    /// `None` if the field is left out.
+    /// The filter for one field's value, or `None` if the field is left out.
     pub(crate) fn of(self, key: &str) -> Option<Self> {
         let (named, others): (&[_], _) = match self {
             Self::All | Self::Nothing | Self::ShortLists => (&[], self),
@@ -63,7 +72,7 @@ impl FieldFilter {
             Self::AllBut(named) => (named, Self::All),
         };
         let filter = named.iter().find(|(name, _)| *name == key).map_or(others, |(_, filter)| *filter);
-        (!matches!(filter, Self::Nothing)).then_some(filter)
+        if matches!(filter, Self::Nothing) { None } else { Some(filter) }
     }
 }
 
@@ -96,9 +105,10 @@ impl<'de> Visitor<'de> for FieldFilter {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
         while let Some(key) = map.next_key::<String>()? {
-            match self.of(&key) {
-                Some(filter) => _ = fields.insert(key, map.next_value_seed(filter)?),
-                None => _ = map.next_value::<IgnoredAny>()?,
+            if let Some(filter) = self.of(&key) {
+                fields.insert(key, map.next_value_seed(filter)?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
             }
         }
         Ok(fields.into())

@@ -48,7 +48,7 @@ pub(crate) fn string(length: usize) -> usize {
     length + ALLOCATION_OVERHEAD
 }
 
-/// Without the keys, and without what the values point to.
+/// The bytes of an object's own nodes, without the keys and without what the values point to.
 pub(crate) fn object(fields: usize) -> usize {
     match fields {
         0 => 0,
@@ -57,7 +57,7 @@ pub(crate) fn object(fields: usize) -> usize {
     }
 }
 
-/// Without what the items point to.
+/// The bytes of a list's own buffer, without what the items point to.
 pub(crate) fn list(items: usize) -> usize {
     vector(items, size_of::<Value>())
 }

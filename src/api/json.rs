@@ -53,7 +53,7 @@ fn from_wire(value: &pbjson_types::Value) -> Value {
     }
 }
 
-/// To call before parsing outside text. The error follows the text's name.
+/// Checks the depth and size of untrusted text before it is parsed. The error reads on from the text's name.
 pub fn within_limits(text: &[u8]) -> Result<(), String> {
     let mut values = 1;
     let mut depth = 0usize;
@@ -64,7 +64,10 @@ pub fn within_limits(text: &[u8]) -> Result<(), String> {
             (_, b'"') => in_string = !in_string,
             (true, b'\\') => _ = bytes.next(),
             (false, b',') => values += 1,
-            (false, b'[' | b'{') => (values, depth) = (values + 1, depth + 1),
+            (false, b'[' | b'{') => {
+                values += 1;
+                depth += 1;
+            }
             (false, b']' | b'}') => depth = depth.saturating_sub(1),
             _ => {}
         }
@@ -128,17 +131,25 @@ fn decode_with<'a, T: Deserialize<'a>>(root: &str, deserializer: Strict<'a>) -> 
 /// Like [`decode`], but a field that `T` does not have is an error too.
 pub fn decode_strictly<'a, T: Deserialize<'a>>(root: &str, value: &'a Value) -> Result<T, FieldError> {
     let mut unknown = None;
-    let _: Result<T, _> = serde_ignored::deserialize(value, |path| _ = unknown.get_or_insert(spelled(root, &path)));
-    unknown.map_or_else(|| decode(root, value), |field| Err(FieldError::new(field, "is not a known field")))
+    // This pass only looks for unknown fields. `decode` reports any other error, with its path.
+    let _: Result<T, _> = serde_ignored::deserialize(value, |path| {
+        if unknown.is_none() {
+            unknown = Some(field_path(root, &path));
+        }
+    });
+    if let Some(field) = unknown {
+        return Err(FieldError::new(field, "is not a known field"));
+    }
+    decode(root, value)
 }
 
-fn spelled(root: &str, path: &Path<'_>) -> String {
+fn field_path(root: &str, path: &Path<'_>) -> String {
     match path {
         Path::Root => root.to_owned(),
-        Path::Seq { parent, index } => format!("{}[{index}]", spelled(root, parent)),
-        Path::Map { parent, key } => format!("{}.{key}", spelled(root, parent)),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_path(root, parent)),
+        Path::Map { parent, key } => format!("{}.{key}", field_path(root, parent)),
         Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-            spelled(root, parent)
+            field_path(root, parent)
         }
     }
 }

@@ -124,16 +124,20 @@ impl Query {
             && names(object).0 == self.namespace
     }
 
-    /// Only what the query asked for.
+    /// Returns a copy of the object with only what the query asked for.
     pub fn trim(&self, object: &Value) -> Value {
-        let mut trimmed = match self.metadata_only || !self.fields.is_empty() {
-            true => json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": object["metadata"]}),
-            false => object.clone(),
+        let mut trimmed = if self.metadata_only || !self.fields.is_empty() {
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": object["metadata"]})
+        } else {
+            object.clone()
         };
-        for field in self.fields.iter().filter(|_| !self.metadata_only) {
-            let value = field.split('.').fold(object, |value, key| &value[key]);
-            if !value.is_null() {
-                patch::apply(&mut trimmed, &field.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner})));
+        if !self.metadata_only {
+            for field in &self.fields {
+                let value = field.split('.').fold(object, |value, key| &value[key]);
+                if !value.is_null() {
+                    let nested = field.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner}));
+                    patch::apply(&mut trimmed, &nested);
+                }
             }
         }
         if let Some(Value::Object(metadata)) = trimmed.get_mut("metadata") {
@@ -159,7 +163,9 @@ impl Observed {
                         patch::apply(&mut object, &json!({"metadata": null}));
                         patch::apply(first, &object);
                     }
-                    None => drop(objects.insert(key, object)),
+                    None => {
+                        objects.insert(key, object);
+                    }
                 }
                 continue;
             }
@@ -215,8 +221,12 @@ impl Change {
             | Action::Patch(Patch { values: Some(secret), .. }),
         ) = &mut self.action
         {
-            secret.data.values_mut().for_each(Vec::clear);
-            secret.string_data.values_mut().for_each(String::clear);
+            for value in secret.data.values_mut() {
+                value.clear();
+            }
+            for value in secret.string_data.values_mut() {
+                value.clear();
+            }
         }
     }
 
@@ -237,8 +247,11 @@ impl Change {
     /// Like [`Self::release`], but it also adds one. `None` if that changes nothing.
     pub fn refinalize(object: &Value, removed: &[&str], added: Option<&str>, reason: &str) -> Option<Self> {
         let after = finalizers_after(object, removed, added);
+        if after == finalizers(object) {
+            return None;
+        }
         let merge = json!({"metadata": {"finalizers": after}});
-        (after != finalizers(object)).then(|| Self::patch(object, "", &merge, reason).if_unchanged(object))
+        Some(Self::patch(object, "", &merge, reason).if_unchanged(object))
     }
 
     /// Whether it only sets or removes annotations of pending creates.
@@ -270,7 +283,7 @@ impl Change {
 }
 
 impl Create {
-    /// As Kubernetes takes it, and so with a Secret's values.
+    /// The object as the API server takes it, including a Secret's values.
     pub fn object(&self) -> Option<Value> {
         Some(match self.body.as_ref()? {
             Body::Object(object) => json::from_struct(object),
@@ -280,7 +293,7 @@ impl Create {
 }
 
 impl Patch {
-    /// As Kubernetes takes it, and so with a Secret's values.
+    /// The patch as the API server takes it, including a Secret's values.
     pub fn body(&self) -> Value {
         let mut merge = self.merge.as_ref().map_or(json!({}), json::from_struct);
         if let Some(values) = &self.values {

@@ -1,7 +1,7 @@
 //! Trowel's wire contract, generated from `proto/`, and the calling side of it.
 //!
-//! The service and every caller meet here, so this crate names neither a Kubernetes client nor a
-//! cloud client. [`client::Client`] makes calls; [`step`] runs a caller's loop over a set of objects.
+//! The service and every caller meet here, so this crate names neither a Kubernetes client nor a cloud client.
+//! [`client::Client`] makes calls, and [`call_loop`] runs a caller's loop over a set of objects.
 
 pub mod address;
 pub mod budget;
@@ -49,7 +49,8 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 /// The largest message that either side accepts. tonic's 4 MiB would not hold 1,000 Machines.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
-/// How many strings and nested messages one may hold. An object's field takes up to four, and a Machine about 100.
+/// How many strings and nested messages a message may hold. An object's field takes up to four, and a Machine about
+/// 100.
 pub const MAX_MESSAGE_PARTS: usize = 2_000_000;
 
 /// What a dry run writes in place of an ID or address that the cloud has yet to choose.

@@ -11,7 +11,8 @@ use crate::{
     v1::{Change, ObjectRef, Query, Secret, change::Action},
 };
 
-/// It honours finalizers and counts generations, but checks no schema and no precondition.
+/// Stands in for the API server. It honours finalizers and counts generations, but checks no schema and no
+/// precondition.
 #[derive(Clone, Default)]
 pub struct Memory {
     /// The object of the call.
@@ -24,15 +25,17 @@ impl Memory {
     /// An object with no namespace gets the subject's, as if applied with `kubectl -n`.
     pub fn new(subject: Value, objects: impl IntoIterator<Item = Value>) -> Self {
         let mut memory = Self { subject, objects: BTreeMap::new() };
-        objects.into_iter().for_each(|object| memory.insert(object));
+        for object in objects {
+            memory.insert(object);
+        }
         memory
     }
 
     pub fn insert(&mut self, mut object: Value) {
         place_in(&mut object, names(&self.subject).0);
-        // As the API server does; otherwise `stringData` would overrule a later patch.
-        if let Some(secret) =
-            Some(&object).filter(|it| it["kind"] == "Secret").and_then(|it| Secret::from_object(it).ok())
+        // Fold `stringData` into `data`, as the API server does. Otherwise it would overrule a later patch.
+        if object["kind"] == "Secret"
+            && let Ok(secret) = Secret::from_object(&object)
         {
             object = secret.to_object();
         }
@@ -52,7 +55,7 @@ impl Memory {
         self.objects.range(from..).take_while(move |(key, _)| key[0] == kind).map(|(_, object)| object)
     }
 
-    /// In the subject's namespace.
+    /// Finds an object in the subject's namespace.
     pub fn get(&self, kind: &str, name: &str) -> Option<&Value> {
         self.objects.get(&[kind, names(&self.subject).0, name].map(str::to_owned))
     }
@@ -114,7 +117,9 @@ impl View for Memory {
 
 impl Objects for Memory {
     async fn apply(&mut self, changes: &[Change]) -> Result<(), String> {
-        changes.iter().try_for_each(|change| self.change(change))?;
+        for change in changes {
+            self.change(change)?;
+        }
         // No kubelet runs here, so a pod that is stopping has stopped.
         self.objects.retain(|[kind, ..], object| kind != "Pod" || !is_deleting(object));
         Ok(())

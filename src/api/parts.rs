@@ -12,12 +12,14 @@ use tonic::Status;
 
 use crate::{DESCRIPTORS, MAX_MESSAGE_PARTS, footprint};
 
-/// More than prost decodes.
-const LEVELS: usize = 128;
+/// How deep a message is measured, which is deeper than prost decodes.
+const MAX_LEVELS: usize = 128;
 /// A string or message in one of Trowel's own messages, with the room that its list or map leaves free.
 const PART_BYTES: usize = 256;
 /// The most memory that one byte of a message can take, once it is decoded.
-const WORST_SWELLING: usize = 128;
+const MAX_BYTES_PER_WIRE_BYTE: usize = 128;
+/// A malformed message up to this length is left for prost to refuse.
+const MAX_MALFORMED_BYTES: usize = 1 << 20;
 
 /// A type of message.
 struct Layout {
@@ -39,7 +41,7 @@ enum Role {
 /// A field that holds a message.
 struct Nested {
     number: u32,
-    /// The place of its type in [`Schema::layouts`].
+    /// The index of its type in [`Schema::layouts`].
     layout: usize,
     /// Whether it is a request's Infrastructure or Worker, which is copied once more as it is checked.
     is_subject: bool,
@@ -47,7 +49,7 @@ struct Nested {
 
 struct Schema {
     layouts: Vec<Layout>,
-    /// Each method's path, with the place of its request's type.
+    /// Each method's path, with the index of its request's type.
     methods: Vec<(String, usize)>,
 }
 
@@ -69,14 +71,14 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 impl Schema {
     fn new(files: &[FileDescriptorProto]) -> Self {
         let types: Vec<_> = files.iter().flat_map(|file| flatten(file.package(), &file.message_type)).collect();
-        let place = |wanted: &str| types.iter().position(|(name, _)| name == wanted.trim_start_matches('.'));
+        let index_of = |wanted: &str| types.iter().position(|(name, _)| name == wanted.trim_start_matches('.'));
 
         let mut layouts = Vec::new();
         for (name, message) in &types {
             let nested = message.field.iter().filter_map(|field| {
                 let is_object = field.type_name() == ".google.protobuf.Struct";
                 let is_subject = is_object && matches!(field.name(), "infrastructure" | "worker");
-                Some(Nested { number: field.number().unsigned_abs(), layout: place(field.type_name())?, is_subject })
+                Some(Nested { number: field.number().unsigned_abs(), layout: index_of(field.type_name())?, is_subject })
             });
             let role = match name.strip_prefix("google.protobuf.") {
                 Some("Struct") => Role::Object,
@@ -92,7 +94,7 @@ impl Schema {
             for service in &file.service {
                 for method in &service.method {
                     let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
-                    methods.extend(place(method.input_type()).map(|layout| (path, layout)));
+                    methods.extend(index_of(method.input_type()).map(|layout| (path, layout)));
                 }
             }
         }
@@ -100,7 +102,7 @@ impl Schema {
     }
 }
 
-/// With their full names, and with those declared inside them, as a map's entries are.
+/// Lists the message types with their full names, including nested types such as a map's entries.
 fn flatten<'a>(scope: &str, messages: &'a [DescriptorProto]) -> Vec<(String, &'a DescriptorProto)> {
     let with_inner = |message: &'a DescriptorProto| {
         let name = format!("{scope}.{}", message.name());
@@ -125,12 +127,12 @@ pub fn check(name: &str, message: &[u8]) -> Result<(), Status> {
 /// The memory that it takes to decode a request to the method at this path, and to convert its objects to JSON.
 pub fn request_footprint(path: &str, message: &[u8]) -> Result<usize, Status> {
     // A request to no method is never decoded.
-    let Some((_, place)) = SCHEMA.methods.iter().find(|(method, _)| method == path) else { return Ok(0) };
-    let layout = &SCHEMA.layouts[*place];
+    let Some((_, index)) = SCHEMA.methods.iter().find(|(method, _)| method == path) else { return Ok(0) };
+    let layout = &SCHEMA.layouts[*index];
     match Tally::of(layout, message) {
         Some(tally) => tally.check().map(|()| tally.decoded_bytes + tally.json_bytes),
         // prost says better what is wrong with it, but may decode most of it first.
-        None if message.len() <= 1 << 20 => Ok(message.len() * WORST_SWELLING),
+        None if message.len() <= MAX_MALFORMED_BYTES => Ok(message.len() * MAX_BYTES_PER_WIRE_BYTE),
         None => Err(Status::invalid_argument(format!("the message is not valid protobuf for {}", layout.name))),
     }
 }
@@ -139,7 +141,7 @@ impl Tally {
     /// `None` if the message is malformed.
     fn of(layout: &Layout, message: &[u8]) -> Option<Self> {
         let mut tally = Self::default();
-        tally.add(layout, message, LEVELS)?;
+        tally.add(layout, message, MAX_LEVELS)?;
         Some(tally)
     }
 
@@ -158,7 +160,10 @@ impl Tally {
             let (number, wire_type) = decode_key(&mut message).ok()?;
             let length = match wire_type {
                 WireType::LengthDelimited => decode_varint(&mut message).ok()?.try_into().ok()?,
-                WireType::Varint => decode_varint(&mut message).ok().and(Some(0))?,
+                WireType::Varint => {
+                    decode_varint(&mut message).ok()?;
+                    0
+                }
                 WireType::SixtyFourBit => 8,
                 WireType::ThirtyTwoBit => 4,
                 WireType::StartGroup | WireType::EndGroup => return None,

@@ -14,7 +14,9 @@ pub fn replacing(before: &[&Value], wanted: &Value) -> Option<Value> {
     let mut patch = Map::new();
     for (key, value) in fields {
         let olds: Vec<&Value> = before.iter().map(|old| &old[key]).collect();
-        patch.extend(replacing(&olds, value).map(|change| (key.clone(), change)));
+        if let Some(change) = replacing(&olds, value) {
+            patch.insert(key.clone(), change);
+        }
     }
     let old_keys = before.iter().filter_map(|old| old.as_object()).flat_map(Map::keys);
     patch.extend(old_keys.filter(|key| !fields.contains_key(*key)).map(|key| (key.clone(), Value::Null)));
@@ -27,7 +29,7 @@ pub fn between(before: &Value, wanted: &Value) -> Option<Value> {
     replacing(&[&pruned(before)], &pruned(wanted))
 }
 
-/// Without the fields that are `null`, or hold nothing.
+/// Returns a copy without the fields that are `null` or empty.
 pub fn pruned(value: &Value) -> Value {
     let is_empty = |value: &Value| {
         value.is_null() || value.as_object().is_some_and(Map::is_empty) || value.as_array().is_some_and(Vec::is_empty)
@@ -63,14 +65,18 @@ mod tests {
         fn one_patch_is_right_for_every_starting_point(a in objects(), b in objects(), wanted in objects()) {
             let patch = replacing(&[&a, &b], &wanted);
             for mut object in [a, b] {
-                patch.iter().for_each(|patch| apply(&mut object, patch));
+                if let Some(patch) = &patch {
+                    apply(&mut object, patch);
+                }
                 prop_assert_eq!(&object, &wanted);
             }
         }
 
         #[test]
         fn after_its_patch_an_object_needs_no_other(mut object in objects(), wanted in objects()) {
-            between(&object.clone(), &wanted).iter().for_each(|patch| apply(&mut object, patch));
+            if let Some(patch) = between(&object, &wanted) {
+                apply(&mut object, &patch);
+            }
             prop_assert_eq!(between(&object, &wanted), None);
         }
 

@@ -28,6 +28,8 @@ pub const SURVEYED_AS: &str = ", as user ";
 
 /// For how long a throttling cloud or a full service is waited for.
 const MAX_WAIT: Duration = Duration::from_secs(120);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MAX_MESSAGE: usize = 2000;
 const HIDDEN: &str = "(hidden)";
 const MAX_VALUE: usize = 300;
 
@@ -63,7 +65,7 @@ pub struct Edit {
 }
 
 /// Keeps what has been read, and has no way to write.
-struct Watched<'a, O> {
+struct ReadRecorder<'a, O> {
     objects: &'a O,
     read: Mutex<Vec<Value>>,
 }
@@ -73,11 +75,11 @@ impl Plan {
         let call = CallLoop { dry_run: true, ..call };
         let began = Instant::now();
         loop {
-            let mut watched = Watched { objects, read: Default::default() };
-            let (delay, message) = match call.clone().run(client, &mut watched, drop).await {
+            let mut recorder = ReadRecorder { objects, read: Default::default() };
+            let (delay, message) = match call.clone().run(client, &mut recorder, drop).await {
                 Ok(Report { end: End::Wait(wait), .. }) => (time::delay(wait.delay), wait.message),
                 Ok(report) => {
-                    return Self::from(report, objects.subject(), &watched.read.into_inner());
+                    return Self::from(report, objects.subject(), &recorder.read.into_inner());
                 }
                 Err(call_loop::Error::Refused(status)) if status.code() == Code::ResourceExhausted => {
                     (Duration::ZERO, call_loop::describe(&status))
@@ -88,24 +90,24 @@ impl Plan {
             if began.elapsed() + delay > MAX_WAIT {
                 return Self::failed(message);
             }
-            tokio::time::sleep(delay.max(Duration::from_millis(500))).await;
+            tokio::time::sleep(delay.max(MIN_RETRY_DELAY)).await;
         }
     }
 
     pub fn failed(cause: impl ToString) -> Self {
         Self {
-            failure: Some(Failure { message: printable(&cause.to_string(), 2000), ..Failure::default() }),
+            failure: Some(Failure { message: printable(&cause.to_string(), MAX_MESSAGE), ..Failure::default() }),
             ..Self::default()
         }
     }
 
-    /// A refusal names a field of the request, and the object is one of those.
+    /// A refusal names a field by its path in the request. The plan names it by its path in the object.
     fn refused(status: &Status, actuator: Actuator) -> Self {
         let violations = status.get_details_bad_request().map(|details| details.field_violations).unwrap_or_default();
         let prefix = format!("{}.", actuator.name());
         let field = violations.iter().find_map(|violation| violation.field.strip_prefix(&prefix));
         let failure = Failure {
-            message: printable(&call_loop::describe(status), 2000),
+            message: printable(&call_loop::describe(status), MAX_MESSAGE),
             field: field.unwrap_or_default().to_owned(),
             ..Failure::default()
         };
@@ -116,13 +118,13 @@ impl Plan {
         !self.cloud_changes.is_empty() || !self.kubernetes_changes.is_empty()
     }
 
-    /// Sentences on what earlier operations have set going, and what has not ended yet.
+    /// Describes, in sentences, the work that earlier operations have started and that has not ended yet.
     pub fn under_way(&self) -> Vec<String> {
         let rolling = self.pools.iter().filter(|pool| pool.outdated > 0);
         rolling.map(|pool| format!("pool {} is rolling", pool.name)).chain(pending_creates(&self.subject)).collect()
     }
 
-    /// Steps run side by side, and a cloud lists in any order, but two plans must be comparable.
+    /// Steps run concurrently and a cloud lists in any order, so a plan is sorted to make two plans comparable.
     fn sort(&mut self) {
         sort_cloud_changes(&mut self.cloud_changes);
         self.warnings.sort();
@@ -145,17 +147,22 @@ impl Plan {
                     patch::apply(&mut plan.subject, &merge);
                 }
                 if asked.subresource == "status" && (is_own || target.kind == "Infrastructure") {
-                    // Every Reconcile of a Worker writes that time.
+                    // Every Reconcile of a Worker writes `machineDeploymentsLastUpdateTime`, so it is not worth
+                    // listing.
                     let fields = merge["status"].as_object().into_iter().flatten().map(|(field, _)| field);
                     plan.records.extend(
-                        fields.filter(|field| !field.ends_with("LastUpdateTime")).map(|it| format!("status.{it}")),
+                        fields
+                            .filter(|field| !field.ends_with("LastUpdateTime"))
+                            .map(|field| format!("status.{field}")),
                     );
                     continue;
                 }
             }
             // Two queries may each have read a part.
             let mut before = if is_own { subject.clone() } else { Value::Null };
-            read.iter().filter(|it| ObjectRef::of(it) == target).for_each(|part| patch::apply(&mut before, part));
+            for part in read.iter().filter(|part| ObjectRef::of(part) == target) {
+                patch::apply(&mut before, part);
+            }
             plan.kubernetes_changes.push(Edit::of(change, target, &before));
         }
         plan.sort();
@@ -212,7 +219,8 @@ impl Edit {
 
 /// Lists the leaves that a merge patch changes. A list counts as one, and shows only what differs in it.
 fn compare(field: &str, before: &Value, merge: &Value, is_secret: bool, differences: &mut Vec<Difference>) {
-    let fields = merge.as_object().or(before.as_object().filter(|_| merge.is_null()));
+    // A `null` removes the whole object, and so changes each of its fields.
+    let fields = if merge.is_null() { before.as_object() } else { merge.as_object() };
     if let Some(fields) = fields {
         for key in fields.keys() {
             let is_secret = is_secret || key.eq_ignore_ascii_case("userdata") || key == crate::LAST_APPLIED;
@@ -240,7 +248,7 @@ fn compare(field: &str, before: &Value, merge: &Value, is_secret: bool, differen
     }
 }
 
-impl<O: View<Error: ToString>> View for Watched<'_, O> {
+impl<O: View<Error: ToString>> View for ReadRecorder<'_, O> {
     type Error = String;
 
     fn subject(&self) -> &Value {
@@ -249,12 +257,12 @@ impl<O: View<Error: ToString>> View for Watched<'_, O> {
 
     async fn fetch(&self, queries: &[Query]) -> Result<Vec<Found>, String> {
         let found = self.objects.fetch(queries).await.map_err(|error| error.to_string())?;
-        self.read.lock().extend(found.iter().map(|it| it.object.clone()));
+        self.read.lock().extend(found.iter().map(|entry| entry.object.clone()));
         Ok(found)
     }
 }
 
-impl<O: View<Error: ToString>> Objects for Watched<'_, O> {
+impl<O: View<Error: ToString>> Objects for ReadRecorder<'_, O> {
     async fn apply(&mut self, _: &[Change]) -> Result<(), String> {
         Err("a plan writes nothing".to_owned())
     }

@@ -26,7 +26,7 @@ use crate::{
 
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(5);
 /// For how long a replica that did not take a call comes last.
-const SHUN: Duration = Duration::from_secs(10);
+const AVOID_FOR: Duration = Duration::from_secs(10);
 
 pub struct Replicas {
     names: Vec<Name>,
@@ -42,12 +42,12 @@ struct Known {
 }
 
 struct Replica {
-    /// Its index among the names.
+    /// The index of the name that resolved to it.
     name: usize,
-    /// With the certificates that it was made from.
+    /// Its channel, with the certificates that the channel was made from.
     channel: Option<(Channel, Option<Arc<Identity>>)>,
     given_up: Arc<AtomicBool>,
-    shunned: Option<Instant>,
+    avoided_since: Option<Instant>,
 }
 
 impl Replicas {
@@ -65,11 +65,11 @@ impl Replicas {
         }
         let mut known = self.known.lock();
         if known.resolved.is_none_or(|at| at.elapsed() >= RESOLVE_INTERVAL) {
-            // On the side, so that a slow name server holds up no call.
+            // Resolve in the background, so that a slow name server holds up no call.
             known.resolved = Some(Instant::now());
             tokio::spawn(self.clone().resolve());
         }
-        let (address, replica) = known.best(cluster).ok_or_else(|| Status::unavailable("there is no replica"))?;
+        let (address, replica) = known.choose(cluster).ok_or_else(|| Status::unavailable("there is no replica"))?;
         let identity = self.link.identity();
         let is_current =
             |made_from: &Option<_>| made_from.as_ref().map(Arc::as_ptr) == identity.as_ref().map(Arc::as_ptr);
@@ -85,12 +85,14 @@ impl Replicas {
         Ok((address, channel))
     }
 
-    pub fn shun(&self, address: SocketAddr) {
+    /// Puts a replica last for a while, and fails the calls that are queued for it.
+    pub fn avoid(&self, address: SocketAddr) {
         let mut known = self.known.lock();
         known.resolved = None;
         if let Some(replica) = known.replicas.get_mut(&address) {
             std::mem::take(&mut replica.given_up).store(true, Ordering::Relaxed);
-            (replica.channel, replica.shunned) = (None, Some(Instant::now()));
+            replica.channel = None;
+            replica.avoided_since = Some(Instant::now());
         }
     }
 
@@ -117,19 +119,21 @@ impl Known {
                 name,
                 channel: None,
                 given_up: Arc::default(),
-                shunned: None,
+                avoided_since: None,
             });
         }
     }
 
-    /// By rendezvous hashing. If all are shunned, the one that has been so for longest.
-    fn best(&mut self, cluster: &str) -> Option<(SocketAddr, &mut Replica)> {
+    /// Chooses the cluster's replica by rendezvous hashing. If all are avoided, it takes the one that failed longest
+    /// ago.
+    fn choose(&mut self, cluster: &str) -> Option<(SocketAddr, &mut Replica)> {
         let weight = |address: &SocketAddr| {
             digest::digest(&digest::SHA256, format!("{address} {cluster}").as_bytes()).as_ref().to_vec()
         };
-        let shunned = |replica: &Replica| replica.shunned.filter(|since| since.elapsed() < SHUN);
-        let best = self.replicas.iter_mut().min_by_key(|(address, replica)| (shunned(replica), weight(address)));
-        best.map(|(address, replica)| (*address, replica))
+        let avoided_since = |replica: &Replica| replica.avoided_since.filter(|since| since.elapsed() < AVOID_FOR);
+        let chosen =
+            self.replicas.iter_mut().min_by_key(|(address, replica)| (avoided_since(replica), weight(address)));
+        chosen.map(|(address, replica)| (*address, replica))
     }
 }
 
@@ -141,27 +145,27 @@ mod tests {
         ([10, 0, 0, host], 50051).into()
     }
 
-    fn homes(known: &mut Known) -> Vec<SocketAddr> {
-        (0..250).map(|index| known.best(&format!("shoot--project--{index}")).unwrap().0).collect()
+    fn assignments(known: &mut Known) -> Vec<SocketAddr> {
+        (0..250).map(|index| known.choose(&format!("shoot--project--{index}")).unwrap().0).collect()
     }
 
     #[test]
     fn clusters_are_spread_evenly_and_only_a_lost_replicas_share_moves() {
         let mut known = Known::default();
         known.learn(0, &[1, 2, 3].map(address));
-        let before = homes(&mut known);
+        let before = assignments(&mut known);
         for replica in [1, 2, 3].map(address) {
-            let share = before.iter().filter(|home| **home == replica).count() * 100 / before.len();
+            let share = before.iter().filter(|assigned| **assigned == replica).count() * 100 / before.len();
             assert!((25..=42).contains(&share), "{share}%");
         }
 
-        known.replicas.get_mut(&address(2)).unwrap().shunned = Some(Instant::now());
-        let shunning = homes(&mut known);
+        known.replicas.get_mut(&address(2)).unwrap().avoided_since = Some(Instant::now());
+        let while_avoided = assignments(&mut known);
         known.learn(0, &[1, 3].map(address));
-        assert_eq!(homes(&mut known), shunning);
-        assert!(before.iter().zip(&shunning).all(|(old, new)| (old == new) == (*old != address(2))));
+        assert_eq!(assignments(&mut known), while_avoided);
+        assert!(before.iter().zip(&while_avoided).all(|(old, new)| (old == new) == (*old != address(2))));
 
         known.learn(0, &[3, 2, 1].map(address));
-        assert_eq!(homes(&mut known), before);
+        assert_eq!(assignments(&mut known), before);
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-/// Today's, and that of 2020. They tell Kubermatic's Cluster from Gardener's.
+/// Today's API version, and that of 2020. They tell Kubermatic's Cluster from Gardener's.
 pub const KUBERMATIC_API_VERSIONS: [&str; 2] = ["kubermatic.k8c.io/v1", "kubermatic.k8s.io/v1"];
 
 /// Named after the kind of object that it serves.
@@ -21,11 +21,11 @@ pub const KUBERMATIC_API_VERSIONS: [&str; 2] = ["kubermatic.k8c.io/v1", "kuberma
 pub enum Actuator {
     Infrastructure,
     Worker,
-    /// Kubermatic's.
+    /// Kubermatic's Cluster, not Gardener's.
     Cluster,
 }
 
-/// See the proto for the fields.
+/// A request to any of the actuators. The proto describes the fields.
 pub struct Request {
     pub actuator: Actuator,
     pub subject: Option<Struct>,
@@ -43,7 +43,7 @@ pub struct Request {
     pub surveyed: Option<Vec<String>>,
 }
 
-/// As it goes over the wire.
+/// A request as the message that goes over the wire.
 #[derive(serde::Serialize)]
 #[serde(untagged)]
 pub enum Wire {
@@ -57,11 +57,11 @@ impl Request {
     pub(crate) fn cluster(&self) -> String {
         let field = if self.actuator == Actuator::Cluster { "name" } else { "namespace" };
         let metadata = self.subject.as_ref().and_then(|subject| subject.fields.get("metadata"));
-        match metadata.and_then(|metadata| metadata.kind.as_ref()) {
-            Some(Kind::StructValue(metadata)) => match metadata.fields.get(field).and_then(|it| it.kind.as_ref()) {
-                Some(Kind::StringValue(name)) => name.clone(),
-                _ => String::new(),
-            },
+        let Some(Kind::StructValue(metadata)) = metadata.and_then(|metadata| metadata.kind.as_ref()) else {
+            return String::new();
+        };
+        match metadata.fields.get(field).and_then(|value| value.kind.as_ref()) {
+            Some(Kind::StringValue(name)) => name.clone(),
             _ => String::new(),
         }
     }
@@ -72,8 +72,10 @@ impl Actuator {
 
     pub fn of(object: &Value) -> Option<Self> {
         let is_kubermatics = KUBERMATIC_API_VERSIONS.iter().any(|version| object["apiVersion"] == *version);
-        let mut candidates = Self::GARDENER.into_iter().chain(is_kubermatics.then_some(Self::Cluster));
-        candidates.find(|actuator| object["kind"] == actuator.kind())
+        if is_kubermatics && object["kind"] == Self::Cluster.kind() {
+            return Some(Self::Cluster);
+        }
+        Self::GARDENER.into_iter().find(|actuator| object["kind"] == actuator.kind())
     }
 
     pub fn kind(self) -> &'static str {
@@ -149,7 +151,7 @@ impl From<Wire> for Subject {
 }
 
 impl TakeRequest {
-    /// `None` if it has no subject.
+    /// Returns the dry run that takes the inventory, or `None` if there is no subject.
     pub fn open(self) -> Option<Request> {
         let request: Request = match self.subject? {
             Subject::Infrastructure(request) => request.into(),
@@ -160,7 +162,7 @@ impl TakeRequest {
     }
 }
 
-/// Without the Cluster, which may hold credentials.
+/// Leaves out the Cluster, which may hold credentials.
 impl fmt::Debug for ClusterRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClusterRequest").field("dry_run", &self.dry_run).finish_non_exhaustive()

@@ -42,7 +42,7 @@ impl Secret {
         self.data.keys().chain(self.string_data.keys()).map(String::as_str).collect()
     }
 
-    /// As Kubernetes takes it, with its values. Never log this.
+    /// The Secret as the API server takes it, with its values. Never log this.
     pub fn to_object(&self) -> Value {
         let mut object = self.shell();
         object["type"] = Value::from(if self.r#type.is_empty() { "Opaque" } else { &self.r#type });

@@ -1,5 +1,5 @@
-//! serde reads a list into a struct field by field, so `[]` would pass for a section with nothing set.
-//! Go refuses that, and so does this deserializer.
+//! A deserializer for JSON values that refuses a list where a struct is expected, as Go does. serde would read the list
+//! into the struct field by field, so `[]` would pass for a section with nothing set.
 
 use serde::{
     Deserializer,

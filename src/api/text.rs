@@ -31,7 +31,7 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
     text
 }
 
-/// As Go reads it, which skips line breaks.
+/// Decodes base64 as Go does, which skips line breaks.
 pub fn from_base64(text: &str) -> Option<Vec<u8>> {
     // Line breaks are rare, and removing them copies the whole text.
     BASE64_STANDARD.decode(text).or_else(|_| BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""))).ok()

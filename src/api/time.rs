@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+const MAX_DELAY_SECONDS: f64 = 86_400.0;
+
 pub fn to_wire(time: Timestamp) -> pbjson_types::Timestamp {
     pbjson_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }
 }
@@ -16,7 +18,7 @@ pub fn from_wire(time: pbjson_types::Timestamp) -> Option<Timestamp> {
 /// An absent or negative delay is none, and no delay is longer than a day.
 pub fn delay(duration: Option<pbjson_types::Duration>) -> Duration {
     let seconds = duration.map_or(0.0, |d| d.seconds as f64 + f64::from(d.nanos) / 1e9);
-    Duration::from_secs_f64(seconds.clamp(0.0, 86_400.0))
+    Duration::from_secs_f64(seconds.clamp(0.0, MAX_DELAY_SECONDS))
 }
 
 /// The nanoseconds of a duration as Go reads it, such as `1h30m` or `-.5s`.
@@ -31,8 +33,8 @@ pub fn go_duration(text: &str) -> Option<i64> {
         ("m", 60_000_000_000),
         ("h", 3_600_000_000_000),
     ];
-    let (sign, mut rest) =
-        text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let mut nanos = 0i128;
     if rest == "0" {
@@ -43,8 +45,9 @@ pub fn go_duration(text: &str) -> Option<i64> {
         let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits = format!("{whole}{fraction}").parse::<i128>().ok()?;
-        let (_, unit) = UNITS.iter().find(|it| it.0 == unit)?;
-        nanos = nanos.checked_add(digits.checked_mul(*unit)? / 10i128.checked_pow(fraction.len().try_into().ok()?)?)?;
+        let (_, nanos_per_unit) = UNITS.iter().find(|(name, _)| *name == unit)?;
+        let divisor = 10i128.checked_pow(fraction.len().try_into().ok()?)?;
+        nanos = nanos.checked_add(digits.checked_mul(*nanos_per_unit)? / divisor)?;
         if after.is_empty() {
             return (sign * nanos).try_into().ok();
         }
@@ -74,7 +77,7 @@ mod tests {
         fn durations_in_a_row_add_up(a in "[0-9]{1,5}(\\.[0-9]{0,9})?(ns|µs|ms|s|m|h)", b in "[0-9.µsmh]{1,40}") {
             let first = go_duration(&a).unwrap();
             let both = go_duration(&format!("{a}{b}"));
-            if let Some(second) = go_duration(&b).filter(|_| b != "0") {
+            if b != "0" && let Some(second) = go_duration(&b) {
                 prop_assert_eq!(both, first.checked_add(second));
             }
         }

@@ -17,9 +17,9 @@ use tokio_rustls::rustls::{
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
-const REREAD: Duration = Duration::from_secs(2);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Each in PEM.
+/// The paths of three PEM files.
 #[derive(Clone)]
 pub struct Files {
     pub certificate: PathBuf,
@@ -33,14 +33,14 @@ pub struct Identity {
     pub(crate) pem: [Vec<u8>; 3],
     pub certified: Arc<CertifiedKey>,
     pub roots: Arc<RootCertStore>,
-    /// In seconds since 1970.
+    /// When the certificate expires, in seconds since 1970.
     pub expiry: i64,
 }
 
 /// The last usable [`Identity`].
 pub struct Tls(Mutex<Arc<Identity>>);
 
-/// It never quotes the file, which may hold a key.
+/// A file that cannot be used. The message never quotes the file, which may hold a key.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{}: {cause}", file.display())]
 pub struct Error {
@@ -49,20 +49,23 @@ pub struct Error {
 }
 
 impl Tls {
+    /// Reads the files now, and keeps reloading them for as long as the result is in use.
     pub fn follow(files: Files) -> Result<Arc<Self>, Error> {
         let tls = Arc::new(Self(Mutex::new(Arc::new(files.read()?))));
-        let followed = Arc::downgrade(&tls);
+        let weak = Arc::downgrade(&tls);
         tokio::spawn(async move {
-            let mut complaint = None;
+            let mut last_fault = None;
             loop {
-                tokio::time::sleep(REREAD).await;
-                let Some(tls) = followed.upgrade() else { return };
-                // Half-way through a renewal, the key is not the certificate's.
+                tokio::time::sleep(RELOAD_INTERVAL).await;
+                let Some(tls) = weak.upgrade() else { return };
+                // Half-way through a renewal the key does not match the certificate, so the old pair stays in use.
                 let fault = files.read().map(|identity| tls.replace(identity)).err();
-                if let Some(fault) = fault.as_ref().filter(|_| fault != complaint) {
+                if fault != last_fault
+                    && let Some(fault) = &fault
+                {
                     tracing::warn!("keeping the certificates in use: {fault}");
                 }
-                complaint = fault;
+                last_fault = fault;
             }
         });
         Ok(tls)
@@ -116,7 +119,7 @@ pub fn names(certificate: &CertificateDer<'_>) -> Vec<String> {
     listed.flat_map(|names| &names.value.general_names).filter_map(text).collect()
 }
 
-/// Never empty.
+/// Fails if the file holds no certificate, so the list is never empty.
 fn certificates(file: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
     all.filter(|all| !all.is_empty()).ok_or_else(|| fault(file, "holds no PEM certificate"))
@@ -133,7 +136,7 @@ fn fault(file: &Path, cause: impl ToString) -> Error {
     Error { file: file.to_owned(), cause: cause.to_string() }
 }
 
-/// Without the key.
+/// Leaves out the key.
 impl std::fmt::Debug for Tls {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Tls").finish_non_exhaustive()

@@ -10,8 +10,8 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 const PARENT: &str = "traceparent";
 
-/// The request, as part of the current span.
-pub(crate) fn carrying<T>(message: T) -> Request<T> {
+/// Wraps the message in a request that continues the current span.
+pub(crate) fn traced_request<T>(message: T) -> Request<T> {
     let mut request = Request::new(message);
     let mut fields = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut fields);

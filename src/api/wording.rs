@@ -26,7 +26,8 @@ const EXPECTED: [(&str, &str); 20] = [
 const TEXT: &str = "text";
 const OBJECT: &str = "an object";
 
-/// A message of any other form comes back as it is: the types here write their own in plain words.
+/// Rewords one of serde's messages. A message of any other form is returned as it is, because Trowel's own types
+/// already write plain words.
 pub fn plain(message: &str) -> String {
     // The value may hold anything, so the message is taken apart from its end.
     let Some((complaint, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };

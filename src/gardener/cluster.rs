@@ -37,14 +37,14 @@ impl<'a> Cluster<'a> {
 
     /// gardenlet copies it from the Infrastructure's status, unless the user has set it.
     pub fn node_range(self) -> Option<&'a str> {
-        filled(&self.networking()["nodes"])
+        non_empty_text(&self.networking()["nodes"])
     }
 
     pub fn shoot_name(self) -> Option<&'a str> {
-        filled(&self.shoot()["metadata"]["name"])
+        non_empty_text(&self.shoot()["metadata"]["name"])
     }
 
-    /// One of the Shoot's.
+    /// An annotation of the Shoot.
     pub fn annotation(self, key: &str) -> Option<&'a str> {
         self.shoot()["metadata"]["annotations"][key].as_str()
     }
@@ -54,7 +54,7 @@ impl<'a> Cluster<'a> {
         maintenance::is_open(time("begin"), time("end"), now)
     }
 
-    /// The one in the Shoot's spec, then the others in its status.
+    /// The range in the Shoot's spec, followed by the others in its status.
     pub fn pod_ranges(self) -> Vec<String> {
         let stated = self.networking()["pods"].as_str();
         let found = self.shoot()["status"]["networking"]["pods"].as_array().into_iter().flatten();
@@ -74,18 +74,18 @@ impl<'a> Cluster<'a> {
 
     /// The namespace's name, unless the Shoot hosts itself.
     pub fn technical_id(self) -> Option<&'a str> {
-        filled(&self.shoot()["status"]["technicalID"])
+        non_empty_text(&self.shoot()["status"]["technicalID"])
     }
 
     pub fn shoot_uid(self) -> Option<&'a str> {
-        filled(&self.shoot()["metadata"]["uid"]).or(filled(&self.shoot()["status"]["uid"]))
+        non_empty_text(&self.shoot()["metadata"]["uid"]).or(non_empty_text(&self.shoot()["status"]["uid"]))
     }
 
     pub fn kubernetes_version(self) -> Option<Version> {
         self.shoot()["spec"]["kubernetes"]["version"].as_str()?.parse().ok()
     }
 
-    /// That of the seed's gardenlet, else of the last one to work on the Shoot.
+    /// The version of the seed's gardenlet, or else of the last gardenlet that worked on the Shoot.
     pub fn gardener_version(self) -> Option<Version> {
         let version = |object: &Value| object["status"]["gardener"]["version"].as_str()?.parse().ok();
         version(&self.0["spec"]["seed"]).or(version(self.shoot()))
@@ -95,7 +95,7 @@ impl<'a> Cluster<'a> {
         self.shoot()["spec"]["hibernation"]["enabled"] == true
     }
 
-    /// Asleep already, and meant to stay so.
+    /// Whether the Shoot is hibernated already, and is meant to stay so.
     pub fn is_hibernated(self) -> bool {
         self.hibernation_enabled() && self.shoot()["status"]["hibernated"] == true
     }
@@ -127,7 +127,7 @@ impl<'a> Cluster<'a> {
     }
 }
 
-fn filled(value: &Value) -> Option<&str> {
+fn non_empty_text(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
@@ -137,9 +137,13 @@ impl Networking {
         let wrong = |field, cause| Err(FieldError::new(format!("Shoot spec.networking.providerConfig{field}"), cause));
         let is_object = |value: &Value| value.is_object() || value.is_null();
         let overlay = &self.provider_config["overlay"];
+        if !is_object(&self.provider_config) {
+            return wrong("", "must be an object");
+        }
+        if !is_object(overlay) {
+            return wrong(".overlay", "must be an object such as {enabled: false}");
+        }
         match &overlay["enabled"] {
-            _ if !is_object(&self.provider_config) => wrong("", "must be an object"),
-            _ if !is_object(overlay) => wrong(".overlay", "must be an object such as {enabled: false}"),
             Value::Null => Ok(true),
             Value::Bool(enabled) => Ok(*enabled),
             _ => wrong(".overlay.enabled", "must be true or false"),

@@ -54,13 +54,14 @@ macro_rules! cluster {
 }
 
 const SHOOT: FieldFilter = shoot!(All);
-/// Its spec can no longer be edited, so no list in it may be too long for a deletion.
+/// A deleted Shoot's spec can no longer be edited, so long lists are dropped, or they could make its deletion too large
+/// to run.
 const DELETED_SHOOT: FieldFilter = shoot!(ShortLists);
 const PROFILE_FOR_POOLS: FieldFilter =
     Only(&[("machineCapabilities", All), ("machineTypes", All), ("providerConfig", All)]);
 const PROFILE_FOR_NO_POOLS: FieldFilter = Only(&[("providerConfig", AllBut(&[("machineImages", Nothing)]))]);
 
-/// What need not even be parsed.
+/// The filter for the parts of a Cluster that are worth parsing for this object.
 pub fn cluster_fields(subject: &Extension) -> FieldFilter {
     match (subject.is_deleting(), subject.spec.pools.is_null()) {
         (false, false) => cluster!(SHOOT, PROFILE_FOR_POOLS),
@@ -70,7 +71,8 @@ pub fn cluster_fields(subject: &Extension) -> FieldFilter {
     }
 }
 
-/// What the filter lets through, and of the lists only what the subject's pools name.
+/// Cuts a Cluster down to what [`cluster_fields`] keeps. Of the machine types and images, only those that the subject's
+/// pools name stay.
 pub fn excerpt(mut cluster: Value, subject: &Extension) -> Value {
     let pools = subject.spec.pools.as_array().map_or(&[][..], Vec::as_slice);
     cluster_fields(subject).retain(&mut cluster);

@@ -163,7 +163,10 @@ impl Extension {
             _ => Reconcile,
         };
         // The cloud resources now belong to another seed. gardenlet goes on to delete this object.
-        (!self.is_migrated() || matches!(next, Migrate | Restore)).then_some(next)
+        if self.is_migrated() && !matches!(next, Migrate | Restore) {
+            return None;
+        }
+        Some(next)
     }
 
     pub fn is_migrated(&self) -> bool {

@@ -16,7 +16,8 @@ const ZONE_BYTES: usize = 32 << 10;
 /// A pool's field may be in the deployment and in the class, and each is both JSON and a message.
 const COPIES_IN_ZONE: usize = 4;
 
-/// Of the objects that are made for each zone of each pool. A pool's labels, say, are copied into all of them.
+/// The bytes of the objects that are made for each zone of each pool. A pool's labels, say, are copied into all of
+/// them.
 pub fn of_zones(worker: &Extension) -> usize {
     let mut bytes: usize = 0;
     for pool in worker.spec.pools.as_array().into_iter().flatten() {
@@ -34,7 +35,7 @@ pub fn of_zones(worker: &Extension) -> usize {
     bytes
 }
 
-/// Of a packed machine state, once it is unpacked and parsed, and its objects are on their way to the caller.
+/// The bytes of a packed machine state, once it is unpacked and parsed, and its objects are on their way to the caller.
 pub fn of_machine_state(stored: &Value) -> usize {
     let Some(packed) = stored["state"].as_str().and_then(from_base64) else { return 0 };
     let unpacked = || GzDecoder::new(packed.as_slice()).take(state::MAX_BYTES as u64);

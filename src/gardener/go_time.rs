@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// For example `1h30m0s`. MCM could no longer list any object of a kind if one held a malformed one.
+const NANOS_PER_MINUTE: i64 = 60_000_000_000;
+
+/// A duration in Go's spelling, such as `1h30m0s`. It is checked because a single malformed duration would stop MCM
+/// from listing any object of that kind.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "String")]
 pub struct GoDuration(String);
@@ -21,8 +24,8 @@ impl TryFrom<String> for GoDuration {
             let number = format!("{}.{:0width$}", nanos / size, nanos % size);
             format!("{}{unit}", number.trim_end_matches('0').trim_end_matches('.'))
         };
-        let minutes = nanos / 60_000_000_000;
-        let seconds = in_units(nanos % 60_000_000_000, 9, "s");
+        let minutes = nanos / NANOS_PER_MINUTE;
+        let seconds = in_units(nanos % NANOS_PER_MINUTE, 9, "s");
         Ok(Self(match (nanos, minutes) {
             (1..1_000, _) => format!("{nanos}ns"),
             (1_000..1_000_000, _) => in_units(nanos, 3, "µs"),

@@ -12,7 +12,7 @@ pub fn is_open(begin: &str, end: &str, now: Timestamp) -> bool {
     (now.as_second() - begin).rem_euclid(DAY) <= (end - MARGIN - begin).rem_euclid(DAY)
 }
 
-/// After midnight in UTC.
+/// The seconds from midnight in UTC to this time of day.
 pub fn seconds(time: &str) -> Option<i64> {
     Some(strtime::parse("%F %H%M%S%z", format!("1970-01-01 {time}")).ok()?.to_timestamp().ok()?.as_second())
 }

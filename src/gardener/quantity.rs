@@ -8,7 +8,7 @@ const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const NANOS: u128 = 1_000_000_000;
 
-/// Never negative.
+/// A quantity in Go's spelling. It is never negative.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "Value")]
 pub struct Quantity(String);
@@ -24,7 +24,8 @@ struct Parsed {
     /// Rounded up to billionths.
     nanos: u128,
     notation: Notation,
-    /// Go then keeps the text. Its test is quick, and also passes `1.125G` and `+1`.
+    /// Whether Go takes the text for canonical, and so keeps it as it is. Its test is only rough, and also passes
+    /// `1.125G` and `+1`.
     looks_canonical: bool,
 }
 
@@ -77,12 +78,13 @@ fn parse(text: &str) -> Option<Parsed> {
     Some(Parsed { nanos, notation, looks_canonical })
 }
 
-/// With the largest suffix that leaves a whole number.
+/// Writes an amount with the largest suffix that leaves a whole number.
 fn spell(nanos: u128, notation: Notation) -> String {
     let reduce = |mut number: u128, base: u128, most: usize| {
         let mut steps = 0;
         while number.is_multiple_of(base) && steps < most {
-            (number, steps) = (number / base, steps + 1);
+            number /= base;
+            steps += 1;
         }
         (number, steps)
     };
@@ -93,10 +95,12 @@ fn spell(nanos: u128, notation: Notation) -> String {
         let (number, steps) = reduce(nanos / NANOS, 1024, BINARY.len() - 1);
         return format!("{number}{}", BINARY[steps]);
     }
-    match (reduce(nanos, 1000, DECIMAL.len() - 1), notation) {
-        ((number, steps), Notation::Exponent) if steps != 3 => format!("{number}e{}", steps as i32 * 3 - 9),
-        ((number, steps), _) => format!("{number}{}", DECIMAL[steps]),
+    let (number, steps) = reduce(nanos, 1000, DECIMAL.len() - 1);
+    let exponent = steps as i32 * 3 - 9;
+    if notation == Notation::Exponent && exponent != 0 {
+        return format!("{number}e{exponent}");
     }
+    format!("{number}{}", DECIMAL[steps])
 }
 
 #[cfg(test)]

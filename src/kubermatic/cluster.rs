@@ -3,32 +3,25 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trowel_api::{
-    LAST_APPLIED, finalizers, is_deleting,
+    finalizers, is_deleting,
     json::{self, FieldError, text_at},
     names, patch,
     v1::Query,
 };
 
-use crate::{API_VERSIONS, Cloud, DatacenterKind, shape};
+use crate::{API_VERSIONS, Cloud, DatacenterKind};
 
 /// The last of the numbered migrations.
 pub const CURRENT_REVISION: u64 = 2;
 /// Stands in for `status.cloudMigrationRevision`, which today's CRD prunes.
 pub const REVISION_ANNOTATION: &str = "trowel/cloud-migration-revision";
 
-/// Today's, and that of 2020.
+/// Today's prefix, and that of 2020.
 const FINALIZER_PREFIXES: [&str; 2] = ["kubermatic.k8c.io/", "kubermatic.io/"];
 
-/// What lives in the cloud's network, and so must go before it.
+/// Kubermatic's finalizers for what lives in the cloud's network and so must go before it, each with a name for users.
 const OCCUPANTS: [(&str, &str); 3] =
     [("cleanup-in-cluster-lb", "load balancers"), ("cleanup-in-cluster-pv", "volumes"), ("delete-nodes", "nodes")];
-
-const READ: [&str; 4] = [
-    "spec.cloud",
-    "spec.clusterNetwork.pods",
-    "spec.componentsOverride.apiserver.nodePortRange",
-    "status.cloudMigrationRevision",
-];
 
 /// Today's name of a provider's field, and that of 2020.
 const RENAMED: [(&str, &str); 6] = [
@@ -38,22 +31,6 @@ const RENAMED: [(&str, &str); 6] = [
     ("project", "tenant"),
     ("projectID", "tenantID"),
     ("floatingIPPool", "floatingIpPool"),
-];
-
-/// Of every provider, served or not: a Cluster may be printed before that is known.
-const SECRET_FIELDS: [&str; 12] = [
-    "accessKeySecret",
-    "apiKey",
-    "apiToken",
-    "applicationCredentialSecret",
-    "assumeRoleExternalID",
-    "clientSecret",
-    "csiKubeconfig",
-    "kubeconfig",
-    "password",
-    "secretAccessKey",
-    "serviceAccount",
-    "token",
 ];
 
 #[derive(Clone, Copy)]
@@ -85,7 +62,7 @@ impl<'a> Cluster<'a> {
         text_at(self.0, "/spec/cloud/dc")
     }
 
-    /// By its own account. The datacenter has the last word.
+    /// The provider that the Cluster itself names. The datacenter's provider overrules it.
     pub fn provider(self) -> Option<DatacenterKind> {
         DatacenterKind::among(&self.0["spec"]["cloud"])
     }
@@ -112,22 +89,27 @@ impl<'a> Cluster<'a> {
     /// The field's name in this object.
     pub fn spelling(self, cloud: Cloud, name: &str) -> &str {
         let has = |name: &str| self.0["spec"]["cloud"][cloud.key()].get(name).is_some();
-        let old = RENAMED.iter().find(|(today, _)| *today == name && !has(name)).map(|(_, old)| *old);
-        old.filter(|old| has(old) || self.is_of_2020()).unwrap_or(name)
+        let Some((_, old)) = RENAMED.iter().find(|(today, _)| *today == name) else { return name };
+        if !has(name) && (has(old) || self.is_of_2020()) { old } else { name }
     }
 
-    /// For the keys that are read of the Secret that it names, if it names one.
+    /// The query for the keys that are read of the credentials Secret, if the Cluster names one.
     pub fn credentials_query(self, cloud: Cloud) -> Option<Query> {
         let reference = self.field(cloud, "credentialsReference");
         let namespace = text_at(reference, "/namespace");
         let name = text_at(reference, "/name");
+        if namespace.is_empty() || name.is_empty() {
+            return None;
+        }
         let keys = cloud.secret_keys().iter().map(ToString::to_string).collect();
-        (!namespace.is_empty() && !name.is_empty()).then(|| Query { keys, ..Query::core("Secret", namespace, name) })
+        Some(Query { keys, ..Query::core("Secret", namespace, name) })
     }
 
     /// The full name of the finalizer `cleanup-<cloud><suffix>`.
     pub fn finalizer(self, cloud: Cloud, suffix: &str) -> String {
-        format!("{}cleanup-{}{suffix}", FINALIZER_PREFIXES[usize::from(self.is_of_2020())], cloud.key())
+        let [today, of_2020] = FINALIZER_PREFIXES;
+        let prefix = if self.is_of_2020() { of_2020 } else { today };
+        format!("{prefix}cleanup-{}{suffix}", cloud.key())
     }
 
     /// What follows `cleanup-<cloud>` in a finalizer's name, if it is one of that cloud's.
@@ -136,7 +118,7 @@ impl<'a> Cluster<'a> {
         (suffix.is_empty() || suffix.starts_with('-')).then_some(suffix)
     }
 
-    /// The suffixes of the cloud's finalizers.
+    /// The suffixes of the cloud's finalizers. Each one claims a resource as the cluster's own.
     pub fn claims(self, cloud: Cloud) -> Vec<&'a str> {
         finalizers(self.0).into_iter().filter_map(|name| Self::finalizer_suffix(cloud, name)).collect()
     }
@@ -146,14 +128,14 @@ impl<'a> Cluster<'a> {
         is_deleting(self.0) && Cloud::ALL.into_iter().all(|cloud| self.claims(cloud).is_empty())
     }
 
-    /// What Kubermatic has yet to remove: its finalizer, and in words.
+    /// What Kubermatic has yet to remove, each as its finalizer and its name for users.
     pub fn occupants(self) -> Vec<(&'a str, &'static str)> {
         let held = |wanted| finalizers(self.0).into_iter().find(|name| unprefixed(name) == Some(wanted));
         OCCUPANTS.into_iter().filter_map(|(finalizer, words)| Some((held(finalizer)?, words))).collect()
     }
 
-    /// The lowest that is stated. An absent one does not mean 0: the first migration would cut the
-    /// traffic between the nodes of today's Azure clusters.
+    /// The lowest migration revision that the status or the annotation states. An absent one does not mean 0, because
+    /// the first migration would cut the traffic between the nodes of today's Azure clusters.
     pub fn revision(self) -> Result<u64, FieldError> {
         let in_status: Option<u64> =
             json::decode("status.cloudMigrationRevision", &self.0["status"]["cloudMigrationRevision"])?;
@@ -178,42 +160,6 @@ impl<'a> Cluster<'a> {
         merge
     }
 
-    /// With no more than its cloud work reads. The rest holds the cluster's admin token, for one.
-    pub fn excerpt(self) -> Value {
-        let mut excerpt = Query::default().only(&READ).trim(self.0);
-        if let Some(Value::Object(annotations)) = excerpt.pointer_mut("/metadata/annotations") {
-            annotations.remove(LAST_APPLIED);
-        }
-        // A section of the wrong type must be refused, and not arrive as one that is absent.
-        for path in shape::SECTIONS {
-            if shape::check_map(path, self.section(path)).is_err() {
-                patch::apply(
-                    &mut excerpt,
-                    &path.rsplit('.').fold(json!("not a map"), |inner, key| json!({key: inner})),
-                );
-            }
-        }
-        excerpt
-    }
-
-    /// An excerpt that can be shown.
-    pub fn without_secrets(self) -> Value {
-        let mut excerpt = self.excerpt();
-        visit_secrets(&mut excerpt["spec"], &mut |secret| *secret = json!(""));
-        excerpt
-    }
-
-    /// For the words of an admission webhook, which may quote the spec that it refuses.
-    pub fn redact(self, message: &str) -> String {
-        let mut message = message.to_owned();
-        visit_secrets(&mut self.0["spec"]["cloud"].clone(), &mut |secret| {
-            if let Some(secret) = secret.as_str().filter(|secret| !secret.is_empty()) {
-                message = message.replace(secret, "(hidden)");
-            }
-        });
-        message
-    }
-
     fn is_of_2020(self) -> bool {
         self.0["apiVersion"] == API_VERSIONS[1]
     }
@@ -221,12 +167,6 @@ impl<'a> Cluster<'a> {
 
 fn unprefixed(finalizer: &str) -> Option<&str> {
     FINALIZER_PREFIXES.iter().find_map(|prefix| finalizer.strip_prefix(prefix))
-}
-
-fn visit_secrets(object: &mut Value, visit: &mut impl FnMut(&mut Value)) {
-    for (key, value) in object.as_object_mut().into_iter().flatten() {
-        if SECRET_FIELDS.contains(&key.as_str()) { visit(value) } else { visit_secrets(value, visit) }
-    }
 }
 
 #[cfg(test)]
@@ -253,18 +193,5 @@ mod tests {
         assert_eq!(suffix("kubermatic.k8c.io/cleanup-aws"), Some(""));
         assert_eq!(suffix("kubermatic.io/cleanup-aws-tags"), Some("-tags"));
         assert_eq!([suffix("kubermatic.k8c.io/cleanup-awstats"), suffix("example.com/cleanup-aws")], [None, None]);
-    }
-
-    #[test]
-    fn inline_secrets_are_hidden_from_copies_and_from_messages() {
-        let cloud = json!({"aws": {"accessKeyID": "id", "secretAccessKey": "hunter2"}, "x": {"user": {"password": 7}}});
-        let spec = json!({"cloud": cloud, "encryptionConfiguration": {"secretbox": {"keys": [{"value": "hunter2"}]}}});
-        let object = json!({"metadata": {"annotations": {LAST_APPLIED: "hunter2"}}, "spec": spec});
-        let hidden = json!({"aws": {"accessKeyID": "id", "secretAccessKey": ""}, "x": {"user": {"password": ""}}});
-        assert_eq!(
-            Cluster(&object).without_secrets(),
-            json!({"apiVersion": null, "kind": null, "metadata": {"annotations": {}}, "spec": {"cloud": hidden}})
-        );
-        assert_eq!(Cluster(&object).redact("invalid: {id hunter2}"), "invalid: {id (hidden)}");
     }
 }

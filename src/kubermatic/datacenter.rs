@@ -11,7 +11,7 @@ use trowel_api::{
 
 use crate::{Cloud, Cluster, DatacenterKind};
 
-/// Of the Seed, the credentials and the CA bundle.
+/// The usual namespace of the Seed, the credentials and the CA bundle.
 pub const DEFAULT_NAMESPACE: &str = "kubermatic";
 /// The ConfigMap whose certificates replace the system's.
 pub const CA_BUNDLE: &str = "ca-bundle";
@@ -45,7 +45,7 @@ impl<'a> Datacenter<'a> {
         Ok(Self { name, spec: &seed["spec"]["datacenters"].get(name).ok_or_else(unknown)?["spec"] })
     }
 
-    /// The datacenter's or, if that is unknown, the Cluster's own.
+    /// The datacenter's provider or, if that is unknown, the one that the Cluster names.
     pub fn provider_of(cluster: Cluster<'a>, seed: &'a Value) -> Option<DatacenterKind> {
         Self::of(cluster, seed).ok().and_then(|datacenter| datacenter.provider().ok()).or(cluster.provider())
     }
@@ -55,12 +55,13 @@ impl<'a> Datacenter<'a> {
         let (namespace, name) = names(seed);
         let mut excerpt = json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"datacenters": {}}});
         if let Ok(datacenter) = Datacenter::of(cluster, seed) {
-            let section = |provider: DatacenterKind| {
-                let fields = provider.cloud().map_or(&[][..], Cloud::datacenter_fields).iter();
-                let present = fields.filter_map(|key| Some((*key, datacenter.spec[provider.key()].get(key)?.clone())));
-                (provider.key(), Value::from_iter(present))
-            };
-            let spec = Value::from_iter(datacenter.provider().ok().map(section));
+            let mut spec = json!({});
+            if let Ok(provider) = datacenter.provider() {
+                let section = &datacenter.spec[provider.key()];
+                let fields = provider.cloud().map_or(&[][..], Cloud::datacenter_fields);
+                let present = fields.iter().filter_map(|key| Some((*key, section.get(key)?.clone())));
+                spec[provider.key()] = Value::from_iter(present);
+            }
             excerpt["spec"]["datacenters"][datacenter.name] = json!({"spec": spec});
         }
         excerpt
@@ -101,7 +102,7 @@ impl<'a> Datacenter<'a> {
         }
     }
 
-    /// `None` if it states none.
+    /// The datacenter's time between full passes, or `None` if it states none.
     pub fn interval(self) -> Result<Option<Interval>, FieldError> {
         let field = format!("{}.{INTERVAL}", self.path());
         let text: Option<&str> = json::decode(&field, &self.spec[INTERVAL])?;
@@ -136,7 +137,7 @@ impl FromStr for Interval {
 }
 
 impl Interval {
-    /// A duration as Go reads it. Zero states none, and a negative one is never.
+    /// Parses a duration as Go does. Zero means that no interval is stated, and a negative one means never.
     fn stated(text: &str) -> Result<Option<Self>, String> {
         let nanos = time::go_duration(text).ok_or_else(|| format!("{text:?} is not a duration such as 6h"))?;
         Ok(match u64::try_from(nanos) {

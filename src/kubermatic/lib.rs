@@ -5,6 +5,7 @@
 
 mod cluster;
 mod datacenter;
+mod excerpt;
 mod network;
 mod provider;
 mod shape;

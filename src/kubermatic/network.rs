@@ -11,8 +11,10 @@ use crate::{Cloud, Cluster, Datacenter};
 
 const SOURCE: &str = "nodePortsAllowedIPRange";
 const SOURCES: &str = "nodePortsAllowedIPRanges";
-/// In one list. It is the most that Azure allows in a security group, and far more than the other clouds do by default.
+/// The most ranges in one list. It is the most that Azure allows in a security group, and far more than the other
+/// clouds do by default.
 const MAX_RANGES: usize = 4000;
+const DEFAULT_NODE_PORTS: &str = "30000-32767";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
@@ -48,8 +50,8 @@ impl Networking {
     pub fn of(cluster: Cluster<'_>, datacenter: Datacenter<'_>, cloud: Cloud) -> Result<Self, FieldError> {
         cluster.check_sections()?;
         let spec = &cluster.0["spec"];
-        // Not `ipFamily`: Kubermatic goes by the pods' ranges too.
-        let pods = blocks("spec.clusterNetwork.pods", &spec["clusterNetwork"]["pods"])?;
+        // The families follow from the pods' ranges and not from `ipFamily`, as they do in Kubermatic.
+        let pods = cidr_blocks("spec.clusterNetwork.pods", &spec["clusterNetwork"]["pods"])?;
         let is_used = |family: &Family| match pods.as_slice() {
             [] => *family == Family::Ipv4,
             pods => pods.iter().any(|range| Family::of(*range) == *family),
@@ -57,20 +59,20 @@ impl Networking {
         let families: Vec<_> = Family::BOTH.into_iter().filter(is_used).collect();
 
         const PORTS: &str = "spec.componentsOverride.apiserver.nodePortRange";
-        let ports = optional(PORTS, &spec["componentsOverride"]["apiserver"]["nodePortRange"])?;
-        let node_ports = ports.unwrap_or("30000-32767").parse().map_err(|cause| FieldError::new(PORTS, cause))?;
+        let ports = optional_text(PORTS, &spec["componentsOverride"]["apiserver"]["nodePortRange"])?;
+        let node_ports = ports.unwrap_or(DEFAULT_NODE_PORTS).parse().map_err(|cause| FieldError::new(PORTS, cause))?;
 
         let root = format!("spec.cloud.{}", cloud.key());
         refuse_misspelt_sources(&root, &spec["cloud"][cloud.key()], &[SOURCE, SOURCES])?;
         let field = format!("{root}.{SOURCE}");
-        let mut listed = blocks(&format!("{field}s"), cluster.field(cloud, SOURCES))?;
-        if let Some(text) = optional(&field, cluster.field(cloud, SOURCE))? {
+        let mut listed = cidr_blocks(&format!("{field}s"), cluster.field(cloud, SOURCES))?;
+        if let Some(text) = optional_text(&field, cluster.field(cloud, SOURCE))? {
             listed.push(Self::range(&field, text)?);
         }
         if listed.is_empty() && cloud == Cloud::OpenStack {
             let root = datacenter.section_path(cloud);
             refuse_misspelt_sources(&root, datacenter.section(cloud), &[SOURCE])?;
-            listed = blocks(&format!("{root}.{SOURCE}"), &datacenter.section(cloud)[SOURCE])?;
+            listed = cidr_blocks(&format!("{root}.{SOURCE}"), &datacenter.section(cloud)[SOURCE])?;
         }
         if listed.is_empty() {
             listed = families.iter().map(|family| family.anywhere()).collect();
@@ -78,14 +80,15 @@ impl Networking {
         Ok(Self { families, node_ports, node_port_sources: listed.into_iter().unique().collect() })
     }
 
-    /// Without host bits.
+    /// Parses a CIDR and clears its host bits.
     pub fn range(field: &str, text: &str) -> Result<IpNet, FieldError> {
         let range = text.parse().map(|range: IpNet| range.trunc());
         range.map_err(|_| FieldError::new(field, format!("{text:?} is not a CIDR such as 192.0.2.0/24")))
     }
 }
 
-/// The API server prunes such a key. In a file it would leave the node ports open to everybody.
+/// The API server prunes a misspelt key, but in a file it would go unnoticed and leave the node ports open to
+/// everybody.
 fn refuse_misspelt_sources(root: &str, section: &Value, known: &[&str]) -> Result<(), FieldError> {
     for key in section.as_object().into_iter().flat_map(|fields| fields.keys()) {
         let spelling = key.to_lowercase().replace(['_', '-'], "");
@@ -98,7 +101,7 @@ fn refuse_misspelt_sources(root: &str, section: &Value, known: &[&str]) -> Resul
     Ok(())
 }
 
-fn blocks(field: &str, ranges: &Value) -> Result<Vec<IpNet>, FieldError> {
+fn cidr_blocks(field: &str, ranges: &Value) -> Result<Vec<IpNet>, FieldError> {
     // A bare list, a string or a misspelt key would otherwise read as "no limit".
     let is_usable = ranges.as_object().is_some_and(|keys| keys.is_empty() || keys.contains_key("cidrBlocks"));
     if !ranges.is_null() && !is_usable {
@@ -113,7 +116,7 @@ fn blocks(field: &str, ranges: &Value) -> Result<Vec<IpNet>, FieldError> {
     texts.into_iter().flatten().enumerate().map(parse).collect()
 }
 
-fn optional<'a>(field: &str, value: &'a Value) -> Result<Option<&'a str>, FieldError> {
+fn optional_text<'a>(field: &str, value: &'a Value) -> Result<Option<&'a str>, FieldError> {
     Ok(json::decode::<Option<&str>>(field, value)?.filter(|text| !text.is_empty()))
 }
 
@@ -122,15 +125,28 @@ impl FromStr for PortRange {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let port = |text: &str| text.parse::<u16>().ok().filter(|_| !text.starts_with('+'));
-        let range = || match (text.trim().split_once('-'), text.trim().split_once('+')) {
-            (Some((first, last)), _) => port(first).zip(port(last)),
-            (_, Some((first, more))) => port(first).zip(port(first)?.checked_add(port(more)?)),
-            _ => port(text.trim()).map(|port| (port, port)),
-        };
-        let range = range().filter(|(first, last)| (1..=*last).contains(first));
-        range.map(|(first, last)| Self(first, last)).ok_or(format!("{text:?} is not a port range such as 30000-32767"))
+        match port_bounds(text.trim()) {
+            Some((first, last)) if (1..=last).contains(&first) => Ok(Self(first, last)),
+            _ => Err(format!("{text:?} is not a port range such as 30000-32767")),
+        }
     }
+}
+
+fn port_bounds(text: &str) -> Option<(u16, u16)> {
+    if let Some((first, last)) = text.split_once('-') {
+        return Some((port(first)?, port(last)?));
+    }
+    if let Some((first, more)) = text.split_once('+') {
+        let first = port(first)?;
+        return Some((first, first.checked_add(port(more)?)?));
+    }
+    let only = port(text)?;
+    Some((only, only))
+}
+
+fn port(text: &str) -> Option<u16> {
+    // Rust's parser would accept a leading plus sign.
+    if text.starts_with('+') { None } else { text.parse().ok() }
 }
 
 impl fmt::Display for PortRange {
@@ -152,7 +168,8 @@ mod tests {
         let section = json!({"nodePortsAllowedIPRange": {"cidrBlocks": datacenters}});
         let seed = json!({"spec": {"datacenters": {"d": {"spec": {"openstack": section}}}}});
         let datacenter = Datacenter::of(Cluster(&cluster), &seed).unwrap();
-        let networking = Networking::of(Cluster(&cluster), datacenter, Cloud::OpenStack).map_err(|it| it.field)?;
+        let networking =
+            Networking::of(Cluster(&cluster), datacenter, Cloud::OpenStack).map_err(|error| error.field)?;
         Ok(Vec::from_iter(networking.node_port_sources.iter().map(IpNet::to_string)).join(" "))
     }
 

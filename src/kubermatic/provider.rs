@@ -27,9 +27,9 @@ const UNSERVED: [&str; 6] = ["gcp", "kubevirt", "nutanix", "packet", "vmwareclou
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DatacenterKind {
     Cloud(Cloud),
-    /// There is nothing to prepare.
+    /// A provider for which nothing has to be prepared in a cloud.
     Cloudless(&'static str),
-    /// There is, but Trowel does not know how.
+    /// A provider that needs work in a cloud, which Trowel cannot do.
     Unserved(&'static str),
 }
 
@@ -66,6 +66,8 @@ impl DatacenterKind {
     }
 }
 
+/// The table of clouds: each method is a column. It is here and not in the providers' crates because the shim's policy
+/// reads it, and must not trust the service for it.
 impl Cloud {
     pub const ALL: [Self; 3] = [Self::Aws, Self::Azure, Self::OpenStack];
 
@@ -99,7 +101,10 @@ impl Cloud {
 
     /// Whether Kubermatic's CA bundle applies to the cloud's endpoints.
     pub fn uses_ca_bundle(self) -> bool {
-        self == Self::OpenStack
+        match self {
+            Self::Aws | Self::Azure => false,
+            Self::OpenStack => true,
+        }
     }
 
     /// The key in the Secret for a field of the spec. The Secret has kept the spelling that the spec had in 2020.

@@ -13,7 +13,7 @@ pub(crate) const SECTIONS: [&str; 4] =
     ["spec.clusterNetwork", "spec.componentsOverride", "spec.componentsOverride.apiserver", "status"];
 
 impl Cluster<'_> {
-    /// What says whose the resources are. Every operation reads it.
+    /// Checks the finalizers and annotations, which say who owns the resources. Every operation reads them.
     pub fn check_metadata(self) -> Result<(), FieldError> {
         let metadata = &self.0["metadata"];
         let finalizers = &metadata["finalizers"];
@@ -28,7 +28,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    /// What names the credentials and the resources. Every operation on that cloud reads it.
+    /// Checks the fields that name the credentials and the resources. Every operation on that cloud reads them.
     pub fn check_cloud(self, cloud: Cloud) -> Result<(), FieldError> {
         let root = format!("spec.cloud.{}", cloud.key());
         check_map(&root, &self.0["spec"]["cloud"][cloud.key()])?;
@@ -47,7 +47,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    /// What only a reconcile reads.
+    /// Checks the sections that only a reconcile reads.
     pub fn check_sections(self) -> Result<(), FieldError> {
         SECTIONS.into_iter().try_for_each(|path| check_map(path, self.section(path)))
     }

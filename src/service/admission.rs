@@ -1,8 +1,8 @@
 //! Admitting calls, and the task that each runs in.
 //!
-//! A handler returns its stream at once, so tonic's and tower's limits would end there. The place
-//! in the limit and the deadline therefore live with the task. The task also outlives a caller that
-//! hangs up, which lets a cloud write in flight finish.
+//! A handler returns its stream at once, so tonic's and tower's limits would end there. The call's slot and its
+//! deadline therefore live with the task. The task also outlives a caller that hangs up, which lets a cloud write in
+//! flight finish.
 
 use std::{
     collections::HashSet,
@@ -30,9 +30,10 @@ use crate::{Settings, freeze_detector::FreezeDetector, handle::Handle, metrics::
 pub type Events = UnboundedReceiverStream<Result<Event, Status>>;
 
 pub struct Calls {
-    places: Arc<Semaphore>,
-    /// This many places are not for periodic calls and dry runs.
+    slots: Arc<Semaphore>,
+    /// How many slots are kept free of periodic calls and dry runs.
     reserved: usize,
+    /// The objects for which a call that may write is running.
     busy: Mutex<HashSet<String>>,
     time_limit: Duration,
     budget: Arc<Budget>,
@@ -42,11 +43,11 @@ pub struct Calls {
     metrics: Metrics,
 }
 
-/// Frees the call's place and its object, even if the task panics.
+/// Frees the call's slot and its object, even if the task panics.
 struct Admission {
     calls: Arc<Calls>,
     subject: Option<String>,
-    _place: OwnedSemaphorePermit,
+    _slot: OwnedSemaphorePermit,
 }
 
 impl Calls {
@@ -56,10 +57,10 @@ impl Calls {
             per_endpoint: settings.max_requests_per_endpoint,
             dry_runs: settings.max_dry_run_requests,
         };
-        let places = settings.max_calls.get().min(Semaphore::MAX_PERMITS);
+        let slots = settings.max_calls.get().min(Semaphore::MAX_PERMITS);
         Self {
-            places: Arc::new(Semaphore::new(places)),
-            reserved: places / 4,
+            slots: Arc::new(Semaphore::new(slots)),
+            reserved: slots / 4,
             busy: Mutex::default(),
             time_limit: settings.call_budget,
             budget: Budget::new(limits, metrics),
@@ -70,7 +71,8 @@ impl Calls {
         }
     }
 
-    /// One actuator's calls that write for one cluster never overlap: the cloud would let both create.
+    /// Admits a call and runs it in a task of its own. Two calls that write never overlap for one actuator and cluster,
+    /// because the cloud would let both create the same resource.
     pub fn start<Work>(self: &Arc<Self>, summary: Summary, work: impl FnOnce(Handle) -> Work) -> Result<Events, Status>
     where
         Work: Future<Output = Outcome> + Send + 'static,
@@ -79,8 +81,8 @@ impl Calls {
             summary;
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
-        let admission = self.admit((!dry_run).then(|| format!("the {kind} of {cluster}")), periodic || dry_run);
-        let admission = admission.map_err(|(reason, status)| {
+        let subject = if dry_run { None } else { Some(format!("the {kind} of {cluster}")) };
+        let admission = self.admit(subject, periodic || dry_run).map_err(|(reason, status)| {
             self.metrics.refused(reason);
             status
         })?;
@@ -102,10 +104,10 @@ impl Calls {
         });
         let task = async move {
             let mut outcome = work.await;
-            outcome.holdings = inventory.map(|it| presentable(it.holdings(), cluster, aliases));
+            outcome.holdings = inventory.map(|collector| presentable(collector.holdings(), cluster, aliases));
             let result = log(&outcome, dry_run, started.elapsed());
             admission.calls.metrics.ended(kind, operation.as_str(), result, started.elapsed());
-            // First, so that a caller who calls again at once is let in.
+            // Free the slot before the outcome is sent, so that a caller who calls again at once is admitted.
             drop(admission);
             let _ = events.send(Ok(Kind::Outcome(outcome).into()));
         };
@@ -126,16 +128,18 @@ impl Calls {
             return Err(("draining", Status::unavailable("this replica is shutting down")));
         }
         let full = |_| ("full", Status::resource_exhausted("this replica is at its limit of calls (maxCalls)"));
-        let place = self.places.clone().try_acquire_owned().map_err(full)?;
-        if can_wait && self.places.available_permits() < self.reserved {
+        let slot = self.slots.clone().try_acquire_owned().map_err(full)?;
+        if can_wait && self.slots.available_permits() < self.reserved {
             return Err(("periodic", Status::resource_exhausted("this replica keeps its last places for new work")));
         }
-        let is_busy = |subject: &&String| self.draining.is_cancelled() || !self.busy.lock().insert((*subject).clone());
-        if let Some(subject) = subject.as_ref().filter(is_busy) {
-            return Err(("busy", Status::aborted(format!("another call for {subject} is still running"))));
+        if let Some(subject) = &subject {
+            let is_busy = self.draining.is_cancelled() || !self.busy.lock().insert(subject.clone());
+            if is_busy {
+                return Err(("busy", Status::aborted(format!("another call for {subject} is still running"))));
+            }
         }
         self.metrics.in_flight.inc();
-        Ok(Admission { calls: self.clone(), subject, _place: place })
+        Ok(Admission { calls: self.clone(), subject, _slot: slot })
     }
 }
 
@@ -148,10 +152,12 @@ impl Drop for Admission {
     }
 }
 
-/// Returns the result's name.
+/// Logs the outcome, and returns the result's name for the metrics.
 fn log(outcome: &Outcome, dry_run: bool, took: Duration) -> &'static str {
-    for change in outcome.cloud_changes.iter().filter(|_| !dry_run) {
-        tracing::info!(id = %change.id, "{change}");
+    if !dry_run {
+        for change in &outcome.cloud_changes {
+            tracing::info!(id = %change.id, "{change}");
+        }
     }
     match &outcome.result {
         Some(outcome::Result::Failure(failure)) => {

@@ -23,25 +23,27 @@ use trowel_api::{
     tls::{self, Identity, Tls},
 };
 
-/// Side by side, so that a peer that connects and says nothing keeps nobody out.
-const HANDSHAKES: usize = 512;
+/// Handshakes run concurrently, so that a peer that connects and says nothing keeps nobody out.
+const MAX_HANDSHAKES: usize = 512;
+const MAX_CAUSE: usize = 300;
 
 pub struct ClientAuth {
     tls: Arc<Tls>,
-    /// DNS names and URIs.
+    /// The DNS names and URIs that may call.
     callers: Vec<String>,
-    /// Checking a signature is a sixth of a whole call's work, and a shim makes many calls in a second.
-    last_admitted: Mutex<Option<Question>>,
+    /// The last check that passed. It is remembered because checking a signature is a sixth of a whole call's work, and
+    /// a shim makes many calls in a second.
+    last_admitted: Mutex<Option<Verification>>,
 }
 
-/// All that a verdict depends on.
-struct Question {
+/// Everything that the check of a caller's certificate depends on.
+struct Verification {
     chain: Arc<Vec<CertificateDer<'static>>>,
     identity: Arc<Identity>,
     second: UnixTime,
 }
 
-impl PartialEq for Question {
+impl PartialEq for Verification {
     fn eq(&self, other: &Self) -> bool {
         self.second == other.second && Arc::ptr_eq(&self.identity, &other.identity) && self.chain == other.chain
     }
@@ -52,25 +54,25 @@ impl ClientAuth {
         Self { tls, callers, last_admitted: Mutex::default() }
     }
 
-    /// For each call, since a connection may outlive its certificate, or our trust in its authority.
+    /// Runs for each call, since a connection may outlive its certificate, or our trust in its authority.
     pub(crate) fn check(&self, request: &Request<()>) -> Result<(), Status> {
         let chain = request.peer_certs().unwrap_or_default();
-        let question = Question { chain, identity: self.tls.identity(), second: UnixTime::now() };
-        if self.last_admitted.lock().as_ref() != Some(&question) {
-            self.judge(&question)?;
-            *self.last_admitted.lock() = Some(question);
+        let verification = Verification { chain, identity: self.tls.identity(), second: UnixTime::now() };
+        if self.last_admitted.lock().as_ref() != Some(&verification) {
+            self.verify(&verification)?;
+            *self.last_admitted.lock() = Some(verification);
         }
         Ok(())
     }
 
-    fn judge(&self, Question { chain, identity, second }: &Question) -> Result<(), Status> {
+    fn verify(&self, Verification { chain, identity, second }: &Verification) -> Result<(), Status> {
         let (own, intermediates) = chain.split_first().ok_or_else(|| refuse("the caller has no certificate"))?;
         verifier(identity).map_err(refuse)?.verify_client_cert(own, intermediates, *second).map_err(refuse)?;
         let names = tls::names(own);
-        match names.iter().any(|name| self.callers.contains(name)) {
-            true => Ok(()),
-            false => Err(refuse(format!("none of the certificate's names {names:?} is in --allowed-callers"))),
+        if !names.iter().any(|name| self.callers.contains(name)) {
+            return Err(refuse(format!("none of the certificate's names {names:?} is in --allowed-callers")));
         }
+        Ok(())
     }
 
     pub(crate) fn secure(
@@ -81,18 +83,18 @@ impl ClientAuth {
             let identity = self.tls.identity();
             async move {
                 let peer = connection.peer_addr().ok()?;
-                let shaken = handshake(&identity, connection).await;
-                // A port probe only hangs up.
-                let is_news = |error: &&io::Error| error.kind() != io::ErrorKind::UnexpectedEof;
-                shaken
-                    .as_ref()
-                    .err()
-                    .filter(is_news)
-                    .inspect(|error| tracing::warn!(%peer, "no TLS connection: {error}"));
-                shaken.ok().map(Ok)
+                match handshake(&identity, connection).await {
+                    Ok(stream) => Some(Ok(stream)),
+                    // A port probe connects and hangs up, which is not worth a warning.
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => None,
+                    Err(error) => {
+                        tracing::warn!(%peer, "no TLS connection: {error}");
+                        None
+                    }
+                }
             }
         });
-        handshakes.buffer_unordered(HANDSHAKES).filter_map(std::future::ready)
+        handshakes.buffer_unordered(MAX_HANDSHAKES).filter_map(std::future::ready)
     }
 }
 
@@ -113,7 +115,7 @@ fn verifier(identity: &Identity) -> io::Result<Arc<dyn ClientCertVerifier>> {
 }
 
 fn refuse(cause: impl ToString) -> Status {
-    let cause = printable(&cause.to_string(), 300);
+    let cause = printable(&cause.to_string(), MAX_CAUSE);
     tracing::warn!("refused a caller: {cause}");
     Status::permission_denied(cause)
 }

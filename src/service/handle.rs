@@ -17,6 +17,8 @@ use trowel_cloud::{Allowance, Caller, InventoryCollector, PendingCreates, State}
 
 use crate::freeze_detector::FreezeDetector;
 
+const MAX_PROGRESS_TEXT: usize = 1000;
+
 pub struct Handle {
     pub events: mpsc::UnboundedSender<Result<Event, Status>>,
     pub began: Instant,
@@ -51,11 +53,16 @@ impl CallHandle for Handle {
     }
 }
 
-/// For a pass that keeps no state, since all that it makes can be found by name.
+/// This ignores checkpoints, so it suits a pass that keeps no state because it can find its resources by name.
 impl Caller for Handle {
     fn progress(&self, Progress { step, state, message, id }: Progress) {
-        let [step, message, id] = [step, message, id].map(|text| printable(&text, 1000));
-        self.send(Kind::Progress(Progress { step, state, message, id }));
+        let shorten = |text: &str| printable(text, MAX_PROGRESS_TEXT);
+        self.send(Kind::Progress(Progress {
+            step: shorten(&step),
+            state,
+            message: shorten(&message),
+            id: shorten(&id),
+        }));
     }
 
     fn checkpoint(&self, _: &State) {}
@@ -79,8 +86,10 @@ impl Caller for Handle {
             Some("the service is shutting down")
         } else if self.freeze_detector.has_stopped_since(self.began) {
             Some("this replica has been frozen, and the caller may have gone on without it")
+        } else if Instant::now() >= self.deadline {
+            Some("the call has used up its time")
         } else {
-            (Instant::now() >= self.deadline).then_some("the call has used up its time")
+            None
         }
     }
 }

@@ -24,11 +24,11 @@ use trowel_api::{
 pub const STREAM_WINDOW_BYTES: u32 = 128 << 10;
 /// As large as HTTP/2 allows, so that requests that wait unread hold up no other on their connection.
 pub const CONNECTION_WINDOW_BYTES: u32 = u32::MAX >> 1;
-/// What waits unread is outside the budget, so there is a limit to it.
+/// Requests that wait unread take memory outside the budget, so their number is limited.
 const MAX_WAITING_UNREAD: usize = 128;
-/// What the memory for a request is kept as.
+/// The purpose under which a call keeps the memory for its request.
 const REQUEST: &str = "request";
-/// A call's task, its stream and its requests to a cloud.
+/// The memory for a call's task, its stream and its requests to a cloud.
 const CALL_BYTES: usize = 64 << 10;
 /// gRPC's prefix: whether the message is compressed, and its length.
 const PREFIX_BYTES: usize = 5;
@@ -36,7 +36,7 @@ const PREFIX_BYTES: usize = 5;
 #[derive(Clone)]
 pub struct Intake {
     budget: MemoryBudget,
-    waiting_places: Arc<Semaphore>,
+    waiting_slots: Arc<Semaphore>,
 }
 
 #[derive(Clone)]
@@ -56,7 +56,7 @@ fn too_large(error: TooLarge) -> Status {
 
 impl Intake {
     pub fn new(budget: MemoryBudget) -> Self {
-        Self { budget, waiting_places: Arc::new(Semaphore::new(MAX_WAITING_UNREAD)) }
+        Self { budget, waiting_slots: Arc::new(Semaphore::new(MAX_WAITING_UNREAD)) }
     }
 
     /// Returns the request's message with its prefix. What is cut short, compressed or too long is left for tonic to refuse.
@@ -87,7 +87,7 @@ impl Intake {
         if reservation.try_resize(bytes).map_err(too_large)? {
             return Ok(());
         }
-        let Ok(_place) = self.waiting_places.try_acquire() else {
+        let Ok(_slot) = self.waiting_slots.try_acquire() else {
             return Err(Status::resource_exhausted("too many calls wait for this replica's memory (memoryBudget)"));
         };
         reservation.resize(bytes).await.map_err(too_large)

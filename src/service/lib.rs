@@ -29,6 +29,8 @@ use trowel_api::{budget::MemoryBudget, client::Client};
 
 use crate::admission::Calls;
 
+const IN_PROCESS_BUFFER_BYTES: usize = 64 << 10;
+
 pub struct Service {
     calls: Arc<Calls>,
     routes: Routes,
@@ -48,7 +50,7 @@ impl Service {
         &self.memory
     }
 
-    /// Without one it speaks plaintext, to anybody.
+    /// Sets the check of client certificates. Without one, the service speaks plaintext to anybody.
     pub fn behind(self, client_auth: Option<ClientAuth>) -> Self {
         Self { client_auth: client_auth.map(Arc::new), ..self }
     }
@@ -56,10 +58,10 @@ impl Service {
     /// A client that reaches the service over gRPC without opening a port.
     pub fn in_process(self) -> Client {
         let connect = tower::service_fn(move |_| {
-            let (near, far) = tokio::io::duplex(1 << 16);
-            let incoming = tokio_stream::once(Ok::<_, std::io::Error>(far));
+            let (client_end, server_end) = tokio::io::duplex(IN_PROCESS_BUFFER_BYTES);
+            let incoming = tokio_stream::once(Ok::<_, std::io::Error>(server_end));
             tokio::spawn(Server::builder().add_routes(self.routes.clone()).serve_with_incoming(incoming));
-            async { Ok::<_, std::io::Error>(TokioIo::new(near)) }
+            async { Ok::<_, std::io::Error>(TokioIo::new(client_end)) }
         });
         Client::over(Endpoint::from_static("http://in-process").connect_with_connector_lazy(connect))
     }

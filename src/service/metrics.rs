@@ -1,4 +1,4 @@
-//! What is counted of calls.
+//! The Prometheus metrics about calls.
 
 use std::time::Duration;
 
@@ -23,16 +23,16 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
-        let (in_flight, ended, refused) = Default::default();
         let durations =
             Family::<_, _, fn() -> _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.025, 2.0, 15)));
-        let metrics = Self { in_flight, ended, refused, durations };
+        let metrics =
+            Self { in_flight: Gauge::default(), ended: Family::default(), refused: Family::default(), durations };
         let Self { in_flight, ended, refused, durations } = &metrics;
         registry.register("trowel_calls_in_flight", "Calls that are running", in_flight.clone());
         registry.register("trowel_calls", "Calls that have ended, by kind, operation and result", ended.clone());
         registry.register("trowel_calls_refused", "Calls that were not started, by reason", refused.clone());
         registry.register("trowel_call_duration_seconds", "How long a call took", durations.clone());
-        // From zero, or an alert on their increase would miss the first.
+        // Each counter is exported from zero on, or an alert on its increase would miss the first refusal.
         for reason in ["full", "periodic", "busy", "draining"] {
             refused.get_or_create(&[("reason", reason)]).inc_by(0);
         }

@@ -24,6 +24,9 @@ use crate::{
     intake::reserve_for_work,
 };
 
+const MAX_FIELD: usize = 200;
+const MAX_CAUSE: usize = 300;
+
 type Reply = Result<Response<Events>, Status>;
 
 #[derive(Clone)]
@@ -33,12 +36,12 @@ struct Handlers {
 }
 
 pub fn routes(actuators: Actuators, calls: Arc<Calls>) -> Routes {
-    let all = Handlers { actuators: Arc::new(actuators), calls };
-    Routes::new(ProvidersServer::new(all.clone()))
-        .add_service(InfrastructureActuatorServer::new(all.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(WorkerActuatorServer::new(all.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(ClusterActuatorServer::new(all.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(InventoryServer::new(all).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    let handlers = Handlers { actuators: Arc::new(actuators), calls };
+    Routes::new(ProvidersServer::new(handlers.clone()))
+        .add_service(InfrastructureActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(WorkerActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(ClusterActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(InventoryServer::new(handlers).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }
 
 impl Handlers {
@@ -52,8 +55,8 @@ impl Handlers {
 }
 
 fn invalid(error: FieldError) -> Status {
-    let field = printable(&error.field, 200);
-    let cause = printable(&error.cause, 300);
+    let field = printable(&error.field, MAX_FIELD);
+    let cause = printable(&error.cause, MAX_CAUSE);
     let details = ErrorDetails::with_bad_request_violation(&field, &cause);
     Status::with_error_details(Code::InvalidArgument, format!("{field}: {cause}"), details)
 }

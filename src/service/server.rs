@@ -6,7 +6,7 @@ use futures::StreamExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tonic::{
-    Request,
+    Request, Status,
     codegen::http,
     service::{InterceptorLayer, Routes},
     transport::{self, Server, server::TcpIncoming},
@@ -40,7 +40,9 @@ const SERVICES: [&str; 6] = [
 ];
 
 /// How long the last replies get to reach their callers, once all work has ended.
-const FAREWELL: Duration = Duration::from_secs(2);
+const LAST_REPLIES_TIME: Duration = Duration::from_secs(2);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MAX_SPAN_NAME: usize = 60;
 
 impl Service {
     /// Serves until `shutdown`. Then it starts no more cloud writes, lets those in flight finish,
@@ -59,12 +61,15 @@ impl Service {
             report(ServingStatus::NotServing).await;
             self.calls.drain().await;
             drained.cancel();
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(LAST_REPLIES_TIME).await;
         };
 
         let client_auth = self.client_auth.clone();
-        let check = move |request: Request<()>| {
-            client_auth.iter().try_for_each(|client_auth| client_auth.check(&request)).map(|()| request)
+        let check = move |request: Request<()>| -> Result<Request<()>, Status> {
+            if let Some(client_auth) = &client_auth {
+                client_auth.check(&request)?;
+            }
+            Ok(request)
         };
         let router = Server::builder()
             .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
@@ -97,19 +102,19 @@ impl Service {
 async fn accepted(connection: io::Result<TcpStream>) -> Option<TcpStream> {
     if let Err(error) = &connection {
         tracing::warn!("cannot accept a connection: {error}");
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
     }
     connection.ok()
 }
 
 fn span(request: &http::Request<()>) -> Span {
     let Some(method) = request.uri().path().strip_prefix("/trowel.v1.") else { return Span::none() };
-    let span = tracing::trace_span!("rpc", otel.name = %printable(method, 60), otel.kind = "server");
+    let span = tracing::trace_span!("rpc", otel.name = %printable(method, MAX_SPAN_NAME), otel.kind = "server");
     trace::join(&span, request.headers());
     span
 }
 
-/// In both versions: older clients know only v1alpha.
+/// Adds both versions of reflection, because older clients know only v1alpha.
 fn with_reflection(routes: Routes) -> Routes {
     let builder = || {
         tonic_reflection::server::Builder::configure()

@@ -34,7 +34,7 @@ pub struct Settings {
     pub max_requests_per_endpoint: NonZeroUsize,
     /// How many requests all dry runs together may have under way at one endpoint.
     pub max_dry_run_requests: NonZeroUsize,
-    /// For each cloud. Beyond it, the least recently used login is forgotten.
+    /// How many logins are kept for each cloud. Beyond that, the least recently used one is forgotten.
     pub max_tokens: NonZeroUsize,
     #[serde(deserialize_with = "or_default")]
     pub workers: WorkerSettings,

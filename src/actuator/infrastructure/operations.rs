@@ -34,7 +34,7 @@ pub async fn run(
 
     let mut outcome = if call.force {
         // A forced deletion leaves the cloud alone, and so needs no state.
-        let mut outcome = ended(&clock, leftovers.stop_pods(), "", &[]);
+        let mut outcome = outcome_of(&clock, leftovers.stop_pods(), "", &[]);
         outcome.warnings.push(FORCED.to_owned());
         outcome
     } else {
@@ -70,15 +70,15 @@ async fn operate(
 ) -> Outcome {
     let stored = match provider.read_state(call, leftovers.summary()) {
         Ok(stored) => stored,
-        Err(error) => return ended(&clock, Vec::new(), "", &[error]),
+        Err(error) => return outcome_of(&clock, Vec::new(), "", &[error]),
     };
     // Terraform may be changing the cloud right now, and writes its last state as it stops.
     if leftovers.has_pods() && !call.dry_run && !call.observed.complete {
         let waiting = Kind::Waiting.because("waiting for Terraformer's pods to stop");
-        return ended(&clock, leftovers.stop_pods(), "terraformer", &[waiting]);
+        return outcome_of(&clock, leftovers.stop_pods(), "terraformer", &[waiting]);
     }
 
-    let mut outcome = ended(&clock, leftovers.stop_pods(), "", &[]);
+    let mut outcome = outcome_of(&clock, leftovers.stop_pods(), "", &[]);
     report(&mut outcome, Vec::new(), stored.warnings);
     let passes = Passes::new(provider, call, handle);
     if call.operation != Operation::Migrate {
@@ -90,6 +90,6 @@ async fn operate(
     outcome
 }
 
-fn ended(clock: &Clock, changes: Vec<Change>, phase: &str, errors: &[Error]) -> Outcome {
+fn outcome_of(clock: &Clock, changes: Vec<Change>, phase: &str, errors: &[Error]) -> Outcome {
     Outcome { changes, result: Some(clock.result(phase, errors)), ..Outcome::default() }
 }

@@ -34,7 +34,8 @@ impl<'a> Passes<'a> {
         Self { provider, call, handle, states: Mutex::new(vec![stored]) }
     }
 
-    /// Runs one pass. Nobody repeats a call by hand, so that gets as many passes as its short waits take.
+    /// Runs one pass. A call from the command line has no shim to repeat it, so it sleeps through short waits and runs
+    /// further passes.
     pub async fn run(&self, mut clock: Clock, first_state: &State, outcome: &mut Outcome) {
         let call = self.call;
         let credentials = match call.credentials() {
@@ -107,7 +108,7 @@ impl<'a> Passes<'a> {
     }
 }
 
-/// It adds the checkpoints to what the call's handle does.
+/// Passes everything on to the call's handle, and turns checkpoints into changes to the status.
 impl Caller for Passes<'_> {
     fn progress(&self, progress: Progress) {
         self.handle.progress(progress);

@@ -27,7 +27,7 @@ pub struct Leftovers<'a> {
     state_file: &'a str,
 }
 
-/// For the pods, and then the three objects. Only the state is read whole.
+/// The queries for the pods, and then for the three objects. Only the state is read whole.
 pub fn queries(infrastructure: &Extension) -> [Query; 4] {
     let namespace = &infrastructure.metadata.namespace;
     let name = &infrastructure.metadata.name;

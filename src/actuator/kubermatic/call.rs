@@ -1,4 +1,4 @@
-//! A request about a Cluster, checked as far as its caller is to blame.
+//! A request about a Kubermatic Cluster, checked for the mistakes that its caller can make.
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -19,10 +19,10 @@ use crate::{
 pub struct KubermaticCall {
     pub operation: Operation,
     pub object: Value,
-    /// `Null` if the call needs none.
+    /// Kubermatic's Seed, or `Null` if the call needs none.
     pub seed: Value,
     pub datacenter_kind: Option<DatacenterKind>,
-    /// Kubermatic's own.
+    /// The namespace that Kubermatic runs in.
     pub namespace: String,
     pub observed: Observed,
     pub dry_run: bool,
@@ -56,7 +56,8 @@ impl KubermaticCall {
         let cause = format!("is required: the Seed with the datacenter {:?}", cluster.datacenter());
         require("seed", !seed.is_null() || request.force || cluster.is_released(), cause)?;
 
-        let namespace = Some(names(&seed).0).filter(|it| !it.is_empty()).unwrap_or(DEFAULT_NAMESPACE).to_owned();
+        let (seed_namespace, _) = names(&seed);
+        let namespace = if seed_namespace.is_empty() { DEFAULT_NAMESPACE } else { seed_namespace }.to_owned();
         let observed = Observed::new(request.observed.unwrap_or_default(), &namespace)?;
         let Request { dry_run, force, continuation, .. } = request;
         Ok(Self { operation, object, seed, datacenter_kind, namespace, observed, dry_run, force, now, continuation })

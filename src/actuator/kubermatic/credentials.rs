@@ -20,7 +20,8 @@ impl<'a> Credentials<'a> {
     pub fn inline(self, field: &str) -> Result<Option<&'a str>> {
         match self.cluster.field(self.cloud, field) {
             Value::Null => Ok(None),
-            Value::String(text) => Ok(Some(text.as_str()).filter(|text| !text.is_empty())),
+            Value::String(text) if text.is_empty() => Ok(None),
+            Value::String(text) => Ok(Some(text)),
             _ => Err(Kind::Configuration.in_field(&self.path(field), "must be a string; put it in quotes")),
         }
     }
@@ -33,7 +34,10 @@ impl<'a> Credentials<'a> {
     }
 
     pub fn optional(self, field: &str) -> Result<Option<&'a str>> {
-        self.inline(field)?.map_or_else(|| self.in_secret(self.cloud.secret_key(field)), |text| Ok(Some(text)))
+        if let Some(text) = self.inline(field)? {
+            return Ok(Some(text));
+        }
+        self.in_secret(self.cloud.secret_key(field))
     }
 
     pub fn required(self, field: &str) -> Result<&'a str> {
@@ -55,22 +59,25 @@ impl<'a> Credentials<'a> {
         )))
     }
 
-    /// What to check if the cloud refuses these fields. It answers alike whichever is wrong.
+    /// Tells the user what to check if the cloud refuses these fields. The cloud answers alike whichever of them is
+    /// wrong.
     pub fn advice(self, fields: &[&str]) -> String {
         let place = |field: &&str| match self.inline(field) {
             Ok(Some(_)) => self.path(field),
             _ => format!("{} in {}", self.cloud.secret_key(field), self.name()),
         };
-        let is_padded = |field: &&&str| self.optional(field).is_ok_and(|it| it.is_some_and(|it| it.trim() != it));
-        if let Some(padded) = fields.iter().find(is_padded) {
-            return format!("the value of {} begins or ends with a space or a line break", place(padded));
-        }
-        match fields.iter().any(|field| self.inline(field).is_ok_and(|it| it.is_some())) {
-            true => format!("check {}", fields.iter().map(place).join(", ")),
-            false => {
-                format!("check {} in {}", fields.iter().map(|it| self.cloud.secret_key(it)).join(", "), self.name())
+        for field in fields {
+            if let Ok(Some(value)) = self.optional(field)
+                && value.trim() != value
+            {
+                return format!("the value of {} begins or ends with a space or a line break", place(field));
             }
         }
+        if fields.iter().any(|field| matches!(self.inline(field), Ok(Some(_)))) {
+            return format!("check {}", fields.iter().map(place).join(", "));
+        }
+        let keys = fields.iter().map(|field| self.cloud.secret_key(field)).join(", ");
+        format!("check {keys} in {}", self.name())
     }
 
     fn path(self, field: &str) -> String {

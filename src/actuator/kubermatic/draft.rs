@@ -8,7 +8,7 @@ use trowel_kubermatic::{Cloud, Cluster};
 pub struct ClusterDraft<'a> {
     stored: Cluster<'a>,
     cloud: Cloud,
-    /// There is a caller who stores claims and calls again.
+    /// Whether the caller stores the claims and then calls again.
     is_kept: bool,
     object: Mutex<Value>,
 }
@@ -22,7 +22,7 @@ impl<'a> ClusterDraft<'a> {
         self.object.lock().clone()
     }
 
-    /// `false` in a call by hand.
+    /// Whether the caller stores the draft and calls again. A call from the command line does not.
     pub fn is_kept(&self) -> bool {
         self.is_kept
     }
@@ -33,7 +33,7 @@ impl<'a> ClusterDraft<'a> {
         self.is_kept && Cluster(&self.object.lock()).claims(self.cloud).iter().any(|claim| !stored.contains(claim))
     }
 
-    /// Of `spec.cloud.<cloud>`, by today's name.
+    /// A field of `spec.cloud.<cloud>`, by today's name.
     pub fn field(&self, name: &str) -> String {
         Cluster(&self.object.lock()).field(self.cloud, name).as_str().unwrap_or_default().to_owned()
     }
@@ -42,10 +42,11 @@ impl<'a> ClusterDraft<'a> {
         self.amend(&json!({"spec": {"cloud": {self.cloud.key(): {self.stored.spelling(self.cloud, name): value}}}}));
     }
 
-    /// An empty value removes it.
+    /// Sets an annotation. An empty value removes it.
     pub fn annotate(&self, key: &str, value: &str) {
         if Cluster(&self.object.lock()).annotation(key) != value {
-            self.amend(&json!({"metadata": {"annotations": {key: Some(value).filter(|it| !it.is_empty())}}}));
+            let value = if value.is_empty() { None } else { Some(value) };
+            self.amend(&json!({"metadata": {"annotations": {key: value}}}));
         }
     }
 
@@ -56,31 +57,39 @@ impl<'a> ClusterDraft<'a> {
 
     pub fn claim(&self, suffix: &str) {
         if !self.owns(suffix) {
-            self.refinalize(|names| names.push(self.stored.finalizer(self.cloud, suffix)));
+            self.edit_finalizers(|names| names.push(self.stored.finalizer(self.cloud, suffix)));
         }
     }
 
     pub fn release(&self, suffix: &str) {
         if self.owns(suffix) {
-            self.refinalize(|names| names.retain(|name| Cluster::finalizer_suffix(self.cloud, name) != Some(suffix)));
+            self.edit_finalizers(|names| {
+                names.retain(|name| Cluster::finalizer_suffix(self.cloud, name) != Some(suffix))
+            });
         }
     }
 
     pub fn release_all(&self) {
-        Cluster(&self.to_value()).claims(self.cloud).into_iter().for_each(|suffix| self.release(suffix));
+        let object = self.to_value();
+        for suffix in Cluster(&object).claims(self.cloud) {
+            self.release(suffix);
+        }
     }
 
     /// Takes back every release.
     pub fn restore_claims(&self) {
-        self.stored.claims(self.cloud).into_iter().for_each(|suffix| self.claim(suffix));
+        for suffix in self.stored.claims(self.cloud) {
+            self.claim(suffix);
+        }
     }
 
+    /// Records that the numbered migrations up to this revision have run.
     pub fn raise(&self, revision: u64) {
         self.amend(&self.stored.raising(revision));
     }
 
-    /// Sorted, as Kubermatic keeps them.
-    fn refinalize(&self, change: impl FnOnce(&mut Vec<String>)) {
+    /// Changes the finalizers and sorts them, as Kubermatic keeps them.
+    fn edit_finalizers(&self, change: impl FnOnce(&mut Vec<String>)) {
         let mut names: Vec<_> = finalizers(&self.object.lock()).into_iter().map(str::to_owned).collect();
         change(&mut names);
         names.sort();
@@ -96,8 +105,13 @@ impl<'a> ClusterDraft<'a> {
 pub(super) fn changes(stored: &Value, updated: &Value) -> Vec<Change> {
     let Some(Value::Object(mut merge)) = patch::replacing(&[stored], updated) else { return Vec::new() };
     let status = merge.remove("status");
-    let record = |merge| Change::patch(stored, "", &Value::Object(merge), "record what is in the cloud, and whose");
-    let object = Some(merge).filter(|merge| !merge.is_empty()).map(|merge| record(merge).if_unchanged(stored));
-    let status = status.map(|it| Change::patch(stored, "status", &json!({"status": it}), "record the migrations"));
-    object.into_iter().chain(status).collect()
+    let mut changes = Vec::new();
+    if !merge.is_empty() {
+        let change = Change::patch(stored, "", &Value::Object(merge), "record what is in the cloud, and whose");
+        changes.push(change.if_unchanged(stored));
+    }
+    if let Some(status) = status {
+        changes.push(Change::patch(stored, "status", &json!({"status": status}), "record the migrations"));
+    }
+    changes
 }

@@ -18,8 +18,8 @@ use super::{
     rule_note::RuleNote,
 };
 
-const MARK: &str = "Kubernetes node ports, kept by Trowel";
-const MEMBERS: &str = "Between Kubernetes nodes, kept by Trowel";
+const NODE_PORTS_DESCRIPTION: &str = "Kubernetes node ports, kept by Trowel";
+const MEMBERS_DESCRIPTION: &str = "Between Kubernetes nodes, kept by Trowel";
 const SSH: PortRange = PortRange(22, 22);
 
 /// A rule in the cloud.
@@ -31,15 +31,18 @@ pub struct Present {
     pub id: String,
 }
 
+/// The rules that a Cluster's spec asks for.
 #[derive(Default)]
 pub struct Ingress {
+    /// Traffic between the members of the group, SSH and ICMP.
     basic: Vec<Opening>,
     node_ports: Vec<Opening>,
     families: Vec<Family>,
     sources: Vec<IpNet>,
-    /// From the last pass. `None`: no rule is ever removed.
+    /// What the last pass has noted. If it is `None`, no rule is ever removed.
     note: Option<RuleNote>,
-    is_sparing: bool,
+    /// See [`Self::sparing`].
+    respects_shut_ports: bool,
 }
 
 impl Ingress {
@@ -50,10 +53,24 @@ impl Ingress {
         for anywhere in families.iter().map(|family| Source::Range(family.anywhere())) {
             basic.extend([Opening(Traffic::Tcp(SSH), anywhere), Opening(Traffic::Icmp, anywhere)]);
         }
-        let from = |range: &IpNet| [Traffic::Tcp, Traffic::Udp].map(|it| Opening(it(*ports), Source::Range(*range)));
-        let node_ports = sources.iter().flat_map(from).filter(|opening| !basic.contains(opening)).collect();
+        let mut node_ports = Vec::new();
+        for source in sources {
+            for traffic in [Traffic::Tcp(*ports), Traffic::Udp(*ports)] {
+                let opening = Opening(traffic, Source::Range(*source));
+                if !basic.contains(&opening) {
+                    node_ports.push(opening);
+                }
+            }
+        }
         let note = RuleNote::parse(note).ok();
-        Self { basic, node_ports, families: families.clone(), sources: sources.clone(), note, is_sparing: false }
+        Self {
+            basic,
+            node_ports,
+            families: families.clone(),
+            sources: sources.clone(),
+            note,
+            respects_shut_ports: false,
+        }
     }
 
     /// The first numbered migration: ICMP of both families, whatever the cluster has.
@@ -64,18 +81,22 @@ impl Ingress {
 
     /// For a cloud where Kubermatic writes the rules only once. A port that is shut there may be meant to be.
     pub fn sparing(self) -> Self {
-        Self { is_sparing: true, ..self }
+        Self { respects_shut_ports: true, ..self }
     }
 
-    /// With the description that each is to have.
+    /// The rules to add, each with the description that it is to have.
     pub fn missing(&self, present: &[Present]) -> Vec<(Opening, Option<&'static str>)> {
         let description = |opening: &Opening| match opening.1 {
             // With our description, Kubermatic's group would pass for ours from then on.
             Source::Members(_) if self.is_kubermatics(present) => None,
-            Source::Members(_) => Some(MEMBERS),
-            _ => (!self.basic.contains(opening)).then_some(MARK),
+            Source::Members(_) => Some(MEMBERS_DESCRIPTION),
+            Source::Range(_) if self.basic.contains(opening) => None,
+            Source::Range(_) => Some(NODE_PORTS_DESCRIPTION),
         };
-        self.lacking(present).filter(|it| !self.spares(it, present)).map(|it| (*it, description(it))).collect()
+        self.lacking(present)
+            .filter(|opening| !self.leaves_shut(opening, present))
+            .map(|opening| (*opening, description(opening)))
+            .collect()
     }
 
     /// Whether a rule for the node ports is among those to be added.
@@ -83,6 +104,7 @@ impl Ingress {
         self.missing(present).iter().any(|(opening, _)| !self.basic.contains(opening))
     }
 
+    /// The cluster's own rules that the spec no longer asks for.
     pub fn stale<'p>(&self, present: &'p [Present]) -> Vec<&'p Present> {
         present.iter().filter(|rule| !self.wants(rule) && self.is_own(rule)).collect()
     }
@@ -93,18 +115,22 @@ impl Ingress {
         added.chain(removed).flatten().collect()
     }
 
-    /// After the group has been brought in line: notes Kubermatic's rules as the cluster's own, and
-    /// warns of others that open the node ports wider than the spec does.
+    /// Runs once the group matches the spec. It notes Kubermatic's rules as the cluster's own, and warns of others that
+    /// open the node ports wider than the spec does.
     pub fn settle(&self, input: &Input<'_>, present: &[Present]) {
         input.draft.annotate(ADOPTED_RULES, &self.next_note(present).to_string());
-        for opening in self.lacking(present).filter(|it| self.spares(it, present) && self.node_ports.contains(it)) {
+        for opening in self
+            .lacking(present)
+            .filter(|opening| self.leaves_shut(opening, present) && self.node_ports.contains(opening))
+        {
             input.pass.warn(format!(
                 "Kubermatic's security group has no rule {opening}, and Trowel opens no port to everybody there; \
                  add it by hand, or narrow nodePortsAllowedIPRanges"
             ));
         }
         let opens_node_ports = |rule: &&Present| {
-            matches!(rule.opening.1, Source::Range(_)) && self.node_ports.iter().any(|it| it.0 == rule.opening.0)
+            matches!(rule.opening.1, Source::Range(_))
+                && self.node_ports.iter().any(|wanted| wanted.0 == rule.opening.0)
         };
         for rule in present.iter().filter(opens_node_ports).filter(|rule| !self.wants(rule) && !self.is_own(rule)) {
             let opening = rule.opening;
@@ -113,18 +139,19 @@ impl Ingress {
     }
 
     fn lacking(&self, present: &[Present]) -> impl Iterator<Item = &Opening> {
-        self.basic.iter().chain(&self.node_ports).filter(|it| present.iter().all(|rule| rule.opening != **it))
+        self.basic.iter().chain(&self.node_ports).filter(|wanted| present.iter().all(|rule| rule.opening != **wanted))
     }
 
     /// Whether these are the rules of a group that Kubermatic wrote once and then left to the user.
     pub fn is_kubermatics(&self, present: &[Present]) -> bool {
         let mut between_members = present.iter().filter(|rule| matches!(rule.opening.1, Source::Members(_))).peekable();
-        let is_ours = between_members.peek().is_some() && between_members.all(|rule| rule.description == MEMBERS);
-        self.is_sparing && !is_ours
+        let is_ours =
+            between_members.peek().is_some() && between_members.all(|rule| rule.description == MEMBERS_DESCRIPTION);
+        self.respects_shut_ports && !is_ours
     }
 
     /// Whether a missing rule is left out, because it would open a port to everybody unasked.
-    fn spares(&self, opening: &Opening, present: &[Present]) -> bool {
+    fn leaves_shut(&self, opening: &Opening, present: &[Present]) -> bool {
         let Opening(Traffic::Tcp(_) | Traffic::Udp(_), Source::Range(source)) = *opening else { return false };
         if !is_everybody(source) || !self.is_kubermatics(present) {
             return false;
@@ -154,10 +181,11 @@ impl Ingress {
     }
 
     fn next_note(&self, present: &[Present]) -> RuleNote {
-        let is_unmarked = |it: &Opening| present.iter().any(|rule| rule.opening == *it && rule.description.is_empty());
+        let is_unmarked =
+            |opening: &Opening| present.iter().any(|rule| rule.opening == *opening && rule.description.is_empty());
         let adopted = self.node_ports.iter().copied().filter(is_unmarked).collect();
-        // The default needs no note, since no change can make it any wider. After a change to it there is one
-        // all the same, or a stale read of the former rules would pass for that change once more.
+        // The default sources need no note, since no change can make them any wider. After a change back to the default
+        // they are noted all the same, or a stale read of the former rules would look like that change happening again.
         let was_noted = self.note.as_ref().is_some_and(|note| !note.sources.is_empty());
         let is_default = self.sources.iter().copied().eq(self.families.iter().map(|family| family.anywhere()));
         let sources =
@@ -172,7 +200,7 @@ impl Ingress {
     fn is_own(&self, rule: &Present) -> bool {
         self.note.as_ref().is_some_and(|note| match rule.description.as_str() {
             "" => note.adopted.contains(&rule.opening),
-            description => description == MARK,
+            description => description == NODE_PORTS_DESCRIPTION,
         })
     }
 }
@@ -223,7 +251,7 @@ mod tests {
                 let networking = Networking { families, node_ports: PortRange(1, 9), node_port_sources };
                 Ingress::new(&networking, Family::BOTH.map(Some).into_iter(), note).sparing()
             };
-            let whole = Ingress { is_sparing: false, ..ingress(&specs[0], "") };
+            let whole = Ingress { respects_shut_ports: false, ..ingress(&specs[0], "") };
             let mut present = rules(whole.missing(&[]), Some(""));
             let mut is_removed = is_removed.into_iter();
             present.retain(|_| !is_removed.next().unwrap());
@@ -231,10 +259,10 @@ mod tests {
             let mut note = String::new();
             for (before, sources) in specs[..1].iter().chain(&specs).zip(&specs) {
                 let first = ingress(sources, &note);
-                for opening in first.lacking(&present).filter(|it| matches!(it.0, Traffic::Tcp(_) | Traffic::Udp(_))) {
+                for opening in first.lacking(&present).filter(|opening| matches!(opening.0, Traffic::Tcp(_) | Traffic::Udp(_))) {
                     let source = range(opening).unwrap();
                     let is_new = opening.0 != Traffic::Tcp(SSH) && !before.contains(&source.to_string().as_str());
-                    prop_assert_eq!(first.spares(opening, &present), is_everybody(source) && !is_new);
+                    prop_assert_eq!(first.leaves_shut(opening, &present), is_everybody(source) && !is_new);
                 }
                 let stale: Vec<_> = first.stale(&present).iter().map(|rule| rule.opening).collect();
                 present.extend(rules(first.missing(&present), None));

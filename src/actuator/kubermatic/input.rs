@@ -10,7 +10,7 @@ use super::{credentials::Credentials, draft::ClusterDraft, rule_note::RuleNote};
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub pass: &'a Pass<'a>,
-    /// As it was sent. The ledger has what has been learned since.
+    /// The Cluster as it was sent. `draft` has what has been learned since.
     pub cluster: Cluster<'a>,
     pub datacenter: Datacenter<'a>,
     pub credentials: Credentials<'a>,
@@ -26,21 +26,22 @@ impl Input<'_> {
 
     /// The name in a field of the spec, or else the default.
     pub fn name_in(&self, field: &str) -> String {
-        Some(self.draft.field(field)).filter(|name| !name.is_empty()).unwrap_or(self.cluster.default_name())
+        let name = self.draft.field(field);
+        if name.is_empty() { self.cluster.default_name() } else { name }
     }
 
-    /// A manifest need not hold the finalizers that an earlier run returned. A Cluster that
-    /// Kubernetes is deleting does, and can get no more.
+    /// Whether the Cluster may be a manifest from a file, which need not hold the finalizers that an earlier run
+    /// returned. A Cluster that Kubernetes is deleting does hold them, and can get no more.
     pub fn is_manifest(&self) -> bool {
         !trowel_api::is_deleting(self.cluster.0)
     }
 
-    /// Stops the pass unless the Cluster holds every claim.
+    /// Stops the pass until the caller has stored every claim, so that nothing is created without its finalizer.
     pub fn write_ahead(&self) -> StepResult<()> {
-        match self.draft.is_ahead() && !self.pass.is_dry_run() {
-            true => Err(self.pass.stop(Kind::Waiting.because("recording what is about to be created"))),
-            false => Ok(()),
+        if self.draft.is_ahead() && !self.pass.is_dry_run() {
+            return Err(self.pass.stop(Kind::Waiting.because("recording what is about to be created")));
         }
+        Ok(())
     }
 
     /// Runs a numbered migration if a lower revision is stated, and records it if it succeeds.
@@ -53,19 +54,21 @@ impl Input<'_> {
     }
 }
 
-/// A cluster's owner cannot mend the Seed.
+/// Turns a wrong field into an error. A field of the Seed is the operator's fault, since a cluster's owner cannot mend
+/// it.
 pub fn blame(error: FieldError) -> Error {
     let kind = if Datacenter::has_field(&error.field) { Kind::Platform } else { Kind::Configuration };
     kind.in_field(&error.field, error.cause)
 }
 
-/// What the user has named is never made in its place: the name may be a mistake.
+/// The error for a resource that the user has named and that does not exist. It is never created in its place, because
+/// the name may be a mistake.
 pub fn missing(cloud: Cloud, field: &str) -> Error {
     let field = format!("spec.cloud.{}.{field}", cloud.key());
     Kind::Blocked.because(format!("{field} names it, but it does not exist")).about(&field).absent()
 }
 
-/// A new one would be left with no place for its ID.
+/// Like [`missing`], for a resource that cannot be replaced because the ID of a new one could not be stored.
 pub fn irreplaceable(cloud: Cloud, field: &str) -> Error {
     missing(cloud, field).advice(
         "Kubermatic's webhook refuses any other ID there, so none is made until the field has been emptied without it",

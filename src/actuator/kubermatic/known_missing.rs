@@ -7,7 +7,7 @@ use trowel_cloud::pass::Label;
 
 use super::input::Input;
 
-/// In a pass's state. Its value has one line for each resource.
+/// A key in a pass's state. Its value has one line for each resource.
 pub const KNOWN_MISSING: &str = "known to be missing";
 
 impl Input<'_> {
@@ -22,10 +22,11 @@ impl Input<'_> {
         }
     }
 
-    /// Before a create is sent, and once the resource has been seen.
+    /// Must be called before a create is sent, and once the resource has been seen.
     pub fn forget_missing(&self, label: Label<'_>) {
         let known = self.pass.recall(KNOWN_MISSING).unwrap_or_default();
         let others: String = known.split_inclusive('\n').filter(|line| *line != format!("{label}\n")).collect();
-        self.pass.remember_or_forget(KNOWN_MISSING, Some(others.as_str()).filter(|others| !others.is_empty()));
+        let value = if others.is_empty() { None } else { Some(others.as_str()) };
+        self.pass.remember_or_forget(KNOWN_MISSING, value);
     }
 }

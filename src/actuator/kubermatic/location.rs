@@ -7,7 +7,8 @@ use trowel_cloud::{Error, Kind, Result};
 
 use super::input::Input;
 
-/// In a deletion's state, once it has asked for a note. The webhook may have refused that.
+/// A key in a deletion's state, set once it has asked for the location to be noted. Kubermatic's webhook may have
+/// refused the annotation, so it asks only once.
 pub const ASKED_FOR_NOTE: &str = "asked to note the location";
 
 pub struct Location<'a> {
@@ -33,7 +34,7 @@ impl Location<'_> {
         }
     }
 
-    /// Fails if another one is noted.
+    /// Fails if the Cluster notes another location than the current one.
     pub fn check(&self) -> Result<()> {
         // Some Neutron plug-ins put dashes in a project's ID, and Azure ignores case.
         let plain = |id: &str| id.replace('-', "").to_lowercase();
@@ -51,7 +52,7 @@ impl Location<'_> {
                 .because(format!("{fault}, but the credentials are for {current}"))
                 .advice("correct them")
         };
-        Err(error.advice(format!("if nothing is left in {noted}, {}", self.way_out())))
+        Err(error.advice(format!("if nothing is left in {noted}, {}", self.override_advice())))
     }
 
     /// For a cluster that has had resources, of which none is in sight. Without a note, nothing tells whether they
@@ -84,10 +85,10 @@ impl Location<'_> {
         Kind::Configuration
             .because(format!("the {noun} {} has none of the cluster's resources", self.current))
             .advice(format!("the credentials seem to be for another {noun}, {consequence}"))
-            .advice(format!("if all were deleted on purpose, {}", self.way_out()))
+            .advice(format!("if all were deleted on purpose, {}", self.override_advice()))
     }
 
-    fn way_out(&self) -> String {
+    fn override_advice(&self) -> String {
         format!("annotate the Cluster with {}={}", self.annotation, self.current)
     }
 

@@ -23,7 +23,7 @@ impl<'a> NodePortRules<'a> {
         Self { pass, name: digest[..8].to_owned() }
     }
 
-    /// For a group that is yet to be made. Its rules then need no call of their own.
+    /// Announces the rules along with a group that is yet to be created, so that they need no call of their own.
     pub fn announce(&self) {
         self.pass.pending_creates().announce(self.label());
     }

@@ -18,7 +18,7 @@ pub enum Traffic {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// The group's own. OpenStack needs a rule for each family.
+    /// The members of the group itself. OpenStack needs a rule for each family.
     Members(Option<Family>),
     Range(IpNet),
 }

@@ -22,7 +22,7 @@ use crate::{
     settings::Settings,
 };
 
-/// Kubermatic's own step.
+/// How often to look whether the nodes, volumes and load balancers have gone. Kubermatic uses the same interval.
 const OCCUPANT_WAIT: Duration = Duration::from_secs(5);
 
 /// `provider` is `None` for a datacenter that needs no work in a cloud.
@@ -60,11 +60,14 @@ async fn reconcile(call: &KubermaticCall, passes: &Passes<'_>) -> Result<Outcome
 async fn delete(call: &KubermaticCall, passes: &Passes<'_>) -> Result<Outcome, Error> {
     let cluster = Cluster(&call.object);
     cluster.check_metadata()?;
-    if let Some(provider) = call.datacenter_kind.filter(|_| !call.force) {
+    if !call.force
+        && let Some(provider) = call.datacenter_kind
+    {
         check_claims(cluster, provider)?;
     }
-    let Some(cloud) = call.datacenter_kind.and_then(DatacenterKind::cloud).filter(|_| !cluster.is_released()) else {
-        return Ok(done(Vec::new(), Vec::new()));
+    let cloud = match call.datacenter_kind {
+        Some(DatacenterKind::Cloud(cloud)) if !cluster.is_released() => cloud,
+        _ => return Ok(done(Vec::new(), Vec::new())),
     };
     if call.force {
         let draft = ClusterDraft::new(cluster, cloud, false);
@@ -73,29 +76,32 @@ async fn delete(call: &KubermaticCall, passes: &Passes<'_>) -> Result<Outcome, E
     }
     let occupants = cluster.occupants();
     if !occupants.is_empty() && !call.dry_run {
-        // With no limit: draining the nodes takes as long as the user's workloads ask.
-        let held = |(finalizer, words): &(&str, &str)| {
-            Blocker::new("finalizer", finalizer, format!("for the {words}")).up_to(Party::PlatformOperator)
-        };
-        let blockers = Vec::from_iter(occupants.iter().map(held));
-        let words = Vec::from_iter(occupants.iter().map(|it| it.1));
-        let wait = Wait {
-            delay: Some(OCCUPANT_WAIT.into()),
-            message: format!(
-                "waiting for Kubermatic to remove the cluster's {}: {}",
-                words.join(", "),
-                Blocker::list(&blockers)
-            ),
-            blockers,
-            continuation: None,
-            wake_on: vec![Query::all(call.api_version(), "Cluster", "").named(cluster.name())],
-        };
-        return Ok(Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() });
+        return Ok(wait_for_occupants(call, &occupants));
     }
     let datacenter = Datacenter::of(cluster, &call.seed).map_err(blame)?;
     datacenter.provider().map_err(blame)?;
     check_for_cloud(cluster, datacenter, cloud)?;
     Ok(passes.run(cloud, datacenter).await)
+}
+
+/// This wait has no time limit, because draining the nodes takes as long as the user's workloads ask.
+fn wait_for_occupants(call: &KubermaticCall, occupants: &[(&str, &str)]) -> Outcome {
+    let mut blockers = Vec::new();
+    let mut names = Vec::new();
+    for (finalizer, name) in occupants {
+        blockers.push(Blocker::new("finalizer", finalizer, format!("for the {name}")).up_to(Party::PlatformOperator));
+        names.push(*name);
+    }
+    let message =
+        format!("waiting for Kubermatic to remove the cluster's {}: {}", names.join(", "), Blocker::list(&blockers));
+    let wait = Wait {
+        delay: Some(OCCUPANT_WAIT.into()),
+        message,
+        blockers,
+        continuation: None,
+        wake_on: vec![Query::all(call.api_version(), "Cluster", "").named(Cluster(&call.object).name())],
+    };
+    Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() }
 }
 
 fn check_for_cloud(cluster: Cluster<'_>, datacenter: Datacenter<'_>, cloud: Cloud) -> Result<(), Error> {

@@ -31,7 +31,8 @@ pub struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// Runs one pass. Nobody repeats a call by hand, so that gets as many passes as its short waits take.
+    /// Runs one pass. A call from the command line has no shim to repeat it, so it sleeps through short waits and runs
+    /// further passes.
     pub async fn run(&self, cloud: Cloud, datacenter: Datacenter<'_>) -> Outcome {
         let Self { call, handle, .. } = *self;
         let observed = &call.observed;
@@ -52,7 +53,7 @@ impl Passes<'_> {
         loop {
             let began = Instant::now();
             let cluster = Cluster(&updated);
-            let state = State::from_iter(clock.continuation.iter().flat_map(|it| it.operations.clone()));
+            let state = State::from_iter(clock.continuation.iter().flat_map(|earlier| earlier.operations.clone()));
             let pass = Pass::new(handle, call.dry_run, state);
             let draft = ClusterDraft::new(cluster, cloud, !is_by_hand);
             let credentials = Credentials { cluster, cloud, secret };

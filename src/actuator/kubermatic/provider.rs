@@ -12,8 +12,8 @@ pub trait ClusterProvider: Send + Sync {
 
     async fn delete(&self, input: Input<'_>) -> StepResult<()>;
 
-    /// For a cloud whose address no manifest states, so that an example can be known only by its credentials:
-    /// each field with its value in the sandbox. The real cloud gives out none of these values.
+    /// Each credential field with its value in the sandbox. Where no manifest states the cloud's address, an example
+    /// can be recognised only by these. The real cloud gives out none of these values.
     fn sandbox_credentials(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }

@@ -33,11 +33,12 @@ impl Ledger {
         self.held.get(&holder).copied().unwrap_or(0)
     }
 
-    /// Large calls go strictly in turn, or the larger of them might never find room. Others may overtake.
+    /// Large calls are served strictly in order, or the larger of them might never find room. Others may overtake.
     pub fn is_large(&self, bytes: usize) -> bool {
         bytes > self.common / 8
     }
 
+    /// Whether this call may now hold `to` bytes in all.
     pub fn may_grow(&self, holder: Holder, to: usize) -> bool {
         let held = self.held_by(holder);
         let largest = self.by_size.last().map_or(0, |(bytes, _)| *bytes);
@@ -143,7 +144,7 @@ mod tests {
         ) {
             let mut ledger = Ledger::new(COMMON);
             let mut queued = BTreeSet::new();
-            calls.iter_mut().for_each(|sizes| sizes.insert(0, 0));
+            for sizes in &mut calls { sizes.insert(0, 0); }
             while calls.iter().any(|sizes| !sizes.is_empty()) {
                 let mut has_moved = false;
                 for (holder, sizes) in (0..).zip(&mut calls) {

@@ -33,7 +33,7 @@ struct Pool {
     ledger: Mutex<Ledger>,
     holders: AtomicU64,
     waiting: AtomicUsize,
-    /// Tells those who wait that the ledger has changed in their favour.
+    /// Wakes the waiting reservations when memory is released or the queue moves.
     freed: Notify,
 }
 
@@ -46,7 +46,7 @@ pub struct Share(Option<Arc<Account>>);
 struct Account {
     pool: Arc<Pool>,
     holder: Holder,
-    /// What stays until the call ends, by what it is for.
+    /// The bytes that are held until the call ends, by their purpose.
     kept: Mutex<HashMap<String, usize>>,
 }
 
@@ -56,7 +56,7 @@ pub struct Reservation {
     bytes: usize,
 }
 
-/// No amount of waiting would help.
+/// A call needs more memory than one call may ever hold, so waiting would not help.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(
     "it would take about {} MiB of memory, and a memory budget of {budget} allows {} MiB for one call",
@@ -83,7 +83,7 @@ impl MemoryBudget {
         }))
     }
 
-    /// For a new call. It holds nothing yet.
+    /// Returns an empty share for a new call.
     pub fn share(&self) -> Share {
         let holder = self.0.holders.fetch_add(1, Ordering::Relaxed);
         Share(Some(Arc::new(Account { pool: self.0.clone(), holder, kept: Mutex::default() })))
@@ -110,7 +110,7 @@ impl Share {
         CURRENT.scope(self, work)
     }
 
-    /// An empty one, to be resized.
+    /// Returns an empty reservation, which can then be resized.
     pub fn reservation(&self) -> Reservation {
         Reservation { share: self.clone(), bytes: 0 }
     }
@@ -139,7 +139,7 @@ impl Reservation {
         self.bytes
     }
 
-    /// `false` if there is no room now. The reservation then stays as it was.
+    /// Resizes without waiting. If there is no room now, it returns `false` and the reservation stays as it was.
     pub fn try_resize(&mut self, bytes: usize) -> Result<bool, TooLarge> {
         if let Some(account) = &self.share.0 {
             if bytes <= self.bytes {
@@ -269,15 +269,15 @@ mod tests {
             let share = budget.share();
             tokio::spawn(async move { share.keep("request", 200 * MIB).await })
         };
-        let impatient = large();
+        let cancelled = large();
         until_waiting(&budget, 1).await;
-        let patient = large();
+        let remaining = large();
         until_waiting(&budget, 2).await;
         budget.share().keep("request", MIB).await.unwrap();
 
-        impatient.abort();
+        cancelled.abort();
         drop(first);
-        patient.await.unwrap().unwrap();
+        remaining.await.unwrap().unwrap();
         assert_eq!((budget.reserved_bytes(), budget.waiting()), (0, 0));
     }
 

@@ -65,7 +65,7 @@ const ROTATION: &[(&str, Shape)] = &[
 ];
 
 impl Cluster<'_> {
-    /// To call before anything is made or changed by what the Cluster says. A deletion needs less.
+    /// Must pass before anything is created or changed by what the Cluster says. A deletion needs less.
     pub fn check(self) -> Result<(), FieldError> {
         for part in ["shoot", "cloudProfile"] {
             if self.0["spec"][part]["spec"].is_null() {

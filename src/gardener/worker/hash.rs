@@ -16,6 +16,10 @@ pub const V1_145: Version = Version(1, 145);
 /// From this release on, `systemReserved` is no longer added to `kubeReserved`.
 const V1_141: Version = Version(1, 141);
 const ROTATIONS: [&str; 2] = ["certificateAuthorities", "serviceAccountKey"];
+/// How many hexadecimal digits a hash has in the name of a class.
+const NAME_HASH_LENGTH: usize = 5;
+/// How many it has in `status.inPlaceUpdates`.
+const STATUS_HASH_LENGTH: usize = 16;
 
 /// What goes into the hashes of one pool.
 #[derive(Clone, Copy)]
@@ -29,8 +33,8 @@ pub struct Hashes<'a> {
 impl<'a> Hashes<'a> {
     /// `None` if there is no Kubernetes version to hash. An in-place pool must state its own.
     pub fn of(pool: &'a Pool, cluster: Cluster<'a>) -> Option<Self> {
-        let shoots = cluster.kubernetes_version().filter(|_| !pool.is_in_place());
-        let kubernetes = pool.kubernetes_version.or(shoots)?;
+        let shoot_version = if pool.is_in_place() { None } else { cluster.kubernetes_version() };
+        let kubernetes = pool.kubernetes_version.or(shoot_version)?;
         let counts_system_reserved = cluster.gardener_version().is_none_or(|version| version < V1_141);
         Some(Self { pool, shoot: cluster.shoot(), kubernetes, counts_system_reserved })
     }
@@ -41,46 +45,66 @@ impl<'a> Hashes<'a> {
 
     /// The hash that the pool's fields call for. `extra` is the provider's part, for a rolling pool.
     pub fn current(self, extra: &[String]) -> String {
-        match &self.pool.node_agent_secret_name {
-            name if self.pool.is_in_place() => self.in_place(name.as_deref(), &[]),
-            Some(name) => combine([name].into_iter().chain(extra), 5),
+        let secret = &self.pool.node_agent_secret_name;
+        if self.pool.is_in_place() {
+            return self.in_place(secret.as_deref(), &[]);
+        }
+        match secret {
+            Some(name) => combine([name].into_iter().chain(extra), NAME_HASH_LENGTH),
             None => self.first(V1_145, false, extra),
         }
     }
 
     /// What earlier algorithms make of the very same pool. A class that bears one needs no roll.
     ///
-    /// The oldest is blind to rotations, and would hide one that has just begun. So it counts only
-    /// under a `gardener` that knew of none.
+    /// The oldest algorithm ignores rotations of credentials, and would hide one that has just begun. It therefore
+    /// counts only if the version `gardener` had no rotations yet.
     pub fn former(self, extra: &[String], gardener: Option<Version>) -> Vec<String> {
+        let mut hashes = Vec::new();
         if self.pool.is_in_place() {
             let secret = self.pool.node_agent_secret_name.as_deref();
-            let variants = [false, true].map(|counts_system_reserved| Self { counts_system_reserved, ..self });
-            return variants.iter().flat_map(|it| [it.in_place(None, &[]), it.in_place(secret, &[])]).collect();
+            for counts_system_reserved in [false, true] {
+                let variant = Self { counts_system_reserved, ..self };
+                hashes.push(variant.in_place(None, &[]));
+                hashes.push(variant.in_place(secret, &[]));
+            }
+            return hashes;
         }
-        let oldest = gardener.filter(|version| *version < Version(1, 37)).map(|_| V1_21);
-        let releases = [V1_145, V1_81].into_iter().chain(oldest);
-        releases.flat_map(|release| [false, true].map(|with_config| self.first(release, with_config, extra))).collect()
+        let mut releases = vec![V1_145, V1_81];
+        if gardener.is_some_and(|version| version < Version(1, 37)) {
+            releases.push(V1_21);
+        }
+        for release in releases {
+            for with_config in [false, true] {
+                hashes.push(self.first(release, with_config, extra));
+            }
+        }
+        hashes
     }
 
     pub fn in_place(self, node_agent_secret: Option<&str>, extra: &[String]) -> String {
         let status = self.status();
-        combine(node_agent_secret.into_iter().chain([status.as_str()]).chain(extra.iter().map(String::as_str)), 5)
+        combine(
+            node_agent_secret.into_iter().chain([status.as_str()]).chain(extra.iter().map(String::as_str)),
+            NAME_HASH_LENGTH,
+        )
     }
 
-    /// For `status.inPlaceUpdates`, where gardenlet compares it with its own.
+    /// The hash for `status.inPlaceUpdates`, where gardenlet compares it with its own.
     pub fn status(self) -> String {
         let mut items = vec![self.kubernetes.to_string(), self.pool.machine_image.version.clone()];
         items.extend(self.rotations());
         items.extend(self.kubelet_settings());
-        combine(items, 16)
+        combine(items, STATUS_HASH_LENGTH)
     }
 
-    /// Those that call for new or updated nodes, as Gardener spells them.
+    /// The kubelet settings that call for new or updated nodes, as Gardener spells them.
     pub fn kubelet_settings(self) -> Vec<String> {
         let Some(kubelet) = &self.pool.kubelet_config else { return Vec::new() };
-        let system_reserved = kubelet.system_reserved.iter().filter(|_| self.counts_system_reserved);
-        let reservations: Vec<_> = kubelet.kube_reserved.iter().chain(system_reserved).collect();
+        let mut reservations = Vec::from_iter(&kubelet.kube_reserved);
+        if self.counts_system_reserved {
+            reservations.extend(&kubelet.system_reserved);
+        }
         let mut items = Vec::new();
         if !reservations.is_empty() {
             let total = |key| {
@@ -91,11 +115,11 @@ impl<'a> Hashes<'a> {
             };
             items.push(["cpu", "memory", "pid", "ephemeralStorage"].map(total).join("-"));
         }
-        items.extend(kubelet.eviction_hard.as_ref().map(|limits| {
+        if let Some(limits) = &kubelet.eviction_hard {
             let keys =
                 ["imageFSAvailable", "imageFSInodesFree", "memoryAvailable", "nodeFSAvailable", "nodeFSInodesFree"];
-            keys.map(|key| limits.get(key).map_or("", String::as_str)).join("-")
-        }));
+            items.push(keys.map(|key| limits.get(key).map_or("", String::as_str)).join("-"));
+        }
         items.extend(kubelet.cpu_manager_policy.clone());
         items
     }
@@ -118,19 +142,28 @@ impl<'a> Hashes<'a> {
     pub fn first(self, release: Version, with_config: bool, extra: &[String]) -> String {
         let pool = self.pool;
         let spec = &self.shoot["spec"];
-        let shoots = spec["kubernetes"]["version"].as_str().and_then(|version| version.parse().ok());
-        let kubernetes = shoots.filter(|_| release < Version(1, 37)).unwrap_or(self.kubernetes);
+        let shoot_version = spec["kubernetes"]["version"].as_str().and_then(|version| version.parse().ok());
+        let kubernetes =
+            if release < Version(1, 37) { shoot_version.unwrap_or(self.kubernetes) } else { self.kubernetes };
         let image = format!("{}{}", pool.machine_image.name, pool.machine_image.version);
 
         let mut items = vec![kubernetes.to_string(), pool.machine_type.clone(), image];
-        items
-            .extend(pool.volume.iter().flat_map(|volume| [Some(volume.size.clone()), volume.r#type.clone()]).flatten());
-        items.extend((with_config && !pool.provider_config.is_null()).then(|| as_served(&pool.provider_config)));
+        if let Some(volume) = &pool.volume {
+            items.push(volume.size.clone());
+            items.extend(volume.r#type.clone());
+        }
+        if with_config && !pool.provider_config.is_null() {
+            items.push(as_served(&pool.provider_config));
+        }
         items.extend_from_slice(extra);
 
         let runtime = named(&spec["provider"]["workers"], &pool.name).and_then(|worker| worker["cri"]["name"].as_str());
         let skips_docker = (Version(1, 26)..=Version(1, 88)).contains(&release);
-        items.extend(runtime.filter(|name| !(skips_docker && *name == "docker")).map(str::to_owned));
+        if let Some(runtime) = runtime
+            && !(skips_docker && runtime == "docker")
+        {
+            items.push(runtime.to_owned());
+        }
         if release >= Version(1, 49) {
             items.extend(self.rotations());
             let proxy = &spec["kubernetes"]["kubeProxy"];
@@ -138,9 +171,11 @@ impl<'a> Hashes<'a> {
                 || kubernetes < Version(1, 34)
                 || (proxy["enabled"] == true && proxy["mode"] == "IPVS");
             let enabled = spec["systemComponents"]["nodeLocalDNS"]["enabled"] == true;
-            items.extend((enabled && needs_roll).then(|| "node-local-dns".to_owned()));
+            if enabled && needs_roll {
+                items.push("node-local-dns".to_owned());
+            }
         }
-        combine(items, 5)
+        combine(items, NAME_HASH_LENGTH)
     }
 
     fn rotations(self) -> impl Iterator<Item = String> {
@@ -163,6 +198,7 @@ pub fn as_served(value: &Value) -> String {
     ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(value.to_string(), escape)
 }
 
+/// Hashes each item, then hashes the joined hashes, and keeps the first `length` digits.
 fn combine(items: impl IntoIterator<Item = impl AsRef<str>>, length: usize) -> String {
     sha256(&items.into_iter().map(|item| sha256(item.as_ref())).collect::<String>())[..length].to_owned()
 }

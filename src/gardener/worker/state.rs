@@ -13,7 +13,7 @@ use trowel_api::json::or_default;
 
 use crate::machine;
 
-/// Unpacked. 5,000 Machines are about 10 MiB.
+/// The most that a state may unpack to. 5,000 Machines are about 10 MiB.
 pub const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -34,7 +34,7 @@ pub struct Stored {
     pub machines: Vec<StoredObject>,
 }
 
-/// Only what is the same on any seed.
+/// A MachineSet or a Machine, with only the fields that are the same on any seed.
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 pub struct StoredObject {
     pub metadata: StoredMetadata,
@@ -56,12 +56,12 @@ pub struct StoredMetadata {
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 struct OldStatus {
-    /// The label `node` has replaced it.
+    /// The node's name, which newer versions of MCM keep in the label `node`.
     node: Option<String>,
 }
 
 impl MachineState {
-    /// Reads a Worker's `status.state`, in either shape. The error follows the field's name.
+    /// Reads a Worker's `status.state`, packed or not. The error reads on from the field's name.
     pub fn open(stored: &Value) -> Result<Self, String> {
         let state = Self::decode(stored)?;
         for (name, stored) in &state.machine_deployments {
@@ -87,14 +87,11 @@ impl MachineState {
     }
 
     fn decode(stored: &Value) -> Result<Self, String> {
+        let is_empty = stored.is_null() || stored.as_object().is_some_and(|fields| fields.values().all(Value::is_null));
         match (&stored["state"], stored.get("machineDeployments")) {
             (Value::String(packed), _) => Self::unpack(packed),
             (Value::Null, Some(_)) => serde_path_to_error::deserialize(stored).map_err(damaged),
-            (Value::Null, None)
-                if stored.is_null() || stored.as_object().is_some_and(|all| all.values().all(Value::is_null)) =>
-            {
-                Ok(Self::default())
-            }
+            (Value::Null, None) if is_empty => Ok(Self::default()),
             _ => Err("is not a machine state: it has neither the text \"state\" nor \"machineDeployments\"".to_owned()),
         }
     }
@@ -135,17 +132,17 @@ impl Stored {
 }
 
 impl StoredObject {
-    /// Of a Machine that has a server.
+    /// The ID of a Machine's server, if it has one.
     pub fn provider_id(&self) -> Option<&str> {
         self.spec.get("providerID")?.as_str()
     }
 
-    /// Of a Machine.
+    /// The name of a Machine's class.
     pub fn class(&self) -> Option<&str> {
         self.spec.get("class")?["name"].as_str()
     }
 
-    /// Of a MachineSet.
+    /// A MachineSet's template.
     pub fn template(&self) -> Option<&Value> {
         self.spec.get("template")
     }
@@ -160,7 +157,7 @@ impl StoredObject {
         self.template()?["spec"]["nodeTemplate"]["metadata"]["labels"][key].as_str()
     }
 
-    /// As it is to be created. `kind` is `MachineSet` or `Machine`.
+    /// The object as it is to be created. `kind` is `MachineSet` or `Machine`.
     pub fn manifest(&self, kind: &str, namespace: &str) -> Value {
         let StoredMetadata { name, annotations, .. } = &self.metadata;
         let metadata =
@@ -171,7 +168,8 @@ impl StoredObject {
     /// `None` unless it is a MachineSet or a Machine with its spec.
     pub fn of(live: &Value) -> Option<Self> {
         let mut object = Self::deserialize(live).ok()?;
-        (object.metadata.labels, object.status) = (object.labels(), OldStatus::default());
+        object.metadata.labels = object.labels();
+        object.status = OldStatus::default();
         Some(object)
     }
 
@@ -181,8 +179,13 @@ impl StoredObject {
     }
 
     fn labels(&self) -> BTreeMap<String, String> {
-        let node = self.status.node.clone().filter(|node| !node.is_empty()).map(|node| ("node".to_owned(), node));
-        node.into_iter().chain(self.metadata.labels.clone()).collect()
+        let mut labels = self.metadata.labels.clone();
+        if let Some(node) = &self.status.node
+            && !node.is_empty()
+        {
+            labels.entry("node".to_owned()).or_insert_with(|| node.clone());
+        }
+        labels
     }
 }
 

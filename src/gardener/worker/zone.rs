@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// One of a pool's zones, in the order of `zones`. A pool that is not split is the only zone of one.
+/// One of a pool's zones, in the order of `zones`. A pool that is not split by zone counts as having one.
 #[derive(Clone, Copy, Debug)]
 pub struct Zone {
     pub index: u32,
+    /// How many zones the pool has.
     pub of: u32,
 }
 
@@ -19,7 +20,7 @@ pub enum Allowance {
 }
 
 impl Zone {
-    /// The first zones get the remainder.
+    /// This zone's part of `total`. The first zones get the remainder.
     pub fn share(self, total: u32) -> u32 {
         total / self.of + u32::from(self.index < total % self.of)
     }
@@ -30,7 +31,7 @@ impl Zone {
             Allowance::Count(count) => Allowance::Count(self.share(count)),
             Allowance::Percent(_) if total.is_multiple_of(self.of) => allowance,
             Allowance::Percent(percent) => {
-                // In doubles and in this order, as in Gardener: exact arithmetic rounds otherwise.
+                // This uses doubles, in the same order as Gardener, because exact arithmetic would round differently.
                 let weight = 100.0 / (f64::from(total) / f64::from(self.of)) * f64::from(self.share(total));
                 Allowance::Percent((weight * f64::from(percent) / 100.0).ceil() as u32)
             }
