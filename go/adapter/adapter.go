@@ -23,10 +23,10 @@ import (
 	"trowel.test/go/internal/seed"
 )
 
-// Patience is how trouble between the adapter, the service and the API server is borne.
+// Patience holds the retry timings for trouble in reaching the service or the API server.
 type Patience = operation.Patience
 
-// DefaultPatience is that of the shims.
+// DefaultPatience holds the timings that the shims use by default.
 var DefaultPatience = Patience{Settle: 30 * time.Second, Quiet: 2 * time.Minute}
 
 // Adapter makes the actuators.

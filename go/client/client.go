@@ -70,7 +70,7 @@ func New(urls []string, options Options) (*Client, error) {
 		grpc.WithStatsHandler(deliveryTracker{}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveTime, Timeout: keepaliveTime}),
-		// By default gRPC would shun a replica for up to two minutes after it is back.
+		// By default gRPC would avoid a replica for up to two minutes after it is back.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: time.Second / 4, Multiplier: 2, MaxDelay: 2 * time.Second},
 			MinConnectTimeout: connectTimeout,

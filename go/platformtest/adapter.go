@@ -52,7 +52,9 @@ func startGoShim(t *testing.T, seed *seed, service service) (stop func()) {
 	must(t, err)
 	rights.QPS = -1
 	return untilStopped(t, shim.New(rights, connect(t, service), shim.Options{
-		Duties:    []shim.Duty{{Kind: client.Infrastructure, Concurrency: 1}, {Kind: client.Worker, Concurrency: 1}},
+		Controllers: []shim.ControllerOptions{
+			{Kind: client.Infrastructure, Concurrency: 1}, {Kind: client.Worker, Concurrency: 1},
+		},
 		Classes:   []string{"shoot"},
 		Patience:  shim.Patience{Quiet: patience},
 		Heartbeat: shim.Heartbeat{Namespace: "trowel", Interval: time.Minute},

@@ -17,13 +17,13 @@ var clusterResource = schema.GroupVersionResource{
 	Group: "extensions.gardener.cloud", Version: "v1alpha1", Resource: "clusters",
 }
 
-// clusterNews is told of each Cluster that is listed or changes. It stands in for a reflector's store, and keeps
+// clusterListener is told of each Cluster that is listed or changes. It stands in for a reflector's store, and keeps
 // nothing. A Cluster's name is the namespace of its objects.
-type clusterNews func(namespace string, generation int64)
+type clusterListener func(namespace string, generation int64)
 
 // watchClusters reads only metadata, until the context ends. It is not the manager's watch, since that one would
 // cache them, and would stop all work for a shim that lacks the right to it.
-func watchClusters(ctx context.Context, api metadata.Interface, news clusterNews) {
+func watchClusters(ctx context.Context, api metadata.Interface, notify clusterListener) {
 	clusters := api.Resource(clusterResource)
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -34,32 +34,32 @@ func watchClusters(ctx context.Context, api metadata.Interface, news clusterNews
 		},
 	}
 	options := cache.ReflectorOptions{Name: "Clusters", TypeDescription: "Cluster"}
-	cache.NewReflectorWithOptions(source, &metav1.PartialObjectMetadata{}, news, options).RunWithContext(ctx)
+	cache.NewReflectorWithOptions(source, &metav1.PartialObjectMetadata{}, notify, options).RunWithContext(ctx)
 }
 
-func (news clusterNews) Add(cluster any) error { return news.Update(cluster) }
-func (news clusterNews) Resync() error         { return nil }
+func (notify clusterListener) Add(cluster any) error { return notify.Update(cluster) }
+func (notify clusterListener) Resync() error         { return nil }
 
-func (news clusterNews) Update(cluster any) error {
+func (notify clusterListener) Update(cluster any) error {
 	object, err := meta.Accessor(cluster)
 	if err == nil {
-		news(object.GetName(), object.GetGeneration())
+		notify(object.GetName(), object.GetGeneration())
 	}
 	return err
 }
 
 // Delete counts as later than any generation.
-func (news clusterNews) Delete(cluster any) error {
+func (notify clusterListener) Delete(cluster any) error {
 	object, err := meta.Accessor(cluster)
 	if err == nil {
-		news(object.GetName(), math.MaxInt64)
+		notify(object.GetName(), math.MaxInt64)
 	}
 	return err
 }
 
-func (news clusterNews) Replace(clusters []any, _ string) error {
+func (notify clusterListener) Replace(clusters []any, _ string) error {
 	for _, cluster := range clusters {
-		if err := news.Update(cluster); err != nil {
+		if err := notify.Update(cluster); err != nil {
 			return err
 		}
 	}

@@ -31,24 +31,26 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // kindController turns watch events and timers into runs, for one kind of object. One that waits holds only a timer.
 type kindController struct {
 	*Shim
-	Duty
-	seed  seed.Seed
-	turns turns
-	queue slottedQueue
+	ControllerOptions
+	seed    seed.Seed
+	tracker tracker
+	queue   slottedQueue
 	// follow begins to watch a kind, unless it is watched already.
 	follow func(policy.Kind)
 }
 
 // addController gives the runs a context of their own, since the manager's ends as soon as a shutdown begins.
-func (s *Shim) addController(runs context.Context, mgr manager.Manager, live seed.Seed, duty Duty) (*kindController, error) {
-	name := strings.ToLower(string(duty.Kind))
+func (s *Shim) addController(
+	runs context.Context, mgr manager.Manager, live seed.Seed, options ControllerOptions,
+) (*kindController, error) {
+	name := strings.ToLower(string(options.Kind))
 	c := &kindController{
-		Shim: s, Duty: duty, seed: live, queue: newSlottedQueue(name, duty.Concurrency),
-		turns: turns{patience: s.options.Patience, objects: map[string]map[string]*turn{}},
+		Shim: s, ControllerOptions: options, seed: live, queue: newSlottedQueue(name, options.Concurrency),
+		tracker: tracker{patience: s.options.Patience, objects: map[string]map[string]*objectState{}},
 	}
-	s.metrics.watchQueue(duty.Kind, c.queue.Len)
+	s.metrics.watchQueue(options.Kind, c.queue.Len)
 	added, err := controller.New(name, mgr, controller.Options{
-		MaxConcurrentReconciles: duty.Concurrency*runsPerSlot + spareRuns,
+		MaxConcurrentReconciles: options.Concurrency*runsPerSlot + spareRuns,
 		SkipNameValidation:      new(true), // Names are per process, which may hold Gardener's controllers too.
 		NewQueue:                func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue { return c.queue },
 		Reconciler: reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -73,20 +75,20 @@ func (s *Shim) addController(runs context.Context, mgr manager.Manager, live see
 			}
 		}()
 	}
-	if duty.Kind == client.Worker {
+	if options.Kind == client.Worker {
 		for _, kind := range machineKinds {
 			if err := added.Watch(c.machineChanges(mgr, kind, anyChange)); err != nil {
 				return nil, err
 			}
 		}
 	}
-	s.options.Log.Info(fmt.Sprintf("watching %ss", duty.Kind), "types", duty.Types)
+	s.options.Log.Info(fmt.Sprintf("watching %ss", options.Kind), "types", options.Types)
 	return c, added.Watch(c.ownChanges(mgr))
 }
 
 // clusterChanged cuts pauses short. It starts no work on an object that is at rest.
 func (c *kindController) clusterChanged(namespace string, generation int64) {
-	for _, key := range c.turns.clusterChanged(namespace, generation) {
+	for _, key := range c.tracker.clusterChanged(namespace, generation) {
 		c.log(key).Debug("the Cluster has changed")
 		c.queue.AddAfter(reconcile.Request{NamespacedName: key}, burst)
 	}
@@ -102,7 +104,7 @@ func (c *kindController) ownChanges(mgr manager.Manager) source.Source {
 			c.consider(e.ObjectOld, e.ObjectNew)
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*seed.Object], _ queue) {
-			c.turns.forget(kube.ObjectKeyFromObject(e.Object))
+			c.tracker.forget(kube.ObjectKeyFromObject(e.Object))
 		},
 	})
 }
@@ -123,12 +125,12 @@ func (c *kindController) consider(old, object *seed.Object) {
 	for _, kind := range now.followedKinds() {
 		c.follow(kind)
 	}
-	isIdle := c.turns.see(now)
+	isIdle := c.tracker.see(now)
 
 	// While a watch was down, a request may have come that looks just like the last one. A resync finds it.
 	missed := before != nil && before.ResourceVersion == now.ResourceVersion && isIdle && now.hasWork()
 	if missed || fires(before, now, c.options.IgnoreOperationAnnotation) {
-		c.turns.ask(key)
+		c.tracker.ask(key)
 		options := priorityqueue.AddOpts{}
 		if now.isPeriodic() {
 			options.Priority = new(handler.LowPriority)
@@ -146,9 +148,11 @@ func (c *kindController) reconcile(ctx context.Context, key types.NamespacedName
 	inFlight := c.metrics.inFlight.WithLabelValues(string(c.Kind))
 	inFlight.Inc()
 	defer inFlight.Dec()
-	delay, stirred := c.turns.take(key, func(m *memory, asked bool) pause { return c.runOnce(ctx, key, m, asked) })
-	if stirred {
-		c.log(key).Debug(stirredMessage)
+	delay, sawMachineChange := c.tracker.track(key, func(m *memory, asked bool) pause {
+		return c.runOnce(ctx, key, m, asked)
+	})
+	if sawMachineChange {
+		c.log(key).Debug(machineChangedMessage)
 	}
 	return reconcile.Result{RequeueAfter: delay}
 }

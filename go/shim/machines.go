@@ -15,7 +15,7 @@ import (
 	"trowel.test/go/trowelv1"
 )
 
-const stirredMessage = "a machine object has changed"
+const machineChangedMessage = "a machine object has changed"
 
 var (
 	// Not Machines: there are far more, and whatever matters about them shows in these.
@@ -38,14 +38,14 @@ var (
 func (c *kindController) machineChanges(
 	mgr manager.Manager, kind metav1.TypeMeta, matters predicate.Predicate,
 ) source.Source {
-	stir := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object kube.Object) []reconcile.Request {
-		for _, key := range c.turns.stir(object.GetNamespace()) {
-			c.log(key).Debug(stirredMessage)
+	onChange := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object kube.Object) []reconcile.Request {
+		for _, key := range c.tracker.machineChanged(object.GetNamespace()) {
+			c.log(key).Debug(machineChangedMessage)
 			c.queue.AddAfter(reconcile.Request{NamespacedName: key}, burst)
 		}
 		return nil
 	})
-	changes := source.Kind[kube.Object](mgr.GetCache(), &metav1.PartialObjectMetadata{TypeMeta: kind}, stir, matters)
+	changes := source.Kind[kube.Object](mgr.GetCache(), &metav1.PartialObjectMetadata{TypeMeta: kind}, onChange, matters)
 	// Wrapped so that the controller does not wait for it: every wait also has a delay.
 	return source.Func(changes.Start)
 }

@@ -48,7 +48,7 @@ type pause struct {
 	listens bool
 }
 
-// run is one turn of one object: it chooses the operation, calls the service and reports, in the order of
+// run is one pass over one object: it chooses the operation, calls the service and reports, in the order of
 // writes that gardenlet relies on.
 type run struct {
 	*kindController

@@ -34,8 +34,8 @@ const (
 	resync = time.Minute
 )
 
-// Duty is one kind of object to handle.
-type Duty struct {
+// ControllerOptions are the options of the controller for one kind of object.
+type ControllerOptions struct {
 	Kind client.Actuator
 	// Types are the values of spec.type to handle. Empty: all that the service offers.
 	Types []string
@@ -43,12 +43,12 @@ type Duty struct {
 	Concurrency int
 }
 
-// Patience is how trouble between the shim, the service and the API server is borne.
+// Patience holds the retry timings for trouble in reaching the service or the API server.
 type Patience = operation.Patience
 
 // Options have no defaults. Those of the command are in cmd/trowel-shim.
 type Options struct {
-	Duties []Duty
+	Controllers []ControllerOptions
 	// Classes are the values of spec.class to handle.
 	Classes []string
 	// IgnoreOperationAnnotation also reconciles at start-up and whenever a spec changes.
@@ -84,7 +84,7 @@ func New(config *rest.Config, service *client.Client, options Options) *Shim {
 
 // Run works until the context ends. If it returns an error, another shim may be leading: exit at once.
 func (s *Shim) Run(ctx context.Context) error {
-	duties := s.duties(ctx)
+	allOptions := s.controllerOptions(ctx)
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (s *Shim) Run(ctx context.Context) error {
 		defer abort()
 		s.metrics.leader.Set(1)
 		go s.options.Heartbeat.beat(runs, leases, s.options.Log)
-		return s.work(ctx, runs, duties)
+		return s.work(ctx, runs, allOptions)
 	}
 	if s.options.Election == nil {
 		return work(ctx)
@@ -106,18 +106,18 @@ func (s *Shim) Run(ctx context.Context) error {
 	return s.options.Election.lead(ctx, leases, s.options.Log, work)
 }
 
-// duties waits for the service, unless all types are given.
-func (s *Shim) duties(ctx context.Context) (duties []Duty) {
-	for _, duty := range s.options.Duties {
-		if len(duty.Types) == 0 {
+// controllerOptions fills in the types that are not given, for which it waits for the service.
+func (s *Shim) controllerOptions(ctx context.Context) (allOptions []ControllerOptions) {
+	for _, options := range s.options.Controllers {
+		if len(options.Types) == 0 {
 			offered := s.offered(ctx)
-			if duty.Types = offered.GetInfrastructureTypes(); duty.Kind == client.Worker {
-				duty.Types = offered.GetWorkerTypes()
+			if options.Types = offered.GetInfrastructureTypes(); options.Kind == client.Worker {
+				options.Types = offered.GetWorkerTypes()
 			}
 		}
-		duties = append(duties, duty)
+		allOptions = append(allOptions, options)
 	}
-	return duties
+	return allOptions
 }
 
 // offered is nil if the context ends first.
@@ -131,7 +131,7 @@ func (s *Shim) offered(ctx context.Context) (offered *trowelv1.ListProvidersResp
 	return offered
 }
 
-func (s *Shim) work(ctx, runs context.Context, duties []Duty) error {
+func (s *Shim) work(ctx, runs context.Context, allOptions []ControllerOptions) error {
 	mgr, err := manager.New(s.config, manager.Options{
 		Cache:                   cache.Options{SyncPeriod: new(resync), DefaultTransform: slim},
 		Metrics:                 metricsserver.Options{BindAddress: "0"},
@@ -145,8 +145,8 @@ func (s *Shim) work(ctx, runs context.Context, duties []Duty) error {
 		return err
 	}
 	var controllers []*kindController
-	for _, duty := range duties {
-		added, err := s.addController(runs, mgr, live, duty)
+	for _, options := range allOptions {
+		added, err := s.addController(runs, mgr, live, options)
 		if err != nil {
 			return err
 		}

@@ -117,7 +117,7 @@ func (s *settings) check() error {
 	oneOf("extension-classes", s.classes, "shoot", "seed", "garden")
 	oneOf("disable-controllers", s.disabled, "infrastructure", "worker")
 	oneOf("log-format", []string{s.logFormat}, "text", "json")
-	require(len(s.duties()) > 0, "disable-controllers", "leaves nothing to do")
+	require(len(s.controllers()) > 0, "disable-controllers", "leaves nothing to do")
 	require(s.infrastructureSlots > 0, "infrastructure-max-concurrent-reconciles", positive)
 	require(s.workerSlots > 0, "worker-max-concurrent-reconciles", positive)
 	require(s.heartbeatSeconds > 0, "heartbeat-renew-interval-seconds", positive)
@@ -127,18 +127,20 @@ func (s *settings) check() error {
 	return errors.Join(faults...)
 }
 
-func (s *settings) duties() []shim.Duty {
-	return slices.DeleteFunc([]shim.Duty{
+func (s *settings) controllers() []shim.ControllerOptions {
+	return slices.DeleteFunc([]shim.ControllerOptions{
 		{Kind: client.Infrastructure, Types: s.types, Concurrency: int(s.infrastructureSlots)},
 		{Kind: client.Worker, Types: s.types, Concurrency: int(s.workerSlots)},
-	}, func(duty shim.Duty) bool { return slices.Contains(s.disabled, strings.ToLower(string(duty.Kind))) })
+	}, func(options shim.ControllerOptions) bool {
+		return slices.Contains(s.disabled, strings.ToLower(string(options.Kind)))
+	})
 }
 
 func (s *settings) options(ownNamespace string) shim.Options {
 	seconds := func(count uint16) time.Duration { return time.Duration(count) * time.Second }
 	namespace := cmp.Or(s.leaseNamespace, ownNamespace)
 	options := shim.Options{
-		Duties:                    s.duties(),
+		Controllers:               s.controllers(),
 		Classes:                   s.classes,
 		IgnoreOperationAnnotation: s.ignoreOperationAnnotation,
 		Patience:                  shim.Patience{Settle: seconds(s.settleSeconds), Quiet: seconds(s.quietSeconds)},

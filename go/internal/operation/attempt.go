@@ -21,7 +21,7 @@ const (
 	longestDelay      = 24 * time.Hour
 )
 
-// Patience is how trouble between the caller, the service and the API server is borne.
+// Patience holds the retry timings for trouble in reaching the service or the API server.
 type Patience struct {
 	// Settle is how long to hold off when a failure says that it is unsettled.
 	Settle time.Duration

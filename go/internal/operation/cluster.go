@@ -9,12 +9,12 @@ import (
 
 type fields = seed.Fields
 
-// clusterSieve leaves out what the service never reads, as src/gardener/excerpt.rs does. A Shoot's owner may write
+// clusterFilter leaves out what the service never reads, as src/gardener/excerpt.rs does. A Shoot's owner may write
 // anything into some of these places.
-var clusterSieve = seed.AllBut(fields{
-	"metadata": metadataSieve,
+var clusterFilter = seed.AllBut(fields{
+	"metadata": metadataFilter,
 	"spec": seed.AllBut(fields{
-		"shoot": shootSieve,
+		"shoot": shootFilter,
 		"seed":  seed.Only(fields{"status": seed.Only(fields{"gardener": seed.All})}),
 		"cloudProfile": seed.Only(fields{
 			"spec": seed.Only(fields{"machineCapabilities": seed.All, "machineTypes": seed.All, "providerConfig": seed.All}),
@@ -22,10 +22,10 @@ var clusterSieve = seed.AllBut(fields{
 	}),
 })
 
-var metadataSieve = seed.AllBut(fields{"managedFields": nil})
+var metadataFilter = seed.AllBut(fields{"managedFields": nil})
 
-var shootSieve = seed.AllBut(fields{
-	"metadata": metadataSieve,
+var shootFilter = seed.AllBut(fields{
+	"metadata": metadataFilter,
 	"spec": seed.AllBut(fields{
 		"addons": nil, "dns": nil, "extensions": nil, "resources": nil,
 		"kubernetes": seed.Only(fields{"version": seed.All, "kubeProxy": seed.All}),
@@ -49,7 +49,7 @@ func (name MissingCluster) Error() string {
 // ReadCluster must precede Call.
 func (s *Subject) ReadCluster(ctx context.Context) (err error) {
 	place := seed.Place{APIVersion: APIVersion, Kind: "Cluster", Name: s.Object.GetNamespace()}
-	s.Cluster, err = s.Seed.GetThrough(ctx, clusterSieve, place)
+	s.Cluster, err = s.Seed.GetFiltered(ctx, clusterFilter, place)
 	if err == nil && s.Cluster == nil {
 		return MissingCluster(place.Name)
 	}

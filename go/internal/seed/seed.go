@@ -57,9 +57,9 @@ func (p Place) Stub() *Object {
 
 // Seed is a client, and the log of whatever it is working for.
 type Seed struct {
-	api   kube.Client
-	turns *semaphore.Weighted
-	Log   *slog.Logger
+	api          kube.Client
+	requestSlots *semaphore.Weighted
+	Log          *slog.Logger
 }
 
 // Of has the cluster's rights, but not its client, which would start to cache all that it reads.
@@ -168,7 +168,7 @@ func (s Seed) send(ctx context.Context, verb string, place Place, request func(c
 		if !mustWait {
 			return err
 		}
-		// The wait holds neither the reply nor a turn at the API server, so it delays no other run.
+		// The wait holds neither the reply nor a request slot, so it delays no other run.
 		if err := budget.ShareOf(ctx).Keep(ctx, needed.purpose, needed.bytes); err != nil {
 			return &Error{attempt, err}
 		}
@@ -176,10 +176,10 @@ func (s Seed) send(ctx context.Context, verb string, place Place, request func(c
 }
 
 func (s Seed) sendOnce(ctx context.Context, attempt string, request func(context.Context) error) error {
-	if err := s.turns.Acquire(ctx, 1); err != nil {
+	if err := s.requestSlots.Acquire(ctx, 1); err != nil {
 		return &Error{attempt, err}
 	}
-	defer s.turns.Release(1)
+	defer s.requestSlots.Release(1)
 	s.Log.Debug("seed request: " + attempt)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

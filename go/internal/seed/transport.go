@@ -12,7 +12,7 @@ import (
 // copies are what a run holds of what it has read: the object, the message with it, and a write's reply.
 const copies = 3
 
-// measuring comes between the API server's reply to a read and its parsing. It applies the request's sieve, and
+// measuring comes between the API server's reply to a read and its parsing. It applies the request's filter, and
 // takes the memory for the rest out of the run's share.
 type measuring struct{ next http.RoundTripper }
 
@@ -24,11 +24,11 @@ type noRoom struct {
 
 func (noRoom) Error() string { return "the memory budget has no room for the reply" }
 
-type sieveKey struct{}
+type filterKey struct{}
 
-// GetThrough is like Get, but parses only what the sieve keeps.
-func (s Seed) GetThrough(ctx context.Context, sieve *Sieve, place Place) (*Object, error) {
-	return s.Get(context.WithValue(ctx, sieveKey{}, sieve), place)
+// GetFiltered is like Get, but parses only what the filter keeps.
+func (s Seed) GetFiltered(ctx context.Context, filter *FieldFilter, place Place) (*Object, error) {
+	return s.Get(context.WithValue(ctx, filterKey{}, filter), place)
 }
 
 func (m measuring) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -38,8 +38,8 @@ func (m measuring) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if sieve, has := request.Context().Value(sieveKey{}).(*Sieve); has && err == nil {
-		text, err = sieve.sift(text)
+	if filter, has := request.Context().Value(filterKey{}).(*FieldFilter); has && err == nil {
+		text, err = filter.apply(text)
 	}
 	if err != nil {
 		return nil, err

@@ -11,10 +11,10 @@ func TestAMachineChangeDuringARunShortensOnlyAPauseThatListens(t *testing.T) {
 	for next, want := range map[pause]time.Duration{
 		{time.Hour, true}: burst, {time.Millisecond, true}: time.Millisecond, {time.Hour, false}: time.Hour, {}: 0,
 	} {
-		all := turns{objects: map[string]map[string]*turn{}}
+		all := tracker{objects: map[string]map[string]*objectState{}}
 		all.see(described(""))
-		got, _ := all.take(types.NamespacedName{}, func(*memory, bool) pause {
-			all.stir("")
+		got, _ := all.track(types.NamespacedName{}, func(*memory, bool) pause {
+			all.machineChanged("")
 			return next
 		})
 		if got != want {
@@ -24,12 +24,12 @@ func TestAMachineChangeDuringARunShortensOnlyAPauseThatListens(t *testing.T) {
 }
 
 func TestADeletedObjectIsForgottenAfterItsLastRun(t *testing.T) {
-	all, key := turns{objects: map[string]map[string]*turn{}}, types.NamespacedName{}
+	all, key := tracker{objects: map[string]map[string]*objectState{}}, types.NamespacedName{}
 	all.see(described(""))
 	all.ask(key)
 	all.forget(key)
 	for _, next := range []pause{{delay: time.Second}, {}} {
-		all.take(key, func(*memory, bool) pause { return next })
+		all.track(key, func(*memory, bool) pause { return next })
 		if isKept := len(all.objects) > 0; isKept != (next.delay > 0) {
 			t.Errorf("kept before the pause %v: %t", next, isKept)
 		}
