@@ -1,15 +1,17 @@
-//! One "not there" is never enough. A cloud's reads may come from a replica that is behind, and
-//! acting on such a read would duplicate a resource, or leave it behind at the end of a deletion.
+//! Making sure that a resource is really absent.
+//!
+//! A cloud's reads may come from a replica that is behind. Acting on a single "not found" could therefore duplicate a
+//! resource, or leave it behind at the end of a deletion.
 
 use std::time::Instant;
 
 use trowel_api::v1::progress::State;
 
-use crate::{Pass, Result, pass::Label};
+use crate::{Pass, Result, label::Label};
 
 impl Pass<'_> {
-    /// Looks for something that should exist. While it is missing, this looks again and again, for as
-    /// long as the cloud's reads may be stale. What is there costs no more than the first look.
+    /// Looks for something that should exist. While it is missing, the look is repeated for as long as the cloud's
+    /// reads may be stale. A resource that is found at once costs only one look.
     pub async fn look_until_sure<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<Option<T>>
     where
         Look: Future<Output = Result<Option<T>>>,
@@ -17,14 +19,14 @@ impl Pass<'_> {
         if let Some(found) = look().await? {
             return Ok(Some(found));
         }
-        // A create is announced only after the looks that follow here.
+        // A create is announced only after the repeated looks below, so an announcement shows that they were made.
         if self.is_known_absent(label) || self.pending_creates().mentions(label) {
             return Ok(None);
         }
         self.keep_looking(label, look).await
     }
 
-    /// The same for what this pass has just written.
+    /// Waits until the cloud's reads show what this pass has just written, or can no longer be stale.
     pub async fn look_for_own_write<T, Look>(&self, label: Label<'_>, look: impl Fn() -> Look) -> Result<()>
     where
         Look: Future<Output = Result<Option<T>>>,

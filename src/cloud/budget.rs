@@ -1,9 +1,8 @@
-//! How much may be asked of a cloud at once, so that one that is slow, or one tenant that is greedy,
-//! holds up nobody else.
+//! Limits on concurrent cloud requests, so that a slow cloud or a busy tenant holds up nobody else.
 //!
-//! A request queues in its credential's lane, and then in its endpoint's. A call that has been let in at
-//! an endpoint always gets its turn. While a lane is backed up, calls that are new to it are sent
-//! back to wait, which holds nothing.
+//! A lane is a queue with a limited number of places. A request queues in its credential's lane, and then in its
+//! endpoint's. A call that has been admitted at an endpoint always gets its turn. While a lane is backed up, calls that
+//! are new to it are told to retry later, which takes up no place.
 
 mod pause;
 
@@ -26,57 +25,67 @@ use tokio::{
 };
 use url::{Origin, Url};
 
-use crate::{Error, Kind, Result, http::Route, metrics::Metrics};
+use crate::{Error, Kind, Result, metrics::Metrics, route::Route};
 
-/// A lane is backed up if [`BACKLOG`] of its requests have been unanswered for this long. At an endpoint they
-/// must be of as many credentials, so that one tenant's trouble shuts no other out.
+/// A request that has been unanswered for this long is overdue.
 pub const OVERDUE: Duration = Duration::from_secs(5);
+/// A lane with this many overdue requests is backed up. At an endpoint they must come from as many credentials, so that
+/// one tenant's trouble shuts no other tenant out.
 const BACKLOG: usize = 16;
-/// A longer `Retry-After` is handed to the caller, so that waiting holds no call.
+/// The longest that a call sleeps for a `Retry-After`. A longer wait is left to the caller, so that no call stays open
+/// for it.
 pub const MAX_PAUSE: Duration = Duration::from_secs(2);
 
-/// Of requests under way from this replica.
+/// How many requests this replica may have under way at once.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub per_credential: NonZeroUsize,
     pub per_endpoint: NonZeroUsize,
-    /// Of all dry runs at one host. Planning a whole seed must not crowd out the work that is real.
+    /// The limit for all dry runs at one host, so that planning a whole seed does not crowd out real work.
     pub dry_runs: NonZeroUsize,
 }
 
+/// The lanes of all clouds. The process has one budget, which all calls share.
 pub struct Budget {
     limits: Limits,
-    lanes: Mutex<HashMap<(Origin, Share), Arc<Lane>>>,
+    lanes: Mutex<HashMap<(Origin, LaneKind), Arc<Lane>>>,
     tickets: AtomicU64,
     pub metrics: Metrics,
 }
 
-/// One call's dealings with the budget.
+/// One call's access to the budget.
 pub struct Allowance {
     pub budget: Arc<Budget>,
     pub dry_run: bool,
-    let_in: Mutex<HashSet<(Origin, &'static str)>>,
+    /// The endpoints that have admitted this call, each as its origin and the service's name.
+    admitted_at: Mutex<HashSet<(Origin, &'static str)>>,
 }
 
-/// With the service's name, since many may live behind one host.
+/// Whose requests a lane holds. The name is the service's, since many services may live behind one host.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Share {
+enum LaneKind {
     DryRuns,
     Credential(&'static str, u64),
     Endpoint(&'static str),
 }
 
 struct Lane {
-    share: Share,
+    kind: LaneKind,
     places: Arc<Semaphore>,
-    /// Those that wait for a place or have one, the oldest first.
+    /// The requests that wait for a place or have one, the oldest first.
     requests: Mutex<BTreeSet<Ticket>>,
-    /// What the cloud has asked for, with `Retry-After` or by throttling.
+    /// The pause that the cloud has asked for, with `Retry-After` or by throttling.
     pause: Mutex<Pause>,
 }
 
-/// When it came, its number, and its credential.
-type Ticket = (Instant, u64, u64);
+/// A request in a lane. Tickets sort by their time of arrival.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    arrived: Instant,
+    /// Tells apart requests that arrive at the same instant.
+    number: u64,
+    credential: u64,
+}
 
 /// A request's place in one lane. Hold it until the reply is read.
 pub struct Place {
@@ -87,61 +96,77 @@ pub struct Place {
 
 impl Budget {
     pub fn new(limits: Limits, metrics: &mut Registry) -> Arc<Self> {
-        let (lanes, tickets) = Default::default();
-        Arc::new(Self { limits, lanes, tickets, metrics: Metrics::register(metrics) })
+        Arc::new(Self {
+            limits,
+            lanes: Mutex::default(),
+            tickets: AtomicU64::default(),
+            metrics: Metrics::register(metrics),
+        })
     }
 
-    /// Keeps every call with this credential away from the endpoint.
-    pub fn keep_quiet(&self, url: &Url, route: &Route, delay: Duration) {
-        let lane = self.lane(url, Share::Credential(route.service, route.credential));
+    /// Stops every call from using this credential at the endpoint for the given time.
+    pub fn pause_credential(&self, url: &Url, route: &Route, delay: Duration) {
+        let lane = self.lane(url, LaneKind::Credential(route.service, route.credential));
         lane.pause.lock().extend(delay);
     }
 
-    fn lane(&self, url: &Url, share: Share) -> Arc<Lane> {
+    fn lane(&self, url: &Url, kind: LaneKind) -> Arc<Lane> {
         let mut lanes = self.lanes.lock();
+        // Unused lanes are dropped whenever the map would have to grow.
         if lanes.len() == lanes.capacity() {
             lanes.retain(|_, lane| Arc::strong_count(lane) > 1 || !lane.pause.lock().is_over());
         }
-        let limit = match share {
-            Share::DryRuns => self.limits.dry_runs,
-            Share::Credential(..) => self.limits.per_credential,
-            Share::Endpoint(_) => self.limits.per_endpoint,
+        let limit = match kind {
+            LaneKind::DryRuns => self.limits.dry_runs,
+            LaneKind::Credential(..) => self.limits.per_credential,
+            LaneKind::Endpoint(_) => self.limits.per_endpoint,
         };
         let new = || {
             let places = Arc::new(Semaphore::new(limit.get().min(Semaphore::MAX_PERMITS)));
-            Arc::new(Lane { share, places, requests: Mutex::default(), pause: Pause::none().into() })
+            Arc::new(Lane { kind, places, requests: Mutex::default(), pause: Pause::none().into() })
         };
-        lanes.entry((url.origin(), share)).or_insert_with(new).clone()
+        lanes.entry((url.origin(), kind)).or_insert_with(new).clone()
     }
 }
 
 impl Allowance {
     pub fn new(budget: Arc<Budget>, dry_run: bool) -> Self {
-        Self { budget, dry_run, let_in: Mutex::default() }
+        Self { budget, dry_run, admitted_at: Mutex::default() }
     }
 
-    /// Waits for the request's turn, or says for how long the call should stay away.
+    /// Waits for the request's turn. Fails with [`Kind::Waiting`] if the call should retry later instead.
     pub async fn turn(&self, url: &Url, route: &Route) -> Result<Vec<Place>> {
         let budget = &self.budget;
         let service = route.service;
-        let own = budget.lane(url, Share::Credential(service, route.credential));
-        let dry_runs = self.dry_run.then(|| budget.lane(url, Share::DryRuns));
-        let lanes =
-            Vec::from_iter(dry_runs.into_iter().chain([own.clone(), budget.lane(url, Share::Endpoint(service))]));
+        let credential_lane = budget.lane(url, LaneKind::Credential(service, route.credential));
+        let mut lanes = Vec::new();
+        if self.dry_run {
+            lanes.push(budget.lane(url, LaneKind::DryRuns));
+        }
+        lanes.push(credential_lane);
+        lanes.push(budget.lane(url, LaneKind::Endpoint(service)));
 
         let endpoint = (url.origin(), service);
-        if !self.let_in.lock().contains(&endpoint) && lanes.iter().any(|lane| lane.is_backed_up()) {
-            return Err(come_back(OVERDUE, format!("{service} is slow to answer, so no more is asked of it for now")));
+        if !self.admitted_at.lock().contains(&endpoint) && lanes.iter().any(|lane| lane.is_backed_up()) {
+            return Err(retry_later(
+                OVERDUE,
+                format!("{service} is slow to answer, so no more is asked of it for now"),
+            ));
         }
-        self.let_in.lock().insert(endpoint);
+        self.admitted_at.lock().insert(endpoint);
 
         let mut places = Vec::new();
         for lane in lanes {
-            let ticket = (Instant::now(), budget.tickets.fetch_add(1, Ordering::Relaxed), route.credential);
+            let ticket = Ticket {
+                arrived: Instant::now(),
+                number: budget.tickets.fetch_add(1, Ordering::Relaxed),
+                credential: route.credential,
+            };
             lane.requests.lock().insert(ticket);
             let mut place = Place { lane, ticket, permit: None };
             place.permit = place.lane.places.clone().acquire_owned().await.ok();
-            // After the queue, since the cloud may have spoken meanwhile, and before any shared place is taken.
+            // The cloud may have asked for a pause while the request was queued. Waiting for it here blocks no place in
+            // the next lane, which other credentials share.
             place.lane.wait_for_pause(service).await?;
             places.push(place);
         }
@@ -152,25 +177,25 @@ impl Allowance {
 impl Lane {
     fn is_backed_up(&self) -> bool {
         let requests = self.requests.lock();
-        let overdue = requests.iter().take_while(|(since, ..)| since.elapsed() >= OVERDUE);
-        let count = match self.share {
-            Share::Endpoint(_) => overdue.map(|(.., credential)| credential).collect::<HashSet<_>>().len(),
+        let overdue = requests.iter().take_while(|ticket| ticket.arrived.elapsed() >= OVERDUE);
+        let count = match self.kind {
+            LaneKind::Endpoint(_) => overdue.map(|ticket| ticket.credential).collect::<HashSet<_>>().len(),
             _ => overdue.take(BACKLOG).count(),
         };
         count >= BACKLOG
     }
 
     async fn wait_for_pause(&self, service: &str) -> Result<()> {
-        let mut patience = MAX_PAUSE;
+        let mut time_left = MAX_PAUSE;
         loop {
             let rest = self.pause.lock().admit();
             if rest.is_zero() {
                 return Ok(());
             }
-            if rest > patience {
-                return Err(come_back(rest, format!("{service} has asked for a pause")));
+            if rest > time_left {
+                return Err(retry_later(rest, format!("{service} has asked for a pause")));
             }
-            patience -= rest;
+            time_left -= rest;
             tokio::time::sleep(rest).await;
         }
     }
@@ -178,7 +203,7 @@ impl Lane {
 
 /// Tells the credential's lane whether the cloud has throttled a request without saying for how long.
 pub fn note_reply(places: &[Place], route: &Route, sent: Instant, is_throttled: bool) {
-    for place in places.iter().filter(|place| matches!(place.lane.share, Share::Credential(..))) {
+    for place in places.iter().filter(|place| matches!(place.lane.kind, LaneKind::Credential(..))) {
         let mut pause = place.lane.pause.lock();
         if is_throttled {
             pause.note_throttled(&route.operation, sent);
@@ -194,7 +219,8 @@ impl Drop for Place {
     }
 }
 
-pub fn come_back(after: Duration, reason: impl ToString) -> Error {
+/// An error that reports no fault, and asks the caller to try again after the delay.
+pub fn retry_later(after: Duration, reason: impl ToString) -> Error {
     Error { retry_after: Some(after), ..Kind::Waiting.because(reason) }
 }
 
@@ -205,7 +231,8 @@ mod tests {
     use super::*;
 
     fn budget(per_credential: usize, per_endpoint: usize) -> Arc<Budget> {
-        let [per_credential, per_endpoint] = [per_credential, per_endpoint].map(|it| it.try_into().unwrap());
+        let per_credential = per_credential.try_into().unwrap();
+        let per_endpoint = per_endpoint.try_into().unwrap();
         Budget::new(Limits { per_credential, per_endpoint, dry_runs: NonZeroUsize::MIN }, &mut Registry::default())
     }
 
@@ -221,7 +248,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_greedy_credential_and_dry_runs_leave_room_for_others() {
         let budget = budget(2, 4);
-        let [real, dry] = [false, true].map(|dry_run| Allowance::new(budget.clone(), dry_run));
+        let real = Allowance::new(budget.clone(), false);
+        let dry = Allowance::new(budget.clone(), true);
         let greedy = [(); 3].map(|()| ask(&real, to("Neutron", 1)));
         let plans = [2, 3].map(|credential| ask(&dry, to("Neutron", credential)));
         let others = [4, 5].map(|credential| ask(&real, to("Neutron", credential)));
@@ -232,7 +260,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_backed_up_endpoint_turns_new_calls_away_until_it_answers() {
         let budget = budget(64, 64);
-        let [old, new] = [(); 2].map(|()| Allowance::new(budget.clone(), false));
+        let old = Allowance::new(budget.clone(), false);
+        let new = Allowance::new(budget.clone(), false);
         let mut unanswered = Vec::from_iter((0..BACKLOG as u64).map(|credential| ask(&old, to("Neutron", credential))));
         tokio::time::advance(OVERDUE).await;
         let is_served = |call, service| ask(call, to(service, 99)).unwrap().is_ok();
@@ -254,7 +283,7 @@ mod tests {
     async fn a_pause_binds_all_calls_of_one_credential_and_outlives_them() {
         let budget = budget(1, 1);
         let (url, route) = to("Neutron", 0);
-        budget.keep_quiet(&url, &route, Duration::from_secs(30));
+        budget.pause_credential(&url, &route, Duration::from_secs(30));
         let call = Allowance::new(budget.clone(), false);
         assert!((1..1000).all(|credential| ask(&call, to("Neutron", credential)).unwrap().is_ok()));
         assert!(budget.lanes.lock().len() < 20);

@@ -1,4 +1,4 @@
-//! Why a step stopped, and who can mend it.
+//! Why a step stopped, and who can fix it.
 
 use std::{fmt, time::Duration};
 
@@ -9,18 +9,25 @@ use trowel_api::{
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// How many blockers the message of a [`Kind::Blocked`] error names.
+const MAX_BLOCKERS_NAMED: usize = 100;
+/// The shortest wait after a write whose outcome is unknown.
 const SETTLE_TIME: Duration = Duration::from_secs(30);
 
+/// The reason why a step stopped. Make one with [`Kind::because`] or [`Kind::in_field`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,
     /// The field that the message is about, if it is about one.
     pub field: Option<Box<str>>,
+    /// The resources that stand in the way. Set them with [`Error::with_blockers`].
     pub blockers: Vec<Blocker>,
+    /// How long to wait before the next attempt, if that is known.
     pub retry_after: Option<Duration>,
     /// A write may yet land, so nobody may search for its resource before `retry_after`.
     pub unsettled: bool,
+    /// The step's own resource is missing. See [`Error::absent`].
     pub is_absence: bool,
     /// An IP address is in use. Whether that is anybody's fault depends on who chose it.
     pub is_address_taken: bool,
@@ -30,11 +37,12 @@ pub struct Error {
     pub is_server_error: bool,
 }
 
+/// Says whether trying again can help, and otherwise who must act.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// No fault: the cloud is busy with something, or this call may not go on. Look again.
     Waiting,
-    /// A passing fault. If the request was a write, it may or may not have happened.
+    /// A temporary fault. If the request was a write, it may or may not have happened.
     Unavailable,
     /// The cloud says that the resource does not exist.
     Gone,
@@ -49,14 +57,18 @@ pub enum Kind {
     RetryableConfiguration,
     /// The platform's operator must correct something, and the cluster's owner cannot.
     Platform,
+    /// The cloud refuses the credentials.
     Unauthenticated,
+    /// The credentials are valid, but lack a right.
     Unauthorized,
+    /// The request would exceed one of the project's quotas.
     Quota,
     /// The cloud has run out of addresses.
     Depleted,
 }
 
 impl Kind {
+    /// An error of this kind with the given message.
     pub fn because(self, message: impl ToString) -> Error {
         Error {
             kind: self,
@@ -110,21 +122,22 @@ impl Error {
         if self.kind == Kind::Unauthenticated { self.advice(advice) } else { self }
     }
 
+    /// Marks the error of a write that the cloud may still carry out.
     pub fn unsettled(self) -> Self {
         Self { unsettled: true, retry_after: self.retry_after.max(Some(SETTLE_TIME)), ..self }
     }
 
-    /// For how long the cloud, or the budget, has asked us to stay away.
+    /// How long the cloud, or the budget, has asked the call to wait.
     pub fn pause(&self) -> Option<Duration> {
-        self.retry_after.filter(|_| self.kind == Kind::Waiting)
+        if self.kind == Kind::Waiting { self.retry_after } else { None }
     }
 
-    /// The step's own resource is recorded or named, and does not exist.
+    /// Marks that the step's own resource is recorded or named, but does not exist. An inventory lists it as missing.
     pub fn absent(self) -> Self {
         Self { is_absence: true, ..self }
     }
 
-    /// The kind of error says who must act.
+    /// Names the resources that stand in the way. The error's kind decides who is asked to remove them.
     pub fn with_blockers(self, blockers: Vec<Blocker>) -> Self {
         let party = match self.kind {
             Kind::Blocked => Party::ProjectOwner,
@@ -146,9 +159,9 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.blockers.as_slice() {
             [] => f.write_str(&self.message),
-            // Their owner is to clear the way in one go.
+            // More are listed than usual, so that their owner can remove all of them in one go.
             blockers if self.kind == Kind::Blocked => {
-                write!(f, "{}: {}", self.message, Blocker::list_at_most(blockers, 100))
+                write!(f, "{}: {}", self.message, Blocker::list_at_most(blockers, MAX_BLOCKERS_NAMED))
             }
             blockers => write!(f, "{}: {}", self.message, Blocker::list(blockers)),
         }

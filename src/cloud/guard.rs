@@ -69,10 +69,11 @@ impl std::fmt::Display for Endpoint {
 /// object into one about all.
 pub fn below(mut url: Url, path: &[&str]) -> Option<Url> {
     url.path_segments_mut().ok()?.pop_if_empty().extend(path);
-    path.iter().all(|segment| !matches!(*segment, "" | "." | "..")).then_some(url)
+    let would_vanish = path.iter().any(|segment| matches!(*segment, "" | "." | ".."));
+    if would_vanish { None } else { Some(url) }
 }
 
-/// Applies the same rule to what a name resolves to, at the moment of connecting.
+/// A DNS resolver that drops link-local and metadata addresses at the moment of connecting.
 pub struct Resolver;
 
 impl Resolve for Resolver {

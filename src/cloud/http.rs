@@ -1,155 +1,51 @@
-//! HTTP to a cloud: pooled connections, limits, and repeating what is safe to repeat.
+//! Sending a request to a cloud: within the budget, and again if that is safe.
 
 mod body;
+mod transport;
 mod trust;
 
-use std::{
-    num::NonZeroUsize,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use lru::LruCache;
-use parking_lot::Mutex;
-use reqwest::{
-    Client, Method, Request, RequestBuilder, StatusCode,
-    header::{HeaderMap, HeaderValue},
-    redirect,
-};
-use serde_json::Value;
+use reqwest::{Client, Request, RequestBuilder, StatusCode, header::HeaderValue};
 use tracing::{Instrument, Span, field::Empty};
-use trowel_api::{address::is_loopback, text};
-use url::Url;
-
+pub use transport::Transport;
+use trowel_api::text;
 pub use trust::Trust;
+use url::Url;
 
 use crate::{
     Allowance, Error, Kind, Pass, Result,
     budget::{self, MAX_PAUSE},
-    guard,
 };
+pub use crate::{intent::Intent, reply::Reply, route::Route};
 
-/// Ends a list whose links lead in a circle.
+/// The most pages that a client should read of one list, whose links may lead in a circle.
 pub const MAX_PAGES: usize = 1000;
-/// One pool for each distinct [`Trust`]; a platform has one or two for each cloud.
-const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).expect("not zero");
-/// The headers that prove who is calling.
-const PROOFS: [&str; 3] = ["authorization", "x-auth-token", "x-amz-security-token"];
-const LAST_REQUESTS: Duration = Duration::from_secs(5);
+/// The headers that carry credentials.
+const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "x-auth-token", "x-amz-security-token"];
+/// A shorter word in one of those headers names a scheme, such as `Bearer`, and is no secret.
+const MIN_SECRET_LENGTH: usize = 16;
+/// The timeout of the requests that a call still sends after it has been interrupted.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// A cloud that is too slow is not helped by being asked again at once.
+const RETRY_AFTER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The pauses between attempts. A fault that outlasts them ends the step.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
-pub struct Transport {
-    timeout: Duration,
-    pools: Mutex<LruCache<(Trust, bool), Client>>,
-}
-
-/// What a request is, for the budget, the metrics and the traces.
-pub struct Route {
-    pub service: &'static str,
-    /// One of a fixed few.
-    pub operation: String,
-    /// From [`crate::account::fingerprint`].
-    pub credential: u64,
-    /// Whether a 429 is about one busy resource, and so asks nothing of the credential's other calls.
-    pub is_lock: fn(&Reply) -> bool,
-    /// For a cloud that says so in the body, under another status than 429.
-    pub says_throttled: fn(&Reply) -> bool,
-}
-
-pub struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    /// `Null` if the body is not JSON.
-    pub body: Value,
-    /// The body, if it is not JSON.
-    pub text: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Intent {
-    /// Or a login. It is repeated freely.
-    Read,
-    /// It starts only while the caller is there, and is repeated only when the cloud says that it did not act.
-    Write,
-    /// A write that takes back or completes the pass's own, which is worth doing even when the caller has gone.
-    Undo,
-}
-
-impl Intent {
-    /// For a REST API.
-    pub fn of(method: &Method) -> Self {
-        if method == Method::GET { Self::Read } else { Self::Write }
-    }
-}
-
-impl Transport {
-    pub fn new(timeout: Duration) -> Self {
-        Self { timeout, pools: Mutex::new(LruCache::new(MAX_POOLS)) }
-    }
-
-    pub fn client(&self, cloud: &Url, trust: &Trust) -> Result<Client> {
-        let local = cloud.host().is_some_and(|host| is_loopback(&host));
-        self.pools.lock().try_get_or_insert((trust.clone(), local), || self.build(trust, local)).cloned()
-    }
-
-    fn build(&self, trust: &Trust, local: bool) -> Result<Client> {
-        let builder = Client::builder()
-            .user_agent(concat!("trowel/", env!("CARGO_PKG_VERSION")))
-            .dns_resolver(guard::Resolver)
-            .redirect(redirect::Policy::custom(follow_within_origin))
-            .connect_timeout(self.timeout.min(Duration::from_secs(10)))
-            .timeout(self.timeout)
-            .pool_idle_timeout(Duration::from_secs(60))
-            .pool_max_idle_per_host(64);
-        // As in Go, the proxy variables do not apply to loopback.
-        let builder = if local { builder.no_proxy() } else { builder };
-        trust.apply(builder)?.build().map_err(|error| Kind::Platform.because(text::with_causes(&error)))
-    }
-}
-
-/// Go follows every redirect. One to another origin would carry the token to a host that the catalog does not name.
-fn follow_within_origin(attempt: redirect::Attempt<'_>) -> redirect::Action {
-    const MAX_REDIRECTS: usize = 5;
-    let stays = attempt.previous().first().is_some_and(|asked| asked.origin() == attempt.url().origin());
-    // After the other statuses a write would go on as a GET, and seem to have succeeded.
-    let keeps_method = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-    if stays && keeps_method && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
-}
-
-impl Route {
-    pub fn new(service: &'static str, operation: &str, credential: u64) -> Self {
-        Self { service, operation: operation.to_owned(), credential, is_lock: |_| false, says_throttled: |_| false }
-    }
-
-    /// Whether the cloud did not act on the request, and wants it again later.
-    fn is_turned_away(&self, reply: &Reply) -> bool {
-        reply.status == StatusCode::TOO_MANY_REQUESTS || (self.says_throttled)(reply)
-    }
-
-    pub fn login(service: &'static str, credential: u64) -> Self {
-        Self::new(service, "login", credential)
-    }
-
-    /// For a REST API. The operation is the method with the last of the `nouns` in the path, and so holds no ID.
-    pub fn rest(service: &'static str, method: &Method, url: &Url, nouns: &[&str], credential: u64) -> Self {
-        let noun = url.path().rsplit('/').find_map(|part| nouns.iter().find(|noun| noun.eq_ignore_ascii_case(part)));
-        Self::new(service, &format!("{method} {}", noun.unwrap_or(&"other")), credential)
-    }
-}
-
-/// Sends a request, again if need be. `build` runs before each attempt, and can call it off.
+/// Sends a request, and repeats it where the intent allows. `build` runs before each attempt, and can call it off.
+///
+/// A reply of any status is `Ok`: the provider decides what it means.
 pub async fn send(
     pass: &Pass<'_>,
     route: Route,
     intent: Intent,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Reply> {
-    // A call that must end only tidies up, and soon. A dry run has nothing to tidy.
+    // An interrupted call only cleans up, with a short timeout. A dry run has nothing to clean up.
     let build = || match pass.may_go_on() {
         Ok(()) => build(),
         Err(reason) if intent == Intent::Write || pass.allowance().dry_run => Err(reason),
-        Err(_) => Ok(build()?.timeout(LAST_REQUESTS)),
+        Err(_) => Ok(build()?.timeout(CLEANUP_TIMEOUT)),
     };
     let mut pauses = PAUSES.into_iter();
     loop {
@@ -170,23 +66,18 @@ pub async fn send(
     }
 }
 
-/// The outer error says that nothing was sent.
+/// Sends the request once. The outer error means that nothing was sent, and the inner one that no reply was read.
 async fn attempt(
     allowance: &Allowance,
     route: &Route,
     intent: Intent,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Result<Reply>> {
-    let prepare = || {
-        let (client, request) = build()?.build_split();
-        let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())));
-        request.map(|request| (client, request))
-    };
     let budget = &allowance.budget;
-    let mut prepared = prepare()?;
+    let mut prepared = Prepared::new(build()?)?;
     let asked = Instant::now();
-    let method = prepared.1.method().clone();
-    let url = prepared.1.url().clone();
+    let method = prepared.request.method().clone();
+    let url = prepared.request.url().clone();
     let ended = |status: &str| {
         budget.metrics.count(route, status);
         Span::current().record("status", status);
@@ -195,11 +86,11 @@ async fn attempt(
     let places = allowance.turn(&url, route).await.inspect_err(|_| ended("held"))?;
     // The caller may have gone while the request stood in a queue.
     if asked.elapsed() >= Duration::from_millis(1) {
-        prepared = prepare()?;
+        prepared = Prepared::new(build()?)?;
     }
 
     let sent = tokio::time::Instant::now();
-    let _flight = budget.metrics.take_off(route);
+    let _in_flight = budget.metrics.start_request(route);
     let reply = match exchange(prepared).await {
         Ok(reply) => reply,
         Err(error) => {
@@ -212,18 +103,35 @@ async fn attempt(
         Ok(reply) if (route.says_throttled)(reply) => ended("throttled"),
         Ok(reply) => ended(reply.status.as_str()),
     }
-    if let Some(reply) = reply.as_ref().ok().filter(|reply| !(route.is_lock)(reply)) {
+    if let Ok(reply) = &reply
+        && !(route.is_lock)(reply)
+    {
         let is_throttled = route.is_turned_away(reply);
-        match reply.retry_after().filter(|_| is_throttled || reply.status == StatusCode::SERVICE_UNAVAILABLE) {
-            Some(delay) => budget.keep_quiet(&url, route, delay),
-            None => budget::note_reply(&places, route, sent, is_throttled),
+        let asks_for_pause = is_throttled || reply.status == StatusCode::SERVICE_UNAVAILABLE;
+        match reply.retry_after() {
+            Some(delay) if asks_for_pause => budget.pause_credential(&url, route, delay),
+            _ => budget::note_reply(&places, route, sent, is_throttled),
         }
     }
     Ok(reply.map_err(|unread| unread.into_error(intent)))
 }
 
-async fn exchange((client, request): (Client, Request)) -> reqwest::Result<std::result::Result<Reply, body::Unread>> {
-    let proofs = PROOFS.map(|name| request.headers().get(name).cloned());
+/// A request that is ready to be sent.
+struct Prepared {
+    client: Client,
+    request: Request,
+}
+
+impl Prepared {
+    fn new(builder: RequestBuilder) -> Result<Self> {
+        let (client, request) = builder.build_split();
+        let request = request.map_err(|error| Kind::Platform.because(text::with_causes(&error.without_url())))?;
+        Ok(Self { client, request })
+    }
+}
+
+async fn exchange(Prepared { client, request }: Prepared) -> reqwest::Result<Result<Reply, body::Unread>> {
+    let credentials = CREDENTIAL_HEADERS.map(|name| request.headers().get(name).cloned());
     let purpose = body::purpose(&request);
     let mut response = client.execute(request).await?;
     let mut bytes = match body::read(&mut response, &purpose).await? {
@@ -231,83 +139,29 @@ async fn exchange((client, request): (Client, Request)) -> reqwest::Result<std::
         Err(unread) => return Ok(Err(unread)),
     };
     if !response.status().is_success() {
-        bytes = proofs.iter().flatten().fold(String::from_utf8_lossy(&bytes).into_owned(), hide).into();
+        bytes = hide_credentials(&bytes, &credentials).into();
     }
     Ok(Ok(Reply::new(response.status(), std::mem::take(response.headers_mut()), &bytes)))
 }
 
 /// An error's text ends up in the status, and a gateway may quote the request in it.
-fn hide(text: String, proof: &HeaderValue) -> String {
-    // The short words name a scheme.
-    let words = proof.to_str().unwrap_or_default().split([' ', '=', ',']).filter(|word| word.len() >= 16);
-    words.fold(text, |text, word| text.replace(word, "(hidden)"))
+fn hide_credentials(body: &[u8], credentials: &[Option<HeaderValue>]) -> String {
+    let mut text = String::from_utf8_lossy(body).into_owned();
+    for header in credentials.iter().flatten() {
+        for word in header.to_str().unwrap_or_default().split([' ', '=', ',']) {
+            if word.len() >= MIN_SECRET_LENGTH {
+                text = text.replace(word, "(hidden)");
+            }
+        }
+    }
+    text
 }
 
 fn unanswered(error: reqwest::Error, url: &Url, intent: Intent) -> Error {
     let may_land = intent != Intent::Read && !error.is_connect();
-    // A cloud that is too slow is not helped by being asked again at once.
-    let retry_after = error.is_timeout().then_some(Duration::from_secs(30));
+    let retry_after = error.is_timeout().then_some(RETRY_AFTER_TIMEOUT);
     let origin = url.origin().ascii_serialization();
     let cause = text::with_causes(&error.without_url());
     let error = Error { retry_after, ..Kind::Unavailable.because(format!("no answer from {origin}: {cause}")) };
     if may_land { error.unsettled() } else { error }
-}
-
-impl Reply {
-    fn new(status: StatusCode, headers: HeaderMap, bytes: &[u8]) -> Self {
-        match serde_json::from_slice(bytes) {
-            Ok(body) => Self { status, headers, body, text: String::new() },
-            Err(_) => Self { status, headers, body: Value::Null, text: String::from_utf8_lossy(bytes).into_owned() },
-        }
-    }
-
-    /// For tests of what a reply means.
-    pub fn of(status: u16, body: impl ToString) -> Self {
-        Self::new(StatusCode::from_u16(status).unwrap_or_default(), HeaderMap::new(), body.to_string().as_bytes())
-    }
-
-    /// Marks the error of a write that may still be carried out. A cloud that reports a fault in its own format has
-    /// ended the request. A gateway's timeout or server error says nothing about the server behind it.
-    pub fn doubt(&self, intent: Intent, is_in_clouds_format: bool, error: Error) -> Error {
-        let may_go_on = match self.status.as_u16() {
-            // Whoever asks to be called later has not passed the request on.
-            503 if self.retry_after().is_some() => false,
-            // The operation does not exist.
-            501 => false,
-            // Some gateways put their timeouts in the cloud's format, and some have codes of their own for them.
-            502 | 504 | 520.. => true,
-            408 | 499.. => !is_in_clouds_format,
-            _ => false,
-        };
-        let error = Error { is_server_error: self.status.is_server_error(), ..error };
-        if intent != Intent::Read && may_go_on { error.unsettled() } else { error }
-    }
-
-    pub fn retry_after(&self) -> Option<Duration> {
-        retry_after(self.headers.get("retry-after")?.to_str().ok()?, Timestamp::now())
-    }
-}
-
-/// The header holds seconds or a date. More than an hour is taken for a mistake.
-fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
-    let delay = match header.trim().parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => jiff::fmt::rfc2822::parse(header).ok()?.timestamp().duration_since(now).try_into().ok()?,
-    };
-    Some(delay.min(Duration::from_secs(3600)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let now = "2026-01-01T00:00:00Z".parse().unwrap();
-        let seconds = |header| retry_after(header, now).map(|delay| delay.as_secs());
-        assert_eq!(seconds("7"), Some(7));
-        assert_eq!(seconds("Thu, 01 Jan 2026 00:02:00 GMT"), Some(120));
-        assert_eq!(seconds("18446744073709551615"), Some(3600));
-        assert_eq!([seconds("Wed, 31 Dec 2025 00:00:00 GMT"), seconds("-1"), seconds("soon")], [None; 3]);
-    }
 }

@@ -5,10 +5,11 @@
 use parking_lot::Mutex;
 use trowel_api::v1::{Holdings, Resource, resource::Standing};
 
-use crate::{Pass, Result, pass::Label};
+use crate::label::Label;
 
+/// Collects the resources that the passes of one call come across.
 pub struct InventoryCollector {
-    /// The projects that need no search.
+    /// The projects that an earlier call has searched already.
     surveyed: Vec<String>,
     holdings: Mutex<Holdings>,
 }
@@ -18,57 +19,53 @@ impl InventoryCollector {
         Self { surveyed, holdings: Mutex::default() }
     }
 
+    /// Takes all that has been collected.
     pub fn holdings(&self) -> Holdings {
         std::mem::take(&mut self.holdings.lock())
     }
+
+    /// Replaces any earlier entry for the same resource.
+    pub(crate) fn add(&self, label: Label<'_>, standing: Standing, id: &str) {
+        let new = resource(label, standing, id);
+        let resources = &mut self.holdings.lock().resources;
+        resources.retain(|old| (&old.kind, &old.name, &old.id) != (&new.kind, &new.name, &new.id));
+        resources.push(new);
+    }
+
+    pub(crate) fn has_surveyed(&self, scope: &String) -> bool {
+        self.surveyed.contains(scope)
+    }
+
+    pub(crate) fn set_survey(&self, scope: String, marked: Vec<Resource>) {
+        let mut holdings = self.holdings.lock();
+        holdings.surveyed = scope;
+        holdings.marked = marked;
+    }
 }
 
-/// A resource whose name or tags stand for one of these clusters. `None` if for none.
+/// A result of [`crate::Pass::survey`]: a resource whose name or tags refer to these clusters. `None` if there are
+/// none.
 pub fn marked<C: ToString>(label: Label<'_>, id: &str, clusters: impl IntoIterator<Item = C>) -> Option<Resource> {
-    let clusters = Vec::from_iter(clusters.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty()));
-    (!clusters.is_empty()).then(|| Resource { clusters, ..resource(label, Standing::Marked, id) })
+    let mut clusters: Vec<String> = clusters.into_iter().map(|cluster| cluster.to_string()).collect();
+    clusters.retain(|cluster| !cluster.is_empty());
+    if clusters.is_empty() {
+        return None;
+    }
+    Some(Resource { clusters, ..resource(label, Standing::Marked, id) })
 }
 
-/// Of a kind that the cluster's own controllers make, and that no pass lists.
+/// Counts a marked resource as owned. This is for the kinds that the cluster's own controllers make, which no pass
+/// lists.
 pub fn made_within(resource: Resource) -> Resource {
     Resource { standing: Standing::Owned.into(), ..resource }
 }
 
 fn resource(label: Label<'_>, standing: Standing, id: &str) -> Resource {
-    let [kind, name, id] = [label.kind, label.name, id].map(str::to_owned);
-    Resource { kind, name, id, standing: standing.into(), clusters: Vec::new() }
-}
-
-impl Pass<'_> {
-    /// A later word on the same resource replaces the earlier.
-    pub fn list(&self, label: Label<'_>, standing: Standing, id: &str) {
-        if let Some(inventory) = self.inventory() {
-            let new = resource(label, standing, id);
-            let resources = &mut inventory.holdings.lock().resources;
-            resources.retain(|old| (&old.kind, &old.name, &old.id) != (&new.kind, &new.name, &new.id));
-            resources.push(new);
-        }
-    }
-
-    /// Searches the project, if this is an inventory and no earlier call has. Neither future runs otherwise.
-    pub async fn survey(
-        &self,
-        scope: impl Future<Output = Result<String>>,
-        search: impl Future<Output = Result<Vec<Resource>>>,
-    ) {
-        let Some(inventory) = self.inventory() else { return };
-        let attempt = async {
-            let scope = scope.await?;
-            if !inventory.surveyed.contains(&scope) {
-                let marked = search.await?;
-                let mut holdings = inventory.holdings.lock();
-                (holdings.surveyed, holdings.marked) = (scope, marked);
-            }
-            Ok(())
-        };
-        let searched: Result<()> = attempt.await;
-        if let Err(error) = searched {
-            self.stop(error.context("cannot search the project"));
-        }
+    Resource {
+        kind: label.kind.to_owned(),
+        name: label.name.to_owned(),
+        id: id.to_owned(),
+        standing: standing.into(),
+        clusters: Vec::new(),
     }
 }

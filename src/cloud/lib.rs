@@ -3,6 +3,9 @@
 //! A provider describes its resources once, as plain async code over [`resource::Resource`] and
 //! [`resource::Spec`]. A [`Pass`] runs that description for real or as a dry run, and collects
 //! what changed, what failed and what must be stored.
+//!
+//! A provider's client sends every request with [`http::send`], which applies the [`Budget`] and the retries. It maps
+//! the cloud's error replies to a [`Kind`], and may share tokens through [`account`] and reads through [`reads`].
 
 pub mod account;
 pub mod budget;
@@ -15,9 +18,14 @@ pub mod reads;
 pub mod resource;
 
 mod absence;
+mod create;
 mod error;
+mod intent;
+mod label;
 mod metrics;
 mod pending;
+mod reply;
+mod route;
 
 pub use budget::{Allowance, Budget, Limits};
 pub use error::{Error, Kind, Result};

@@ -1,4 +1,4 @@
-//! What is counted of cloud requests. No label is anybody's text.
+//! The metrics of cloud requests. No label holds text that comes from a user or a cloud.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::http::Route;
+use crate::route::Route;
 
 type Service = [(&'static str, &'static str); 1];
 
@@ -23,7 +23,7 @@ pub struct Metrics {
 }
 
 /// Counts a request as under way, until it is dropped.
-pub struct Flight<'a> {
+pub struct InFlight<'a> {
     metrics: &'a Metrics,
     service: &'static str,
     began: Instant,
@@ -45,9 +45,9 @@ impl Metrics {
         metrics
     }
 
-    pub fn take_off(&self, route: &Route) -> Flight<'_> {
+    pub fn start_request(&self, route: &Route) -> InFlight<'_> {
         self.in_flight.inc();
-        Flight { metrics: self, service: route.service, began: Instant::now() }
+        InFlight { metrics: self, service: route.service, began: Instant::now() }
     }
 
     pub fn count(&self, route: &Route, status: &str) {
@@ -56,7 +56,7 @@ impl Metrics {
     }
 }
 
-impl Drop for Flight<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.metrics.in_flight.dec();
         self.metrics.durations.get_or_create(&[("service", self.service)]).observe(self.began.elapsed().as_secs_f64());

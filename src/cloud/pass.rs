@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    fmt,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -10,8 +9,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use trowel_api::v1::{Blocker, CloudChange, Progress, cloud_change::Action, progress, resource::Standing};
+use trowel_api::v1::{Blocker, CloudChange, Progress, Resource, cloud_change::Action, progress, resource::Standing};
 
+pub use crate::label::Label;
 use crate::{Allowance, Error, InventoryCollector, Kind, PendingCreates, Result};
 
 /// What is stored between passes. It is a hint: every resource can be found without it.
@@ -19,21 +19,28 @@ pub type State = BTreeMap<String, String>;
 
 /// The call that a pass runs for.
 pub trait Caller: Sync {
+    /// Reports the state of one step.
     fn progress(&self, progress: Progress);
 
+    /// Hands over the state so far, so that it survives a call that is cut off.
     fn checkpoint(&self, state: &State);
 
     /// Why no further write may start, if that is so.
     fn interruption(&self) -> Option<&'static str>;
 
+    /// The call's access to the request budget.
     fn allowance(&self) -> &Allowance;
 
+    /// The creates of the call's object whose outcome is not known.
     fn pending_creates(&self) -> &PendingCreates;
 
     /// `None` unless the call takes an inventory.
     fn inventory(&self) -> Option<&InventoryCollector>;
 }
 
+/// One run, real or dry, over a cluster's resources. Steps that run side by side share it.
+///
+/// Most providers need only [`Pass::ensure`], [`Pass::read`] and [`Pass::find_and_remove`].
 pub struct Pass<'a> {
     caller: &'a dyn Caller,
     dry_run: bool,
@@ -44,7 +51,7 @@ pub struct Pass<'a> {
     read_generation: Arc<AtomicU64>,
 }
 
-/// What a pass came to. It succeeded if there are no errors.
+/// The result of a pass. It succeeded if there are no errors.
 #[derive(Default)]
 pub struct Record {
     pub state: State,
@@ -53,10 +60,11 @@ pub struct Record {
     pub errors: Vec<Error>,
 }
 
-/// A step did not finish, and the pass has the reason. Only what depends on the step stops with it.
+/// Shows that a step did not finish, and that the pass has recorded why. Only what depends on the step stops with it.
 #[derive(Clone, Copy, Debug)]
 pub struct Stopped(());
 
+/// A result whose error is already recorded in the pass. [`Pass::check`] and [`Pass::about`] make one.
 pub type StepResult<T> = Result<T, Stopped>;
 
 /// Runs steps side by side. Each runs to its end, so that no write is abandoned half-way.
@@ -64,14 +72,8 @@ pub async fn all(steps: Vec<impl Future<Output = StepResult<()>>>) -> StepResult
     futures::future::join_all(steps).await.into_iter().collect()
 }
 
-/// Names a step after its resource.
-#[derive(Clone, Copy)]
-pub struct Label<'a> {
-    pub kind: &'static str,
-    pub name: &'a str,
-}
-
 impl<'a> Pass<'a> {
+    /// `state` is what the previous pass has stored.
     pub fn new(caller: &'a dyn Caller, dry_run: bool, state: State) -> Self {
         caller.pending_creates().expire();
         let record = Mutex::new(Record { state, ..Record::default() });
@@ -98,19 +100,22 @@ impl<'a> Pass<'a> {
         self.caller.pending_creates()
     }
 
+    /// Whether this pass has already made sure that the resource does not exist.
     pub fn is_known_absent(&self, label: Label<'_>) -> bool {
         self.absent.lock().contains(&label.to_string())
     }
 
+    /// Spares later steps of this pass the repeated looks for the resource.
     pub fn note_absent(&self, label: Label<'_>) {
         self.absent.lock().insert(label.to_string());
     }
 
-    /// For when the cloud has since given a sign that it may exist after all.
+    /// Takes back [`Self::note_absent`], because the cloud has since given a sign that the resource may exist.
     pub fn doubt_absence(&self, label: Label<'_>) {
         self.absent.lock().remove(&label.to_string());
     }
 
+    /// The counter that [`Self::forget_reads`] raises, for [`crate::reads::Reads`].
     pub fn read_generation(&self) -> Arc<AtomicU64> {
         self.read_generation.clone()
     }
@@ -120,11 +125,12 @@ impl<'a> Pass<'a> {
         self.read_generation.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// The changes that a dry run has come to so far. A real run has no plan.
+    /// The changes that a dry run has planned so far. A real run has no plan.
     pub fn plan(&self) -> Vec<CloudChange> {
         if self.dry_run { self.record.lock().changes.clone() } else { Vec::new() }
     }
 
+    /// Whether this pass has created the resource with this ID, or in a dry run would have.
     pub fn has_created(&self, id: &str) -> bool {
         self.record.lock().changes.iter().any(|change| change.action() == Action::Create && change.id == id)
     }
@@ -135,10 +141,15 @@ impl<'a> Pass<'a> {
         record.errors.iter().filter(|error| error.kind == kind).flat_map(|error| error.blockers.clone()).collect()
     }
 
+    /// Fails with [`Kind::Waiting`] once the call has been interrupted.
     pub fn may_go_on(&self) -> Result<()> {
-        self.caller.interruption().map_or(Ok(()), |reason| Err(Kind::Waiting.because(reason)))
+        match self.caller.interruption() {
+            Some(reason) => Err(Kind::Waiting.because(reason)),
+            None => Ok(()),
+        }
     }
 
+    /// Reads a value of the [`State`].
     pub fn recall(&self, key: &str) -> Option<String> {
         self.record.lock().state.get(key).cloned()
     }
@@ -147,10 +158,12 @@ impl<'a> Pass<'a> {
         self.record.lock().state.clone()
     }
 
+    /// Sets a value of the [`State`].
     pub fn remember(&self, key: &str, value: &str) {
         self.record.lock().state.insert(key.to_owned(), value.to_owned());
     }
 
+    /// Removes a value from the [`State`].
     pub fn forget(&self, key: &str) {
         self.record.lock().state.remove(key);
     }
@@ -166,6 +179,7 @@ impl<'a> Pass<'a> {
         self.record.lock().state.retain(|key, _| key == kept);
     }
 
+    /// Sends the state to the caller now, in case the call is cut off. A dry run sends nothing.
     pub fn checkpoint(&self) {
         if !self.dry_run {
             self.caller.checkpoint(&self.record.lock().state);
@@ -176,15 +190,48 @@ impl<'a> Pass<'a> {
         self.record.lock().warnings.push(warning);
     }
 
+    /// Records a change to the cloud, whether made or planned.
     pub fn changed(&self, change: CloudChange) {
         self.record.lock().changes.push(change);
     }
 
+    /// Reports a step's progress. `id` is empty if the resource's ID is not known.
     pub fn show(&self, label: Label<'_>, state: progress::State, message: &str, id: &str) {
         let step = label.to_string();
         let message = message.to_owned();
         let id = id.to_owned();
         self.caller.progress(Progress { step, state: state.into(), message, id });
+    }
+
+    /// Adds a resource to the inventory, if the call takes one. It replaces any earlier entry for the same resource.
+    pub fn list(&self, label: Label<'_>, standing: Standing, id: &str) {
+        if let Some(inventory) = self.inventory() {
+            inventory.add(label, standing, id);
+        }
+    }
+
+    /// Searches the whole project for any cluster's resources, if the call takes an inventory.
+    ///
+    /// `scope` names the project, and `search` runs only if no earlier call has searched it. Outside an inventory,
+    /// neither future runs.
+    pub async fn survey(
+        &self,
+        scope: impl Future<Output = Result<String>>,
+        search: impl Future<Output = Result<Vec<Resource>>>,
+    ) {
+        let Some(inventory) = self.inventory() else { return };
+        let attempt = async {
+            let scope = scope.await?;
+            if !inventory.has_surveyed(&scope) {
+                let marked = search.await?;
+                inventory.set_survey(scope, marked);
+            }
+            Ok(())
+        };
+        let searched: Result<()> = attempt.await;
+        if let Err(error) = searched {
+            self.stop(error.context("cannot search the project"));
+        }
     }
 
     /// Ends the pass, or a branch of it, for a reason that belongs to no one resource.
@@ -203,6 +250,7 @@ impl<'a> Pass<'a> {
         result.map_err(|error| self.stop_step(label, error))
     }
 
+    /// Records the error with the label in front, and shows the step as waiting or failed.
     pub fn stop_step(&self, label: Label<'_>, error: Error) -> Stopped {
         let state = if error.kind == Kind::Waiting { progress::State::Waiting } else { progress::State::Failed };
         self.show(label, state, &error.to_string(), "");
@@ -210,11 +258,5 @@ impl<'a> Pass<'a> {
             self.list(label, Standing::Missing, "");
         }
         self.stop(error.context(label))
-    }
-}
-
-impl fmt::Display for Label<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
     }
 }

@@ -17,16 +17,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trowel_api::{PENDING_CREATE_PREFIX, is_deleting, json::FieldError, text::sha256};
 
-use crate::{Error, Kind, Pass, Result, pass::Label};
+use crate::{Error, Kind, Result, label::Label};
 
 /// How far a cloud may be behind.
 #[derive(Clone, Copy, Default)]
 pub struct Delays {
-    /// How long after Trowel has lost sight of a create it may still be carried out.
+    /// How long a create may still be carried out after Trowel has stopped waiting for its reply.
     pub late_write: Duration,
     /// How long reads may miss a resource that exists.
     pub stale_read: Duration,
-    /// How long a call may keep sight of a create that it has announced.
+    /// How long a call may wait for the reply to a create that it has announced.
     pub longest_call: Duration,
 }
 
@@ -37,12 +37,17 @@ pub struct PendingCreates {
     run: Option<String>,
     object_is_deleting: bool,
     delays: Delays,
-    /// The caller's time, and ours at the same moment.
-    clock: Option<(Timestamp, Instant)>,
+    clock: Option<CallerClock>,
     /// The annotations of the request.
     stored: Map<String, Value>,
-    /// By the key of the annotation.
+    /// The creates that are pending now, by the key of their annotation.
     creates: Mutex<BTreeMap<String, Create>>,
+}
+
+/// The caller's time, and ours at the same moment.
+struct CallerClock {
+    caller_time: Timestamp,
+    read_at: Instant,
 }
 
 /// The value of an annotation.
@@ -53,12 +58,12 @@ struct Create {
     /// The run that may send it. Absent once it has been sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     run: Option<String>,
-    /// It cannot appear any later.
+    /// The resource cannot appear any later than this.
     until: Timestamp,
 }
 
 impl PendingCreates {
-    /// Fails if one of the annotations cannot be read, since it may stand for a resource.
+    /// Reads the object's annotations. Fails if one is unreadable, since it may stand for a resource.
     pub fn read(object: &Value, run: Option<String>, now: Timestamp, delays: Delays) -> Result<Self, FieldError> {
         let mut stored = Map::new();
         let mut creates = BTreeMap::new();
@@ -68,7 +73,7 @@ impl PendingCreates {
                 let cause = "is not as Trowel wrote it; remove it if no create is under way for this object";
                 FieldError::new(format!("metadata.annotations[{key}]"), cause)
             })?;
-            // Whoever announced it has lost sight of it by now, or will say so when it does.
+            // The run that announced it is no longer waiting for a reply, or will update the annotation when it stops.
             if run.is_some() && create.run != run {
                 create.until = create.until.min(after(now, delays.late_write + delays.stale_read));
             }
@@ -79,7 +84,7 @@ impl PendingCreates {
             run,
             object_is_deleting: is_deleting(object),
             delays,
-            clock: Some((now, Instant::now())),
+            clock: Some(CallerClock { caller_time: now, read_at: Instant::now() }),
             stored,
             creates: Mutex::new(creates),
         };
@@ -87,12 +92,14 @@ impl PendingCreates {
         Ok(pending)
     }
 
-    /// Only before a pass, so that the last look for a resource comes after its time is up.
+    /// Forgets the creates whose time is up. Call it only before a pass, so that the last look for a resource comes
+    /// after that time.
     pub fn expire(&self) {
         let now = self.now();
         self.creates.lock().retain(|_, create| now < create.until);
     }
 
+    /// How long reads may miss a resource that exists.
     pub fn stale_read_time(&self) -> Duration {
         self.delays.stale_read
     }
@@ -120,12 +127,13 @@ impl PendingCreates {
         creates.iter().filter(|(_, create)| self.is_unsent(create)).map(|(key, _)| key.clone()).collect()
     }
 
-    /// For the end of the run.
+    /// Drops the creates that this run has announced and not sent. Call it when the run ends.
     pub fn withdraw_unsent(&self) {
         self.creates.lock().retain(|_, create| !self.is_unsent(create));
     }
 
-    /// A merge patch of the object's annotations. Each create has its own, so that two runs never overwrite each other's.
+    /// A merge patch of the object's annotations. Each create has its own annotation, so that two runs never overwrite
+    /// each other's.
     pub fn annotations(&self) -> Map<String, Value> {
         let creates = self.creates.lock();
         let ended = self.stored.keys().filter(|key| !creates.contains_key(*key));
@@ -155,33 +163,39 @@ impl PendingCreates {
         }
     }
 
-    /// The resource has appeared, so the create that was in doubt has been carried out.
+    /// Ends the doubt about a create, because its resource has appeared.
     pub fn resolve(&self, label: Label<'_>) {
         let resource = label.to_string();
         self.creates.lock().retain(|_, create| create.resource != resource || self.is_unsent(create));
     }
 
-    /// The same for all resources of a kind.
+    /// Forgets the pending creates of all resources of a kind.
     pub fn resolve_kind(&self, kind: &str) {
         self.creates.lock().retain(|_, create| !create.resource.starts_with(kind));
     }
 
     /// Announces a create ahead of its turn, so that one call can send several that depend on each other.
     pub fn announce(&self, label: Label<'_>) {
-        // Whatever stands in its way does so again when it is to be sent.
+        // Any error comes up again when the create is to be sent.
         let _ = self.permit(label);
     }
 
-    /// Succeeds if all of these may be sent now. Otherwise it announces those for which that is still to be done.
+    /// Succeeds if all of these creates may be sent now. Otherwise it announces those that are not announced yet.
     pub fn permit_all(&self, labels: &[Label<'_>]) -> Result<()> {
-        labels.iter().for_each(|label| self.announce(*label));
-        labels.iter().try_for_each(|label| self.permit(*label))
+        for label in labels {
+            self.announce(*label);
+        }
+        for label in labels {
+            self.permit(*label)?;
+        }
+        Ok(())
     }
 
-    fn permit(&self, label: Label<'_>) -> Result<()> {
+    /// Succeeds if the create may be sent now. Otherwise it announces the create, if that is allowed.
+    pub(crate) fn permit(&self, label: Label<'_>) -> Result<()> {
         self.rule_out(label)?;
         let Some(run) = &self.run else { return Ok(()) };
-        // The deletion may have come in after the run began, and another shim may be through with it.
+        // The deletion may have come in after the run began, and another shim may already have finished it.
         if self.object_is_deleting {
             return Err(Kind::Waiting.because("the object is being deleted, so nothing more is created for it"));
         }
@@ -196,7 +210,8 @@ impl PendingCreates {
         Err(Kind::Waiting.because("recording that it is about to be created"))
     }
 
-    fn conclude(&self, label: Label<'_>, error: Option<&Error>) {
+    /// Removes the announcement of a create that has been sent. If its outcome is unknown, that is recorded instead.
+    pub(crate) fn conclude(&self, label: Label<'_>, error: Option<&Error>) {
         let Some(run) = &self.run else { return };
         let mut creates = self.creates.lock();
         creates.remove(&annotation_key(run, label, "announced"));
@@ -215,36 +230,16 @@ impl PendingCreates {
     }
 
     fn now(&self) -> Timestamp {
-        self.clock.map_or_else(Timestamp::now, |(now, began)| after(now, began.elapsed()))
+        match &self.clock {
+            Some(clock) => after(clock.caller_time, clock.read_at.elapsed()),
+            None => Timestamp::now(),
+        }
     }
 }
 
 impl Create {
     fn explain(&self) -> String {
         format!("an earlier request may still be carried out; waiting for it until {:.0}", self.until)
-    }
-}
-
-impl Pass<'_> {
-    /// Sends a create, once it has been announced and no earlier one is in doubt. Until then it fails
-    /// with [`Kind::Waiting`]. [`Pass::ensure`] does this for every [`crate::resource::Spec`].
-    pub async fn send_create<T>(&self, label: Label<'_>, create: impl Future<Output = Result<T>>) -> Result<T> {
-        self.pending_creates().permit(label)?;
-        self.send_unannounced(label, create).await
-    }
-
-    /// Records only afterwards that the outcome is unknown, and so not if a process dies meanwhile.
-    pub async fn send_unannounced<T>(&self, label: Label<'_>, write: impl Future<Output = Result<T>>) -> Result<T> {
-        let pending = self.pending_creates();
-        let result = write.await;
-        pending.conclude(label, result.as_ref().err());
-        match result {
-            // The annotation keeps every later call from acting too early, so there is nothing to report but a wait.
-            Err(error) if error.unsettled && pending.are_stored() => {
-                Err(Kind::Waiting.because(format!("{}; waiting to see whether it is carried out", error.message)))
-            }
-            result => result,
-        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! What a dry run can foresee of the cloud's refusals. All of it is advice: a real run asks nothing
-//! of the kind, and lets the cloud decide.
+//! Warnings from a dry run about what the cloud would refuse. They are only advice: a real run makes none of these
+//! checks, and lets the cloud decide.
 
 use trowel_api::v1::{CloudChange, cloud_change::Action};
 
@@ -11,12 +11,18 @@ pub fn created(plan: &[CloudChange], kind: &str) -> u64 {
 }
 
 impl Pass<'_> {
-    /// A check that cannot be made says so, and stops nothing.
+    /// Unwraps the answer to an optional check. If the check could not be made, it warns and stops nothing.
     pub fn foresee<T>(&self, what: &str, answer: Result<T>) -> Option<T> {
-        answer.map_err(|error| self.warn(format!("could not check {what}: {error}"))).ok()
+        match answer {
+            Ok(answer) => Some(answer),
+            Err(error) => {
+                self.warn(format!("could not check {what}: {error}"));
+                None
+            }
+        }
     }
 
-    /// A negative limit is none.
+    /// Warns if the quota has no room for what is needed. A missing or negative limit means that there is none.
     pub fn check_quota(&self, what: &str, needed: u64, used: u64, limit: Option<i64>) {
         if let Some(limit) = limit.and_then(|limit| u64::try_from(limit).ok())
             && needed > limit.saturating_sub(used)
@@ -25,6 +31,7 @@ impl Pass<'_> {
         }
     }
 
+    /// Warns if the credentials lack any rights.
     pub fn check_rights(&self, lacking: &[String]) {
         if !lacking.is_empty() {
             self.warn(format!("the credentials seem to lack rights that these changes need: {}", lacking.join(", ")));

@@ -1,5 +1,7 @@
-//! Steps that read the same thing share one request, until a write ends or the pass takes a second look. So each step can simply
-//! look up what it needs, and a pass can ask for everything it expects to need in one round trip.
+//! Sharing reads within a pass.
+//!
+//! Steps that read the same thing share one request, until a write ends or the pass takes a second look. So each step
+//! can simply look up what it needs, and a pass can ask for everything that it expects to need in one round trip.
 
 use std::{
     collections::HashMap,
@@ -14,12 +16,16 @@ use tokio::sync::OnceCell;
 
 use crate::{Pass, Result};
 
-type Shared<T> = Arc<OnceCell<Result<Arc<T>>>>;
-
+/// The replies to one pass's reads.
 pub struct Reads<T> {
     generation: Arc<AtomicU64>,
-    /// By request, with the generation in which it was made.
-    replies: Mutex<HashMap<String, (u64, Shared<T>)>>,
+    replies: Mutex<HashMap<String, SharedRead<T>>>,
+}
+
+struct SharedRead<T> {
+    /// The pass's read generation when the request was made.
+    generation: u64,
+    reply: Arc<OnceCell<Result<Arc<T>>>>,
 }
 
 impl<T> Reads<T> {
@@ -27,25 +33,27 @@ impl<T> Reads<T> {
         Self { generation: pass.read_generation(), replies: Mutex::default() }
     }
 
+    /// Awaits `read`, unless another step has made the same `request`. That step's result is then returned.
     pub async fn share(&self, request: &str, read: impl Future<Output = Result<T>>) -> Result<Arc<T>> {
         let generation = self.generation.load(Ordering::Relaxed);
         let shared = {
             let mut replies = self.replies.lock();
-            let entry = replies.entry(request.to_owned()).or_default();
-            if entry.0 != generation {
-                *entry = (generation, Shared::default());
+            let unanswered = || SharedRead { generation, reply: Arc::default() };
+            let entry = replies.entry(request.to_owned()).or_insert_with(unanswered);
+            if entry.generation != generation {
+                *entry = unanswered();
             }
-            entry.1.clone()
+            entry.reply.clone()
         };
         let result = shared.get_or_init(|| async { read.await.map(Arc::new) }).await.clone();
-        // "Not now" is no answer for whoever asks later.
+        // A request to wait is not kept, since the wait may be over for a step that asks later.
         if result.as_ref().is_err_and(|error| error.pause().is_some()) {
             self.replies.lock().remove(request);
         }
         result
     }
 
-    /// After any write, even one that failed.
+    /// Drops all replies. Call it after any write, even one that failed.
     pub fn forget(&self) {
         self.replies.lock().clear();
     }

@@ -16,20 +16,29 @@ use crate::{
     pass::{Label, StepResult},
 };
 
+/// How long a call waits in all for a throttled cloud before it gives up deleting its own duplicate.
+const MAX_UNDO_WAIT: Duration = Duration::from_secs(10);
+const MIN_UNDO_PAUSE: Duration = Duration::from_secs(1);
+
 /// How to find and delete one resource. That needs fewer inputs than creating it, so that a broken
 /// configuration does not block a deletion.
 pub trait Resource: Sync {
+    /// The resource as the cloud describes it.
     type Found: Send + Sync;
 
+    /// Names it in progress reports and errors. Pending creates are stored under this name too.
     fn label(&self) -> Label<'_>;
 
+    /// The cloud's ID, or an empty string if it has none worth showing.
     fn id(found: &Self::Found) -> &str;
 
+    /// Looks for it once. The pass repeats the look where a stale read could mislead.
     fn find(&self) -> impl Future<Output = Result<Option<Self::Found>>> + Send;
 
+    /// Deletes it. After an error, the pass looks again to see whether it has gone all the same.
     fn delete(&self, found: &Self::Found) -> impl Future<Output = Result<()>> + Send;
 
-    /// Updates the pass's state.
+    /// Stores its ID in the pass's state, or with `None` removes it.
     fn record(&self, _found: Option<&Self::Found>) {}
 
     /// Its ID in the pass's state.
@@ -42,18 +51,19 @@ pub trait Resource: Sync {
         self.recorded().is_some()
     }
 
-    /// Others of its name that are provably the cluster's own, and so were made by mistake. They are
-    /// deleted, so the cloud must refuse that for one that is in use. It should cost no request of its own.
+    /// Other resources of its name that are provably the cluster's own, and so were made by mistake. They are deleted,
+    /// so the cloud must refuse to delete one that is in use. Finding them should cost no further request.
     fn duplicates(&self, _kept: &Self::Found) -> impl Future<Output = Result<Vec<Self::Found>>> + Send {
         async { Ok(Vec::new()) }
     }
 
-    /// Where names are not unique: deletes what was just made if somebody else made one too.
+    /// For a cloud whose names are not unique: deletes what was just made if somebody else made one too, and returns
+    /// whether it did.
     fn undo_if_duplicate(&self, _made: &Self::Found) -> impl Future<Output = Result<bool>> + Send {
         async { Ok(false) }
     }
 
-    /// Where the cloud deletes in the background: fails with [`Kind::Waiting`] until it is through.
+    /// For a cloud that deletes in the background: fails with [`Kind::Waiting`] until the deletion has finished.
     fn confirm_gone(&self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
@@ -61,10 +71,12 @@ pub trait Resource: Sync {
 
 /// What a resource should look like.
 pub trait Spec<R: Resource>: Sync {
-    /// What must change; for a missing resource, what it will be given.
+    /// Lists what must change, or for a missing resource what it will be given. An empty list means that no update is
+    /// sent.
     fn diff(&self, found: Option<&R::Found>) -> Vec<Difference>;
 
-    /// What it belongs in is new, so the look before the create is saved. Only where the cloud refuses a second one.
+    /// Whether its parent has just been created, so that the look before the create can be skipped. Return `true` only
+    /// where the cloud refuses a second one.
     fn is_surely_missing(&self) -> bool {
         false
     }
@@ -78,13 +90,13 @@ pub trait Spec<R: Resource>: Sync {
     /// Makes the resource with one write. Whatever that cannot set is left to `update`.
     fn create(&self) -> impl Future<Output = Result<R::Found>> + Send;
 
-    /// Whether an update that lands after the cluster's deletion would leave something on what stays. It is then
-    /// announced like a create.
+    /// Whether an update that lands after the cluster's deletion would leave something behind on a resource that stays.
+    /// Such an update is announced like a create.
     fn can_update_outlast_the_cluster(&self) -> bool {
         false
     }
 
-    /// Not needed if `diff` finds nothing in what exists.
+    /// Applies what `diff` has listed. It is not needed if `diff` never finds anything in an existing resource.
     fn update(&self, _found: &R::Found) -> impl Future<Output = Result<R::Found>> + Send {
         async { Err(Kind::Platform.because("it cannot be changed")) }
     }
@@ -106,7 +118,7 @@ struct Created<T> {
 }
 
 impl Pass<'_> {
-    /// Reads something that is not ours to change.
+    /// Reads a resource that the cluster uses but does not own.
     pub async fn read<T>(
         &self,
         label: Label<'_>,
@@ -120,12 +132,12 @@ impl Pass<'_> {
         Ok(found)
     }
 
-    /// Shows that what [`Self::find`] found is not ours to change.
+    /// Reports that what [`Self::find`] found belongs to somebody else, and is left as it is.
     pub fn leave<R: Resource>(&self, resource: &R, found: R::Found) -> R::Found {
         self.keep(resource, found, false)
     }
 
-    /// The same for what is never changed, though it may be the cluster's own.
+    /// Like [`Self::leave`], for a resource that is never changed but may be the cluster's own.
     pub fn keep<R: Resource>(&self, resource: &R, found: R::Found, is_own: bool) -> R::Found {
         self.show(resource.label(), State::Unchanged, "found", R::id(&found));
         self.list(resource.label(), if is_own { Standing::Owned } else { Standing::Used }, R::id(&found));
@@ -151,6 +163,7 @@ impl Pass<'_> {
         Ok(found)
     }
 
+    /// Looks for the resource. If it is expected to exist, the look is repeated until no read can be stale.
     pub async fn find<R: Resource>(&self, resource: &R) -> StepResult<Option<R::Found>> {
         self.about(resource.label(), self.look(resource).await)
     }
@@ -166,12 +179,12 @@ impl Pass<'_> {
             return Ok(());
         };
         self.pending_creates().resolve(label);
-        // First, while the state still says which is which.
+        // The duplicates go first, while the state still says which one is the original.
         for duplicate in self.about(label, resource.duplicates(found).await)? {
             self.about(label, Box::pin(self.delete_duplicate(resource, &duplicate)).await)?;
         }
         self.about(label, Box::pin(self.delete(resource, found)).await)?;
-        // No checkpoint: the ID of what is gone misleads nobody.
+        // No checkpoint is needed, since a stored ID of a deleted resource does no harm.
         resource.record(None);
         self.show_done(label, Action::Delete, R::id(found));
         Ok(())
@@ -252,7 +265,7 @@ impl Pass<'_> {
             self.doubt_absence(label);
             self.look_until_sure(label, || resource.find()).await?
         } else {
-            look_again(resource, &error).await.flatten()
+            look_again(resource, &error).await
         };
         match found {
             Some(found) => Ok(Created { found, is_by_this_request: false }),
@@ -272,13 +285,11 @@ impl Pass<'_> {
 
     async fn delete_duplicate<R: Resource>(&self, resource: &R, duplicate: &R::Found) -> Result<()> {
         let id = R::id(duplicate);
-        if !self.is_dry_run() {
-            match resource.delete(duplicate).await {
-                Err(error) if error.kind != Kind::Gone => {
-                    return Err(error.context(format_args!("cannot delete its duplicate {id}")));
-                }
-                _ => {}
-            }
+        if !self.is_dry_run()
+            && let Err(error) = resource.delete(duplicate).await
+            && error.kind != Kind::Gone
+        {
+            return Err(error.context(format_args!("cannot delete its duplicate {id}")));
         }
         self.note(resource.label(), Action::Delete, id, Vec::new());
         Ok(())
@@ -288,10 +299,10 @@ impl Pass<'_> {
         self.show(resource.label(), State::Running, "updating", R::id(found));
         match spec.update(found).await {
             Ok(updated) => Ok(updated),
-            Err(error) => {
-                let found = look_again(resource, &error).await.flatten();
-                found.filter(|found| spec.diff(Some(found)).is_empty()).ok_or_else(|| failed(Action::Update, error))
-            }
+            Err(error) => match look_again(resource, &error).await {
+                Some(found) if spec.diff(Some(&found)).is_empty() => Ok(found),
+                _ => Err(failed(Action::Update, error)),
+            },
         }
     }
 
@@ -322,6 +333,7 @@ impl Pass<'_> {
         resource.confirm_gone().await
     }
 
+    /// Records a change to the resource, whether made or planned.
     pub fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
         let kind = label.kind.to_owned();
         let name = label.name.to_owned();
@@ -336,25 +348,29 @@ impl Pass<'_> {
     }
 }
 
-/// No later pass can tell which twin to take back, so short pauses are sat out here.
+/// If two calls each created the resource, only this call knows which copy is its own. It therefore waits for a
+/// throttled cloud, instead of leaving the duplicate to a later pass.
 async fn undo_if_duplicate<R: Resource>(resource: &R, made: &R::Found) -> Result<bool> {
-    let mut patience = Duration::from_secs(10);
+    let mut time_left = MAX_UNDO_WAIT;
     loop {
         let result = resource.undo_if_duplicate(made).await;
-        let pause = result.as_ref().err().and_then(Error::pause).map(|pause| pause.max(Duration::from_secs(1)));
-        let Some(pause) = pause.filter(|pause| *pause <= patience) else { return result };
-        patience -= pause;
+        let Some(asked) = result.as_ref().err().and_then(Error::pause) else { return result };
+        let pause = asked.max(MIN_UNDO_PAUSE);
+        if pause > time_left {
+            return result;
+        }
+        time_left -= pause;
         tokio::time::sleep(pause).await;
     }
 }
 
-/// After a failed write: what is there now, or `None` if that cannot be told.
+/// Looks for the resource after a failed write. `None` if it is missing, or if that cannot be told.
 ///
-/// A refusal is checked as well as silence, because a cloud refuses what another call has just done.
-async fn look_again<R: Resource>(resource: &R, error: &Error) -> Option<Option<R::Found>> {
+/// This follows a refusal as well as a lost reply, because a cloud refuses what another call has just done.
+async fn look_again<R: Resource>(resource: &R, error: &Error) -> Option<R::Found> {
     match error.kind {
         Kind::Waiting | Kind::Unauthenticated => None,
-        _ => resource.find().await.ok(),
+        _ => resource.find().await.ok().flatten(),
     }
 }
 

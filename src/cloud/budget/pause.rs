@@ -7,7 +7,7 @@ use tokio::time::Instant;
 /// Each further pause is twice as long as the one before.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// This long after the last pause, the next starts from the beginning.
+/// Once this long has passed since the last pause, the next one is [`FIRST_PAUSE`] again.
 const MEMORY: Duration = Duration::from_secs(60);
 /// After a pause, requests go one at a time, this far apart, until the cloud serves one.
 const TRIAL_INTERVAL: Duration = Duration::from_millis(250);
@@ -23,9 +23,9 @@ struct Throttling {
     length: Duration,
     /// A reply to a request from before this time says nothing new.
     began: Instant,
-    /// Clouds have a limit for each kind of request, so only this one's success shows that it is over.
+    /// Clouds have a limit for each kind of request, so only a success of this operation ends the throttling.
     operation: String,
-    /// `None` once the cloud has served any request again.
+    /// When the next single request may go. `None` once the cloud has served any request again.
     next_trial: Option<Instant>,
 }
 
@@ -44,7 +44,7 @@ impl Pause {
         Instant::now() >= self.until + memory
     }
 
-    /// How long a request must still wait. Zero lets it go.
+    /// Returns how long a request must still wait, or zero if it may go now.
     pub fn admit(&mut self) -> Duration {
         let now = Instant::now();
         if now < self.until {

@@ -12,14 +12,17 @@ use trowel_api::{
     footprint, json,
 };
 
-use super::Intent;
-use crate::{Error, Kind, budget::come_back};
+use crate::{Error, Kind, budget::retry_later, intent::Intent};
 
 const MAX_BYTES: usize = 16 << 20;
 /// The wait holds a place at the endpoint, and perhaps a login that other calls need, so it must end.
 const LONGEST_WAIT_FOR_MEMORY: Duration = Duration::from_secs(20);
-/// How much more memory a reply that is not JSON takes than it has bytes, once its reader has parsed it.
-const XML_SWELLING: usize = 4;
+/// The delay before a read is repeated that found no free memory.
+const RETRY_READ_AFTER: Duration = Duration::from_secs(5);
+/// The delay after any other reply that was left unread.
+const RETRY_UNREAD_AFTER: Duration = Duration::from_secs(30);
+/// A reply that is not JSON is assumed to take this many times its length in memory once it is parsed.
+const XML_MEMORY_FACTOR: usize = 4;
 
 /// Why a reply was left unread.
 pub enum Unread {
@@ -28,14 +31,14 @@ pub enum Unread {
     NoMemory,
 }
 
-/// What the memory for the reply to this request is kept as. Asking the same again takes no more.
+/// The key under which the memory for this request's reply is reserved. Repeating a request reserves no more.
 pub fn purpose(request: &Request) -> String {
     let mut hasher = DefaultHasher::new();
     (request.url(), request.body().and_then(|body| body.as_bytes())).hash(&mut hasher);
     format!("reply {:x}", hasher.finish())
 }
 
-/// The memory for parsing it stays reserved until the call ends, since a pass keeps what it has found.
+/// Reads the body. The memory for parsing it stays reserved until the call ends, since a pass keeps what it has found.
 pub async fn read(response: &mut Response, purpose: &str) -> reqwest::Result<Result<Vec<u8>, Unread>> {
     let share = Share::current();
     let mut reservation = share.reservation();
@@ -55,7 +58,7 @@ pub async fn read(response: &mut Response, purpose: &str) -> reqwest::Result<Res
         return Ok(Err(Unread::OverTheLimits));
     }
 
-    let parsed = footprint::of_text(&bytes, FieldFilter::All).unwrap_or_else(|_| XML_SWELLING * bytes.len());
+    let parsed = footprint::of_text(&bytes, FieldFilter::All).unwrap_or_else(|_| XML_MEMORY_FACTOR * bytes.len());
     let needed = 2 * bytes.len() + parsed.saturating_sub(share.kept(purpose));
     if let Err(unread) = wait_for(&mut reservation, needed).await {
         return Ok(Err(unread));
@@ -75,12 +78,12 @@ impl Unread {
     pub fn into_error(self, intent: Intent) -> Error {
         const NO_MEMORY: &str = "this replica has no memory free for the cloud's reply (memoryBudget)";
         let cause = match self {
-            Self::NoMemory if intent == Intent::Read => return come_back(Duration::from_secs(5), NO_MEMORY),
+            Self::NoMemory if intent == Intent::Read => return retry_later(RETRY_READ_AFTER, NO_MEMORY),
             Self::NoMemory => NO_MEMORY.to_owned(),
             Self::OverTheLimits => format!("the reply is over the limit of {MAX_BYTES} bytes, or too intricate"),
             Self::TooLarge(error) => format!("the reply is too large for the service: {error} (memoryBudget)"),
         };
-        let error = Error { retry_after: Some(Duration::from_secs(30)), ..Kind::Unavailable.because(cause) };
+        let error = Error { retry_after: Some(RETRY_UNREAD_AFTER), ..Kind::Unavailable.because(cause) };
         // The cloud may well have acted on a write whose reply nobody has read.
         if intent == Intent::Read { error } else { error.unsettled() }
     }

@@ -2,8 +2,7 @@
 
 use tokio_rustls::rustls::{RootCertStore, pki_types::CertificateDer};
 use trowel_api::text::from_base64;
-
-use super::private::{may_issue, parse};
+use x509_parser::{certificate::X509Certificate, parse_x509_certificate, x509::X509Version};
 
 #[derive(Debug)]
 pub struct Bundle {
@@ -25,7 +24,8 @@ impl Bundle {
 
     /// `None` if it holds no certificate.
     pub fn from_pem(pem: &str) -> Option<Self> {
-        Some(Self::new(certificate_blocks(pem))).filter(|bundle| !bundle.certificates.is_empty())
+        let bundle = Self::new(certificate_blocks(pem));
+        if bundle.certificates.is_empty() { None } else { Some(bundle) }
     }
 
     fn new(mut certificates: Vec<CertificateDer<'static>>) -> Self {
@@ -35,6 +35,15 @@ impl Bundle {
         authorities.add_parsable_certificates(issuers.cloned());
         Self { certificates, authorities }
     }
+}
+
+pub fn parse<'a>(der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
+    parse_x509_certificate(der).ok().map(|(_, certificate)| certificate)
+}
+
+/// A server's certificate in the bundle vouches for that server alone.
+pub fn may_issue(certificate: &X509Certificate<'_>) -> bool {
+    certificate.is_ca() || certificate.version() == X509Version::V1
 }
 
 /// As in Go, a damaged block is skipped, and spoils none of the others.

@@ -23,16 +23,18 @@ use tokio_rustls::rustls::{
 use crate::{Kind, Result};
 use bundle::Bundle;
 
+/// Which server certificates a client accepts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Trust {
     SystemRoots,
     /// A PEM bundle, which replaces the system's roots.
     Only(String),
+    /// No certificate is checked.
     Anyone,
 }
 
 impl Trust {
-    /// Makes the client trust accordingly.
+    /// Configures a client to accept these certificates.
     pub fn apply(&self, builder: ClientBuilder) -> Result<ClientBuilder> {
         let bundle = match self {
             Self::Anyone => return Ok(builder.tls_danger_accept_invalid_certs(true)),

@@ -13,18 +13,12 @@ use tokio_rustls::rustls::{
 use x509_parser::{
     certificate::X509Certificate,
     extensions::{GeneralName, ParsedExtension},
-    parse_x509_certificate,
-    x509::X509Version,
 };
 
-use super::bundle::Bundle;
+use super::bundle::{Bundle, may_issue, parse};
 
 /// Bounds the signatures that a server can make us check.
 const MAX_INTERMEDIATES: usize = 8;
-
-pub fn parse<'a>(der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
-    parse_x509_certificate(der).ok().map(|(_, certificate)| certificate)
-}
 
 /// Whether the bundle holds the server's certificate, or an authority that a chain of signatures leads to.
 pub fn is_vouched_for(
@@ -39,7 +33,7 @@ pub fn is_vouched_for(
     }
     let roots: Vec<_> = bundle.certificates.iter().filter_map(parse).collect();
     let mut unused: Vec<_> = intermediates.iter().take(MAX_INTERMEDIATES).filter_map(parse).collect();
-    // The first version has no way to say that it is an authority's, so only the bundle can make it one.
+    // An X.509 v1 certificate cannot say that it belongs to an authority, so it counts as one only in the bundle.
     unused.retain(|intermediate| intermediate.is_ca());
 
     // Goes up one level of issuers at a time. Each intermediate is used once, so the loop ends.
@@ -87,11 +81,6 @@ pub fn reword(refusal: Error) -> Error {
     }
 }
 
-/// A server's certificate in the bundle vouches for that server alone.
-pub fn may_issue(certificate: &X509Certificate<'_>) -> bool {
-    certificate.is_ca() || certificate.version() == X509Version::V1
-}
-
 fn is_fit_issuer(issuer: &X509Certificate<'_>, intermediates_below: u32, now: UnixTime) -> bool {
     let allows = issuer.extensions().iter().all(|extension| match extension.parsed_extension() {
         ParsedExtension::BasicConstraints(constraints) => {
@@ -106,7 +95,7 @@ fn is_fit_issuer(issuer: &X509Certificate<'_>, intermediates_below: u32, now: Un
     allows && may_issue(issuer) && check(issuer, now).is_ok()
 }
 
-/// What holds for every certificate of a chain.
+/// Checks the dates and the purpose, which every certificate of a chain must pass.
 fn check(certificate: &X509Certificate<'_>, now: UnixTime) -> Result<(), CertificateError> {
     let now = i64::try_from(now.as_secs()).unwrap_or(i64::MAX);
     if now < certificate.validity().not_before.timestamp() {
