@@ -1,6 +1,8 @@
 //! What an AWS error reply means. Its code decides, not its status: EC2 reports a missing group, a
 //! spent quota and a malformed request all as 400. A reply with no code comes from a proxy.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use trowel_api::text::printable;
 use trowel_cloud::{Error, Kind, http::Reply};
@@ -42,6 +44,9 @@ const THROTTLING: [&str; 9] = [
     "SlowDown",
 ];
 
+/// Without a delay, clusters that retry at once would keep each other throttled.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
 pub fn is_throttled(reply: &Reply) -> bool {
     !reply.status.is_success() && fault(reply).is_some_and(|fault| THROTTLING.contains(&fault.code.as_str()))
 }
@@ -70,15 +75,15 @@ pub fn request(service: Service, reply: &Reply) -> Error {
     let error = kind.because(match kind {
         // These messages can repeat the request, with its session token.
         Kind::Unauthenticated => format!("{service} refused the credentials ({code})"),
-        _ => format!("{service} answered {code}: {}", printable(without_blob(&message), 400)),
+        _ => format!("{service} answered {code}: {}", printable(without_encoded_part(&message), 400)),
     });
-    // Clusters that came straight back would keep each other out.
-    let retry_after = reply.retry_after().or((kind == Kind::Waiting).then_some(std::time::Duration::from_secs(1)));
+    let default_delay = (kind == Kind::Waiting).then_some(RETRY_DELAY);
+    let retry_after = reply.retry_after().or(default_delay);
     Error { retry_after, ..error }
 }
 
-/// It differs each time, and so would make every repeat of a failure look new.
-fn without_blob(message: &str) -> &str {
+/// The encoded part differs each time, and so would make every repeat of a failure look new.
+fn without_encoded_part(message: &str) -> &str {
     message.split(" Encoded authorization failure message").next().unwrap_or_default()
 }
 

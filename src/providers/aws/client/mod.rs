@@ -5,9 +5,9 @@ pub mod classify;
 mod login;
 mod objects;
 mod partition;
+mod service;
 
 use std::{
-    fmt,
     num::NonZeroUsize,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -22,6 +22,7 @@ pub use objects::*;
 pub use partition::{Endpoints, Region};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
+pub use service::Service;
 use trowel_cloud::{
     Error, Kind, Pass, Result, Transport,
     account::{Accounts, fingerprint},
@@ -30,18 +31,11 @@ use trowel_cloud::{
 };
 use url::{Url, form_urlencoded};
 
-const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded; charset=utf-8");
-/// The shortest that STS grants, which every role allows.
+const FORM_TYPE: &str = "application/x-www-form-urlencoded; charset=utf-8";
+/// The shortest session that STS grants, which every role allows.
 const ROLE_SESSION: Duration = Duration::from_secs(900);
 
 pub type Parameters = Vec<(String, String)>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Service {
-    Ec2,
-    Iam,
-    Sts,
-}
 
 /// What calls share: connections, and the keys of assumed roles.
 pub struct Aws {
@@ -110,12 +104,15 @@ pub fn parameters<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Pa
 impl Session<'_> {
     /// Every page of an EC2 list. A filter may hold wildcards, so check what comes back.
     pub async fn describe<T: DeserializeOwned>(&self, action: &str, filters: &[(&str, &str)]) -> Result<Vec<T>> {
-        let pairs = (1..).zip(filters).flat_map(|(n, (name, value))| {
-            [(format!("Filter.{n}.Name"), (*name).to_owned()), (format!("Filter.{n}.Value.1"), (*value).to_owned())]
-        });
+        let mut asked = Parameters::new();
+        for (n, (name, value)) in (1..).zip(filters) {
+            asked.push((format!("Filter.{n}.Name"), (*name).to_owned()));
+            asked.push((format!("Filter.{n}.Value.1"), (*value).to_owned()));
+        }
         // The most that each list allows. Without a limit, a whole region comes in one reply.
         let limit = if action == "DescribeRouteTables" { "100" } else { "1000" };
-        self.list(Service::Ec2, action, pairs.chain(parameters([("MaxResults", limit)])).collect()).await
+        asked.extend(parameters([("MaxResults", limit)]));
+        self.list(Service::Ec2, action, asked).await
     }
 
     pub async fn list<T: DeserializeOwned>(&self, service: Service, action: &str, first: Parameters) -> Result<Vec<T>> {
@@ -146,12 +143,12 @@ impl Session<'_> {
     }
 
     pub async fn write(&self, service: Service, action: &str, asked: Parameters) -> Result<String> {
-        let result = self.act(service, action, &asked, Intent::Write).await;
+        let result = self.authenticated(service, action, &asked, Intent::Write).await;
         self.reads.forget();
         result
     }
 
-    /// That of the given keys, and not of an assumed role.
+    /// The identity of the given keys, and not that of an assumed role.
     pub async fn identity(&self) -> Result<Identity> {
         const ACTION: &str = "GetCallerIdentity";
         let asked = Parameters::new();
@@ -169,11 +166,18 @@ impl Session<'_> {
     }
 
     async fn read(&self, service: Service, action: &str, asked: &Parameters) -> Result<Arc<String>> {
-        let read = Box::pin(self.act(service, action, asked, Intent::Read));
+        let read = Box::pin(self.authenticated(service, action, asked, Intent::Read));
         self.reads.share(&form(service, action, asked), read).await
     }
 
-    async fn act(&self, service: Service, action: &str, asked: &Parameters, intent: Intent) -> Result<String> {
+    /// Sends a request with the given keys, or with those of the assumed role, which are renewed once if refused.
+    async fn authenticated(
+        &self,
+        service: Service,
+        action: &str,
+        asked: &Parameters,
+        intent: Intent,
+    ) -> Result<String> {
         let attempt = async {
             let Some(assumption) = &self.assumption else {
                 return self.exchange(&self.keys, service, action, asked, intent).await;
@@ -215,8 +219,11 @@ impl Session<'_> {
             let signed = keys.sign(service, self.region.of(service), &url, &body);
             let signed =
                 signed.ok_or_else(|| Kind::Configuration.because("no request can be signed with these keys"))?;
-            let request = client.post(url.clone()).header(FORM.0, FORM.1).body(body.clone());
-            Ok(signed.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
+            let mut request = client.post(url.clone()).header("content-type", FORM_TYPE).body(body.clone());
+            for (name, value) in signed {
+                request = request.header(name, value);
+            }
+            Ok(request)
         };
         let credential = fingerprint((&self.keys.secret_access_key, &self.assumption));
         let route = Route { says_throttled: classify::is_throttled, ..Route::new(service.name(), action, credential) };
@@ -227,7 +234,7 @@ impl Session<'_> {
         if reply.text.contains(&format!("<{action}Response")) {
             return Ok(reply.text);
         }
-        // The page is a gateway's, which may yet pass a write on.
+        // The reply comes from a gateway, which may still pass a write on.
         let error = unusable(service, action);
         Err(if intent == Intent::Read { error } else { error.unsettled() })
     }
@@ -242,24 +249,23 @@ impl Keys {
         let settings = SigningSettings::default();
         let params = SigningParams::builder().identity(&identity).region(region).name(&name);
         let params = params.time(SystemTime::now()).settings(settings).build().ok()?;
-        let request =
-            SignableRequest::new("POST", url.as_str(), [FORM].into_iter(), SignableBody::Bytes(body.as_bytes()));
+        let request = SignableRequest::new(
+            "POST",
+            url.as_str(),
+            [("content-type", FORM_TYPE)].into_iter(),
+            SignableBody::Bytes(body.as_bytes()),
+        );
         Some(parameters(sign(request.ok()?, &params.into()).ok()?.output().headers()))
     }
 }
 
 fn form(service: Service, action: &str, asked: &Parameters) -> String {
-    let version = match service {
-        Service::Ec2 => "2016-11-15",
-        Service::Iam => "2010-05-08",
-        Service::Sts => "2011-06-15",
-    };
     let mut form = form_urlencoded::Serializer::new(String::new());
-    form.append_pair("Action", action).append_pair("Version", version).extend_pairs(asked).finish()
+    form.append_pair("Action", action).append_pair("Version", service.api_version()).extend_pairs(asked).finish()
 }
 
 fn one<T: DeserializeOwned>(service: Service, action: &str, reply: &str) -> Result<T> {
-    decode(service, action, reply).map(|one: One<T>| one.it)
+    decode(service, action, reply).map(|one: One<T>| one.value)
 }
 
 /// The error does not quote the reply, which may hold keys.
@@ -271,20 +277,4 @@ fn decode<T: DeserializeOwned>(service: Service, action: &str, reply: &str) -> R
 
 fn unusable(service: Service, action: &str) -> Error {
     Kind::Unavailable.because(format!("{service}'s reply to {action} is not what its API describes"))
-}
-
-impl Service {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Ec2 => "EC2",
-            Self::Iam => "IAM",
-            Self::Sts => "STS",
-        }
-    }
-}
-
-impl fmt::Display for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }

@@ -156,5 +156,5 @@ pub struct OrganizationsDecision {
 pub struct One<T> {
     #[serde(rename = "Role", alias = "InstanceProfile", alias = "PolicyDocument", alias = "PolicyArn")]
     #[serde(alias = "groupId", alias = "Credentials")]
-    pub it: T,
+    pub value: T,
 }

@@ -15,37 +15,53 @@ pub struct Endpoints {
     pub sts: Option<Endpoint>,
 }
 
-/// How its regions begin, its name in an ARN, its domain, and the region of its IAM.
-const PARTITIONS: [[&str; 4]; 7] = [
-    ["cn-", "aws-cn", "amazonaws.com.cn", "cn-north-1"],
-    ["us-gov-", "aws-us-gov", "amazonaws.com", "us-gov-west-1"],
-    ["eusc-", "aws-eusc", "amazonaws.eu", "eusc-de-east-1"],
-    ["us-iso-", "aws-iso", "c2s.ic.gov", "us-iso-east-1"],
-    ["us-isob-", "aws-iso-b", "sc2s.sgov.gov", "us-isob-east-1"],
-    ["eu-isoe-", "aws-iso-e", "cloud.adc-e.uk", "eu-isoe-west-1"],
-    ["us-isof-", "aws-iso-f", "csp.hci.ic.gov", "us-isof-south-1"],
+struct Partition {
+    region_prefix: &'static str,
+    /// As it appears in an ARN.
+    name: &'static str,
+    domain: &'static str,
+    iam_region: &'static str,
+}
+
+const PARTITIONS: [Partition; 7] = [
+    Partition { region_prefix: "cn-", name: "aws-cn", domain: "amazonaws.com.cn", iam_region: "cn-north-1" },
+    Partition { region_prefix: "us-gov-", name: "aws-us-gov", domain: "amazonaws.com", iam_region: "us-gov-west-1" },
+    Partition { region_prefix: "eusc-", name: "aws-eusc", domain: "amazonaws.eu", iam_region: "eusc-de-east-1" },
+    Partition { region_prefix: "us-iso-", name: "aws-iso", domain: "c2s.ic.gov", iam_region: "us-iso-east-1" },
+    Partition { region_prefix: "us-isob-", name: "aws-iso-b", domain: "sc2s.sgov.gov", iam_region: "us-isob-east-1" },
+    Partition { region_prefix: "eu-isoe-", name: "aws-iso-e", domain: "cloud.adc-e.uk", iam_region: "eu-isoe-west-1" },
+    Partition { region_prefix: "us-isof-", name: "aws-iso-f", domain: "csp.hci.ic.gov", iam_region: "us-isof-south-1" },
 ];
-const COMMERCIAL: [&str; 4] = ["", "aws", "amazonaws.com", "us-east-1"];
+const COMMERCIAL: Partition =
+    Partition { region_prefix: "", name: "aws", domain: "amazonaws.com", iam_region: "us-east-1" };
 
 pub struct Region {
     pub name: String,
     pub partition: &'static str,
     domain: &'static str,
-    home: &'static str,
+    iam_region: &'static str,
 }
 
 impl Region {
     /// `None` unless it can be part of a host's name.
     pub fn new(name: &str) -> Option<Self> {
         let is_plain = !name.is_empty() && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        let [_, partition, domain, home] =
-            PARTITIONS.into_iter().find(|[start, ..]| name.starts_with(start)).unwrap_or(COMMERCIAL);
-        is_plain.then(|| Self { name: name.to_owned(), partition, domain, home })
+        if !is_plain {
+            return None;
+        }
+        let partition =
+            PARTITIONS.into_iter().find(|partition| name.starts_with(partition.region_prefix)).unwrap_or(COMMERCIAL);
+        Some(Self {
+            name: name.to_owned(),
+            partition: partition.name,
+            domain: partition.domain,
+            iam_region: partition.iam_region,
+        })
     }
 
-    /// The one to sign for.
+    /// The region for which a request to this service is signed.
     pub fn of(&self, service: Service) -> &str {
-        if service == Service::Iam { self.home } else { &self.name }
+        if service == Service::Iam { self.iam_region } else { &self.name }
     }
 
     /// What a role must trust for instances to take it.
@@ -54,14 +70,14 @@ impl Region {
     }
 
     pub fn url(&self, service: Service, endpoints: &Endpoints) -> Result<Url> {
-        let (set, host) = match (service, self.partition) {
+        let (configured, host) = match (service, self.partition) {
             (Service::Iam, "aws") => (&endpoints.iam, "iam"),
             (Service::Iam, "aws-us-gov") => (&endpoints.iam, "iam.us-gov"),
             (Service::Iam, _) => (&endpoints.iam, "iam.{region}"),
             (Service::Ec2, _) => (&endpoints.ec2, "ec2.{region}"),
             (Service::Sts, _) => (&endpoints.sts, "sts.{region}"),
         };
-        let base = set.as_ref().map_or(format!("https://{host}.{}", self.domain), Endpoint::to_string);
+        let base = configured.as_ref().map_or(format!("https://{host}.{}", self.domain), Endpoint::to_string);
         guard::endpoint(&format!("{base}/").replace("{region}", self.of(service)))
             .map_err(|cause| Kind::Platform.because(format!("the URL of {service} {cause}")))
     }
@@ -72,7 +88,7 @@ mod tests {
     use super::*;
 
     fn urls(region: &str, endpoints: &Endpoints) -> [String; 2] {
-        [Service::Ec2, Service::Iam].map(|it| Region::new(region).unwrap().url(it, endpoints).unwrap().into())
+        [Service::Ec2, Service::Iam].map(|service| Region::new(region).unwrap().url(service, endpoints).unwrap().into())
     }
 
     #[test]

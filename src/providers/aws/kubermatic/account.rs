@@ -5,15 +5,16 @@ use trowel_actuator::kubermatic::location::{Level, Location};
 use trowel_cloud::{Kind, Result};
 use trowel_kubermatic::annotation::AWS_REGION;
 
-use super::{Context, vpc};
+use super::{context::Context, vpc};
 
-/// Kubermatic notes the region too.
+/// Compares the region with the one in the Cluster's annotation, which Kubermatic writes too.
 pub fn check_region(cx: &Context<'_>) -> Result<()> {
     let current = &cx.session.region.name;
     Location { input: cx.input, annotation: AWS_REGION, level: Level::Region, current }.check()
 }
 
-/// The role's ARN names the account. That of the user's may be in another one, so a VPC in sight outweighs it.
+/// The role's ARN names the cluster's account. A role that the user supplied may be in another account, so the check
+/// passes whenever the credentials can see the cluster's VPC.
 pub async fn check(cx: &Context<'_>) -> Result<()> {
     let role = cx.input.draft.field("roleARN");
     let Some(own) = account_of(&role) else { return Ok(()) };

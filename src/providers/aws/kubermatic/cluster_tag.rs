@@ -8,16 +8,17 @@ use trowel_cloud::{
     resource::{Resource, Spec},
 };
 
-use super::{CLUSTER_TAG, Context, patiently};
+use super::context::{CLUSTER_TAG, Context, wait_if_stale};
 use crate::client::{SecurityGroup, Service, Tagged, parameters};
 
 /// EC2 takes up to 1,000 resources in one call.
-const AT_ONCE: usize = 500;
+const RESOURCES_PER_REQUEST: usize = 500;
 
 pub async fn ensure(cx: &Context<'_>, vpc: &str, route_table: Tagged, group: SecurityGroup) -> StepResult<()> {
     let tag = ClusterTag { cx, scope: Scope::Vpc(vpc, [route_table, Tagged { id: group.id, tags: group.tags }]) };
     let wanted = cx.input.pass.about(tag.label(), tag.candidates().await)?;
-    cx.input.pass.ensure(&tag, &On { tag: &tag, ids: wanted.into_iter().map(|it| it.id).collect() }).await.map(drop)
+    let spec = TagSpec { tag: &tag, ids: wanted.into_iter().map(|resource| resource.id).collect() };
+    cx.input.pass.ensure(&tag, &spec).await.map(drop)
 }
 
 /// `gone` are the groups that have just been deleted, which a list may still show.
@@ -26,9 +27,10 @@ pub async fn remove(cx: &Context<'_>, gone: &[String]) -> StepResult<()> {
     let tag = ClusterTag { cx, scope: Scope::Region { gone } };
     // Each of the three lists may be stale by itself, so each must show the tag.
     let on_every_kind = || async {
-        let bearers = tag.candidates().await?;
-        let is_on = |kind: &str| bearers.iter().any(|bearer| bearer.id.starts_with(kind));
-        Ok((is_on("rtb-") && is_on("subnet-") && (is_on("sg-") || !gone.is_empty())).then_some(()))
+        let tagged = tag.candidates().await?;
+        let is_on = |kind: &str| tagged.iter().any(|resource| resource.id.starts_with(kind));
+        let is_on_all = is_on("rtb-") && is_on("subnet-") && (is_on("sg-") || !gone.is_empty());
+        Ok(is_on_all.then_some(()))
     };
     if !cx.input.is_known_missing(tag.label()) {
         pass.about(tag.label(), pass.look_until_sure(tag.label(), on_every_kind).await)?;
@@ -51,7 +53,7 @@ struct ClusterTag<'a> {
 }
 
 enum Scope<'a> {
-    /// Its subnets, and these.
+    /// The VPC's subnets, together with the route table and the security group.
     Vpc(&'a str, [Tagged; 2]),
     /// A deletion need not know the VPC.
     Region { gone: &'a [String] },
@@ -69,20 +71,21 @@ impl ClusterTag<'_> {
             Scope::Region { gone } => {
                 let filter = [("tag-key", cluster_tag.as_str())];
                 let actions = ["DescribeRouteTables", "DescribeSubnets", "DescribeSecurityGroups"];
-                let mut found = try_join_all(actions.map(|it| session.describe::<Tagged>(it, &filter))).await?.concat();
+                let mut found =
+                    try_join_all(actions.map(|action| session.describe::<Tagged>(action, &filter))).await?.concat();
                 // With a value, such as `owned` or `shared`, it is somebody else's.
-                found.retain(|it| it.tags.value(cluster_tag) == Some("") && !gone.contains(&it.id));
+                found.retain(|resource| resource.tags.value(cluster_tag) == Some("") && !gone.contains(&resource.id));
                 Ok(found)
             }
         }
     }
 
     async fn change(&self, action: &str, ids: &[String]) -> Result<()> {
-        for ids in ids.chunks(AT_ONCE) {
+        for ids in ids.chunks(RESOURCES_PER_REQUEST) {
             let mut asked = parameters([("Tag.1.Key", &*self.cx.cluster_tag), ("Tag.1.Value", "")]);
             asked.extend((1..).zip(ids).map(|(n, id)| (format!("ResourceId.{n}"), id.clone())));
-            // In a deletion too: one resource that has gone spoils the call for all.
-            self.cx.session.write(Service::Ec2, action, asked).await.map_err(patiently)?;
+            // One resource that has gone fails the request for all of them, so a deletion must wait and look again too.
+            self.cx.session.write(Service::Ec2, action, asked).await.map_err(wait_if_stale)?;
         }
         Ok(())
     }
@@ -101,29 +104,34 @@ impl Resource for ClusterTag<'_> {
     }
 
     async fn find(&self) -> Result<Option<Vec<String>>> {
-        let bearers = self.candidates().await?.into_iter().filter(|it| it.tags.value(&self.cx.cluster_tag).is_some());
-        Ok(Some(Vec::from_iter(bearers.map(|it| it.id))).filter(|ids| !ids.is_empty()))
+        let mut tagged = self.candidates().await?;
+        tagged.retain(|resource| resource.tags.value(&self.cx.cluster_tag).is_some());
+        if tagged.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(tagged.into_iter().map(|resource| resource.id).collect()))
     }
 
-    async fn delete(&self, bearers: &Vec<String>) -> Result<()> {
-        self.change("DeleteTags", bearers).await
+    async fn delete(&self, tagged: &Vec<String>) -> Result<()> {
+        self.change("DeleteTags", tagged).await
     }
 }
 
-struct On<'a> {
+/// The resources that should have the tag.
+struct TagSpec<'a> {
     tag: &'a ClusterTag<'a>,
     ids: Vec<String>,
 }
 
-impl On<'_> {
-    fn lacking(&self, bearers: Option<&Vec<String>>) -> Vec<String> {
-        self.ids.iter().filter(|id| !bearers.is_some_and(|bearers| bearers.contains(id))).cloned().collect()
+impl TagSpec<'_> {
+    fn lacking(&self, tagged: Option<&Vec<String>>) -> Vec<String> {
+        self.ids.iter().filter(|id| !tagged.is_some_and(|tagged| tagged.contains(id))).cloned().collect()
     }
 }
 
-impl Spec<ClusterTag<'_>> for On<'_> {
-    fn diff(&self, bearers: Option<&Vec<String>>) -> Vec<Difference> {
-        self.lacking(bearers).iter().filter_map(|id| Difference::between("resource", "", id)).collect()
+impl Spec<ClusterTag<'_>> for TagSpec<'_> {
+    fn diff(&self, tagged: Option<&Vec<String>>) -> Vec<Difference> {
+        self.lacking(tagged).iter().filter_map(|id| Difference::between("resource", "", id)).collect()
     }
 
     async fn create(&self) -> Result<Vec<String>> {
@@ -134,8 +142,8 @@ impl Spec<ClusterTag<'_>> for On<'_> {
         true
     }
 
-    async fn update(&self, bearers: &Vec<String>) -> Result<Vec<String>> {
-        self.tag.change("CreateTags", &self.lacking(Some(bearers))).await.map(|()| self.ids.clone())
+    async fn update(&self, tagged: &Vec<String>) -> Result<Vec<String>> {
+        self.tag.change("CreateTags", &self.lacking(Some(tagged))).await.map(|()| self.ids.clone())
     }
 
     fn planned(&self, _: Option<Vec<String>>) -> Vec<String> {

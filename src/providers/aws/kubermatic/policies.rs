@@ -17,7 +17,7 @@ pub fn trust(region: &Region, account: &str) -> Value {
 pub fn control_plane(region: &Region, cluster: &str) -> Value {
     let anywhere = |actions: Vec<String>| json!({"Effect": "Allow", "Action": actions, "Resource": ["*"]});
     let if_tagged = |actions, tags: &str| {
-        only(anywhere(actions), json!({"Null": {format!("{tags}/kubernetes.io/cluster/{cluster}"): "false"}}))
+        with_condition(anywhere(actions), json!({"Null": {format!("{tags}/kubernetes.io/cluster/{cluster}"): "false"}}))
     };
     let always = [
         actions(
@@ -56,7 +56,7 @@ pub fn worker(region: &Region, cluster: &str) -> Value {
     const STORAGE: &[&str] = &["volume", "snapshot"];
     let anywhere = |names| json!({"Effect": "Allow", "Action": actions(EC2, names), "Resource": "*"});
     let if_tagged = |name, tags: &str, (key, value): &(String, &str)| {
-        only(anywhere(name), json!({"StringLike": {format!("{tags}/{key}"): value}}))
+        with_condition(anywhere(name), json!({"StringLike": {format!("{tags}/{key}"): value}}))
     };
     let by_driver = (format!("ebs.csi.aws.com/{cluster}"), "true");
     let snapshots = [("CSIVolumeSnapshotName".to_owned(), "*"), by_driver.clone()];
@@ -91,10 +91,10 @@ fn on_kinds(region: &Region, name: &str, kinds: &[&str]) -> Value {
 }
 
 fn tag_on_creation(region: &Region, kinds: &[&str], by: Value) -> Value {
-    only(on_kinds(region, "CreateTags", kinds), json!({"StringEquals": {"ec2:CreateAction": by}}))
+    with_condition(on_kinds(region, "CreateTags", kinds), json!({"StringEquals": {"ec2:CreateAction": by}}))
 }
 
-fn only(mut statement: Value, condition: Value) -> Value {
+fn with_condition(mut statement: Value, condition: Value) -> Value {
     statement["Condition"] = condition;
     statement
 }

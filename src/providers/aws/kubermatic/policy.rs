@@ -11,7 +11,7 @@ use trowel_cloud::{
     resource::{Resource, Spec},
 };
 
-use super::{Context, patiently};
+use super::context::{Context, wait_if_stale};
 use crate::client::{Parameters, Service, parameters};
 
 pub struct Policy<'a> {
@@ -66,7 +66,7 @@ impl<'a> Policy<'a> {
         Ok(())
     }
 
-    /// This is not reported as a change, because most often it is none.
+    /// Writes a policy that cannot be read. This is not reported as a change, because most often it is none.
     pub async fn put_unread(&self, document: &Value) -> StepResult<()> {
         let pass = self.cx.input.pass;
         if pass.is_dry_run() {
@@ -77,7 +77,8 @@ impl<'a> Policy<'a> {
             ));
             return Ok(());
         }
-        // On a role that stays, it would outlast a deletion. It is sent in every pass, so announcing it costs too much.
+        // On a role that stays, a late write would outlast a deletion, so an unknown outcome is recorded. The write is
+        // sent in every pass, so announcing it would cost too much.
         let label = Label { kind: "unread policy", name: &self.name };
         pass.about(self.label(), pass.send_unannounced(label, self.put(document)).await)
     }
@@ -85,7 +86,7 @@ impl<'a> Policy<'a> {
     pub async fn put(&self, document: &Value) -> Result<()> {
         let mut asked = self.parameters();
         asked.push(("PolicyDocument".to_owned(), document.to_string()));
-        self.cx.session.write(Service::Iam, "PutRolePolicy", asked).await.map(drop).map_err(patiently)
+        self.cx.session.write(Service::Iam, "PutRolePolicy", asked).await.map(drop).map_err(wait_if_stale)
     }
 
     /// Returns whether there was such a policy. Of two callers at once, only one is told so.

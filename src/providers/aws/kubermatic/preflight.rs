@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use trowel_api::v1::{CloudChange, cloud_change::Action};
 use trowel_cloud::{Result, preflight::created};
 
-use super::{Context, role::Role};
+use super::{context::Context, role::Role};
 use crate::client::{Evaluation, List, Service, Tag, parameters};
 
 pub async fn check(cx: &Context<'_>) {
@@ -18,22 +18,23 @@ pub async fn check(cx: &Context<'_>) {
     }
     pass.check_rights(&pass.foresee("the credentials' rights", denied(cx, &plan).await).unwrap_or_default());
 
-    let needs = [
-        ("roles", "Roles", created(&plan, "role")),
-        ("instance profiles", "InstanceProfiles", created(&plan, "instance profile")),
-    ];
-    if needs.iter().any(|(.., needed)| *needed > 0)
-        && let Some(items) =
-            pass.foresee("IAM's quota", cx.session.list::<Tag>(Service::Iam, "GetAccountSummary", Vec::new()).await)
+    let new_roles = created(&plan, "role");
+    let new_profiles = created(&plan, "instance profile");
+    if new_roles == 0 && new_profiles == 0 {
+        return;
+    }
+    let listed = cx.session.list::<Tag>(Service::Iam, "GetAccountSummary", Vec::new()).await;
+    let Some(items) = pass.foresee("IAM's quota", listed) else { return };
+    let summary = List { items };
+    for (what, key, needed) in [("roles", "Roles", new_roles), ("instance profiles", "InstanceProfiles", new_profiles)]
     {
-        let summary = List { items };
-        for (what, key, needed) in needs {
-            let used = summary.value(key).and_then(|it| it.parse().ok()).unwrap_or(0);
-            pass.check_quota(what, needed, used, summary.value(&format!("{key}Quota")).and_then(|it| it.parse().ok()));
-        }
+        let used = summary.value(key).and_then(|count| count.parse().ok()).unwrap_or(0);
+        let limit = summary.value(&format!("{key}Quota")).and_then(|count| count.parse().ok());
+        pass.check_quota(what, needed, used, limit);
     }
 }
 
+/// The actions of the plan that IAM's simulator allows on none of the resources.
 async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
     let actor = cx.session.actor().await?;
     if actor.ends_with(":root") {
@@ -43,17 +44,22 @@ async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
     for resource in resources(cx, &actor) {
         if !denied.is_empty() {
             let mut asked = parameters([("PolicySourceArn", actor.as_str()), ("ResourceArns.member.1", &resource)]);
-            asked.extend((1..).zip(&denied).map(|(n, it)| (format!("ActionNames.member.{n}"), (*it).to_owned())));
+            asked.extend(
+                (1..).zip(&denied).map(|(n, action)| (format!("ActionNames.member.{n}"), (*action).to_owned())),
+            );
             let results: Vec<Evaluation> = cx.session.list(Service::Iam, "SimulatePrincipalPolicy", asked).await?;
-            denied.retain(|action| results.iter().any(|it| it.eval_action_name == *action && is_denial(it)));
+            denied
+                .retain(|action| results.iter().any(|result| result.eval_action_name == *action && is_denial(result)));
         }
     }
     Ok(denied.into_iter().map(str::to_owned).collect())
 }
 
-/// All, and then the cluster's own, since a careful policy allows an action on those alone.
+/// The ARNs to simulate: the wildcard first, and then the cluster's own resources, since a strict policy allows an
+/// action on those alone.
 fn resources(cx: &Context<'_>, actor: &str) -> [String; 5] {
-    let [partition, account] = [1, 4].map(|part| actor.split(':').nth(part).unwrap_or_default());
+    let partition = actor.split(':').nth(1).unwrap_or_default();
+    let account = actor.split(':').nth(4).unwrap_or_default();
     let iam = format!("arn:{partition}:iam::{account}");
     let name = cx.input.cluster.default_name();
     [
@@ -70,7 +76,7 @@ fn resources(cx: &Context<'_>, actor: &str) -> [String; 5] {
 fn is_denial(result: &Evaluation) -> bool {
     result.eval_decision != "allowed"
         && result.missing_context_values.items.is_empty()
-        && result.organizations_decision_detail.as_ref().is_none_or(|it| it.allowed_by_organizations)
+        && result.organizations_decision_detail.as_ref().is_none_or(|decision| decision.allowed_by_organizations)
 }
 
 fn actions(change: &CloudChange) -> &'static [&'static str] {

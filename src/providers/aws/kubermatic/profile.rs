@@ -7,7 +7,12 @@ use trowel_cloud::{
     resource::{Resource, Spec},
 };
 
-use super::{Context, LEGACY_PROFILE, patiently, policies, policy::Policy, role::Role};
+use super::{
+    context::{Context, LEGACY_PROFILE, wait_if_stale},
+    policies,
+    policy::Policy,
+    role::Role,
+};
 use crate::client::{InstanceProfile, Parameters, Service, parameters};
 
 const FIELD: &str = "instanceProfileName";
@@ -17,31 +22,38 @@ pub async fn ensure(cx: &Context<'_>) -> StepResult<()> {
     let pass = cx.input.pass;
     let profile = Profile::new(cx);
     match pass.find(&profile).await? {
-        Some(found) if !profile.is_own(&found) => drop(pass.leave(&profile, found)),
-        found => {
-            if found.is_none() && !cx.input.is_known_missing(profile.label()) {
-                cx.input.note_missing(profile.label());
-                cx.input.note_missing(profile.worker(true).label());
-            }
-            // A profile holds one role, and nodes that run with another one keep it.
-            let worker = profile.worker(true);
-            let held = found.iter().flat_map(|it| &it.roles.items).next();
-            if held.is_none_or(|held| held.name == worker.name) {
-                pass.ensure(&worker, &worker).await?;
-                let document = policies::worker(&cx.session.region, cx.input.cluster.name());
-                // The role gets its policy before it is put into the profile.
-                Policy::new(cx, &worker.name, "kubernetes-worker").expected(held.is_some()).ensure(document).await?;
-            }
-            // Once its legacy finalizer is gone, only a tag says that this one is the cluster's.
-            if let Some(old) = profile.old_role().filter(|old| old.vouched)
-                && pass.find(&old).await?.is_some()
-            {
-                pass.ensure(&old, &old).await?;
-            }
-            pass.ensure(&profile, &profile).await?;
+        Some(found) if !profile.is_own(&found) => {
+            pass.leave(&profile, found);
         }
+        found => ensure_own(&profile, found).await?,
     }
     cx.input.draft.write(FIELD, &profile.name);
+    Ok(())
+}
+
+async fn ensure_own(profile: &Profile<'_>, found: Option<InstanceProfile>) -> StepResult<()> {
+    let cx = profile.cx;
+    let pass = cx.input.pass;
+    if found.is_none() && !cx.input.is_known_missing(profile.label()) {
+        cx.input.note_missing(profile.label());
+        cx.input.note_missing(profile.worker(true).label());
+    }
+    // A profile holds one role, and nodes that run with another one keep it.
+    let worker = profile.worker(true);
+    let held = found.iter().flat_map(|found| &found.roles.items).next();
+    if held.is_none_or(|held| held.name == worker.name) {
+        pass.ensure(&worker, &worker).await?;
+        let document = policies::worker(&cx.session.region, cx.input.cluster.name());
+        // The role gets its policy before it is put into the profile.
+        Policy::new(cx, &worker.name, "kubernetes-worker").expected(held.is_some()).ensure(document).await?;
+    }
+    // Once its legacy finalizer is gone, only a tag says that this one is the cluster's.
+    if let Some(old) = profile.old_role().filter(|old| old.is_own_without_tag)
+        && pass.find(&old).await?.is_some()
+    {
+        pass.ensure(&old, &old).await?;
+    }
+    pass.ensure(profile, profile).await?;
     Ok(())
 }
 
@@ -71,14 +83,14 @@ pub async fn remove(cx: &Context<'_>) -> StepResult<()> {
     }
     let worker = profile.worker(found.is_some() || cx.input.draft.owns(LEGACY_PROFILE));
     // Credentials that may not even read the workers' role cannot have made it.
-    if !worker.vouched && worker.find().await.is_err_and(|error| error.kind == Kind::Unauthorized) {
+    if !worker.is_own_without_tag && worker.find().await.is_err_and(|error| error.kind == Kind::Unauthorized) {
         return Ok(());
     }
     let roles = Vec::from_iter([worker].into_iter().chain(profile.old_role()));
-    for held in found.iter().flat_map(|it| &it.roles.items) {
+    for held in found.iter().flat_map(|found| &found.roles.items) {
         pass.remove(&Membership { profile: &profile, role: &held.name }, Some(&())).await?;
     }
-    // The profile goes last, since it may be all that vouches for its role.
+    // The profile goes last, since it may be the only proof that its role is the cluster's.
     for role in &roles {
         role.remove(pass.find(role).await?.filter(|found| role.is_own(found)).as_ref()).await?;
     }
@@ -101,17 +113,18 @@ impl<'a> Profile<'a> {
         self.cx.is_tagged(&found.tags) || self.cx.input.draft.owns(LEGACY_PROFILE)
     }
 
-    /// Kubermatic never tagged that of an older cluster, so the profile has to vouch for it.
-    fn worker(&self, vouched: bool) -> Role<'a> {
-        Role { cx: self.cx, name: format!("{}-worker", self.cx.input.cluster.default_name()), vouched }
+    /// The nodes' role. Kubermatic never tagged it for an older cluster, where it is the cluster's own if the profile
+    /// is.
+    fn worker(&self, is_own_without_tag: bool) -> Role<'a> {
+        Role { cx: self.cx, name: format!("{}-worker", self.cx.input.cluster.default_name()), is_own_without_tag }
     }
 
-    /// That of `roleName`, unless it is looked after as the worker's or the control plane's.
+    /// The role in `roleName`, unless that is the workers' or the control plane's role.
     fn old_role(&self) -> Option<Role<'a>> {
         let cx = self.cx;
         let name = self.cx.spec.role_name.clone();
         let is_other = !name.is_empty() && name != self.worker(false).name && name != Role::control_plane(cx).name;
-        is_other.then(|| Role { cx, name, vouched: cx.input.draft.owns(LEGACY_PROFILE) })
+        is_other.then(|| Role { cx, name, is_own_without_tag: cx.input.draft.owns(LEGACY_PROFILE) })
     }
 
     fn parameters(&self, more: &[(&str, &str)]) -> Parameters {
@@ -157,22 +170,24 @@ impl Spec<Profile<'_>> for Profile<'_> {
         if found.is_some_and(|found| !self.is_own(found)) {
             return Vec::new();
         }
-        let is_empty = found.is_none_or(|it| it.roles.items.is_empty());
-        let role = Difference::between("role", "", self.worker(true).name).filter(|_| is_empty);
-        self.cx.lacking_tag(found.map(|it| &it.tags)).into_iter().chain(role).collect()
+        let mut differences = Vec::from_iter(self.cx.owner_tag_difference(found.map(|found| &found.tags)));
+        if found.is_none_or(|found| found.roles.items.is_empty()) {
+            differences.extend(Difference::between("role", "", self.worker(true).name));
+        }
+        differences
     }
 
     async fn create(&self) -> Result<InstanceProfile> {
         self.cx.input.forget_missing(self.label());
         let asked = self.parameters(&self.cx.tag_parameters());
         let made: InstanceProfile =
-            self.cx.session.create(Service::Iam, "CreateInstanceProfile", asked).await.map_err(patiently)?;
+            self.cx.session.create(Service::Iam, "CreateInstanceProfile", asked).await.map_err(wait_if_stale)?;
         Ok(InstanceProfile { tags: self.cx.with_tag(made.tags), ..made })
     }
 
     async fn update(&self, found: &InstanceProfile) -> Result<InstanceProfile> {
         if !self.cx.is_tagged(&found.tags) {
-            self.write("TagInstanceProfile", &self.cx.tag_parameters()).await.map_err(patiently)?;
+            self.write("TagInstanceProfile", &self.cx.tag_parameters()).await.map_err(wait_if_stale)?;
         }
         if found.roles.items.is_empty() {
             match self.write("AddRoleToInstanceProfile", &[("RoleName", &self.worker(true).name)]).await {
@@ -180,7 +195,7 @@ impl Spec<Profile<'_>> for Profile<'_> {
                 Err(error) if error.kind == Kind::Quota => {
                     return Err(Kind::Waiting.because("waiting for IAM to show its role"));
                 }
-                result => result.map_err(patiently)?,
+                result => result.map_err(wait_if_stale)?,
             }
         }
         Ok(found.clone())
@@ -209,7 +224,9 @@ impl Resource for Membership<'_> {
     }
 
     async fn find(&self) -> Result<Option<()>> {
-        Ok(self.profile.find().await?.filter(|it| it.roles.items.iter().any(|role| role.name == self.role)).map(drop))
+        let Some(profile) = self.profile.find().await? else { return Ok(None) };
+        let holds_role = profile.roles.items.iter().any(|role| role.name == self.role);
+        Ok(holds_role.then_some(()))
     }
 
     async fn delete(&self, (): &()) -> Result<()> {

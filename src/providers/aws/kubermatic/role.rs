@@ -12,9 +12,9 @@ use trowel_cloud::{
 };
 
 use super::{
-    CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, OWNER_TAG,
     account::account_of,
-    patiently, policies,
+    context::{CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, OWNER_TAG, wait_if_stale},
+    policies,
     policy::Policy,
     shared_policy::{self, Owner},
 };
@@ -55,7 +55,7 @@ pub async fn remove_control_plane(cx: &Context<'_>) -> StepResult<Option<String>
 /// The second numbered migration: the cluster's one role becomes its control plane's.
 pub async fn record_arn(cx: &Context<'_>) -> StepResult<()> {
     if !cx.spec.role_name.is_empty() && cx.input.draft.field(FIELD).is_empty() {
-        let role = Role { cx, name: cx.spec.role_name.clone(), vouched: false };
+        let role = Role { cx, name: cx.spec.role_name.clone(), is_own_without_tag: false };
         let lookup = async { role.find().await?.ok_or_else(|| missing(CLOUD, "roleName")) };
         cx.input.draft.write(FIELD, &cx.input.pass.read(role.label(), lookup, Role::id).await?.arn);
     }
@@ -80,8 +80,8 @@ async fn check_account(cx: &Context<'_>) -> Result<()> {
 pub struct Role<'a> {
     pub cx: &'a Context<'a>,
     pub name: String,
-    /// It is the cluster's own even without the tag.
-    pub vouched: bool,
+    /// A legacy finalizer, or the instance profile, shows that it is the cluster's own.
+    pub is_own_without_tag: bool,
 }
 
 impl<'a> Role<'a> {
@@ -91,13 +91,13 @@ impl<'a> Role<'a> {
         // An ARN, or before v2.25 a bare name.
         let named = draft.field(FIELD).rsplit('/').next().unwrap_or_default().to_owned();
         let name = if named.is_empty() { default.clone() } else { named };
-        let vouched =
+        let is_own_without_tag =
             (name == default && draft.owns(LEGACY_ROLE)) || (name == cx.spec.role_name && draft.owns(LEGACY_PROFILE));
-        Self { cx, name, vouched }
+        Self { cx, name, is_own_without_tag }
     }
 
     pub fn is_own(&self, found: &client::Role) -> bool {
-        self.vouched || self.cx.is_tagged(&found.tags)
+        self.is_own_without_tag || self.cx.is_tagged(&found.tags)
     }
 
     pub async fn remove(&self, found: Option<&client::Role>) -> StepResult<()> {
@@ -141,9 +141,12 @@ impl<'a> Role<'a> {
             }
         }
         for arn in &attached {
-            match session.write(Service::Iam, "DetachRolePolicy", self.parameters(&[("PolicyArn", &arn.it)])).await {
-                Err(error) if error.kind != Kind::Gone => return Err(error),
-                _ => {}
+            let detached =
+                session.write(Service::Iam, "DetachRolePolicy", self.parameters(&[("PolicyArn", &arn.value)])).await;
+            if let Err(error) = detached
+                && error.kind != Kind::Gone
+            {
+                return Err(error);
             }
         }
         Ok(())
@@ -196,7 +199,7 @@ impl Resource for Role<'_> {
             return Err(Kind::Blocked.because("other clusters use it").with_blockers(blockers));
         }
         // IAM has just shown the role, so a read that denies it may be the stale one.
-        self.remove_policies().await.map_err(patiently)?;
+        self.remove_policies().await.map_err(wait_if_stale)?;
         match self.cx.session.write(Service::Iam, "DeleteRole", self.parameters(&[])).await {
             Err(error) if error.kind == Kind::Blocked => Err(self.explain_conflict(error).await),
             result => result.map(drop),
@@ -211,7 +214,7 @@ impl Spec<Role<'_>> for Role<'_> {
         if found.is_some_and(|found| !self.is_own(found)) {
             return Vec::new();
         }
-        self.cx.lacking_tag(found.map(|it| &it.tags)).into_iter().collect()
+        self.cx.owner_tag_difference(found.map(|found| &found.tags)).into_iter().collect()
     }
 
     async fn create(&self) -> Result<client::Role> {
@@ -221,13 +224,13 @@ impl Spec<Role<'_>> for Role<'_> {
         let [key, value] = self.cx.tag_parameters();
         let mut asked = self.parameters(&[("AssumeRolePolicyDocument", &trust), key, value]);
         asked.extend(self.path().map(|path| ("Path".to_owned(), path)));
-        let made = session.create(Service::Iam, "CreateRole", asked).await.map_err(patiently)?;
+        let made = session.create(Service::Iam, "CreateRole", asked).await.map_err(wait_if_stale)?;
         Ok(self.planned(Some(made)))
     }
 
     async fn update(&self, found: &client::Role) -> Result<client::Role> {
         let asked = self.parameters(&self.cx.tag_parameters());
-        self.cx.session.write(Service::Iam, "TagRole", asked).await.map_err(patiently)?;
+        self.cx.session.write(Service::Iam, "TagRole", asked).await.map_err(wait_if_stale)?;
         Ok(self.planned(Some(found.clone())))
     }
 

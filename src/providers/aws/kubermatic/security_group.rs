@@ -3,13 +3,12 @@
 //! One that the user supplied gets the rule without which the nodes cannot reach each other. Unlike
 //! Kubermatic, Trowel opens it to nobody else.
 
-use ipnet::IpNet;
 use parking_lot::Mutex;
 use trowel_actuator::kubermatic::{
     NodePortRules,
     ingress::{Ingress, Present},
     missing,
-    opening::{Opening, Source, Traffic},
+    opening::{Opening, Source},
 };
 use trowel_api::{
     UNKNOWN,
@@ -20,14 +19,17 @@ use trowel_cloud::{
     pass::{Label, StepResult, Stopped, all},
     resource::{Resource, Spec},
 };
-use trowel_kubermatic::{Family, Networking, PortRange, annotation::ADOPTED_RULES};
+use trowel_kubermatic::{Networking, annotation::ADOPTED_RULES};
 
-use super::{CLOUD, Context, LEGACY_GROUP, patiently};
-use crate::client::{List, NetworkInterface, Parameters, Peer, Permission, SecurityGroup, Service, Tagged, parameters};
+use super::{
+    context::{CLOUD, Context, LEGACY_GROUP, wait_if_stale},
+    permissions::{permissions, present},
+};
+use crate::client::{List, NetworkInterface, Parameters, SecurityGroup, Service, Tagged, parameters};
 
 const FIELD: &str = "securityGroupID";
 const AUTHORIZE: &str = "AuthorizeSecurityGroupIngress";
-/// In the pass's state, from the create until a read has shown the group.
+/// A key in the pass's state, which is set from the create until a read has shown the group.
 const UNSEEN: &str = "new security group";
 
 pub async fn ensure(
@@ -86,7 +88,7 @@ async fn ensure_group(group: &Group<'_>, networking: &Networking) -> StepResult<
     let spec = GroupSpec { node_ports: Some(&node_ports), ..GroupSpec::new(group, ingress, Scope::Everything) };
     let found = pass.ensure(group, &spec).await?;
     node_ports.are_in_place();
-    // Otherwise the note would forget the rules that are still to be removed.
+    // After a refusal the annotation stays as it is, or it would forget the rules that are still to be removed.
     if !*spec.was_refused.lock() {
         spec.ingress.settle(&cx.input, &present(&found));
     }
@@ -99,7 +101,7 @@ async fn ensure_users_group(group: &Group<'_>, ingress: Ingress) -> StepResult<S
     let found = pass.ensure(group, &spec).await?;
     pass.list(group.label(), Standing::Used, &found.id);
     for (opening, _) in spec.ingress.missing(&present(&found)) {
-        if !matches!(opening.1, Source::Members(_)) {
+        if !is_between_members(&opening) {
             pass.warn(format!(
                 "the security group {} is the user's, so it does not get Kubermatic's rule {opening}; \
                  add that by hand if it is wanted",
@@ -130,10 +132,10 @@ pub async fn remove(cx: &Context<'_>) -> StepResult<Vec<String>> {
         // By tag, since a lost group is replaced without its new ID being recorded.
         let mut found: Vec<SecurityGroup> =
             cx.session.describe("DescribeSecurityGroups", &[("tag-key", &cx.owner_tag)]).await?;
-        if !named.id.is_empty() && found.iter().all(|it| it.id != named.id) {
+        if !named.id.is_empty() && found.iter().all(|group| group.id != named.id) {
             found.extend(named.find().await?);
         }
-        Ok(Some(found).filter(|found| !found.is_empty()))
+        Ok(if found.is_empty() { None } else { Some(found) })
     };
     let label = by_name.label();
     let found = if cx.input.is_known_missing(label) { look().await } else { pass.look_until_sure(label, look).await };
@@ -157,7 +159,7 @@ struct Group<'a> {
     cx: &'a Context<'a>,
     id: String,
     name: String,
-    /// Empty: any.
+    /// Empty if the group may be in any VPC.
     vpc: &'a str,
 }
 
@@ -170,7 +172,7 @@ impl<'a> Group<'a> {
         self.cx.is_tagged(&found.tags) || (self.cx.input.draft.owns(LEGACY_GROUP) && found.id == self.id)
     }
 
-    /// As far as the keys may list them.
+    /// The network interfaces and the other groups that use the group, as far as the credentials may list them.
     async fn users(&self, id: &str) -> Vec<Blocker> {
         let session = &self.cx.session;
         let own = [("group-id", id)];
@@ -178,17 +180,19 @@ impl<'a> Group<'a> {
             session.describe::<NetworkInterface>("DescribeNetworkInterfaces", &own),
             session.describe::<SecurityGroup>("DescribeSecurityGroups", &[])
         );
-        let interfaces = interfaces.into_iter().flatten().map(|it| {
-            let owner = format!("{} {}", it.attachment.instance_id, it.description);
-            Blocker::new("network interface", &it.network_interface_id, owner.trim())
-        });
-        let refers = |group: &SecurityGroup| {
+        let mut users = Vec::new();
+        for interface in interfaces.unwrap_or_default() {
+            let owner = format!("{} {}", interface.attachment.instance_id, interface.description);
+            users.push(Blocker::new("network interface", &interface.network_interface_id, owner.trim()));
+        }
+        for group in groups.unwrap_or_default() {
             let permissions = group.permissions.items.iter().chain(&group.outbound_permissions.items);
-            group.id != id && permissions.flat_map(|it| &it.groups.items).any(|peer| peer.id == id)
-        };
-        let groups =
-            groups.into_iter().flatten().filter(refers).map(|it| Blocker::new("security group", &it.id, it.name));
-        interfaces.chain(groups).collect()
+            let refers_to_it = permissions.flat_map(|permission| &permission.groups.items).any(|peer| peer.id == id);
+            if group.id != id && refers_to_it {
+                users.push(Blocker::new("security group", &group.id, group.name));
+            }
+        }
+        users
     }
 
     async fn write(&self, action: &str, asked: Parameters) -> Result<()> {
@@ -213,9 +217,13 @@ impl Resource for Group<'_> {
 
     async fn find(&self) -> Result<Option<SecurityGroup>> {
         let mut filters = vec![if self.id.is_empty() { ("group-name", &*self.name) } else { ("group-id", &*self.id) }];
-        filters.extend((!self.vpc.is_empty()).then_some(("vpc-id", self.vpc)));
+        if !self.vpc.is_empty() {
+            filters.push(("vpc-id", self.vpc));
+        }
         let found: Vec<SecurityGroup> = self.cx.session.describe("DescribeSecurityGroups", &filters).await?;
-        Ok(found.into_iter().find(|it| if self.id.is_empty() { it.name == self.name } else { it.id == self.id }))
+        Ok(found
+            .into_iter()
+            .find(|group| if self.id.is_empty() { group.name == self.name } else { group.id == self.id }))
     }
 
     async fn delete(&self, found: &SecurityGroup) -> Result<()> {
@@ -232,7 +240,7 @@ struct GroupSpec<'a> {
     group: &'a Group<'a>,
     ingress: Ingress,
     scope: Scope,
-    /// `None` if the scope does not cover them.
+    /// `None` if the scope does not cover the rules for the node ports.
     node_ports: Option<&'a NodePortRules<'a>>,
     /// The credentials lack the right for a change that the cluster can do without.
     was_refused: Mutex<bool>,
@@ -253,17 +261,17 @@ impl<'a> GroupSpec<'a> {
         Self { group, ingress, scope, node_ports: None, was_refused: Mutex::new(false) }
     }
 
-    /// With the description that each is to have.
+    /// The missing rules, each with the description that it is to have.
     fn rules_to_add(&self, present: &[Present]) -> Vec<(Opening, Option<&'static str>)> {
         let mut rules = self.ingress.missing(present);
         if self.scope == Scope::BetweenMembers {
-            rules.retain(|(opening, _)| matches!(opening.1, Source::Members(_)));
+            rules.retain(|(opening, _)| is_between_members(opening));
         }
         rules
     }
 
     async fn add_rules(&self, found: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<()> {
-        let write = async { self.group.write(AUTHORIZE, permissions(&found.id, rules)).await.map_err(patiently) };
+        let write = async { self.group.write(AUTHORIZE, permissions(&found.id, rules)).await.map_err(wait_if_stale) };
         let lacks_node_ports = |group: &SecurityGroup| self.ingress.lacks_node_ports(&present(group));
         let are_visible = || async { Ok(self.group.find().await?.is_some_and(|group| !lacks_node_ports(&group))) };
         match self.node_ports {
@@ -281,7 +289,7 @@ impl<'a> GroupSpec<'a> {
                 self.group.cx.input.pass.warn(format!("{label}: the credentials lack ec2:{action}, so {consequence}"));
                 Ok(())
             }
-            result => result.map_err(patiently),
+            result => result.map_err(wait_if_stale),
         }
     }
 }
@@ -293,8 +301,12 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
             let rules = self.rules_to_add(&present).into_iter();
             return rules.filter_map(|(opening, _)| Difference::between("rule", "", opening)).collect();
         }
-        let tag = self.group.cx.lacking_tag(found.map(|it| &it.tags)).filter(|_| self.scope == Scope::Everything);
-        tag.into_iter().chain(self.ingress.diff(&present)).collect()
+        let mut differences = Vec::new();
+        if self.scope == Scope::Everything {
+            differences.extend(self.group.cx.owner_tag_difference(found.map(|found| &found.tags)));
+        }
+        differences.extend(self.ingress.diff(&present));
+        differences
     }
 
     async fn create(&self) -> Result<SecurityGroup> {
@@ -312,7 +324,7 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
             ("TagSpecification.1.Tag.1.Key", &cx.owner_tag),
             ("TagSpecification.1.Tag.1.Value", ""),
         ]);
-        let id: String = cx.session.create(Service::Ec2, "CreateSecurityGroup", asked).await.map_err(patiently)?;
+        let id: String = cx.session.create(Service::Ec2, "CreateSecurityGroup", asked).await.map_err(wait_if_stale)?;
         cx.input.pass.remember(UNSEEN, &id);
         Ok(SecurityGroup { id, tags: cx.with_tag(List::default()), ..self.planned(None) })
     }
@@ -323,7 +335,7 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
         let present = present(found);
         if self.scope == Scope::Everything && !cx.is_tagged(&found.tags) {
             let asked = parameters([("ResourceId.1", id.as_str()), ("Tag.1.Key", &cx.owner_tag), ("Tag.1.Value", "")]);
-            self.group.write("CreateTags", asked).await.map_err(patiently)?;
+            self.group.write("CreateTags", asked).await.map_err(wait_if_stale)?;
         }
         // The new ones first, so that a source that is in both is never shut out.
         let added = self.rules_to_add(&present);
@@ -349,57 +361,6 @@ impl Spec<Group<'_>> for GroupSpec<'_> {
     }
 }
 
-/// One permission for each rule.
-fn permissions(group: &str, rules: &[(Opening, Option<&str>)]) -> Parameters {
-    let mut asked = parameters([("GroupId", group)]);
-    for (n, (Opening(traffic, source), description)) in (1..).zip(rules) {
-        let (peers, key, peer) = match source {
-            Source::Members(_) => ("Groups", "GroupId", group.to_owned()),
-            Source::Range(IpNet::V4(range)) => ("IpRanges", "CidrIp", range.to_string()),
-            Source::Range(IpNet::V6(range)) => ("Ipv6Ranges", "CidrIpv6", range.to_string()),
-        };
-        let (protocol, ports) = match *traffic {
-            Traffic::All => ("-1", None),
-            Traffic::Icmp => (if key == "CidrIpv6" { "icmpv6" } else { "icmp" }, Some([-1, -1])),
-            Traffic::Tcp(PortRange(first, last)) => ("tcp", Some([first, last].map(i32::from))),
-            Traffic::Udp(PortRange(first, last)) => ("udp", Some([first, last].map(i32::from))),
-        };
-        let mut set = |name: &str, value: String| asked.push((format!("IpPermissions.{n}.{name}"), value));
-        set("IpProtocol", protocol.to_owned());
-        ["FromPort", "ToPort"]
-            .into_iter()
-            .zip(ports.into_iter().flatten())
-            .for_each(|(end, port)| set(end, port.to_string()));
-        set(&format!("{peers}.1.{key}"), peer);
-        description.iter().for_each(|text| set(&format!("{peers}.1.Description"), (*text).to_owned()));
-    }
-    asked
-}
-
-/// Without the rules that could be none of ours.
-fn present(group: &SecurityGroup) -> Vec<Present> {
-    let rule = |permission: &Permission, peer: &Peer| {
-        let source = if peer.id == group.id {
-            Source::Members(None)
-        } else {
-            Source::Range(peer.id.parse::<IpNet>().ok()?.trunc())
-        };
-        let family = if let Source::Range(range) = source { Some(Family::of(range)) } else { None };
-        let ports = || Some(PortRange(permission.from_port.parse().ok()?, permission.to_port.parse().ok()?));
-        let any_type = matches!(permission.from_port.as_str(), "" | "-1");
-        let traffic = match (permission.ip_protocol.as_str(), family) {
-            ("-1", _) => Traffic::All,
-            ("tcp" | "6", _) => Traffic::Tcp(ports()?),
-            ("udp" | "17", _) => Traffic::Udp(ports()?),
-            ("icmp" | "1", Some(Family::Ipv4)) | ("icmpv6" | "58", Some(Family::Ipv6)) if any_type => Traffic::Icmp,
-            _ => return None,
-        };
-        Some(Present { opening: Opening(traffic, source), description: peer.description.clone(), id: String::new() })
-    };
-    let mut rules = Vec::new();
-    for permission in &group.permissions.items {
-        let peers = [&permission.groups, &permission.ip_ranges, &permission.ipv6_ranges];
-        rules.extend(peers.into_iter().flat_map(|peers| &peers.items).filter_map(|peer| rule(permission, peer)));
-    }
-    rules
+fn is_between_members(opening: &Opening) -> bool {
+    matches!(opening, Opening(_, Source::Members(_)))
 }

@@ -22,7 +22,9 @@ use trowel_cloud::{
 use trowel_kubermatic::annotation::AWS_REGION;
 
 use super::{
-    CLUSTER_TAG, Context, cluster_tag, policies,
+    cluster_tag,
+    context::{CLUSTER_TAG, Context},
+    policies,
     policy::{self, Content, Policy},
 };
 
@@ -84,7 +86,7 @@ pub async fn ensure(cx: &Context<'_>, role: &str, owner: Owner) -> StepResult<()
     Ok(())
 }
 
-/// From a role that stays.
+/// Removes this cluster's policy from a role that is not deleted with the cluster.
 pub async fn remove(cx: &Context<'_>, role: &str) -> StepResult<()> {
     let shared = SharedPolicy { cx, role, owner: Owner::User };
     cx.input.pass.find_and_remove(&shared).await?;
@@ -106,7 +108,8 @@ pub async fn of_other_clusters(cx: &Context<'_>, role: &str) -> Result<Vec<Block
     Ok(blockers)
 }
 
-/// For a policy that is listed on the role. One that then cannot be found has only just been put there.
+/// Whether a policy that is listed on the role may be another cluster's. One that is listed but cannot be read back has
+/// only just been put there, and so counts.
 pub async fn may_be_another_clusters(cx: &Context<'_>, role: &str, policy: &str) -> Result<bool> {
     let shared = SharedPolicy { cx, role, owner: Owner::ThisCluster };
     match policy.strip_prefix(&separate_name("")).filter(|suffix| *suffix != shared.cluster()) {
@@ -170,7 +173,7 @@ impl SharedPolicy<'_> {
         Ok(Holdings { separate, common })
     }
 
-    /// Whose the common policy is, when it can be listed but not read.
+    /// Guesses whose policy is under the common name, when it can be listed but not read.
     async fn guess_holder(&self, has_separate: bool) -> Result<Common> {
         if self.has_had_a_policy() && !has_separate {
             return Ok(Common::Own(Content::Unknown));
@@ -206,7 +209,9 @@ impl SharedPolicy<'_> {
     async fn is_of_cluster(&self, suffix: &str) -> Result<Option<bool>> {
         Ok(match self.separate(suffix).find().await? {
             None => None,
-            Some(Content::Unknown) => Some(cluster_tag::other_clusters(self.cx).await?.iter().any(|it| it == suffix)),
+            Some(Content::Unknown) => {
+                Some(cluster_tag::other_clusters(self.cx).await?.iter().any(|cluster| cluster == suffix))
+            }
             Some(content) => Some(cluster_named_in(&content).as_deref() == Some(suffix)),
         })
     }
@@ -214,7 +219,7 @@ impl SharedPolicy<'_> {
     /// Takes the common name if it is free. The cluster's separate policy must exist by now: it tells
     /// any other cluster that is doing the same to keep its own.
     async fn take_common_name(&self) -> Result<()> {
-        // Its holder has no other policy, so one stale read must not cost it this one.
+        // The holder of the common name has no other policy, so one stale read must not get it overwritten.
         let common = self.common();
         let label = Label { kind: "holder of policy", name: COMMON_NAME };
         if self.cx.input.pass.look_until_sure(label, || common.find()).await?.is_some() {
@@ -253,7 +258,7 @@ impl SharedPolicy<'_> {
         }
     }
 
-    /// For a role that has no room for one more policy.
+    /// Writes this cluster's policy under the common name, on a role that has no room for one more policy.
     async fn overwrite_common(&self) -> Result<()> {
         let neighbours = self.neighbours().await?;
         let mut displaced = match self.holdings().await?.common {

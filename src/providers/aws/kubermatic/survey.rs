@@ -2,7 +2,10 @@
 
 use trowel_cloud::{inventory::marked, pass::Label};
 
-use super::{CLUSTER_TAG, Context, OWNER_TAG, account::account_of};
+use super::{
+    account::account_of,
+    context::{CLUSTER_TAG, Context, OWNER_TAG},
+};
 use crate::client::{InstanceProfile, List, Role, SecurityGroup, Service, Tag, Tagged};
 
 pub async fn search(cx: &Context<'_>) {
@@ -17,11 +20,11 @@ pub async fn search(cx: &Context<'_>) {
             session.describe::<Tagged>("DescribeSubnets", &[]),
             session.describe::<Tagged>("DescribeRouteTables", &[]),
         )?;
-        let own = |it: &SecurityGroup| {
-            marked(Label { kind: "security group", name: &it.name }, &it.id, named_in(&it.tags, OWNER_TAG))
+        let own = |group: &SecurityGroup| {
+            marked(Label { kind: "security group", name: &group.name }, &group.id, named_in(&group.tags, OWNER_TAG))
         };
         let mut found = Vec::from_iter(groups.iter().filter_map(own));
-        for cluster in subnets.iter().chain(&tables).flat_map(|it| named_in(&it.tags, CLUSTER_TAG)) {
+        for cluster in subnets.iter().chain(&tables).flat_map(|resource| named_in(&resource.tags, CLUSTER_TAG)) {
             let tag = marked(Label { kind: "tag", name: &format!("{CLUSTER_TAG}{cluster}") }, "", [cluster]);
             found.extend(tag.filter(|tag| !found.contains(tag)));
         }
@@ -36,7 +39,11 @@ pub async fn search(cx: &Context<'_>) {
         let (roles, profiles) = cx.input.pass.foresee("what else is in IAM", listed).unwrap_or_default();
         for Role { name, arn, .. } in &roles {
             let stem = name.strip_suffix("-worker").or(name.strip_suffix("-control-plane"));
-            found.extend(marked(Label { kind: "role", name }, arn, stem.and_then(|it| it.strip_prefix("kubernetes-"))));
+            found.extend(marked(
+                Label { kind: "role", name },
+                arn,
+                stem.and_then(|stem| stem.strip_prefix("kubernetes-")),
+            ));
         }
         for InstanceProfile { name, arn, .. } in &profiles {
             found.extend(marked(Label { kind: "instance profile", name }, arn, name.strip_prefix("kubernetes-")));
@@ -46,7 +53,7 @@ pub async fn search(cx: &Context<'_>) {
     cx.input.pass.survey(scope, search).await;
 }
 
-/// With a value, such as `owned`, the tag is another installer's.
+/// The clusters that the tags with this prefix name. A tag with a value, such as `owned`, is another installer's.
 fn named_in<'a>(tags: &'a List<Tag>, start: &'a str) -> impl Iterator<Item = &'a str> {
     tags.items.iter().filter(|tag| tag.value.is_empty()).filter_map(move |tag| tag.key.strip_prefix(start))
 }

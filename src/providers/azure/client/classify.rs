@@ -1,5 +1,5 @@
-//! What an error from Azure means. A reply that is not in Azure's own format comes from a proxy, and
-//! is a passing fault whatever its status. In particular, such a 404 never means that a resource is gone.
+//! What an error from Azure means. A reply that is not in Azure's own format comes from a proxy, and is a temporary
+//! fault whatever its status. In particular, such a 404 never means that a resource is gone.
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -39,7 +39,7 @@ pub fn is_lock(reply: &Reply) -> bool {
     codes.contains(&"RetryableErrorDueToAnotherOperation")
 }
 
-/// One that was accepted, and has failed since.
+/// The error of an operation that was accepted, and has failed since.
 pub fn operation(fault: &Value) -> Error {
     described(200, fault).context("Azure's operation ended with")
 }
@@ -77,9 +77,11 @@ fn described(status: u16, fault: &Value) -> Error {
     };
     // The message may say no more than that an error has occurred. A blocked deletion has a detail for each cause.
     let details = fault["details"].as_array().into_iter().flatten().take(MAX_DETAILS);
-    let words =
-        |it: &Value| format!("{}: {}", printable(text_at(it, "/code"), 100), printable(text_at(it, "/message"), 600));
-    kind.because([fault].into_iter().chain(details).map(words).join(" "))
+    kind.because([fault].into_iter().chain(details).map(code_and_message).join(" "))
+}
+
+fn code_and_message(fault: &Value) -> String {
+    format!("{}: {}", printable(text_at(fault, "/code"), 100), printable(text_at(fault, "/message"), 600))
 }
 
 #[cfg(test)]

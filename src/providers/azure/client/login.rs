@@ -14,6 +14,9 @@ use url::{Url, form_urlencoded};
 
 use super::classify;
 
+/// A token's lifetime, if the reply does not state it.
+const DEFAULT_TOKEN_SECONDS: u64 = 600;
+
 /// The service's settings. Each replaces the URL that goes with the datacenter's location.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
@@ -39,30 +42,44 @@ pub struct Login {
     pub form: String,
 }
 
-/// The hosts of Resource Manager and of the login, in the cloud that has this location.
-fn hosts(location: &str) -> [&'static str; 2] {
-    if location.starts_with("china") {
-        ["management.chinacloudapi.cn", "login.chinacloudapi.cn"]
-    } else if location.starts_with("usgov") || location.starts_with("usdod") {
-        ["management.usgovcloudapi.net", "login.microsoftonline.us"]
-    } else {
-        ["management.azure.com", "login.microsoftonline.com"]
+/// The hosts of one of Azure's clouds.
+struct Hosts {
+    resource_manager: &'static str,
+    login: &'static str,
+}
+
+impl Hosts {
+    fn of(location: &str) -> Self {
+        if location.starts_with("china") {
+            Self { resource_manager: "management.chinacloudapi.cn", login: "login.chinacloudapi.cn" }
+        } else if location.starts_with("usgov") || location.starts_with("usdod") {
+            Self { resource_manager: "management.usgovcloudapi.net", login: "login.microsoftonline.us" }
+        } else {
+            Self { resource_manager: "management.azure.com", login: "login.microsoftonline.com" }
+        }
     }
 }
 
 impl Endpoints {
-    fn at(&self, location: &str) -> [String; 2] {
-        let [resource_manager, login] = hosts(location);
-        let url = |set: &Option<Endpoint>, host| set.as_ref().map_or(format!("https://{host}"), Endpoint::to_string);
-        [url(&self.resource_manager, resource_manager), url(&self.login, login)]
+    fn resource_manager_url(&self, location: &str) -> String {
+        base_url(self.resource_manager.as_ref(), Hosts::of(location).resource_manager)
     }
+
+    fn login_url(&self, location: &str) -> String {
+        base_url(self.login.as_ref(), Hosts::of(location).login)
+    }
+}
+
+fn base_url(configured: Option<&Endpoint>, default_host: &str) -> String {
+    configured.map_or(format!("https://{default_host}"), Endpoint::to_string)
 }
 
 impl Login {
     pub fn new(endpoints: &Endpoints, location: &str, principal: &ServicePrincipal<'_>) -> Result<Self> {
-        let [resource_manager, login] = endpoints.at(location);
+        let resource_manager = endpoints.resource_manager_url(location);
+        let login = endpoints.login_url(location);
         // A token is for the cloud's own Resource Manager, even if a setting leads there through a proxy.
-        let [audience, _] = hosts(location);
+        let audience = Hosts::of(location).resource_manager;
         let parse =
             |url: &str| guard::endpoint(url).map_err(|cause| Kind::Platform.because(format!("Azure's URL {cause}")));
         let url = guard::below(parse(&login)?, &[principal.tenant, "oauth2", "v2.0", "token"]);
@@ -93,7 +110,7 @@ impl Login {
         let mut header: HeaderValue =
             header.ok_or_else(|| Kind::Unavailable.because("Entra ID's reply to the login has no usable token"))?;
         header.set_sensitive(true);
-        Ok((header, Duration::from_secs(reply.body["expires_in"].as_u64().unwrap_or(600))))
+        Ok((header, Duration::from_secs(reply.body["expires_in"].as_u64().unwrap_or(DEFAULT_TOKEN_SECONDS))))
     }
 }
 
@@ -103,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_sovereign_clouds_secret_never_goes_to_the_public_one() {
-        let login = |location| Endpoints::default().at(location)[1].clone();
+        let login = |location| Endpoints::default().login_url(location);
         assert_eq!(login("westeurope"), "https://login.microsoftonline.com");
         assert_eq!(login("chinanorth3"), "https://login.chinacloudapi.cn");
         assert_eq!(login("usgovvirginia"), "https://login.microsoftonline.us");

@@ -66,13 +66,13 @@ pub struct Address {
 /// The reply to a write.
 pub struct Accepted {
     pub body: Value,
-    /// Where to ask how it is going, unless it is through.
+    /// The URL at which to follow the operation. `None` if the write has already finished.
     pub operation: Option<String>,
     pub retry_after: Option<Duration>,
 }
 
 /// How an operation has ended.
-pub enum Ending {
+pub enum OperationResult {
     Succeeded,
     Failed(Error),
     /// It was canceled, or cannot be read. The resource's own state says the rest.
@@ -114,14 +114,17 @@ impl Azure {
 impl Session<'_> {
     /// `path` begins below the subscription.
     pub fn address(&self, path: &[&str], api_version: &str) -> Result<Address> {
-        let provider = path.iter().step_by(2).position(|it| *it == "providers").and_then(|at| path.get(2 * at + 1));
+        // A path alternates between a type and a name.
+        let provider = path.chunks_exact(2).find(|pair| pair[0] == "providers").map(|pair| pair[1]);
         let path = [&["subscriptions", self.subscription], path].concat();
         // Azure decodes an escaped slash before it routes.
-        let url =
-            guard::below(self.login.resource_manager.clone(), &path).filter(|_| !path.concat().contains(['/', '\\']));
-        let mut url = url.ok_or_else(|| Kind::Configuration.because("that is not a name which Azure allows"))?;
+        let has_slash = path.concat().contains(['/', '\\']);
+        let mut url = match guard::below(self.login.resource_manager.clone(), &path) {
+            Some(url) if !has_slash => url,
+            _ => return Err(Kind::Configuration.because("that is not a name which Azure allows")),
+        };
         url.query_pairs_mut().append_pair("api-version", api_version);
-        let provider = provider.copied().unwrap_or("Microsoft.Resources").to_owned();
+        let provider = provider.unwrap_or("Microsoft.Resources").to_owned();
         Ok(Address { url, id: format!("/{}", path.join("/")), provider })
     }
 
@@ -183,22 +186,22 @@ impl Session<'_> {
     }
 
     /// Fails while the operation may still run.
-    pub async fn follow(&self, operation: &str) -> Result<Ending> {
+    pub async fn follow(&self, operation: &str) -> Result<OperationResult> {
         // The token goes to no other host, whatever a header or a caller has said.
         let own = Url::parse(operation).ok().filter(|url| url.origin() == self.login.resource_manager.origin());
-        let Some(url) = own else { return Ok(Ending::Unknown) };
+        let Some(url) = own else { return Ok(OperationResult::Unknown) };
         let reply = self.exchange(Method::GET, &url, None).await?;
         let status = text_at(&reply.body, "/status");
         match (reply.status.as_u16(), State::parse(status)) {
-            (200..=202, State::Failed) => Ok(Ending::Failed(classify::operation(&reply.body["error"]))),
-            (200..=202, State::Canceled) => Ok(Ending::Unknown),
+            (200..=202, State::Failed) => Ok(OperationResult::Failed(classify::operation(&reply.body["error"]))),
+            (200..=202, State::Canceled) => Ok(OperationResult::Unknown),
             (202, _) if status.is_empty() => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
             (200..=202, State::Running) => Err(Error { retry_after: reply.retry_after(), ..under_way() }),
             // A page that is not JSON comes from a proxy.
-            (200..=204, _) if reply.text.trim().is_empty() => Ok(Ending::Succeeded),
+            (200..=204, _) if reply.text.trim().is_empty() => Ok(OperationResult::Succeeded),
             (429, _) => Err(classify::request(&reply)),
-            (400 | 409, _) => Ok(Ending::Failed(classify::request(&reply))),
-            _ => Ok(Ending::Unknown),
+            (400 | 409, _) => Ok(OperationResult::Failed(classify::request(&reply))),
+            _ => Ok(OperationResult::Unknown),
         }
     }
 
@@ -219,9 +222,10 @@ impl Session<'_> {
         }
         let reply = success(reply, Intent::Write)?;
         let header = |name: &str| Some(reply.headers.get(name)?.to_str().ok()?.to_owned());
-        let is_accepted = reply.status == StatusCode::ACCEPTED;
-        let operation = header("azure-asyncoperation").or(header("operation-location"));
-        let operation = operation.or(is_accepted.then(|| header("location").unwrap_or_default()));
+        let mut operation = header("azure-asyncoperation").or(header("operation-location"));
+        if operation.is_none() && reply.status == StatusCode::ACCEPTED {
+            operation = Some(header("location").unwrap_or_default());
+        }
         Ok(Accepted { operation, retry_after: reply.retry_after(), body: reply.body })
     }
 
@@ -230,9 +234,11 @@ impl Session<'_> {
         let intent = Intent::of(&method);
         let build = |token: &HeaderValue| {
             let request = client.request(method.clone(), url.clone()).header("authorization", token);
-            Ok(match body.map(|body| (body, body["etag"].as_str())) {
-                Some((body, Some(etag))) => request.header("if-match", etag).json(body),
-                Some((body, None)) => request.json(body),
+            Ok(match body {
+                Some(body) => match body["etag"].as_str() {
+                    Some(etag) => request.header("if-match", etag).json(body),
+                    None => request.json(body),
+                },
                 None if method == Method::POST => request.header("content-length", 0),
                 None => request,
             })
@@ -272,8 +278,8 @@ fn with_id(body: &Value, id: &str) -> Value {
     body
 }
 
-/// Steps edit what they find, so its outline must be as they expect.
+/// Checks that a body has the outline of a resource, since the steps edit what they find.
 fn resource(body: Value) -> Result<Value> {
     let is_sound = body["id"].is_string() && (body["properties"].is_object() || body["properties"].is_null());
-    is_sound.then_some(body).ok_or_else(|| Kind::Unavailable.because("Azure's reply is not a resource"))
+    if is_sound { Ok(body) } else { Err(Kind::Unavailable.because("Azure's reply is not a resource")) }
 }

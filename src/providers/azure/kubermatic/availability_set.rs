@@ -3,13 +3,19 @@
 use serde_json::{Value, json};
 
 /// Where managed disks have three fault domains, or only one. Nearly all other regions have two.
-const THREE: &str = "brazilsouth canadacentral centralindia centralus eastus eastus2 francecentral japaneast \
+const THREE_FAULT_DOMAINS: &str = "brazilsouth canadacentral centralindia centralus eastus eastus2 francecentral japaneast \
     northcentralus northeurope southcentralus swedencentral westeurope westus westus2 westus3";
-const ONE: &str = "centraluseuap eastusstg newzealandnorth";
+const ONE_FAULT_DOMAIN: &str = "centraluseuap eastusstg newzealandnorth";
 
-pub fn fresh(location: &str) -> Value {
+pub fn new_body(location: &str) -> Value {
     let is_among = |regions: &str| regions.split_whitespace().any(|region| region == location);
-    let fault_domains = [(THREE, 3), (ONE, 1)].into_iter().find(|(regions, _)| is_among(regions)).map_or(2, |it| it.1);
+    let fault_domains = if is_among(THREE_FAULT_DOMAINS) {
+        3
+    } else if is_among(ONE_FAULT_DOMAIN) {
+        1
+    } else {
+        2
+    };
     json!({
         "sku": {"name": "Aligned"},
         "properties": {"platformFaultDomainCount": fault_domains, "platformUpdateDomainCount": 20},

@@ -4,9 +4,12 @@ use futures::future::join_all;
 use itertools::Itertools;
 use serde_json::Value;
 use trowel_api::{json::text_at, v1::Blocker};
-use trowel_cloud::{Error, Kind, Result, resource::Resource};
+use trowel_cloud::{Error, Kind, Result, pass::Label};
 
-use super::{CLOUD, Context, Item, Part};
+use super::{
+    context::{CLOUD, Context},
+    part::Part,
+};
 
 const MAX_NAMED: usize = 20;
 
@@ -29,57 +32,65 @@ pub async fn add_to(cx: &Context<'_>, error: Error) -> Error {
     }
     let blockers = join_all(Part::ALL.map(|part| of_part(cx, part))).await;
     // What cannot be read is left out: the error stands without it.
-    error.with_blockers(blockers.into_iter().flatten().flatten().unique_by(|it| it.id.to_lowercase()).collect())
+    error.with_blockers(
+        blockers.into_iter().flatten().flatten().unique_by(|blocker| blocker.id.to_lowercase()).collect(),
+    )
 }
 
 /// What other clusters have inside this part. Azure would delete it along with the part.
-pub async fn of_other_clusters(cx: &Context<'_>, item: &Item<'_>, found: &Value) -> Result<Vec<Blocker>> {
-    let inside = match item.part {
+pub async fn of_other_clusters(cx: &Context<'_>, parent: Part, found: &Value) -> Result<Vec<Blocker>> {
+    let inside = match parent {
         Part::Vnet => list(found, "subnets").cloned().collect(),
-        Part::ResourceGroup => contents(cx, item).await?,
+        Part::ResourceGroup => contents(cx).await?,
         _ => Vec::new(),
     };
-    let own_names = Part::ALL.map(|part| Item::new(cx, part).name);
+    let own_names = Part::ALL.map(|part| cx.name_of(part));
     let blocker = |resource: &Value| {
         let name = text_at(resource, "/name");
-        let part = if item.part == Part::Vnet { Part::Subnet } else { Part::of(resource)? };
+        let part = if parent == Part::Vnet { Part::Subnet } else { Part::of(resource)? };
         let by_name = name.strip_prefix("kubernetes-");
         let by_tag = resource["tags"]["cluster"].as_str();
+        if own_names.iter().any(|own| own == name) {
+            return None;
+        }
         let cluster = match part {
-            _ if own_names.iter().any(|own| own == name) => None,
-            // It has no tags, but every cluster gives its own a route table.
-            Part::Subnet => by_name.filter(|_| resource["properties"]["routeTable"].is_object()),
-            // The only part that is made under a name of the user's.
-            Part::AvailabilitySet => by_tag.filter(|cluster| *cluster != cx.input.cluster.name()),
-            _ => by_name.filter(|cluster| by_tag == Some(cluster)),
-        }?;
+            // A subnet has no tags, but every cluster gives its own a route table.
+            Part::Subnet if resource["properties"]["routeTable"].is_object() => by_name?,
+            Part::Subnet => return None,
+            // This is the only part that is made under a name that the user chose.
+            Part::AvailabilitySet => by_tag.filter(|cluster| *cluster != cx.input.cluster.name())?,
+            _ => by_name.filter(|cluster| by_tag == Some(cluster))?,
+        };
         Some(Blocker::new(part.kind(), text_at(resource, "/id"), format!("cluster {cluster}")))
     };
     Ok(inside.iter().filter_map(blocker).collect())
 }
 
 /// For a plan: names what would go with the cluster's resource group, beside its own parts.
-pub async fn warn_of_contents(cx: &Context<'_>, group: &Item<'_>) {
+pub async fn warn_of_contents(cx: &Context<'_>) {
     let pass = cx.input.pass;
-    let mut others = pass.foresee("what else is in the resource group", contents(cx, group).await).unwrap_or_default();
-    // As the Cluster was sent, since the plan has released the other parts by now.
+    let mut others = pass.foresee("what else is in the resource group", contents(cx).await).unwrap_or_default();
+    // The claims are read from the Cluster as it was sent, since the plan has released the other parts by now.
     let claims = cx.input.cluster.claims(CLOUD);
     let is_own = |part: Part, name: &str| {
-        (claims.contains(&part.claim()) || cx.input.is_manifest())
-            && Item::new(cx, part).name.eq_ignore_ascii_case(name)
+        (claims.contains(&part.claim()) || cx.input.is_manifest()) && cx.name_of(part).eq_ignore_ascii_case(name)
     };
-    others.retain(|it| !Part::of(it).is_some_and(|part| is_own(part, text_at(it, "/name"))));
+    others.retain(|other| !Part::of(other).is_some_and(|part| is_own(part, text_at(other, "/name"))));
     if !others.is_empty() {
-        let named =
-            others.iter().take(MAX_NAMED).map(|it| format!("{} {}", text_at(it, "/type"), text_at(it, "/name")));
+        let named = others
+            .iter()
+            .take(MAX_NAMED)
+            .map(|other| format!("{} {}", text_at(other, "/type"), text_at(other, "/name")));
         let count = others.len();
         let named = named.sorted().join(", ");
-        pass.warn(format!("{} takes {count} more resource(s) with it, among them: {named}", group.label()));
+        let group = Label { kind: Part::ResourceGroup.kind(), name: &cx.name_of(Part::ResourceGroup) };
+        pass.warn(format!("{group} takes {count} more resource(s) with it, among them: {named}"));
     }
 }
 
-async fn contents(cx: &Context<'_>, group: &Item<'_>) -> Result<Vec<Value>> {
-    match cx.session.list(&["resourceGroups", &group.name, "resources"], "2021-04-01").await {
+/// Lists what is in the cluster's resource group.
+async fn contents(cx: &Context<'_>) -> Result<Vec<Value>> {
+    match cx.session.list(&["resourceGroups", &cx.name_of(Part::ResourceGroup), "resources"], "2021-04-01").await {
         // Kubermatic does not need the right to list them.
         Err(error) if error.kind == Kind::Unauthorized => Ok(Vec::new()),
         // The group has just been read, so this may be the stale answer.
@@ -89,21 +100,19 @@ async fn contents(cx: &Context<'_>, group: &Item<'_>) -> Result<Vec<Value>> {
 }
 
 async fn of_part(cx: &Context<'_>, part: Part) -> Result<Vec<Blocker>> {
-    let item = Item::new(cx, part);
-    if !item.is_own() {
+    if !cx.owns(part) {
         return Ok(Vec::new());
     }
-    let Some(found) = item.find().await? else { return Ok(Vec::new()) };
-    let mut blockers = of_other_clusters(cx, &item, &found).await?;
+    let Some(found) = cx.find(part, &cx.name_of(part)).await? else { return Ok(Vec::new()) };
+    let mut blockers = of_other_clusters(cx, part, &found).await?;
     if part == Part::Vnet {
         // Its subnets are its children, and go with it unless they are in use.
         blockers.extend(list(&found, "subnets").flat_map(users));
     } else {
         blockers.extend(users(&found));
     }
-    let subnet = Item::new(cx, Part::Subnet);
-    if subnet.is_own() {
-        let own_subnet = subnet.address()?.id;
+    if cx.owns(Part::Subnet) {
+        let own_subnet = cx.address(Part::Subnet, &cx.name_of(Part::Subnet))?.id;
         blockers.retain(|blocker| !blocker.id.eq_ignore_ascii_case(&own_subnet));
     }
     Ok(blockers)

@@ -4,7 +4,7 @@ use serde_json::Value;
 use trowel_api::{json::text_at, v1::CloudChange};
 use trowel_cloud::{Result, preflight::created};
 
-use super::{Context, Item, Part};
+use super::{context::Context, part::Part};
 
 pub async fn check(cx: &Context<'_>) {
     let pass = cx.input.pass;
@@ -32,12 +32,14 @@ pub async fn check(cx: &Context<'_>) {
 
 /// Roles are often granted on the resource group alone, so that is where to ask if it exists.
 async fn denied(cx: &Context<'_>, plan: &[CloudChange]) -> Result<Vec<String>> {
-    let group = Item::new(cx, Part::ResourceGroup).name;
+    let group = cx.name_of(Part::ResourceGroup);
     let scope = if created(plan, Part::ResourceGroup.kind()) > 0 { &[][..] } else { &["resourceGroups", &group] };
     let path = [scope, &["providers", "Microsoft.Authorization", "permissions"]].concat();
     let permissions = cx.session.list(&path, "2022-04-01").await?;
     let written = Part::ALL.into_iter().filter(|part| plan.iter().any(|change| change.kind == part.kind()));
-    let allows = |it: &Value, action: &str| covers(&it["actions"], action) && !covers(&it["notActions"], action);
+    let allows = |permission: &Value, action: &str| {
+        covers(&permission["actions"], action) && !covers(&permission["notActions"], action)
+    };
     let actions = written.map(|part| format!("{}/write", part.r#type()));
     Ok(actions.filter(|action| !permissions.iter().any(|permission| allows(permission, action))).collect())
 }
@@ -67,7 +69,8 @@ mod tests {
             None => text.is_empty(),
             Some((b'*', rest)) => (0..=text.len()).any(|taken| by_trying_every_split(rest, &text[taken..])),
             Some((first, rest)) => {
-                text.first().is_some_and(|it| it.eq_ignore_ascii_case(first)) && by_trying_every_split(rest, &text[1..])
+                text.first().is_some_and(|byte| byte.eq_ignore_ascii_case(first))
+                    && by_trying_every_split(rest, &text[1..])
             }
         }
     }

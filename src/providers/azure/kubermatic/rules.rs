@@ -12,25 +12,27 @@ use super::network::{as_prefixes, prefixes};
 
 const SSH: &str = "ssh_ingress";
 const OUTBOUND: &str = "outbound_allow_all";
-const NODE_PORTS: [&str; 2] = ["node_ports_ingress", "node_ports_ingress_ipv6"];
+const NODE_PORTS_IPV4: &str = "node_ports_ingress";
+const NODE_PORTS_IPV6: &str = "node_ports_ingress_ipv6";
 const ICMP: &str = "icmp_by_allow_all";
 /// Until v2.24 Azure's rules could not name ICMP. These four made room for an `ICMP` that allowed everything.
 const BETWEEN_NODES: &str = "inter_node_comm";
 const FROM_BALANCER: &str = "azure_load_balancer";
-const DENY: [&str; 2] = ["deny_all_tcp", "deny_all_udp"];
+const DENY_TCP: &str = "deny_all_tcp";
+const DENY_UDP: &str = "deny_all_udp";
 
 const OURS: [&str; 9] =
-    [SSH, OUTBOUND, NODE_PORTS[0], NODE_PORTS[1], ICMP, BETWEEN_NODES, FROM_BALANCER, DENY[0], DENY[1]];
+    [SSH, OUTBOUND, NODE_PORTS_IPV4, NODE_PORTS_IPV6, ICMP, BETWEEN_NODES, FROM_BALANCER, DENY_TCP, DENY_UDP];
 const SOURCE: &str = "sourceAddressPrefix";
 
 /// The old rules go in the same write, since the deny rules must not outlive those that allow.
-pub fn mend(group: &mut Value, networking: &Networking) -> Vec<Difference> {
+pub fn repair(group: &mut Value, networking: &Networking) -> Vec<Difference> {
     let mut wanted = vec![
         rule(SSH, 100, json!({"protocol": "Tcp", "destinationPortRange": "22"})),
         rule(OUTBOUND, 100, json!({"direction": "Outbound"})),
     ];
     // One rule cannot mix the families.
-    for ((name, priority), family) in NODE_PORTS.into_iter().zip([400, 401]).zip(Family::BOTH) {
+    for (family, name, priority) in [(Family::Ipv4, NODE_PORTS_IPV4, 400), (Family::Ipv6, NODE_PORTS_IPV6, 401)] {
         // Nor may its sources overlap.
         let sources = outermost(&networking.node_port_sources).filter(|range| Family::of(*range) == family);
         let sources: Vec<_> = sources.map(|range| range.to_string()).collect();
@@ -44,10 +46,11 @@ pub fn mend(group: &mut Value, networking: &Networking) -> Vec<Difference> {
     replace(group, &OURS, wanted)
 }
 
-/// Those that lie in no other, in their order.
+/// The ranges that lie in no other, in their order.
 fn outermost(ranges: &[IpNet]) -> impl Iterator<Item = IpNet> {
     let all: HashSet<IpNet> = ranges.iter().copied().collect();
-    let is_outermost = move |range: &IpNet| !successors(range.supernet(), IpNet::supernet).any(|it| all.contains(&it));
+    let is_outermost =
+        move |range: &IpNet| !successors(range.supernet(), IpNet::supernet).any(|outer| all.contains(&outer));
     ranges.iter().copied().filter(is_outermost)
 }
 
@@ -55,9 +58,10 @@ fn outermost(ranges: &[IpNet]) -> impl Iterator<Item = IpNet> {
 pub fn allow_icmp(group: &mut Value) -> Vec<Difference> {
     let has = |wanted: &str| rules(group).iter().any(|rule| name(rule) == wanted);
     let deny = |name, priority, protocol| rule(name, priority, json!({"access": "Deny", "protocol": protocol}));
-    let mut wanted = match has(BETWEEN_NODES) {
-        true => vec![deny(DENY[0], 800, "Tcp"), deny(DENY[1], 801, "Udp"), rule(ICMP, 900, json!({}))],
-        false => vec![icmp()],
+    let mut wanted = if has(BETWEEN_NODES) {
+        vec![deny(DENY_TCP, 800, "Tcp"), deny(DENY_UDP, 801, "Udp"), rule(ICMP, 900, json!({}))]
+    } else {
+        vec![icmp()]
     };
     wanted.retain(|rule| !has(&name(rule)));
     replace(group, &[], wanted)
@@ -67,7 +71,7 @@ fn icmp() -> Value {
     rule(ICMP, 800, json!({"protocol": "Icmp"}))
 }
 
-/// It allows everything inbound, but for what `narrowed` says.
+/// A rule that allows all inbound traffic, except where `narrowed` overrides its properties.
 fn rule(name: &str, priority: u64, narrowed: Value) -> Value {
     let mut properties = json!({
         "access": "Allow", "direction": "Inbound", "priority": priority, "protocol": "*",
@@ -99,15 +103,18 @@ fn replace(group: &mut Value, names: &[&str], wanted: Vec<Value>) -> Vec<Differe
     differences
 }
 
-/// All that we set, spelled one way. Azure adds fields of its own, and ignores case.
+/// Every property that Trowel sets, in a form that can be compared. Azure adds fields of its own, and ignores case.
 fn describe(rule: &Value) -> String {
     let canonical = |text: String| text.parse().map_or(text, |range: IpNet| range.trunc().to_string());
     let mut sources: Vec<_> = prefixes(&rule["properties"], SOURCE).into_iter().map(canonical).collect();
     sources.sort();
     sources.dedup();
-    let [access, direction, protocol, from, to, ports] =
-        ["access", "direction", "protocol", "sourcePortRange", "destinationAddressPrefix", "destinationPortRange"]
-            .map(|key| property(rule, key));
+    let access = property(rule, "access");
+    let direction = property(rule, "direction");
+    let protocol = property(rule, "protocol");
+    let from = property(rule, "sourcePortRange");
+    let to = property(rule, "destinationAddressPrefix");
+    let ports = property(rule, "destinationPortRange");
     let sources = sources.join(",");
     let priority = &rule["properties"]["priority"];
     format!("{access} {direction} {protocol} from {sources} port {from} to {to} port {ports}, at {priority}")
@@ -138,7 +145,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn one_mend_is_enough_keeps_other_rules_and_shares_no_priority(
+        fn one_repair_is_enough_keeps_other_rules_and_shares_no_priority(
             others in btree_set(prop_oneof![100..103u64, 399..404u64, 799..803u64], 0..8),
             old in subsequence(OURS.to_vec(), 0..9),
             sources in subsequence(vec!["10.0.0.0/8", "192.0.2.0/24", "fd00::/8", "::/0"], 1..4),
@@ -149,8 +156,8 @@ mod tests {
             let node_port_sources = sources.iter().map(|range| range.parse().unwrap()).collect();
             let networking = Networking { families: vec![Family::Ipv4], node_ports: PortRange(1, 9), node_port_sources };
 
-            prop_assert!(!mend(&mut group, &networking).is_empty());
-            prop_assert_eq!(mend(&mut group, &networking), []);
+            prop_assert!(!repair(&mut group, &networking).is_empty());
+            prop_assert_eq!(repair(&mut group, &networking), []);
             let after = rules(&group);
             prop_assert!(others.iter().all(|rule| after.contains(rule)));
             prop_assert!(after.iter().all(|rule| property(rule, "access") == "allow" && !OURS[5..].contains(&&*name(rule))));

@@ -4,7 +4,7 @@ use serde_json::Value;
 use trowel_api::json::text_at;
 use trowel_cloud::{inventory::marked, pass::Label};
 
-use super::{Context, Part};
+use super::{context::Context, part::Part};
 
 const VERSION: &str = "2021-04-01";
 

@@ -10,7 +10,9 @@ use trowel_api::v1::Secret;
 use trowel_cloud::{Kind, Result};
 
 /// The keys of a credentials Secret.
-pub const CREDENTIAL_KEYS: [&str; 2] = ["metalAPIHMac", "metalAPIKey"];
+pub const CREDENTIAL_KEYS: [&str; 2] = [HMAC_KEY, TOKEN_KEY];
+const HMAC_KEY: &str = "metalAPIHMac";
+const TOKEN_KEY: &str = "metalAPIKey";
 
 #[derive(Clone, Copy, Hash)]
 pub enum Credentials<'a> {
@@ -21,14 +23,14 @@ pub enum Credentials<'a> {
 impl<'a> Credentials<'a> {
     /// As in Go, the HMAC key wins, and is used byte for byte.
     pub fn read(secret: &'a Secret) -> Result<Self> {
-        match CREDENTIAL_KEYS.map(|key| secret.value(key).filter(|value| !value.trim_ascii().is_empty())) {
-            [Some(key), _] => Ok(Self::Hmac(key)),
-            [_, Some(token)] => Ok(Self::Bearer(token.trim_ascii())),
-            _ => {
-                Err(Kind::Configuration
-                    .in_field("spec.secretRef", "the Secret has neither metalAPIHMac nor metalAPIKey"))
-            }
+        let filled = |key| secret.value(key).filter(|value| !value.trim_ascii().is_empty());
+        if let Some(key) = filled(HMAC_KEY) {
+            return Ok(Self::Hmac(key));
         }
+        if let Some(token) = filled(TOKEN_KEY) {
+            return Ok(Self::Bearer(token.trim_ascii()));
+        }
+        Err(Kind::Configuration.in_field("spec.secretRef", "the Secret has neither metalAPIHMac nor metalAPIKey"))
     }
 
     /// Tells credentials apart, and is safe to keep.
@@ -39,7 +41,7 @@ impl<'a> Credentials<'a> {
         }
     }
 
-    /// For one request: a signature ages.
+    /// The headers for one attempt at a request. They cannot be reused, since a signature expires.
     pub fn headers(self, method: &Method) -> Result<HeaderMap> {
         let headers = match self {
             Self::Bearer(token) => vec![(AUTHORIZATION, [b"Bearer ", token].concat())],
@@ -53,15 +55,15 @@ impl<'a> Credentials<'a> {
                 ]
             }
         };
-        let header = |(name, bytes): (HeaderName, Vec<u8>)| {
-            let unfit = |_| {
+        let mut map = HeaderMap::new();
+        for (name, bytes) in headers {
+            let mut value = HeaderValue::from_bytes(&bytes).map_err(|_| {
                 Kind::Configuration.in_field("spec.secretRef", "metalAPIKey holds a line break or a control character")
-            };
-            let mut value = HeaderValue::from_bytes(&bytes).map_err(unfit)?;
+            })?;
             value.set_sensitive(true);
-            Ok((name, value))
-        };
-        headers.into_iter().map(header).collect()
+            map.append(name, value);
+        }
+        Ok(map)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What an error reply means. metal-api answers 403 to every failed login, and 422 to whatever it
 //! has no better status for, outages included. So its message decides, and only here.
 //!
-//! A reply that is not in metal-api's own format comes from a proxy, and is a passing fault.
+//! A reply that is not in metal-api's own format comes from a proxy, and is a temporary fault.
 
 use serde_json::Value;
 use trowel_api::{
@@ -12,12 +12,12 @@ use trowel_cloud::{Error, Kind, http::Reply};
 
 use super::Home;
 
-/// In the refusal to free a network.
+/// A phrase in metal-api's refusal to free a network that is in use.
 pub const HAS_IPS: &str = "has ips";
 
 /// metal-api passes on whatever its token verifier says. A verifier that fails to fetch its keys
 /// names a URL, a status or a network fault.
-const ISSUER_AWAY: &[&str] = &[
+const ISSUER_UNREACHABLE: &[&str] = &[
     "fetching keys",
     "cannot fetch dex keys",
     "openid-configuration",
@@ -33,10 +33,11 @@ const ISSUER_AWAY: &[&str] = &[
     "i/o timeout",
 ];
 
-/// For 403. The server's words are never passed on, because they can repeat a token.
+/// The phrases in a refusal, what they mean, and what Trowel reports. The server's own words are never passed on,
+/// because they can repeat a token.
 const REFUSALS: [(&[&str], Kind, &str); 4] = [
     (&["timestamp"], Kind::Unavailable, "its clock and Trowel's are too far apart"),
-    (ISSUER_AWAY, Kind::Unavailable, "it cannot reach the issuer of the token"),
+    (ISSUER_UNREACHABLE, Kind::Unavailable, "it cannot reach the issuer of the token"),
     (&["you are not member"], Kind::Unauthorized, "the credentials' role does not allow this"),
     (&["Wrong HMAC"], Kind::Unauthenticated, "metalAPIHMac is wrong; a line break at its end counts too"),
 ];
@@ -47,17 +48,14 @@ pub fn reply(reply: &Reply) -> Error {
     let wrapped = reply.body.as_str().filter(|text| within_limits(text.as_bytes()).is_ok());
     let unwrapped: Option<Value> = wrapped.and_then(|text| serde_json::from_str(text).ok());
     let body = unwrapped.as_ref().unwrap_or(&reply.body);
-    let message = body["message"].as_str().filter(|_| body["statuscode"] == status);
+    let message = if body["statuscode"] == status { body["message"].as_str() } else { None };
     let is_about_tenant =
         reply.body.as_str().is_some_and(|text| text.starts_with("tenant ") && text.ends_with(" not allowed"));
     let (kind, cause) = match (status, message) {
         (429, _) => (Kind::Waiting, ""),
         (403, _) if is_about_tenant => (Kind::Unauthorized, "the credentials' tenant is not allowed"),
-        (401 | 403, Some(message)) => {
-            let known = REFUSALS.iter().find(|(phrases, ..)| phrases.iter().any(|phrase| message.contains(phrase)));
-            known.map_or((Kind::Unauthenticated, "the credentials are wrong or have expired"), |row| (row.1, row.2))
-        }
-        // Trowel checks what it sends of the Shoot, so its owner cannot mend this.
+        (401 | 403, Some(message)) => refusal(message),
+        // Trowel checks what it sends of the Shoot, so its owner cannot fix this.
         (400, Some(message)) => (Kind::Platform, message),
         (404, Some(message)) => (Kind::Gone, message),
         // Somebody wrote to it during the request.
@@ -70,6 +68,15 @@ pub fn reply(reply: &Reply) -> Error {
         cause => format!("metal-api answered {status}: {}", printable(cause, 400)),
     };
     Error { retry_after: reply.retry_after(), ..kind.because(message) }
+}
+
+fn refusal(message: &str) -> (Kind, &'static str) {
+    for (phrases, kind, cause) in REFUSALS {
+        if phrases.iter().any(|phrase| message.contains(phrase)) {
+            return (kind, cause);
+        }
+    }
+    (Kind::Unauthenticated, "the credentials are wrong or have expired")
 }
 
 /// Names the field behind a 404 to an allocation.

@@ -40,8 +40,13 @@ const MAX_NETWORKS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
 /// What calls share: connections, and the node networks that were looked up lately.
 pub struct Metal {
     transport: Arc<Transport>,
-    /// Each one's ID, and when it was read.
-    pub networks: Mutex<LruCache<String, (String, Timestamp)>>,
+    pub networks: Mutex<LruCache<String, CachedNetwork>>,
+}
+
+#[derive(Clone)]
+pub struct CachedNetwork {
+    pub id: String,
+    pub read_at: Timestamp,
 }
 
 /// One cluster's view of its project.
@@ -63,7 +68,8 @@ impl Metal {
     pub fn api<'a>(
         &self,
         url: Url,
-        (home, owner): (&'a Home, Owner<'a>),
+        home: &'a Home,
+        owner: Owner<'a>,
         secret: &'a Secret,
         pass: &'a Pass<'a>,
     ) -> Result<Api<'a>> {
@@ -96,7 +102,7 @@ impl Api<'_> {
         }
     }
 
-    /// Those with the cluster's label: the one with the most IPs first, and then the oldest.
+    /// The networks with the cluster's label: the one with the most IPs first, and then the oldest.
     pub async fn own_networks(&self) -> Result<Vec<Network>> {
         let read = async {
             let mut found = self.networks(json!({"labels": {CLUSTER: self.owner.uid()}})).await?;
@@ -145,7 +151,7 @@ impl Api<'_> {
         self.send::<Value>(Method::DELETE, &["network", "free", id], Value::Null, Intent::Undo).await.map(drop)
     }
 
-    /// Those of the project that pass the filter.
+    /// The project's IPs that pass the filter.
     pub async fn ips(&self, mut filter: Value) -> Result<Vec<Ip>> {
         filter["projectid"] = json!(self.home.project);
         let mut found: Vec<Ip> = self.find("ip", filter).await?;
@@ -154,7 +160,7 @@ impl Api<'_> {
         Ok(found)
     }
 
-    /// Those of every project, since a network can be shared.
+    /// The network's IPs in every project, since a network can be shared.
     pub async fn ips_in(&self, network: &Network) -> Result<Vec<Ip>> {
         let mut found: Vec<Ip> = self.find("ip", json!({"networkid": network.id})).await?;
         found.retain(|ip| ip.network == network.id);
@@ -162,7 +168,7 @@ impl Api<'_> {
         Ok(found)
     }
 
-    /// One of the project's. If a search misses it, this asks by its address, which lags less.
+    /// One of the project's IPs. If a search misses it, it is asked for by its address, which lags less.
     pub async fn ip(&self, address: &str) -> Result<Option<Ip>> {
         let listed = self.ips(json!({"ipaddress": address})).await?.into_iter().find(|ip| ip.address == address);
         if listed.is_some() {
@@ -190,7 +196,7 @@ impl Api<'_> {
         self.free(&["ip", "free", address]).await
     }
 
-    /// Those with the cluster's tag.
+    /// The firewall machines with the cluster's tag.
     pub async fn firewalls(&self) -> Result<Vec<Machine>> {
         self.firewalls_with(&[self.owner.machine_tag()]).await
     }
@@ -200,7 +206,7 @@ impl Api<'_> {
         let mut found: Vec<Machine> =
             self.find("firewall", json!({"allocation_project": project, "tags": tags})).await?;
         found.retain(|machine| {
-            machine.allocation.project == *project && tags.iter().all(|it| machine.tags.contains(it))
+            machine.allocation.project == *project && tags.iter().all(|tag| machine.tags.contains(tag))
         });
         found.sort_by_key(|machine| machine.id.clone());
         Ok(found)

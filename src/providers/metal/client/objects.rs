@@ -88,7 +88,7 @@ impl Network {
         self.prefixes.iter().any(|own| own.parse::<IpNet>().is_ok_and(|own| prefix.parse() == Ok(own)))
     }
 
-    /// metal-api lists the two families in either order.
+    /// The first IPv4 prefix, or else the first IPv6 one. metal-api lists the two families in either order.
     pub fn node_range(&self) -> Option<&str> {
         self.prefixes.iter().min_by_key(|prefix| prefix.contains(':')).map(String::as_str)
     }
@@ -101,7 +101,7 @@ impl Ip {
 }
 
 impl Machine {
-    /// That of its Firewall object too.
+    /// The machine's name, which its Firewall object has too.
     pub fn name(&self) -> &str {
         &self.allocation.name
     }

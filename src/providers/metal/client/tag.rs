@@ -22,7 +22,7 @@ impl<'a> Owner<'a> {
         self.0
     }
 
-    /// On its nodes and firewalls.
+    /// The tag on the cluster's nodes and firewalls.
     pub fn machine_tag(self) -> String {
         format!("{CLUSTER}={}", self.0)
     }
@@ -46,9 +46,13 @@ pub fn machine_in(tag: &str) -> Option<&str> {
     tag.strip_prefix(MACHINE)
 }
 
+/// The UID of the cluster that a tag names.
 pub fn cluster_in(tag: &str) -> Option<&str> {
     let (key, value) = tag.strip_prefix(CLUSTER)?.split_once('=')?;
-    value.split('/').next().filter(|_| key.is_empty() || key.starts_with('/'))
+    if !key.is_empty() && !key.starts_with('/') {
+        return None;
+    }
+    value.split('/').next()
 }
 
 #[cfg(test)]

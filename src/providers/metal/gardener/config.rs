@@ -45,7 +45,7 @@ pub(super) struct Firewall {
     pub log_accepted_connections: bool,
     #[serde(deserialize_with = "or_default")]
     pub auto_update_machine_image: bool,
-    // The ControlPlane controller's.
+    // Only the Go extension's ControlPlane controller reads these two.
     #[serde(rename = "firewallHealthTimeout")]
     _health_timeout: Option<String>,
     #[serde(rename = "firewallCreateTimeout")]
@@ -92,20 +92,22 @@ impl Home {
     pub fn read(field: &'static str, config: &Value) -> Result<Self, FieldError> {
         let home: Self =
             json::decode::<Option<_>>(field, config)?.ok_or_else(|| FieldError::new(field, "is required"))?;
-        match [("projectID", &home.project), ("partitionID", &home.partition)].iter().find(|(_, id)| id.is_empty()) {
-            Some((name, _)) => Err(FieldError::new(format!("{field}.{name}"), "is required")),
-            None => Ok(Self { field, ..home }),
+        for (name, id) in [("projectID", &home.project), ("partitionID", &home.partition)] {
+            if id.is_empty() {
+                return Err(FieldError::new(format!("{field}.{name}"), "is required"));
+            }
         }
+        Ok(Self { field, ..home })
     }
 }
 
 impl Firewall {
-    /// As Go's Infrastructure controller, which ignores unknown fields.
+    /// Ignores unknown fields, as Go's Infrastructure controller does.
     pub fn read(field: &str, config: &Value) -> Result<Self, FieldError> {
         Ok(json::decode::<Option<_>>(&format!("{field}.firewall"), &config["firewall"])?.unwrap_or_default())
     }
 
-    /// As Go's Worker controller, which refuses them.
+    /// Refuses unknown fields, as Go's Worker controller does.
     pub fn read_strictly(field: &str, config: &Value) -> Result<Self, FieldError> {
         let known = ["apiVersion", "kind", "projectID", "partitionID", "firewall"];
         if let Some(key) = config.as_object().into_iter().flat_map(Map::keys).find(|key| !known.contains(&key.as_str()))

@@ -8,7 +8,7 @@ use trowel_api::{
     v1::{Change, Query},
 };
 
-use super::firewall::{self, API_VERSION, CONTROLLER, DEPLOYMENT, KINDS};
+use super::firewall::{self, API_VERSION, CONTROLLER, DEPLOYMENT, DEPLOYMENT_KIND, FIREWALL_KIND, SET_KIND};
 
 #[derive(Clone, Copy)]
 pub struct Fcm<'a> {
@@ -22,15 +22,15 @@ impl<'a> Fcm<'a> {
     }
 
     pub fn deployments_query(self) -> Query {
-        Query::all(API_VERSION, KINDS[0], self.namespace)
+        Query::all(API_VERSION, DEPLOYMENT_KIND, self.namespace)
     }
 
     pub fn sets_query(self) -> Query {
-        Query::all(API_VERSION, KINDS[1], self.namespace).metadata()
+        Query::all(API_VERSION, SET_KIND, self.namespace).metadata()
     }
 
     pub fn firewalls_query(self) -> Query {
-        Query::all(API_VERSION, KINDS[2], self.namespace).only(&["distance", "spec"])
+        Query::all(API_VERSION, FIREWALL_KIND, self.namespace).only(&["distance", "spec"])
     }
 
     pub fn controller_query(self) -> Query {
@@ -57,7 +57,10 @@ impl<'a> Fcm<'a> {
     }
 
     pub fn is_ready(self) -> bool {
-        self.observed.find(&self.controller_query()).iter().any(|it| it["status"]["readyReplicas"].as_u64() > Some(0))
+        self.observed
+            .find(&self.controller_query())
+            .iter()
+            .any(|controller| controller["status"]["readyReplicas"].as_u64() > Some(0))
     }
 
     /// Deployed, but with no pod to answer its webhooks, which then refuse every write.

@@ -3,8 +3,11 @@
 use trowel_api::v1::Change;
 
 pub const API_VERSION: &str = "firewall.metal-stack.io/v2";
+pub const DEPLOYMENT_KIND: &str = "FirewallDeployment";
+pub const SET_KIND: &str = "FirewallSet";
+pub const FIREWALL_KIND: &str = "Firewall";
 /// Each owns the next.
-pub const KINDS: [&str; 3] = ["FirewallDeployment", "FirewallSet", "Firewall"];
+pub const KINDS: [&str; 3] = [DEPLOYMENT_KIND, SET_KIND, FIREWALL_KIND];
 /// The cluster's one FirewallDeployment.
 pub const DEPLOYMENT: &str = "shoot-firewall";
 
@@ -12,7 +15,7 @@ pub const DEPLOYMENT: &str = "shoot-firewall";
 pub const CONTROLLER: &str = "firewall-controller-manager";
 /// Deleting a Firewall that has this frees its machine.
 pub const FINALIZER: &str = "firewall.metal-stack.io/firewall-controller-manager";
-/// Ours, in a migration: it keeps an owner until nothing names it as its owner.
+/// Trowel's own finalizer in a migration. It keeps an owner until no object refers to it any more.
 pub const DISOWNING_FINALIZER: &str = "extensions.gardener.cloud/trowel-disowning";
 /// Lets FCM update the image. FCM removes it.
 pub const MAINTAIN_ANNOTATION: &str = "firewall.metal-stack.io/maintain";

@@ -13,13 +13,13 @@ use trowel_api::{
 
 use super::firewall::API_VERSION;
 
-/// That of a firewall which gets no traffic. One that is being deleted is saved with it.
+/// The distance of a firewall that gets no traffic. A Firewall that is being deleted is saved with it.
 const LONGEST_DISTANCE: u64 = 8;
 
-/// Of all documents together. One has a few KiB.
+/// The limit for all documents together. One document has a few KiB.
 const MAX_BYTES: usize = 1 << 20;
 
-/// By name.
+/// The saved Firewall objects, by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SavedFirewalls(BTreeMap<String, Value>);
 
@@ -37,13 +37,14 @@ impl SavedFirewalls {
         if entries.iter().filter_map(Value::as_str).map(str::len).sum::<usize>() > MAX_BYTES {
             return Err(format!("status.state.firewalls is larger than the limit of {} MiB", MAX_BYTES >> 20));
         }
-        let read = |(index, entry): (usize, &Value)| {
-            let firewall: Option<Value> = entry.as_str().and_then(parse).filter(|it| !names(it).1.is_empty());
+        let mut firewalls = BTreeMap::new();
+        for (index, entry) in entries.iter().enumerate() {
+            let firewall = entry.as_str().and_then(parse).filter(|firewall| !names(firewall).1.is_empty());
             let firewall =
                 firewall.ok_or_else(|| format!("status.state.firewalls[{index}] is not a Firewall in YAML"))?;
-            Ok((names(&firewall).1.to_owned(), firewall))
-        };
-        entries.iter().enumerate().map(read).collect::<Result<_, _>>().map(Self)
+            firewalls.insert(names(&firewall).1.to_owned(), firewall);
+        }
+        Ok(Self(firewalls))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,7 +60,7 @@ impl SavedFirewalls {
         self.0.get(name).map(portable)
     }
 
-    /// In place of any with the same name.
+    /// Adds these Firewalls, replacing any of the same name.
     pub fn with(mut self, firewalls: &[&Value]) -> Self {
         self.0.extend(firewalls.iter().map(|firewall| (names(firewall).1.to_owned(), portable(firewall))));
         self
@@ -71,7 +72,7 @@ impl SavedFirewalls {
     }
 }
 
-/// Go writes no aliases, with which a short document could fill the memory.
+/// YAML aliases are refused: Go writes none, and with them a short document could fill the memory.
 fn parse(text: &str) -> Option<Value> {
     let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, max_aliases: 0 } };
     match serde_json::from_str(text) {

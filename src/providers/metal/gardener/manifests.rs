@@ -5,15 +5,15 @@ use trowel_actuator::{ManifestRules, SecretRule};
 use trowel_api::{LAST_APPLIED, WEBHOOK_API_VERSION, WEBHOOK_KINDS};
 
 use super::{
-    firewall::{API_VERSION, CLASS_SECRET_LABEL, KINDS, SSH_LABELS, SSH_PUBLIC_KEY},
+    firewall::{API_VERSION, CLASS_SECRET_LABEL, DEPLOYMENT_KIND, FIREWALL_KIND, SET_KIND, SSH_LABELS, SSH_PUBLIC_KEY},
     firewall_state::SavedFirewalls,
 };
 
 pub const RULES: ManifestRules = ManifestRules {
     kinds: &[
-        (API_VERSION, KINDS[0]),
-        (API_VERSION, KINDS[1]),
-        (API_VERSION, KINDS[2]),
+        (API_VERSION, DEPLOYMENT_KIND),
+        (API_VERSION, SET_KIND),
+        (API_VERSION, FIREWALL_KIND),
         (WEBHOOK_API_VERSION, WEBHOOK_KINDS[0]),
         (WEBHOOK_API_VERSION, WEBHOOK_KINDS[1]),
     ],

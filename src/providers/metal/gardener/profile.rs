@@ -23,6 +23,7 @@ pub struct ControlPlane<'a> {
     entry: &'a Value,
 }
 
+/// What the CloudProfile offers to a firewall in the cluster's partition.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Offer {
@@ -109,10 +110,11 @@ impl Offer {
         let mut offered = self.firewall_controller_versions.iter();
         if !matches!(wanted, "" | "auto") {
             let unknown = || format!("{wanted:?} is not among the CloudProfile's firewallControllerVersions");
-            return offered.find(|it| it.version == wanted).ok_or_else(unknown);
+            return offered.find(|download| download.version == wanted).ok_or_else(unknown);
         }
-        let supported = offered.filter(|it| it.classification.as_deref() == Some("supported"));
-        let highest = supported.filter_map(|it| Some((version::parse(&it.version)?, it))).max_by(|a, b| a.0.cmp(&b.0));
+        let supported = offered.filter(|download| download.classification.as_deref() == Some("supported"));
+        let versioned = supported.filter_map(|download| Some((version::parse(&download.version)?, download)));
+        let highest = versioned.max_by(|(a, _), (b, _)| a.cmp(b));
         let none = || "is automatic, but none of the CloudProfile's firewallControllerVersions is supported".to_owned();
         highest.map(|(_, download)| download).ok_or_else(none)
     }

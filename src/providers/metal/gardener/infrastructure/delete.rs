@@ -10,9 +10,10 @@ use trowel_cloud::{
 };
 
 use super::{
-    firewall::{self, Recorded},
+    address::goes_with_the_cluster,
+    firewall::{self, RecordedFirewalls},
     ip,
-    network::{self, Stated},
+    network::{self, StatedRange},
 };
 use crate::{
     client::{Api, Ip, Machine, Network},
@@ -22,9 +23,9 @@ use crate::{
 /// What metal-api lists of a cluster.
 struct Listed {
     networks: Vec<Network>,
-    /// The one with the nodes' range, if the cluster has none of its own.
-    brought_network: Option<Network>,
-    /// All of the project's, since there is no search by the start of a tag.
+    /// The user's network with the nodes' range, if the cluster has none of its own.
+    users_network: Option<Network>,
+    /// All of the project's IPs, since metal-api cannot search by the start of a tag.
     ips: Vec<Ip>,
     firewalls: Vec<Machine>,
 }
@@ -33,8 +34,8 @@ struct Listed {
 pub async fn delete(api: &Api<'_>, input: &Input<'_>, managed: &[&str]) -> StepResult<()> {
     let pass = api.pass;
     let name = super::cluster_name(input);
-    let stated = Stated::read(api, input.cluster).filter(Stated::is_cidr);
-    let recorded = Recorded::of(input.infrastructure);
+    let stated = StatedRange::read(api, input.cluster).filter(StatedRange::is_cidr);
+    let recorded = RecordedFirewalls::of(input.infrastructure);
     // A deletion goes ahead even if the firewall's configuration is broken.
     let config = Firewall::read(api.home.field, &input.infrastructure.spec.provider_config).unwrap_or_default();
     let label = Label { kind: "resources of", name };
@@ -65,10 +66,13 @@ pub async fn delete(api: &Api<'_>, input: &Input<'_>, managed: &[&str]) -> StepR
 }
 
 impl Listed {
-    async fn read(api: &Api<'_>, stated: Option<&Stated>) -> Result<Self> {
+    async fn read(api: &Api<'_>, stated: Option<&StatedRange>) -> Result<Self> {
         let (networks, ips, firewalls) = try_join!(api.own_networks(), api.ips(json!({})), api.firewalls())?;
-        let mut listed = Self { networks, brought_network: None, ips, firewalls };
-        let Some(stated) = stated.filter(|_| listed.networks.is_empty()) else { return Ok(listed) };
+        let mut listed = Self { networks, users_network: None, ips, firewalls };
+        if !listed.networks.is_empty() {
+            return Ok(listed);
+        }
+        let Some(stated) = stated else { return Ok(listed) };
 
         let elsewhere = api.own_network_anywhere(&stated.range).await?;
         if let Some(network) = elsewhere.filter(|network| network.project != api.home.project) {
@@ -78,21 +82,22 @@ impl Listed {
             return Err(FieldError::new(format!("{}.projectID", api.home.field), cause).into());
         }
         let with_range = api.networks(json!({"prefixes": [stated.range]})).await?;
-        listed.brought_network = with_range.into_iter().find(|it| it.has(&stated.range) && !it.is_of(api.owner));
+        listed.users_network =
+            with_range.into_iter().find(|network| network.has(&stated.range) && !network.is_of(api.owner));
         Ok(listed)
     }
 
     /// Whether every search has found what the cluster should have, so that none seems to be stale.
-    fn is_credible(&self, recorded: &Recorded<'_>, config: &Firewall) -> bool {
+    fn is_credible(&self, recorded: &RecordedFirewalls<'_>, config: &Firewall) -> bool {
         let is_tagged = |address: &String| self.ips.iter().any(|ip| ip.address == *address && !ip.tags.is_empty());
         if self.ips.is_empty() || !config.egress_rules.iter().flat_map(|rule| &rule.ips).all(is_tagged) {
             return false;
         }
-        // No search for firewalls need be trusted then: metal-api frees no network that one has an IP in.
+        // A stale search for firewalls does no harm then, since metal-api frees no network in which one has an IP.
         if !self.networks.is_empty() {
             return true;
         }
-        self.brought_network.is_some() && (recorded.is_empty() || !self.firewalls.is_empty())
+        self.users_network.is_some() && (recorded.is_empty() || !self.firewalls.is_empty())
     }
 }
 
@@ -101,7 +106,7 @@ async fn blocked(api: &Api<'_>, listed: &Listed, firewalls: &[&Machine]) -> Resu
     let mut blockers = Vec::from_iter(firewalls.iter().map(|machine| machine.blocker()));
     for network in &listed.networks {
         let ips = api.ips_in(network).await?;
-        let staying = ips.iter().filter(|ip| !ip::goes_with_the_cluster(api, ip));
+        let staying = ips.iter().filter(|ip| !goes_with_the_cluster(api, ip));
         blockers.extend(staying.map(|ip| network::blocker(api, ip)));
     }
     let error =

@@ -11,7 +11,7 @@ use trowel_cloud::{
 };
 
 use super::{
-    ip::Address,
+    address::Address,
     tags::{Edit, claim_label, retag},
 };
 use crate::{
@@ -20,9 +20,9 @@ use crate::{
 };
 
 pub struct Egress {
-    /// Those that have the cluster's tag.
+    /// The IPs that have the cluster's egress tag.
     tagged: Vec<Ip>,
-    /// Those that the rules name, by address.
+    /// The IPs that the rules name, sorted by address.
     wanted: Vec<Ip>,
 }
 

@@ -15,14 +15,18 @@ use crate::{
 };
 
 /// The firewalls that an Infrastructure's status names.
-pub struct Recorded<'a> {
+pub struct RecordedFirewalls<'a> {
     saved: SavedFirewalls,
     former: &'a str,
 }
 
-struct Abandoned<'a>(&'a Api<'a>, &'a Machine);
+/// A firewall machine that has no Firewall object any more.
+struct Abandoned<'a> {
+    api: &'a Api<'a>,
+    machine: &'a Machine,
+}
 
-impl<'a> Recorded<'a> {
+impl<'a> RecordedFirewalls<'a> {
     /// A state that cannot be read names none. Its firewall then stops the deletion, and is not lost.
     pub fn of(infrastructure: &'a Extension) -> Self {
         let status = &infrastructure.status;
@@ -42,7 +46,7 @@ impl<'a> Recorded<'a> {
 }
 
 pub async fn free(api: &Api<'_>, machine: &Machine) -> StepResult<()> {
-    api.pass.remove(&Abandoned(api, machine), Some(machine)).await
+    api.pass.remove(&Abandoned { api, machine }, Some(machine)).await
 }
 
 impl Machine {
@@ -55,7 +59,7 @@ impl Resource for Abandoned<'_> {
     type Found = Machine;
 
     fn label(&self) -> Label<'_> {
-        Label { kind: "firewall", name: self.1.name() }
+        Label { kind: "firewall", name: self.machine.name() }
     }
 
     fn id(machine: &Machine) -> &str {
@@ -63,10 +67,10 @@ impl Resource for Abandoned<'_> {
     }
 
     async fn find(&self) -> Result<Option<Machine>> {
-        Ok(self.0.firewalls().await?.into_iter().find(|machine| machine.id == self.1.id))
+        Ok(self.api.firewalls().await?.into_iter().find(|machine| machine.id == self.machine.id))
     }
 
     async fn delete(&self, machine: &Machine) -> Result<()> {
-        self.0.free_machine(&machine.id).await
+        self.api.free_machine(&machine.id).await
     }
 }

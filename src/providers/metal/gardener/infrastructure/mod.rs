@@ -3,6 +3,7 @@
 //! Everything is found by the Shoot's UID, in a label or a tag. `status.state` is not ours: it holds
 //! the Worker's firewalls.
 
+mod address;
 mod delete;
 mod egress;
 mod firewall;
@@ -14,7 +15,7 @@ mod tags;
 
 use egress::Egress;
 use futures::join;
-use network::{OwnNetwork, Stated};
+use network::{OwnNetwork, StatedRange};
 pub use provider::Infrastructures;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,8 +27,6 @@ use trowel_gardener::Requested;
 use super::{API_VERSION, config::Firewall, profile::ControlPlane};
 use crate::client::{Api, Home, Metal, tag::Owner};
 
-/// The one key of the pass's state, which is stored as this field of the status.
-pub const NODES_CIDR: &str = "nodesCIDR";
 const FIELD: &str = "spec.providerConfig";
 
 /// Returns the `providerStatus`, or `None` if the pass has errors.
@@ -39,7 +38,7 @@ pub async fn reconcile(cloud: &Metal, input: &Input<'_>, pass: &Pass<'_>) -> Opt
         let before = &input.infrastructure.status;
         let provider_status = pass.check(status(&before.provider_status))?;
         let is_restore = input.infrastructure.requested() == Some(Requested::Restore);
-        let stated = Stated::read(&api, input.cluster);
+        let stated = StatedRange::read(&api, input.cluster);
         let network = OwnNetwork {
             api: &api,
             name: cluster_name(input),
@@ -50,10 +49,10 @@ pub async fn reconcile(cloud: &Metal, input: &Input<'_>, pass: &Pass<'_>) -> Opt
 
         survey::search(&api).await;
         // Whatever can be wrong with the input is found before anything changes.
-        let (is_brought, egress) = join!(network.is_brought(), Egress::read(&api, &config));
-        let is_brought = is_brought?;
+        let (is_users_network, egress) = join!(network.is_users_network(), Egress::read(&api, &config));
+        let is_users_network = is_users_network?;
         let egress = egress?;
-        if !is_brought {
+        if !is_users_network {
             pass.ensure(&network, &network).await?;
         }
         egress.apply(&api).await?;
@@ -86,7 +85,7 @@ fn cluster_name<'a>(input: &Input<'a>) -> &'a str {
 fn connect<'a>(cloud: &Metal, input: &Input<'a>, home: &'a Home, pass: &'a Pass<'a>) -> Result<Api<'a>> {
     let control_plane = ControlPlane::of(input.cluster, home)?;
     let owner = Owner::new(input.cluster.shoot_uid())?;
-    cloud.api(control_plane.url, (home, owner), input.credentials, pass)
+    cloud.api(control_plane.url, home, owner, input.credentials, pass)
 }
 
 #[derive(Default, Deserialize)]

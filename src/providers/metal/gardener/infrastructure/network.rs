@@ -13,30 +13,32 @@ use trowel_cloud::{
 };
 use trowel_gardener::Cluster;
 
-use super::NODES_CIDR;
 use crate::client::{Api, HAS_IPS, Ip, Network, allocation_fault, tag};
+
+/// The one key of the pass's state, which is stored as this field of the status.
+pub const NODES_CIDR: &str = "nodesCIDR";
 
 /// The nodes' range, where the Shoot or the status states it. Its network must then exist: another
 /// would not have that range, and the nodes would not be in it.
-pub struct Stated {
+pub struct StatedRange {
     pub range: String,
     field: &'static str,
-    /// Of the error if no network has it.
+    /// The kind of error to report if no network has the range.
     kind: Kind,
 }
 
 pub struct OwnNetwork<'a> {
     pub api: &'a Api<'a>,
     pub name: &'a str,
-    pub stated: Option<&'a Stated>,
+    pub stated: Option<&'a StatedRange>,
     /// The cluster has run before, so it should have a network even if no range is stated.
     pub has_run: bool,
-    /// The IDs of those that the firewall joins besides. None of them is a duplicate, whatever its label.
+    /// The IDs of the other networks that the firewall joins. None of them is a duplicate, whatever its label.
     pub other_networks: &'a [String],
 }
 
-/// One of those with the cluster's label, while the cluster is being deleted.
-struct Leaving<'a> {
+/// A network with the cluster's label, while the cluster is being deleted.
+struct NetworkToFree<'a> {
     api: &'a Api<'a>,
     name: &'a str,
     id: &'a str,
@@ -46,7 +48,7 @@ pub fn label(name: &str) -> Label<'_> {
     Label { kind: "node network", name }
 }
 
-impl Stated {
+impl StatedRange {
     pub fn read(api: &Api<'_>, cluster: Cluster<'_>) -> Option<Self> {
         match cluster.node_range() {
             Some(range) => {
@@ -90,22 +92,23 @@ impl Stated {
 
 impl OwnNetwork<'_> {
     /// Fails if the stated range has no network. Returns whether the user has brought that network.
-    pub async fn is_brought(&self) -> StepResult<bool> {
+    pub async fn is_users_network(&self) -> StepResult<bool> {
         let Some(stated) = self.stated else { return Ok(false) };
         let pass = self.api.pass;
         let found = pass.about(self.label(), stated.find(self.api, self.name).await)?;
         pass.remember(NODES_CIDR, &stated.range);
-        let is_brought = !found.is_of(self.api.owner);
-        if is_brought {
+        let is_users_network = !found.is_of(self.api.owner);
+        if is_users_network {
             pass.leave(self, found);
         }
-        Ok(is_brought)
+        Ok(is_users_network)
     }
 }
 
 /// The Go extension allocates another network whenever a reply is lost, so there may be several.
 pub async fn free_all(api: &Api<'_>, name: &str, networks: &[Network]) -> StepResult<()> {
-    let free = async |network: &Network| api.pass.remove(&Leaving { api, name, id: &network.id }, Some(network)).await;
+    let free =
+        async |network: &Network| api.pass.remove(&NetworkToFree { api, name, id: &network.id }, Some(network)).await;
     pass::all(networks.iter().map(free).collect()).await
 }
 
@@ -133,7 +136,7 @@ async fn free(api: &Api<'_>, network: &Network) -> Result<()> {
 }
 
 /// It records nothing: the range outlives the network, since the Worker's deletion may still read it.
-impl Resource for Leaving<'_> {
+impl Resource for NetworkToFree<'_> {
     type Found = Network;
 
     fn label(&self) -> Label<'_> {
@@ -203,8 +206,11 @@ impl Resource for OwnNetwork<'_> {
 
 impl Spec<OwnNetwork<'_>> for OwnNetwork<'_> {
     fn diff(&self, found: Option<&Network>) -> Vec<Difference> {
+        if found.is_some() {
+            return Vec::new();
+        }
         let given = [("project", &self.api.home.project), ("partition", &self.api.home.partition)];
-        given.iter().filter(|_| found.is_none()).filter_map(|(field, id)| Difference::between(field, "", id)).collect()
+        given.iter().filter_map(|(field, id)| Difference::between(field, "", id)).collect()
     }
 
     async fn create(&self) -> Result<Network> {
@@ -219,6 +225,9 @@ impl Spec<OwnNetwork<'_>> for OwnNetwork<'_> {
     }
 
     fn check(&self, found: &Network) -> Result<()> {
-        found.node_range().map(drop).ok_or_else(|| Kind::Unavailable.because("it has no prefix"))
+        if found.node_range().is_none() {
+            return Err(Kind::Unavailable.because("it has no prefix"));
+        }
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use trowel_api::{
 use trowel_cloud::{Pass, Result, State};
 use trowel_gardener::{Cluster, machine};
 
-use super::NODES_CIDR;
+use super::network::NODES_CIDR;
 use crate::{
     client::Metal,
     gardener::{
@@ -93,11 +93,15 @@ fn is_maintenance(call: &GardenerCall) -> bool {
     Cluster(&call.cluster).is_in_maintenance(call.now)
 }
 
-/// Not while FCM is down, as it is in hibernation: its webhook would refuse the write.
+/// Lets FCM update the firewall's image. Nothing is written while FCM is down, as in hibernation, since its webhook
+/// would refuse that.
 fn allow_image_update(fcm: Fcm<'_>) -> Option<Change> {
-    let is_due = |live: &&Value| !is_deleting(live) && live["metadata"]["annotations"][MAINTAIN_ANNOTATION].is_null();
+    let live = fcm.deployment()?;
+    let is_allowed_already = !live["metadata"]["annotations"][MAINTAIN_ANNOTATION].is_null();
+    if is_deleting(live) || is_allowed_already || fcm.is_down() {
+        return None;
+    }
     let merge = json!({"metadata": {"annotations": {MAINTAIN_ANNOTATION: "true"}}});
-    let live = fcm.deployment().filter(is_due).filter(|_| !fcm.is_down())?;
     Some(Change::patch(live, "", &merge, "the Shoot is in its maintenance window"))
 }
 

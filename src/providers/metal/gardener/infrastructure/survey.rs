@@ -18,11 +18,11 @@ pub async fn search(api: &Api<'_>) {
         let tagged = |kind, name: &str, id: &str, tags: &[String]| {
             marked(Label { kind, name }, id, tags.iter().filter_map(|tag| cluster_in(tag))).map(made_within)
         };
-        let networks = networks
-            .iter()
-            .map(|it| marked(Label { kind: "node network", name: &it.name }, &it.id, it.labels.get(CLUSTER)));
+        let networks = networks.iter().map(|network| {
+            marked(Label { kind: "node network", name: &network.name }, &network.id, network.labels.get(CLUSTER))
+        });
         let ips = ips.iter().map(|ip| tagged("IP", &ip.address, &ip.address, &ip.tags));
-        let firewalls = firewalls.iter().map(|it| tagged("firewall", it.name(), &it.id, &it.tags));
+        let firewalls = firewalls.iter().map(|machine| tagged("firewall", machine.name(), &machine.id, &machine.tags));
         Ok(networks.chain(ips).chain(firewalls).flatten().collect())
     };
     api.pass.survey(async { Ok(api.scope()) }, Box::pin(search)).await;

@@ -21,7 +21,7 @@ use trowel_cloud::{
     resource::{Resource, Spec},
 };
 
-use super::ip::Address;
+use super::address::{Address, goes_with_the_cluster};
 use crate::client::{Api, Ip};
 
 /// The wait of the first rule is longer if metal-api is slow, since it is then slow for the other cluster too.
@@ -142,7 +142,7 @@ impl Spec<Address<'_>> for Tags<'_> {
             Edit::Claim if !ip.tags.is_empty() => Err(Kind::Waiting.because("somebody has just tagged it")),
             Edit::Claim => api.pass.send_create(claim_label(ip), self.write(ip)).await,
             // With no tag left, no cluster would ever free it.
-            Edit::RemoveAll if super::ip::goes_with_the_cluster(api, ip) => {
+            Edit::RemoveAll if goes_with_the_cluster(api, ip) => {
                 Err(Kind::Waiting.because("the last other cluster has just let it go"))
             }
             _ => self.write(ip).await,

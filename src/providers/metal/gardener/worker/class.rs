@@ -33,7 +33,7 @@ pub const FAILURES: Phrases = Phrases(&[
     (Kind::Unauthorized, &["you are not member"]),
     (Kind::Depleted, &["no machine available", "no ips left"]),
     (Kind::RetryableConfiguration, &["requires zero voluntary evictions"]),
-    // The CloudProfile and --metal-config offer these, so the operator must mend them.
+    // The CloudProfile and --metal-config offer these, so the operator must fix them.
     (Kind::Platform, &["no size with id", "no image for ", "no partition with id"]),
 ]);
 
@@ -65,19 +65,19 @@ impl Site<'_> {
         let status =
             json::decode_strictly::<Option<WorkerStatus>>("status.providerStatus", &self.worker.status.provider_status);
         let in_use = status.map_err(|error| Kind::Platform.because(error))?.unwrap_or_default().machine_images;
-        let image = |(index, pool): (usize, &Pool)| {
+        let mut images = Vec::new();
+        for (index, pool) in pools.iter().enumerate() {
             let name = &pool.machine_image.name;
             let version = &pool.machine_image.version;
-            let found = self
-                .settings
-                .machine_images
-                .iter()
-                .chain(&in_use)
-                .find(|it| it.name == *name && it.version == *version);
-            let unknown = format!("{name:?} in version {version:?} is not among the machineImages of --metal-config");
-            found.cloned().ok_or_else(|| Kind::Platform.in_field(&format!("spec.pools[{index}].machineImage"), unknown))
-        };
-        pools.iter().enumerate().map(image).collect::<Result<_>>().map(Images)
+            let mut known = self.settings.machine_images.iter().chain(&in_use);
+            let Some(image) = known.find(|image| image.name == *name && image.version == *version) else {
+                let unknown =
+                    format!("{name:?} in version {version:?} is not among the machineImages of --metal-config");
+                return Err(Kind::Platform.in_field(&format!("spec.pools[{index}].machineImage"), unknown));
+            };
+            images.push(image.clone());
+        }
+        Ok(Images(images))
     }
 
     pub fn blueprints<'p>(

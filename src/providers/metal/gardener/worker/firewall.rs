@@ -27,21 +27,21 @@ const NO_CONNECTION_ANNOTATION: &str = "firewall.metal-stack.io/no-controller-co
 
 /// The fields of the firewall's spec that are ours. A `null` removes one; any that is not named
 /// stays as found, such as the user data that FCM's webhook has filled in.
-pub struct Wish<'a> {
+pub struct WantedFirewall<'a> {
     site: &'a Site<'a>,
     spec: Value,
 }
 
 impl<'a> Site<'a> {
     /// `running` is the spec of the firewall that exists, or `Null`. With no `ssh_key`, the present one stays.
-    pub fn firewall(&'a self, network: &str, ssh_key: Option<&str>, running: &Value) -> Result<Wish<'a>> {
+    pub fn firewall(&'a self, network: &str, ssh_key: Option<&str>, running: &Value) -> Result<WantedFirewall<'a>> {
         let config = &self.firewall;
         let exporter = &self.offer.nftables_exporter;
         let controller = self.offer.controller(&config.controller_version);
         let controller = controller.map_err(|fault| Kind::Platform.because(wrong("controllerVersion", fault)))?;
         let limits =
             config.rate_limits.iter().map(|limit| json!({"networkID": limit.network, "rate": limit.rate_limit}));
-        let filled = |text: &str| json!(Some(text).filter(|text| !text.is_empty()));
+        let null_if_empty = |text: &str| if text.is_empty() { Value::Null } else { json!(text) };
         let mut spec = json!({
             "size": required("size", &config.size)?,
             "image": self.image(running)?,
@@ -51,9 +51,9 @@ impl<'a> Site<'a> {
             "internalPrefixes": self.settings.firewall_internal_prefixes,
             "logAcceptedConnections": config.log_accepted_connections.then_some(true),
             "controllerVersion": controller.version,
-            "controllerURL": filled(&controller.url),
-            "nftablesExporterVersion": filled(&exporter.version),
-            "nftablesExporterURL": filled(&exporter.url),
+            "controllerURL": null_if_empty(&controller.url),
+            "nftablesExporterVersion": null_if_empty(&exporter.version),
+            "nftablesExporterURL": null_if_empty(&exporter.url),
             "allowedNetworks": self.allowed_networks()?,
             "dnsServerAddress": null,
         });
@@ -66,12 +66,14 @@ impl<'a> Site<'a> {
             let (address, port) = dns_server(server).ok_or_else(unusable)?;
             spec["dnsServerAddress"] = json!(address);
             // FCM lets nobody change the port, so one that is not stated stays.
-            port.into_iter().for_each(|port| spec["dnsPort"] = json!(port));
+            if let Some(port) = port {
+                spec["dnsPort"] = json!(port);
+            }
         }
-        Ok(Wish { site: self, spec })
+        Ok(WantedFirewall { site: self, spec })
     }
 
-    /// With automatic updates the patch level is FCM's.
+    /// The image to ask for. With automatic updates FCM chooses the patch level, so the present one stays.
     fn image<'i>(&'i self, running: &'i Value) -> Result<&'i str> {
         let wanted = required("image", &self.firewall.image)?;
         let current = text_at(running, "/image");
@@ -115,7 +117,7 @@ impl<'a> Site<'a> {
     }
 }
 
-impl Wish<'_> {
+impl WantedFirewall<'_> {
     /// The object to create. It describes the `running` firewall, if any, because FCM replaces a
     /// machine only when the deployment changes.
     pub fn deployment(&self, running: &Value) -> Value {
@@ -127,9 +129,10 @@ impl Wish<'_> {
             "metadata": {"namespace": namespace, "name": DEPLOYMENT, "annotations": {RECONCILE_ANNOTATION: "true"}, "finalizers": [FINALIZER]},
             "spec": {"template": {"spec": {"partition": home.partition, "project": home.project}}},
         });
-        let mut object = self.shaped(bare);
-        for field in ["size", "image", "networks"].into_iter().filter(|field| !running[field].is_null()) {
-            if !(field == "image" && runs(text_at(&self.spec, "/image"), &running[field])) {
+        let mut object = self.with_wanted_fields(bare);
+        for field in ["size", "image", "networks"] {
+            let is_wanted_image = field == "image" && is_same_image(text_at(&self.spec, "/image"), &running[field]);
+            if !running[field].is_null() && !is_wanted_image {
                 object["spec"]["template"]["spec"][field] = running[field].clone();
             }
         }
@@ -138,21 +141,17 @@ impl Wish<'_> {
 
     /// The patch for the live one, and whether that replaces the machine. `None` if nothing differs.
     pub fn update(&self, live: &Value) -> Option<(Value, bool)> {
-        let mut merge = patch::between(live, &self.shaped(live.clone()))?;
+        let mut merge = patch::between(live, &self.with_wanted_fields(live.clone()))?;
         patch::apply(&mut merge, &json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: "true"}}}));
-        let decisive = |spec: &Value| {
-            let mut networks = Vec::from_iter(spec["networks"].as_array().into_iter().flatten().map(Value::to_string));
-            networks.sort();
-            (spec["size"].clone(), spec["image"].clone(), networks)
-        };
-        Some((merge, decisive(&live["spec"]["template"]["spec"]) != decisive(&self.spec)))
+        let replaces = replaces_machine(&live["spec"]["template"]["spec"], &self.spec);
+        Some((merge, replaces))
     }
 
     /// A Firewall for a machine that runs already. FCM finds the machine by the name.
     pub fn adopting(&self, machine: &Machine) -> Value {
         let mut spec = self.spec.clone();
         patch::apply(&mut spec, &machine.as_spec());
-        // The webhook, which would set it, does not select this object.
+        // FCM's webhook would set the interval, but it does not select this object.
         spec["interval"] = json!("10s");
         let cannot_connect =
             version::parse(text_at(&spec, "/controllerVersion")).is_some_and(|version| version.major < 2);
@@ -167,7 +166,7 @@ impl Wish<'_> {
         )
     }
 
-    fn shaped(&self, mut object: Value) -> Value {
+    fn with_wanted_fields(&self, mut object: Value) -> Value {
         let cluster = json!({CLUSTER: self.site.owner.uid()});
         let spec = json!({
             "replicas": 1,
@@ -195,23 +194,41 @@ impl Machine {
     }
 }
 
+/// Whether FCM replaces the machine when a firewall's spec changes in this way.
+fn replaces_machine(before: &Value, after: &Value) -> bool {
+    before["size"] != after["size"]
+        || before["image"] != after["image"]
+        || sorted_networks(before) != sorted_networks(after)
+}
+
+fn sorted_networks(spec: &Value) -> Vec<String> {
+    let mut networks = Vec::from_iter(spec["networks"].as_array().into_iter().flatten().map(Value::to_string));
+    networks.sort();
+    networks
+}
+
 /// Whether the CloudProfile offers the value is for admission to judge, since a Shoot may outlive the offer.
 fn required<'a>(field: &str, value: &'a str) -> Result<&'a str, FieldError> {
     if value.is_empty() { Err(wrong(field, "is required".to_owned())) } else { Ok(value) }
 }
 
 /// A machine has the whole version of an image that was asked for without its patch level.
-fn runs(wanted: &str, current: &Value) -> bool {
+fn is_same_image(wanted: &str, current: &Value) -> bool {
     let rest = current.as_str().and_then(|current| current.strip_prefix(wanted));
     rest.is_some_and(|patch| patch.is_empty() || patch.starts_with('.'))
 }
 
 /// An IP or a name, with or without a port.
 fn dns_server(text: &str) -> Option<(String, Option<u16>)> {
-    match (text.parse::<IpAddr>(), text.parse::<SocketAddr>(), text.split_once(':')) {
-        (Ok(_), ..) | (_, _, None) => Some((text.to_owned(), None)),
-        (_, Ok(socket), _) => Some((socket.ip().to_string(), Some(socket.port()))),
-        (_, _, Some((name, port))) => Some((name.to_owned(), Some(port.parse().ok()?))),
+    if text.parse::<IpAddr>().is_ok() {
+        return Some((text.to_owned(), None));
+    }
+    if let Ok(socket) = text.parse::<SocketAddr>() {
+        return Some((socket.ip().to_string(), Some(socket.port())));
+    }
+    match text.split_once(':') {
+        Some((name, port)) => Some((name.to_owned(), Some(port.parse().ok()?))),
+        None => Some((text.to_owned(), None)),
     }
 }
 

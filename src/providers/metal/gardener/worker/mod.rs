@@ -6,7 +6,7 @@ mod firewall;
 mod hooks;
 
 pub use class::{FAILURES, IDENTITY_KEYS, Images};
-pub use firewall::Wish;
+pub use firewall::WantedFirewall;
 pub use hooks::Workers;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -20,7 +20,7 @@ use super::{
     config::Firewall,
     profile::{ControlPlane, Isolation, Offer},
 };
-use crate::client::{Api, Home, Machine, Metal, tag::Owner};
+use crate::client::{Api, CachedNetwork, Home, Machine, Metal, tag::Owner};
 
 const FIELD: &str = "Shoot spec.provider.infrastructureConfig";
 const CONTROL_PLANE: &str = "Shoot spec.provider.controlPlaneConfig";
@@ -49,7 +49,7 @@ enum Access {
     Forbidden,
 }
 
-/// A way to metal-api.
+/// The client and the credentials with which one call reaches metal-api.
 pub struct MetalConnection<'a> {
     pub cloud: &'a Metal,
     pub credentials: &'a Secret,
@@ -83,8 +83,10 @@ impl<'a> Site<'a> {
         let key =
             format!("{:?}", [self.control_plane.endpoint, &api.credentials.digest(), project, range, self.owner.uid()]);
         let remembered = connection.cloud.networks.lock().get(&key).cloned();
-        if let Some((id, _)) = remembered.filter(|(_, read)| now.duration_since(*read).abs() < NETWORK_LIFETIME) {
-            return Ok(id);
+        if let Some(network) = remembered
+            && now.duration_since(network.read_at).abs() < NETWORK_LIFETIME
+        {
+            return Ok(network.id);
         }
         let label = Label { kind: "node network", name: range };
         let found = connection.pass.look_until_sure(label, || api.network_with(range)).await;
@@ -94,7 +96,7 @@ impl<'a> Site<'a> {
                 .because(format!("{FIELD}.projectID: {project:?} has no network with the prefix {range}"))
         };
         let id = found.ok_or_else(missing)?.id;
-        connection.cloud.networks.lock().put(key, (id.clone(), now));
+        connection.cloud.networks.lock().put(key, CachedNetwork { id: id.clone(), read_at: now });
         Ok(id)
     }
 
@@ -113,13 +115,14 @@ impl<'a> Site<'a> {
     fn api<'l>(&'l self, connection: &MetalConnection<'l>) -> Result<Api<'l>> {
         connection.cloud.api(
             self.control_plane.url.clone(),
-            (&self.home, self.owner),
+            &self.home,
+            self.owner,
             connection.credentials,
             connection.pass,
         )
     }
 
-    /// The partition's, if the cluster is to use them.
+    /// The partition's isolation settings, if the cluster is to use them.
     fn isolation(&self) -> Option<&Isolation> {
         (self.access != Access::Baseline).then_some(&self.offer.partition.network_isolation)
     }

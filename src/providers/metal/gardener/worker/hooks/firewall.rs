@@ -29,7 +29,7 @@ use crate::{
     },
 };
 
-/// Of the Firewalls that it adopts, FCM keeps the heaviest.
+/// Of the Firewalls that it adopts, FCM keeps the one with the highest weight.
 const WEIGHT_ANNOTATION: &str = "firewall.metal-stack.io/weight";
 
 pub fn ssh_keys(cx: &WorkerContext<'_>) -> Query {
@@ -44,11 +44,11 @@ pub async fn ensure(
     network: &str,
 ) -> Flow {
     let Some(live) = Fcm::of(cx.call).deployment() else { return create(cx, site, connection, network).await };
-    let wish = site.firewall(network, ssh_key(cx), &live["spec"]["template"]["spec"])?;
+    let wanted = site.firewall(network, ssh_key(cx), &live["spec"]["template"]["spec"])?;
     if is_deleting(live) {
         return wait_for_fcm(cx, "delete the former FirewallDeployment", &[]);
     }
-    let Some((merge, replaces)) = wish.update(live) else { return prompt_fcm(cx, live) };
+    let Some((merge, replaces)) = wanted.update(live) else { return request_fcm_reconcile(cx, live) };
     if !may_write(cx, false)? {
         return Ok(());
     }
@@ -66,7 +66,7 @@ pub async fn ensure(
 }
 
 /// FCM looks by itself only every ten minutes, so each request for a reconcile is passed on to it.
-fn prompt_fcm(cx: &mut WorkerContext<'_>, live: &Value) -> Flow {
+fn request_fcm_reconcile(cx: &mut WorkerContext<'_>, live: &Value) -> Flow {
     if !begins_a_request(cx) || !live["metadata"]["annotations"][RECONCILE_ANNOTATION].is_null() {
         return Ok(());
     }
@@ -80,8 +80,10 @@ fn prompt_fcm(cx: &mut WorkerContext<'_>, live: &Value) -> Flow {
     Ok(())
 }
 
-/// A caller reports `Processing` before its first call. A retry has the last error beside that, and a pass
-/// that another shim resumes has what it waits for in the description, after a colon.
+/// Whether this is the first call for a new reconcile request.
+///
+/// A caller reports `Processing` before its first call. A retry also has a last error, and a pass that another shim
+/// resumes has what it waits for in the description, after a colon.
 pub fn begins_a_request(cx: &WorkerContext<'_>) -> bool {
     let status = &cx.call.object["status"];
     !cx.call.dry_run
@@ -98,38 +100,41 @@ async fn create(cx: &mut WorkerContext<'_>, site: &Site<'_>, connection: &MetalC
         cx.warn(format!("{fault}, so only metal-api's word on the firewall counts"));
         SavedFirewalls::default()
     });
-    let known = Known::of(cx, &saved);
+    let known = KnownFirewalls::of(cx, &saved);
     let machines = site.firewall_machines(connection, |machines| known.agrees_with(machines)).await;
     let mut machines = choose(cx, cx.answer(machines)?, &known)?;
     // In mid-replacement, the traffic goes to the one with the shortest distance.
     machines.sort_by_key(|machine| saved.get(machine.name()).and_then(|firewall| firewall["distance"].as_u64()));
-    let spec_of =
-        |machine: &Machine| saved.get(machine.name()).map_or_else(|| machine.as_spec(), |it| it["spec"].clone());
+    let spec_of = |machine: &Machine| {
+        saved.get(machine.name()).map_or_else(|| machine.as_spec(), |firewall| firewall["spec"].clone())
+    };
     let running = machines.first().map(spec_of).unwrap_or_default();
-    let wish = site.firewall(network, ssh_key(cx), &running)?;
+    let wanted = site.firewall(network, ssh_key(cx), &running)?;
     if !may_write(cx, true)? {
         return Ok(());
     }
 
     let existing = Fcm::of(cx.call).firewalls();
     let namespace = cx.objects.namespace;
-    let adopt = |(index, machine): (usize, &Machine)| {
-        let mut firewall = saved.get(machine.name()).unwrap_or_else(|| wish.adopting(machine));
-        let annotations = json!({WEIGHT_ANNOTATION: (index == 0 && machines.len() > 1).then_some("1")});
+    let mut adopted = Vec::new();
+    for (index, machine) in machines.iter().enumerate() {
+        if existing.iter().any(|firewall| names(firewall).1 == machine.name()) {
+            continue;
+        }
+        let mut firewall = saved.get(machine.name()).unwrap_or_else(|| wanted.adopting(machine));
+        let is_preferred = index == 0 && machines.len() > 1;
+        let annotations = json!({WEIGHT_ANNOTATION: is_preferred.then_some("1")});
         // FCM adds its own finalizer, and nobody here would remove another.
         let metadata = json!({"namespace": namespace, "finalizers": null, "annotations": annotations});
         patch::apply(&mut firewall, &json!({"metadata": metadata}));
-        let is_missing = existing.iter().all(|firewall| names(firewall).1 != machine.name());
-        is_missing
-            .then(|| Change::create(&patch::pruned(&firewall), &format!("keep the firewall machine {}", machine.id)))
-    };
-    let adopted: Vec<_> = machines.iter().enumerate().filter_map(adopt).collect();
+        adopted.push(Change::create(&patch::pruned(&firewall), &format!("keep the firewall machine {}", machine.id)));
+    }
     if !adopted.is_empty() {
         cx.change(adopted);
         cx.look_again(FIREWALL, "the running firewall is taken over")?;
     }
-    let deployment = wish.deployment(&running);
-    let is_outdated = wish.update(&deployment).is_some();
+    let deployment = wanted.deployment(&running);
+    let is_outdated = wanted.update(&deployment).is_some();
     let reason = match (machines.is_empty(), is_outdated) {
         (true, _) => "the cluster needs a firewall",
         (false, false) => "it adopts the running firewall",
@@ -141,9 +146,9 @@ async fn create(cx: &mut WorkerContext<'_>, site: &Site<'_>, connection: &MetalC
 }
 
 /// What the seed says about the cluster's firewall machines.
-struct Known<'a> {
+struct KnownFirewalls<'a> {
     saved: &'a SavedFirewalls,
-    /// The ID of one from before FCM.
+    /// The ID of a firewall machine from before FCM, or empty.
     former: &'a str,
     /// The Firewall objects.
     existing: Vec<&'a Value>,
@@ -151,7 +156,7 @@ struct Known<'a> {
     has_run: bool,
 }
 
-impl<'a> Known<'a> {
+impl<'a> KnownFirewalls<'a> {
     fn of<'s: 'a>(cx: &WorkerContext<'s>, saved: &'a SavedFirewalls) -> Self {
         Self {
             saved,
@@ -167,25 +172,32 @@ impl<'a> Known<'a> {
             || self.existing.iter().any(|firewall| names(firewall).1 == machine.name())
     }
 
-    /// If not, the search may be stale, and acting on it would allocate a second firewall.
+    /// Whether a search shows what the seed leads one to expect. If not, it may be stale, and acting on it would
+    /// allocate a second firewall.
     fn agrees_with(&self, machines: &[Machine]) -> bool {
         let names_none = self.saved.is_empty() && self.former.is_empty() && self.existing.is_empty();
-        if names_none { !self.has_run || !machines.is_empty() } else { machines.iter().any(|it| self.has(it)) }
+        if names_none {
+            !self.has_run || !machines.is_empty()
+        } else {
+            machines.iter().any(|machine| self.has(machine))
+        }
     }
 }
 
 /// FCM frees all but one of the Firewalls that it adopts, so of several machines only those count
 /// that the cluster is known to have used.
-fn choose(cx: &mut WorkerContext<'_>, machines: Vec<Machine>, known: &Known<'_>) -> Flow<Vec<Machine>> {
+fn choose(cx: &mut WorkerContext<'_>, machines: Vec<Machine>, known: &KnownFirewalls<'_>) -> Flow<Vec<Machine>> {
     let (known, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(|machine| known.has(machine));
-    let doubt = |what| Kind::Blocked.because(what).with_blockers(others.iter().map(Machine::blocker).collect());
+    let naming_others = |what| Kind::Blocked.because(what).with_blockers(others.iter().map(Machine::blocker).collect());
     match (known.len(), others.len()) {
         (0, 0 | 1) => return Ok(others),
         (0, _) => {
-            return Err(doubt("nothing says which of its firewalls the cluster uses; free all but that one").into());
+            return Err(
+                naming_others("nothing says which of its firewalls the cluster uses; free all but that one").into()
+            );
         }
         (_, 0) => {}
-        _ => cx.warn(doubt("these bear the cluster's tag too, and are left alone").to_string()),
+        _ => cx.warn(naming_others("these bear the cluster's tag too, and are left alone").to_string()),
     }
     Ok(known)
 }
@@ -213,7 +225,7 @@ fn readiness(cx: &WorkerContext<'_>) -> [Query; 2] {
     [Fcm::of(cx.call).controller_query(), mutating]
 }
 
-/// The newest. A Shoot without SSH access has none.
+/// The cluster's newest public SSH key. A Shoot without SSH access has none.
 fn ssh_key<'a>(cx: &WorkerContext<'a>) -> Option<&'a str> {
     let dated = |secret: &'a Value| {
         Some((secret["metadata"]["labels"]["issued-at-time"].as_str()?.parse::<i64>().ok()?, names(secret).1))

@@ -1,4 +1,4 @@
-//! The two ways for the firewall objects to go: with their machine, and without it.
+//! Removing the firewall objects: with their machine in a deletion, and without it in a migration or a forced deletion.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -41,18 +41,19 @@ pub fn let_go(cx: &mut WorkerContext<'_>) -> Flow {
         state::save(cx);
     }
     let [deployments, sets, firewalls] = &fcm.objects();
-    for (objects, below) in [(deployments, Some(sets)), (sets, Some(firewalls)), (firewalls, None)] {
+    for (objects, dependents) in [(deployments, Some(sets)), (sets, Some(firewalls)), (firewalls, None)] {
         if objects.is_empty() {
             continue;
         }
-        // With no pod behind them, as in hibernation, they would refuse to let a finalizer go.
+        // With no pod behind them, as in hibernation, FCM's webhooks would refuse the removal of a finalizer.
         if !fcm.is_ready() {
             cx.change(fcm.remove_webhooks("firewall-controller-manager does not run"));
         }
         for object in objects {
-            match is_deleting(object) {
-                false => begin_removal(cx, object, below.is_some()),
-                true => finish_removal(cx, object, below.map_or(&[], Vec::as_slice)),
+            if is_deleting(object) {
+                finish_removal(cx, object, dependents.map_or(&[], Vec::as_slice));
+            } else {
+                begin_removal(cx, object, dependents.is_some());
             }
         }
         cx.look_again(FIREWALL, &format!("removing {}", listed(objects)))?;
@@ -71,12 +72,17 @@ fn begin_removal(cx: &mut WorkerContext<'_>, object: &Value, is_owner: bool) {
 
 /// `Orphan` alone is not enough. A garbage collector that has yet to see a dependent lets the owner
 /// go, and then deletes the dependent, machine and all. The `orphan` finalizer is never removed here.
-fn finish_removal(cx: &mut WorkerContext<'_>, object: &Value, below: &[&Value]) {
+fn finish_removal(cx: &mut WorkerContext<'_>, object: &Value, dependents: &[&Value]) {
     // What FCM is deleting anyway, as after a replacement, is left to it, or its machine would leak.
     let is_left_to_fcm = Fcm::of(cx.call).is_ready() && !cx.call.force && finalizers(object).contains(&FINALIZER);
     if !is_left_to_fcm {
-        let owned = below.iter().filter(|it| owner(it, text_at(object, "/kind")) == Some(names(object).1));
-        cx.change(owned.map(|it| Change::patch(it, "", &json!({"metadata": {"ownerReferences": null}}), LEAVING)));
+        let owned =
+            dependents.iter().filter(|dependent| owner(dependent, text_at(object, "/kind")) == Some(names(object).1));
+        cx.change(
+            owned.map(|dependent| {
+                Change::patch(dependent, "", &json!({"metadata": {"ownerReferences": null}}), LEAVING)
+            }),
+        );
         cx.change(Change::release(object, &[FINALIZER, DISOWNING_FINALIZER], LEAVING));
     }
 }

@@ -9,7 +9,7 @@ use trowel_api::{
 
 use crate::gardener::{SavedFirewalls, fcm::Fcm};
 
-/// For [`save`].
+/// The objects that [`save`] reads.
 pub fn queries(cx: &WorkerContext<'_>) -> [Query; 3] {
     [infrastructure_query(cx), Fcm::of(cx.call).deployments_query(), Fcm::of(cx.call).firewalls_query()]
 }
