@@ -18,7 +18,7 @@ pub async fn check(session: &Session<'_>, pass: &Pass<'_>) {
     }
 }
 
-/// For the servers that machine-controller-manager will make.
+/// Checks the roles, and the quota for the servers that machine-controller-manager will make.
 pub async fn check_servers(session: &Session<'_>, pass: &Pass<'_>, servers: u64, cores: u64) {
     check_roles(session, pass);
     if let Some(limits) = pass.foresee("Nova's quota", limits(session).await) {
@@ -38,7 +38,8 @@ fn check_roles(session: &Session<'_>, pass: &Pass<'_>) {
 
 async fn check_neutron(session: &Session<'_>, pass: &Pass<'_>, plan: &[CloudChange]) {
     let groups = plan.iter().filter(|change| change.kind == SecurityGroup::KIND);
-    let rules = groups.flat_map(|change| &change.differences).filter(|it| it.field == "rule" && it.before.is_empty());
+    let differences = groups.flat_map(|change| &change.differences);
+    let rules = differences.filter(|difference| difference.field == "rule" && difference.before.is_empty());
     let needs = [
         (Network::KEY, created(plan, Network::KIND)),
         (Subnet::KEY, created(plan, Subnet::KIND)),

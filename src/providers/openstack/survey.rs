@@ -1,4 +1,4 @@
-//! Everything in a project that is named or tagged as Gardener's and Kubermatic's resources are.
+//! Finds everything in a project that is named or tagged as Gardener's and Kubermatic's resources are.
 
 use futures::try_join;
 use serde_json::Value;
@@ -14,8 +14,8 @@ use crate::{
     preflight,
 };
 
-/// What only a dry run does, after its steps.
-pub async fn look_around(session: &Session<'_>, pass: &Pass<'_>) {
+/// Checks the quotas and searches the project. This does anything only in a dry run, after its steps.
+pub async fn check_and_search(session: &Session<'_>, pass: &Pass<'_>) {
     futures::join!(preflight::check(session, pass), search(session, pass));
 }
 
@@ -46,21 +46,25 @@ async fn list<T: Object>(session: &Session<'_>, clusters: fn(&T) -> Vec<String>)
     if !session.offers(T::SERVICE)? {
         return Ok(Vec::new());
     }
-    let own = Vec::from_iter((T::SERVICE == Service::Neutron).then(|| ("project_id", session.project().to_owned())));
-    Ok(of_clusters(session, &session.list(&own).await?, clusters))
+    let mut filter = Vec::new();
+    if T::SERVICE == Service::Neutron {
+        filter.push(("project_id", session.project().to_owned()));
+    }
+    Ok(of_clusters(session, &session.list(&filter).await?, clusters))
 }
 
 async fn load_balancers(session: &Session<'_>) -> Result<Vec<Resource>> {
     let all = session.load_balancers(&Vec::new()).await?;
-    Ok(of_clusters(session, &all, |it| of_balancer(it.name())).into_iter().map(made_within).collect())
+    Ok(of_clusters(session, &all, |balancer| of_balancer(balancer.name())).into_iter().map(made_within).collect())
 }
 
 fn of_clusters<T: Object>(session: &Session<'_>, all: &[T], clusters: fn(&T) -> Vec<String>) -> Vec<Resource> {
-    let own = all.iter().filter(|it| session.is_in_project(it.identity()));
-    own.filter_map(|it| marked(Label { kind: T::KIND, name: it.name() }, it.id(), clusters(it))).collect()
+    let own = all.iter().filter(|object| session.is_in_project(object.identity()));
+    own.filter_map(|object| marked(Label { kind: T::KIND, name: object.name() }, object.id(), clusters(object)))
+        .collect()
 }
 
-/// They are the user's, whatever the project.
+/// Key pairs belong to the user, whatever the project.
 async fn key_pairs(session: &Session<'_>) -> Result<Vec<Resource>> {
     if !session.offers(Service::Nova)? {
         return Ok(Vec::new());
@@ -76,16 +80,23 @@ fn is_shoots(name: &str) -> bool {
     name.starts_with("shoot--")
 }
 
-/// A subnet's suffix could be part of a cluster's name too.
+/// The clusters that an object may belong to, by its name. A subnet can give two, since its suffix `-ipv6` could be
+/// part of a cluster's name too.
 fn by_name<T: Object>(object: &T) -> Vec<String> {
-    let name = Some(object.name()).filter(|name| is_shoots(name)).or(object.name().strip_prefix("kubernetes-"));
+    let name = if is_shoots(object.name()) { Some(object.name()) } else { object.name().strip_prefix("kubernetes-") };
+    let Some(name) = name else { return Vec::new() };
     // The Go extension makes a bastion's security group, and removes it.
-    let name = name.filter(|name| !(name.contains("-bastion-") && name.ends_with("-sg")));
-    let stem = name.and_then(|name| Some(name.rsplit_once("-ipv6")?.0)).filter(|_| T::KEY == Subnet::KEY);
-    stem.into_iter().chain(name).map(str::to_owned).collect()
+    if name.contains("-bastion-") && name.ends_with("-sg") {
+        return Vec::new();
+    }
+    match name.rsplit_once("-ipv6") {
+        Some((stem, _)) if T::KEY == Subnet::KEY => vec![stem.to_owned(), name.to_owned()],
+        _ => vec![name.to_owned()],
+    }
 }
 
-/// `<start of the Shoot's UID>-<hash>` or, in the old style, `<cluster>-<pool>-<random>`.
+/// The clusters that a server group may belong to. Its name is `<18 characters of the Shoot's UID>-<8 of a hash>` or,
+/// in the old style, `<cluster>-<pool>-<10 random characters>`.
 fn of_server_group(name: &str) -> Vec<String> {
     let Some((start, end)) = name.rsplit_once('-') else { return Vec::new() };
     let is_hex = |text: &str| text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-');
@@ -94,7 +105,7 @@ fn of_server_group(name: &str) -> Vec<String> {
         (_, 10) if is_shoots(name) => start
             .rmatch_indices('-')
             .map(|(at, _)| start[..at].to_owned())
-            .filter(|it| it.matches("--").count() > 1)
+            .filter(|cluster| cluster.matches("--").count() > 1)
             .collect(),
         _ => Vec::new(),
     }

@@ -10,14 +10,14 @@ use url::Url;
 pub struct Access {
     pub keystone: Url,
     pub region: String,
-    /// A service that the region lacks is taken from another, as with a Neutron that spans them.
+    /// Whether a service that the region lacks may be taken from another region, as when one Neutron spans them all.
     pub any_region: bool,
     pub trust: Trust,
-    /// The field that `trust` came from.
+    /// The field that `trust` came from, for error messages.
     pub trust_source: String,
     pub identity: Identity,
     pub secret: SecretString,
-    /// What to check if Keystone refuses them. It answers alike whichever value is wrong.
+    /// What to check if Keystone refuses the credentials. Its own answer is the same whichever value is wrong.
     pub advice: String,
 }
 
@@ -29,7 +29,7 @@ pub enum Identity {
 }
 
 pub enum Project {
-    /// In the user's domain.
+    /// The name of a project in the user's domain.
     Name(String),
     Id(String),
 }
@@ -59,7 +59,7 @@ impl Access {
         json!({"auth": {"identity": {"methods": ["application_credential"], "application_credential": credential}}})
     }
 
-    /// Only the Secret is the cluster owner's to correct.
+    /// Says where an unusable CA bundle came from. The cluster's owner is blamed only for one in the Secret.
     pub fn blame_trust(&self, error: Error) -> Error {
         let kind = if self.trust_source.starts_with("Secret ") { error.kind } else { Kind::Platform };
         Error { kind, ..error.context(&self.trust_source) }
@@ -71,13 +71,16 @@ impl Access {
 
     /// The token, if that is what the user has given.
     pub fn token(&self) -> Option<HeaderValue> {
+        if !matches!(self.identity, Identity::Token) {
+            return None;
+        }
         let mut token = HeaderValue::from_str(self.secret.expose_secret()).ok()?;
         token.set_sensitive(true);
-        matches!(self.identity, Identity::Token).then_some(token)
+        Some(token)
     }
 
-    /// All that tells one login from another. It holds the secret.
-    pub fn whole(&self) -> Value {
+    /// Everything that tells one login from another. It holds the secret.
+    pub fn account_key(&self) -> Value {
         json!([self.keystone.as_str(), format!("{:?}", self.trust), self.login()])
     }
 }

@@ -41,7 +41,7 @@ impl Service {
         }
     }
 
-    /// Its types in the catalog, best first.
+    /// The service's types in the catalog, in order of preference.
     pub fn types(self) -> &'static [&'static str] {
         match self {
             Self::Neutron => &["network"],
@@ -54,7 +54,7 @@ impl Service {
     /// The base of its version 2 API, or `None` if the URL is that of another version.
     fn base(self, url: Url) -> Option<Url> {
         let (mut root, mut versioned) = split(&url);
-        // No project ID follows their version, so one with more after it is part of a gateway's prefix.
+        // Their version is never followed by a project ID. If anything follows it, it is part of a gateway's prefix.
         if matches!(self, Self::Neutron | Self::Octavia) && versioned.len() > 1 {
             root.append(&mut versioned);
         }
@@ -71,10 +71,10 @@ impl Service {
 }
 
 impl Catalog {
-    /// `None` if the cloud does not offer the service in that region or, without one, in any.
+    /// The service's base URL in that region or, without a region, in any. Returns `None` if there is none.
     pub fn base(&self, service: Service, region: Option<&str>) -> Result<Option<Url>> {
         let public = self.public_endpoints(service).filter(|endpoint| {
-            region.is_none() || [&endpoint.region, &endpoint.region_id].iter().any(|it| it.as_deref() == region)
+            region.is_none() || [&endpoint.region, &endpoint.region_id].iter().any(|name| name.as_deref() == region)
         });
         for endpoint in public {
             let url = guard::endpoint(endpoint.url.as_deref().unwrap_or_default())
@@ -92,18 +92,20 @@ impl Catalog {
     }
 
     fn public_endpoints(&self, service: Service) -> impl Iterator<Item = &Endpoint> {
-        let entries =
-            service.types().iter().flat_map(|&t| self.0.iter().filter(move |e| e.r#type.as_deref() == Some(t)));
+        let entries_of =
+            |wanted: &'static str| self.0.iter().filter(move |entry| entry.r#type.as_deref() == Some(wanted));
+        let entries = service.types().iter().copied().flat_map(entries_of);
         entries.flat_map(|entry| &entry.endpoints).filter(|endpoint| endpoint.interface.as_deref() == Some("public"))
     }
 }
 
 /// The base of Keystone's version 3 API, whichever version the URL names. There is no other today.
 pub fn keystone(url: Url) -> Url {
-    with_path(&url, &[split(&url).0, vec!["v3"]].concat())
+    let (root, _) = split(&url);
+    with_path(&url, &[root, vec!["v3"]].concat())
 }
 
-/// The path before its last version segment, and from there on.
+/// Splits the path's segments before the last one that is a version, such as `v2.1`.
 fn split(url: &Url) -> (Vec<&str>, Vec<&str>) {
     let is_version = |segment: &&str| {
         let number = segment.strip_prefix('v').unwrap_or_default();

@@ -11,6 +11,8 @@ use trowel_cloud::{Error, Kind, http::Reply};
 use super::Service;
 
 const ADDRESS_TAKEN: [&str; 2] = ["IpAddressAlreadyAllocated", "IpAddressInUse"];
+/// How much of a service's error message is quoted.
+const MAX_QUOTED_LENGTH: usize = 400;
 
 /// An error body's type and message.
 struct Fault<'a> {
@@ -25,11 +27,11 @@ pub fn is_from_openstack(reply: &Reply) -> bool {
 pub fn request(service: Service, reply: &Reply) -> Error {
     let status = reply.status.as_u16();
     let fault = services_fault(reply);
-    let is_address_taken = fault.as_ref().is_some_and(|it| ADDRESS_TAKEN.contains(&it.r#type));
+    let is_address_taken = fault.as_ref().is_some_and(|fault| ADDRESS_TAKEN.contains(&fault.r#type));
     let kind = kind(status, fault.as_ref());
     let message = match fault {
         Some(Fault { r#type, message }) => {
-            format!("{service:?} answered {status} {type}: {}", text::printable(message, 400))
+            format!("{service:?} answered {status} {type}: {}", text::printable(message, MAX_QUOTED_LENGTH))
         }
         None => format!("{service:?} answered {}", reply.status),
     };
@@ -42,26 +44,29 @@ pub fn request(service: Service, reply: &Reply) -> Error {
     }
 }
 
-/// A list that is "not found" has lost its marker, which says nothing about the rest. Octavia calls that a
-/// bad request. Nor does a refusal after the first page mean that there is nothing to see.
+/// Reclassifies the error for one page of a list.
+///
+/// "Not found" means only that the object which the page starts after has been deleted. Octavia calls that a bad
+/// request. A refusal after the first page does not mean that there is nothing to see either.
 pub fn of_page(error: Error, is_later_page: bool) -> Error {
     match error.kind {
         Kind::Gone => Kind::Unavailable.because(error.message),
         Kind::Configuration if is_later_page => Kind::Waiting.because(error.message),
-        // Trowel makes up the query, so the cluster's owner cannot mend it.
+        // Trowel builds the query, so the cluster's owner cannot fix it.
         Kind::Configuration => Kind::Platform.because(error.message),
         Kind::Unauthorized if is_later_page => Kind::Unavailable.because(error.message),
         _ => error,
     }
 }
 
-/// For such a request a service answers 401, as it does for a token that it cannot check.
+/// The error for a request that an application credential's access rules forbid. A service answers it with 401, as
+/// it does for a token that it cannot check.
 pub fn outside_access_rules(service: Service) -> Error {
     let error = Kind::Unauthorized.because(format!("{service:?} answered 401 to a new token"));
     error.advice("the application credential's access rules must allow this request")
 }
 
-/// Never quotes Keystone, whose messages can repeat the credentials.
+/// The error for a failed login. It never quotes Keystone, whose messages can repeat the credentials.
 pub fn login(reply: &Reply, application_credential: bool) -> Error {
     let (kind, what) = match (reply.status.as_u16(), fault(&reply.body)) {
         (429, _) => (Kind::Waiting, "Keystone is throttling logins"),
@@ -93,7 +98,7 @@ fn kind(status: u16, fault: Option<&Fault<'_>>) -> Kind {
         (_, name) if ADDRESS_TAKEN.contains(&name) => Kind::Blocked,
         (409, name) if name.contains("InUse") => Kind::Blocked,
 
-        // These servers give only text.
+        // These errors have no type of their own, so only the message tells them apart.
         (403, "forbidden") if message.starts_with("Quota exceeded") => Kind::Quota,
         (413, "overLimit") if message.starts_with("Maximum number") => Kind::Quota,
         (400, "BadRequest") if message.starts_with("Bad router request: Router already has a port") => Kind::Exists,
@@ -103,7 +108,7 @@ fn kind(status: u16, fault: Option<&Fault<'_>>) -> Kind {
         (409, "conflictingRequest") => Kind::Exists,
         (403, _) => Kind::Unauthorized,
         (400, _) => Kind::Configuration,
-        // Also 401: the token is new by now, so it is the service that cannot check it.
+        // This includes 401. The token is new by now, so it is the service that cannot check it.
         _ => Kind::Unavailable,
     }
 }

@@ -20,6 +20,9 @@ use trowel_cloud::{
 
 use super::{Access, catalog::Catalog, classify};
 
+/// The lifetime of a token whose times cannot be read.
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(600);
+
 pub struct Token {
     pub header: HeaderValue,
     pub project_id: String,
@@ -27,7 +30,7 @@ pub struct Token {
     pub user_id: String,
     pub catalog: Catalog,
     pub roles: Vec<String>,
-    /// Its application credential is limited to some requests.
+    /// Whether its application credential is limited to some requests.
     pub has_access_rules: bool,
     retired: AtomicBool,
 }
@@ -51,7 +54,7 @@ pub struct Login<'a> {
 }
 
 impl Login<'_> {
-    /// A fresh token, and one other than `refused`.
+    /// Returns a token that has not expired and is not `refused`, and logs in if there is none.
     pub async fn token(&self, refused: Option<&Arc<Token>>) -> Result<Arc<Token>> {
         self.account
             .token(refused, Box::pin(self.log_in()))
@@ -63,7 +66,7 @@ impl Login<'_> {
         let url = format!("{}/auth/tokens", self.access.keystone);
         let request = || {
             Ok(match self.access.token() {
-                // One that the user has given is only looked up, for its catalog.
+                // A token that the user has given is only looked up, to get its catalog.
                 Some(token) => self.http.get(&url).header("x-auth-token", &token).header("x-subject-token", token),
                 None => self.http.post(&url).json(&self.access.login()),
             })
@@ -98,8 +101,8 @@ fn read_token(reply: &Reply) -> Result<(Token, Duration), String> {
     let body: Body = json::decode("token", &reply.body["token"]).map_err(|e| format!("has no usable {}", e.field))?;
     let roles = reply.body["token"]["roles"].as_array().into_iter().flatten();
     let roles = roles.map(|role| json::text_at(role, "/name").to_owned()).collect();
-    // Both times are Keystone's, so our own clock may be wrong. A token that dies early gets a 401.
-    let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(Duration::from_secs(600));
+    // Both times are Keystone's, so it does not matter if our clock is wrong. A token that expires early gets a 401.
+    let lifetime = lifetime(&body.issued_at, &body.expires_at).unwrap_or(ASSUMED_LIFETIME);
     let has_access_rules = reply.body["token"]["application_credential"]["access_rules"].is_array();
     let project_id = body.project.id;
     let retired = AtomicBool::new(false);

@@ -1,25 +1,29 @@
-//! Neutron and Manila let any number of objects share a name. What Trowel creates bears a mark in its
-//! description, so that a later pass can prove a duplicate to be the cluster's own. What does not bear
-//! the mark is never guessed at.
+//! The mark that Trowel puts in the description of what it creates.
+//!
+//! Neutron and Manila let any number of objects share a name. The mark lets a later pass prove that a duplicate is
+//! the cluster's own. Trowel never guesses about an object without the mark.
 
 use serde_json::{Value, json};
 use trowel_cloud::{Kind, Result};
 
 use super::{Object, Occupied, Session, ShareNetwork, only};
 
+/// Leaves room for other text in a description, which Neutron limits to 255 characters.
+const MAX_MARK_CHARACTERS: usize = 200;
+
 pub struct Mark(String);
 
 impl Mark {
     /// The UID tells the cluster from one of the same name in another landscape.
     pub fn of(cluster: &str, uid: &str) -> Self {
-        Self(format!("Made by Trowel for {cluster} {uid}").trim_end().chars().take(200).collect())
+        Self(format!("Made by Trowel for {cluster} {uid}").trim_end().chars().take(MAX_MARK_CHARACTERS).collect())
     }
 
-    pub fn saying(text: String) -> Self {
+    pub fn with_text(text: String) -> Self {
         Self(text)
     }
 
-    /// The whole description of an object that has one of its own.
+    /// Appends the mark to an object's own description.
     pub fn after(&self, description: &str) -> String {
         format!("{description}. {}", self.0)
     }
@@ -28,7 +32,7 @@ impl Mark {
         object.identity().description.ends_with(&self.0)
     }
 
-    /// The marked objects beside the one that is kept.
+    /// Returns the objects in `named` that bear the mark, other than `kept`.
     pub fn duplicates<T: Object>(&self, mut named: Vec<T>, kept: &T) -> Vec<T> {
         named.retain(|other| other.id() != kept.id() && self.is_on(other));
         named
@@ -54,7 +58,7 @@ impl Usable for ShareNetwork {
 }
 
 impl Session<'_> {
-    /// The mark follows any description that `fields` have.
+    /// Creates an object with the mark, which follows any description that `fields` have.
     pub async fn create_marked<T: Object>(&self, mark: &Mark, fields: Value) -> Result<T> {
         let mut marked = fields.clone();
         marked["description"] = match fields["description"].as_str().filter(|text| !text.is_empty()) {
@@ -73,13 +77,15 @@ impl Session<'_> {
         }
     }
 
-    /// The cluster's own, among those of its name, where no ID is recorded. Of several it is a marked one,
-    /// unless one without the mark is in use: that may be what the Go controller made.
+    /// Picks the cluster's own object from those with its name, when no ID is recorded.
+    ///
+    /// Among several, a marked one is picked, and preferably one that is in use. If an unmarked one is in use, this
+    /// fails, since the Go controller may have made that one.
     pub async fn choose<T: Usable>(&self, mark: &Mark, mut named: Vec<T>) -> Result<Option<T>> {
         if named.len() <= 1 || !named.iter().any(|object| mark.is_on(object)) {
             return only(named);
         }
-        // So that two calls choose alike.
+        // Sorting makes concurrent calls choose the same object.
         named.sort_by(|a, b| a.id().cmp(b.id()));
         let mut chosen = None;
         for (index, object) in named.iter().enumerate() {

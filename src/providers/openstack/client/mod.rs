@@ -18,7 +18,8 @@ use login::{Login, Token};
 pub use marks::{Mark, Usable};
 pub use objects::*;
 pub use occupied::Occupied;
-pub use session::{Filter, Session};
+pub use paging::Filter;
+pub use session::Session;
 use trowel_cloud::{Pass, Result, Transport, account::Accounts};
 
 /// What calls share: connections, tokens, and the memory of refused logins.
@@ -35,6 +36,6 @@ impl OpenStack {
     /// Logs in, unless these very credentials have a token already.
     pub async fn session<'a>(&self, access: Access, pass: &'a Pass<'a>) -> Result<Session<'a>> {
         let http = self.transport.client(&access.keystone, &access.trust).map_err(|error| access.blame_trust(error))?;
-        Session::open(Login { account: self.accounts.of(&access.whole()), access, http, pass }).await
+        Session::open(Login { account: self.accounts.of(&access.account_key()), access, http, pass }).await
     }
 }

@@ -12,9 +12,9 @@ use super::Service;
 /// An object in one of a service's collections.
 pub trait Object: DeserializeOwned + Send + Sync {
     const SERVICE: Service;
-    /// Its name for people.
+    /// What messages call it.
     const KIND: &'static str;
-    /// The key that wraps one in a body. With an `s`, it wraps a list.
+    /// The key that wraps one object in a request or a reply. With an `s` appended, it wraps a list.
     const KEY: &'static str;
     const PATH: &'static [&'static str];
 
@@ -28,7 +28,7 @@ pub trait Object: DeserializeOwned + Send + Sync {
         &self.identity().name
     }
 
-    /// Only a subnet can be outside one.
+    /// Whether it belongs to this network. This can be false only for a subnet.
     fn is_inside(&self, _network_id: &str) -> bool {
         true
     }
@@ -38,7 +38,7 @@ pub trait Object: DeserializeOwned + Send + Sync {
     }
 }
 
-/// Between namesakes Trowel never guesses.
+/// Returns the only object in `named`. Several are an error, since Trowel never guesses between duplicates.
 pub fn only<T: Object>(mut named: Vec<T>) -> Result<Option<T>> {
     if named.len() <= 1 {
         return Ok(named.pop());
@@ -59,7 +59,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Of an object that a dry run would create.
+    /// The identity of an object that a dry run would create.
     pub fn planned(name: &str) -> Self {
         Self { id: UNKNOWN.to_owned(), name: name.to_owned(), ..Self::default() }
     }
@@ -87,14 +87,14 @@ pub struct Subnet {
     pub cidr: String,
     #[serde(default, deserialize_with = "or_default")]
     pub dns_nameservers: Vec<String>,
-    /// The owners of the ports that it is for. Empty: all.
+    /// The device owners whose ports may use the subnet. An empty list allows all.
     #[serde(default, deserialize_with = "or_default")]
     pub service_types: Vec<String>,
 }
 
 impl Subnet {
     pub fn takes_gateways(&self) -> bool {
-        self.service_types.is_empty() || self.service_types.iter().any(|it| it == "network:router_gateway")
+        self.service_types.is_empty() || self.service_types.iter().any(|owner| owner == "network:router_gateway")
     }
 
     pub fn contains(&self, address: &str) -> bool {
@@ -109,7 +109,7 @@ pub struct Router {
     pub admin_state_up: Option<bool>,
     #[serde(rename = "external_gateway_info")]
     pub gateway: Option<Gateway>,
-    /// Whole, so that a field we do not know survives our writing the list back.
+    /// These are kept as JSON, so that a field we do not know survives when we write the list back.
     #[serde(default, deserialize_with = "or_default")]
     pub routes: Vec<serde_json::Value>,
     pub revision_number: Option<u64>,
@@ -177,7 +177,7 @@ impl Port {
         self.device_owner.starts_with("compute:") || self.is_octavias()
     }
 
-    /// Of the Amphora provider or the OVN provider, which may give a port nothing but a name.
+    /// Whether Octavia's Amphora or OVN provider has made it. The latter may give a port nothing but a name.
     pub fn is_octavias(&self) -> bool {
         let owner = self.device_owner.to_lowercase();
         ["octavia", "ovn-lb-"].iter().any(|start| owner.starts_with(start))
@@ -190,8 +190,8 @@ impl Port {
         self.device_id.strip_prefix("lb-").or(named)
     }
 
-    /// With the device that it belongs to.
-    pub fn blame(&self) -> Blocker {
+    /// Describes the port as a blocker, with the device that it belongs to.
+    pub fn as_blocker(&self) -> Blocker {
         Blocker { owner: format!("{} {}", self.device_owner, self.device_id).trim().to_owned(), ..self.blocker() }
     }
 
@@ -226,7 +226,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// By its name, however it is spelled. `None` is any.
+    /// The protocol's name, however the rule spells it. Returns `None` if the rule allows any protocol.
     pub fn protocol(&self) -> Option<String> {
         let protocol = self.protocol.as_deref().unwrap_or_default().to_lowercase();
         Some(match protocol.as_str() {
@@ -238,19 +238,22 @@ impl Rule {
         })
     }
 
-    /// `None` is all.
+    /// The first and the last port. Returns `None` if the rule allows all ports.
     pub fn ports(&self) -> Option<(u32, u32)> {
-        let range = (self.port_range_min.unwrap_or(0), self.port_range_max.unwrap_or(0));
-        Some(range).filter(|range| !matches!(range, (0, 0) | (0 | 1, 65535)))
+        match (self.port_range_min.unwrap_or(0), self.port_range_max.unwrap_or(0)) {
+            (0, 0) | (0 | 1, 65535) => None,
+            range => Some(range),
+        }
     }
 
     pub fn remote_group(&self) -> Option<&str> {
         self.remote_group_id.as_deref().filter(|id| !id.is_empty())
     }
 
-    /// `None` is anywhere.
+    /// Returns `None` if the rule is not limited to a range of addresses.
     pub fn remote_range(&self) -> Option<IpNet> {
-        Some(self.remote_ip_prefix.as_ref()?.parse::<IpNet>().ok()?.trunc()).filter(|range| range.prefix_len() > 0)
+        let range = self.remote_ip_prefix.as_ref()?.parse::<IpNet>().ok()?.trunc();
+        (range.prefix_len() > 0).then_some(range)
     }
 }
 
@@ -325,8 +328,8 @@ impl FloatingIp {
         subnet.contains(&self.fixed_ip_address) || forwarded.any(|address| subnet.contains(address))
     }
 
-    /// With its address.
-    pub fn blame(&self) -> Blocker {
+    /// Describes the floating IP as a blocker, with its address.
+    pub fn as_blocker(&self) -> Blocker {
         Blocker::new(Self::KIND, self.id(), &self.floating_ip_address)
     }
 }

@@ -12,7 +12,7 @@ pub trait Occupied: Object + Clone {
 }
 
 impl Session<'_> {
-    /// Less Neutron's own ports, which go with the resource.
+    /// The ports that keep the resource from being deleted. Neutron's own are left out, since they go with it.
     pub async fn ports_holding(&self, resource: &impl Occupied) -> Result<Vec<Port>> {
         let (field, value) = resource.port_filter();
         let mut ports: Vec<Port> = self.list(&vec![(field, value.to_owned())]).await?;

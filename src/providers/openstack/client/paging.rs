@@ -1,9 +1,12 @@
-//! How each service says where a list goes on.
+//! A list's query, and how each service says where its next page is.
 
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use super::{Filter, Service};
+use super::Service;
+
+/// A list's query. Some clouds ignore filters, so check what comes back.
+pub type Filter = Vec<(&'static str, String)>;
 
 /// One list, as it was first asked for.
 pub struct Paging<'a> {
@@ -22,22 +25,27 @@ pub struct Page<'a> {
 }
 
 impl Paging<'_> {
-    /// `None` at the end.
+    /// The URL of the next page, or `None` if this was the last.
     pub fn after(&self, page: &Page<'_>) -> Option<Url> {
         if matches!(self.service, Service::Manila | Service::Nova) {
-            return page.last.map(|_| self.with([("offset", page.count.to_string())]));
+            // They page by offset, and the list ends with a page that brings nothing new.
+            page.last?;
+            return Some(self.with([("offset", page.count.to_string())]));
         }
         // Only the link's query is used: behind a proxy it may name an internal host, where the token must
         // not go. Octavia's links lose the filter, so ours is kept, and with no limit set they say `limit=None`,
         // which it then refuses.
         if let Some(query) = page.link("next") {
             let is_paging = |key: &str, value: &str| !self.filters_by(key) && (key != "limit" || value != "None");
-            return Some(self.with(form_urlencoded::parse(query.as_bytes()).filter(|(key, it)| is_paging(key, it))));
+            let pairs = form_urlencoded::parse(query.as_bytes());
+            return Some(self.with(pairs.filter(|(key, value)| is_paging(key, value))));
         }
         // Neutron takes what policy hides out of a full page, which then looks like the last one. Only a
         // network's ports can be both hidden and that many.
-        let may_go_on = page.link("previous").is_some() && self.is_of_a_networks_ports();
-        page.last.filter(|_| may_go_on).map(|id| self.with([("marker", id)]))
+        if page.link("previous").is_some() && self.is_of_a_networks_ports() {
+            return Some(self.with([("marker", page.last?)]));
+        }
+        None
     }
 
     fn is_of_a_networks_ports(&self) -> bool {
@@ -56,7 +64,7 @@ impl Paging<'_> {
 }
 
 impl Page<'_> {
-    /// Its query.
+    /// The query of the link with this relation.
     fn link(&self, relation: &str) -> Option<&str> {
         let link = self.links.as_array()?.iter().find(|link| link["rel"] == relation)?;
         Some(link["href"].as_str()?.split_once('?')?.1)

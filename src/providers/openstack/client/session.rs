@@ -16,10 +16,10 @@ use url::Url;
 use super::{
     Identity, LoadBalancer, Object, Router, Rule, Service, classify,
     login::{Login, Token},
-    paging::{Page, Paging},
+    paging::{Filter, Page, Paging},
 };
 
-/// What names an operation in the metrics.
+/// The path segments that name an operation in the metrics.
 const NOUNS: [&str; 18] = [
     "networks",
     "subnets",
@@ -41,12 +41,9 @@ const NOUNS: [&str; 18] = [
     "floatingips",
 ];
 
-/// A list's query. Some clouds ignore filters, so check what comes back.
-pub type Filter = Vec<(&'static str, String)>;
-
 pub struct Session<'a> {
     login: Login<'a>,
-    /// For its catalog and project. Requests take the newest token.
+    /// Only its catalog and its project are used. Requests take the newest token.
     first_token: Arc<Token>,
     reads: Reads<Value>,
 }
@@ -75,7 +72,7 @@ impl<'a> Session<'a> {
         Ok(self.base(service)?.is_some())
     }
 
-    /// The region whose endpoint is used. It is not the one that was asked for if any will do.
+    /// The region whose endpoint is used. With [`Access::any_region`](super::Access), it may not be the one asked for.
     pub fn region_of(&self, service: Service) -> Option<&str> {
         let catalog = &self.first_token.catalog;
         let asked_for = self.login.access.region.as_str();
@@ -90,7 +87,7 @@ impl<'a> Session<'a> {
         self.first_token.retire();
     }
 
-    /// An administrator's lists, and anybody's shared networks, reach into other projects.
+    /// Lists can hold other projects' objects: all of them for an administrator, and shared networks for anybody.
     pub fn is_in_project(&self, identity: &Identity) -> bool {
         identity.project().is_none_or(|project| self.is_project(project))
     }
@@ -118,14 +115,14 @@ impl<'a> Session<'a> {
         format!("project {} in {} at {}", self.project(), access.region, access.keystone.origin().ascii_serialization())
     }
 
-    /// Every page. One that fails, fails the list.
+    /// Reads every page of a list. If one page fails, the whole list does.
     pub async fn list<T: Object>(&self, filter: &Filter) -> Result<Vec<T>> {
         // Nothing is inside what a dry run has only planned.
         if filter.iter().any(|(_, value)| value == UNKNOWN) {
             return Ok(Vec::new());
         }
-        let mut first =
-            self.url(T::SERVICE, &[T::PATH, if T::SERVICE == Service::Manila { &["detail"] } else { &[] }].concat())?;
+        let detail: &[&str] = if T::SERVICE == Service::Manila { &["detail"] } else { &[] };
+        let mut first = self.url(T::SERVICE, &[T::PATH, detail].concat())?;
         if !filter.is_empty() {
             first.query_pairs_mut().extend_pairs(filter);
         }
@@ -152,8 +149,10 @@ impl<'a> Session<'a> {
         Err(Kind::Unavailable.because(format!("{:?}'s list of {key} has over {MAX_PAGES} pages", T::SERVICE)))
     }
 
-    /// Octavia has roles of its own. Credentials without one cannot have made anything there. With access
-    /// rules, a refusal may as well be a token that it could not check.
+    /// Lists load balancers, and finds none if Octavia is absent or refuses.
+    ///
+    /// Octavia has roles of its own, and credentials without one cannot have made anything there. With access rules,
+    /// a refusal is still an error, since Octavia may just have been unable to check the token.
     pub async fn load_balancers(&self, filter: &Filter) -> Result<Vec<LoadBalancer>> {
         if !self.offers(Service::Octavia)? {
             return Ok(Vec::new());
@@ -180,7 +179,7 @@ impl<'a> Session<'a> {
         self.get(T::SERVICE, &[T::PATH, &[id]].concat(), T::KEY).await
     }
 
-    /// Looks in a list that other steps read too. If it is not there, this asks by ID, which lags less.
+    /// Looks first in a list that other steps read too. If the object is not there, this asks by ID, which lags less.
     pub async fn find_by_id<T: Object>(&self, filter: &Filter, id: &str) -> Result<Option<T>> {
         let listed = self.list::<T>(filter).await?.into_iter().find(|object| object.id().eq_ignore_ascii_case(id));
         if listed.is_some() || id == UNKNOWN {
@@ -209,9 +208,10 @@ impl<'a> Session<'a> {
         self.about(object, Method::DELETE, &[])?.send().await.map(drop)
     }
 
-    /// Takes back a create if another object of the name has appeared, and says whether it did.
+    /// Deletes the object that was just made if another of its name has appeared, and returns whether it did.
     ///
-    /// Whoever sees a twin gives way. The other may have looked earlier, seen none, and built on its own.
+    /// The call that sees a duplicate gives way. The other call may have looked earlier, seen none, and gone on to
+    /// use its own object.
     pub async fn undo_if_duplicate<T: Object>(&self, made: &T, named: &[T]) -> Result<bool> {
         let has_duplicate = named.iter().any(|other| other.id() != made.id());
         if has_duplicate {
@@ -225,7 +225,7 @@ impl<'a> Session<'a> {
         self.about(router, Method::PUT, &[action])?.body(json!({"subnet_id": subnet_id})).send().await
     }
 
-    /// All in one request, unless the cloud takes only one at a time, which is how the Go controllers send them.
+    /// Creates the rules in one request or, if the cloud refuses that, one by one as the Go controllers do.
     pub async fn create_rules(&self, rules: Vec<Value>) -> Result<Vec<Rule>> {
         match self.create_rules_at_once(&rules).await {
             Err(error) if error.kind == Kind::Configuration => {
@@ -276,7 +276,7 @@ impl<'a> Session<'a> {
         let region = &self.login.access.region;
         let base = self.base(service)?.ok_or_else(|| {
             let r#type = service.types()[0];
-            // Every cloud has the others, so they may be back in the next token's catalog.
+            // The service may be back in the next token's catalog. Every cloud has all of them but Manila.
             self.forget_catalog();
             let kind = if service == Service::Manila { Kind::Configuration } else { Kind::Platform };
             kind.because(format!("the catalog has no public {type} service in the region {region:?}"))
@@ -300,7 +300,7 @@ impl Request<'_> {
         Self { revision, ..self }
     }
 
-    /// Of Nova. Without one it speaks its oldest.
+    /// Asks for a microversion of Nova's API. Without one, Nova uses its oldest.
     pub fn microversion(mut self, microversion: Option<&'static str>) -> Self {
         if microversion.is_some() {
             // An older catalog names `/v2`, which ignores the header.
@@ -344,7 +344,7 @@ impl Request<'_> {
 
     async fn attempt(&self, token: &Token) -> Result<http::Reply> {
         let Login { http, pass, account, .. } = &self.session.login;
-        // The project was made anew under its old name. We could no longer tell what is in it.
+        // The project was created again under its old name, so we could no longer tell which objects are in it.
         if token.project_id != self.session.first_token.project_id {
             return Err(Kind::Waiting.because("the credentials now lead to another project"));
         }
@@ -367,7 +367,7 @@ impl Request<'_> {
     }
 }
 
-/// The error names the field but does not quote it: Nova's reply can hold a private key.
+/// Decodes the value under `key`. The error does not quote it, since Nova's reply can hold a private key.
 fn unwrap<T: DeserializeOwned>(service: Service, body: &Value, key: &str) -> Result<T> {
     json::decode(key, &body[key])
         .map_err(|error| Kind::Unavailable.because(format!("{service:?}'s reply has no usable {}", error.field)))

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use trowel_gardener::Version;
 
-/// Unless it is named, the newest. Its other controllers, and the machine driver that it deploys, refuse an
-/// object with a field that they do not know.
+/// If the settings name no release, the newest is assumed. The release matters because the extension's other
+/// controllers, and the machine driver that it deploys, refuse an object with a field that they do not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct GoExtension(Option<Version>);
@@ -13,8 +13,10 @@ impl TryFrom<String> for GoExtension {
     type Error = &'static str;
 
     fn try_from(version: String) -> Result<Self, Self::Error> {
-        let version = version.parse().ok().filter(|version| *version >= Version(1, 36));
-        Ok(Self(Some(version.ok_or("must be like v1.50, and at least v1.36")?)))
+        match version.parse::<Version>() {
+            Ok(version) if version >= Version(1, 36) => Ok(Self(Some(version))),
+            _ => Err("must be like v1.50, and at least v1.36"),
+        }
     }
 }
 

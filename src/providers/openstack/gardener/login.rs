@@ -18,7 +18,9 @@ struct Keys<'a> {
 impl Access {
     /// The Secret is tenant input, so its `authURL` and `insecure` are not read.
     pub fn for_shoot(secret: &Secret, profile: &Profile, region: &str) -> Result<Self> {
-        let keys = Keys { secret, name: format!("Secret {}", names(&secret.shell()).1) };
+        let object = secret.shell();
+        let (_, secret_name) = names(&object);
+        let keys = Keys { secret, name: format!("Secret {secret_name}") };
         let (identity, password) = keys.identity()?;
         let keystone = guard::endpoint(profile.keystone_url(region)?)
             .map_err(|cause| Kind::Platform.because(format!("{}: the Keystone URL {cause}", profile::FIELD)))?;
@@ -42,6 +44,7 @@ impl Access {
 }
 
 impl Keys<'_> {
+    /// Returns who logs in, and the password or the application credential's secret.
     fn identity(&self) -> Result<(Identity, String)> {
         const SECRET: &str = "applicationCredentialSecret";
         let domain = self.required("domainName", "")?;

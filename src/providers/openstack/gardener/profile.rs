@@ -63,10 +63,11 @@ impl Profile {
         Self::decode(cluster.profile_config())
     }
 
-    /// Only what a login needs, so that no other mistake blocks a deletion.
+    /// Reads only what a login needs, so that no other mistake blocks a deletion.
     pub fn for_login(cluster: Cluster<'_>) -> Result<Self> {
         let fields = cluster.profile_config().as_object().into_iter().flatten();
-        Self::decode(&fields.filter(|(key, _)| key.starts_with("keystone")).map(|(k, v)| (k, v.clone())).collect())
+        let keystone_fields = fields.filter(|(key, _)| key.starts_with("keystone"));
+        Self::decode(&keystone_fields.map(|(key, value)| (key, value.clone())).collect())
     }
 
     fn decode(config: &Value) -> Result<Self> {
@@ -101,7 +102,8 @@ impl Profile {
         self.floating_pool(pool, region)?.default_floating_subnet.as_deref()
     }
 
-    /// The most specific entry for this very region; the first of equals; constraining ones first.
+    /// The entry for this very region that fits the name best. Constraining entries come first, then the most
+    /// specific, and then the first in the list.
     fn floating_pool(&self, name: &str, region: &str) -> Option<&FloatingPool> {
         let pools = self.constraints.floating_pools.iter().filter(|pool| pool.region.as_deref() == Some(region));
         let scored = pools.filter_map(|pool| Some((pool, specificity(&pool.name, name).filter(|score| *score > 0)?)));
@@ -115,7 +117,7 @@ impl Profile {
 
 /// The length of the pattern's literal part, if it is the name, `prefix*` or `*suffix`.
 fn specificity(pattern: &str, name: &str) -> Option<usize> {
-    let exact = Some(pattern).filter(|pattern| *pattern == name);
+    let exact = (pattern == name).then_some(pattern);
     let prefix = pattern.strip_suffix('*').filter(|prefix| name.starts_with(prefix));
     let suffix = pattern.strip_prefix('*').filter(|suffix| name.ends_with(suffix));
     exact.or(prefix).or(suffix).map(str::len)

@@ -8,7 +8,7 @@ use trowel_cloud::{
     pass::{Label, StepResult},
 };
 
-use super::{CLOUD, Part};
+use super::part::{CLOUD, Part};
 use crate::client::{Access, Mark, Object, Occupied, OpenStack, Port, Session};
 
 const MARK: &str = "Made for the Kubermatic cluster ";
@@ -32,7 +32,7 @@ impl<'a> Context<'a> {
         let Datacenter { auth_url, region } = input.datacenter.spec(CLOUD).map_err(blame)?;
         let access = Access::for_cluster(&input, &auth_url, &region)?;
         let session = cloud.session(access, input.pass).await?;
-        Ok(Self { input, session, mark: Mark::saying(format!("{MARK}{}", input.cluster.name())) })
+        Ok(Self { input, session, mark: Mark::with_text(format!("{MARK}{}", input.cluster.name())) })
     }
 
     pub fn owns(&self, part: Part) -> bool {
@@ -50,8 +50,8 @@ impl<'a> Context<'a> {
         self.input.cluster.field(CLOUD, field).as_str().unwrap_or_default()
     }
 
-    /// Whether the Cluster names or claims it, so that one "not there" is not believed. That does not
-    /// hold for what the last call has found missing, and has claimed for that reason.
+    /// Whether the Cluster names or claims the part, so that a single read that misses it is not believed. A part that
+    /// the last call found missing, and claimed for that reason, is not expected.
     pub fn expects(&self, part: Part) -> bool {
         let is_named = part.field().is_some_and(|field| !self.stored(field).is_empty());
         (is_named || self.owns(part)) && !self.input.is_known_missing(part.label())
@@ -64,7 +64,7 @@ impl<'a> Context<'a> {
     /// The name of the other cluster that Trowel has made it for, if any.
     pub fn other_maker<'o>(&self, found: &'o impl Object) -> Option<&'o str> {
         let (_, cluster) = found.identity().description.split_once(MARK)?;
-        Some(cluster).filter(|_| !self.has_made(found))
+        if self.has_made(found) { None } else { Some(cluster) }
     }
 
     /// Stops the step about this resource if the result is an error.
@@ -72,8 +72,8 @@ impl<'a> Context<'a> {
         self.input.pass.about(Label { kind: T::KIND, name }, result)
     }
 
-    /// One look or, for what is expected, as many as it takes to be sure. `name` is the one that it
-    /// would be created under.
+    /// Looks once or, if the resource is expected, as often as it takes to be sure. `name` is the name that it would
+    /// be created under.
     pub async fn look<T: Object, Look>(
         &self,
         name: &str,
@@ -109,19 +109,19 @@ impl<'a> Context<'a> {
         hidden_if_refused(self.session.list(&vec![(field, value.to_owned())]).await)
     }
 
-    /// The ports that are in its way, other than those that are `leaving`.
+    /// The ports that keep the resource from being deleted, other than those that are `leaving`.
     pub async fn occupants<T: Occupied>(&self, found: &T, leaving: &[&Port]) -> Result<Vec<Port>> {
         let mut ports = hidden_if_refused(self.session.ports_holding(found).await)?;
         // A dry run does not wait for Kubermatic to remove the nodes and the load balancers.
         if !self.input.cluster.occupants().is_empty() {
             ports.retain(|port| !port.is_of_server_or_balancer());
         }
-        ports.retain(|port| leaving.iter().all(|it| it.id() != port.id()));
+        ports.retain(|port| leaving.iter().all(|other| other.id() != port.id()));
         Ok(ports)
     }
 
     /// Makes a write that Kubermatic would not make. The cluster works without it, so a refusal is only a warning.
-    pub async fn improve<T: Object>(
+    pub async fn optional_write<T: Object>(
         &self,
         found: &T,
         action: Action,
@@ -138,7 +138,8 @@ impl<'a> Context<'a> {
             }
             Err(error) if error.kind == Kind::Waiting => return Err(pass.stop_step(label, error)),
             Err(error) => {
-                let error = error.context(format_args!("cannot {} it", action.words().0));
+                let (verb, ..) = action.words();
+                let error = error.context(format_args!("cannot {verb} it"));
                 if !is_refusal(&error) {
                     return Err(pass.stop_step(label, error));
                 }

@@ -8,7 +8,7 @@ use trowel_cloud::{
 };
 use trowel_kubermatic::Family;
 
-use super::{Context, Part, router};
+use super::{context::Context, part::Part, router};
 use crate::client::{Identity, Object, Port, Router, Subnet};
 
 pub struct Interface<'a> {
@@ -21,7 +21,7 @@ pub fn label(subnet_name: &str) -> Label<'_> {
     Label { kind: "router interface", name: subnet_name }
 }
 
-/// That of any router: a subnet has room for one.
+/// The subnet's interface, on whichever router. A subnet can have only one.
 pub async fn of(cx: &Context<'_>, subnet: &Subnet) -> Result<Option<Port>> {
     let ports = cx.ports("network_id", &subnet.network_id).await?;
     Ok(ports.into_iter().find(|port| port.is_router_interface() && port.is_on(subnet.id())))
@@ -39,7 +39,7 @@ pub async fn find(cx: &Context<'_>, family: Family, subnet: &Subnet) -> StepResu
     pass.about(label, found)
 }
 
-/// One subnet after the other, so that of two clusters that come together one router gets both.
+/// Attaches one subnet after the other, so that if two clusters arrive together, one router gets both subnets.
 pub async fn ensure_all(cx: &Context<'_>, router: &Router, subnets: &[(Family, Subnet)]) -> StepResult<()> {
     let pass = cx.input.pass;
     for (family, subnet) in subnets {
@@ -53,7 +53,7 @@ pub async fn ensure_all(cx: &Context<'_>, router: &Router, subnets: &[(Family, S
             continue;
         }
         let port = pass.ensure(&interface, &interface).await?;
-        if pass.about(interface.label(), router::rival(cx, router, &port).await)?.is_some() {
+        if pass.about(interface.label(), router::winning_router(cx, router, &port).await)?.is_some() {
             return wait("another cluster's router was there first, and will be shared");
         }
     }

@@ -16,7 +16,7 @@ impl Access {
     pub fn for_cluster(input: &Input<'_>, auth_url: &str, region: &str) -> Result<Self> {
         let keystone = guard::endpoint(auth_url)
             .map_err(|cause| Kind::Platform.because(input.datacenter.fault(Cloud::OpenStack, "authURL", cause)))?;
-        let (identity, secret, fields) = identity(input.credentials)?;
+        let Chosen { identity, secret, fields } = choose(input.credentials)?;
         Ok(Self {
             keystone: catalog::keystone(keystone),
             region: region.to_owned(),
@@ -30,29 +30,45 @@ impl Access {
     }
 }
 
-/// In Kubermatic's order, with the secret and the fields that they came from.
-fn identity(given: Credentials<'_>) -> Result<(Identity, &str, &'static [&'static str])> {
+/// Credentials, as they were read from the Cluster and its Secret.
+struct Chosen<'a> {
+    identity: Identity,
+    secret: &'a str,
+    /// The fields that they came from.
+    fields: &'static [&'static str],
+}
+
+/// Tries the ways to log in in Kubermatic's order: an application credential, a token, and then a password.
+fn choose(given: Credentials<'_>) -> Result<Chosen<'_>> {
     let credential = match (given.inline(ID)?, given.inline(SECRET)?, given.in_secret(ID)?) {
         (Some(id), Some(secret), _) => Some((id, secret)),
-        (None, _, Some(id)) => Some((id, given.in_secret(SECRET)?.map_or_else(|| given.required(SECRET), Ok)?)),
+        (None, _, Some(id)) => match given.in_secret(SECRET)? {
+            Some(secret) => Some((id, secret)),
+            None => Some((id, given.required(SECRET)?)),
+        },
         _ => None,
     };
     if let Some((id, secret)) = credential {
-        return Ok((Identity::CredentialId(id.to_owned()), secret, &[ID, SECRET]));
+        return Ok(Chosen { identity: Identity::CredentialId(id.to_owned()), secret, fields: &[ID, SECRET] });
     }
     let uses_token = given.cluster.field(Cloud::OpenStack, "useToken") == true;
     // Kubermatic moves an inline token to the Secret, and leaves the flag as it is.
-    if let Some(token) = if uses_token { given.optional("token")? } else { given.in_secret("token")? } {
-        return Ok((Identity::Token, token, &["token"]));
+    let token = if uses_token { given.optional("token")? } else { given.in_secret("token")? };
+    if let Some(token) = token {
+        return Ok(Chosen { identity: Identity::Token, secret: token, fields: &["token"] });
     }
 
     let user = given.required("username")?.to_owned();
     let password = given.required("password")?;
-    let either = |field, old_key| given.optional(field)?.map_or_else(|| given.in_secret(old_key), |it| Ok(Some(it)));
+    let either = |field, old_key| match given.optional(field)? {
+        Some(value) => Ok(Some(value)),
+        None => given.in_secret(old_key),
+    };
     let project = match (either("projectID", "tenantID")?, either("project", "tenant")?) {
         (Some(id), _) => Project::Id(id.to_owned()),
-        (None, name) => Project::Name(name.map_or_else(|| given.required("project"), Ok)?.to_owned()),
+        (None, Some(name)) => Project::Name(name.to_owned()),
+        (None, None) => Project::Name(given.required("project")?.to_owned()),
     };
     let identity = Identity::Password { domain: given.required("domain")?.to_owned(), project, user };
-    Ok((identity, password, &["username", "password", "domain", "project"]))
+    Ok(Chosen { identity, secret: password, fields: &["username", "password", "domain", "project"] })
 }

@@ -10,13 +10,13 @@ use trowel_cloud::{
     resource::{Resource, Spec},
 };
 
-use super::Context;
+use super::context::Context;
 use crate::client::{Occupied, Port};
 
 pub struct Named<'a, T> {
     pub cx: &'a Context<'a>,
     pub name: String,
-    /// Known already, and so found even if it has been renamed.
+    /// If the ID is known already, the resource is found even if it has been renamed.
     id: Option<String>,
     network_id: Option<&'a str>,
     object: PhantomData<T>,
@@ -35,33 +35,36 @@ impl<'a, T: Occupied> Named<'a, T> {
         Self { network_id: Some(network_id), ..self }
     }
 
-    /// In any project that the credentials can see into.
+    /// All resources with the name, in any project that the credentials can see into.
     pub async fn visible(&self) -> Result<Vec<T>> {
         let mut named: Vec<T> = self.cx.session.list(&vec![("name", self.name.clone())]).await?;
-        named.retain(|it| it.name() == self.name && self.network_id.is_none_or(|network| it.is_inside(network)));
+        named.retain(|found| {
+            found.name() == self.name && self.network_id.is_none_or(|network| found.is_inside(network))
+        });
         Ok(named)
     }
 
-    /// Those that could be the cluster's own.
+    /// The resources with the name that could be the cluster's own.
     pub async fn candidates(&self) -> Result<Vec<T>> {
         let mut named = self.visible().await?;
-        named.retain(|it| self.cx.session.is_in_project(it.identity()) && self.cx.other_maker(it).is_none());
-        if named.iter().any(|it| self.cx.has_made(it)) {
+        named.retain(|found| self.cx.session.is_in_project(found.identity()) && self.cx.other_maker(found).is_none());
+        if named.iter().any(|found| self.cx.has_made(found)) {
             self.cx.input.pass.pending_creates().resolve(self.label());
         }
         Ok(named)
     }
 
     pub async fn has_been_made(&self) -> StepResult<bool> {
-        Ok(self.cx.about::<T, _>(&self.name, self.candidates().await)?.iter().any(|it| self.cx.has_made(it)))
+        let candidates = self.cx.about::<T, _>(&self.name, self.candidates().await)?;
+        Ok(candidates.iter().any(|found| self.cx.has_made(found)))
     }
 
-    /// Deletes the others of its name that Trowel has made for the cluster, and that nothing uses.
+    /// Deletes the duplicates of `kept` that Trowel has made for the cluster, and that nothing uses.
     pub async fn remove_duplicates(&self, kept: &T) -> StepResult<()> {
         let cx = self.cx;
         for duplicate in cx.mark.duplicates(cx.about::<T, _>(&self.name, self.candidates().await)?, kept) {
             if cx.about::<T, _>(&self.name, cx.occupants(&duplicate, &[]).await)?.is_empty() {
-                cx.improve(&duplicate, Action::Delete, Vec::new(), cx.session.delete(&duplicate)).await?;
+                cx.optional_write(&duplicate, Action::Delete, Vec::new(), cx.session.delete(&duplicate)).await?;
             }
         }
         Ok(())
@@ -76,7 +79,7 @@ impl Context<'_> {
 
 pub fn in_use(ports: &[Port]) -> Error {
     let error = Kind::Blocked.because("it is in use by what is not the cluster's; remove");
-    error.with_blockers(ports.iter().map(Port::blame).collect())
+    error.with_blockers(ports.iter().map(Port::as_blocker).collect())
 }
 
 impl<T: Occupied> Resource for Named<'_, T> {
@@ -112,14 +115,14 @@ impl<T: Occupied> Resource for Named<'_, T> {
     }
 
     async fn undo_if_duplicate(&self, made: &T) -> Result<bool> {
-        // Another cluster's counts too: its name must lead to one network as well.
+        // A duplicate that was made for another cluster counts too, since that cluster also finds it by name.
         let mut named = self.visible().await?;
-        named.retain(|it| self.cx.session.is_in_project(it.identity()));
+        named.retain(|found| self.cx.session.is_in_project(found.identity()));
         self.cx.session.undo_if_duplicate(made, &named).await
     }
 }
 
-/// For what is made once and never changed: that would disturb the nodes in it.
+/// The spec of a resource that is made once and never changed, since a change would disturb the nodes in it.
 pub struct Fixed<'a, T> {
     pub named: &'a Named<'a, T>,
     pub fields: Value,
@@ -128,8 +131,11 @@ pub struct Fixed<'a, T> {
 
 impl<T: Occupied> Spec<Named<'_, T>> for Fixed<'_, T> {
     fn diff(&self, found: Option<&T>) -> Vec<Difference> {
-        let shown = ["cidr", "subnetpool_id"].into_iter().filter(|_| found.is_none());
-        shown.filter_map(|field| Difference::between(field, "", self.fields[field].as_str()?)).collect()
+        if found.is_some() {
+            return Vec::new();
+        }
+        let difference = |field| Difference::between(field, "", self.fields[field].as_str()?);
+        ["cidr", "subnetpool_id"].into_iter().filter_map(difference).collect()
     }
 
     async fn create(&self) -> Result<T> {

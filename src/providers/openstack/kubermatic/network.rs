@@ -16,13 +16,11 @@ use trowel_cloud::{
 use trowel_kubermatic::{Family, Networking, annotation};
 
 use super::{
-    CLOUD, Context, Part,
-    context::looks_like_id,
+    context::{Context, looks_like_id},
     named::{Fixed, Named},
+    part::{CLOUD, NETWORK_FIELD, Part, subnet_field},
 };
 use crate::client::{Identity, Network, Object, Subnet, SubnetPool, only};
-
-pub const FIELD: &str = "network";
 
 /// What the spec and the datacenter ask for. As with Kubermatic, a text that is only for a new subnet
 /// is parsed only when one is to be made.
@@ -53,7 +51,8 @@ impl Config {
             dns_servers: Vec<String>,
         }
 
-        let (spec, Datacenter { dns_servers }): (Spec, _) = (input.cluster.spec(CLOUD)?, input.datacenter.spec(CLOUD)?);
+        let spec: Spec = input.cluster.spec(CLOUD)?;
+        let Datacenter { dns_servers } = input.datacenter.spec(CLOUD)?;
         Ok(Self {
             load_balancer_pool: spec.load_balancer_pool,
             ipv4_range: spec.subnet_cidr,
@@ -87,7 +86,8 @@ fn allocation_pool(text: &str, range: IpNet) -> Result<(IpAddr, IpAddr), FieldEr
     })
 }
 
-/// Returns that of the machines. The cluster's cloud config reads both from the annotations.
+/// Finds the floating IP pools of the machines and of the load balancers, and returns the former. Both IDs go into
+/// annotations, from which the cluster's cloud config is made.
 pub async fn read_pools(cx: &Context<'_>, config: &Config) -> StepResult<Network> {
     let pass = cx.input.pass;
     let draft = cx.input.draft;
@@ -95,11 +95,10 @@ pub async fn read_pools(cx: &Context<'_>, config: &Config) -> StepResult<Network
         let lookup = async {
             let mut pools: Vec<Network> = cx.session.list(&vec![("router:external", "true".to_owned())]).await?;
             pools.retain(|pool| pool.external && (name.is_empty() || pool.name() == name));
-            match name {
-                "" => {
-                    pools.into_iter().next().ok_or_else(|| Kind::Blocked.because("the cloud has no external network"))
-                }
-                _ => only(pools)?.ok_or_else(|| missing(CLOUD, field)),
+            if name.is_empty() {
+                pools.into_iter().next().ok_or_else(|| Kind::Blocked.because("the cloud has no external network"))
+            } else {
+                only(pools)?.ok_or_else(|| missing(CLOUD, field))
             }
         };
         let name = if name.is_empty() { "(first)" } else { name };
@@ -117,31 +116,37 @@ pub async fn read_pools(cx: &Context<'_>, config: &Config) -> StepResult<Network
 }
 
 pub fn named<'a>(cx: &'a Context<'a>) -> Named<'a, Network> {
-    Named::new(cx, cx.input.name_in(FIELD))
+    Named::new(cx, cx.input.name_in(NETWORK_FIELD))
 }
 
-/// The network of the cluster's subnet, if it has one, and else that of the name. `None` if one is to be made.
+/// Finds the network of the cluster's subnet, or else the one with the name. Returns `None` if one is to be made.
 pub async fn find(cx: &Context<'_>, subnet: Option<&Subnet>) -> StepResult<Option<Network>> {
     let named = named(cx);
     let look = || async {
         let mut visible = named.visible().await?;
-        visible.retain(|it| !it.external);
+        visible.retain(|network| !network.external);
         if let Some(subnet) = subnet {
-            let listed = visible.iter().find(|network| subnet.is_inside(network.id())).cloned();
-            if let Some(network) = if listed.is_some() { listed } else { cx.by_id(&subnet.network_id).await? } {
+            if let Some(network) = visible.iter().find(|network| subnet.is_inside(network.id())) {
+                return Ok(Some(network.clone()));
+            }
+            if let Some(network) = cx.by_id(&subnet.network_id).await? {
                 return Ok(Some(network));
             }
         }
-        // The user's may be shared from another project.
-        if visible.iter().any(|it| cx.session.is_in_project(it.identity())) || cx.owns(Part::Network) {
-            visible.retain(|it| cx.session.is_in_project(it.identity()));
+        // A network of the user's may be shared from another project, but one in this project comes first.
+        let is_in_project = |network: &Network| cx.session.is_in_project(network.identity());
+        if visible.iter().any(is_in_project) || cx.owns(Part::Network) {
+            visible.retain(is_in_project);
         }
         cx.session.choose(&cx.mark, visible).await
     };
     let found = cx.about::<Network, _>(&named.name, cx.look(&named.name, cx.expects(Part::Network), look).await)?;
-    if let Some(other) = found.as_ref().filter(|it| it.name() != named.name && !cx.stored(FIELD).is_empty()) {
+    if let Some(other) = &found
+        && other.name() != named.name
+        && !cx.stored(NETWORK_FIELD).is_empty()
+    {
         cx.input.pass.warn(format!(
-            "spec.cloud.openstack.{FIELD} is {:?}, but the cluster's subnet is in the network {:?}",
+            "spec.cloud.openstack.{NETWORK_FIELD} is {:?}, but the cluster's subnet is in the network {:?}",
             named.name,
             other.name()
         ));
@@ -162,21 +167,17 @@ pub async fn ensure(cx: &Context<'_>, found: Option<Network>) -> StepResult<Netw
     Ok(cx.input.pass.keep(named, found, is_own))
 }
 
-pub fn subnet_field(family: Family) -> &'static str {
-    if family == Family::Ipv4 { "subnetID" } else { "ipv6SubnetID" }
-}
-
 pub fn named_subnet<'a>(cx: &'a Context<'a>, family: Family) -> Named<'a, Subnet> {
     let suffix = if family == Family::Ipv4 { "" } else { "-ipv6" };
     Named::new(cx, format!("{}{suffix}", cx.input.cluster.default_name()))
 }
 
-/// Not by its ID, since the user may have put another where the cluster's was to go.
+/// The ID in the spec proves nothing, since the user may have put another subnet's there.
 pub fn is_own_subnet(cx: &Context<'_>, family: Family, subnet: &Subnet) -> bool {
     cx.owns(Part::Subnet(family)) && (subnet.name() == named_subnet(cx, family).name || cx.has_made(subnet))
 }
 
-/// The one whose ID the spec has. `None` if there is no ID, or if another subnet may take its place.
+/// Finds the subnet whose ID the spec has. Returns `None` if there is no ID, or if another subnet may take its place.
 pub async fn recorded_subnet(cx: &Context<'_>, family: Family) -> StepResult<Option<Subnet>> {
     let field = subnet_field(family);
     let id = cx.stored(field);
@@ -184,27 +185,24 @@ pub async fn recorded_subnet(cx: &Context<'_>, family: Family) -> StepResult<Opt
         return Ok(None);
     }
     let is_own = cx.owns(Part::Subnet(family));
-    let lookup =
-        async {
-            match cx.look(&named_subnet(cx, family).name, cx.expects(Part::Subnet(family)), || cx.by_id(id)).await? {
-                Some(found) => Ok(Some(found)),
-                None if family == Family::Ipv4 && is_own => Err(irreplaceable(CLOUD, field)
-                    .advice("first check that the credentials are for the cluster's project")),
-                None if family == Family::Ipv4 || !looks_like_id(id) => Err(missing(CLOUD, field)),
-                None => {
-                    if !is_own {
-                        cx.input.pass.warn(format!(
-                            "the subnet {id} of spec.cloud.openstack.{field} does not exist, and is replaced"
-                        ));
-                    }
-                    Ok(None)
-                }
-            }
-        };
-    cx.about::<Subnet, _>(id, lookup.await)
+    let name = named_subnet(cx, family).name;
+    let found = cx.look(&name, cx.expects(Part::Subnet(family)), || cx.by_id(id)).await;
+    let result = match found {
+        Ok(None) if family == Family::Ipv4 && is_own => {
+            Err(irreplaceable(CLOUD, field).advice("first check that the credentials are for the cluster's project"))
+        }
+        Ok(None) if family == Family::Ipv4 || !looks_like_id(id) => Err(missing(CLOUD, field)),
+        Ok(None) if !is_own => {
+            let warning = format!("the subnet {id} of spec.cloud.openstack.{field} does not exist, and is replaced");
+            cx.input.pass.warn(warning);
+            Ok(None)
+        }
+        found => found,
+    };
+    cx.about::<Subnet, _>(id, result)
 }
 
-/// The one of the default name. `None` if one is to be made.
+/// Finds the subnet with the default name. Returns `None` if one is to be made.
 pub async fn unrecorded_subnet(
     cx: &Context<'_>,
     family: Family,
@@ -262,7 +260,7 @@ fn ipv4_addresses(cx: &Context<'_>, config: &Config) -> Result<Value, FieldError
     Ok(fields)
 }
 
-/// The named one or, unless the spec gives a range, the cloud's default.
+/// The subnet pool that the spec names or, unless the spec gives a range, the cloud's default pool.
 async fn ipv6_pool(cx: &Context<'_>, config: &Config) -> Result<Option<SubnetPool>> {
     match config.ipv6_pool.as_str() {
         "" if !config.ipv6_range.is_empty() => Ok(None),

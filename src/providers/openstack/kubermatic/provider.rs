@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use trowel_actuator::kubermatic::{ClusterProvider, Input};
 use trowel_cloud::StepResult;
 
+use super::{delete::delete, reconcile::reconcile};
 use crate::client::OpenStack;
 
 pub struct Clusters {
@@ -15,10 +16,10 @@ pub struct Clusters {
 #[async_trait]
 impl ClusterProvider for Clusters {
     async fn reconcile(&self, input: Input<'_>) -> StepResult<()> {
-        super::reconcile(&self.cloud, input).await
+        reconcile(&self.cloud, input).await
     }
 
     async fn delete(&self, input: Input<'_>) -> StepResult<()> {
-        super::delete(&self.cloud, input).await
+        delete(&self.cloud, input).await
     }
 }

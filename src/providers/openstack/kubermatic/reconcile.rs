@@ -12,31 +12,33 @@ use trowel_cloud::{
 use trowel_kubermatic::{Family, Networking, annotation::SKIP_ROUTER};
 
 use super::{
-    CLOUD, Context, OpenStack, Part, interface,
+    context::Context,
+    interface,
     named::Named,
     network::{self, Config},
+    part::{CLOUD, NETWORK_FIELD, Part, ROUTER_FIELD, SECURITY_GROUPS_FIELD, subnet_field},
     project, router, security_group,
 };
 use crate::{
-    client::{Network, Object, Router, Subnet},
-    survey::look_around,
+    client::{Network, Object, OpenStack, Router, Subnet},
+    survey::check_and_search,
 };
 
-/// What is there.
-struct Survey {
+/// What exists in the cloud, and what is missing.
+struct Observed {
     pool: Network,
     network: Option<Network>,
-    subnets: Vec<(Family, Plot)>,
-    /// `None` if routing is left to the user, or if the router is missing.
+    subnets: Vec<(Family, SubnetState)>,
+    /// This is `None` if routing is left to the user, or if the router is missing.
     router: Option<Router>,
     is_routed: bool,
     /// What is to be made.
     missing: Vec<Part>,
 }
 
-enum Plot {
+enum SubnetState {
     Found(Subnet),
-    /// With the fields to make it from.
+    /// It holds the fields to make the subnet from.
     Missing(Value),
 }
 
@@ -46,7 +48,7 @@ pub async fn reconcile(cloud: &OpenStack, input: Input<'_>) -> StepResult<()> {
     let cx = &input.pass.check(Context::open(cloud, input).await)?;
     input.pass.check(project::check_recorded(cx))?;
     let converged = Box::pin(converge(cx, &networking, &config)).await;
-    Box::pin(look_around(&cx.session, input.pass)).await;
+    Box::pin(check_and_search(&cx.session, input.pass)).await;
     converged
 }
 
@@ -54,11 +56,11 @@ async fn converge(cx: &Context<'_>, networking: &Networking, config: &Config) ->
     let input = cx.input;
     input.migration(1, security_group::allow_icmp(cx)).await?;
     input.migration(2, async { Ok(()) }).await?;
-    let survey = Box::pin(survey(cx, networking, config)).await?;
-    let is_in_own_project = check_project(cx, &survey)?;
-    claim(cx, &survey)?;
-    announce(cx, networking, &survey.missing)?;
-    Box::pin(build(cx, networking, survey)).await?;
+    let observed = Box::pin(observe(cx, networking, config)).await?;
+    let is_in_own_project = check_project(cx, &observed)?;
+    claim(cx, &observed)?;
+    announce(cx, networking, &observed.missing)?;
+    Box::pin(build(cx, networking, observed)).await?;
     if is_in_own_project && [Part::Network, Part::SecurityGroup, Part::Router].into_iter().any(|part| cx.owns(part)) {
         project::record(cx);
     }
@@ -87,116 +89,129 @@ pub(super) async fn adopt(cx: &Context<'_>) -> StepResult<()> {
     subnets.and(group).and(router)
 }
 
-async fn survey(cx: &Context<'_>, networking: &Networking, config: &Config) -> StepResult<Survey> {
+async fn observe(cx: &Context<'_>, networking: &Networking, config: &Config) -> StepResult<Observed> {
     let (pool, adopted) = join!(network::read_pools(cx, config), adopt(cx));
     let pool = pool?;
-    let () = adopted?;
-    let (survey, lacks_group) =
-        join!(Box::pin(survey_networks(cx, networking, config, pool)), Box::pin(security_group::is_missing(cx)));
-    let mut survey = survey?;
+    adopted?;
+    let (observed, lacks_group) =
+        join!(Box::pin(observe_networks(cx, networking, config, pool)), Box::pin(security_group::is_missing(cx)));
+    let mut observed = observed?;
     if lacks_group? {
-        survey.missing.push(Part::SecurityGroup);
+        observed.missing.push(Part::SecurityGroup);
     }
-    Ok(survey)
+    Ok(observed)
 }
 
-async fn survey_networks(
+async fn observe_networks(
     cx: &Context<'_>,
     networking: &Networking,
     config: &Config,
     pool: Network,
-) -> StepResult<Survey> {
+) -> StepResult<Observed> {
     let families = &networking.families;
     let recorded = join_all(families.iter().map(|family| network::recorded_subnet(cx, *family))).await;
     let recorded: Vec<Option<Subnet>> = recorded.into_iter().collect::<StepResult<_>>()?;
     let network = network::find(cx, recorded.iter().flatten().next()).await?;
-    let mut missing = Vec::from_iter(network.is_none().then_some(Part::Network));
+    let mut missing = Vec::new();
+    if network.is_none() {
+        missing.push(Part::Network);
+    }
     let mut subnets = Vec::new();
     for (&family, recorded) in families.iter().zip(recorded) {
         let found = match recorded {
             Some(recorded) => Some(recorded),
             None => network::unrecorded_subnet(cx, family, network.as_ref()).await?,
         };
-        let plot = match found {
-            Some(found) => Plot::Found(found),
+        let state = match found {
+            Some(found) => SubnetState::Found(found),
             None => {
                 missing.push(Part::Subnet(family));
-                Plot::Missing(network::subnet_fields(cx, config, family).await?)
+                SubnetState::Missing(network::subnet_fields(cx, config, family).await?)
             }
         };
-        subnets.push((family, plot));
+        subnets.push((family, state));
     }
 
     let skip_router = cx.input.cluster.annotation(SKIP_ROUTER).to_lowercase();
     if skip_router == "true" {
-        return Ok(Survey { pool, network, subnets, router: None, is_routed: false, missing });
+        return Ok(Observed { pool, network, subnets, router: None, is_routed: false, missing });
     }
-    let find_interface = async |(family, plot): &(Family, Plot)| match plot {
-        Plot::Found(subnet) => interface::find(cx, *family, subnet).await,
-        Plot::Missing(_) => Ok(None),
+    let find_interface = async |(family, state): &(Family, SubnetState)| match state {
+        SubnetState::Found(subnet) => interface::find(cx, *family, subnet).await,
+        SubnetState::Missing(_) => Ok(None),
     };
     let ports = join_all(subnets.iter().map(find_interface)).await.into_iter().collect::<StepResult<Vec<_>>>()?;
     let router = router::find(cx, ports.iter().flatten().next()).await?;
-    let mut routing = Vec::from_iter(router.is_none().then_some(Part::Router));
-    routing.extend(families.iter().zip(&ports).filter(|(_, port)| port.is_none()).map(|(it, _)| Part::Interface(*it)));
+    let mut routing = Vec::new();
+    if router.is_none() {
+        routing.push(Part::Router);
+    }
+    for (family, port) in families.iter().zip(&ports) {
+        if port.is_none() {
+            routing.push(Part::Interface(*family));
+        }
+    }
     // Kubermatic reads any other value as false. That is harmless only where there is nothing to route.
     if !["", "false"].contains(&skip_router.as_str()) && !routing.is_empty() {
         let error = FieldError::new(format!("metadata.annotations.{SKIP_ROUTER}"), r#"must be "true" or "false""#);
         return Err(cx.input.pass.stop(error.into()));
     }
     missing.extend(routing);
-    Ok(Survey { pool, network, subnets, router, is_routed: true, missing })
+    Ok(Observed { pool, network, subnets, router, is_routed: true, missing })
 }
 
 /// Returns whether the cluster's resources are in the credentials' project. If they are not, but can be
 /// seen and need no repair, the pass may go on, as it does under Kubermatic.
-fn check_project(cx: &Context<'_>, survey: &Survey) -> StepResult<bool> {
+fn check_project(cx: &Context<'_>, observed: &Observed) -> StepResult<bool> {
     let mut checks = Vec::new();
-    for (family, plot) in &survey.subnets {
-        if let Plot::Found(subnet) = plot
+    for (family, state) in &observed.subnets {
+        if let SubnetState::Found(subnet) = state
             && network::is_own_subnet(cx, *family, subnet)
         {
             checks.push(project::check_visible(cx, subnet));
         }
     }
-    if let Some(own) = survey.router.as_ref().filter(|router| router::is_made_for_cluster(cx, router)) {
+    if let Some(own) = observed.router.as_ref().filter(|router| router::is_made_for_cluster(cx, router)) {
         checks.push(project::check_visible(cx, own));
     }
-    let is_lost = |part| cx.owns(part) && cx.expects(part) && survey.missing.contains(&part);
-    let has_run = !cx.stored(router::FIELD).is_empty();
+    let is_lost = |part| cx.owns(part) && cx.expects(part) && observed.missing.contains(&part);
+    let has_run = !cx.stored(ROUTER_FIELD).is_empty();
     if checks.is_empty() && has_run && is_lost(Part::Router) && is_lost(Part::SecurityGroup) {
         checks.push(project::check_all_missing(cx));
     }
     match checks.into_iter().collect() {
         Ok(()) => Ok(true),
-        Err(_) if survey.missing.is_empty() => Ok(false),
+        Err(_) if observed.missing.is_empty() => Ok(false),
         Err(error) => Err(cx.input.pass.stop(error)),
     }
 }
 
 /// Stops until the Cluster holds the claims that must outlive this call.
-fn claim(cx: &Context<'_>, survey: &Survey) -> StepResult<()> {
+fn claim(cx: &Context<'_>, observed: &Observed) -> StepResult<()> {
     let Input { draft, cluster, .. } = cx.input;
-    // Even one that the spec names: before v2.28, that was all that a sharing cluster recorded.
-    let joins = !cx.owns(Part::Router) && survey.router.as_ref().is_some_and(|it| router::is_shareable(cx, it));
+    // A shareable router is joined even if the spec names it. Before v2.28, a sharing cluster recorded nothing else.
+    let joins =
+        !cx.owns(Part::Router) && observed.router.as_ref().is_some_and(|router| router::is_shareable(cx, router));
     if joins {
         cx.claim(Part::Router);
     }
-    for part in &survey.missing {
+    for part in &observed.missing {
         cx.claim(*part);
         cx.input.note_missing(part.label());
     }
-    let network = survey.network.as_ref().map(Network::name).filter(|_| cx.stored(network::FIELD).is_empty());
-    draft.write(network::FIELD, network.unwrap_or(&cx.input.name_in(network::FIELD)));
-    draft.write(security_group::FIELD, &cx.input.name_in(security_group::FIELD));
+    match &observed.network {
+        Some(network) if cx.stored(NETWORK_FIELD).is_empty() => draft.write(NETWORK_FIELD, network.name()),
+        _ => draft.write(NETWORK_FIELD, &cx.input.name_in(NETWORK_FIELD)),
+    }
+    draft.write(SECURITY_GROUPS_FIELD, &cx.input.name_in(SECURITY_GROUPS_FIELD));
     // A deletion must know the router even if no pass gets any further.
-    if let Some(router) = &survey.router {
-        draft.write(router::FIELD, router.id());
+    if let Some(router) = &observed.router {
+        draft.write(ROUTER_FIELD, router.id());
     }
 
     // A running cluster is not held up by a claim on what it has already, which the webhook may refuse.
-    let would_forget_tag = joins && (cx.stored(router::FIELD).is_empty() || cluster.claims(CLOUD).is_empty());
-    if !survey.missing.is_empty() || would_forget_tag {
+    let would_forget_tag = joins && (cx.stored(ROUTER_FIELD).is_empty() || cluster.claims(CLOUD).is_empty());
+    if !observed.missing.is_empty() || would_forget_tag {
         cx.input.write_ahead()?;
     }
     Ok(())
@@ -225,17 +240,17 @@ fn announce(cx: &Context<'_>, networking: &Networking, missing: &[Part]) -> Step
     Ok(())
 }
 
-async fn build(cx: &Context<'_>, networking: &Networking, survey: Survey) -> StepResult<()> {
+async fn build(cx: &Context<'_>, networking: &Networking, observed: Observed) -> StepResult<()> {
     let Input { pass, draft, .. } = cx.input;
-    let Survey { pool, network, subnets, router, is_routed, missing } = survey;
+    let Observed { pool, network, subnets, router, is_routed, missing } = observed;
     let subnets = async {
         let network = &network::ensure(cx, network).await?;
-        let ensure = async |(family, plot)| {
-            let subnet = match plot {
-                Plot::Found(found) => pass.keep(&Named::of(cx, &found), found, cx.owns(Part::Subnet(family))),
-                Plot::Missing(fields) => network::create_subnet(cx, family, network, fields).await?,
+        let ensure = async |(family, state)| {
+            let subnet = match state {
+                SubnetState::Found(found) => pass.keep(&Named::of(cx, &found), found, cx.owns(Part::Subnet(family))),
+                SubnetState::Missing(fields) => network::create_subnet(cx, family, network, fields).await?,
             };
-            draft.write(network::subnet_field(family), subnet.id());
+            draft.write(subnet_field(family), subnet.id());
             if cx.has_made(&subnet) && !missing.contains(&Part::Subnet(family)) {
                 network::named_subnet(cx, family).inside(network.id()).remove_duplicates(&subnet).await?;
             }
@@ -247,12 +262,15 @@ async fn build(cx: &Context<'_>, networking: &Networking, survey: Survey) -> Ste
         if !is_routed {
             return Ok(None);
         }
-        router::ensure(cx, router, &pool).await.inspect(|it| draft.write(router::FIELD, it.id())).map(Some)
+        let router = router::ensure(cx, router, &pool).await?;
+        draft.write(ROUTER_FIELD, router.id());
+        Ok(Some(router))
     };
     let routing = async {
         let (subnets, router) = join!(Box::pin(subnets), Box::pin(router));
-        let (subnets, Some(router)) = (subnets?, &router?) else { return Ok(()) };
-        interface::ensure_all(cx, router, &subnets).await
+        let subnets = subnets?;
+        let Some(router) = router? else { return Ok(()) };
+        interface::ensure_all(cx, &router, &subnets).await
     };
     let group = Box::pin(security_group::ensure(cx, networking, missing.contains(&Part::SecurityGroup)));
     let (routing, group) = join!(routing, group);

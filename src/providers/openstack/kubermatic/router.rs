@@ -13,13 +13,12 @@ use trowel_cloud::{
 };
 
 use super::{
-    CLOUD, Context, Part,
-    context::{is_refusal, looks_like_id},
+    context::{Context, is_refusal, looks_like_id},
     named::Named,
+    part::{CLOUD, Part, ROUTER_FIELD},
 };
 use crate::client::{Gateway, Identity, Network, Object, Port, Router};
 
-pub const FIELD: &str = "routerID";
 const MANAGED: &str = "managed-by:kubermatic-kkp";
 const USED_BY: &str = "cluster-id.k8c.io:";
 
@@ -57,11 +56,11 @@ pub fn sharers<'r>(cx: &Context<'_>, router: &'r Router) -> Vec<&'r str> {
     clusters.filter(|cluster| !["", cx.input.cluster.name()].contains(cluster)).collect()
 }
 
-/// That of the spec, and any that bears the cluster's name or tag.
+/// The router that the spec names, and any that bears the cluster's name or tag.
 pub async fn all_known(cx: &Context<'_>) -> Result<Vec<Router>> {
     let named = named(cx);
-    let (given, named, tagged) = futures::try_join!(cx.by_id(cx.stored(FIELD)), named.candidates(), tagged(cx))?;
-    Ok(given.into_iter().chain(named).chain(tagged).unique_by(|it: &Router| it.id().to_owned()).collect())
+    let (given, named, tagged) = futures::try_join!(cx.by_id(cx.stored(ROUTER_FIELD)), named.candidates(), tagged(cx))?;
+    Ok(given.into_iter().chain(named).chain(tagged).unique_by(|router: &Router| router.id().to_owned()).collect())
 }
 
 async fn tagged(cx: &Context<'_>) -> Result<Vec<Router>> {
@@ -84,29 +83,30 @@ pub async fn adopt(cx: &Context<'_>) -> StepResult<()> {
     Ok(())
 }
 
-/// The router to use, given the interface that the cluster's subnets have. `None` if one is to be made.
+/// The router to use, given the interface that the cluster's subnets have. Returns `None` if one is to be made.
 pub async fn find(cx: &Context<'_>, attached: Option<&Port>) -> StepResult<Option<Router>> {
     let named = named(cx);
-    let id = cx.stored(FIELD);
+    let id = cx.stored(ROUTER_FIELD);
     let is_expected = cx.expects(Part::Router);
     let lookup = async {
         if let Some(port) = attached.filter(|port| port.device_id == id) {
             return of_interface(cx, port).await.map(Some);
         }
         if let Some(router) = cx.look(&named.name, is_expected && !id.is_empty(), || cx.by_id(id)).await? {
-            let rival = match attached {
-                Some(port) => rival(cx, &router, port).await?,
-                None => None,
-            };
-            return Ok(rival.or(Some(router)));
+            if let Some(port) = attached
+                && let Some(winner) = winning_router(cx, &router, port).await?
+            {
+                return Ok(Some(winner));
+            }
+            return Ok(Some(router));
         }
         if !id.is_empty() && !looks_like_id(id) {
-            return Err(missing(CLOUD, FIELD));
+            return Err(missing(CLOUD, ROUTER_FIELD));
         }
         if !id.is_empty() && !cx.owns(Part::Router) {
-            cx.input
-                .pass
-                .warn(format!("the router {id} of spec.cloud.openstack.{FIELD} does not exist, and is replaced"));
+            cx.input.pass.warn(format!(
+                "the router {id} of spec.cloud.openstack.{ROUTER_FIELD} does not exist, and is replaced"
+            ));
         }
         match attached {
             Some(port) => of_interface(cx, port).await.map(Some),
@@ -117,7 +117,7 @@ pub async fn find(cx: &Context<'_>, attached: Option<&Port>) -> StepResult<Optio
 }
 
 async fn of_interface(cx: &Context<'_>, port: &Port) -> Result<Router> {
-    // That of a shared subnet may be in a project that we cannot see into.
+    // The router of a shared subnet may be in a project that we cannot see into. Only its ID is known then.
     let is_expected = cx.owns(Part::Router) && cx.session.is_in_project(port.identity());
     let found = cx.look(&port.device_id, is_expected, || cx.by_id(&port.device_id)).await?;
     let mut hidden = Router::default();
@@ -127,13 +127,13 @@ async fn of_interface(cx: &Context<'_>, port: &Port) -> Result<Router> {
 
 /// Two clusters that come to a subnet together each make a router, and only one can attach it. This
 /// returns the other's if ours has lost, and so serves nothing.
-pub async fn rival(cx: &Context<'_>, ours: &Router, attached: &Port) -> Result<Option<Router>> {
+pub async fn winning_router(cx: &Context<'_>, ours: &Router, attached: &Port) -> Result<Option<Router>> {
     if !cx.has_made(ours) || attached.device_id.is_empty() || attached.device_id == ours.id() {
         return Ok(None);
     }
     let other = of_interface(cx, attached).await?;
     let is_unused = cx.occupants(ours, &[]).await?.is_empty() && sharers(cx, ours).is_empty();
-    Ok(Some(other).filter(|other| is_unused && is_shareable(cx, other)))
+    Ok((is_unused && is_shareable(cx, &other)).then_some(other))
 }
 
 pub async fn ensure(cx: &Context<'_>, found: Option<Router>, pool: &Network) -> StepResult<Router> {
@@ -144,28 +144,29 @@ pub async fn ensure(cx: &Context<'_>, found: Option<Router>, pool: &Network) -> 
     }
     let router = pass.keep(&Named::of(cx, &found), found, true);
     let tags = lacking_tags(cx, Some(&router));
-    let share = Share(cx, &router);
+    let own_tag = ClusterTag { cx, router: &router };
     if tags.is_empty() {
-        pass.pending_creates().resolve(share.label());
+        pass.pending_creates().resolve(own_tag.label());
     } else if cx.about::<Router, _>(router.name(), has_tag_api(cx, &router).await)? {
         let write = async {
             let put = put_tags(cx, &router, &tags);
-            // Another cluster's router stays, and a tag that landed after this one's deletion would block its own.
-            if is_made_for_cluster(cx, &router) { put.await } else { pass.send_create(share.label(), put).await }
+            // A tag on another cluster's router is tracked like a create. That router outlives this cluster, and a tag
+            // that landed after this cluster's deletion would block the router's.
+            if is_made_for_cluster(cx, &router) { put.await } else { pass.send_create(own_tag.label(), put).await }
         };
-        cx.improve(&router, Action::Update, tag_differences(&tags), write).await?;
+        cx.optional_write(&router, Action::Update, tag_differences(&tags), write).await?;
     }
-    // A gateway to another pool stays, since floating IPs may hang on it.
+    // A gateway to another pool stays, since floating IPs may depend on it.
     if router.gateway.is_none() {
         let write =
             async { cx.session.update(&router, json!({"external_gateway_info": gateway(pool)})).await.map(drop) };
-        cx.improve(&router, Action::Update, gateway_difference(pool), write).await?;
+        cx.optional_write(&router, Action::Update, gateway_difference(pool), write).await?;
     }
     named(cx).remove_duplicates(&router).await?;
     Ok(router)
 }
 
-/// Asked with a read, so that a cloud without tags is not sent a write in every pass.
+/// This finds out with a read, so that a cloud without tags is not sent a write in every pass.
 async fn has_tag_api(cx: &Context<'_>, router: &Router) -> Result<bool> {
     if !router.tags.is_empty() {
         return Ok(true);
@@ -177,13 +178,13 @@ async fn has_tag_api(cx: &Context<'_>, router: &Router) -> Result<bool> {
     }
 }
 
-/// The cluster's comes first, since a managed router with no user is anybody's to delete.
+/// The cluster's own tag comes first, since anybody may delete a managed router that no cluster has tagged.
 fn lacking_tags(cx: &Context<'_>, found: Option<&Router>) -> Vec<String> {
     let tags = [own_tag(cx), MANAGED.to_owned()];
     tags.into_iter().filter(|tag| found.is_none_or(|router| !router.tags.contains(tag))).collect()
 }
 
-/// One at a time, since a whole list would replace those of other clusters.
+/// Adds the tags one at a time, since a whole list would replace those of other clusters.
 async fn put_tags(cx: &Context<'_>, router: &Router, tags: &[String]) -> Result<()> {
     for tag in tags {
         cx.session.about(router, Method::PUT, &["tags", tag])?.send().await?;
@@ -238,13 +239,16 @@ impl Spec<Named<'_, Router>> for NewRouter<'_> {
 }
 
 /// The cluster's tag on a router that stays.
-pub struct Share<'a>(pub &'a Context<'a>, pub &'a Router);
+pub struct ClusterTag<'a> {
+    pub cx: &'a Context<'a>,
+    pub router: &'a Router,
+}
 
-impl Resource for Share<'_> {
+impl Resource for ClusterTag<'_> {
     type Found = Router;
 
     fn label(&self) -> Label<'_> {
-        Label { kind: "tag on the router", name: self.1.name() }
+        Label { kind: "tag on the router", name: self.router.name() }
     }
 
     fn id(router: &Router) -> &str {
@@ -252,11 +256,11 @@ impl Resource for Share<'_> {
     }
 
     async fn find(&self) -> Result<Option<Router>> {
-        Ok(self.0.by_id::<Router>(self.1.id()).await?.filter(|router| has_own_tag(self.0, router)))
+        Ok(self.cx.by_id::<Router>(self.router.id()).await?.filter(|router| has_own_tag(self.cx, router)))
     }
 
     async fn delete(&self, router: &Router) -> Result<()> {
-        match self.0.session.about(router, Method::DELETE, &["tags", &own_tag(self.0)])?.send().await {
+        match self.cx.session.about(router, Method::DELETE, &["tags", &own_tag(self.cx)])?.send().await {
             // An earlier pass has removed it, or the router has gone with another cluster.
             Err(error) if error.kind == Kind::Gone => Ok(()),
             result => result.map(drop),

@@ -19,15 +19,18 @@ use trowel_kubermatic::{
     annotation::{ADOPTED_RULES, SKIP_ROUTER},
 };
 
-use super::{CLOUD, Context, Part, context::is_refusal, named::Named, network, router};
+use super::{
+    context::{Context, is_refusal},
+    named::Named,
+    part::{CLOUD, Part, ROUTER_FIELD, SECURITY_GROUPS_FIELD, subnet_field},
+};
 use crate::client::{Identity, Object, Rule, SecurityGroup};
 
-pub const FIELD: &str = "securityGroups";
-/// Kubermatic's, by which a group is known to be its work. Trowel adds its mark to it.
+/// Kubermatic's description, by which a group is known to be its work. Trowel appends its mark.
 const DESCRIPTION: &str = "Contains security rules for the Kubernetes worker nodes";
 
 pub fn named<'a>(cx: &'a Context<'a>) -> Named<'a, SecurityGroup> {
-    Named::new(cx, cx.input.name_in(FIELD))
+    Named::new(cx, cx.input.name_in(SECURITY_GROUPS_FIELD))
 }
 
 /// Kubermatic adds its finalizer last, so a crash leaves a group without one.
@@ -35,7 +38,7 @@ pub async fn adopt(cx: &Context<'_>) -> StepResult<()> {
     let group = named(cx);
     let found = cx.about::<SecurityGroup, _>(&group.name, group.candidates().await)?;
     let has_default_name = group.name == cx.input.cluster.default_name();
-    if found.iter().any(|it| cx.has_made(it) || (has_default_name && it.identity.description == DESCRIPTION)) {
+    if found.iter().any(|group| cx.has_made(group) || (has_default_name && group.identity.description == DESCRIPTION)) {
         cx.claim(Part::SecurityGroup);
     }
     Ok(())
@@ -46,11 +49,11 @@ async fn own(cx: &Context<'_>) -> Result<Vec<SecurityGroup>> {
     let group = named(cx);
     let mut found = group.candidates().await?;
     let is_the_one = found.len() == 1 && group.name == cx.input.cluster.default_name();
-    found.retain(|it| is_the_one || it.identity.description == DESCRIPTION || cx.has_made(it));
+    found.retain(|group| is_the_one || group.identity.description == DESCRIPTION || cx.has_made(group));
     Ok(found)
 }
 
-/// Kubermatic may have made two, and the nodes could be in either.
+/// Returns a list, since Kubermatic may have made two groups, and the nodes could be in either.
 pub async fn find_own(cx: &Context<'_>) -> StepResult<Vec<SecurityGroup>> {
     if !cx.owns(Part::SecurityGroup) {
         return Ok(Vec::new());
@@ -62,7 +65,7 @@ pub async fn find_own(cx: &Context<'_>) -> StepResult<Vec<SecurityGroup>> {
             return Ok(Vec::new());
         };
         // The next read may come from another replica, which is behind.
-        if group.visible().await?.iter().all(|it| it.id() != seen.id()) {
+        if group.visible().await?.iter().all(|listed| listed.id() != seen.id()) {
             return Err(Kind::Waiting.because("Neutron's lists disagree on whether it exists"));
         }
         own(cx).await
@@ -70,17 +73,19 @@ pub async fn find_own(cx: &Context<'_>) -> StepResult<Vec<SecurityGroup>> {
     cx.about::<SecurityGroup, _>(&group.name, lookup.await)
 }
 
-/// With those that have been renamed, which only the mark gives away.
+/// The cluster's own groups, with any that have been renamed. Only the mark identifies those.
 pub async fn find_to_delete(cx: &Context<'_>) -> StepResult<Vec<SecurityGroup>> {
     let mut groups = find_own(cx).await?;
     if cx.owns(Part::SecurityGroup) {
-        let marked: Vec<SecurityGroup> = match cx.session.list(&vec![("description", cx.mark.after(DESCRIPTION))]).await
-        {
+        let filter = vec![("description", cx.mark.after(DESCRIPTION))];
+        let marked: Vec<SecurityGroup> = match cx.session.list(&filter).await {
             // Descriptions are an extension of Neutron.
             Err(error) if is_refusal(&error) => Vec::new(),
             listed => cx.about::<SecurityGroup, _>(&named(cx).name, listed)?,
         };
-        groups.extend(marked.into_iter().filter(|it| cx.has_made(it) && cx.session.is_in_project(it.identity())));
+        groups.extend(
+            marked.into_iter().filter(|group| cx.has_made(group) && cx.session.is_in_project(group.identity())),
+        );
     }
     Ok(groups.into_iter().unique_by(|group| group.id().to_owned()).collect())
 }
@@ -96,9 +101,11 @@ pub async fn is_missing(cx: &Context<'_>) -> StepResult<bool> {
     for named in listed(cx).await? {
         let any = || async { Ok(named.visible().await?.into_iter().next()) };
         match pass.about(named.label(), cx.look(&named.name, cx.expects(Part::SecurityGroup), any).await)? {
-            Some(found) => drop(pass.leave(&named, found)),
+            Some(found) => {
+                pass.leave(&named, found);
+            }
             None if is_ours_to_make && named.name == group.name => return Ok(true),
-            None => return Err(pass.stop_step(named.label(), missing(CLOUD, FIELD))),
+            None => return Err(pass.stop_step(named.label(), missing(CLOUD, SECURITY_GROUPS_FIELD))),
         }
     }
     Ok(false)
@@ -115,7 +122,7 @@ pub async fn ensure(cx: &Context<'_>, networking: &Networking, is_missing: bool)
         return Ok(());
     }
     let mut own = find_own(cx).await?;
-    if own.len() > 1 && own.iter().all(|it| cx.has_made(it)) {
+    if own.len() > 1 && own.iter().all(|found| cx.has_made(found)) {
         // The machine controller finds the group by its name, so only one can stay.
         if let Some(kept) = pass.about(group.label(), cx.session.choose(&cx.mark, own.clone()).await)? {
             group.remove_duplicates(&kept).await?;
@@ -143,8 +150,8 @@ async fn follow_spec(
     let rules = present(found);
     // Kubermatic makes the group before the subnet and the router, and may have been stopped in between.
     let skips_router = cx.input.cluster.annotation(SKIP_ROUTER).eq_ignore_ascii_case("true");
-    let has_subnet = !cx.stored(network::subnet_field(Family::Ipv4)).is_empty();
-    let has_run = has_subnet && (skips_router || !cx.stored(router::FIELD).is_empty());
+    let has_subnet = !cx.stored(subnet_field(Family::Ipv4)).is_empty();
+    let has_run = has_subnet && (skips_router || !cx.stored(ROUTER_FIELD).is_empty());
     let is_unfinished = rules.is_empty() && !has_run;
     let mut ingress = ingress(cx, networking);
     if !cx.has_made(found) && !is_unfinished {
@@ -157,7 +164,7 @@ async fn follow_spec(
         pass.keep(group, found.clone(), true);
         let differences = ingress.diff(&rules);
         if !differences.is_empty() {
-            cx.improve(found, Action::Update, differences, async { spec.update(found).await.map(drop) }).await?;
+            cx.optional_write(found, Action::Update, differences, async { spec.update(found).await.map(drop) }).await?;
         }
     } else {
         pass.ensure(group, &spec).await?;
@@ -166,9 +173,9 @@ async fn follow_spec(
     Ok(())
 }
 
-/// The first numbered migration. As in 2020, it is for the user's groups too.
+/// Kubermatic's first numbered migration. As when it was written in 2020, it applies to the user's groups too.
 pub async fn allow_icmp(cx: &Context<'_>) -> StepResult<()> {
-    if cx.input.draft.field(FIELD).is_empty() {
+    if cx.input.draft.field(SECURITY_GROUPS_FIELD).is_empty() {
         return Ok(());
     }
     let mut found = Vec::new();
@@ -182,7 +189,7 @@ pub async fn allow_icmp(cx: &Context<'_>) -> StepResult<()> {
         let spec = GroupSpec { group, ingress: &Ingress::only_icmp(), node_ports: None };
         cx.input.pass.ensure(group, &spec).await.map(drop)
     };
-    all(found.iter().filter(|it| cx.session.is_in_project(it.identity())).map(allow).collect()).await
+    all(found.iter().filter(|group| cx.session.is_in_project(group.identity())).map(allow).collect()).await
 }
 
 /// An older Cluster may name several, with commas. A group may also have a comma in its name.
@@ -198,7 +205,7 @@ async fn listed<'a>(cx: &'a Context<'a>) -> StepResult<Vec<Named<'a, SecurityGro
 struct GroupSpec<'a> {
     group: &'a Named<'a, SecurityGroup>,
     ingress: &'a Ingress,
-    /// `None` if the ingress does not cover them.
+    /// This is `None` if the ingress does not cover the node ports.
     node_ports: Option<&'a NodePortRules<'a>>,
 }
 
@@ -207,7 +214,7 @@ impl GroupSpec<'_> {
         let cx = self.group.cx;
         let write = create_rules(cx, found, rules);
         let lacks_node_ports = |group: &SecurityGroup| self.ingress.lacks_node_ports(&present(group));
-        // In the list that the next pass will read.
+        // The rules must show in the list that the next pass will read.
         let are_visible = || async {
             let listed = self.group.visible().await?;
             Ok(listed.iter().any(|group| group.id() == found.id() && !lacks_node_ports(group)))
@@ -232,7 +239,7 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
     async fn update(&self, found: &SecurityGroup) -> Result<SecurityGroup> {
         let cx = self.group.cx;
         let present = present(found);
-        // The new ones first, so that a source that is in both is never shut out.
+        // The new rules are added first, so that a source that both the old and the new allow is never shut out.
         let missing = self.ingress.missing(&present);
         let mut updated = found.clone();
         if !missing.is_empty() {
@@ -253,7 +260,7 @@ impl Spec<Named<'_, SecurityGroup>> for GroupSpec<'_> {
     }
 }
 
-/// All in one request or, if Neutron refuses its form, one by one as Kubermatic does.
+/// Creates the rules in one request or, if Neutron refuses its form, one by one as Kubermatic does.
 async fn create_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening, Option<&str>)]) -> Result<Vec<Rule>> {
     let all = rules.iter().map(|(opening, description)| fields(group, *opening, *description, "ipv6-icmp"));
     match cx.session.create_rules_at_once(&Vec::from_iter(all)).await {
@@ -266,19 +273,18 @@ async fn create_rules(cx: &Context<'_>, group: &SecurityGroup, rules: &[(Opening
     }
     let mut created = Vec::new();
     for (opening, description) in rules {
+        let current_form = fields(group, *opening, *description, "ipv6-icmp");
         // Neutron before Mitaka has no descriptions, and knows ICMPv6 by another name.
-        let forms =
-            [(*description, "ipv6-icmp"), (None, "icmpv6")].map(|(text, name)| fields(group, *opening, text, name));
-        let mut result = Ok(());
-        for form in forms.into_iter().dedup() {
-            result = cx.session.create::<Rule>(form).await.map(|rule| created.push(rule));
-            if !result.as_ref().is_err_and(|error| error.kind == Kind::Configuration) {
-                break;
-            }
+        let old_form = fields(group, *opening, None, "icmpv6");
+        let has_old_form = old_form != current_form;
+        let mut result = cx.session.create::<Rule>(current_form).await;
+        if has_old_form && result.as_ref().is_err_and(|error| error.kind == Kind::Configuration) {
+            result = cx.session.create(old_form).await;
         }
         match result {
+            Ok(rule) => created.push(rule),
             Err(error) if error.kind == Kind::Exists => {}
-            result => result?,
+            Err(error) => return Err(error),
         }
     }
     Ok(created)
@@ -300,20 +306,21 @@ fn fields(group: &SecurityGroup, Opening(traffic, source): Opening, description:
         "direction": "ingress",
         "ethertype": if family == Family::Ipv4 { "IPv4" } else { "IPv6" },
         "protocol": protocol,
-        "port_range_min": ports.map(|ports| ports.0),
-        "port_range_max": ports.map(|ports| ports.1),
+        "port_range_min": ports.map(|PortRange(first, _)| first),
+        "port_range_max": ports.map(|PortRange(_, last)| last),
         "remote_group_id": members,
         "remote_ip_prefix": range,
         "description": description,
     }))
 }
 
-/// Without the rules that could be none of ours.
+/// The group's inbound rules, without those of a kind that we never make.
 fn present(group: &SecurityGroup) -> Vec<Present> {
     let read = |rule: &Rule| {
         let family = if rule.ethertype == "IPv6" { Family::Ipv6 } else { Family::Ipv4 };
         let source = match rule.remote_group() {
-            Some(id) => (id == group.id()).then_some(Source::Members(Some(family)))?,
+            Some(id) if id == group.id() => Source::Members(Some(family)),
+            Some(_) => return None,
             None => Source::Range(rule.remote_range().unwrap_or(family.anywhere())),
         };
         let (first, last) = rule.ports().unwrap_or((1, 65535));

@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::Value;
+use trowel_actuator::infrastructure::Input;
 use trowel_api::{
     json::{self, FieldError, or_default},
     text::from_base64,
@@ -10,7 +11,7 @@ use trowel_api::{
 use trowel_cloud::{Error, Result};
 use trowel_gardener::{Extension, Networking, TIMESTAMP_ANNOTATION};
 
-use super::{Form, Input, network::Purpose, pattern::FloatingSubnet};
+use super::{pattern::FloatingSubnet, purpose::Purpose, status::Form};
 use crate::gardener::{API_VERSION, profile::Profile};
 
 const FIELD: &str = "spec.providerConfig";
@@ -23,14 +24,14 @@ pub struct Config {
     pub snat: Option<bool>,
     pub supplied: Supplied,
     pub nodes: SubnetConfig,
-    /// For nodes, pods and services, if the Shoot is dual-stack.
+    /// The IPv6 subnets for nodes, pods and services, if the Shoot is dual-stack.
     pub ipv6: Option<[SubnetConfig; 3]>,
     pub ssh_public_key: Option<String>,
     pub networking: Networking,
     pub has_overlay: bool,
-    /// gardenlet has yet to see every node in the Shoot's IP families.
+    /// Whether gardenlet has yet to see every node in the Shoot's IP families.
     pub is_changing_ip_families: bool,
-    /// gardenlet's stamp on its latest request.
+    /// The timestamp that gardenlet put on its latest request.
     pub requested_at: Option<String>,
 }
 
@@ -41,7 +42,7 @@ pub struct Supplied {
     pub network: Option<String>,
     /// The ID of the user's own router.
     pub router: Option<String>,
-    /// The ID of the user's own subnet for nodes; the next three are the user's too.
+    /// The ID of the user's own subnet for nodes. The next three fields are IDs of the user's resources too.
     pub subnet: Option<String>,
     pub ipv6_subnet: Option<String>,
     pub security_group: Option<String>,
@@ -62,7 +63,7 @@ pub enum Source {
     Own(Range),
     /// The ID of the user's subnet.
     Supplied(String),
-    /// Beside the user's IPv6 subnet, pods and services have a CIDR but no subnet.
+    /// A CIDR without a subnet. Pods and services have one if the user supplies the nodes' IPv6 subnet.
     Unbacked(String),
 }
 
@@ -149,7 +150,7 @@ impl Config {
             source,
             dns_servers: profile.dns_servers(purpose != Purpose::Nodes),
         };
-        let ipv6 = networking.is_dual_stack().then(|| config.networks.ipv6()).transpose()?;
+        let ipv6 = if networking.is_dual_stack() { Some(config.networks.ipv6()?) } else { None };
         let default_subnet = profile.default_floating_subnet(&config.floating_pool_name, &spec.region);
         let may_have_old_syntax = form.is_older();
         let floating_subnet = match config.floating_pool_subnet_name {
@@ -165,7 +166,7 @@ impl Config {
         }
         config.networks.check_supplied()?;
         Ok(Self {
-            // gardenlet generates the key.
+            // gardenlet generates the key, so a bad one is not the owner's fault.
             ssh_public_key: ssh_public_key(spec.ssh_public_key.as_deref().unwrap_or_default())
                 .map_err(Error::platform)?,
             has_overlay: networking.has_overlay()?,
@@ -241,6 +242,7 @@ impl InfrastructureConfig {
 }
 
 impl Networks {
+    /// Checks that no supplied ID is empty, and that each comes with the IDs that it depends on.
     fn check_supplied(&self) -> Result<(), FieldError> {
         let network = ("networks.id", self.id.as_ref());
         let router = ("networks.router.id", self.router.as_ref().map(|router| &router.id));
@@ -321,7 +323,7 @@ fn cidr(field: &str, text: &str, ipv6: bool) -> Result<String, FieldError> {
 }
 
 fn ssh_public_key(encoded: &str) -> Result<Option<String>, FieldError> {
-    let key = from_base64(encoded).and_then(|b| String::from_utf8(b).ok());
+    let key = from_base64(encoded).and_then(|bytes| String::from_utf8(bytes).ok());
     let key = key.ok_or_else(|| FieldError::new("spec.sshPublicKey", "must be an OpenSSH public key, in base64"))?;
-    Ok(Some(key).filter(|key| !key.trim().is_empty()))
+    Ok(if key.trim().is_empty() { None } else { Some(key) })
 }

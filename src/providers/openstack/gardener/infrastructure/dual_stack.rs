@@ -6,18 +6,12 @@
 use trowel_cloud::pass::{Label, StepResult};
 
 use super::{
-    Context,
-    config::Config,
-    interface,
-    network::{Allocated, Purpose},
-    own::Own,
-    security_group, state,
-    status::Connected,
-    supplied,
+    config::Config, context::Context, interface, keys, network::Allocated, own::Own, purpose::Purpose, security_group,
+    status::Connected, supplied,
 };
 use crate::client::{Network, Object, Port, Router, SecurityGroup, Subnet};
 
-/// What the state records of dual stack, if that must stay for now. Otherwise it is empty.
+/// Returns the recorded IPv6 subnets if they must stay for now, and otherwise an empty list.
 pub async fn still_needed(
     cx: &Context<'_>,
     config: &Config,
@@ -37,7 +31,8 @@ pub async fn still_needed(
     };
     let count_users = || async {
         let ports = cx.session.list::<Port>(&vec![("network_id", network.id().to_owned())]).await?;
-        Ok(Some(ports.iter().filter(is_user).count()).filter(|users| *users > 0))
+        let users = ports.iter().filter(is_user).count();
+        Ok((users > 0).then_some(users))
     };
     let label = Label { kind: "ports of network", name: network.name() };
     let Some(users) = cx.pass.about(label, cx.pass.look_until_sure(label, count_users).await)? else {
@@ -48,7 +43,7 @@ pub async fn still_needed(
     Ok(left)
 }
 
-/// To call once [`still_needed`] has found nothing.
+/// Removes the IPv6 subnets and rules. Call it only once [`still_needed`] has found nothing.
 pub async fn remove(cx: &Context<'_>, connected: &Connected, group: &SecurityGroup) -> StepResult<()> {
     let is_recorded =
         |purpose: &Purpose| cx.pass.recall(purpose.id_key()).or(cx.pass.recall(purpose.cidr_key())).is_some();
@@ -62,15 +57,15 @@ pub async fn remove(cx: &Context<'_>, connected: &Connected, group: &SecurityGro
     if cx.supplied.security_group.is_none() {
         security_group::close_ipv6(cx, group).await?;
     }
-    let subnets: Vec<&Subnet> = left.iter().filter_map(|(_, subnet)| subnet.as_ref()).collect();
+    let subnets: Vec<&Subnet> = left.iter().filter_map(|recorded| recorded.subnet.as_ref()).collect();
     interface::detach(cx, &connected.router, &subnets).await?;
-    for (own, subnet) in &left {
+    for RecordedSubnet { own, subnet } in &left {
         cx.pass.remove(own, subnet.as_ref()).await?;
     }
     for purpose in Purpose::IPV6 {
         cx.pass.forget(purpose.cidr_key());
     }
-    cx.pass.forget(state::LEFT_DUAL_STACK);
+    cx.pass.forget(keys::LEFT_DUAL_STACK);
     Ok(())
 }
 
@@ -82,7 +77,7 @@ async fn find_left(cx: &Context<'_>, network: &Network) -> StepResult<Vec<Alloca
             Some(id) if purpose == Purpose::NodesIpv6 && recorded_cidr.is_some() => {
                 cx.pass.about(Label { kind: Subnet::KIND, name: id }, supplied::subnet(cx, network, id).await)?
             }
-            _ => own_subnet(cx, network, purpose).await?.and_then(|(_, subnet)| subnet),
+            _ => own_subnet(cx, network, purpose).await?.and_then(|recorded| recorded.subnet),
         };
         if let Some(cidr) = recorded_cidr.or(subnet.as_ref().map(|subnet| subnet.cidr.clone())) {
             left.push(Allocated { purpose, subnet: subnet.unwrap_or_default(), cidr, discovered: true });
@@ -91,24 +86,30 @@ async fn find_left(cx: &Context<'_>, network: &Network) -> StepResult<Vec<Alloca
     Ok(left)
 }
 
-/// `None` unless its ID is recorded: a name alone is too little to delete by while the cluster lives.
+struct RecordedSubnet<'a> {
+    own: Own<'a, Subnet>,
+    /// This is `None` if the subnet no longer exists.
+    subnet: Option<Subnet>,
+}
+
+/// Returns `None` unless the subnet's ID is recorded. While the cluster runs, a name alone is too little to delete by.
 async fn own_subnet<'a>(
     cx: &'a Context<'a>,
     network: &Network,
     purpose: Purpose,
-) -> StepResult<Option<(Own<'a, Subnet>, Option<Subnet>)>> {
+) -> StepResult<Option<RecordedSubnet<'a>>> {
     if cx.pass.recall(purpose.id_key()).is_none() {
         return Ok(None);
     }
     let own = Own::subnet(cx, purpose, network.id());
     let subnet = cx.pass.find(&own).await?;
-    Ok(Some((own, subnet)))
+    Ok(Some(RecordedSubnet { own, subnet }))
 }
 
 /// gardenlet adds its constraint to the Shoot after it has written the Cluster, so its first request cannot show it.
 fn is_first_request(cx: &Context<'_>, config: &Config) -> bool {
     let Some(request) = &config.requested_at else { return false };
-    let first = cx.pass.recall(state::LEFT_DUAL_STACK).unwrap_or_else(|| request.clone());
-    cx.pass.remember(state::LEFT_DUAL_STACK, &first);
+    let first = cx.pass.recall(keys::LEFT_DUAL_STACK).unwrap_or_else(|| request.clone());
+    cx.pass.remember(keys::LEFT_DUAL_STACK, &first);
     first == *request
 }

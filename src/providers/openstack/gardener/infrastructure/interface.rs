@@ -15,7 +15,7 @@ use trowel_cloud::{
     resource::{Resource, Spec},
 };
 
-use super::{Context, blockers, state, supplied};
+use super::{context::Context, in_use, keys, supplied};
 use crate::client::{Filter, Identity, Object, Port, Router, Subnet};
 
 /// How long a new interface is given to become `ACTIVE`. Some network back ends never say that it has.
@@ -33,14 +33,9 @@ pub async fn attach(cx: &Context<'_>, router: &Router, subnet: &Subnet) -> StepR
         return cx.pass.ensure(&interface, &interface).await.map(drop);
     }
     let missing = || Kind::Configuration.because("the user's subnet is not attached to the user's router; attach it");
-    cx.pass
-        .read(
-            interface.label(),
-            async { cx.pass.look_until_sure(interface.label(), || interface.find()).await?.ok_or_else(missing) },
-            Port::id,
-        )
-        .await
-        .map(drop)
+    let lookup = async { cx.pass.look_until_sure(interface.label(), || interface.find()).await?.ok_or_else(missing) };
+    cx.pass.read(interface.label(), lookup, Port::id).await?;
+    Ok(())
 }
 
 /// Only Neutron's refusal to attach the subnet again can tell that a port which policy hides is still there.
@@ -74,9 +69,11 @@ pub async fn detach(cx: &Context<'_>, router: &Router, subnets: &[&Subnet]) -> S
     let interfaces: Vec<_> = subnets.iter().map(|subnet| Interface { cx, router, subnet }).collect();
     let mut attached = Vec::new();
     for interface in &interfaces {
-        attached.extend(cx.pass.find(interface).await?.or_else(|| interface.hidden()).map(|port| (interface, port)));
+        if let Some(port) = cx.pass.find(interface).await?.or_else(|| interface.hidden()) {
+            attached.push((interface, port));
+        }
     }
-    // Where our subnet is not attached, routes into its range are those of a cluster that is.
+    // If our subnet is not attached, any routes into its range belong to another cluster whose subnet is.
     let subnets = attached.iter().map(|(interface, _)| interface.subnet).collect();
     let routes = Routes { cx, router, subnets, destinations: None };
     cx.pass.remove(&routes, routes.among(router.clone()).as_ref()).await?;
@@ -94,17 +91,17 @@ struct Interface<'a> {
 }
 
 impl Interface<'_> {
-    /// The port, if Neutron once said that it exists though it is in no list.
+    /// A stand-in for the port, if Neutron has once said that it exists although no list shows it.
     fn hidden(&self) -> Option<Port> {
         self.cx.pass.recall(&self.hidden_key()).map(|_| self.planned(None))
     }
 
     fn hidden_key(&self) -> String {
-        format!("{}{}", state::HIDDEN_INTERFACE, self.subnet.id())
+        format!("{}{}", keys::HIDDEN_INTERFACE, self.subnet.id())
     }
 
     fn added_key(&self) -> String {
-        format!("{}{}", state::INTERFACE_ADDED, self.subnet.id())
+        format!("{}{}", keys::INTERFACE_ADDED, self.subnet.id())
     }
 
     fn is_starting(&self) -> bool {
@@ -143,7 +140,7 @@ impl Resource for Interface<'_> {
     async fn delete(&self, _: &Port) -> Result<()> {
         match self.change("remove_router_interface").await {
             Err(error) if error.kind == Kind::Blocked => {
-                Err(blockers::of_interface(self.cx, error, self.router, self.subnet).await)
+                Err(in_use::of_interface(self.cx, error, self.router, self.subnet).await)
             }
             result => result.map(drop),
         }
@@ -152,7 +149,8 @@ impl Resource for Interface<'_> {
 
 impl Spec<Interface<'_>> for Interface<'_> {
     fn diff(&self, found: Option<&Port>) -> Vec<Difference> {
-        found.and_then(|port| Difference::between("admin_state_up", port.admin_state_up?, true)).into_iter().collect()
+        let Some(is_up) = found.and_then(|port| port.admin_state_up) else { return Vec::new() };
+        Difference::between("admin_state_up", is_up, true).into_iter().collect()
     }
 
     fn is_surely_missing(&self) -> bool {
@@ -209,7 +207,7 @@ struct Routes<'a> {
     cx: &'a Context<'a>,
     router: &'a Router,
     subnets: Vec<&'a Subnet>,
-    /// `None`: any.
+    /// If this is set, only the routes into these ranges are the cluster's.
     destinations: Option<Vec<IpNet>>,
 }
 
@@ -221,6 +219,7 @@ impl Routes<'_> {
             && self.destinations.as_ref().is_none_or(|ranges| ranges.iter().any(leads_into))
     }
 
+    /// Returns the router if it has any of these routes.
     fn among(&self, router: Router) -> Option<Router> {
         router.routes.iter().any(|route| self.is_ours(route)).then_some(router)
     }

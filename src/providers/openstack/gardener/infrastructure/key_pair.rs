@@ -8,18 +8,20 @@ use serde::Deserialize;
 use serde_json::json;
 use trowel_api::{json::or_default, v1::Difference};
 use trowel_cloud::{
-    Error, Kind, Result,
+    Kind, Result,
     pass::{Label, StepResult},
     resource::{Resource, Spec},
 };
 
-use super::{Context, blame_operator, config::Config, state};
+use super::{blame::blame_operator, config::Config, context::Context, keys};
 use crate::client::Service;
 
 const PATH: &str = "os-keypairs";
 const KEY: &str = "keypair";
 
-pub struct OwnKeyPair<'a>(pub &'a Context<'a>);
+pub struct OwnKeyPair<'a> {
+    pub cx: &'a Context<'a>,
+}
 
 /// A private key that Nova generates is never decoded.
 #[derive(Deserialize)]
@@ -34,31 +36,31 @@ struct Listed {
     keypair: KeyPair,
 }
 
-/// Whether the cluster is to have one. To call before the pass records anything.
+/// Decides whether the cluster is to have a key pair. Call it before the pass records anything.
 ///
 /// Newer Go extensions make no key pair without a key, and a cluster that they left with none gets none.
 pub fn decide(cx: &Context<'_>, config: &Config) -> bool {
     let is_recorded = |key| cx.pass.recall(key).is_some();
-    if config.ssh_public_key.is_some() || is_recorded(state::KEY_PAIR) {
+    if config.ssh_public_key.is_some() || is_recorded(keys::KEY_PAIR) {
         return true;
     }
     let is_due = match cx.infrastructure.status.provider_status["node"]["keyName"].as_str() {
         Some(name) => !name.is_empty(),
         // A migration keeps only the state.
-        None => is_recorded(state::KEY_PAIR_DUE) || !(is_recorded(state::ROUTER) && is_recorded(state::NETWORK)),
+        None => is_recorded(keys::KEY_PAIR_DUE) || !(is_recorded(keys::ROUTER) && is_recorded(keys::NETWORK)),
     };
-    cx.pass.remember_or_forget(state::KEY_PAIR_DUE, is_due.then_some("true"));
+    cx.pass.remember_or_forget(keys::KEY_PAIR_DUE, is_due.then_some("true"));
     is_due
 }
 
-/// Returns its name, which is empty if the cluster has none.
+/// Returns the key pair's name, which is empty if the cluster has none.
 pub async fn ensure(cx: &Context<'_>, config: &Config, has_key_pair: bool) -> StepResult<String> {
     if !has_key_pair {
         return Ok(String::new());
     }
-    let own = OwnKeyPair(cx);
+    let own = OwnKeyPair { cx };
     let public_key = config.ssh_public_key.as_deref();
-    if cx.pass.recall(state::KEY_PAIR).is_some() && cx.pass.find(&own).await?.is_none() {
+    if cx.pass.recall(keys::KEY_PAIR).is_some() && cx.pass.find(&own).await?.is_none() {
         let name = cx.name;
         cx.pass.warn(format!("this user had no key pair {name}; if the user has changed, the former one still has it"));
     }
@@ -66,20 +68,21 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, has_key_pair: bool) -> St
 }
 
 impl OwnKeyPair<'_> {
-    /// Nova deletes by name, so a deletion that lands late would remove the new pair. It is pending as a create is,
-    /// until the pair is seen to be gone.
+    /// Nova deletes by name, so a deletion that lands late would remove the new pair. The deletion is therefore
+    /// tracked under this label like a pending create, until the old pair is seen to be gone.
     fn removal(&self) -> Label<'_> {
-        Label { kind: "removal of the former key pair", name: self.0.name }
+        Label { kind: "removal of the former key pair", name: self.cx.name }
     }
 
-    /// Without a key Nova makes one up. Older machine drivers need a key pair even if nobody may log in.
+    /// Without a key, Nova generates one. Older machine drivers need a key pair even if nobody may log in.
     async fn create(&self, public_key: Option<&str>, replaces: bool) -> Result<KeyPair> {
-        let mut fields = json!({"name": self.0.name});
+        let mut fields = json!({"name": self.cx.name});
         if let Some(public_key) = public_key {
             fields["public_key"] = json!(public_key);
         }
-        let request = self.0.session.request(Service::Nova, Method::POST, &[PATH])?.body(json!({KEY: fields}));
-        if replaces { request.undoing() } else { request }.reply(KEY).await
+        let request = self.cx.session.request(Service::Nova, Method::POST, &[PATH])?.body(json!({KEY: fields}));
+        let request = if replaces { request.undoing() } else { request };
+        request.reply(KEY).await
     }
 }
 
@@ -87,7 +90,7 @@ impl Resource for OwnKeyPair<'_> {
     type Found = KeyPair;
 
     fn label(&self) -> Label<'_> {
-        Label { kind: "key pair", name: self.0.name }
+        Label { kind: "key pair", name: self.cx.name }
     }
 
     fn id(pair: &KeyPair) -> &str {
@@ -95,32 +98,32 @@ impl Resource for OwnKeyPair<'_> {
     }
 
     async fn find(&self) -> Result<Option<KeyPair>> {
-        let found = match self.0.session.get(Service::Nova, &[PATH, self.0.name], KEY).await {
+        let found = match self.cx.session.get(Service::Nova, &[PATH, self.cx.name], KEY).await {
             // Some gateways put their own page in place of every 404. Only a list tells that from a lost service.
             Err(error) if error.is_unknown_path => {
-                let listed: Option<Vec<Listed>> = self.0.session.get(Service::Nova, &[PATH], "keypairs").await?;
-                listed.ok_or(error)?.into_iter().map(|entry| entry.keypair).find(|pair| pair.name == self.0.name)
+                let listed: Option<Vec<Listed>> = self.cx.session.get(Service::Nova, &[PATH], "keypairs").await?;
+                listed.ok_or(error)?.into_iter().map(|entry| entry.keypair).find(|pair| pair.name == self.cx.name)
             }
             found => found?,
         };
         if found.is_none() {
-            self.0.pass.pending_creates().resolve(self.removal());
+            self.cx.pass.pending_creates().resolve(self.removal());
         }
         Ok(found)
     }
 
     async fn delete(&self, _: &KeyPair) -> Result<()> {
-        self.0.session.request(Service::Nova, Method::DELETE, &[PATH, self.0.name])?.send().await.map(drop)
+        self.cx.session.request(Service::Nova, Method::DELETE, &[PATH, self.cx.name])?.send().await.map(drop)
     }
 
     fn is_expected(&self) -> bool {
-        self.0.pass.recall(state::KEY_PAIR).is_some() || self.0.may_have_unrecorded
+        self.cx.pass.recall(keys::KEY_PAIR).is_some() || self.cx.may_have_unrecorded
     }
 
     fn record(&self, found: Option<&KeyPair>) {
-        self.0.pass.remember_or_forget(state::KEY_PAIR, found.map(|_| self.0.name));
+        self.cx.pass.remember_or_forget(keys::KEY_PAIR, found.map(|_| self.cx.name));
         if found.is_some() {
-            self.0.pass.forget(state::KEY_PAIR_DUE);
+            self.cx.pass.forget(keys::KEY_PAIR_DUE);
         }
     }
 }
@@ -143,17 +146,18 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
     }
 
     async fn create(&self) -> Result<KeyPair> {
-        let named = |error: Error| {
-            if error.kind == Kind::Configuration { blame_operator(error).check("spec.sshPublicKey") } else { error }
-        };
-        self.own.create(self.public_key, false).await.map_err(named)
+        match self.own.create(self.public_key, false).await {
+            Err(error) if error.kind == Kind::Configuration => Err(blame_operator(error).check("spec.sshPublicKey")),
+            result => result,
+        }
     }
 
-    /// Nova cannot change a key. Running servers keep theirs, and new ones need the pair to exist.
+    /// Nova cannot change a key, so the pair is replaced. Running servers keep their key, but new ones need the pair
+    /// to exist, so the former key is put back if Nova refuses the new one.
     async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
-        let pass = self.own.0.pass;
+        let pass = self.own.cx.pass;
         let removal = self.own.removal();
-        // Both first, so that no call ends between the two.
+        // Both writes are permitted up front, so that no call ends between the deletion and the create.
         pass.pending_creates().permit_all(&[removal, self.own.label()])?;
         pass.send_create(removal, self.own.delete(pair)).await?;
         let create = async {
@@ -171,11 +175,11 @@ impl Spec<OwnKeyPair<'_>> for KeyPairSpec<'_> {
     }
 
     fn planned(&self, _: Option<KeyPair>) -> KeyPair {
-        KeyPair { name: self.own.0.name.to_owned(), public_key: String::new() }
+        KeyPair { name: self.own.cx.name.to_owned(), public_key: String::new() }
     }
 }
 
-/// As `ssh-keygen -l` prints it, and so blind to the key's comment.
+/// The fingerprint as `ssh-keygen -l` prints it, which ignores the key's comment.
 fn fingerprint(key: &str) -> String {
     let blob =
         key.split_whitespace().nth(1).and_then(|blob| BASE64_STANDARD_NO_PAD.decode(blob.trim_end_matches('=')).ok());

@@ -8,7 +8,7 @@ use trowel_cloud::{
     resource::Resource,
 };
 
-use super::Context;
+use super::context::Context;
 use crate::client::{LoadBalancer, Object, Subnet};
 
 pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> StepResult<()> {
@@ -18,7 +18,8 @@ pub async fn remove_all(cx: &Context<'_>, subnet: &Subnet) -> StepResult<()> {
     all(orphans.iter().map(|orphan| cx.pass.remove(orphan, Some(orphan.balancer))).collect()).await
 }
 
-/// The subnet stays, so nothing else would show that a stale list has hidden one.
+/// The user's subnet stays, so no refused deletion would reveal a load balancer that a stale list has hidden. This
+/// therefore looks again.
 pub async fn remove_from_users_subnet(cx: &Context<'_>, subnet: &Subnet) -> StepResult<()> {
     remove_all(cx, subnet).await?;
     if cx.pass.is_dry_run() || cx.session.offers(LoadBalancer::SERVICE) != Ok(true) {

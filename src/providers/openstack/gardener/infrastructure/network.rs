@@ -1,66 +1,41 @@
 //! The cluster's own network, its subnets, and the share network on them.
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 use serde_json::json;
 use trowel_api::{UNKNOWN, v1::Difference};
 use trowel_cloud::{Kind, Result, pass::StepResult, resource::Spec};
 
 use super::{
-    Context, blame_operator,
+    blame::blame_operator,
     config::{Range, Source, SubnetConfig},
+    context::Context,
+    keys,
     own::Own,
-    state, supplied,
+    purpose::Purpose,
+    supplied,
 };
 use crate::client::{Identity, Network, Object, ShareNetwork, Subnet};
-
-/// What a subnet is for. All but the first are IPv6.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    Nodes,
-    NodesIpv6,
-    Pods,
-    Services,
-}
 
 /// A subnet that is ready, with the range that the status reports for it.
 #[derive(Clone)]
 pub struct Allocated {
     pub purpose: Purpose,
-    /// Without an ID if the range has no subnet.
+    /// Its ID is empty if the range has no subnet.
     pub subnet: Subnet,
     pub cidr: String,
-    /// The configuration does not state the range.
+    /// Whether the range was read from the cloud, because the configuration does not state it.
     pub discovered: bool,
 }
 
-impl Purpose {
-    pub const IPV6: [Self; 3] = [Self::NodesIpv6, Self::Pods, Self::Services];
-    pub const ALL: [Self; 4] = [Self::Nodes, Self::NodesIpv6, Self::Pods, Self::Services];
-
-    /// The Go extension's names: the name's suffix, the status's purpose, and the two state keys.
-    fn names(self) -> [&'static str; 4] {
-        match self {
-            Self::Nodes => ["", "nodes", state::SUBNET, "WorkersCIDR"],
-            Self::NodesIpv6 => ["-ipv6", "nodes-ipv6", "SubnetIPv6", "NodeSubnetIPv6CIDR"],
-            Self::Pods => ["-ipv6-pod", "pods", "SubnetIPv6Pod", "PodSubnetIPv6CIDR"],
-            Self::Services => ["-ipv6-svc", "services", "SubnetIPv6Svc", "ServiceSubnetIPv6CIDR"],
+impl Allocated {
+    /// The CIDR for the state and `status.networking`, unless it is the Shoot's own node range.
+    pub fn reported_cidr(&self) -> Option<String> {
+        match (self.purpose, self.cidr.parse::<Ipv6Net>()) {
+            (Purpose::Nodes, _) if !self.discovered => None,
+            // Kubernetes limits the size of a service range.
+            (Purpose::Services, Ok(cidr)) => Some(format!("{}/112", cidr.addr())),
+            _ => Some(self.cidr.clone()),
         }
-    }
-
-    pub fn suffix(self) -> &'static str {
-        self.names()[0]
-    }
-
-    pub fn status_name(self) -> &'static str {
-        self.names()[1]
-    }
-
-    pub fn id_key(self) -> &'static str {
-        self.names()[2]
-    }
-
-    pub fn cidr_key(self) -> &'static str {
-        self.names()[3]
     }
 }
 
@@ -69,13 +44,16 @@ pub async fn ensure(cx: &Context<'_>) -> StepResult<Network> {
 }
 
 pub async fn ensure_subnet(cx: &Context<'_>, network: &Network, config: &SubnetConfig) -> StepResult<Allocated> {
-    let (subnet, stated) = match &config.source {
-        Source::Supplied(id) => (supplied::required_subnet(cx, network, config.purpose, id).await?, None),
-        Source::Unbacked(cidr) => (Subnet { cidr: cidr.clone(), ..Subnet::default() }, Some(cidr)),
+    let stated = match &config.source {
+        Source::Unbacked(cidr) | Source::Own(Range::Cidr(cidr)) => Some(cidr),
+        Source::Supplied(_) | Source::Own(Range::Pool { .. }) => None,
+    };
+    let subnet = match &config.source {
+        Source::Supplied(id) => supplied::required_subnet(cx, network, config.purpose, id).await?,
+        Source::Unbacked(cidr) => Subnet { cidr: cidr.clone(), ..Subnet::default() },
         Source::Own(range) => {
-            let stated = if let Range::Cidr(cidr) = range { Some(cidr) } else { None };
             let own = Own::subnet(cx, config.purpose, network.id()).allocated_from_pool(stated.is_none());
-            (cx.pass.ensure(&own, &SubnetSpec { cx, name: own.name(), network, config, range }).await?, stated)
+            cx.pass.ensure(&own, &SubnetSpec { cx, name: own.name(), network, config, range }).await?
         }
     };
     let cidr = stated.unwrap_or(&subnet.cidr).clone();
@@ -92,7 +70,7 @@ pub async fn ensure_subnet(cx: &Context<'_>, network: &Network, config: &SubnetC
     Ok(allocated)
 }
 
-/// `None` if the cluster wants none.
+/// Returns `None` if the cluster wants no share network.
 pub async fn ensure_share_network(cx: &Context<'_>, subnet: &Subnet) -> StepResult<Option<ShareNetwork>> {
     if let Some(id) = &cx.supplied.share_network {
         return supplied::required_share_network(cx, id).await.map(Some);
@@ -100,9 +78,9 @@ pub async fn ensure_share_network(cx: &Context<'_>, subnet: &Subnet) -> StepResu
     if !cx.supplied.wants_share_network {
         return Ok(None);
     }
-    // So that a deletion looks for it, even if its create lands late and it is no longer wanted by then.
-    if cx.pass.recall(state::SHARE_NETWORK).is_none() && cx.session.offers(ShareNetwork::SERVICE) == Ok(true) {
-        cx.pass.remember(state::SHARE_NETWORK_NAME, cx.name);
+    // With the name recorded, a deletion looks for it even if its create lands late and it is no longer wanted by then.
+    if cx.pass.recall(keys::SHARE_NETWORK).is_none() && cx.session.offers(ShareNetwork::SERVICE) == Ok(true) {
+        cx.pass.remember(keys::SHARE_NETWORK_NAME, cx.name);
     }
     let share = cx.pass.ensure(&Own::share_network(cx), &ShareNetworkSpec { cx, subnet }).await?;
     if let Some(other) = share.neutron_subnet_id.as_ref().filter(|id| *id != subnet.id()) {
@@ -121,25 +99,18 @@ impl Spec<Own<'_, Network>> for NetworkSpec<'_> {
     fn diff(&self, found: Option<&Network>) -> Vec<Difference> {
         let Some(network) = found else { return Vec::new() };
         let name = Difference::between("name", network.name(), self.cx.name);
-        name.into_iter()
-            .chain(Difference::between("admin_state_up", network.admin_state_up.unwrap_or(true), true))
-            .collect()
+        let is_up = Difference::between("admin_state_up", network.admin_state_up.unwrap_or(true), true);
+        name.into_iter().chain(is_up).collect()
     }
 
     async fn create(&self) -> Result<Network> {
-        self.cx
-            .session
-            .create_marked(&self.cx.mark, json!({"name": self.cx.name, "admin_state_up": true}))
-            .await
-            .map_err(blame_operator)
+        let fields = json!({"name": self.cx.name, "admin_state_up": true});
+        self.cx.session.create_marked(&self.cx.mark, fields).await.map_err(blame_operator)
     }
 
     async fn update(&self, network: &Network) -> Result<Network> {
-        self.cx
-            .session
-            .update(network, json!({"name": self.cx.name, "admin_state_up": true}))
-            .await
-            .map_err(blame_operator)
+        let fields = json!({"name": self.cx.name, "admin_state_up": true});
+        self.cx.session.update(network, fields).await.map_err(blame_operator)
     }
 
     fn planned(&self, found: Option<Network>) -> Network {
@@ -164,12 +135,10 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
             (None, Range::Cidr(cidr)) => Difference::between("cidr", "", cidr),
             (None, Range::Pool { id, .. }) => Difference::between("subnetpool_id", "", id),
         };
-        // Their order counts: it is the order in which nodes ask them.
+        // The order of the DNS servers counts, since nodes ask them in that order.
         let servers = found.map(|subnet| subnet.dns_nameservers.join(", ")).unwrap_or_default();
-        first
-            .into_iter()
-            .chain(Difference::between("dns_nameservers", servers, self.config.dns_servers.join(", ")))
-            .collect()
+        let servers = Difference::between("dns_nameservers", servers, self.config.dns_servers.join(", "));
+        first.into_iter().chain(servers).collect()
     }
 
     fn is_surely_missing(&self) -> bool {
@@ -209,11 +178,8 @@ impl Spec<Own<'_, Subnet>> for SubnetSpec<'_> {
     }
 
     async fn update(&self, subnet: &Subnet) -> Result<Subnet> {
-        self.cx
-            .session
-            .update(subnet, json!({"name": self.name, "dns_nameservers": self.config.dns_servers}))
-            .await
-            .map_err(blame_operator)
+        let fields = json!({"name": self.name, "dns_nameservers": self.config.dns_servers});
+        self.cx.session.update(subnet, fields).await.map_err(blame_operator)
     }
 
     fn planned(&self, found: Option<Subnet>) -> Subnet {

@@ -1,5 +1,5 @@
 //! Which resource is the cluster's: the one with the stored ID, or else the only one in the
-//! credentials' project that bears the cluster's name. Between namesakes only the cluster's mark decides.
+//! credentials' project that bears the cluster's name. Between duplicates, only the cluster's mark decides.
 
 use std::marker::PhantomData;
 
@@ -10,7 +10,7 @@ use trowel_cloud::{
     resource::Resource,
 };
 
-use super::{Context, blockers::Holder, network::Purpose, project, state};
+use super::{blame::in_other_project, context::Context, in_use::Holder, keys, purpose::Purpose};
 use crate::client::{Filter, Network, Router, SecurityGroup, ShareNetwork, Subnet, Usable};
 
 pub struct Own<'a, T> {
@@ -19,7 +19,7 @@ pub struct Own<'a, T> {
     id_key: &'static str,
     name_key: Option<&'static str>,
     scope: Scope,
-    /// The cloud would let a second one be made.
+    /// Whether the cloud would let a second one be made.
     can_be_duplicated: bool,
     object: PhantomData<T>,
 }
@@ -35,13 +35,13 @@ enum Scope {
 
 impl<'a> Own<'a, Router> {
     pub fn router(cx: &'a Context<'a>) -> Self {
-        Self::new(cx, state::ROUTER, None, Scope::Project)
+        Self::new(cx, keys::ROUTER, None, Scope::Project)
     }
 }
 
 impl<'a> Own<'a, Network> {
     pub fn network(cx: &'a Context<'a>) -> Self {
-        Self::new(cx, state::NETWORK, Some(state::NETWORK_NAME), Scope::KnownNetworks)
+        Self::new(cx, keys::NETWORK, Some(keys::NETWORK_NAME), Scope::KnownNetworks)
     }
 }
 
@@ -59,13 +59,13 @@ impl<'a> Own<'a, Subnet> {
 
 impl<'a> Own<'a, SecurityGroup> {
     pub fn security_group(cx: &'a Context<'a>) -> Self {
-        Self::new(cx, state::SECURITY_GROUP, Some(state::SECURITY_GROUP_NAME), Scope::Project)
+        Self::new(cx, keys::SECURITY_GROUP, Some(keys::SECURITY_GROUP_NAME), Scope::Project)
     }
 }
 
 impl<'a> Own<'a, ShareNetwork> {
     pub fn share_network(cx: &'a Context<'a>) -> Self {
-        Self::new(cx, state::SHARE_NETWORK, Some(state::SHARE_NETWORK_NAME), Scope::All)
+        Self::new(cx, keys::SHARE_NETWORK, Some(keys::SHARE_NETWORK_NAME), Scope::All)
     }
 }
 
@@ -78,18 +78,23 @@ impl<'a, T: Holder + Usable> Own<'a, T> {
         &self.name
     }
 
-    /// Also notes its namesakes. Once ours is gone, a later pass would take a lone one for ours.
+    /// Finds the resource, and records the IDs of other people's that have its name. Once ours is gone, a later pass
+    /// would otherwise take such a duplicate for ours.
     pub async fn find_to_delete(&self) -> StepResult<Option<T>> {
         let pass = self.cx.pass;
         let (found, named) = join!(pass.find(self), self.named());
         let Some(found) = found? else { return Ok(None) };
         self.record(Some(&found));
         let named = pass.about(self.label(), named)?;
-        for namesake in named.iter().filter(|other| other.id() != found.id() && !self.cx.mark.is_on(*other)) {
-            let noted = pass.recall(state::NAMESAKES).into_iter().chain([namesake.id().to_owned()]);
-            pass.remember(state::NAMESAKES, &noted.collect::<Vec<_>>().join(","));
+        for duplicate in named.iter().filter(|other| other.id() != found.id() && !self.cx.mark.is_on(*other)) {
+            let id = duplicate.id();
+            let noted = match pass.recall(keys::FOREIGN_DUPLICATES) {
+                Some(earlier) => format!("{earlier},{id}"),
+                None => id.to_owned(),
+            };
+            pass.remember(keys::FOREIGN_DUPLICATES, &noted);
             pass.checkpoint();
-            pass.warn(format!("{} {} has the cluster's name but is not its own, and stays", T::KIND, namesake.id()));
+            pass.warn(format!("{} {id} has the cluster's name but is not its own, and stays", T::KIND));
         }
         Ok(Some(found))
     }
@@ -104,7 +109,7 @@ impl<'a, T: Holder + Usable> Own<'a, T> {
     }
 
     fn is_users(&self, id: &str) -> bool {
-        let marked = [state::USERS_NETWORK, state::USERS_ROUTER].map(|key| self.cx.pass.recall(key));
+        let marked = [keys::USERS_NETWORK, keys::USERS_ROUTER].map(|key| self.cx.pass.recall(key));
         self.cx.supplied.mentions(id) || marked.iter().flatten().any(|users| users == id)
     }
 
@@ -113,18 +118,18 @@ impl<'a, T: Holder + Usable> Own<'a, T> {
         if self.is_users(&id) {
             // Without the user's network and router, we could not find what we have put in them.
             return match self.id_key {
-                state::NETWORK | state::ROUTER => Err(Kind::Configuration
+                keys::NETWORK | keys::ROUTER => Err(Kind::Configuration
                     .because(format!("{id} is the user's, and so is left alone"))
                     .advice("name it again in spec.providerConfig.networks.id or networks.router.id")
                     .about("spec.providerConfig.networks.id")),
                 _ => Ok(None),
             };
         }
-        // Here, since a namesake must not take the place of one that a stale read has missed.
+        // This looks until it is sure, so that a duplicate cannot take the place of one that a stale read has missed.
         let found = self.cx.pass.look_until_sure(self.label(), || self.with_id(&id)).await?;
         let project = found.as_ref().and_then(|object| object.identity().project());
         if let Some(project) = project.filter(|project| !self.cx.session.is_project(project)) {
-            return Err(project::elsewhere(&id, project));
+            return Err(in_other_project(&id, project));
         }
         Ok(found)
     }
@@ -144,14 +149,14 @@ impl<'a, T: Holder + Usable> Own<'a, T> {
     }
 
     fn is_candidate(&self, object: &T) -> bool {
-        let strangers = self.cx.pass.recall(state::NAMESAKES).unwrap_or_default();
+        let foreign = self.cx.pass.recall(keys::FOREIGN_DUPLICATES).unwrap_or_default();
         object.name() == self.name
             && self.cx.session.is_in_project(object.identity())
             && !self.cx.supplied.mentions(object.id())
-            && strangers.split(',').all(|id| id != object.id())
+            && foreign.split(',').all(|id| id != object.id())
     }
 
-    /// By name where that costs the same, since such a list shows duplicates too.
+    /// The list to look for an ID in. It is by name where that costs the same, since such a list shows duplicates too.
     fn filter_for_id(&self, id: &str) -> Filter {
         match &self.scope {
             Scope::KnownNetworks if self.cx.known_networks.contains(&("id", id.to_owned())) => {
@@ -216,13 +221,13 @@ impl<T: Holder + Usable> Resource for Own<'_, T> {
     }
 
     fn is_expected(&self) -> bool {
-        // Most clusters have no other subnets, and those go with the network.
+        // Most clusters have no IPv6 subnets, and any that are missed go with the network.
         let is_usual = !Purpose::IPV6.iter().any(|purpose| purpose.id_key() == self.id_key);
         self.recorded().is_some() || (self.cx.may_have_unrecorded && is_usual)
     }
 
     async fn duplicates(&self, kept: &T) -> Result<Vec<T>> {
-        // That list has been read already.
+        // This list has been read already, so it costs no request.
         let mut listed = self.list(&self.filter_for_id(kept.id())).await?;
         listed.retain(|object| self.is_candidate(object));
         Ok(self.cx.mark.duplicates(listed, kept))
@@ -231,7 +236,7 @@ impl<T: Holder + Usable> Resource for Own<'_, T> {
     fn record(&self, found: Option<&T>) {
         self.cx.pass.remember_or_forget(self.id_key, found.map(T::id));
         if found.is_some() {
-            self.cx.pass.remember(state::PROJECT, self.cx.session.project());
+            self.cx.pass.remember(keys::PROJECT, self.cx.session.project());
         }
         if let Some(key) = self.name_key {
             self.cx.pass.remember_or_forget(key, found.map(T::name));

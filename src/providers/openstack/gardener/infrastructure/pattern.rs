@@ -19,6 +19,9 @@ pub const MAX_CHARACTERS: usize = 4096;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 /// Neutron's limit on a name.
 const MAX_NAME_CHARACTERS: usize = 255;
+/// How much of the pattern, and how many of the subnets' names, an error quotes.
+const MAX_QUOTED_LENGTH: usize = 300;
+const MAX_QUOTED_NAMES: usize = 10;
 
 /// All calls take turns on one thread, so that patterns can never keep more than one core busy.
 static TURN: Semaphore = Semaphore::const_new(1);
@@ -26,7 +29,7 @@ static TURN: Semaphore = Semaphore::const_new(1);
 /// A pattern's text, and who has written it.
 pub struct FloatingSubnet {
     pub text: String,
-    /// Otherwise it is the CloudProfile's default.
+    /// Whether the Shoot states it. Otherwise it is the CloudProfile's default.
     pub is_from_shoot: bool,
     /// Up to v1.52 the Go extension read it as a regular expression that matches any part of a name.
     pub may_have_old_syntax: bool,
@@ -40,9 +43,9 @@ impl FloatingSubnet {
         }
     }
 
-    /// Those of the subnets that match, in order. It is an error if none does.
+    /// Returns the subnets that match, in order. It is an error if none does.
     pub async fn select(&self, subnets: Vec<Subnet>) -> Result<Vec<Subnet>> {
-        let quoted = printable(&self.text, 300);
+        let quoted = printable(&self.text, MAX_QUOTED_LENGTH);
         let wrong = |fault: String| self.blame(format!("the floating subnet pattern {quoted:?} {fault}"));
         let mut matched = matching(self.text.clone(), &subnets).await?;
         if self.may_have_old_syntax && !matched.as_ref().is_ok_and(|found| !found.is_empty()) {
@@ -53,7 +56,7 @@ impl FloatingSubnet {
             return Err(wrong("matches nothing: the credentials see no subnet of the pool that takes routers".into()));
         }
         if matched.is_empty() {
-            let some_names: Vec<&str> = subnets.iter().take(10).map(Subnet::name).collect();
+            let some_names: Vec<&str> = subnets.iter().take(MAX_QUOTED_NAMES).map(Subnet::name).collect();
             return Err(wrong(format!("matches none of {some_names:?}")));
         }
         Ok(matched)
@@ -99,7 +102,7 @@ fn too_long(text: &str) -> Option<String> {
 }
 
 pub struct Pattern {
-    /// `None` for the empty pattern, which takes every subnet, even one with no name.
+    /// The empty pattern has no expression. It matches every subnet, even one with no name.
     expression: Option<Regex>,
     negated: bool,
 }
@@ -112,8 +115,12 @@ impl Pattern {
         if text.is_empty() {
             return Ok(Self { expression: None, negated: false });
         }
-        let (negated, rest) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest));
-        let in_go_syntax = rest.strip_prefix('~').map_or_else(|| syntax::glob_to_go(rest), str::to_owned);
+        let negated = text.starts_with('!');
+        let rest = text.strip_prefix('!').unwrap_or(text);
+        let in_go_syntax = match rest.strip_prefix('~') {
+            Some(expression) => expression.to_owned(),
+            None => syntax::glob_to_go(rest),
+        };
         let source = syntax::go_to_lite(&in_go_syntax)?;
         let expression = RegexBuilder::new(&source).size_limit(MAX_COMPILED_BYTES).build();
         Ok(Self { expression: Some(expression.map_err(|error| error.to_string())?), negated })
@@ -124,7 +131,8 @@ impl Pattern {
         if name.is_empty() || name.chars().count() > MAX_NAME_CHARACTERS {
             return false;
         }
-        // Not the same as anchoring it: as in the Go extension, `a|ab` does not match `ab`.
+        // As in the Go extension, the first match must be the whole name. This is not the same as anchoring the
+        // expression: `a|ab` does not match `ab`.
         let whole = expression.find(name).is_some_and(|found| found.as_str() == name);
         whole != self.negated
     }

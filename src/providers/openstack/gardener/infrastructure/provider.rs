@@ -8,11 +8,20 @@ use trowel_actuator::{
     GardenerCall,
     infrastructure::{InfrastructureProvider, Input, StoredState, Terraformer},
 };
-use trowel_cloud::{Pass, Result, State};
+use trowel_cloud::{Error, Pass, Result, State};
 use trowel_gardener::{Cluster, Extension};
 
-use super::{state, status::Form};
-use crate::{client::OpenStack, gardener::GoExtension};
+use super::{
+    config::{Config, Supplied},
+    context::Context,
+    delete, keys, reconcile, state,
+    status::{self, Form, Status},
+};
+use crate::{
+    client::{Access, OpenStack},
+    gardener::{GoExtension, profile::Profile},
+    survey,
+};
 
 pub struct Infrastructures {
     pub cloud: Arc<OpenStack>,
@@ -23,6 +32,39 @@ impl Infrastructures {
     fn form(&self, call: &GardenerCall) -> Form {
         Form::choose(self.go_extension, &call.subject, Cluster(&call.cluster))
     }
+
+    /// Returns `Ok(None)` if a step has failed. The pass then has its error already.
+    async fn try_reconcile(&self, input: &Input<'_>, pass: &Pass<'_>, form: Form) -> Result<Option<Status>> {
+        let profile = Profile::of(input.cluster)?;
+        let access = access_for(input)?;
+        for warning in profile.warnings() {
+            pass.warn(warning);
+        }
+        status::check_stored(&input.infrastructure.status.provider_status).map_err(Error::platform)?;
+        let config = Config::new(input, &profile, form)?;
+        let cx = Context::open(&self.cloud, access, input, &config.supplied, pass).await?;
+        let status = reconcile::reconcile(&cx, &config).await.ok();
+        Box::pin(survey::check_and_search(&cx.session, pass)).await;
+        Ok(status)
+    }
+
+    async fn try_delete(&self, input: &Input<'_>, pass: &Pass<'_>) -> Result<()> {
+        let access = access_for(input)?;
+        let supplied = Supplied::read(input.infrastructure)?;
+        if supplied.subnet.is_some() {
+            // On the user's subnet, only the pod ranges tell the cluster's routes from others.
+            input.cluster.check_pod_ranges().map_err(Error::platform)?;
+        }
+        // The Go extension deletes nothing for an empty state, so this key is the last to go.
+        pass.remember(keys::RESOURCES_EXIST, "true");
+        let cx = Context::open(&self.cloud, access, input, &supplied, pass).await?;
+        delete::delete(&cx, &input.cluster.pod_ranges()).await;
+        Ok(())
+    }
+}
+
+fn access_for(input: &Input<'_>) -> Result<Access> {
+    Access::for_shoot(input.credentials, &Profile::for_login(input.cluster)?, &input.infrastructure.spec.region)
 }
 
 #[async_trait]
@@ -39,12 +81,19 @@ impl InfrastructureProvider for Infrastructures {
 
     async fn reconcile(&self, call: &GardenerCall, input: &Input<'_>, pass: &Pass<'_>) -> Option<Value> {
         let form = self.form(call);
-        let status = super::reconcile(&self.cloud, input, pass, form).await?;
-        Some(status.fields(form))
+        match self.try_reconcile(input, pass, form).await {
+            Ok(status) => Some(status?.fields(form)),
+            Err(error) => {
+                pass.stop(error);
+                None
+            }
+        }
     }
 
     async fn delete(&self, _: &GardenerCall, input: &Input<'_>, pass: &Pass<'_>) {
-        super::delete(&self.cloud, input, pass).await;
+        if let Err(error) = self.try_delete(input, pass).await {
+            pass.stop(error);
+        }
     }
 
     fn used_terraformer(&self) -> bool {

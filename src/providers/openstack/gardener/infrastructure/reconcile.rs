@@ -7,21 +7,25 @@ use trowel_cloud::{
 };
 
 use super::{
-    Context, Status,
     config::Config,
+    context::Context,
     dual_stack, interface,
     key_pair::{self, OwnKeyPair},
-    network::{self, Allocated, Purpose},
+    keys,
+    network::{self, Allocated},
     own::{self, Own},
-    project, router, security_group, state,
-    status::Connected,
+    project,
+    purpose::Purpose,
+    router, security_group,
+    status::{Connected, Status},
     supplied,
 };
 use crate::client::{Network, Port, Router, Subnet};
 
 pub async fn reconcile(cx: &Context<'_>, config: &Config) -> StepResult<Status> {
-    cx.pass.forget(state::ROUTER_IP);
-    join!(converge(cx, config), read_ahead(cx)).0
+    cx.pass.forget(keys::ROUTER_IP);
+    let (status, ()) = join!(converge(cx, config), read_ahead(cx));
+    status
 }
 
 async fn converge(cx: &Context<'_>, config: &Config) -> StepResult<Status> {
@@ -39,35 +43,33 @@ async fn converge(cx: &Context<'_>, config: &Config) -> StepResult<Status> {
     let users_network = users_network?;
 
     let connecting = Box::pin(connect(cx, config, &pool, users_router, users_network));
-    let guarded = async {
+    let network_and_group = async {
         let is_dual_stack = config.ipv6.is_some();
         if config.has_overlay {
             let (connected, group) = join!(connecting, security_group::ensure(cx, is_dual_stack, &[]));
             return Ok((connected?, group?));
         }
-        // Pods reach nodes under their own addresses, whose range a pool may have yet to choose.
+        // Without an overlay, the group must admit the pods' ranges. A subnet pool may have yet to choose those.
         let connected = connecting.await?;
-        let ipv6_pods = connected.subnets.iter().filter(|range| range.purpose == Purpose::Pods);
-        let pods: Vec<_> = config
-            .networking
-            .pods
-            .iter()
-            .chain(ipv6_pods.map(|range| &range.cidr))
-            .filter(|cidr| !cidr.is_empty())
-            .cloned()
-            .collect();
+        let pods = pod_ranges(config, &connected);
         Ok((connected, security_group::ensure(cx, is_dual_stack, &pods).await?))
     };
-    let (guarded, key_name) = join!(guarded, key_pair::ensure(cx, config, has_key_pair));
-    let (connected, security_group) = guarded?;
+    let (network_and_group, key_name) = join!(network_and_group, key_pair::ensure(cx, config, has_key_pair));
+    let (connected, security_group) = network_and_group?;
     if config.ipv6.is_some() {
-        cx.pass.forget(state::LEFT_DUAL_STACK);
+        cx.pass.forget(keys::LEFT_DUAL_STACK);
     } else if connected.subnets.iter().all(|allocated| allocated.purpose == Purpose::Nodes) {
         dual_stack::remove(cx, &connected, &security_group).await?;
     }
     Ok(Status { pool, connected, security_group, key_name: key_name?, shoot: config.networking.clone() })
 }
 
+fn pod_ranges(config: &Config, connected: &Connected) -> Vec<String> {
+    let ipv6 = connected.subnets.iter().filter(|range| range.purpose == Purpose::Pods).map(|range| &range.cidr);
+    config.networking.pods.iter().chain(ipv6).filter(|cidr| !cidr.is_empty()).cloned().collect()
+}
+
+/// Ensures the router, the network and its subnets, and attaches the nodes' subnets to the router.
 async fn connect(
     cx: &Context<'_>,
     config: &Config,
@@ -105,7 +107,7 @@ async fn connect(
     Ok(Connected { router, network, subnets: [vec![nodes], ipv6].concat(), share_network: share_network? })
 }
 
-/// One after another, so that a pool hands out its ranges in a fixed order.
+/// Ensures the subnets one after another, so that a pool hands out its ranges in a fixed order.
 async fn ipv6_subnets(cx: &Context<'_>, config: &Config, network: &Network) -> StepResult<Vec<Allocated>> {
     let mut subnets = Vec::new();
     for subnet in config.ipv6.iter().flatten() {
@@ -126,14 +128,15 @@ async fn read_ahead(cx: &Context<'_>) {
         async { cx.supplied.network.is_none() && network.read_ahead().await.is_ok() },
         async { cx.supplied.wants_share_network && share_network.read_ahead().await.is_ok() },
         async { group.read_ahead().await.is_ok() },
-        async { OwnKeyPair(cx).find().await.is_ok() },
+        async { OwnKeyPair { cx }.find().await.is_ok() },
         read_inside_network(cx),
     );
 }
 
-/// The subnets and router ports of the network that the cluster is expected to have.
+/// Reads ahead the subnets and router ports of the network that the cluster is expected to have.
 pub async fn read_inside_network(cx: &Context<'_>) {
-    let (router, Some(network)) = cx.expected() else { return };
+    let router = cx.expected_router();
+    let Some(network) = cx.expected_network() else { return };
     let ports = async { Some(cx.session.list::<Port>(&interface::ports_between(&router?, &network)).await) };
     let subnets = own::subnets_of(&network);
     let _ = join!(cx.session.list::<Subnet>(&subnets), ports);

@@ -9,11 +9,11 @@ use trowel_cloud::{
 };
 
 use super::{
-    Context,
     config::Config,
+    context::Context,
+    keys,
     own::{self, Own},
     pattern::FloatingSubnet,
-    state,
 };
 use crate::client::{FixedIp, Gateway, Identity, Network, Object, Router, Subnet};
 
@@ -21,20 +21,22 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, pool: &Network) -> StepRe
     let own = Own::router(cx);
     let found = cx.pass.find(&own).await?;
     if found.is_none() {
-        cx.pass.forget(state::FROM_TERRAFORM);
+        cx.pass.forget(keys::FROM_TERRAFORM);
     }
-    let from_terraform = cx.pass.recall(state::FROM_TERRAFORM).is_some();
+    let from_terraform = cx.pass.recall(keys::FROM_TERRAFORM).is_some();
     // Terraform never sent `false`, so its routers have SNAT although the profile says otherwise.
     let snat = config.snat.filter(|enabled| *enabled || !from_terraform);
     let mut spec = RouterSpec { cx, pool, snat, from_terraform, subnets: Vec::new() };
 
-    // The pattern is not held against a router that has its address: its syntax has changed over time.
-    if let Some(pattern) = config.floating_subnet.as_ref().filter(|_| spec.needs_address(found.as_ref())) {
+    // A router that has its address is not checked against the pattern, whose syntax has changed over time.
+    if let Some(pattern) = &config.floating_subnet
+        && spec.needs_address(found.as_ref())
+    {
         spec.subnets = cx.pass.about(own.label(), floating_subnets(cx, pool, pattern).await)?;
-        cx.pass.remember(state::FLOATING_SUBNET_PATTERN, &pattern.text);
+        cx.pass.remember(keys::FLOATING_SUBNET_PATTERN, &pattern.text);
     }
     let router = cx.pass.ensure(&own, &spec).await?;
-    if let Some(difference) = snat_difference(&router, config.snat).filter(|_| from_terraform) {
+    if from_terraform && let Some(difference) = snat_difference(&router, config.snat) {
         let kept = difference.before;
         cx.pass.warn(format!("Terraform built the router, so it keeps enable_snat={kept} although useSNAT differs"));
     }
@@ -45,9 +47,9 @@ struct RouterSpec<'a> {
     cx: &'a Context<'a>,
     pool: &'a Network,
     snat: Option<bool>,
-    /// Its gateway stays as it is, as long as it has one: live traffic depends on it.
+    /// Whether Terraform built the router. Its gateway then stays as it is, since live traffic depends on it.
     from_terraform: bool,
-    /// Where its address may come from, in order. Empty: Neutron chooses.
+    /// The subnets that its address may come from, in order. If there are none, Neutron chooses.
     subnets: Vec<Subnet>,
 }
 
@@ -62,7 +64,7 @@ impl RouterSpec<'_> {
     }
 
     fn snat_difference(&self, router: &Router) -> Option<Difference> {
-        snat_difference(router, self.snat.filter(|_| !self.from_terraform))
+        if self.from_terraform { None } else { snat_difference(router, self.snat) }
     }
 
     /// Stock policy reserves the optional fields for administrators, so none is sent unasked.
@@ -143,10 +145,10 @@ impl Spec<Own<'_, Router>> for RouterSpec<'_> {
     }
 
     fn check(&self, router: &Router) -> Result<()> {
-        match router.external_addresses().is_empty() {
-            true => Err(Kind::Depleted.because("the floating pool gave it no address")),
-            false => Ok(()),
+        if router.external_addresses().is_empty() {
+            return Err(Kind::Depleted.because("the floating pool gave it no address"));
         }
+        Ok(())
     }
 }
 
@@ -157,7 +159,7 @@ fn snat_difference(router: &Router, wanted: Option<bool>) -> Option<Difference> 
 async fn floating_subnets(cx: &Context<'_>, pool: &Network, pattern: &FloatingSubnet) -> Result<Vec<Subnet>> {
     let list = || async {
         let subnets: Vec<Subnet> = cx.session.list(&own::subnets_of(pool.id())).await?;
-        Ok(Some(subnets).filter(|subnets| !subnets.is_empty()))
+        Ok(if subnets.is_empty() { None } else { Some(subnets) })
     };
     let label = Label { kind: "subnets of floating pool", name: pool.name() };
     let mut subnets = cx.pass.look_until_sure(label, list).await?.unwrap_or_default();

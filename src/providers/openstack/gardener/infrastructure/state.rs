@@ -1,6 +1,4 @@
-//! `status.state`: opening all five formats that the Go extension has written, and its keys.
-//!
-//! The keys are the Go extension's, byte for byte. Those we do not know are carried along.
+//! Reads `status.state` in all five formats that the Go extension has written.
 
 use serde_json::Value;
 use trowel_actuator::infrastructure::Terraformer;
@@ -8,51 +6,19 @@ use trowel_api::{json::text_at, text};
 use trowel_cloud::{Error, Kind, Result, State};
 use trowel_gardener::Extension;
 
-use super::terraform;
+use super::{
+    keys::{FROM_TERRAFORM, NETWORK, PROJECT, RESOURCES_EXIST, ROUTER, SECURITY_GROUP, SUBNET},
+    terraform,
+};
 use crate::gardener::API_VERSION;
 
-pub(super) const FLOATING_NETWORK: &str = "FloatingNetwork";
-pub(super) const FLOATING_NETWORK_NAME: &str = "FloatingNetworkName";
-pub(super) const FLOATING_SUBNET_PATTERN: &str = "FloatingPoolSubnetName";
-pub(super) const ROUTER: &str = "Router";
-/// No longer written. It would go stale.
-pub(super) const ROUTER_IP: &str = "RouterIP";
-pub(super) const NETWORK: &str = "Network";
-pub(super) const NETWORK_NAME: &str = "NetworkName";
-pub(super) const SUBNET: &str = "Subnet";
-pub(super) const SECURITY_GROUP: &str = "SecurityGroup";
-pub(super) const SECURITY_GROUP_NAME: &str = "SecurityGroupName";
-pub(super) const KEY_PAIR: &str = "KeyPair";
-pub(super) const SHARE_NETWORK: &str = "ShareNetwork";
-pub(super) const SHARE_NETWORK_NAME: &str = "ShareNetworkName";
-/// Keeps the state from being empty, which the Go extension takes for "nothing to delete".
-pub(super) const RESOURCES_EXIST: &str = "resource_exist";
-/// The router, if one is found, is Terraform's. The Go extension defines this key but never sets it.
-pub(super) const FROM_TERRAFORM: &str = "MigratedFromTerraform";
-/// Our own key, written during a deletion: the IDs of resources that only share the cluster's name.
-pub(super) const NAMESAKES: &str = "TrowelNamesakes";
-
-/// Ours too: the project that the stored IDs are in. Other credentials would just not see them.
-pub(super) const PROJECT: &str = "TrowelProject";
-/// Ours too: the user's network and router, which stay the user's if the configuration loses them.
-pub(super) const USERS_NETWORK: &str = "TrowelUsersNetwork";
-pub(super) const USERS_ROUTER: &str = "TrowelUsersRouter";
-/// Ours too, followed by a subnet's ID: it has a router interface whose port policy hides from us.
-pub(super) const HIDDEN_INTERFACE: &str = "TrowelHiddenInterface/";
-
-/// Ours too, followed by a subnet's ID: when its router interface was added, for as long as that is not `ACTIVE`.
-pub(super) const INTERFACE_ADDED: &str = "TrowelInterfaceAdded/";
-/// Ours too: the timestamp of gardenlet's first request since the Shoot has left dual stack.
-pub(super) const LEFT_DUAL_STACK: &str = "TrowelLeftDualStack";
-/// Ours too: the cluster is to have a key pair, but has none yet.
-pub(super) const KEY_PAIR_DUE: &str = "TrowelKeyPairDue";
-/// Ours too: the older Go extension whose form `providerStatus` has. Unlike that, the state survives a migration.
-pub(super) const STATUS_FORM: &str = "TrowelStatusForm";
+/// How much of an unreadable state an error quotes.
+const MAX_QUOTED_LENGTH: usize = 200;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Opened {
     pub state: State,
-    /// It holds something of Terraformer's that `status.state` does not yet have in our format.
+    /// Whether it holds something of Terraformer's that `status.state` does not yet have in our format.
     pub converted: bool,
     pub warnings: Vec<String>,
 }
@@ -97,18 +63,22 @@ pub fn project_of(infrastructure: &Value) -> Option<String> {
     entries(&infrastructure["status"]["state"]).ok()?.remove(PROJECT)
 }
 
-/// Whether a pass of Trowel's has stored it, and none has converted it.
+/// Whether Trowel has stored the state, and did not convert it from Terraformer's.
 pub fn owes_nothing_to_terraform(infrastructure: &Extension) -> bool {
     entries(&infrastructure.status.state)
         .is_ok_and(|state| state.contains_key(PROJECT) && !state.contains_key(FROM_TERRAFORM))
 }
 
 impl Opened {
-    /// The first file that has a key wins.
+    /// Adds the IDs from Terraform state files. A key that is known already, as from an earlier file, keeps its value.
     fn import(&mut self, files: &[Vec<u8>]) -> Result<()> {
         for file in files {
             match terraform::read(file) {
-                Ok(ids) => self.state = ids.into_iter().chain(std::mem::take(&mut self.state)).collect(),
+                Ok(ids) => {
+                    for (key, id) in ids {
+                        self.state.entry(key).or_insert(id);
+                    }
+                }
                 Err(terraform::Unreadable::Version(version)) => {
                     return Err(unknown(format!("or its ConfigMap holds a Terraform state of version {version}")));
                 }
@@ -122,7 +92,7 @@ impl Opened {
         Ok(())
     }
 
-    /// If the state is lost, the last status may still tell our resources from their namesakes.
+    /// If the state is lost, the last status may still tell our resources from their duplicates.
     fn fall_back_on(&mut self, provider_status: &Value) {
         let places = [
             (ROUTER, "/networks/router/id"),
@@ -131,8 +101,12 @@ impl Opened {
             (SECURITY_GROUP, "/securityGroups/0/id"),
         ];
         if places.iter().all(|(key, _)| !self.state.contains_key(*key)) {
-            let ids = places.map(|(key, pointer)| (key.to_owned(), text_at(provider_status, pointer).to_owned()));
-            self.state.extend(ids.into_iter().filter(|(_, id)| !id.is_empty()));
+            for (key, pointer) in places {
+                let id = text_at(provider_status, pointer);
+                if !id.is_empty() {
+                    self.state.insert(key.to_owned(), id.to_owned());
+                }
+            }
         }
     }
 }
@@ -149,7 +123,9 @@ fn entries(stored: &Value) -> Result<State> {
         for (key, value) in entries {
             match value.as_str() {
                 Some("" | "<deleted>") => {}
-                Some(text) => drop(state.insert(key.clone(), text.to_owned())),
+                Some(text) => {
+                    state.insert(key.clone(), text.to_owned());
+                }
                 None => return Err(unknown(format!("has a value for {key:?} that is not a string"))),
             }
         }
@@ -158,7 +134,7 @@ fn entries(stored: &Value) -> Result<State> {
 }
 
 fn unknown(what: String) -> Error {
-    let what = text::printable(&what, 200);
+    let what = text::printable(&what, MAX_QUOTED_LENGTH);
     Kind::Platform
         .because(format!("status.state {what}, which this version of Trowel cannot read; it is left untouched"))
         .about("status.state")

@@ -3,12 +3,11 @@
 mod form;
 
 pub use form::Form;
-use ipnet::Ipv6Net;
 use serde_json::{Map, Value, json};
 use trowel_api::json::FieldError;
 use trowel_gardener::Networking;
 
-use super::network::{Allocated, Purpose};
+use super::{network::Allocated, purpose::Purpose};
 use crate::{
     client::{Network, Object, Router, SecurityGroup, ShareNetwork},
     gardener::{API_VERSION, GoExtension},
@@ -53,14 +52,13 @@ pub fn check_stored(provider_status: &Value) -> Result<(), FieldError> {
 impl Status {
     /// The fields of `status` other than `state`.
     pub fn fields(&self, form: Form) -> Value {
-        let egress =
-            self.connected.router.external_addresses().into_iter().map(|address| match address.contains(':') {
-                true => format!("{address}/128"),
-                false => format!("{address}/32"),
-            });
+        let single_address = |address: &str| {
+            if address.contains(':') { format!("{address}/128") } else { format!("{address}/32") }
+        };
+        let egress: Vec<String> = self.connected.router.external_addresses().into_iter().map(single_address).collect();
         json!({
             "providerStatus": self.provider_status(form.reader),
-            "egressCIDRs": egress.collect::<Vec<_>>(),
+            "egressCIDRs": egress,
             "networking": self.networking(),
         })
     }
@@ -78,12 +76,14 @@ impl Status {
             }
             subnet
         };
+        let with_subnet = self.connected.subnets.iter().filter(|range| !range.subnet.id().is_empty());
+        let subnets: Vec<Value> = with_subnet.map(subnet).collect();
         let mut networks = json!({
             "id": self.connected.network.id(),
             "name": self.connected.network.name(),
             "floatingPool": {"id": self.pool.id(), "name": self.pool.name()},
             "router": router,
-            "subnets": self.connected.subnets.iter().filter(|range| !range.subnet.id().is_empty()).map(subnet).collect::<Vec<_>>(),
+            "subnets": subnets,
         });
         if let Some(share) = &self.connected.share_network {
             networks["shareNetwork"] = json!({"id": share.id(), "name": share.name()});
@@ -97,30 +97,21 @@ impl Status {
         })
     }
 
-    /// The Shoot's ranges, then those that it cannot know. gardenlet erases any that is left out.
+    /// Each list has the Shoot's own range and then those that only the cloud knows. gardenlet erases any left out.
     fn networking(&self) -> Map<String, Value> {
         let lists = [
             ("nodes", &self.shoot.nodes, &[Purpose::Nodes, Purpose::NodesIpv6][..]),
             ("pods", &self.shoot.pods, &[Purpose::Pods]),
             ("services", &self.shoot.services, &[Purpose::Services]),
         ];
-        let list = |(field, given, purposes): (&str, &Option<String>, &[Purpose])| {
+        let mut networking = Map::new();
+        for (field, given, purposes) in lists {
             let subnets = self.connected.subnets.iter().filter(|allocated| purposes.contains(&allocated.purpose));
             let cidrs: Vec<_> = given.clone().into_iter().chain(subnets.filter_map(Allocated::reported_cidr)).collect();
-            (!cidrs.is_empty()).then(|| (field.to_owned(), json!(cidrs)))
-        };
-        lists.into_iter().filter_map(list).collect()
-    }
-}
-
-impl Allocated {
-    /// The CIDR for the state and `status.networking`, unless it is the Shoot's own node range.
-    pub(super) fn reported_cidr(&self) -> Option<String> {
-        match (self.purpose, self.cidr.parse::<Ipv6Net>()) {
-            (Purpose::Nodes, _) if !self.discovered => None,
-            // Kubernetes limits the size of a service range.
-            (Purpose::Services, Ok(cidr)) => Some(format!("{}/112", cidr.addr())),
-            _ => Some(self.cidr.clone()),
+            if !cidrs.is_empty() {
+                networking.insert(field.to_owned(), json!(cidrs));
+            }
         }
+        networking
     }
 }

@@ -5,7 +5,7 @@ use trowel_cloud::{
     pass::{Label, StepResult},
 };
 
-use super::{Context, network::Purpose, own, state};
+use super::{context::Context, keys, own, purpose::Purpose};
 use crate::client::{Filter, ListedPool, Network, Object, Router, SecurityGroup, ShareNetwork, Subnet};
 
 pub async fn floating_pool(cx: &Context<'_>, name: &str) -> StepResult<Network> {
@@ -13,7 +13,7 @@ pub async fn floating_pool(cx: &Context<'_>, name: &str) -> StepResult<Network> 
     let label = Label { kind: "floating pool", name };
     let wrong = |fault| Kind::Configuration.because(fault).check("spec.providerConfig.floatingPoolName");
     let look = || async {
-        if let Some(id) = cx.pass.recall(state::FLOATING_NETWORK)
+        if let Some(id) = cx.pass.recall(keys::FLOATING_NETWORK)
             && let Some(pool) = cx.session.find_by_id(&cx.known_networks, &id).await?.filter(is_pool)
         {
             return Ok(Some(pool));
@@ -29,24 +29,24 @@ pub async fn floating_pool(cx: &Context<'_>, name: &str) -> StepResult<Network> 
     let lookup =
         async { cx.pass.look_until_sure(label, look).await?.ok_or_else(|| wrong("no external network has this name")) };
     let pool = cx.pass.read(label, lookup, Network::id).await?;
-    cx.pass.remember(state::FLOATING_NETWORK, pool.id());
-    cx.pass.remember(state::FLOATING_NETWORK_NAME, pool.name());
+    cx.pass.remember(keys::FLOATING_NETWORK, pool.id());
+    cx.pass.remember(keys::FLOATING_NETWORK_NAME, pool.name());
     Ok(pool)
 }
 
-/// `None` if the user supplied no network.
+/// Returns `None` if the user supplied no network.
 pub async fn required_network(cx: &Context<'_>) -> StepResult<Option<Network>> {
     let Some(id) = &cx.supplied.network else { return Ok(None) };
     let missing = || Kind::Blocked.because("it does not exist").check("spec.providerConfig.networks.id");
     let lookup = async { network(cx, id).await?.ok_or_else(missing) };
     let network = cx.pass.read(Label { kind: Network::KIND, name: id }, lookup, Network::id).await?;
-    cx.pass.remember(state::NETWORK, id);
-    cx.pass.remember(state::USERS_NETWORK, id);
-    cx.pass.remember(state::NETWORK_NAME, network.name());
+    cx.pass.remember(keys::NETWORK, id);
+    cx.pass.remember(keys::USERS_NETWORK, id);
+    cx.pass.remember(keys::NETWORK_NAME, network.name());
     Ok(Some(network))
 }
 
-/// `None` if the user supplied no router.
+/// Returns `None` if the user supplied no router.
 pub async fn required_router(cx: &Context<'_>) -> StepResult<Option<Router>> {
     let Some(id) = &cx.supplied.router else { return Ok(None) };
     let lookup = async {
@@ -61,8 +61,8 @@ pub async fn required_router(cx: &Context<'_>) -> StepResult<Option<Router>> {
         }
     };
     let router = cx.pass.read(Label { kind: Router::KIND, name: id }, lookup, Router::id).await?;
-    cx.pass.remember(state::ROUTER, id);
-    cx.pass.remember(state::USERS_ROUTER, id);
+    cx.pass.remember(keys::ROUTER, id);
+    cx.pass.remember(keys::USERS_ROUTER, id);
     Ok(Some(router))
 }
 
@@ -84,7 +84,7 @@ pub async fn required_subnet(cx: &Context<'_>, network: &Network, purpose: Purpo
 
 pub async fn required_security_group(cx: &Context<'_>, id: &str) -> StepResult<SecurityGroup> {
     let fault = Kind::Configuration.because("it does not exist").check("spec.providerConfig.networks.securityGroupId");
-    required(cx, id, state::SECURITY_GROUP, with_id(cx, &vec![("id", id.to_owned())], id), fault).await
+    required(cx, id, keys::SECURITY_GROUP, with_id(cx, &vec![("id", id.to_owned())], id), fault).await
 }
 
 pub async fn required_share_network(cx: &Context<'_>, id: &str) -> StepResult<ShareNetwork> {
@@ -100,10 +100,11 @@ pub async fn required_share_network(cx: &Context<'_>, id: &str) -> StepResult<Sh
             _ => Ok(found),
         }
     };
-    required(cx, id, state::SHARE_NETWORK, lookup, fault).await
+    required(cx, id, keys::SHARE_NETWORK, lookup, fault).await
 }
 
-/// Its ID leaves the state, where it would pass for ours once the configuration stops naming it.
+/// Reads a resource of the user's that must exist. Its ID is taken out of the state, where it would pass for ours
+/// once the configuration stops naming it.
 async fn required<T: Object>(
     cx: &Context<'_>,
     id: &str,

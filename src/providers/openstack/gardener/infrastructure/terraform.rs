@@ -7,21 +7,21 @@ use trowel_api::{
 };
 use trowel_cloud::State;
 
-use super::state;
+use super::keys;
 
-/// A state key, the output that holds it, and else the resource's address and attribute. An
-/// interrupted apply has resources but no outputs.
+/// Each entry has a state key, the Terraform output that holds its value, and the address and attribute of the
+/// resource to fall back on. An interrupted apply has resources but no outputs.
 const SOURCES: [(&str, &str, &str, &str); 10] = [
-    (state::FLOATING_NETWORK, "floating_network_id", "openstack_networking_network_v2.fip", "id"),
-    (state::ROUTER, "router_id", "openstack_networking_router_v2.router", "id"),
-    (state::NETWORK, "network_id", "openstack_networking_network_v2.cluster", "id"),
-    (state::NETWORK_NAME, "network_name", "openstack_networking_network_v2.cluster", "name"),
-    (state::SUBNET, "subnet_id", "openstack_networking_subnet_v2.cluster", "id"),
-    (state::SECURITY_GROUP, "security_group_id", "openstack_networking_secgroup_v2.cluster", "id"),
-    (state::SECURITY_GROUP_NAME, "security_group_name", "openstack_networking_secgroup_v2.cluster", "name"),
-    (state::KEY_PAIR, "key_name", "openstack_compute_keypair_v2.ssh_key", "name"),
-    (state::SHARE_NETWORK, "share_network_id", "openstack_sharedfilesystem_sharenetwork_v2.cluster", "id"),
-    (state::SHARE_NETWORK_NAME, "share_network_name", "openstack_sharedfilesystem_sharenetwork_v2.cluster", "name"),
+    (keys::FLOATING_NETWORK, "floating_network_id", "openstack_networking_network_v2.fip", "id"),
+    (keys::ROUTER, "router_id", "openstack_networking_router_v2.router", "id"),
+    (keys::NETWORK, "network_id", "openstack_networking_network_v2.cluster", "id"),
+    (keys::NETWORK_NAME, "network_name", "openstack_networking_network_v2.cluster", "name"),
+    (keys::SUBNET, "subnet_id", "openstack_networking_subnet_v2.cluster", "id"),
+    (keys::SECURITY_GROUP, "security_group_id", "openstack_networking_secgroup_v2.cluster", "id"),
+    (keys::SECURITY_GROUP_NAME, "security_group_name", "openstack_networking_secgroup_v2.cluster", "name"),
+    (keys::KEY_PAIR, "key_name", "openstack_compute_keypair_v2.ssh_key", "name"),
+    (keys::SHARE_NETWORK, "share_network_id", "openstack_sharedfilesystem_sharenetwork_v2.cluster", "id"),
+    (keys::SHARE_NETWORK_NAME, "share_network_name", "openstack_sharedfilesystem_sharenetwork_v2.cluster", "name"),
 ];
 
 pub enum Unreadable {
@@ -51,17 +51,21 @@ pub fn read(file: &[u8]) -> Result<State, Unreadable> {
         4 => &file["outputs"],
         version => return Err(Unreadable::Version(version)),
     };
-    let entry = |(key, output, address, attribute): (&str, &str, &str, &str)| {
+    let mut ids = State::new();
+    for (key, output, address, attribute) in SOURCES {
         let values = [&outputs[output]["value"], &attributes(&file, address)[attribute]];
-        let value = values.into_iter().filter_map(Value::as_str).find(|value| !value.is_empty())?;
-        Some((key.to_owned(), value.to_owned()))
-    };
-    Ok(SOURCES.into_iter().filter_map(entry).collect())
+        if let Some(value) = values.into_iter().filter_map(Value::as_str).find(|value| !value.is_empty()) {
+            ids.insert(key.to_owned(), value.to_owned());
+        }
+    }
+    Ok(ids)
 }
 
 fn attributes<'a>(file: &'a Value, address: &str) -> &'a Value {
     let mut resources = file["resources"].as_array().into_iter().flatten();
-    match resources.find(|r| address.split_once('.') == Some((text_at(r, "/type"), text_at(r, "/name")))) {
+    let has_address =
+        |resource: &&Value| address.split_once('.') == Some((text_at(resource, "/type"), text_at(resource, "/name")));
+    match resources.find(has_address) {
         Some(resource) => &resource["instances"][0]["attributes"],
         None => &file["modules"][0]["resources"][address]["primary"]["attributes"],
     }

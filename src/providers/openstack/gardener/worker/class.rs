@@ -5,41 +5,25 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_api::{
-    json::{self, FieldError, or_default},
+    json::{self, FieldError},
     patch,
 };
 use trowel_cloud::{Error, Kind, Result};
 use trowel_gardener::{
-    Cluster, Extension, Quantity,
+    Cluster, Extension,
     worker::{Pool, disk_size},
 };
 
-use super::{
-    config::WorkerConfig,
-    image::{Capabilities, Image},
-};
+use super::{config::WorkerConfig, image::Image, machine_type::MachineType};
 use crate::gardener::GoExtension;
 
-/// Which fields MCM's OpenStack driver knows. The Go extension deploys it, so they age together.
+/// Which fields MCM's OpenStack driver knows. The Go extension deploys the driver, so its release decides.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Spelling {
+pub struct DriverFields {
+    /// Whether a single subnet goes in the older `subnetID` rather than in `subnetIDs`.
     one_subnet: bool,
+    /// Whether a single pod range goes in the older `podNetworkCidr` rather than in `podNetworkCIDRs`.
     one_pod_range: bool,
-}
-
-/// An entry of the CloudProfile's `machineTypes`.
-#[derive(Deserialize)]
-pub struct MachineType {
-    #[serde(default, deserialize_with = "or_default")]
-    pub capabilities: Capabilities,
-    storage: Option<Storage>,
-}
-
-#[derive(Deserialize)]
-struct Storage {
-    #[serde(default)]
-    r#type: String,
-    size: Option<Quantity>,
 }
 
 #[derive(Deserialize)]
@@ -50,11 +34,11 @@ struct NodeStatus<'a> {
 }
 
 /// What all of a Worker's classes share.
-pub struct Surroundings<'a> {
+pub struct SharedFields<'a> {
     cluster_name: &'a str,
     region: &'a str,
     network: &'a str,
-    /// IPv4 first.
+    /// The IDs of the nodes' subnets, with IPv4 first.
     subnets: Vec<&'a str>,
     security_group: &'a str,
     key_name: &'a str,
@@ -62,9 +46,9 @@ pub struct Surroundings<'a> {
     root_disk_zone: Option<&'a str>,
 }
 
-impl Spelling {
-    /// That of the release named, or else of the classes that the driver reads already. With no class, the
-    /// Infrastructure's status tells which release it was written for.
+impl DriverFields {
+    /// Chooses the fields of the release that the settings name, or else those of the classes that the driver reads
+    /// already. With no class, the Infrastructure's status tells which release it was written for.
     pub fn choose(reader: GoExtension, classes: &[&Value], worker: &Extension) -> Self {
         if reader.is_named() {
             return Self { one_subnet: !reader.is_at_least(55), one_pod_range: !reader.is_at_least(42) };
@@ -80,7 +64,7 @@ impl Spelling {
     }
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> SharedFields<'a> {
     pub fn read(worker: &'a Extension, cluster: Cluster<'a>, cluster_name: &'a str) -> Result<Self> {
         let status = &worker.spec.infrastructure_provider_status;
         let with_purpose = |list: &'a Value, purpose: &'a str, field: &'a str| {
@@ -106,26 +90,27 @@ impl<'a> Surroundings<'a> {
         })
     }
 
-    /// A `null` in it stands for a field that is left out.
+    /// The pool's class for any zone. A `null` in it stands for a field that is left out.
     pub fn class(
         &self,
         pool: &Pool,
         config: &WorkerConfig,
         machine_type: &MachineType,
         image: &Image,
-        spelling: Spelling,
+        driver: DriverFields,
     ) -> Result<Value, FieldError> {
         if pool.zones.is_empty() {
             return Err(FieldError::new("zones", "must name at least one zone"));
         }
         let (disk_size, disk_type) = root_disk(pool, machine_type)?;
         let extra_groups = config.additional_security_groups.iter().map(String::as_str);
+        let image_name = if image.id.is_none() { image.image.as_ref() } else { None };
         let mut spec = json!({
             "region": self.region,
             "flavorName": pool.machine_type,
             "keyName": self.key_name,
             "imageID": image.id,
-            "imageName": image.image.as_ref().filter(|_| image.id.is_none()),
+            "imageName": image_name,
             "networkID": self.network,
             "rootDiskSize": disk_size,
             "rootDiskType": disk_type,
@@ -133,12 +118,12 @@ impl<'a> Surroundings<'a> {
             "securityGroups": Vec::from_iter([self.security_group].into_iter().chain(extra_groups)),
             "tags": self.tags(pool, config),
         });
-        match (spelling.one_subnet, self.subnets.as_slice()) {
-            (true, [only]) => spec["subnetID"] = json!(only),
+        match self.subnets.as_slice() {
+            [only] if driver.one_subnet => spec["subnetID"] = json!(only),
             _ => spec["subnetIDs"] = json!(self.subnets),
         }
-        match (spelling.one_pod_range, self.pod_ranges.as_slice()) {
-            (true, [only]) => spec["podNetworkCidr"] = json!(only),
+        match self.pod_ranges.as_slice() {
+            [only] if driver.one_pod_range => spec["podNetworkCidr"] = json!(only),
             _ => spec["podNetworkCIDRs"] = json!(self.pod_ranges),
         }
         let name = &image.name;
@@ -153,7 +138,7 @@ impl<'a> Surroundings<'a> {
         }))
     }
 
-    /// Nova's metadata keys allow few characters. Of keys that become equal, the last counts.
+    /// Nova allows few characters in metadata keys, so the others are replaced. If keys become equal, the last wins.
     fn tags(&self, pool: &Pool, config: &WorkerConfig) -> BTreeMap<String, String> {
         let labels = pool.labels.iter().chain(config.machine_labels.iter().map(|label| (&label.name, &label.value)));
         let allowed = |key: &str| key.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_:. ".contains(c), "-");
@@ -179,24 +164,13 @@ pub fn in_zone(class: &Value, zone: &str, server_group: Option<&str>) -> Value {
     class
 }
 
-pub fn machine_type(cluster: Cluster<'_>, pool: &Pool) -> Result<MachineType, FieldError> {
-    let name = &pool.machine_type;
-    let mut offered = cluster.profile()["machineTypes"].as_array().into_iter().flatten();
-    let wrong = |fault: String| FieldError::new("machineType", format!("{name:?} {fault}"));
-    let entry = offered
-        .find(|entry| entry["name"] == **name)
-        .ok_or_else(|| wrong("is not among the CloudProfile's machineTypes".to_owned()))?;
-    json::decode("", entry).map_err(|error| wrong(format!("is malformed in the CloudProfile: {error}")))
-}
-
-/// The pool's size and type, else those that the machine type insists on.
+/// The root disk's size and type. If the pool names no type, the machine type's storage fills in what is missing.
 fn root_disk<'a>(pool: &'a Pool, machine_type: &'a MachineType) -> Result<(Option<u32>, Option<&'a str>), FieldError> {
-    let malformed = |size| FieldError::new("volume.size", format!("{size:?} is not a size such as 50Gi"));
-    let size = pool
-        .volume
-        .as_ref()
-        .map(|volume| disk_size(&volume.size).ok_or_else(|| malformed(&volume.size)))
-        .transpose()?;
+    let mut size = None;
+    if let Some(volume) = &pool.volume {
+        let malformed = || FieldError::new("volume.size", format!("{:?} is not a size such as 50Gi", volume.size));
+        size = Some(disk_size(&volume.size).ok_or_else(malformed)?);
+    }
     let size = size.filter(|size| *size > 0);
     let insisted = machine_type.storage.as_ref().filter(|storage| !matches!(storage.r#type.as_str(), "" | "default"));
     Ok(match (pool.volume.as_ref().and_then(|volume| volume.r#type.as_deref()), insisted) {

@@ -59,7 +59,7 @@ impl WorkerConfig {
         Ok(config)
     }
 
-    /// That of the pool's server group, if it wants one.
+    /// The policy of the pool's server group, if it wants one.
     pub fn policy(&self) -> Option<&str> {
         self.server_group.as_ref().map(|group| group.policy.as_str()).filter(|policy| !policy.is_empty())
     }

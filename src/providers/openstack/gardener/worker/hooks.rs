@@ -1,4 +1,4 @@
-//! A Worker on OpenStack: server groups come before the machines, and go after them.
+//! The actuator's hooks for a Worker on OpenStack. Server groups are made before the machines, and deleted after them.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -21,9 +21,12 @@ use trowel_gardener::{
 };
 
 use super::{
-    Loss, Pools, Spelling, WorkerStatus, group_of,
+    class::DriverFields,
+    loss::{Loss, group_of},
     machine_error::FAILURES,
+    pools::Pools,
     server_group::{self, Deployed, Findings, Input, RunningPool},
+    status::WorkerStatus,
 };
 use crate::{
     client::OpenStack,
@@ -81,8 +84,8 @@ impl WorkerProvider for Workers {
 
 impl Hooks<'_> {
     fn check<'p>(&self, cx: &WorkerContext<'p>, pools: &'p [Pool]) -> Flow<Pools<'p>> {
-        let spelling = Spelling::choose(self.go_extension, &cx.objects.classes.raw(), &cx.call.subject);
-        Ok(Pools::check(&cx.call.subject, cx.cluster(), pools, spelling)?)
+        let driver = DriverFields::choose(self.go_extension, &cx.objects.classes.raw(), &cx.call.subject);
+        Ok(Pools::check(&cx.call.subject, cx.cluster(), pools, driver)?)
     }
 
     fn has_groups(&self, cx: &WorkerContext<'_>) -> bool {
@@ -123,12 +126,15 @@ impl Hooks<'_> {
         // If the name is simply that of the present group, the machines were made in it.
         let machines_stay =
             zone.is_in_place() || zone.is_held || matches!(zone.kept, Some(Kept::AsNoted | Kept::LostResource));
-        let loss = loss.filter(|_| machines_stay);
-        if let Some(loss) = loss.as_ref().filter(|_| zone.template.is_some()) {
+        let loss = if machines_stay { loss } else { None };
+        if let Some(loss) = &loss
+            && zone.template.is_some()
+        {
             zone.repair = loss.repair.clone();
         }
         let group = self.status.server_group(&zone.blueprint.pool.name);
-        // The pool has asked for another group or for none, so it rolls on its release whichever the class names.
+        // If the class names a retired group, the pool has asked for another group or for none. It will roll once it
+        // is released whichever group the class names, so a retired group that is lost can be replaced in it.
         let has_lost_retired_group = || {
             let class = naming.running_class(zone.name());
             class.is_some_and(|class| group_of(&class).is_some_and(|id| self.findings.gone.contains(id)))
@@ -137,10 +143,16 @@ impl Hooks<'_> {
             zone.repair = json!({"providerSpec": {"spec": {"serverGroupID": group}}});
         }
         let Some(group) = group else { return };
-        let new_note = || loss.map(|_| outside::note(cx, zone, naming, group, &self.findings.members));
-        let outside = outside::earlier_note(zone, naming, group).or_else(new_note);
-        zone.notes.extend(outside.map(|note| (notes::OUTSIDE_GROUP, note)));
-        zone.notes.extend(self.findings.project.clone().map(|project| (notes::PROJECT, project)));
+        let mut note = outside::earlier_note(zone, naming, group);
+        if note.is_none() && loss.is_some() {
+            note = Some(outside::note(cx, zone, naming, group, &self.findings.members));
+        }
+        if let Some(note) = note {
+            zone.notes.insert(notes::OUTSIDE_GROUP, note);
+        }
+        if let Some(project) = &self.findings.project {
+            zone.notes.insert(notes::PROJECT, project.clone());
+        }
     }
 
     async fn ensure_groups<'p>(
@@ -159,10 +171,15 @@ impl Hooks<'_> {
                 pool.awaits_restore |= cx.objects.deployments.named(zone.name()).is_none() && zone.template.is_some();
             }
         }
-        let deployed = |blueprints: Vec<Blueprint<'p>>| match naming.name_all(blueprints) {
-            zones if zones.iter().any(|zone| zone.template.is_some() && !zone.is_held) => Deployed::TheSame,
-            zones if zones.iter().any(|zone| naming.running(zone.name()).is_some()) => Deployed::Different,
-            _ => Deployed::Nothing,
+        let deployed = |blueprints: Vec<Blueprint<'p>>| {
+            let zones = naming.name_all(blueprints);
+            if zones.iter().any(|zone| zone.template.is_some() && !zone.is_held) {
+                Deployed::TheSame
+            } else if zones.iter().any(|zone| naming.running(zone.name()).is_some()) {
+                Deployed::Different
+            } else {
+                Deployed::Nothing
+            }
         };
         let mut input = input(self.cloud, cx)?;
         input.is_restore = cx.call.operation == Operation::Restore;
@@ -304,7 +321,7 @@ fn input<'a>(cloud: &'a OpenStack, cx: &WorkerContext<'a>) -> Flow<Input<'a>> {
     })
 }
 
-/// The project that an earlier pass has worked in, over this Worker or over its Infrastructure.
+/// The project that an earlier pass over this Worker, or over its Infrastructure, has worked in.
 fn noted_project(cx: &WorkerContext<'_>) -> Option<String> {
     let on_deployment = cx.objects.deployments.iter().find_map(|live| Notes::of(&live.metadata).get(notes::PROJECT));
     let in_infrastructure = || state::project_of(cx.call.observed.find(&infrastructure_query(cx)?).pop()?);

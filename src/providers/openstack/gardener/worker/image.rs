@@ -7,15 +7,12 @@ use trowel_api::json::{self, FieldError, or_default};
 use trowel_cloud::{Kind, Result};
 use trowel_gardener::{Cluster, Extension, worker::Pool};
 
-use super::{WorkerStatus, class::MachineType};
+use super::machine_type::{Capabilities, MachineType};
 use crate::gardener::profile;
 
 const ARCHITECTURE: &str = "architecture";
-/// The architecture of whatever states none.
-pub const USUAL: &str = "amd64";
-
-/// The values that something supports, by capability. A missing capability means all its values.
-pub type Capabilities = BTreeMap<String, Vec<String>>;
+/// The architecture of an image or a region that states none.
+pub const DEFAULT_ARCHITECTURE: &str = "amd64";
 
 /// An entry of `machineImages` in the Worker's status.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -37,9 +34,9 @@ pub struct Image {
 pub struct Images<'a> {
     region: &'a str,
     offered: Vec<Offer>,
-    /// In order of importance, and each with its values in order of preference.
+    /// The capabilities in order of importance, each with its values in order of preference.
     definitions: Vec<Definition>,
-    /// Otherwise the profile knows only architectures.
+    /// Whether the CloudProfile defines capabilities. Otherwise it knows only architectures.
     uses_capabilities: bool,
     used_before: Vec<Image>,
 }
@@ -87,23 +84,26 @@ struct Region {
 }
 
 impl<'a> Images<'a> {
-    pub fn read(worker: &'a Extension, cluster: Cluster<'_>) -> Result<Self> {
-        let operators = |error| Kind::Platform.because(error);
+    /// `used_before` are the images in the Worker's status.
+    pub fn read(worker: &'a Extension, cluster: Cluster<'_>, used_before: Vec<Image>) -> Result<Self> {
+        let blame_operator = |error| Kind::Platform.because(error);
         let offered: Option<_> =
             json::decode(&format!("{}.machineImages", profile::FIELD), &cluster.profile_config()["machineImages"])
-                .map_err(operators)?;
+                .map_err(blame_operator)?;
         let defined: Option<Vec<_>> =
             json::decode("CloudProfile spec.machineCapabilities", &cluster.profile()["machineCapabilities"])
-                .map_err(operators)?;
+                .map_err(blame_operator)?;
         let defined = defined.filter(|defined| !defined.is_empty());
-        let architectures =
-            Definition { name: ARCHITECTURE.to_owned(), values: vec![USUAL.to_owned(), "arm64".to_owned()] };
+        let architectures = Definition {
+            name: ARCHITECTURE.to_owned(),
+            values: vec![DEFAULT_ARCHITECTURE.to_owned(), "arm64".to_owned()],
+        };
         Ok(Self {
             region: &worker.spec.region,
             offered: offered.unwrap_or_default(),
             uses_capabilities: defined.is_some(),
             definitions: defined.unwrap_or(vec![architectures]),
-            used_before: WorkerStatus::of(worker)?.machine_images,
+            used_before,
         })
     }
 
@@ -121,7 +121,7 @@ impl<'a> Images<'a> {
 
         let mut best = self.preferred(self.offers(name, version).filter(fits).collect());
         let fault = if best.is_empty() { "has no image for" } else { "has several equally good images for" };
-        let image = best.pop().filter(|_| best.is_empty());
+        let image = if best.len() == 1 { best.pop() } else { None };
         let image = image.or_else(|| self.used_before.iter().cloned().map(Image::by_capabilities).find(fits));
         let image = image.ok_or_else(|| {
             let architecture = machine[ARCHITECTURE].join(", ");
@@ -134,45 +134,41 @@ impl<'a> Images<'a> {
         Ok(if self.uses_capabilities { image } else { image.by_architecture() })
     }
 
-    /// Those that exist in the region, by ID or by name.
+    /// The images of this name and version that exist in the region.
     fn offers(&self, name: &str, version: &str) -> impl Iterator<Item = Image> {
         let versions = self.offered.iter().filter(move |offer| offer.name == name).flat_map(|offer| &offer.versions);
-        versions.filter(move |offered| offered.version == version).flat_map(OfferedVersion::flavors).filter_map(
-            |flavor| {
-                let id = flavor
-                    .regions
-                    .into_iter()
-                    .rfind(|region| region.name == self.region)
-                    .map(|region| region.id)
-                    .filter(|id| !id.is_empty());
-                let image = Some(flavor.image).filter(|image| !image.is_empty() && id.is_none());
-                let name = name.to_owned();
-                let version = version.to_owned();
-                let capabilities = flavor.capabilities;
-                (id.is_some() || image.is_some()).then_some(Image {
-                    name,
-                    version,
-                    image,
-                    id,
-                    architecture: None,
-                    capabilities,
-                })
-            },
-        )
+        let flavors = versions.filter(move |offered| offered.version == version).flat_map(OfferedVersion::flavors);
+        flavors.filter_map(|flavor| self.image_in_region(name, version, flavor))
+    }
+
+    /// Refers to the image by its ID in the region, or else by its name in Glance. Returns `None` if it has neither.
+    fn image_in_region(&self, name: &str, version: &str, flavor: Flavor) -> Option<Image> {
+        let mut image = Image {
+            name: name.to_owned(),
+            version: version.to_owned(),
+            capabilities: flavor.capabilities,
+            ..Image::default()
+        };
+        match flavor.regions.into_iter().rfind(|region| region.name == self.region) {
+            Some(region) if !region.id.is_empty() => image.id = Some(region.id),
+            _ if !flavor.image.is_empty() => image.image = Some(flavor.image),
+            _ => return None,
+        }
+        Some(image)
     }
 
     fn are_compatible(&self, image: &Capabilities, machine: &Capabilities) -> bool {
         self.definitions.iter().all(|known| known.among(image).iter().any(|value| known.among(machine).contains(value)))
     }
 
-    /// Narrows the images down to those with each value in turn, wherever some have it.
+    /// Goes through the values in order of preference, and keeps only the images that have each, unless none does.
     fn preferred(&self, mut images: Vec<Image>) -> Vec<Image> {
-        for (known, value) in
-            self.definitions.iter().flat_map(|known| known.values.iter().map(move |value| (known, value)))
-        {
-            let has_it = |image: &Image| known.among(&image.capabilities).contains(value);
-            if images.iter().any(has_it) {
-                images.retain(has_it);
+        for known in &self.definitions {
+            for value in &known.values {
+                let has_it = |image: &Image| known.among(&image.capabilities).contains(value);
+                if images.iter().any(has_it) {
+                    images.retain(has_it);
+                }
             }
         }
         images
@@ -180,6 +176,7 @@ impl<'a> Images<'a> {
 }
 
 impl Definition {
+    /// The values of this capability that `capabilities` supports.
     fn among<'a>(&'a self, capabilities: &'a Capabilities) -> &'a [String] {
         capabilities.get(&self.name).unwrap_or(&self.values)
     }
@@ -191,9 +188,15 @@ impl OfferedVersion {
         if !self.capability_flavors.is_empty() {
             return self.capability_flavors.clone();
         }
-        let mut by_architecture = BTreeMap::from_iter(self.regions.is_empty().then_some((USUAL, Vec::new())));
+        let mut by_architecture: BTreeMap<&str, Vec<Region>> = BTreeMap::new();
+        if self.regions.is_empty() {
+            by_architecture.insert(DEFAULT_ARCHITECTURE, Vec::new());
+        }
         for region in &self.regions {
-            by_architecture.entry(region.architecture.as_deref().unwrap_or(USUAL)).or_default().push(region.clone());
+            by_architecture
+                .entry(region.architecture.as_deref().unwrap_or(DEFAULT_ARCHITECTURE))
+                .or_default()
+                .push(region.clone());
         }
         let flavor =
             |(architecture, regions)| Flavor { image: self.image.clone(), regions, capabilities: only(architecture) };
@@ -205,7 +208,7 @@ impl Image {
     fn by_capabilities(mut self) -> Self {
         let architecture = self.architecture.take();
         if self.capabilities.is_empty() {
-            self.capabilities = only(architecture.as_deref().unwrap_or(USUAL));
+            self.capabilities = only(architecture.as_deref().unwrap_or(DEFAULT_ARCHITECTURE));
         }
         self
     }

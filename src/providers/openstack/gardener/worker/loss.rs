@@ -4,11 +4,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Pools, WorkerStatus};
+use super::{pools::Pools, status::WorkerStatus};
 
-/// On a MachineClass: the IDs of the lost groups that it has named, with commas.
+/// An annotation on a MachineClass. It has the IDs of the lost groups that the class has named, separated by commas.
 const FORMER_GROUPS: &str = "trowel/former-server-groups";
-/// In place of an ID: a restore has found no group, and no class is left that names it.
+/// Stands in for an ID when a restore has found no group, and no class is left that names it.
 const UNKNOWN_GROUP: &str = "unknown";
 
 pub struct Loss {
@@ -19,7 +19,7 @@ pub struct Loss {
 }
 
 impl Pools<'_> {
-    /// `None` unless the group of a pool's running class has been replaced because it was lost.
+    /// Returns `None` unless the group of a pool's running class has been replaced because it was lost.
     pub fn loss(&self, pool: &str, class: &Value, status: &WorkerStatus) -> Option<Loss> {
         let present = status.server_group(pool)?;
         let mut former: Vec<&str> = former_groups(class).collect();
@@ -34,7 +34,8 @@ impl Pools<'_> {
             return None;
         }
         let config = &self.pools.iter().find(|checked| checked.pool.name == pool)?.config;
-        let hashed = former.iter().map(|id| config.hashed(Some(*id).filter(|id| *id != UNKNOWN_GROUP))).collect();
+        let hashed_with = |id: &str| config.hashed(if id == UNKNOWN_GROUP { None } else { Some(id) });
+        let hashed = former.iter().map(|id| hashed_with(id)).collect();
         let repair = json!({
             "metadata": {"annotations": {FORMER_GROUPS: former.join(",")}},
             "providerSpec": {"spec": {"serverGroupID": present}},
@@ -44,7 +45,7 @@ impl Pools<'_> {
 }
 
 impl Loss {
-    /// For a pool that is restored without a group, and gets one right afterwards.
+    /// The loss of a pool that is restored without a group, and gets one right afterwards.
     pub fn of_unknown_group() -> Self {
         Self { hashed: Vec::new(), repair: json!({"metadata": {"annotations": {FORMER_GROUPS: UNKNOWN_GROUP}}}) }
     }

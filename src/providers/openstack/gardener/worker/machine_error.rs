@@ -37,7 +37,7 @@ pub const FAILURES: Phrases = Phrases(&[
     ),
     (Kind::Blocked, &["ports still in use"]),
     (Kind::RetryableConfiguration, &["requires zero voluntary evictions"]),
-    // The CloudProfile offers these, or the Infrastructure makes them. The Shoot's owner can mend neither.
+    // The CloudProfile offers these, or the Infrastructure makes them. The Shoot's owner can fix neither.
     (
         Kind::Platform,
         &["invalid key_name", "availability zone is not available", "unable to find flavor", "unable to find image"],
@@ -50,7 +50,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_owner_is_blamed_only_for_what_the_owner_can_mend() {
+    fn the_owner_is_blamed_only_for_what_the_owner_can_fix() {
         let code = |description| {
             FAILURES.classify(description, "shoot--a").and_then(trowel_actuator::code::of).map(|code| code.as_str())
         };

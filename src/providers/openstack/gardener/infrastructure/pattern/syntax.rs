@@ -1,4 +1,4 @@
-//! From globs and Go's regular expressions to the syntax of `regex-lite`.
+//! Translates globs and Go's regular expressions to the syntax of `regex-lite`.
 //!
 //! That library takes time and memory in proportion to the expression's length. The full `regex` does not: it
 //! spends milliseconds on each `(?i)[\s\S]`. As in Go, its `\d`, `\s` and `\w` are ASCII.
@@ -10,7 +10,7 @@ const MAX_TRANSLATED_BYTES: usize = 128 << 10;
 /// What `**/` stands for in the Go extension's glob library.
 const DIRECTORIES: &str = r"(?:[.{}\w\- ]+/)*";
 
-/// The result is in Go's syntax.
+/// Translates a glob to a regular expression in Go's syntax.
 pub fn glob_to_go(glob: &str) -> String {
     let mut source = String::from("^");
     let mut in_braces = false;
@@ -96,7 +96,9 @@ fn class<'a>(text: &'a str, translated: &mut String) -> Result<&'a str, String> 
     let mut rest = members;
     loop {
         let is_first = rest.len() == members.len();
-        if let Some(end) = rest.find(":]").filter(|_| rest.starts_with("[:")) {
+        if rest.starts_with("[:")
+            && let Some(end) = rest.find(":]")
+        {
             let (named_class, after) = rest.split_at(end + 2);
             translated.push_str(named_class);
             rest = after;
@@ -137,7 +139,7 @@ fn escape<'a>(text: &'a str, in_class: bool, translated: &mut String) -> Result<
     Ok(rest)
 }
 
-/// Its members, as ranges.
+/// Spells out the members of a Unicode class as ranges.
 fn unicode_class(letter: char, name: &str) -> Result<String, String> {
     let spelled = match name.strip_prefix("{^") {
         Some(negated) => format!("[^\\{letter}{{{negated}]"),
@@ -164,7 +166,7 @@ fn first_character(text: &str) -> Result<(char, &str), String> {
     Ok((first, characters.as_str()))
 }
 
-/// Means the same in both syntaxes, inside a class or not.
+/// Escapes a character so that it means itself in both syntaxes, inside a class or not.
 fn literal(character: char) -> String {
     if character.is_ascii() && !character.is_ascii_alphanumeric() {
         format!("\\x{:02x}", u32::from(character))

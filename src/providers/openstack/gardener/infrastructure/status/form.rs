@@ -8,7 +8,7 @@ use trowel_gardener::{Cluster, Extension, Version};
 
 use crate::gardener::{
     API_VERSION, GoExtension,
-    infrastructure::state::{NETWORK, STATUS_FORM},
+    infrastructure::keys::{NETWORK, STATUS_FORM},
 };
 
 /// The last releases before `networks.subnets[].cidr`, before `externalFixedIP`, and before `InfrastructureState`.
@@ -16,7 +16,7 @@ const WITHOUT_CIDR: u32 = 54;
 const WITHOUT_ADDRESSES: u32 = 44;
 const WITH_FLOW_STATE: u32 = 40;
 
-/// The Gardener that the release after each of those was built for.
+/// For each of those releases, the Gardener version that the next release was built for.
 const SUCCESSORS_GARDENER: [(u32, Version); 3] =
     [(WITH_FLOW_STATE, Version(1, 97)), (WITHOUT_ADDRESSES, Version(1, 110)), (WITHOUT_CIDR, Version(1, 142))];
 
@@ -33,7 +33,7 @@ pub struct Form {
 }
 
 impl Form {
-    /// That of the release in the settings, or else the form that the Infrastructure has.
+    /// Chooses the form of the release that the settings name, or else the form that the Infrastructure has.
     pub fn choose(named: GoExtension, infrastructure: &Extension, cluster: Cluster<'_>) -> Self {
         if named.is_named() {
             return Self { reader: named, is_flow_state: !named.is_at_least(WITH_FLOW_STATE + 1), inferred: None };
@@ -55,7 +55,9 @@ impl Form {
         let kind = if self.is_flow_state { "FlowState" } else { "InfrastructureState" };
         let mut data = state.clone();
         data.remove(STATUS_FORM);
-        data.extend(self.record(state).map(|release| (STATUS_FORM.to_owned(), release)));
+        if let Some(release) = self.record(state) {
+            data.insert(STATUS_FORM.to_owned(), release);
+        }
         json!({"apiVersion": API_VERSION, "kind": kind, "data": data})
     }
 
@@ -63,19 +65,22 @@ impl Form {
         !self.reader.is_at_least(WITHOUT_CIDR + 1)
     }
 
-    /// Whether a migration would lose it.
+    /// Whether the state has yet to record the form, which a migration would then lose.
     pub fn is_missing_from(self, state: &State) -> bool {
         self.record(state).is_some() && !state.contains_key(STATUS_FORM)
     }
 
-    /// Only beside a network, so that a deletion leaves the state empty. A FlowState speaks for itself.
+    /// The value to store under [`STATUS_FORM`]. There is none without a network, so that a deletion leaves the state
+    /// empty. A FlowState needs none, since its kind tells the release.
     fn record(self, state: &State) -> Option<String> {
-        let minor = self.inferred.filter(|_| state.contains_key(NETWORK) && !self.is_flow_state)?;
-        Some(format!("v1.{minor}"))
+        if self.is_flow_state || !state.contains_key(NETWORK) {
+            return None;
+        }
+        self.inferred.map(|minor| format!("v1.{minor}"))
     }
 }
 
-/// The minor version of the release before v1.55 that seems to run. `None` if it is a newer one.
+/// The minor version of the release before v1.55 that seems to run, or `None` if a newer one does.
 fn older_release(infrastructure: &Extension, cluster: Cluster<'_>) -> Option<u32> {
     let networks = &infrastructure.spec.provider_config["networks"];
     if NEWER_FIELDS.iter().any(|field| !networks[field].is_null()) {
@@ -85,12 +90,11 @@ fn older_release(infrastructure: &Extension, cluster: Cluster<'_>) -> Option<u32
     let written = &status.provider_status["networks"];
     let subnet = &written["subnets"][0];
     if subnet.is_object() {
+        if subnet["cidr"].is_string() {
+            return None;
+        }
         let has_addresses = written["router"].get("externalFixedIP").is_some();
-        return match (subnet["cidr"].is_string(), has_addresses) {
-            (true, _) => None,
-            (false, true) => Some(WITHOUT_CIDR),
-            (false, false) => Some(WITHOUT_ADDRESSES),
-        };
+        return Some(if has_addresses { WITHOUT_CIDR } else { WITHOUT_ADDRESSES });
     }
 
     // The cluster is new, or is being restored.

@@ -2,18 +2,31 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use trowel_api::v1::Secret;
 use trowel_cloud::{
     Pass, Result,
     pass::{Label, StepResult},
 };
-use trowel_gardener::Cluster;
+use trowel_gardener::{Cluster, Extension};
 
-use super::{Input, resource::Own};
 use crate::{
-    client::{Access, Object, ServerGroup, Session},
+    client::{Access, Object, OpenStack, ServerGroup, Session},
     gardener::profile::Profile,
 };
 
+pub struct Input<'a> {
+    pub cloud: &'a OpenStack,
+    pub worker: &'a Extension,
+    pub cluster: Cluster<'a>,
+    pub credentials: &'a Secret,
+    pub is_restore: bool,
+    /// The provider IDs of the Machines that are being restored.
+    pub provider_ids: Vec<&'a str>,
+    /// The project that an earlier pass has worked in.
+    pub noted_project: Option<String>,
+}
+
+/// Logs in and runs `work`. The pass gets the error if the login fails, and `work` records its own.
 pub async fn with_session(input: &Input<'_>, pass: &Pass<'_>, work: impl AsyncFnOnce(&Context<'_>) -> StepResult<()>) {
     let attempt = async {
         let access =
@@ -47,9 +60,9 @@ impl Context<'_> {
     /// The project's groups and those with these IDs, in a fixed order.
     pub async fn list(&self, ids: &BTreeSet<&str>) -> Result<Vec<ServerGroup>> {
         let mut groups: Vec<ServerGroup> = self.session.list(&Vec::new()).await?;
-        // Pages shift when another cluster deletes a group.
+        // The list may miss a group, since its pages shift when another cluster deletes one.
         for id in ids {
-            if groups.iter().all(|group| group.id() != *id) {
+            if !has_group(&groups, id) {
                 groups.extend(self.session.get_object(id).await?);
             }
         }
@@ -63,7 +76,10 @@ impl Context<'_> {
         ids: &BTreeSet<&str>,
         is_complete: impl Fn(&[ServerGroup]) -> bool,
     ) -> StepResult<Vec<ServerGroup>> {
-        let look = || async { Ok(Some(self.list(ids).await?).filter(|groups| is_complete(groups))) };
+        let look = || async {
+            let groups = self.list(ids).await?;
+            Ok(is_complete(&groups).then_some(groups))
+        };
         match self.pass.about(self.label(), self.pass.look_until_sure(self.label(), look).await)? {
             Some(groups) => Ok(groups),
             None => self.pass.about(self.label(), self.list(ids).await),
@@ -74,13 +90,17 @@ impl Context<'_> {
         Label { kind: "server groups", name: self.cluster_name }
     }
 
-    /// A create is announced only once the looks for the group are over.
+    /// Whether the create of the pool's group has been announced. That happens only after the search for an existing
+    /// group has ended, so there is no need to search again.
     pub fn is_being_created(&self, pool: &str, policy: &str) -> bool {
         self.pass.pending_creates().mentions(Label { kind: ServerGroup::KIND, name: &self.new_name(pool, policy) })
     }
+}
 
-    pub async fn remove(&self, group: &ServerGroup) -> StepResult<()> {
-        let own = Own { cx: self, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None };
-        self.pass.remove(&own, Some(group)).await
-    }
+pub fn has_group(groups: &[ServerGroup], id: &str) -> bool {
+    groups.iter().any(|group| group.id() == id)
+}
+
+pub fn has_all(groups: &[ServerGroup], ids: &BTreeSet<&str>) -> bool {
+    ids.iter().all(|id| has_group(groups, id))
 }

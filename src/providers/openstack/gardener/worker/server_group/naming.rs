@@ -4,16 +4,31 @@
 use trowel_api::text::sha256;
 use trowel_gardener::{Cluster, Version, worker::hash::Hashes};
 
-use super::{Deployed, context::Context};
+use super::context::Context;
 use crate::{
     client::{Object, ServerGroup},
-    gardener::worker::{Checked, WorkerStatus},
+    gardener::worker::{pools::Checked, status::WorkerStatus},
 };
 
 /// From this version on, the Go extension replaces a group that has a name of the old style.
 const NEW_NAMES_ONLY: Version = Version(1, 35);
+/// A name in the new style is `<start of the Shoot's UID>-<hash of the pool's name and policy>`.
+const PREFIX_LENGTH: usize = 18;
+const HASH_LENGTH: usize = 8;
+/// A name in the old style is `<cluster>-<pool>-<random characters>`.
+const RANDOM_LENGTH: usize = 10;
+
+/// How a pool's running machines compare with the blueprints that it would have with a certain group.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deployed {
+    Nothing,
+    /// With this group, the classes keep their names.
+    TheSame,
+    Different,
+}
 
 impl Context<'_> {
+    /// Picks the existing group that a pool should use, if there is one.
     pub(super) fn choose<'g>(
         &self,
         checked: &Checked<'_>,
@@ -28,10 +43,12 @@ impl Context<'_> {
         let recorded = fitting().find(|group| Some(group.id()) == recorded);
         let new_style = || fitting().filter(|group| group.name() == new_name);
         let old_style: Vec<_> = fitting().filter(|group| self.old_style_pool(group) == Some(&pool.name)).collect();
-        // Another cluster's group can bear the same name, but then the pool would have two.
+        // Another cluster's group can bear the same name in the old style. If ours exists too, there are two.
         let may_be_ours = |group: &&ServerGroup| self.servers.is_empty() || group.members.is_empty();
-        let lone =
-            old_style.first().copied().filter(|group| old_style.len() == 1 && deployed(group) != Deployed::Nothing);
+        let lone = match old_style[..] {
+            [only] if deployed(only) != Deployed::Nothing => Some(only),
+            _ => None,
+        };
         let proven = old_style.iter().copied().find(|group| self.has_our_server(group));
 
         // The hash of an in-place pool ignores the group, and its servers could never move to another.
@@ -65,17 +82,17 @@ impl Context<'_> {
 
     pub(super) fn has_new_style(&self, name: &str) -> bool {
         let digits = name.strip_prefix(&self.new_prefix());
-        digits.is_some_and(|digits| digits.len() == 8 && digits.bytes().all(|c| c.is_ascii_hexdigit()))
+        digits.is_some_and(|digits| digits.len() == HASH_LENGTH && digits.bytes().all(|c| c.is_ascii_hexdigit()))
     }
 
-    /// The old style is `<cluster>-<pool>-<10 random characters>`.
+    /// The pool in the group's name, if that name has the old style.
     pub(super) fn old_style_pool<'g>(&self, group: &'g ServerGroup) -> Option<&'g str> {
         let (pool, random) = group.name().strip_prefix(self.cluster_name)?.strip_prefix('-')?.rsplit_once('-')?;
-        (random.len() == 10 && random.bytes().all(|c| c.is_ascii_alphanumeric())).then_some(pool)
+        (random.len() == RANDOM_LENGTH && random.bytes().all(|c| c.is_ascii_alphanumeric())).then_some(pool)
     }
 
     pub(super) fn new_name(&self, pool: &str, policy: &str) -> String {
-        format!("{}{}", self.new_prefix(), &sha256(&format!("pool={pool},policy={policy}"))[..8])
+        format!("{}{}", self.new_prefix(), &sha256(&format!("pool={pool},policy={policy}"))[..HASH_LENGTH])
     }
 
     fn new_prefix(&self) -> String {
@@ -83,7 +100,8 @@ impl Context<'_> {
     }
 }
 
-/// Of a name in the new style. Only a hand-written Shoot lacks a UID, and those must not all share their groups.
+/// The start of a name in the new style. Hand-written Shoots lack a UID and must not all share their groups, so they
+/// get a hash of their name.
 pub fn prefix(cluster: Cluster<'_>, cluster_name: &str) -> String {
-    cluster.shoot_uid().map_or_else(|| sha256(cluster_name), str::to_owned).chars().take(18).collect()
+    cluster.shoot_uid().map_or_else(|| sha256(cluster_name), str::to_owned).chars().take(PREFIX_LENGTH).collect()
 }

@@ -13,7 +13,7 @@ use trowel_cloud::{
 };
 use trowel_gardener::Extension;
 
-use super::{Input, context::Context};
+use super::context::{Context, Input};
 use crate::client::{Network, Object, SecurityGroup, ServerGroup, Session};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,11 +27,14 @@ enum Verdict {
 
 /// Whether there is anything to judge the credentials by.
 pub fn can_check_project(worker: &Extension, noted_project: Option<&str>) -> bool {
-    noted_project.is_some() || infrastructure_ids(worker) != (None, None)
+    let ids = InfrastructureIds::of(worker);
+    noted_project.is_some() || !ids.is_empty()
 }
 
-/// Costs no request while the project lists a group that the cluster is known to have.
-/// `has_run`: the cluster has had machines or groups, so its infrastructure must exist.
+/// Stops the pass if the credentials are for another project. This costs no request while the project lists a group
+/// that the cluster is known to have.
+///
+/// `has_run` says that the cluster has had machines or groups, so that its infrastructure must exist.
 pub(super) async fn check(
     cx: &Context<'_>,
     input: &Input<'_>,
@@ -50,9 +53,10 @@ pub(super) async fn check(
 }
 
 pub(super) async fn check_before_machines_go(cx: &Context<'_>, input: &Input<'_>) -> StepResult<()> {
-    // A manifest may be deleted twice, or after its Infrastructure. Nor does a roll rest on what is only likely.
+    // A manifest may be deleted twice, or after its Infrastructure. Nor is a roll stopped by what is only likely.
     let is_lenient = !input.worker.is_deleting();
-    match cx.pass.check(judge(cx, input, input.noted_project.is_some() || !is_lenient).await)? {
+    let look_again = input.noted_project.is_some() || !is_lenient;
+    match cx.pass.check(judge(cx, input, look_again).await)? {
         Verdict::Fitting => Ok(()),
         Verdict::NothingFound if is_lenient => {
             cx.pass.warn(format!(
@@ -68,7 +72,7 @@ pub(super) async fn check_before_machines_go(cx: &Context<'_>, input: &Input<'_>
     }
 }
 
-/// `look_again`: the verdict may stop the operation, so a stale read must not decide it.
+/// Set `look_again` if the verdict may stop the operation, so that a stale read does not decide it.
 async fn judge(cx: &Context<'_>, input: &Input<'_>, look_again: bool) -> Result<Verdict> {
     let session = &cx.session;
     let noted = input.noted_project.as_deref();
@@ -76,12 +80,12 @@ async fn judge(cx: &Context<'_>, input: &Input<'_>, look_again: bool) -> Result<
         return Ok(Verdict::Fitting);
     }
     let without_evidence = if noted.is_some() { Verdict::OtherProject } else { Verdict::Fitting };
-    let (network, security_group) = infrastructure_ids(input.worker);
-    if network.or(security_group).is_none() || !session.offers(Network::SERVICE)? {
+    let ids = InfrastructureIds::of(input.worker);
+    if ids.is_empty() || !session.offers(Network::SERVICE)? {
         return Ok(without_evidence);
     }
-    let look = || find_infrastructure(session, network, security_group);
-    let label = Label { kind: Network::KIND, name: network.unwrap_or_default() };
+    let look = || find_infrastructure(session, ids);
+    let label = Label { kind: Network::KIND, name: ids.network.unwrap_or_default() };
     let found = if look_again { cx.pass.look_until_sure(label, look).await } else { look().await };
     match found {
         Ok(Some(true)) => Ok(Verdict::Fitting),
@@ -103,28 +107,39 @@ fn refusal(session: &Session<'_>) -> Error {
         .advice("a cluster cannot move to another project, so use credentials for the one that it was made in")
 }
 
-/// Whether the cluster's infrastructure is in the session's project. `None` if it is nowhere to be seen.
-async fn find_infrastructure(
-    session: &Session<'_>,
-    network: Option<&str>,
-    security_group: Option<&str>,
-) -> Result<Option<bool>> {
-    if let Some(id) = security_group
+/// Whether the cluster's infrastructure is in the session's project. Returns `None` if it is nowhere to be seen.
+async fn find_infrastructure(session: &Session<'_>, ids: InfrastructureIds<'_>) -> Result<Option<bool>> {
+    if let Some(id) = ids.security_group
         && let Some(group) = session.get_object::<SecurityGroup>(id).await?
     {
         return Ok(Some(session.is_in_project(&group.identity)));
     }
-    let Some(id) = network else { return Ok(None) };
+    let Some(id) = ids.network else { return Ok(None) };
     // A network that the user has supplied may be shared from another project, and then proves nothing.
     let network = session.get_object::<Network>(id).await?;
-    Ok(network.filter(|network| session.is_in_project(&network.identity)).map(|_| true))
+    Ok(network.is_some_and(|network| session.is_in_project(&network.identity)).then_some(true))
 }
 
-/// Of the cluster's network and of the nodes' security group.
-fn infrastructure_ids(worker: &Extension) -> (Option<&str>, Option<&str>) {
-    let status = &worker.spec.infrastructure_provider_status;
-    let network = Some(text_at(status, "/networks/id")).filter(|id| is_neutron_id(id));
-    (network, nodes_security_group(status).filter(|id| is_neutron_id(id)))
+/// The IDs of the cluster's network and of the nodes' security group.
+#[derive(Clone, Copy)]
+struct InfrastructureIds<'a> {
+    network: Option<&'a str>,
+    security_group: Option<&'a str>,
+}
+
+impl<'a> InfrastructureIds<'a> {
+    fn of(worker: &'a Extension) -> Self {
+        let status = &worker.spec.infrastructure_provider_status;
+        let network = text_at(status, "/networks/id");
+        Self {
+            network: is_neutron_id(network).then_some(network),
+            security_group: nodes_security_group(status).filter(|id| is_neutron_id(id)),
+        }
+    }
+
+    fn is_empty(self) -> bool {
+        self.network.is_none() && self.security_group.is_none()
+    }
 }
 
 fn nodes_security_group(status: &Value) -> Option<&str> {

@@ -5,12 +5,17 @@ use serde_json::json;
 use trowel_api::v1::Difference;
 use trowel_cloud::{
     Result,
-    pass::Label,
+    pass::{Label, StepResult},
     resource::{Resource, Spec},
 };
 
 use super::context::Context;
 use crate::client::{Identity, Object, ServerGroup};
+
+pub async fn remove(cx: &Context<'_>, group: &ServerGroup) -> StepResult<()> {
+    let own = Own { cx, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None };
+    cx.pass.remove(&own, Some(group)).await
+}
 
 pub struct Own<'a> {
     pub cx: &'a Context<'a>,
@@ -44,7 +49,7 @@ impl Resource for Own<'_> {
         self.recorded.clone()
     }
 
-    // One second look has served all the pools.
+    // `Context::list_until` has already looked again, once for all the pools.
     fn is_expected(&self) -> bool {
         false
     }
@@ -54,18 +59,21 @@ impl Resource for Own<'_> {
     }
 }
 
-// A group cannot be changed. Its twin, if two calls make one each, is retired by the next pass.
+// A group cannot be changed. If two calls make one each, the next pass retires the duplicate.
 impl Spec<Own<'_>> for Own<'_> {
     fn diff(&self, found: Option<&ServerGroup>) -> Vec<Difference> {
-        Difference::between("policy", "", self.policy).filter(|_| found.is_none()).into_iter().collect()
+        if found.is_some() {
+            return Vec::new();
+        }
+        Difference::between("policy", "", self.policy).into_iter().collect()
     }
 
     async fn create(&self) -> Result<ServerGroup> {
         let body = json!({ServerGroup::KEY: {"name": self.name, "policies": [self.policy]}});
         let request = self.cx.session.request(ServerGroup::SERVICE, Method::POST, ServerGroup::PATH)?.body(body);
-        // Any other policy needs this version, which brought the soft ones.
-        let is_original = ["affinity", "anti-affinity"].contains(&self.policy);
-        request.microversion((!is_original).then_some("2.15")).reply(ServerGroup::KEY).await
+        // Any other policy needs microversion 2.15, which brought the soft ones.
+        let microversion = if ["affinity", "anti-affinity"].contains(&self.policy) { None } else { Some("2.15") };
+        request.microversion(microversion).reply(ServerGroup::KEY).await
     }
 
     fn planned(&self, _: Option<ServerGroup>) -> ServerGroup {
