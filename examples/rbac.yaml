@@ -78,6 +78,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, delete]
+  # For the label trowel/wanted. The shim sets it only for a Shoot that Trowel had on its former seed or in the mode all.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, patch]
 ---
 # For metal-stack only. RBAC cannot limit the webhook configurations to a prefix; the shim's own
 # policy allows only the two that are named after the cluster.

@@ -1,4 +1,4 @@
-//! The list of Trowel's providers. A new cloud is registered here, and nowhere else.
+//! The list of Trowel's providers. `docs/development/adding-a-provider.md` says what else a new cloud needs.
 
 use std::sync::{Arc, LazyLock};
 

@@ -57,6 +57,13 @@ shim:
     types: [openstack]
     # infrastructure or worker, to leave that kind to the Go extension.
     disableControllers: []
+    # all: Trowel serves every Shoot of these types. per-shoot: only those that you take with `trowel take`.
+    # Either way, an admission policy locks the Go extension out of Trowel's Shoots.
+    takeover: all
+    # How that policy knows the Go extension: the beginning of its user name.
+    goExtensionUserPrefix: "system:serviceaccount:extension-"
+    # Gardener installs an extension in every self-hosted Shoot of its types. The shim runs there only if this is true.
+    selfHostedShoots: false
   kubermatic:
     # Required for that platform.
     seedName: ""
@@ -65,11 +72,14 @@ shim:
     sideBySide: false
     # Other namespaces with a Secret that a credentialsReference names.
     credentialNamespaces: []
+  # Plan each cluster after the platform's own controller has reconciled it, and record whether Trowel agrees.
+  # On Gardener this needs per-shoot. On Kubermatic the shim then does nothing else.
+  shadow: false
   # Such as 1h. Never, if empty.
   driftInterval: ""
   # The most memory that a shim takes. 512Mi, if empty. The service's is service.settings.memoryBudget.
   memoryBudget: ""
-  # One leads. With 0, Trowel is installed and touches nothing.
+  # One leads. With 0, Trowel is installed and touches nothing, but the Shoots that it has stay locked.
   replicas: 2
   # <release>-shim, if empty.
   serviceAccountName: ""

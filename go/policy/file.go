@@ -25,7 +25,9 @@ type file struct {
 	// APIVersions holds each kind's plural, by API version and kind.
 	APIVersions map[string]map[string]string
 	Follows     map[string][]string
-	Sections    []struct {
+	// WorkerPatchesInfrastructure is for the Rust shim's takeover.
+	WorkerPatchesInfrastructure []string
+	Sections                    []struct {
 		When  []when
 		Rules []rule
 	}

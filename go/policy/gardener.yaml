@@ -58,6 +58,10 @@ apiVersions:
 follows:
   metal: [Firewall]
 
+# The types whose Go extension patches the Infrastructure's status in each pass over the Worker, even if nothing has
+# changed. The admission policy must admit an empty patch there, so the shim is more careful in taking such an object.
+workerPatchesInfrastructure: [metal]
+
 sections:
   # The cloud's credentials.
   - when: [{localSecret: true}]

@@ -127,6 +127,12 @@ func (c *kindController) choose(
 		_, err := r.Call(ctx, c.service, client.Step{Operation: client.Reconcile, StatusOnly: true})
 		return pause{}, err
 	}
+	// Resuming a pass needs no write, so the admission policy could not object if the pass is the Go extension's.
+	if m.task == (task{}) && r.isUnderWay() {
+		if err := s.MayWriteStatus(ctx, subject.Object); err != nil {
+			return pause{}, err
+		}
+	}
 	now := task{chosen.UID, chosen.Generation, r.op, chosen.Annotations[timestampAnnotation]}
 	isNewRequest := r.isAskedAnew() || (m.task != task{} && m.task != now)
 	if now != m.task {

@@ -1,4 +1,4 @@
-//! Asking before a deletion.
+//! Asking before a step that is hard to undo.
 
 use std::io::{IsTerminal, Write};
 
@@ -9,14 +9,23 @@ use super::{manifests::Target, survey};
 
 /// Shows what would go, and fails unless the answer is yes. With a pipe on either side, nobody is there to ask.
 pub async fn deletion(service: &Client, targets: impl Iterator<Item = &Target>) -> anyhow::Result<()> {
-    if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+    if !has_terminal() {
         return Ok(());
     }
     survey::show(service, Operation::Delete, targets).await;
-    write!(std::io::stdout(), "\nDelete? This cannot be undone. [y/N] ")?;
+    ensure!(ask("Delete? This cannot be undone.").await?, "not confirmed, so nothing was deleted");
+    Ok(())
+}
+
+pub fn has_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}
+
+/// Whether the answer is yes.
+pub async fn ask(question: &str) -> anyhow::Result<bool> {
+    write!(std::io::stdout(), "\n{question} [y/N] ")?;
     std::io::stdout().flush()?;
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await??;
     let answer = answer.unwrap_or_default().trim().to_lowercase();
-    ensure!(answer == "y" || answer == "yes", "not confirmed, so nothing was deleted");
-    Ok(())
+    Ok(answer == "y" || answer == "yes")
 }

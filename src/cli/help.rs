@@ -29,6 +29,16 @@ pub const INVENTORY: &str = "Examples:
   trowel inventory -A                                # every cluster, and what belongs to none
   trowel inventory -n shoot--project--name -o json   # one cluster, for a program to read";
 
+pub const TAKE: &str = "Examples:
+  trowel take -n shoot--project--name    # one Shoot: plans it, asks, and waits for its first reconcile
+  trowel take -l stage=dev --wave 10     # those with a label, ten at a time
+  trowel take -A --yes                   # the whole seed; run it again to go on after a stop";
+
+pub const HAND_BACK: &str = "Examples:
+  trowel hand-back -n shoot--project--name    # refuses if the Go extension would roll a pool
+  trowel hand-back -A --force                 # every Shoot, even if pools will roll
+  trowel hand-back -A --without-shim          # when the shim is dead";
+
 pub const SERVE: &str = "Examples:
   trowel serve --sandbox                                   # with simulated clouds, for examples/
   trowel serve --config examples/settings/service.yaml     # for the real clouds, on loopback";
@@ -43,6 +53,7 @@ pub const SHIM: &str = "Examples:
 
 pub const SHIM_GARDENER: &str = "Examples:
   trowel shim gardener --service http://127.0.0.1:50051 --context seed-eu1
+  trowel shim gardener --service http://127.0.0.1:50051 --takeover per-shoot --shadow
   trowel shim gardener --service http://127.0.0.1:50051 --types openstack --drift-interval 1h";
 
 pub const SHIM_KUBERMATIC: &str = "Examples:

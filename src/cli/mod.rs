@@ -25,6 +25,7 @@ mod settings;
 mod shim;
 mod summary;
 mod survey;
+mod switch;
 mod telemetry;
 mod terminal;
 mod yaml;
@@ -62,6 +63,12 @@ enum Command {
     /// List what clusters own, what they miss, and what has been left behind. Exit codes as for plan
     #[command(after_help = help::INVENTORY)]
     Inventory(survey::Args),
+    /// Move Shoots from the Go extension to Trowel, in waves. Exit code 0: done; 2: some were refused; 1: it stopped
+    #[command(after_help = help::TAKE)]
+    Take(switch::take::Args),
+    /// Move Shoots from Trowel back to the Go extension. Exit codes as for take
+    #[command(after_help = help::HAND_BACK)]
+    HandBack(switch::hand_back::Args),
     /// Run the gRPC service
     #[command(after_help = help::SERVE)]
     Serve(serve::Args),
@@ -160,6 +167,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
             Ok(())
         }
         Command::Plan { args, delete } => return survey::plan::run(args, delete).await,
+        Command::Take(args) => return switch::take::run(args).await,
+        Command::HandBack(args) => return switch::hand_back::run(args).await,
         Command::Inventory(args) => return survey::inventory::run(args).await,
         Command::Reconcile(args) => return operate::run(Operation::Reconcile, args).await,
         Command::Delete { args, force, yes } => return operate::delete(args, force, yes).await,

@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
-use trowel_api::{Actuator, Operation, call_loop::CallLoop, client::Client, plan::Plan, text::printable};
+use trowel_api::{Actuator, client::Client, plan::Plan, text::printable};
 
-use crate::{SeedClient, attempt::Trouble, metrics::Metrics, queue::Key, view::Live};
+use crate::{SeedClient, attempt::Trouble, metrics::Metrics, queue::Key, view};
 
 /// The condition's type. Neither Gardener nor Kubermatic gives it a meaning.
 pub const CONDITION: &str = "Drifted";
@@ -33,8 +33,7 @@ impl Finding {
         subject: Value,
         context: &Value,
     ) -> Result<Self, Trouble> {
-        let live = Live::new(seed, subject, context, Operation::Reconcile)?;
-        Ok(Self::of(&Plan::of(CallLoop::new(actuator, Operation::Reconcile, Some(context)), service, &live).await))
+        Ok(Self::of(&view::plan(seed, service, actuator, subject, context).await?))
     }
 
     /// For a check that did not get as far as a plan.

@@ -13,6 +13,8 @@ pub struct Kind {
     plural: &'static str,
 }
 
+pub const ADMISSION_POLICY: Kind =
+    Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
 pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "clusters");
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
@@ -22,6 +24,7 @@ pub const KUBERMATIC_SEED: Kind = Kind::new(trowel_kubermatic::API_VERSIONS[0], 
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const MACHINE_DEPLOYMENT: Kind = Kind::new(machine::API_VERSION, "MachineDeployment", "machinedeployments");
 pub const MACHINE_SET: Kind = Kind::new(machine::API_VERSION, "MachineSet", "machinesets");
+pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const WORKER: Kind = Kind::new(trowel_gardener::API_VERSION, "Worker", "workers");
 
@@ -36,6 +39,11 @@ pub struct Place<'a> {
 impl Kind {
     pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
         Self { api_version, kind, plural }
+    }
+
+    /// The kind of an Infrastructure or a Worker.
+    pub fn of_extension(object: &Value) -> Self {
+        if object["kind"] == WORKER.kind { WORKER } else { INFRASTRUCTURE }
     }
 
     pub fn at<'a>(self, namespace: &'a str, name: &'a str) -> Place<'a> {

@@ -24,6 +24,7 @@ mod retry;
 mod runs;
 mod seed;
 mod seed_error;
+mod shadow;
 mod watch;
 
 use std::{path::Path, time::Duration};

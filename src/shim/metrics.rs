@@ -22,6 +22,10 @@ pub struct Metrics {
     pub leader: Gauge,
     drift_checks: Family<Labels<2>, Counter>,
     drifted_count: Family<Labels<1>, Gauge>,
+    pub policy_missing: Gauge,
+    handovers: Family<Labels<2>, Counter>,
+    shadow_checks: Family<Labels<2>, Counter>,
+    shadow_differences: Family<[(&'static str, String); 2], Counter>,
     drifted: Mutex<HashSet<(Actuator, Key)>>,
 }
 
@@ -47,7 +51,41 @@ impl Metrics {
             "Objects that a reconcile would change",
             metrics.drifted_count.clone(),
         );
+        registry.register(
+            "trowel_shim_policy_missing",
+            "Kinds and types on which the shim does not work, because the admission policy is not in force",
+            metrics.policy_missing.clone(),
+        );
+        registry.register(
+            "trowel_shim_handovers",
+            "Objects that have changed hands, by kind and new owner",
+            metrics.handovers.clone(),
+        );
+        registry.register(
+            "trowel_shim_shadow_checks",
+            "Reconciles of the platform's own controller that were compared with a plan, by kind and result",
+            metrics.shadow_checks.clone(),
+        );
+        registry.register(
+            "trowel_shim_shadow_differences",
+            "What Trowel would have done otherwise, by kind and difference",
+            metrics.shadow_differences.clone(),
+        );
         metrics
+    }
+
+    pub fn count_handover(&self, actuator: Actuator, to: &'static str) {
+        self.handovers.get_or_create(&[("kind", actuator.kind()), ("to", to)]).inc();
+    }
+
+    pub fn count_shadow_check(&self, actuator: Actuator, result: &'static str) {
+        self.shadow_checks.get_or_create(&[("kind", actuator.kind()), ("result", result)]).inc();
+    }
+
+    pub fn count_shadow_difference(&self, actuator: Actuator, difference: String) {
+        self.shadow_differences
+            .get_or_create(&[("kind", actuator.kind().to_owned()), ("difference", difference)])
+            .inc();
     }
 
     pub fn note_drift(&self, actuator: Actuator, key: &Key, result: &'static str, has_drifted: bool) {

@@ -35,7 +35,7 @@ const AT_ONCE: usize = 32;
 const MAX_LABEL_LENGTH: usize = 63;
 /// How often a patch is sent if others keep writing the object at the same moment.
 const PATCH_ATTEMPTS: usize = 5;
-const MANAGER: &str = "trowel";
+pub(crate) const MANAGER: &str = "trowel";
 const LIST: FieldFilter = FieldFilter::AllBut(&[("items", FieldFilter::OBJECT)]);
 
 #[derive(Clone)]
@@ -216,6 +216,13 @@ impl SeedClient {
         merge: &Value,
     ) -> Result<(), Error> {
         self.send_patch(place, subresource, merge, Wanted::Nothing).await.map(drop)
+    }
+
+    /// A dry run of a merge patch. It shows whether admission would refuse the patch, and changes nothing.
+    pub(crate) async fn try_patch(&self, place: Place<'_>, merge: &Value) -> Result<(), Error> {
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), dry_run: true, ..PatchParams::default() };
+        let request = place.request().patch(place.name, &params, &Patch::Merge(merge));
+        self.send("try a patch of", place, request, Wanted::Nothing).await.map(drop)
     }
 
     async fn send_patch(

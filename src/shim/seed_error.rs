@@ -30,6 +30,11 @@ impl Error {
         Self { cause: cluster.redact(&self.cause), ..self }
     }
 
+    /// Whether the API server's message holds this token.
+    pub(crate) fn mentions(&self, token: &str) -> bool {
+        self.cause.contains(token)
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.status == Some(404)
     }

@@ -4,9 +4,11 @@
 use serde_json::Value;
 use trowel_api::{
     Actuator, Found, Operation,
-    call_loop::View,
+    call_loop::{CallLoop, View},
+    client::Client,
     json::{self, FieldError},
     names,
+    plan::Plan,
     v1::Query,
 };
 use trowel_gardener::Extension;
@@ -41,6 +43,18 @@ impl<'a> Live<'a> {
         };
         Ok(Self { seed, policy, subject })
     }
+}
+
+/// Plans a reconcile of a live object. `context` is Gardener's Cluster, or Kubermatic's Seed.
+pub(crate) async fn plan(
+    seed: &SeedClient,
+    service: &Client,
+    actuator: Actuator,
+    subject: Value,
+    context: &Value,
+) -> Result<Plan, FieldError> {
+    let live = Live::new(seed, subject, context, Operation::Reconcile)?;
+    Ok(Plan::of(CallLoop::new(actuator, Operation::Reconcile, Some(context)), service, &live).await)
 }
 
 impl View for Live<'_> {

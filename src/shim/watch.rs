@@ -41,6 +41,23 @@ impl Interest for Metadata {
 
 /// Watches the objects at `place`. An empty namespace or name stands for all.
 pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
+    with_config::<I>(seed, place, Config::default())
+}
+
+/// The metadata of the objects that match a label selector.
+pub fn labelled(
+    seed: &SeedClient,
+    place: Place<'_>,
+    selector: &str,
+) -> impl Stream<Item = Event<Value>> + Send + use<> {
+    with_config::<Metadata>(seed, place, Config::default().labels(selector))
+}
+
+fn with_config<I: Interest>(
+    seed: &SeedClient,
+    place: Place<'_>,
+    config: Config,
+) -> impl Stream<Item = Event<Value>> + Send + use<I> {
     let Place { kind, namespace, name } = place;
     let client = seed.client.clone();
     let api = match namespace {
@@ -48,7 +65,7 @@ pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<
         _ => Api::namespaced_with(client, namespace, &kind.resource()),
     };
     // A page is held as text, outside the memory budget, and an object may be over a megabyte.
-    let config = Config::default().page_size(if I::METADATA_ONLY { METADATA_PAGE } else { OBJECT_PAGE });
+    let config = config.page_size(if I::METADATA_ONLY { METADATA_PAGE } else { OBJECT_PAGE });
     let config = if name.is_empty() { config } else { config.fields(&format!("metadata.name={name}")) };
     watcher(api, config).default_backoff().filter_map(move |event| {
         ready(match event {

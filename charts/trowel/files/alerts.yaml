@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: No shim leads, so no cluster is created, changed or deleted.
 
+      - alert: TrowelPolicyMissing
+        expr: max by (namespace) (trowel_shim_policy_missing) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The admission policy is not in force, so the shim has stopped, and the Go extension may work on Trowel's Shoots.
+
       - alert: TrowelServiceUnreachable
         expr: sum by (namespace) (rate(trowel_shim_retries_total{cause="service"}[5m])) > 0
         for: 15m

@@ -24,3 +24,22 @@ namespace: {{ (first .).Release.Namespace | quote }}
 labels:
   {{- include "trowel.labels" (first .) | nindent 2 }}
 {{- end }}
+
+{{/* An upgrade with --reuse-values may have no such value. */}}
+{{- define "trowel.takeover" -}}
+{{ .Values.shim.gardener.takeover | default "all" }}
+{{- end }}
+
+{{/* Not empty in a self-hosted Shoot that the operator has not asked for. Gardener installs an extension in every one. */}}
+{{- define "trowel.isUnaskedSelfHosted" -}}
+{{- if and (hasKey (.Values.gardener | default dict) "shoot") (not .Values.shim.gardener.selfHostedShoots) }}true{{ end }}
+{{- end }}
+
+{{- define "trowel.canAdmit" -}}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if the admission policy is installed. */}}
+{{- define "trowel.hasTakeoverPolicy" -}}
+{{- if and (eq .Values.platform "gardener") (include "trowel.canAdmit" .) (not (include "trowel.isUnaskedSelfHosted" .)) }}true{{ end }}
+{{- end }}

@@ -44,6 +44,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, delete]
+  {{- if eq (include "trowel.takeover" .) "per-shoot" }}
+  # For the label trowel/wanted. The shim sets it only for a Shoot that Trowel had on its former seed or in the mode all.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, patch]
+  {{- end }}
 ---
 {{ include "trowel.binding" (list . (print .Release.Name "-shim")) }}
 {{- if has "metal" .Values.shim.gardener.types }}

@@ -11,6 +11,7 @@ pub struct Quirks {
     pub class_secret_label: Option<(&'static str, &'static str)>,
     pub failures: Phrases,
     /// Each field of a pool that can roll it, with a JSON pointer to where it shows in a MachineClass.
+    /// This only names the causes in a plan. The pool hash decides whether a pool rolls.
     pub rolling_fields: &'static [(&'static str, &'static str)],
 }
 

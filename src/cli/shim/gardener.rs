@@ -1,16 +1,25 @@
 //! `trowel shim gardener`: its flags, and the options that they give the shim.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, time::Duration};
 
 use clap::{ArgAction, value_parser};
 use prometheus_client::registry::Registry;
 use trowel_api::Actuator;
-use trowel_shim::gardener::{ControllerOptions, Heartbeat, Options, Shim};
+use trowel_shim::gardener::{ControllerOptions, Heartbeat, Options, Shim, takeover::Mode};
 
-use super::{Common, name, seconds};
+use super::{Common, interval, name, seconds};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Which Shoots to serve: all, or per-shoot for those whose namespace has the label trowel/wanted=true
+    #[arg(long, env = "TROWEL_TAKEOVER", value_name = "MODE", default_value = "all")]
+    takeover: Mode,
+    /// Plan the Go extension's Shoots after each of its reconciles, and record whether Trowel agrees. Needs per-shoot
+    #[arg(long, env = "TROWEL_SHADOW", value_parser = clap::builder::BoolishValueParser::new())]
+    shadow: bool,
+    /// The longest that a pass of the Go extension runs. An object that it has left in Processing is taken after this
+    #[arg(long, env = "TROWEL_GO_PASS_LIMIT", value_name = "DURATION", default_value = "21m", value_parser = interval)]
+    go_pass_limit: Duration,
     /// The values of spec.type to handle [default: all that the service offers]
     #[arg(long, env = "TROWEL_TYPES", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<String>,
@@ -54,6 +63,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     }
     anyhow::ensure!(!controllers.is_empty(), "--disable-controllers leaves nothing to do");
+    anyhow::ensure!(
+        !args.shadow || args.takeover == Mode::PerShoot,
+        "--shadow needs --takeover per-shoot, since otherwise no Shoot is the Go extension's"
+    );
     let (shutdown, _traces) = args.common.daemon.start("trowel-shim")?;
     let mut metrics = Registry::default();
     let (seed, service) = args.common.connect(&mut metrics).await?;
@@ -61,6 +74,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         controllers,
         classes: args.extension_classes,
         ignore_operation_annotation: args.ignore_operation_annotation,
+        takeover: args.takeover,
+        go_pass_limit: args.go_pass_limit,
+        shadow: args.shadow,
         timings: args.common.timings(),
         drift_interval: args.common.drift_interval,
         heartbeat: Heartbeat {

@@ -29,6 +29,9 @@ pub struct Args {
     /// Run beside Kubermatic's own controller, and only repair, in datacenters whose interval is negative
     #[arg(long, env = "TROWEL_SIDE_BY_SIDE", value_parser = clap::builder::BoolishValueParser::new())]
     side_by_side: bool,
+    /// Write nothing. Plan each Cluster after a pass of Kubermatic's own controller, and record whether Trowel agrees
+    #[arg(long, env = "TROWEL_SHADOW", value_parser = clap::builder::BoolishValueParser::new())]
+    shadow: bool,
     /// The time between full passes where a datacenter states none, and when side by side
     #[arg(long, env = "TROWEL_PROVIDER_RECONCILIATION_INTERVAL", value_name = "DURATION", default_value = "6h")]
     #[arg(allow_hyphen_values = true)]
@@ -38,6 +41,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !args.shadow || (!args.side_by_side && args.common.drift_interval.is_none()),
+        "--shadow writes nothing, so it goes with neither --side-by-side nor --drift-interval"
+    );
     let (shutdown, _traces) = args.common.daemon.start("trowel-shim")?;
     let mut metrics = Registry::default();
     if std::env::var("TROWEL_NAMESPACE").is_ok_and(|other| other != args.kubermatic_namespace) {
@@ -60,6 +67,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         concurrency: args.worker_count,
         kubermatic_version: args.kubermatic_version.filter(|version| !version.is_empty()),
         side_by_side: args.side_by_side,
+        shadow: args.shadow,
         interval: args.provider_reconciliation_interval,
     };
     let shim = Shim::new(seed, service, options, &mut metrics);

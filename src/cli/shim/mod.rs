@@ -95,7 +95,7 @@ impl Common {
     }
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
+pub fn interval(text: &str) -> Result<Duration, &'static str> {
     let interval = go_duration(text).and_then(|nanos| nanos.try_into().ok()).map(Duration::from_nanos);
     interval
         .filter(|interval| (1..=MAX_INTERVAL_SECONDS).contains(&interval.as_secs()))

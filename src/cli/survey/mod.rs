@@ -14,8 +14,12 @@ mod tally;
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use answer::Answer;
+pub use answer::Answer;
 use clap::ArgGroup;
+pub use diff::effect;
+pub use notice::Topic;
+pub use page::{count, progress_bar};
+pub use sources::{Question, Sources};
 use trowel_api::{Operation, call_loop::CallLoop, client::Client, plan::Plan};
 use trowel_kubermatic::DEFAULT_NAMESPACE;
 

@@ -1,6 +1,6 @@
 //! Where the clusters come from: files, a live seed cluster, or the files laid over the seed.
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::{cell::Cell, collections::BTreeSet, num::NonZeroUsize};
 
 use anyhow::ensure;
 use serde_json::{Value, json};
@@ -31,6 +31,7 @@ use crate::cli::{
     kinds::Role,
     manifests::{Manifests, Target},
     selector::Selector,
+    service,
 };
 
 pub struct Sources {
@@ -87,13 +88,8 @@ impl Sources {
             };
             anyhow::bail!("{place} no Infrastructure, Worker or Kubermatic Cluster");
         }
-        // Each cluster comes up once, so only the tokens of the clusters being planned are worth keeping.
-        let max_tokens = args.concurrency.saturating_add(args.concurrency.get());
         let standing_alone = if args.is_live() { None } else { Some(&files) };
-        let service = args.service.client(standing_alone, |settings| {
-            settings.service.max_tokens = settings.service.max_tokens.min(max_tokens)
-        })?;
-        let served = service.providers().await.map_err(|status| anyhow::Error::msg(call_loop::describe(&status)))?;
+        let (service, served) = connect(&args.service, standing_alone, args.concurrency).await?;
         Ok(Self {
             files,
             reads: Reads::default(),
@@ -104,6 +100,26 @@ impl Sources {
             service,
             served,
             clusters,
+        })
+    }
+
+    /// For a command that chooses the Shoots itself, and reads no files.
+    pub async fn of_seed(
+        seed: SeedClient,
+        service: &service::Choice,
+        concurrency: NonZeroUsize,
+    ) -> anyhow::Result<Self> {
+        let (service, served) = connect(service, None, concurrency).await?;
+        Ok(Self {
+            files: Manifests::new(Vec::new())?,
+            reads: Reads::default(),
+            has_partial_reads: Cell::new(false),
+            selector: Selector::default(),
+            seed: Some(seed),
+            kubermatic_namespace: String::new(),
+            service,
+            served,
+            clusters: BTreeSet::new(),
         })
     }
 
@@ -260,6 +276,21 @@ impl Sources {
             _ => Ok(Operation::Reconcile),
         }
     }
+}
+
+/// Returns the service, and the types that it serves.
+async fn connect(
+    service: &service::Choice,
+    standing_alone: Option<&Manifests>,
+    concurrency: NonZeroUsize,
+) -> anyhow::Result<(Client, ListProvidersResponse)> {
+    // Each cluster comes up once, so only the tokens of the clusters being planned are worth keeping.
+    let max_tokens = concurrency.saturating_add(concurrency.get());
+    let service = service.client(standing_alone, |settings| {
+        settings.service.max_tokens = settings.service.max_tokens.min(max_tokens);
+    })?;
+    let served = service.providers().await.map_err(|status| anyhow::Error::msg(call_loop::describe(&status)))?;
+    Ok((service, served))
 }
 
 /// An object in the files hides the live one of its name.

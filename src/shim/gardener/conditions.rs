@@ -27,6 +27,11 @@ pub async fn settle(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[
     .await
 }
 
+/// Whether Trowel writes conditions of this one's type.
+pub fn is_ours(condition: &Value) -> bool {
+    [HELD, OUTSIDE, drift::CONDITION].iter().any(|ours| condition["type"] == *ours)
+}
+
 fn about_holds(pools: &[Pool]) -> Option<Finding> {
     let held = pools.iter().filter(|pool| pool.effect() == Effect::Held);
     let held = Vec::from_iter(held.map(|pool| format!("pool {} ({} machine(s))", pool.name, pool.affected)));

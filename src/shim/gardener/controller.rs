@@ -19,11 +19,18 @@ use super::{
     clusters::ClusterChange,
     machines,
     operation::{self, Memory},
+    ownership::{self, Standing},
     rules,
     stale_drift::{self, StaleDrift},
+    takeover::is_owned,
     trigger::{self, Seen, Triggers},
 };
-use crate::{kinds::Kind, queue::Key, runs::Runs, watch};
+use crate::{
+    kinds::Kind,
+    queue::{Key, Rank},
+    runs::Runs,
+    watch,
+};
 
 /// Machine objects change in bursts, and one run answers all that came within this time.
 const BURST: Duration = Duration::from_millis(500);
@@ -60,7 +67,18 @@ impl Controller {
         }
     }
 
-    pub async fn run(mut self, mut cluster_changes: UnboundedReceiver<ClusterChange>, shutdown: &CancellationToken) {
+    pub async fn run(
+        mut self,
+        mut cluster_changes: UnboundedReceiver<ClusterChange>,
+        mut label_changes: UnboundedReceiver<String>,
+        shutdown: &CancellationToken,
+    ) {
+        // Until the labels are known, every object of Trowel's would seem to be on its way back.
+        if self.shim.is_per_shoot()
+            && shutdown.run_until_cancelled(self.shim.wanted_namespaces.until_listed()).await.is_none()
+        {
+            return;
+        }
         let kind = Kind::from(self.options.actuator);
         tracing::info!(types = ?self.options.types, "watching {}s", kind.kind);
         let is_worker = self.options.actuator == Actuator::Worker;
@@ -88,6 +106,7 @@ impl Controller {
                 Some(event) = events.next() => self.observe(event),
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
                 Some(change) = cluster_changes.recv() => self.cluster_changed(change),
+                Some(namespace) = label_changes.recv() => self.label_changed(&namespace),
             }
         }
         tokio::join!(self.runs.wind_down(&self.shim.seed), self.stale_drift.remove_all());
@@ -132,6 +151,12 @@ impl Controller {
         }
     }
 
+    fn label_changed(&mut self, namespace: &str) {
+        for key in self.objects_in(namespace) {
+            self.runs.queue.wake(key, Rank { tenant: trigger::tenant(namespace), is_periodic: false });
+        }
+    }
+
     /// Only an object that waits for another run has a memory. A changed Cluster starts no work on the others.
     fn end_pause_for_cluster(&mut self, key: Key, generation: i64) {
         if self.runs.memories.get(&key).is_some_and(|memory| memory.cluster_generation < generation) {
@@ -161,8 +186,11 @@ impl Controller {
                 self.consider(Key::of(&object), &object, true);
             }
             watcher::Event::Delete(object) => {
-                self.seen.remove(&Key::of(&object));
-                self.stale_drift.note(&Key::of(&object), false);
+                let key = Key::of(&object);
+                self.seen.remove(&key);
+                self.stale_drift.note(&key, false);
+                self.shim.go_passes.forget(self.options.actuator, &key);
+                self.shim.admission.forget(self.options.actuator, &key);
             }
             watcher::Event::Init => self.listed.clear(),
             watcher::Event::InitDone => {
@@ -172,9 +200,8 @@ impl Controller {
         }
     }
 
-    fn consider(&mut self, key: Key, object: &Value, is_from_list: bool) {
-        let has_drift_condition = stale_drift::has_condition(object);
-        let object = match Triggers::decode(object) {
+    fn consider(&mut self, key: Key, outline: &Value, is_from_list: bool) {
+        let object = match Triggers::decode(outline) {
             Ok(object) if self.shim.handles(&self.options, &object) => object,
             Ok(_) => return,
             Err(error) => {
@@ -183,13 +210,27 @@ impl Controller {
                 return;
             }
         };
-        self.stale_drift.note(&key, has_drift_condition);
-        for kind in rules::followed_kinds(&object) {
-            if !self.followed_kinds.contains(&kind) {
-                self.followed_kinds.push(kind);
-            }
+        let is_owned = is_owned(outline);
+        self.note_for_takeover(&key, outline, &object.spec.r#type, is_from_list);
+        let mut seen = Seen::of(&object);
+        if is_owned || !self.shim.is_per_shoot() {
+            self.stale_drift.note(&key, stale_drift::has_condition(outline));
+            self.follow(rules::followed_kinds(&object));
+        } else {
+            self.stale_drift.note(&key, false);
+            seen.follows_machines = false;
         }
-        let before = self.seen.insert(key.clone(), Seen::of(&object));
+        let before = self.seen.insert(key.clone(), seen);
+        match ownership::standing(&self.shim, outline) {
+            Standing::Gos => return,
+            Standing::ChangingHands => return self.runs.queue.wake(key, trigger::rank(&object)),
+            // In the mode `all`, its run may be waiting for the end of a pass of the Go extension's.
+            Standing::Trowels if !is_owned && self.runs.queue.holds(&key) => {
+                self.runs.queue.wake(key.clone(), trigger::rank(&object));
+            }
+            Standing::Trowels => {}
+        }
+
         let idle = !self.runs.queue.holds(&key);
         // Between two lists, a request may have come that looks just like the last one.
         let missed = is_from_list && idle && object.has_work();
@@ -198,6 +239,26 @@ impl Controller {
             self.runs.queue.wake(key, trigger::rank(&object));
         } else if before.is_none() {
             self.wake_for_machines(key);
+        }
+    }
+
+    fn note_for_takeover(&self, key: &Key, outline: &Value, r#type: &str, is_from_list: bool) {
+        let actuator = self.options.actuator;
+        if is_owned(outline) {
+            self.shim.go_passes.forget(actuator, key);
+        } else {
+            self.shim.go_passes.note(actuator, key, outline, is_from_list);
+        }
+        if self.shim.is_per_shoot() {
+            self.shim.admission.note(actuator, r#type, key);
+        }
+    }
+
+    fn follow(&mut self, kinds: Vec<Kind>) {
+        for kind in kinds {
+            if !self.followed_kinds.contains(&kind) {
+                self.followed_kinds.push(kind);
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ use trowel_gardener::{Cluster, Extension, State};
 use super::{
     ControllerOptions, Shim,
     conditions::{set, write},
+    ownership::{self, Standing},
     subject::reserve_for_zones,
 };
 use crate::{
@@ -24,7 +25,8 @@ pub async fn check(shim: &Shim, options: &ControllerOptions, key: &Key) -> Resul
     let is_at_rest = !subject.has_work()
         && !subject.is_migrated()
         && object["status"]["observedGeneration"] == object["metadata"]["generation"];
-    if !shim.handles(options, &subject) || subject.last_state() == Some(State::Processing) {
+    let is_ours = shim.handles(options, &subject) && ownership::standing(shim, &object) == Standing::Trowels;
+    if !is_ours || subject.last_state() == Some(State::Processing) {
         return Ok(None);
     }
     let finding = if is_at_rest { find(shim, options, &object, &subject).await } else { Ok(None) };

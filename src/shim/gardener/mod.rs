@@ -1,5 +1,7 @@
 //! The shim for Gardener: everything that gardenlet expects of an Infrastructure and Worker extension.
 
+pub mod takeover;
+
 mod clusters;
 mod conditions;
 mod controller;
@@ -8,7 +10,9 @@ mod heartbeat;
 mod machines;
 mod operation;
 mod options;
+mod ownership;
 mod rules;
+mod shadow;
 mod shim;
 mod stale_drift;
 mod status;
@@ -19,11 +23,11 @@ use std::sync::Arc;
 
 use controller::Controller;
 use futures::future::{join, join_all};
-pub use heartbeat::Heartbeat;
+pub use heartbeat::{Heartbeat, KnownShim};
 pub use options::{ControllerOptions, Options};
 pub(crate) use rules::policy;
 pub use shim::Shim;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 use trowel_api::Actuator;
 
@@ -40,27 +44,43 @@ impl Shim {
             };
         }
         let shim = Arc::new(self);
-        let work = async {
-            shim.metrics.leader.set(1);
-            let mut controllers = Vec::new();
-            let mut cluster_listeners = Vec::new();
-            for options in &shim.options.controllers {
-                let (listener, cluster_changes) = mpsc::unbounded_channel();
-                cluster_listeners.push(listener);
-                controllers.push(Controller::new(shim.clone(), options.clone()).run(cluster_changes, &shutdown));
-            }
-            let drift = shim.options.controllers.iter().map(|options| {
-                let check = async |key: &Key| drift::check(&shim, options, key).await;
-                crate::drift::watch(&shim.seed, &shim.metrics, options.actuator, shim.options.drift_interval, check)
-            });
-            // The checks end at once at shutdown, so that none writes a condition while they are being taken off.
-            let checks = shutdown.run_until_cancelled(join_all(drift));
-            tokio::select! {
-                _ = join(checks, join_all(controllers)) => {}
-                () = clusters::announce(&shim.seed, &cluster_listeners) => {}
-                () = shim.options.heartbeat.beat(&shim.seed) => {}
-            }
-        };
-        lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
+        lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, lead(&shim, &shutdown)).await
     }
+}
+
+/// All that the leader does. It returns once the controllers have wound down.
+async fn lead(shim: &Arc<Shim>, shutdown: &CancellationToken) {
+    shim.metrics.leader.set(1);
+    let mut controllers = Vec::new();
+    let mut cluster_listeners = Vec::new();
+    let mut label_listeners = Vec::new();
+    for options in &shim.options.controllers {
+        let (cluster_listener, cluster_changes) = mpsc::unbounded_channel();
+        let (label_listener, label_changes) = mpsc::unbounded_channel();
+        cluster_listeners.push(cluster_listener);
+        label_listeners.push(label_listener);
+        controllers.push(Controller::new(shim.clone(), options.clone()).run(cluster_changes, label_changes, shutdown));
+    }
+    let drift = shim.options.controllers.iter().map(|options| {
+        let check = async |key: &Key| drift::check(shim, options, key).await;
+        crate::drift::watch(&shim.seed, &shim.metrics, options.actuator, shim.options.drift_interval, check)
+    });
+    // The checks end at once at shutdown, so that none writes a condition while they are being taken off.
+    let checks = shutdown.run_until_cancelled(join_all(drift));
+    tokio::select! {
+        _ = join(checks, join_all(controllers)) => {}
+        () = clusters::announce(&shim.seed, &cluster_listeners) => {}
+        () = shim.options.heartbeat.beat(&shim.seed, || shim.report(), &shim.admission.changed) => {}
+        () = beside_the_go_extension(shim, &label_listeners), if shim.is_per_shoot() => {}
+    }
+}
+
+/// What only the mode `per-shoot` needs. Never returns.
+async fn beside_the_go_extension(shim: &Shim, label_listeners: &[UnboundedSender<String>]) {
+    let shadowed = if shim.options.shadow { shim.options.controllers.as_slice() } else { &[] };
+    tokio::join!(
+        shim.wanted_namespaces.watch(&shim.seed, label_listeners),
+        shim.admission.watch(&shim.seed, shim.options.heartbeat.interval),
+        join_all(shadowed.iter().map(|options| shadow::watch(shim, options))),
+    );
 }

@@ -13,7 +13,9 @@ use trowel_api::{
 use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
 
 use super::{
-    ControllerOptions, Shim, clusters, conditions, machines, rules,
+    ControllerOptions, Shim, clusters, conditions, machines,
+    ownership::{self, Verdict},
+    rules,
     status::{Finalizer, Writer},
     subject::{self, Subject},
     trigger,
@@ -43,6 +45,7 @@ pub struct Memory {
     request: Option<Request>,
     is_periodic: bool,
     pub attempt: Attempt,
+    ownership: ownership::Memory,
     /// The generation of the Cluster as the last run read it. A later one ends the pause before the next run.
     pub cluster_generation: i64,
     /// The pause before the next run may end as soon as a machine object changes.
@@ -70,13 +73,22 @@ async fn try_run(
     memory: &mut Memory,
 ) -> Result<Option<Duration>, Trouble> {
     let actuator = options.actuator;
-    let Some(read) = subject::read(&shim.seed, actuator, key).await? else { return Ok(None) };
-    let Subject { seed, object, decoded: subject, fault } = read;
-    let due = subject.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
-    let wanted = due || trigger::follows_machines(&subject);
-    if !wanted || !shim.handles(options, &subject) || subject.requested() == Some(Requested::WaitForState) {
+    let Some(mut read) = subject::read(&shim.seed, actuator, key).await? else { return Ok(None) };
+    if !shim.handles(options, &read.decoded) {
         return Ok(None);
     }
+    let due = read.decoded.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
+    let has_work =
+        (due || trigger::follows_machines(&read.decoded)) && read.decoded.requested() != Some(Requested::WaitForState);
+    if let Verdict::Stop(again_after) =
+        ownership::settle(shim, actuator, &mut read, has_work, &mut memory.ownership).await?
+    {
+        return Ok(again_after);
+    }
+    if !has_work {
+        return Ok(None);
+    }
+    let Subject { seed, object, decoded: subject, fault } = read;
     let mut writer = Writer::new(&seed, actuator, object, &subject);
     let operation = match subject.next_operation() {
         Some(operation) if operation != OperationType::Delete || writer.has_finalizer() => operation,

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use trowel_api::Actuator;
 
-use super::heartbeat::Heartbeat;
+use super::{heartbeat::Heartbeat, takeover::Mode};
 use crate::{Election, RetryTimings};
 
 /// The options of the controller for one kind of object.
@@ -21,6 +21,11 @@ pub struct Options {
     pub classes: Vec<String>,
     /// Also reconcile at start-up and whenever the spec changes.
     pub ignore_operation_annotation: bool,
+    pub takeover: Mode,
+    /// The longest that a pass of the Go extension runs.
+    pub go_pass_limit: Duration,
+    /// Plan the Go extension's objects after each of its reconciles, and record whether Trowel agrees.
+    pub shadow: bool,
     pub timings: RetryTimings,
     /// `None`: drift is not looked for.
     pub drift_interval: Option<Duration>,

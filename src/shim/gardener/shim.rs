@@ -5,7 +5,10 @@ use serde_json::Value;
 use trowel_api::{budget::Share, client::Client, footprint};
 use trowel_gardener::{Extension, cluster_fields, excerpt};
 
-use super::options::{ControllerOptions, Options};
+use super::{
+    options::{ControllerOptions, Options},
+    takeover::{Mode, Report, admission::Admission, go_pass::GoPasses, namespaces::WantedNamespaces},
+};
 use crate::{SeedClient, kinds::CLUSTER, metrics::Metrics, reply, seed};
 
 pub struct Shim {
@@ -13,11 +16,34 @@ pub struct Shim {
     pub(super) service: Client,
     pub(super) options: Options,
     pub(super) metrics: Metrics,
+    pub(super) admission: Admission,
+    pub(super) wanted_namespaces: WantedNamespaces,
+    pub(super) go_passes: GoPasses,
 }
 
 impl Shim {
     pub fn new(seed: SeedClient, service: Client, options: Options, metrics: &mut Registry) -> Self {
-        Self { seed, service, options, metrics: Metrics::register(metrics) }
+        let metrics = Metrics::register(metrics);
+        Self {
+            admission: Admission::new(options.takeover, metrics.policy_missing.clone()),
+            wanted_namespaces: WantedNamespaces::default(),
+            go_passes: GoPasses::default(),
+            seed,
+            service,
+            options,
+            metrics,
+        }
+    }
+
+    pub(super) fn is_per_shoot(&self) -> bool {
+        self.options.takeover == Mode::PerShoot
+    }
+
+    pub(super) fn report(&self) -> Report {
+        let types =
+            self.options.controllers.iter().map(|options| (options.actuator.kind().to_owned(), options.types.clone()));
+        let policy_fault = if self.is_per_shoot() { self.admission.fault() } else { None };
+        Report { takeover: self.options.takeover, types: types.collect(), policy_fault }
     }
 
     /// Reads the subject's Cluster and cuts it down at once, since a run holds it for as long as the cloud takes.

@@ -28,6 +28,7 @@ impl Interest for Triggers {
                 ("observedGeneration", All),
                 ("lastOperation", All),
                 ("lastError", All),
+                ("resources", All),
                 ("conditions", Only(&[("type", All)])),
             ]),
         ),
@@ -77,9 +78,12 @@ pub fn rank(object: &Extension) -> Rank {
     let is_periodic = object.next_operation() == Some(OperationType::Reconcile)
         && object.last_state() == Some(State::Succeeded)
         && object.status.observed_generation == object.metadata.generation;
-    // The namespace is `shoot--<project>--<name>`. A project's name has no two dashes in a row.
-    let namespace = &object.metadata.namespace;
-    Rank { tenant: namespace.split("--").nth(1).unwrap_or(namespace).to_owned(), is_periodic }
+    Rank { tenant: tenant(&object.metadata.namespace), is_periodic }
+}
+
+/// The project in `shoot--<project>--<name>`. A project's name has no two dashes in a row.
+pub fn tenant(namespace: &str) -> String {
+    namespace.split("--").nth(1).unwrap_or(namespace).to_owned()
 }
 
 /// Some things go on after the reconcile, and must be recorded: a manual in-place update, and changes to the kinds

@@ -44,7 +44,7 @@ const TRIGGER_FIELDS: [&str; 6] = [
 
 /// What the watch reads of a Cluster.
 #[derive(Clone, Debug)]
-struct Triggers;
+pub struct Triggers;
 
 impl Interest for Triggers {
     const FIELDS: FieldFilter = Only(&[

@@ -7,6 +7,7 @@ mod operation;
 mod options;
 mod rules;
 mod schedule;
+mod shadow;
 mod shim;
 mod status;
 mod subject;
@@ -29,6 +30,10 @@ impl Shim {
         let shim = Arc::new(Self { served: offered.cluster_types, ..self });
         let work = async {
             shim.metrics.leader.set(1);
+            if shim.options.shadow {
+                shutdown.run_until_cancelled(shadow::watch(&shim)).await;
+                return;
+            }
             let check = async |key: &Key| drift::check(&shim, &key.name).await;
             let checks =
                 crate::drift::watch(&shim.seed, &shim.metrics, Actuator::Cluster, shim.options.drift_interval, check);

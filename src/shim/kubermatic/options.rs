@@ -16,6 +16,8 @@ pub struct Options {
     pub kubermatic_version: Option<String>,
     /// Kubermatic's controller runs too, and keeps creation, deletion, the condition and the health.
     pub side_by_side: bool,
+    /// Write nothing. Only plan each Cluster after a pass of Kubermatic's controller, and record whether Trowel agrees.
+    pub shadow: bool,
     /// The time between passes where a datacenter states none or, side by side, a negative one.
     pub interval: Interval,
     pub timings: RetryTimings,

@@ -14,6 +14,7 @@ mod policy;
 mod requests;
 mod restarts;
 mod stale_drift;
+mod takeover;
 mod telemetry;
 mod terraformer;
 mod triggers;

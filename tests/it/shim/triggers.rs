@@ -57,6 +57,8 @@ async fn a_changed_spec_or_a_bare_timestamp_starts_nothing(stage: Stage) {
 async fn ignoring_the_annotation_reconciles_at_start_up_and_on_a_new_spec(stage: Stage) {
     let seed = &stage.seed;
     let shoot = inherit(&stage, "Succeeded").await;
+    // The write of this label would show as one more step.
+    seed.patch(&shoot.infrastructure, json!({"metadata": {"labels": {"trowel/owned": "all"}}})).await;
     let history = seed.record(&shoot).await;
     let _shim = stage.shim(&["--ignore-operation-annotation"]).await;
     history.assert_steps(&["Reconcile/Processing held", "Reconcile/Succeeded held"]).await;

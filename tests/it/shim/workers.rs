@@ -79,9 +79,8 @@ pub async fn move_away(seed: &Seed, worker: &Value, state: &Value) {
     seed.destroy(worker).await;
     let objects = seed.snapshot(worker).await;
     seed.patch(objects.get("Deployment", MCM).unwrap(), json!({"spec": {"replicas": 0}})).await;
-    for object in
-        objects.objects().filter(|object| object["kind"] != "Deployment" && names(object).1.starts_with("shoot--"))
-    {
+    let stays_behind = |name: &str| name.starts_with("shoot--") || name == "trowel-owned-worker";
+    for object in objects.objects().filter(|object| object["kind"] != "Deployment" && stays_behind(names(object).1)) {
         seed.patch(object, json!({"metadata": {"finalizers": null}})).await;
         seed.delete(object).await;
     }

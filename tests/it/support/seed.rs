@@ -16,12 +16,18 @@ use super::{
     cloud::text,
     eventually, merged,
     process::{Daemon, program, trowel},
+    repository,
     shoot::{EXTENSIONS, Shoot},
 };
 
 pub const OPERATION: &str = "gardener.cloud/operation";
 pub const TIMESTAMP: &str = "gardener.cloud/timestamp";
 pub const FINALIZER: &str = "extensions.gardener.cloud/infrastructure";
+
+const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+const POLICY_BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+/// The API server looks for changed policies once a second.
+const POLICY_DELAY: std::time::Duration = std::time::Duration::from_millis(2500);
 
 /// A shim watches every namespace, so tests take turns.
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -77,6 +83,7 @@ impl Seed {
             Self { client: config.try_into().unwrap(), cluster, shim_kubeconfig: NamedTempFile::new().unwrap(), _turn };
 
         seed.shim_kubeconfig = seed.kubeconfig_of(namespace, account).await;
+        seed.remove_policy().await;
         for list in lists {
             seed.clear(list).await;
         }
@@ -84,6 +91,37 @@ impl Seed {
             .await
             .unwrap();
         seed
+    }
+
+    /// Applies the chart's admission policies for this mode, and waits until they are in force.
+    pub async fn install_policy(&self, mode: &str) {
+        self.remove_policy().await;
+        let text = std::fs::read_to_string(repository().join(format!("examples/takeover-{mode}.yaml"))).unwrap();
+        for object in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
+            let list = if object["kind"] == "ValidatingAdmissionPolicy" { POLICIES } else { POLICY_BINDINGS };
+            self.send("POST", list, &object).await.unwrap();
+        }
+        tokio::time::sleep(POLICY_DELAY).await;
+    }
+
+    /// That of an earlier test.
+    async fn remove_policy(&self) {
+        if self.list(POLICIES).await.is_empty() {
+            return;
+        }
+        for list in [POLICY_BINDINGS, POLICIES] {
+            self.send("DELETE", list, &Value::Null).await.unwrap();
+        }
+        tokio::time::sleep(POLICY_DELAY).await;
+    }
+
+    /// Sends a request under another name, but with every right, so that only admission can refuse it.
+    pub async fn impersonating(&self, user: &str, method: &str, path: &str, body: &Value) -> Result<(), String> {
+        let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header("content-type", format);
+        let request = request.header("impersonate-user", user).header("impersonate-group", "system:masters");
+        let reply = self.client.request_text(request.body(body.to_string().into_bytes()).unwrap()).await;
+        reply.map(drop).map_err(|error| error.to_string())
     }
 
     pub async fn clear(&self, list: &str) {

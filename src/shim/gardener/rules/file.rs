@@ -22,6 +22,7 @@ pub struct File {
     /// Each kind's plural, by API version and kind.
     api_versions: BTreeMap<&'static str, BTreeMap<&'static str, &'static str>>,
     follows: BTreeMap<String, Vec<String>>,
+    pub worker_patches_infrastructure: Vec<String>,
     pub sections: Vec<Section>,
 }
 

@@ -64,6 +64,11 @@ pub fn followed_kinds(object: &Extension) -> Vec<Kind> {
     if is_worker { FILE.followed_kinds(&object.spec.r#type) } else { Vec::new() }
 }
 
+/// Whether the admission policy lets the Go extension send an empty patch of such an object's status.
+pub fn admits_empty_patches(actuator: Actuator, r#type: &str) -> bool {
+    actuator == Actuator::Worker || FILE.worker_patches_infrastructure.iter().any(|listed| listed == r#type)
+}
+
 fn scope(objects: &Objects, variables: &Variables) -> Scope {
     match objects {
         Objects::Any => Scope::Any,

@@ -3,6 +3,7 @@
 mod failures;
 mod life;
 mod secrets;
+mod shadow;
 mod takeover;
 mod triggers;
 

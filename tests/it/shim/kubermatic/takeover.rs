@@ -21,6 +21,9 @@ async fn take_over(site: Site) -> Option<Vec<String>> {
     let dc = site.cluster["spec"]["cloud"]["dc"].clone();
     site.cluster =
         merged(recorded, json!({"metadata": {"uid": null, "resourceVersion": null}, "spec": {"cloud": {"dc": dc}}}));
+    if let Some(region) = site.cluster["metadata"]["annotations"].get_mut("kubermatic.io/aws-region") {
+        *region = json!("eu-central-1"); // That of the test's datacenter.
+    }
     site.build_as_go_does(Era::Today).await;
     let stage = Stage::set(&site).await;
     let before = site.cluster.clone();
