@@ -18,7 +18,7 @@ import (
 // lab is what the scenarios share.
 type lab struct {
 	trowel, peer string
-	dir          string
+	dir, policy  string
 	// runs is how often a scenario is repeated, and longRuns the same for one that takes minutes.
 	runs, longRuns int
 	// clusters is the size of a seed, and machines that of a large Worker. Each is also tried tenfold.
@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{"life", (*lab).createAndDelete},
 	{"unchanged", (*lab).unchanged},
 	{"plan", func(l *lab) { l.plan(l.clusters, l.runs) }},
+	{"policy", (*lab).policyCost},
 	{"service", (*lab).serviceAlone},
 	{"workers", (*lab).workers},
 	{"large", (*lab).largeSeed},
@@ -52,6 +53,7 @@ func main() {
 	flag.StringVar(&l.trowel, "trowel", "", "trowel, built with Cargo's dist profile; without this flag, scripts/bench builds it")
 	flag.StringVar(&l.peer, "peer", "", "a build of gardener-extension-provider-openstack; without one, Trowel runs alone")
 	flag.StringVar(&l.dir, "dir", "", "the directory with the kubeconfig of an empty cluster; the logs go there too")
+	flag.StringVar(&l.policy, "policy", "", "the file with the admission policies; scripts/bench passes the one in examples")
 	flag.IntVar(&l.runs, "runs", 5, "how often each scenario is repeated")
 	flag.IntVar(&l.longRuns, "long-runs", 3, "the same for those that take minutes")
 	flag.IntVar(&l.clusters, "clusters", 250, "the clusters of a seed; a large one has ten times as many")
@@ -68,8 +70,8 @@ func main() {
 
 	chosen := strings.Split(*only, ",")
 	switch {
-	case l.trowel == "" || l.dir == "":
-		log.Fatal("-trowel and -dir are required")
+	case l.trowel == "" || l.dir == "" || l.policy == "":
+		log.Fatal("-trowel, -dir and -policy are required")
 	case l.peer != "" && *version == "":
 		log.Fatal("-peer-version is required with -peer")
 	case min(l.runs, l.longRuns, l.machines) < 1 || l.clusters < 20:

@@ -1,6 +1,7 @@
 package platformtest
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -64,5 +65,15 @@ func (s *seed) replicas() map[string]int32 {
 
 func (s *seed) machineObjects() map[string]map[string]any {
 	sets := s.objects(&machinev1alpha1.MachineSetList{})
+	return s.whole(slices.Concat(s.classes(), s.classSecrets(), s.deployments(), sets, s.machines()))
+}
+
+// machineObjectsWithoutNotes leaves out the annotations that Migrate puts on the MachineSets for the next seed.
+func (s *seed) machineObjectsWithoutNotes() map[string]map[string]any {
+	sets := s.objects(&machinev1alpha1.MachineSetList{})
+	for _, set := range sets {
+		maps.DeleteFunc(set.GetAnnotations(), func(key, _ string) bool { return strings.HasPrefix(key, "trowel/") })
+		set.SetResourceVersion("")
+	}
 	return s.whole(slices.Concat(s.classes(), s.classSecrets(), s.deployments(), sets, s.machines()))
 }

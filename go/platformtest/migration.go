@@ -41,11 +41,11 @@ func (w *world) migrateShoot() {
 func (w *world) leaveSeed() *gardencorev1beta1.ShootState {
 	w.t.Helper()
 	w.mcm.halt()
-	objects := w.seed.machineObjects()
+	objects := w.seed.machineObjectsWithoutNotes()
 	w.migrate(w.worker())
 	state := w.saveState()
 	w.destroy(w.worker())
-	equal(w.t, "machine objects on the old seed", objects, w.seed.machineObjects())
+	equal(w.t, "machine objects on the old seed", objects, w.seed.machineObjectsWithoutNotes())
 	w.migrate(w.infrastructure())
 	w.destroy(w.infrastructure())
 	return state

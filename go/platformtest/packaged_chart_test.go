@@ -24,6 +24,8 @@ func TestPackagedChartPassesLintAndNamesBadValues(t *testing.T) {
 		"shim.gardener.types={aws}":         "/shim/gardener/types/0",
 		"tls.source=existing":               "tls.existing.serviceSecret: is required",
 		"service.autoscaling.minReplicas=7": "minReplicas: is above maxReplicas",
+		"shim.shadow=true":                  "shim.shadow: needs shim.gardener.takeover",
+		"shim.gardener.takeover=some":       "/shim/gardener/takeover",
 		"shim.replica=1":                    "'replica' not allowed",
 	} {
 		refuses(t, complaint, "helm", "template", chart, someImage, "--set", values)
@@ -34,7 +36,7 @@ func TestPackagedRolesAreThoseThatTheTestsRunUnder(t *testing.T) {
 	t.Parallel()
 	fresh := t.TempDir()
 	run(t, repository+"/scripts/render-rbac", fresh)
-	for _, file := range []string{"rbac.yaml", "rbac-plan.yaml", "kubermatic/rbac.yaml"} {
+	for _, file := range []string{"rbac.yaml", "rbac-plan.yaml", "kubermatic/rbac.yaml", "takeover-all.yaml", "takeover-per-shoot.yaml"} {
 		equal(t, "examples/"+file+" is stale: run scripts/render-rbac",
 			readFile(t, fresh, file), readFile(t, repository, "examples", file))
 	}

@@ -8,18 +8,21 @@ import (
 const (
 	binaryVariable = "TROWEL_TEST_BINARY"
 	toolsVariable  = "KUBE_TOOLS"
+	probesLine     = `metrics and probes on (http://\S+)\s`
 )
 
 // service is `trowel serve`, with the simulated clouds that it carries.
 type service struct {
-	url, sandboxURL string
+	url, sandboxURL, metricsURL string
 }
 
 func startService(t *testing.T, flags ...string) service {
-	p := startTrowel(t, append([]string{"serve", "--sandbox", "--listen", "127.0.0.1:0", "--sandbox-listen", "127.0.0.1:0"}, flags...)...)
+	p := startTrowel(t, append([]string{"serve", "--sandbox", "--listen", "127.0.0.1:0", "--sandbox-listen", "127.0.0.1:0",
+		"--metrics-listen", "127.0.0.1:0"}, flags...)...)
 	return service{
 		url:        "http://" + p.said(`serving gRPC on (\S+)\s`),
 		sandboxURL: p.said(`simulating OpenStack at (http://[^/]+)/`),
+		metricsURL: p.said(probesLine),
 	}
 }
 

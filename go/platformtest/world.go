@@ -31,17 +31,20 @@ type world struct {
 	vms           *vms
 	mcm           *mcm
 	stopExtension func()
+	// startOnNewSeed is what serves the shoot after a migration.
+	startOnNewSeed extension
 }
 
 // newWorld has deployed nothing yet. The variants are files in testdata.
 func newWorld(t *testing.T, service service, on platform, start extension, variants ...string) *world {
 	seed := on.startSeed()
 	return &world{
-		gardenlet:     newGardenlet(t, seed, newShoot(t, on, variants...)),
-		service:       service,
-		platform:      on,
-		vms:           &vms{nodes: &nodes{cluster: seed}, platform: on, running: map[string]vm{}},
-		stopExtension: start(t, seed, service),
+		gardenlet:      newGardenlet(t, seed, newShoot(t, on, variants...)),
+		service:        service,
+		platform:       on,
+		vms:            &vms{nodes: &nodes{cluster: seed}, platform: on, running: map[string]vm{}},
+		stopExtension:  start(t, seed, service),
+		startOnNewSeed: startShim,
 	}
 }
 
@@ -87,10 +90,10 @@ func (w *world) handOverTo(start extension) {
 	w.stopExtension = start(w.t, w.seed, w.service)
 }
 
-// moveToNewSeed starts a second seed with a shim of its own. All later calls go there.
+// moveToNewSeed starts a second seed with controllers of its own. All later calls go there.
 func (w *world) moveToNewSeed() {
 	w.gardenlet = newGardenlet(w.t, w.platform.startSeed(), w.shoot)
-	w.handOverTo(startShim)
+	w.handOverTo(w.startOnNewSeed)
 }
 
 // assertRunning allows no time for Machines to come up, since a ready Worker promises that they have.

@@ -41,6 +41,12 @@ func (s Seed) patch(ctx context.Context, place Place, subresource string, merge 
 	return tidy(place, object)
 }
 
+// MayWriteStatus sends an empty patch of the object's status, which only admission can refuse.
+func (s Seed) MayWriteStatus(ctx context.Context, object *Object) error {
+	_, refusal := s.patch(ctx, PlaceOf(object), "status", map[string]any{})
+	return refusal
+}
+
 func (s Seed) delete(ctx context.Context, place Place, asked *metav1.DeleteOptions) error {
 	options := &kube.DeleteOptions{Preconditions: asked.Preconditions, PropagationPolicy: asked.PropagationPolicy}
 	return kube.IgnoreNotFound(s.send(ctx, "delete", place, func(ctx context.Context) error {

@@ -58,6 +58,7 @@ tests:
       - {series: 'trowel_shim_operations_total{result="succeeded"}', values: 0+1x180}
       - {series: 'trowel_shim_queue_length', values: 5x180}
       - {series: 'trowel_shim_drifted', values: 1x180}
+      - {series: 'trowel_shim_policy_missing', values: 1x180}
       - {series: 'trowel_calls_refused_total{reason="full"}', values: 0+1x180}
       - {series: 'trowel_cloud_requests_total{status="200"}', values: 0+40x180}
       - {series: 'trowel_cloud_requests_total{status="held"}', values: 0+30x180}
@@ -71,6 +72,7 @@ tests:
         expr: *firing
         exp_samples:
           - {value: 1, labels: '{alertname="TrowelNoLeader"}'}
+          - {value: 1, labels: '{alertname="TrowelPolicyMissing"}'}
           - {value: 1, labels: '{alertname="TrowelServiceUnreachable"}'}
           - {value: 1, labels: '{alertname="TrowelSeedUnreachable"}'}
           - {value: 1, labels: '{alertname="TrowelOperationsFailing"}'}
