@@ -58,7 +58,7 @@ shim:
     # infrastructure or worker, to leave that kind to the Go extension.
     disableControllers: []
     # all: Trowel serves every Shoot of these types. per-shoot: only those that you take with `trowel take`.
-    # Either way, an admission policy locks the Go extension out of Trowel's Shoots.
+    # Either way, an admission policy locks the Go extension out of Trowel's Shoots. That needs Kubernetes 1.30.
     takeover: all
     # How that policy knows the Go extension: the beginning of its user name.
     goExtensionUserPrefix: "system:serviceaccount:extension-"

@@ -24,7 +24,7 @@ func (l *lab) policyCost() {
 	s := l.fleet.first(1)[0]
 	namespace, class := "/api/v1/namespaces/"+s.Name, s.in(machines, "machineclasses/timed")
 	l.seed.create(s.in(extensions, "workers"), l.fleet.prepareWorker(s))
-	l.seed.patch(s.worker(), fields{"metadata": fields{"labels": fields{"trowel/owned": "true"}}})
+	l.seed.patch(s.worker(), fields{"metadata": fields{"labels": fields{"trowel/owned": "per-shoot"}}})
 	l.seed.patch(namespace, fields{"metadata": fields{"labels": fields{"trowel/wanted": "true"}}})
 	l.seed.create(s.in(machines, "machineclasses"), fields{
 		"apiVersion": "machine.sapcloud.io/v1alpha1", "kind": "MachineClass",

@@ -1,4 +1,4 @@
-// Command trowel-shim is `trowel shim gardener` in Go, with the same flags.
+// Command trowel-shim is `trowel shim gardener` in Go, with most of its flags.
 package main
 
 import (
