@@ -8,8 +8,16 @@ use trowel_gardener::machine;
 use super::fields;
 
 const MACHINE_KINDS: [&str; 4] = ["MachineClass", "MachineDeployment", "MachineSet", "Machine"];
-const SCAFFOLDING: [&str; 6] =
-    ["Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"];
+const SCAFFOLDING: [&str; 8] = [
+    "Namespace",
+    "ServiceAccount",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
