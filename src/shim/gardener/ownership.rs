@@ -11,7 +11,7 @@ use trowel_gardener::{OperationType, State};
 use super::{
     Shim, rules,
     subject::Subject,
-    takeover::{self, Mode, WANTED, go_pass, is_owned, is_owned_in, is_wanted, marker},
+    takeover::{self, Mode, WANTED, go_pass, is_owned, is_owned_in, is_undecided, is_wanted, marker},
 };
 use crate::{attempt::Trouble, kinds::NAMESPACE, queue::Key};
 
@@ -92,9 +92,9 @@ impl Check<'_> {
         let seed = &self.shim.seed;
         let place = NAMESPACE.at("", name);
         let namespace = seed.read(place, true).await?.ok_or_else(|| Trouble::Missing(format!("namespace {name}")))?;
-        // A label with any other value is the operator's no.
-        let is_undecided = namespace["metadata"]["labels"].get(WANTED).is_none();
-        if is_undecided && let Some(when) = when_trowel_had(object) {
+        if is_undecided(&namespace)
+            && let Some(when) = when_trowel_had(object)
+        {
             let metadata =
                 json!({"resourceVersion": namespace["metadata"]["resourceVersion"], "labels": {WANTED: "true"}});
             seed.patch_and_forget(place, "", &json!({"metadata": metadata})).await?;

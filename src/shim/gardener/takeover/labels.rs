@@ -16,6 +16,11 @@ pub fn is_wanted(namespace: &Value) -> bool {
     namespace["metadata"]["labels"][WANTED] == "true"
 }
 
+/// Whether the namespace has no such label. One with any value other than `true` is the operator's no.
+pub fn is_undecided(namespace: &Value) -> bool {
+    namespace["metadata"]["labels"].get(WANTED).is_none()
+}
+
 pub fn is_owned(object: &Value) -> bool {
     object["metadata"]["labels"].get(OWNED).is_some()
 }

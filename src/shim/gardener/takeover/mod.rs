@@ -17,8 +17,8 @@ mod release;
 mod shoot;
 
 pub use admission::policy_locking_every_shoot;
-pub use labels::{OWNED, WANTED, is_owned, is_wanted};
-pub(super) use labels::{is_owned_in, take};
+pub(super) use labels::{WANTED, is_owned_in, is_undecided, take};
+pub use labels::{is_owned, is_wanted};
 pub use mode::{Mode, Report};
 pub use release::{creates_in_doubt_for, release};
 pub use shoot::Shoot;

@@ -9,7 +9,7 @@ use trowel_api::{Actuator, json, names, v1::Query};
 use trowel_gardener::machine::MachineDeployment;
 
 use super::{
-    labels::{WANTED, is_owned, is_wanted, requesting_a_reconcile},
+    labels::{WANTED, is_owned, is_undecided, is_wanted, requesting_a_reconcile},
     marker,
 };
 use crate::{
@@ -81,8 +81,7 @@ impl Shoot {
 
     /// Whether Trowel has this Shoot, or is about to get it.
     pub fn is_trowels(&self) -> bool {
-        let is_undecided = self.namespace["metadata"]["labels"].get(WANTED).is_none();
-        let has_arrived = is_undecided && self.objects.iter().any(marker::has_arrived);
+        let has_arrived = is_undecided(&self.namespace) && self.objects.iter().any(marker::has_arrived);
         is_wanted(&self.namespace) || has_arrived || self.objects.iter().any(is_owned)
     }
 
