@@ -6,8 +6,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files =
-        ["cluster", "infrastructure", "inventory", "providers", "worker"].map(|name| format!("trowel/v1/{name}.proto"));
+    let services = ["cluster", "infrastructure", "inventory", "leftovers", "providers", "worker"];
+    let files = services.map(|name| format!("trowel/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["proto"])?;
     let encoded = descriptors.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
@@ -18,6 +18,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
         .skip_debug([".trowel.v1.Secret", ".trowel.v1.ClusterRequest"])
+        // Few changes have one, and an outcome may hold thousands of changes.
+        .boxed(".trowel.v1.Change.record")
         .codec_path("crate::codec::Codec")
         .compile_fds_with_config(descriptors, config)?;
     pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".trowel.v1"])?;

@@ -51,7 +51,9 @@ type ClusterRequest struct {
 	// As in InfrastructureRequest.
 	Periodic bool `protobuf:"varint,9,opt,name=periodic,proto3" json:"periodic,omitempty"`
 	// As in InfrastructureRequest.
-	RunId         string `protobuf:"bytes,10,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	RunId string `protobuf:"bytes,10,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// As in InfrastructureRequest.
+	Cause         string `protobuf:"bytes,11,opt,name=cause,proto3" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -149,11 +151,18 @@ func (x *ClusterRequest) GetRunId() string {
 	return ""
 }
 
+func (x *ClusterRequest) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
 var File_trowel_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_trowel_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x17trowel/v1/cluster.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\xee\x02\n" +
+	"\x17trowel/v1/cluster.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\x84\x03\n" +
 	"\x0eClusterRequest\x121\n" +
 	"\acluster\x18\x01 \x01(\v2\x17.google.protobuf.StructR\acluster\x12+\n" +
 	"\x04seed\x18\x02 \x01(\v2\x17.google.protobuf.StructR\x04seed\x12/\n" +
@@ -164,7 +173,8 @@ const file_trowel_v1_cluster_proto_rawDesc = "" +
 	"\fcontinuation\x18\a \x01(\v2\x17.trowel.v1.ContinuationR\fcontinuation\x12\x1a\n" +
 	"\bperiodic\x18\t \x01(\bR\bperiodic\x12\x15\n" +
 	"\x06run_id\x18\n" +
-	" \x01(\tR\x05runId2\x86\x01\n" +
+	" \x01(\tR\x05runId\x12\x14\n" +
+	"\x05cause\x18\v \x01(\tR\x05cause2\x86\x01\n" +
 	"\x0fClusterActuator\x12:\n" +
 	"\tReconcile\x12\x19.trowel.v1.ClusterRequest\x1a\x10.trowel.v1.Event0\x01\x127\n" +
 	"\x06Delete\x12\x19.trowel.v1.ClusterRequest\x1a\x10.trowel.v1.Event0\x01B{\n" +

@@ -142,7 +142,7 @@ func (x Blocker_Party) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Blocker_Party.Descriptor instead.
 func (Blocker_Party) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // What happens to the resource.
@@ -199,7 +199,7 @@ func (x CloudChange_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CloudChange_Action.Descriptor instead.
 func (CloudChange_Action) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // Of those that apply to any of its zones, the last.
@@ -220,6 +220,8 @@ const (
 	Pool_EFFECT_ROLL Pool_Effect = 5
 	// It is no longer wanted, and its machines are deleted.
 	Pool_EFFECT_DELETE Pool_Effect = 6
+	// Never sent. `trowel plan` prints it where it cannot tell what an edit of a Shoot does.
+	Pool_EFFECT_UNKNOWN Pool_Effect = 7
 )
 
 // Enum value maps for Pool_Effect.
@@ -232,6 +234,7 @@ var (
 		4: "EFFECT_UPDATE_IN_PLACE",
 		5: "EFFECT_ROLL",
 		6: "EFFECT_DELETE",
+		7: "EFFECT_UNKNOWN",
 	}
 	Pool_Effect_value = map[string]int32{
 		"EFFECT_UNSPECIFIED":     0,
@@ -241,6 +244,7 @@ var (
 		"EFFECT_UPDATE_IN_PLACE": 4,
 		"EFFECT_ROLL":            5,
 		"EFFECT_DELETE":          6,
+		"EFFECT_UNKNOWN":         7,
 	}
 )
 
@@ -268,7 +272,7 @@ func (x Pool_Effect) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Pool_Effect.Descriptor instead.
 func (Pool_Effect) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{13, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // How it stands to a cluster.
@@ -329,7 +333,7 @@ func (x Resource_Standing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Resource_Standing.Descriptor instead.
 func (Resource_Standing) EnumDescriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{15, 0}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{16, 0}
 }
 
 // One message of a reply. The last, and only the last, is an `Outcome`; a client that reads nothing
@@ -343,6 +347,7 @@ type Event struct {
 	//	*Event_Progress
 	//	*Event_Checkpoint
 	//	*Event_Outcome
+	//	*Event_Record
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -412,6 +417,15 @@ func (x *Event) GetOutcome() *Outcome {
 	return nil
 }
 
+func (x *Event) GetRecord() *ChangeRecord {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Record); ok {
+			return x.Record
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -431,11 +445,19 @@ type Event_Outcome struct {
 	Outcome *Outcome `protobuf:"bytes,3,opt,name=outcome,proto3,oneof"`
 }
 
+type Event_Record struct {
+	// A write to the cloud has been made. The service has logged it, and the caller may write a
+	// Kubernetes event. Never sent in a dry run.
+	Record *ChangeRecord `protobuf:"bytes,4,opt,name=record,proto3,oneof"`
+}
+
 func (*Event_Progress) isEvent_Kind() {}
 
 func (*Event_Checkpoint) isEvent_Kind() {}
 
 func (*Event_Outcome) isEvent_Kind() {}
+
+func (*Event_Record) isEvent_Kind() {}
 
 // Says how one step is doing. Steps run side by side, so their messages interleave.
 type Progress struct {
@@ -585,7 +607,10 @@ type Outcome struct {
 	// and those with `outside_server_group` its condition `OutsideServerGroup`.
 	Pools []*Pool `protobuf:"bytes,8,rep,name=pools,proto3" json:"pools,omitempty"`
 	// Only from `Inventory.Take`.
-	Holdings      *Holdings `protobuf:"bytes,9,opt,name=holdings,proto3" json:"holdings,omitempty"`
+	Holdings *Holdings `protobuf:"bytes,9,opt,name=holdings,proto3" json:"holdings,omitempty"`
+	// A Worker's dry run: the quotas that were checked for the machines that would be made. Empty: no
+	// machine would be made, or the cloud does not say.
+	Quotas        []*Quota `protobuf:"bytes,11,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +732,13 @@ func (x *Outcome) GetHoldings() *Holdings {
 	return nil
 }
 
+func (x *Outcome) GetQuotas() []*Quota {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
 type isOutcome_Result interface {
 	isOutcome_Result()
 }
@@ -746,6 +778,79 @@ func (*Outcome_Failure) isOutcome_Result() {}
 
 func (*Outcome_Again) isOutcome_Result() {}
 
+// One of a cloud project's quotas, beside what an operation needs of it.
+type Quota struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What is counted, for example `cores`.
+	What string `protobuf:"bytes,1,opt,name=what,proto3" json:"what,omitempty"`
+	// How many more are needed at once, with the surge of every roll.
+	Needed uint32 `protobuf:"varint,2,opt,name=needed,proto3" json:"needed,omitempty"`
+	// How many are in use.
+	Used uint32 `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`
+	// Absent: there is no limit.
+	Limit         *uint32 `protobuf:"varint,4,opt,name=limit,proto3,oneof" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quota) Reset() {
+	*x = Quota{}
+	mi := &file_trowel_v1_event_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quota) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quota) ProtoMessage() {}
+
+func (x *Quota) ProtoReflect() protoreflect.Message {
+	mi := &file_trowel_v1_event_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quota.ProtoReflect.Descriptor instead.
+func (*Quota) Descriptor() ([]byte, []int) {
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Quota) GetWhat() string {
+	if x != nil {
+		return x.What
+	}
+	return ""
+}
+
+func (x *Quota) GetNeeded() uint32 {
+	if x != nil {
+		return x.Needed
+	}
+	return 0
+}
+
+func (x *Quota) GetUsed() uint32 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *Quota) GetLimit() uint32 {
+	if x != nil && x.Limit != nil {
+		return *x.Limit
+	}
+	return 0
+}
+
 // The operation is complete.
 type Done struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -755,7 +860,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_trowel_v1_event_proto_msgTypes[4]
+	mi := &file_trowel_v1_event_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +872,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[4]
+	mi := &file_trowel_v1_event_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +885,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 // The operation is under way. Report it as `Processing`, never as an error. A wait that lasts too
@@ -804,7 +909,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_trowel_v1_event_proto_msgTypes[5]
+	mi := &file_trowel_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +921,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[5]
+	mi := &file_trowel_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +934,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Wait) GetDelay() *durationpb.Duration {
@@ -886,7 +991,7 @@ type Continuation struct {
 
 func (x *Continuation) Reset() {
 	*x = Continuation{}
-	mi := &file_trowel_v1_event_proto_msgTypes[6]
+	mi := &file_trowel_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +1003,7 @@ func (x *Continuation) String() string {
 func (*Continuation) ProtoMessage() {}
 
 func (x *Continuation) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[6]
+	mi := &file_trowel_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +1016,7 @@ func (x *Continuation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Continuation.ProtoReflect.Descriptor instead.
 func (*Continuation) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Continuation) GetPhase() string {
@@ -956,7 +1061,7 @@ type Need struct {
 
 func (x *Need) Reset() {
 	*x = Need{}
-	mi := &file_trowel_v1_event_proto_msgTypes[7]
+	mi := &file_trowel_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1073,7 @@ func (x *Need) String() string {
 func (*Need) ProtoMessage() {}
 
 func (x *Need) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[7]
+	mi := &file_trowel_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1086,7 @@ func (x *Need) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Need.ProtoReflect.Descriptor instead.
 func (*Need) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Need) GetQueries() []*Query {
@@ -1007,7 +1112,7 @@ type Again struct {
 
 func (x *Again) Reset() {
 	*x = Again{}
-	mi := &file_trowel_v1_event_proto_msgTypes[8]
+	mi := &file_trowel_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1124,7 @@ func (x *Again) String() string {
 func (*Again) ProtoMessage() {}
 
 func (x *Again) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[8]
+	mi := &file_trowel_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1137,7 @@ func (x *Again) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Again.ProtoReflect.Descriptor instead.
 func (*Again) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Again) GetContinuation() *Continuation {
@@ -1074,7 +1179,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_trowel_v1_event_proto_msgTypes[9]
+	mi := &file_trowel_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1191,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[9]
+	mi := &file_trowel_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1204,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Failure) GetMessage() string {
@@ -1161,7 +1266,7 @@ type Blocker struct {
 
 func (x *Blocker) Reset() {
 	*x = Blocker{}
-	mi := &file_trowel_v1_event_proto_msgTypes[10]
+	mi := &file_trowel_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1278,7 @@ func (x *Blocker) String() string {
 func (*Blocker) ProtoMessage() {}
 
 func (x *Blocker) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[10]
+	mi := &file_trowel_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1291,7 @@ func (x *Blocker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocker.ProtoReflect.Descriptor instead.
 func (*Blocker) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Blocker) GetKind() string {
@@ -1236,7 +1341,7 @@ type CloudChange struct {
 
 func (x *CloudChange) Reset() {
 	*x = CloudChange{}
-	mi := &file_trowel_v1_event_proto_msgTypes[11]
+	mi := &file_trowel_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1353,7 @@ func (x *CloudChange) String() string {
 func (*CloudChange) ProtoMessage() {}
 
 func (x *CloudChange) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[11]
+	mi := &file_trowel_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1366,7 @@ func (x *CloudChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloudChange.ProtoReflect.Descriptor instead.
 func (*CloudChange) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CloudChange) GetAction() CloudChange_Action {
@@ -1314,7 +1419,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_trowel_v1_event_proto_msgTypes[12]
+	mi := &file_trowel_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1431,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[12]
+	mi := &file_trowel_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1444,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Difference) GetField() string {
@@ -1393,7 +1498,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_trowel_v1_event_proto_msgTypes[13]
+	mi := &file_trowel_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1510,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[13]
+	mi := &file_trowel_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1523,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Pool) GetName() string {
@@ -1501,7 +1606,7 @@ type Holdings struct {
 
 func (x *Holdings) Reset() {
 	*x = Holdings{}
-	mi := &file_trowel_v1_event_proto_msgTypes[14]
+	mi := &file_trowel_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1618,7 @@ func (x *Holdings) String() string {
 func (*Holdings) ProtoMessage() {}
 
 func (x *Holdings) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[14]
+	mi := &file_trowel_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1631,7 @@ func (x *Holdings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdings.ProtoReflect.Descriptor instead.
 func (*Holdings) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Holdings) GetResources() []*Resource {
@@ -1576,7 +1681,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_trowel_v1_event_proto_msgTypes[15]
+	mi := &file_trowel_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1693,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_trowel_v1_event_proto_msgTypes[15]
+	mi := &file_trowel_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1706,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_trowel_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_trowel_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Resource) GetKind() string {
@@ -1643,13 +1748,14 @@ var File_trowel_v1_event_proto protoreflect.FileDescriptor
 
 const file_trowel_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15trowel/v1/event.proto\x12\ttrowel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atrowel/v1/kubernetes.proto\"\xab\x01\n" +
+	"\x15trowel/v1/event.proto\x12\ttrowel.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atrowel/v1/kubernetes.proto\x1a\x16trowel/v1/record.proto\"\xde\x01\n" +
 	"\x05Event\x121\n" +
 	"\bprogress\x18\x01 \x01(\v2\x13.trowel.v1.ProgressH\x00R\bprogress\x127\n" +
 	"\n" +
 	"checkpoint\x18\x02 \x01(\v2\x15.trowel.v1.CheckpointH\x00R\n" +
 	"checkpoint\x12.\n" +
-	"\aoutcome\x18\x03 \x01(\v2\x12.trowel.v1.OutcomeH\x00R\aoutcomeB\x06\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x12.trowel.v1.OutcomeH\x00R\aoutcome\x121\n" +
+	"\x06record\x18\x04 \x01(\v2\x17.trowel.v1.ChangeRecordH\x00R\x06recordB\x06\n" +
 	"\x04kind\"\xf9\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12/\n" +
@@ -1665,7 +1771,7 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\fSTATE_FAILED\x10\x05\"9\n" +
 	"\n" +
 	"Checkpoint\x12+\n" +
-	"\achanges\x18\x01 \x03(\v2\x11.trowel.v1.ChangeR\achanges\"\xc0\x03\n" +
+	"\achanges\x18\x01 \x03(\v2\x11.trowel.v1.ChangeR\achanges\"\xea\x03\n" +
 	"\aOutcome\x12+\n" +
 	"\achanges\x18\x01 \x03(\v2\x11.trowel.v1.ChangeR\achanges\x12;\n" +
 	"\rcloud_changes\x18\x02 \x03(\v2\x16.trowel.v1.CloudChangeR\fcloudChanges\x12\x1a\n" +
@@ -1677,8 +1783,15 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\x05again\x18\n" +
 	" \x01(\v2\x10.trowel.v1.AgainH\x00R\x05again\x12%\n" +
 	"\x05pools\x18\b \x03(\v2\x0f.trowel.v1.PoolR\x05pools\x12/\n" +
-	"\bholdings\x18\t \x01(\v2\x13.trowel.v1.HoldingsR\bholdingsB\b\n" +
-	"\x06result\"\x06\n" +
+	"\bholdings\x18\t \x01(\v2\x13.trowel.v1.HoldingsR\bholdings\x12(\n" +
+	"\x06quotas\x18\v \x03(\v2\x10.trowel.v1.QuotaR\x06quotasB\b\n" +
+	"\x06result\"l\n" +
+	"\x05Quota\x12\x12\n" +
+	"\x04what\x18\x01 \x01(\tR\x04what\x12\x16\n" +
+	"\x06needed\x18\x02 \x01(\rR\x06needed\x12\x12\n" +
+	"\x04used\x18\x03 \x01(\rR\x04used\x12\x19\n" +
+	"\x05limit\x18\x04 \x01(\rH\x00R\x05limit\x88\x01\x01B\b\n" +
+	"\x06_limit\"\x06\n" +
 	"\x04Done\"\xe9\x01\n" +
 	"\x04Wait\x12/\n" +
 	"\x05delay\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05delay\x12\x18\n" +
@@ -1736,7 +1849,7 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"Difference\x12\x14\n" +
 	"\x05field\x18\x01 \x01(\tR\x05field\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\tR\x05after\"\xdc\x03\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"\xf0\x03\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06effect\x18\x02 \x01(\x0e2\x16.trowel.v1.Pool.EffectR\x06effect\x12\x1a\n" +
@@ -1747,7 +1860,7 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\boutdated\x18\a \x01(\rR\boutdated\x12\x1d\n" +
 	"\n" +
 	"hold_notes\x18\b \x03(\tR\tholdNotes\x120\n" +
-	"\x14outside_server_group\x18\t \x03(\tR\x12outsideServerGroup\"\x94\x01\n" +
+	"\x14outside_server_group\x18\t \x03(\tR\x12outsideServerGroup\"\xa8\x01\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vEFFECT_NONE\x10\x01\x12\x10\n" +
@@ -1755,7 +1868,8 @@ const file_trowel_v1_event_proto_rawDesc = "" +
 	"\vEFFECT_HELD\x10\x03\x12\x1a\n" +
 	"\x16EFFECT_UPDATE_IN_PLACE\x10\x04\x12\x0f\n" +
 	"\vEFFECT_ROLL\x10\x05\x12\x11\n" +
-	"\rEFFECT_DELETE\x10\x06\"\xa0\x01\n" +
+	"\rEFFECT_DELETE\x10\x06\x12\x12\n" +
+	"\x0eEFFECT_UNKNOWN\x10\a\"\xa0\x01\n" +
 	"\bHoldings\x121\n" +
 	"\tresources\x18\x01 \x03(\v2\x13.trowel.v1.ResourceR\tresources\x12\x18\n" +
 	"\aaliases\x18\x02 \x03(\tR\aaliases\x12\x1a\n" +
@@ -1790,7 +1904,7 @@ func file_trowel_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_trowel_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_trowel_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_trowel_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_trowel_v1_event_proto_goTypes = []any{
 	(Progress_State)(0),           // 0: trowel.v1.Progress.State
 	(Blocker_Party)(0),            // 1: trowel.v1.Blocker.Party
@@ -1801,63 +1915,67 @@ var file_trowel_v1_event_proto_goTypes = []any{
 	(*Progress)(nil),              // 6: trowel.v1.Progress
 	(*Checkpoint)(nil),            // 7: trowel.v1.Checkpoint
 	(*Outcome)(nil),               // 8: trowel.v1.Outcome
-	(*Done)(nil),                  // 9: trowel.v1.Done
-	(*Wait)(nil),                  // 10: trowel.v1.Wait
-	(*Continuation)(nil),          // 11: trowel.v1.Continuation
-	(*Need)(nil),                  // 12: trowel.v1.Need
-	(*Again)(nil),                 // 13: trowel.v1.Again
-	(*Failure)(nil),               // 14: trowel.v1.Failure
-	(*Blocker)(nil),               // 15: trowel.v1.Blocker
-	(*CloudChange)(nil),           // 16: trowel.v1.CloudChange
-	(*Difference)(nil),            // 17: trowel.v1.Difference
-	(*Pool)(nil),                  // 18: trowel.v1.Pool
-	(*Holdings)(nil),              // 19: trowel.v1.Holdings
-	(*Resource)(nil),              // 20: trowel.v1.Resource
-	nil,                           // 21: trowel.v1.Continuation.OperationsEntry
-	(*Change)(nil),                // 22: trowel.v1.Change
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*Query)(nil),                 // 24: trowel.v1.Query
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Quota)(nil),                 // 9: trowel.v1.Quota
+	(*Done)(nil),                  // 10: trowel.v1.Done
+	(*Wait)(nil),                  // 11: trowel.v1.Wait
+	(*Continuation)(nil),          // 12: trowel.v1.Continuation
+	(*Need)(nil),                  // 13: trowel.v1.Need
+	(*Again)(nil),                 // 14: trowel.v1.Again
+	(*Failure)(nil),               // 15: trowel.v1.Failure
+	(*Blocker)(nil),               // 16: trowel.v1.Blocker
+	(*CloudChange)(nil),           // 17: trowel.v1.CloudChange
+	(*Difference)(nil),            // 18: trowel.v1.Difference
+	(*Pool)(nil),                  // 19: trowel.v1.Pool
+	(*Holdings)(nil),              // 20: trowel.v1.Holdings
+	(*Resource)(nil),              // 21: trowel.v1.Resource
+	nil,                           // 22: trowel.v1.Continuation.OperationsEntry
+	(*ChangeRecord)(nil),          // 23: trowel.v1.ChangeRecord
+	(*Change)(nil),                // 24: trowel.v1.Change
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*Query)(nil),                 // 26: trowel.v1.Query
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_trowel_v1_event_proto_depIdxs = []int32{
 	6,  // 0: trowel.v1.Event.progress:type_name -> trowel.v1.Progress
 	7,  // 1: trowel.v1.Event.checkpoint:type_name -> trowel.v1.Checkpoint
 	8,  // 2: trowel.v1.Event.outcome:type_name -> trowel.v1.Outcome
-	0,  // 3: trowel.v1.Progress.state:type_name -> trowel.v1.Progress.State
-	22, // 4: trowel.v1.Checkpoint.changes:type_name -> trowel.v1.Change
-	22, // 5: trowel.v1.Outcome.changes:type_name -> trowel.v1.Change
-	16, // 6: trowel.v1.Outcome.cloud_changes:type_name -> trowel.v1.CloudChange
-	9,  // 7: trowel.v1.Outcome.done:type_name -> trowel.v1.Done
-	10, // 8: trowel.v1.Outcome.wait:type_name -> trowel.v1.Wait
-	12, // 9: trowel.v1.Outcome.need:type_name -> trowel.v1.Need
-	14, // 10: trowel.v1.Outcome.failure:type_name -> trowel.v1.Failure
-	13, // 11: trowel.v1.Outcome.again:type_name -> trowel.v1.Again
-	18, // 12: trowel.v1.Outcome.pools:type_name -> trowel.v1.Pool
-	19, // 13: trowel.v1.Outcome.holdings:type_name -> trowel.v1.Holdings
-	23, // 14: trowel.v1.Wait.delay:type_name -> google.protobuf.Duration
-	11, // 15: trowel.v1.Wait.continuation:type_name -> trowel.v1.Continuation
-	24, // 16: trowel.v1.Wait.wake_on:type_name -> trowel.v1.Query
-	15, // 17: trowel.v1.Wait.blockers:type_name -> trowel.v1.Blocker
-	25, // 18: trowel.v1.Continuation.since:type_name -> google.protobuf.Timestamp
-	21, // 19: trowel.v1.Continuation.operations:type_name -> trowel.v1.Continuation.OperationsEntry
-	24, // 20: trowel.v1.Need.queries:type_name -> trowel.v1.Query
-	11, // 21: trowel.v1.Again.continuation:type_name -> trowel.v1.Continuation
-	22, // 22: trowel.v1.Again.withdrawal:type_name -> trowel.v1.Change
-	15, // 23: trowel.v1.Failure.blockers:type_name -> trowel.v1.Blocker
-	23, // 24: trowel.v1.Failure.retry_after:type_name -> google.protobuf.Duration
-	1,  // 25: trowel.v1.Blocker.party:type_name -> trowel.v1.Blocker.Party
-	2,  // 26: trowel.v1.CloudChange.action:type_name -> trowel.v1.CloudChange.Action
-	17, // 27: trowel.v1.CloudChange.differences:type_name -> trowel.v1.Difference
-	3,  // 28: trowel.v1.Pool.effect:type_name -> trowel.v1.Pool.Effect
-	17, // 29: trowel.v1.Pool.causes:type_name -> trowel.v1.Difference
-	20, // 30: trowel.v1.Holdings.resources:type_name -> trowel.v1.Resource
-	20, // 31: trowel.v1.Holdings.marked:type_name -> trowel.v1.Resource
-	4,  // 32: trowel.v1.Resource.standing:type_name -> trowel.v1.Resource.Standing
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	23, // 3: trowel.v1.Event.record:type_name -> trowel.v1.ChangeRecord
+	0,  // 4: trowel.v1.Progress.state:type_name -> trowel.v1.Progress.State
+	24, // 5: trowel.v1.Checkpoint.changes:type_name -> trowel.v1.Change
+	24, // 6: trowel.v1.Outcome.changes:type_name -> trowel.v1.Change
+	17, // 7: trowel.v1.Outcome.cloud_changes:type_name -> trowel.v1.CloudChange
+	10, // 8: trowel.v1.Outcome.done:type_name -> trowel.v1.Done
+	11, // 9: trowel.v1.Outcome.wait:type_name -> trowel.v1.Wait
+	13, // 10: trowel.v1.Outcome.need:type_name -> trowel.v1.Need
+	15, // 11: trowel.v1.Outcome.failure:type_name -> trowel.v1.Failure
+	14, // 12: trowel.v1.Outcome.again:type_name -> trowel.v1.Again
+	19, // 13: trowel.v1.Outcome.pools:type_name -> trowel.v1.Pool
+	20, // 14: trowel.v1.Outcome.holdings:type_name -> trowel.v1.Holdings
+	9,  // 15: trowel.v1.Outcome.quotas:type_name -> trowel.v1.Quota
+	25, // 16: trowel.v1.Wait.delay:type_name -> google.protobuf.Duration
+	12, // 17: trowel.v1.Wait.continuation:type_name -> trowel.v1.Continuation
+	26, // 18: trowel.v1.Wait.wake_on:type_name -> trowel.v1.Query
+	16, // 19: trowel.v1.Wait.blockers:type_name -> trowel.v1.Blocker
+	27, // 20: trowel.v1.Continuation.since:type_name -> google.protobuf.Timestamp
+	22, // 21: trowel.v1.Continuation.operations:type_name -> trowel.v1.Continuation.OperationsEntry
+	26, // 22: trowel.v1.Need.queries:type_name -> trowel.v1.Query
+	12, // 23: trowel.v1.Again.continuation:type_name -> trowel.v1.Continuation
+	24, // 24: trowel.v1.Again.withdrawal:type_name -> trowel.v1.Change
+	16, // 25: trowel.v1.Failure.blockers:type_name -> trowel.v1.Blocker
+	25, // 26: trowel.v1.Failure.retry_after:type_name -> google.protobuf.Duration
+	1,  // 27: trowel.v1.Blocker.party:type_name -> trowel.v1.Blocker.Party
+	2,  // 28: trowel.v1.CloudChange.action:type_name -> trowel.v1.CloudChange.Action
+	18, // 29: trowel.v1.CloudChange.differences:type_name -> trowel.v1.Difference
+	3,  // 30: trowel.v1.Pool.effect:type_name -> trowel.v1.Pool.Effect
+	18, // 31: trowel.v1.Pool.causes:type_name -> trowel.v1.Difference
+	21, // 32: trowel.v1.Holdings.resources:type_name -> trowel.v1.Resource
+	21, // 33: trowel.v1.Holdings.marked:type_name -> trowel.v1.Resource
+	4,  // 34: trowel.v1.Resource.standing:type_name -> trowel.v1.Resource.Standing
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_trowel_v1_event_proto_init() }
@@ -1866,10 +1984,12 @@ func file_trowel_v1_event_proto_init() {
 		return
 	}
 	file_trowel_v1_kubernetes_proto_init()
+	file_trowel_v1_record_proto_init()
 	file_trowel_v1_event_proto_msgTypes[0].OneofWrappers = []any{
 		(*Event_Progress)(nil),
 		(*Event_Checkpoint)(nil),
 		(*Event_Outcome)(nil),
+		(*Event_Record)(nil),
 	}
 	file_trowel_v1_event_proto_msgTypes[3].OneofWrappers = []any{
 		(*Outcome_Done)(nil),
@@ -1878,13 +1998,14 @@ func file_trowel_v1_event_proto_init() {
 		(*Outcome_Failure)(nil),
 		(*Outcome_Again)(nil),
 	}
+	file_trowel_v1_event_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trowel_v1_event_proto_rawDesc), len(file_trowel_v1_event_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -60,7 +60,10 @@ type InfrastructureRequest struct {
 	// Empty, as in a call by hand: creates are sent at once, and nothing remembers them. It is then
 	// for the caller to hold off for three minutes after an `unsettled` failure, after a stream that
 	// ended with no outcome, and before it resumes an object that it finds in `Processing`.
-	RunId         string `protobuf:"bytes,10,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	RunId string `protobuf:"bytes,10,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Why the call is made, for the records of its changes: `spec`, `drift`, `takeover`, `deletion` or
+	// `migration`. Empty: it follows from the operation, and a periodic Reconcile's is `drift`.
+	Cause         string `protobuf:"bytes,11,opt,name=cause,proto3" json:"cause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,11 +161,18 @@ func (x *InfrastructureRequest) GetRunId() string {
 	return ""
 }
 
+func (x *InfrastructureRequest) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
 var File_trowel_v1_infrastructure_proto protoreflect.FileDescriptor
 
 const file_trowel_v1_infrastructure_proto_rawDesc = "" +
 	"\n" +
-	"\x1etrowel/v1/infrastructure.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\x89\x03\n" +
+	"\x1etrowel/v1/infrastructure.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15trowel/v1/event.proto\x1a\x1atrowel/v1/kubernetes.proto\"\x9f\x03\n" +
 	"\x15InfrastructureRequest\x12?\n" +
 	"\x0einfrastructure\x18\x01 \x01(\v2\x17.google.protobuf.StructR\x0einfrastructure\x121\n" +
 	"\acluster\x18\x02 \x01(\v2\x17.google.protobuf.StructR\acluster\x12/\n" +
@@ -173,7 +183,8 @@ const file_trowel_v1_infrastructure_proto_rawDesc = "" +
 	"\fcontinuation\x18\a \x01(\v2\x17.trowel.v1.ContinuationR\fcontinuation\x12\x1a\n" +
 	"\bperiodic\x18\t \x01(\bR\bperiodic\x12\x15\n" +
 	"\x06run_id\x18\n" +
-	" \x01(\tR\x05runId2\x9d\x02\n" +
+	" \x01(\tR\x05runId\x12\x14\n" +
+	"\x05cause\x18\v \x01(\tR\x05cause2\x9d\x02\n" +
 	"\x16InfrastructureActuator\x12A\n" +
 	"\tReconcile\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12>\n" +
 	"\x06Delete\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12?\n" +

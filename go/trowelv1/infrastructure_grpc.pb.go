@@ -44,6 +44,9 @@ const (
 //  4. On `need`, fetch and call again. On `again`, call again. On `wait`, start at 1 after the
 //     delay. On `done`, report success. On `failure`, report it, and start at 1 after a back-off.
 //
+// While the Cluster has the annotation `trowel/paused`, with any value but `false`, make no call
+// other than a dry run. The service answers such a call with a `Wait`, and does nothing.
+//
 // Every call may be repeated, at any point and on any replica. Keep one call in flight for each
 // object. Cancelling a call stops further cloud writes; a request already sent is finished.
 //
@@ -193,6 +196,9 @@ type InfrastructureActuator_RestoreClient = grpc.ServerStreamingClient[Event]
 //  3. Apply `Outcome.changes` in order, stopping at the first that fails.
 //  4. On `need`, fetch and call again. On `again`, call again. On `wait`, start at 1 after the
 //     delay. On `done`, report success. On `failure`, report it, and start at 1 after a back-off.
+//
+// While the Cluster has the annotation `trowel/paused`, with any value but `false`, make no call
+// other than a dry run. The service answers such a call with a `Wait`, and does nothing.
 //
 // Every call may be repeated, at any point and on any replica. Keep one call in flight for each
 // object. Cancelling a call stops further cloud writes; a request already sent is finished.

@@ -419,7 +419,10 @@ type Change struct {
 	Concurrent bool `protobuf:"varint,8,opt,name=concurrent,proto3" json:"concurrent,omitempty"`
 	// What this change makes another controller replace in the cloud, such as `firewall`. Empty if
 	// nothing. Nodes are not named here, but in the outcome's `pools`.
-	Replaces      string `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Replaces string `protobuf:"bytes,9,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	// Set if the change replaces, updates or deletes machines. Log it once the change has landed. The
+	// changes for the zones of one pool have the same record, which is logged only once.
+	Record        *ChangeRecord `protobuf:"bytes,10,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -528,6 +531,13 @@ func (x *Change) GetReplaces() string {
 		return x.Replaces
 	}
 	return ""
+}
+
+func (x *Change) GetRecord() *ChangeRecord {
+	if x != nil {
+		return x.Record
+	}
+	return nil
 }
 
 type isChange_Action interface {
@@ -756,7 +766,7 @@ var File_trowel_v1_kubernetes_proto protoreflect.FileDescriptor
 
 const file_trowel_v1_kubernetes_proto_rawDesc = "" +
 	"\n" +
-	"\x1atrowel/v1/kubernetes.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\"\x91\x03\n" +
+	"\x1atrowel/v1/kubernetes.proto\x12\ttrowel.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x16trowel/v1/record.proto\"\x91\x03\n" +
 	"\x06Secret\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
@@ -796,7 +806,7 @@ const file_trowel_v1_kubernetes_proto_rawDesc = "" +
 	"apiVersion\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x03 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xd5\x02\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\x86\x03\n" +
 	"\x06Change\x12,\n" +
 	"\x06target\x18\x01 \x01(\v2\x14.trowel.v1.ObjectRefR\x06target\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x10\n" +
@@ -808,7 +818,9 @@ const file_trowel_v1_kubernetes_proto_rawDesc = "" +
 	"\n" +
 	"concurrent\x18\b \x01(\bR\n" +
 	"concurrent\x12\x1a\n" +
-	"\breplaces\x18\t \x01(\tR\breplacesB\b\n" +
+	"\breplaces\x18\t \x01(\tR\breplaces\x12/\n" +
+	"\x06record\x18\n" +
+	" \x01(\v2\x17.trowel.v1.ChangeRecordR\x06recordB\b\n" +
 	"\x06action\"p\n" +
 	"\x06Create\x121\n" +
 	"\x06object\x18\x01 \x01(\v2\x17.google.protobuf.StructH\x00R\x06object\x12+\n" +
@@ -849,6 +861,7 @@ var file_trowel_v1_kubernetes_proto_goTypes = []any{
 	nil,                     // 9: trowel.v1.Secret.StringDataEntry
 	nil,                     // 10: trowel.v1.Query.LabelsEntry
 	(*structpb.Struct)(nil), // 11: google.protobuf.Struct
+	(*ChangeRecord)(nil),    // 12: trowel.v1.ChangeRecord
 }
 var file_trowel_v1_kubernetes_proto_depIdxs = []int32{
 	11, // 0: trowel.v1.Secret.metadata:type_name -> google.protobuf.Struct
@@ -862,15 +875,16 @@ var file_trowel_v1_kubernetes_proto_depIdxs = []int32{
 	5,  // 8: trowel.v1.Change.create:type_name -> trowel.v1.Create
 	6,  // 9: trowel.v1.Change.patch:type_name -> trowel.v1.Patch
 	7,  // 10: trowel.v1.Change.delete:type_name -> trowel.v1.Delete
-	11, // 11: trowel.v1.Create.object:type_name -> google.protobuf.Struct
-	0,  // 12: trowel.v1.Create.secret:type_name -> trowel.v1.Secret
-	11, // 13: trowel.v1.Patch.merge:type_name -> google.protobuf.Struct
-	0,  // 14: trowel.v1.Patch.values:type_name -> trowel.v1.Secret
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 11: trowel.v1.Change.record:type_name -> trowel.v1.ChangeRecord
+	11, // 12: trowel.v1.Create.object:type_name -> google.protobuf.Struct
+	0,  // 13: trowel.v1.Create.secret:type_name -> trowel.v1.Secret
+	11, // 14: trowel.v1.Patch.merge:type_name -> google.protobuf.Struct
+	0,  // 15: trowel.v1.Patch.values:type_name -> trowel.v1.Secret
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_trowel_v1_kubernetes_proto_init() }
@@ -878,6 +892,7 @@ func file_trowel_v1_kubernetes_proto_init() {
 	if File_trowel_v1_kubernetes_proto != nil {
 		return
 	}
+	file_trowel_v1_record_proto_init()
 	file_trowel_v1_kubernetes_proto_msgTypes[4].OneofWrappers = []any{
 		(*Change_Create)(nil),
 		(*Change_Patch)(nil),

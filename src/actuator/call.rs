@@ -8,7 +8,7 @@ use serde_json::Value;
 use trowel_api::{
     Actuator, Operation, Request,
     json::{self, FieldError, text_at},
-    v1::{Continuation, Query, Secret},
+    v1::{ChangeRecord, Continuation, Query, Secret},
 };
 use trowel_cloud::Kind;
 use trowel_gardener::{API_VERSION, Cluster, Extension, excerpt};
@@ -16,6 +16,7 @@ use trowel_gardener::{API_VERSION, Cluster, Extension, excerpt};
 use crate::{
     check::{is_label, open, require},
     observed::Observed,
+    origin,
 };
 
 pub struct GardenerCall {
@@ -34,6 +35,10 @@ pub struct GardenerCall {
     pub periodic: bool,
     /// A shim that sends no run ID is older than some of the rules in the policy, and would refuse what they allow.
     pub has_run_id: bool,
+    /// What all records of this call have in common.
+    pub origin: ChangeRecord,
+    /// In a prune, the cluster that is gone. The rest of the call is then about the one that lends its credentials.
+    pub pruned: Option<String>,
 }
 
 impl GardenerCall {
@@ -77,6 +82,8 @@ impl GardenerCall {
         let call = Self {
             actuator: request.actuator,
             operation,
+            origin: origin::of(operation, &request, &object),
+            pruned: request.pruned,
             observed: Observed::new(request.observed.unwrap_or_default(), &metadata.namespace)?,
             cluster: excerpt(request.context.as_ref().map(json::from_struct).unwrap_or_default(), &subject),
             dry_run: request.dry_run,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use trowel_api::{
     Operation, Request,
     json::{self, FieldError},
-    time,
+    names, time,
 };
 
 /// Checks what every request must have, and returns the call's object and its time.
@@ -16,6 +16,12 @@ pub fn open(operation: Operation, request: &Request) -> Result<(Value, Timestamp
     require("status_only", !request.status_only || operation == Operation::Reconcile, "is for Reconcile only")?;
     let object = json::from_struct(request.subject.as_ref().ok_or_else(|| FieldError::new(root, "is required"))?);
     require(&format!("{root}.kind"), object["kind"] == kind, format!("must be {kind}"))?;
+    if let Some(gone) = &request.pruned {
+        // Cloud resources are found, and deleted, by this name.
+        require("gone", is_label(gone), "must be up to 63 of a-z, 0-9 and -")?;
+        let (namespace, name) = names(&object);
+        require("gone", gone != namespace && gone != name, "is the cluster that lends its credentials")?;
+    }
     let now = request.now.map_or(Some(Timestamp::now()), time::from_wire);
     Ok((object, now.ok_or_else(|| FieldError::new("now", "is out of range"))?))
 }

@@ -1,16 +1,22 @@
 //! From a request to the actuator and the provider that serve it.
 
-use trowel_api::{Actuator, Operation, Request, json::FieldError, v1::Outcome};
+use trowel_api::{
+    Actuator, Operation, Request,
+    json::FieldError,
+    v1::{ChangeRecord, Outcome},
+};
 use trowel_cloud::PendingCreates;
 use trowel_gardener::Cluster;
 use trowel_kubermatic::DatacenterKind;
 
 use crate::{
     call::GardenerCall,
+    check::require,
     footprint,
     handle::CallHandle,
     infrastructure,
     kubermatic::{self, KubermaticCall},
+    outcome::paused,
     pending::{self, Bookkeeping},
     provider::{Provider, Providers},
     settings::Settings,
@@ -39,8 +45,8 @@ pub struct Summary {
     pub operation: Operation,
     pub dry_run: bool,
     pub periodic: bool,
-    /// A Shoot's namespace, or the name of Kubermatic's Cluster.
-    pub cluster: String,
+    /// What all records of the call have in common, such as its cluster.
+    pub origin: ChangeRecord,
     /// For an inventory: what else the cluster's resources may call it.
     pub aliases: Vec<String>,
     /// For an inventory: the projects that have been searched already. `None` in any other call.
@@ -73,7 +79,7 @@ impl Actuators {
             operation,
             dry_run: request.dry_run,
             periodic: request.periodic,
-            cluster: String::new(),
+            origin: ChangeRecord::default(),
             aliases: Vec::new(),
             surveyed: request.surveyed.take(),
             footprint: 0,
@@ -81,15 +87,18 @@ impl Actuators {
         };
         if request.actuator == Actuator::Cluster {
             let call = KubermaticCall::new(operation, request)?;
-            summary.cluster = trowel_kubermatic::Cluster(&call.object).name().to_owned();
+            summary.origin = call.origin.clone();
             summary.footprint = footprint::of_kubermatic_call(&call);
             return Ok((CheckedCall { call: PlatformCall::Kubermatic(Box::new(call)), bookkeeping }, summary));
         }
         let served_types = self.types(request.actuator);
         let call = GardenerCall::new(operation, request, &served_types)?;
-        summary.cluster.clone_from(&call.subject.metadata.namespace);
+        summary.origin = call.origin.clone();
         summary.footprint = footprint::of_gardener_call(&call);
-        summary.aliases = self.providers.aliases(&call.subject.spec.r#type, Cluster(&call.cluster), &summary.cluster);
+        let namespace = &call.subject.metadata.namespace;
+        summary.aliases = self.providers.aliases(&call.subject.spec.r#type, Cluster(&call.cluster), namespace);
+        let is_the_lender = call.pruned.as_ref().is_some_and(|gone| summary.aliases.contains(gone));
+        require("gone", !is_the_lender, "is the cluster that lends its credentials")?;
         Ok((CheckedCall { call: PlatformCall::Gardener(Box::new(call)), bookkeeping }, summary))
     }
 
@@ -106,6 +115,10 @@ impl Actuators {
 
     async fn run_for_gardener(&self, call: &GardenerCall, handle: &dyn CallHandle) -> Outcome {
         const CHECKED: &str = "a call for a type that is not served has been refused";
+        // Trowel's own shim makes no such call. This is for a caller that knows nothing of pauses.
+        if let Some(reason) = Cluster(&call.cluster).pause().filter(|_| !call.dry_run) {
+            return paused(&call.subject.metadata.namespace, &reason);
+        }
         let provider = self.providers.get(&call.subject.spec.r#type).expect(CHECKED);
         if call.actuator == Actuator::Worker {
             return worker::run(provider.worker.as_deref().expect(CHECKED), call, &self.settings, handle).await;

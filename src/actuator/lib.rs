@@ -15,6 +15,7 @@ mod dispatch;
 mod footprint;
 mod handle;
 mod observed;
+mod origin;
 mod outcome;
 mod pending;
 mod provider;

@@ -24,6 +24,7 @@ pub const MAX_FIELD: usize = 300;
 const SHORT_WAIT: Duration = Duration::from_secs(20);
 const MIN_POLL_DELAY: Duration = Duration::from_millis(250);
 const MAX_POLL_DELAY: Duration = Duration::from_secs(10);
+const PAUSED_POLL_DELAY: Duration = Duration::from_secs(30);
 
 /// Times the waits of one operation.
 pub struct Clock {
@@ -94,6 +95,17 @@ impl Clock {
 
 pub fn need(queries: Vec<Query>) -> Outcome {
     Outcome { result: Some(outcome::Result::Need(Need { queries })), ..Outcome::default() }
+}
+
+/// This wait has no time limit.
+pub fn paused(cluster: &str, reason: &str) -> Outcome {
+    let wait = Wait {
+        delay: Some(PAUSED_POLL_DELAY.into()),
+        message: format!("paused by the operator: {reason}"),
+        wake_on: vec![Query::all(trowel_gardener::API_VERSION, "Cluster", "").named(cluster)],
+        ..Wait::default()
+    };
+    Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() }
 }
 
 pub fn is_done(outcome: &Outcome) -> bool {

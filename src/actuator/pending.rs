@@ -27,7 +27,7 @@ pub struct Bookkeeping {
     object: Value,
     operation: Operation,
     dry_run: bool,
-    /// The call leaves the cloud alone, whatever is pending there.
+    /// The call leaves the object's own resources alone, whatever is pending there.
     is_exempt: bool,
 }
 
@@ -42,7 +42,7 @@ pub fn read(
     let kept_fields = fields.filter(|(name, _)| ["apiVersion", "kind", "metadata"].contains(&name.as_str()));
     let object = json::from_struct(&kept_fields.map(|(name, value)| (name.clone(), value.clone())).collect());
 
-    let is_exempt = request.force || request.status_only;
+    let is_exempt = request.force || request.status_only || request.pruned.is_some();
     let run = if request.run_id.is_empty() || request.dry_run { None } else { Some(request.run_id.clone()) };
     let now = request.now.and_then(time::from_wire).unwrap_or_else(Timestamp::now);
     let pending = PendingCreates::read(if is_exempt { &Value::Null } else { &object }, run, now, delays)

@@ -13,8 +13,8 @@ use crate::{
     json::{self, FieldError},
     text, time,
     v1::{
-        Change, CloudChange, Continuation, Event, Failure, Holdings, Observed, Outcome, Pool, Progress, Query, Wait,
-        event::Kind, outcome,
+        Change, ChangeRecord, CloudChange, Continuation, Event, Failure, Holdings, Observed, Outcome, Pool, Progress,
+        Query, Quota, Wait, event::Kind, outcome,
     },
 };
 
@@ -38,6 +38,14 @@ pub trait View: Send + Sync {
 pub trait Objects: View {
     /// Applies the changes in order, and stops at the first that fails.
     fn apply(&mut self, changes: &[Change]) -> impl Future<Output = Result<(), Self::Error>> + Send;
+
+    /// Takes note of a write to the cloud that the service has just made.
+    fn record(&self, _record: &ChangeRecord) {}
+
+    /// Returns once the operator has paused the cluster. The loop then ends.
+    fn until_paused(&self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
 }
 
 /// The calls of one operation, repeated until the service reports that it is done, must wait or has failed.
@@ -56,6 +64,10 @@ pub struct CallLoop<'a> {
     pub continuation: Option<Continuation>,
     /// If set, the call takes an inventory. It lists the projects that have been searched already.
     pub surveyed: Option<Vec<String>>,
+    /// If set, the call deletes what the cluster of this name has left behind, and nothing of its own object's.
+    pub pruned: Option<String>,
+    /// One of [`crate::record::cause`]. Empty: it follows from the operation.
+    pub cause: &'a str,
 }
 
 /// How the loop ended, once its changes have been applied.
@@ -66,6 +78,7 @@ pub struct Report {
     pub cloud_changes: Vec<CloudChange>,
     pub warnings: Vec<String>,
     pub pools: Vec<Pool>,
+    pub quotas: Vec<Quota>,
     pub holdings: Option<Holdings>,
 }
 
@@ -99,6 +112,9 @@ pub enum Error<E> {
     EndlessNeeds,
     #[error("the service asked to be called again {MAX_REPEATS} times in a row")]
     EndlessRepeats,
+    /// A call that was running has been cancelled, so a cloud write may be under way.
+    #[error("the cluster has been paused")]
+    Paused,
 }
 
 impl Report {
@@ -108,6 +124,7 @@ impl Report {
         self.warnings.retain(|warning| !outcome.warnings.contains(warning));
         self.warnings.extend(outcome.warnings);
         self.pools = outcome.pools;
+        self.quotas = outcome.quotas;
         self.holdings = outcome.holdings;
     }
 }
@@ -139,6 +156,8 @@ impl<'a> CallLoop<'a> {
             periodic: false,
             continuation: None,
             surveyed: None,
+            pruned: None,
+            cause: "",
         }
     }
 
@@ -160,6 +179,11 @@ impl<'a> CallLoop<'a> {
         loop {
             let started = async {
                 found.extend(objects.fetch(&self.queries[fetched..]).await.map_err(Error::Objects)?);
+                tokio::select! {
+                    biased;
+                    () = objects.until_paused() => return Err(Error::Paused),
+                    () = std::future::ready(()) => {}
+                }
                 self.start(client, &run_id, objects.subject(), &found).await
             };
             let events = match started.await {
@@ -232,6 +256,8 @@ impl<'a> CallLoop<'a> {
             now: Some(time::to_wire(Timestamp::now())),
             continuation: self.continuation.clone(),
             surveyed: self.surveyed.clone(),
+            pruned: self.pruned.clone(),
+            cause: self.cause.to_owned(),
             run_id: String::new(),
         }
     }
@@ -264,10 +290,16 @@ impl<'a> CallLoop<'a> {
         objects: &mut O,
         show: &mut impl FnMut(Progress),
     ) -> Result<Outcome, Error<O::Error>> {
-        let broken = |status: Status| Error::Broken(cause_of(&status));
-        while let Some(event) = events.message().await.map_err(broken)? {
-            match event.kind {
+        loop {
+            // Dropping the stream cancels the call. What has arrived is still taken in, so that no record is lost.
+            let event = tokio::select! {
+                biased;
+                event = events.message() => event.map_err(|status| Error::Broken(cause_of(&status)))?,
+                () = objects.until_paused() => return Err(Error::Paused),
+            };
+            match event.ok_or_else(|| Error::Broken("it ended with no outcome".to_owned()))?.kind {
                 Some(Kind::Progress(progress)) => show(progress),
+                Some(Kind::Record(record)) => objects.record(&record),
                 Some(Kind::Checkpoint(checkpoint)) if !self.dry_run => {
                     objects.apply(&checkpoint.changes).await.map_err(Error::Cancelled)?;
                 }
@@ -275,6 +307,5 @@ impl<'a> CallLoop<'a> {
                 Some(Kind::Checkpoint(_)) | None => {}
             }
         }
-        Err(Error::Broken("it ended with no outcome".to_owned()))
     }
 }

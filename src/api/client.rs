@@ -11,9 +11,9 @@ use crate::{
     replicas::Replicas,
     trace::traced_request,
     v1::{
-        Event, ListProvidersRequest, ListProvidersResponse, TakeRequest,
+        Event, ListProvidersRequest, ListProvidersResponse, PruneRequest, TakeRequest,
         cluster_actuator_client::ClusterActuatorClient, infrastructure_actuator_client::InfrastructureActuatorClient,
-        inventory_client::InventoryClient, providers_client::ProvidersClient,
+        inventory_client::InventoryClient, leftovers_client::LeftoversClient, providers_client::ProvidersClient,
         worker_actuator_client::WorkerActuatorClient,
     },
 };
@@ -95,6 +95,12 @@ async fn send(channel: Channel, operation: Operation, mut request: Request) -> R
         check_size(request.encoded_len())?;
         let mut inventory = InventoryClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         return Ok(inventory.take(traced_request(request)).await?.into_inner());
+    }
+    if let Some(gone) = request.pruned.take() {
+        let request = PruneRequest::new(request.into(), gone);
+        check_size(request.encoded_len())?;
+        let mut leftovers = LeftoversClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        return Ok(leftovers.prune(traced_request(request)).await?.into_inner());
     }
     // The generated clients have the same methods, but no trait in common.
     macro_rules! send {

@@ -278,6 +278,7 @@ impl Change {
             action: Some(action),
             concurrent: false,
             replaces: String::new(),
+            record: None,
         }
     }
 }

@@ -12,7 +12,9 @@ pub mod footprint;
 pub mod json;
 pub mod memory;
 pub mod patch;
+pub mod pause;
 pub mod plan;
+pub mod record;
 pub mod text;
 pub mod time;
 pub mod tls;
@@ -42,6 +44,8 @@ pub mod v1 {
     tonic::include_proto!("trowel.v1");
     tonic::include_proto!("trowel.v1.serde");
 }
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

@@ -20,7 +20,9 @@ use crate::{
     patch,
     text::printable,
     time,
-    v1::{Change, CloudChange, Difference, Failure, Holdings, ObjectRef, Pool, Query, change::Action, cloud_change},
+    v1::{
+        Change, CloudChange, Difference, Failure, Holdings, ObjectRef, Pool, Query, Quota, change::Action, cloud_change,
+    },
 };
 
 /// In `Holdings.surveyed`, stands between the project and the user, where each user sees resources of their own.
@@ -40,6 +42,8 @@ pub struct Plan {
     pub cloud_changes: Vec<CloudChange>,
     pub kubernetes_changes: Vec<Edit>,
     pub pools: Vec<Pool>,
+    /// Those that were checked for the machines that would be made.
+    pub quotas: Vec<Quota>,
     /// The fields of its own status that the object would get. They alone are no change.
     pub records: Vec<String>,
     pub warnings: Vec<String>,
@@ -134,10 +138,18 @@ impl Plan {
     }
 
     fn from(report: Report, subject: &Value, read: &[Value]) -> Self {
-        let Report { end, changes, cloud_changes, warnings, pools, holdings } = report;
+        let Report { end, changes, cloud_changes, warnings, pools, quotas, holdings } = report;
         let failure = if let End::Failure(failure) = end { Some(failure) } else { None };
-        let mut plan =
-            Self { failure, cloud_changes, pools, warnings, holdings, subject: subject.clone(), ..Self::default() };
+        let mut plan = Self {
+            failure,
+            cloud_changes,
+            pools,
+            quotas,
+            warnings,
+            holdings,
+            subject: subject.clone(),
+            ..Self::default()
+        };
         for change in &changes {
             let target = change.target.clone().unwrap_or_default();
             let is_own = target == ObjectRef::of(subject);

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::{
     json::Struct,
     v1::{
-        ClusterRequest, Continuation, InfrastructureRequest, Observed, TakeRequest, WorkerRequest,
-        take_request::Subject,
+        ClusterRequest, Continuation, InfrastructureRequest, Observed, PruneRequest, TakeRequest, WorkerRequest,
+        prune_request::Lender, take_request::Subject,
     },
 };
 
@@ -41,6 +41,9 @@ pub struct Request {
     pub run_id: String,
     /// Makes it a call to `Inventory`, with the projects that have been searched.
     pub surveyed: Option<Vec<String>>,
+    /// Makes it a call to `Leftovers`, with the name of the cluster that is gone.
+    pub pruned: Option<String>,
+    pub cause: String,
 }
 
 /// A request as the message that goes over the wire.
@@ -105,10 +108,13 @@ macro_rules! messages {
                     message;
                 let periodic = message.periodic;
                 let run_id = message.run_id;
-                let surveyed = None;
+                let cause = message.cause;
                 let actuator = Actuator::$actuator;
                 let status_only = false $(|| message.$extra)?;
-                Self { actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic, run_id, surveyed }
+                Self {
+                    actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic,
+                    run_id, cause, surveyed: None, pruned: None,
+                }
             }
         })*
 
@@ -127,6 +133,7 @@ macro_rules! messages {
                         continuation,
                         periodic: request.periodic,
                         run_id: request.run_id,
+                        cause: request.cause,
                     }),)*
                 }
             }
@@ -159,6 +166,27 @@ impl TakeRequest {
             Subject::Cluster(request) => request.into(),
         };
         Some(Request { dry_run: true, surveyed: Some(self.surveyed), ..request })
+    }
+}
+
+impl PruneRequest {
+    /// A Worker cannot lend its credentials, and so leaves the request without a lender.
+    pub(crate) fn new(lender: Wire, gone: String) -> Self {
+        let lender = match lender {
+            Wire::Infrastructure(request) => Some(Lender::Infrastructure(request)),
+            Wire::Cluster(request) => Some(Lender::Cluster(request)),
+            Wire::Worker(_) => None,
+        };
+        Self { lender, gone }
+    }
+
+    /// Returns the lender's request, or `None` if there is none.
+    pub fn open(self) -> Option<Request> {
+        let request: Request = match self.lender? {
+            Lender::Infrastructure(request) => request.into(),
+            Lender::Cluster(request) => request.into(),
+        };
+        Some(Request { pruned: Some(self.gone), force: false, ..request })
     }
 }
 

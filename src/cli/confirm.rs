@@ -17,12 +17,19 @@ pub async fn deletion(service: &Client, targets: impl Iterator<Item = &Target>) 
     Ok(())
 }
 
-pub fn has_terminal() -> bool {
+/// Fails unless there is somebody to ask, and the answer is yes.
+pub async fn require_yes(question: &str) -> anyhow::Result<()> {
+    ensure!(has_terminal(), "there is no terminal to ask on, so nothing was changed; add --yes to go ahead");
+    ensure!(ask(question).await?, "not confirmed, so nothing was changed");
+    Ok(())
+}
+
+fn has_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }
 
 /// Whether the answer is yes.
-pub async fn ask(question: &str) -> anyhow::Result<bool> {
+async fn ask(question: &str) -> anyhow::Result<bool> {
     write!(std::io::stdout(), "\n{question} [y/N] ")?;
     std::io::stdout().flush()?;
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await??;

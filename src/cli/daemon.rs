@@ -4,12 +4,17 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
 use axum::{Router, http::StatusCode, routing::get};
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
+use trowel_api::VERSION;
 
 use super::{
     log_writer,
@@ -29,6 +34,7 @@ impl Daemon {
     /// Starts logging. The token is cancelled by SIGTERM or Ctrl-C; a second one ends the process.
     pub fn start(&self, name: &'static str) -> anyhow::Result<(CancellationToken, Traces)> {
         let traces = self.telemetry.start(name)?;
+        tracing::info!(version = %VERSION, "{name} {VERSION} is starting");
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let shutdown = CancellationToken::new();
@@ -56,6 +62,9 @@ impl Daemon {
         tracing::info!("metrics and probes on http://{}", listener.local_addr()?);
         let help = "Log lines that were dropped because standard error was not read";
         metrics.register("trowel_log_lines_dropped", help, log_writer::dropped_lines());
+        let build_info = Family::<[(&str, &str); 1], Gauge>::default();
+        build_info.get_or_create(&[("version", VERSION)]).set(1);
+        metrics.register("trowel_build_info", "Always 1, with the version of this process", build_info);
         let metrics = Arc::new(metrics);
         let render = move || {
             let mut text = String::new();

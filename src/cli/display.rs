@@ -126,9 +126,16 @@ impl Display {
     }
 
     pub fn summary(self, operation: Operation, dry_run: bool, summary: &Summary) {
+        let is_silent = matches!(self.mode, Mode::Silent);
+        self.finish();
+        if !is_silent {
+            summary.print(operation, dry_run);
+        }
+    }
+
+    pub fn finish(self) {
         match &self.mode {
-            Mode::Silent => return,
-            Mode::Plain => {}
+            Mode::Silent | Mode::Plain => {}
             // The lines are drawn again as plain text, which wraps and stays in the scroll-back.
             Mode::Live(live) => {
                 for step in &self.steps {
@@ -142,7 +149,6 @@ impl Display {
                 }
             }
         }
-        summary.print(operation, dry_run);
     }
 }
 

@@ -53,6 +53,7 @@ fn unknown(object: &Value) -> Unknown {
     let kind = text_at(object, "/kind");
     let is_checked = match kind {
         "Secret" | "ControllerConfiguration" => true,
+        "Shoot" | "CloudProfile" => object["apiVersion"] == trowel_gardener::garden::API_VERSION,
         "Seed" => object["apiVersion"] == todays_version,
         _ => Actuator::of(object).is_some(),
     };

@@ -221,3 +221,72 @@ Seed:
              csiCinderTopologyEnabled, enableConfigDrive, enabledFlavors, enforceFloatingIP, ignoreVolumeAZ, images,
              ipv6Enabled, loadBalancerClasses, loadBalancerMethod, loadBalancerProvider, manageSecurityGroups,
              nodeSizeRequirements, nodeVolumeAttachLimit, trustDevicePath, useOctavia}
+
+# Of these two, only the fields that a plan reads are listed. One that is misspelt would pass for one that is left out.
+Shoot:
+  apiVersion:
+  kind:
+  metadata: *metadata
+  status:
+  spec:
+    "*":
+    region:
+    cloudProfile: {kind, name}
+    cloudProfileName:
+    hibernation: {enabled, schedules}
+    networking:
+    maintenance: {"*": , autoUpdate: {kubernetesVersion, machineImageVersion}}
+    systemComponents: {"*": , nodeLocalDNS: {"*": , enabled}}
+    kubernetes:
+      "*":
+      version:
+      kubeProxy:
+      kubelet: &shootsKubelet
+        "*":
+        kubeReserved: {cpu, memory, ephemeralStorage, pid}
+        evictionHard: {memoryAvailable, imageFSAvailable, imageFSInodesFree, nodeFSAvailable, nodeFSInodesFree}
+        cpuManagerPolicy:
+    provider:
+      type:
+      controlPlaneConfig:
+      infrastructureConfig:
+      workersSettings:
+      workers:
+        "*":
+        name:
+        machine: {type, architecture, image: {name, version, providerConfig}}
+        volume: {name, type, size, encrypted}
+        kubernetes: {version, kubelet: *shootsKubelet}
+        cri: {name, containerRuntimes}
+        minimum:
+        maximum:
+        maxSurge:
+        maxUnavailable:
+        zones:
+        labels:
+        annotations:
+        taints:
+        dataVolumes:
+        providerConfig:
+        updateStrategy:
+        machineControllerManager:
+        clusterAutoscaler:
+        systemComponents:
+        priority:
+
+CloudProfile:
+  apiVersion:
+  kind:
+  metadata: *metadata
+  status:
+  spec:
+    "*":
+    providerConfig:
+    machineCapabilities:
+    machineTypes:
+    kubernetes: {versions: {"*": , version, classification, expirationDate, lifecycle}}
+    machineImages:
+      "*":
+      name:
+      updateStrategy:
+      versions: {"*": , version, classification, expirationDate, lifecycle, architectures, cri, capabilityFlavors}

@@ -10,7 +10,8 @@ use clap::error::{ContextKind, ErrorKind};
 
 pub const TROWEL: &str = "Examples:
   trowel demo           # a cluster's whole life, on a simulated cloud
-  trowel plan -A        # what would change on the seed of the current kubeconfig
+  trowel status         # how the seed of the current kubeconfig is doing
+  trowel plan -A        # what would change on it
   trowel help plan      # a command's flags and examples";
 
 pub const DEMO: &str = "Examples:
@@ -21,13 +22,35 @@ pub const PLAN: &str = "Examples:
   trowel plan -A --context seed-eu1                    # every cluster on a seed
   trowel plan -A -l project-id=a1b2c3                  # those with a label
   trowel plan -n shoot--project--name                  # one cluster
-  trowel plan -n shoot--project--name -f worker.yaml   # an edited manifest against it
+  trowel plan -n shoot--project--name -f shoot.yaml    # what an edit of its Shoot would roll
+  trowel plan -A -f cloudprofile.yaml                  # the same for a CloudProfile, or for Kubermatic's Seed
   trowel plan -n shoot--project--name --delete         # its deletion
   trowel plan -f examples/openstack.yaml               # from files, beside `serve --sandbox`";
 
 pub const INVENTORY: &str = "Examples:
   trowel inventory -A                                # every cluster, and what belongs to none
+  trowel inventory -A --problems                     # only what is amiss
   trowel inventory -n shoot--project--name -o json   # one cluster, for a program to read";
+
+pub const PRUNE: &str = "Examples:
+  trowel inventory -A --problems                                      # names the clusters that have left something
+  trowel prune shoot--project--gone -n shoot--project--name           # shows the plan, and asks
+  trowel prune shoot--project--gone -n shoot--project--name --dry-run # only shows the plan";
+
+pub const STATUS: &str = "Examples:
+  trowel status                           # the whole seed, with failures grouped by their cause
+  trowel status -n shoot--project--name   # one cluster in depth, with its recent changes
+  trowel status -l stage=dev --watch      # those with a label, until Ctrl-C
+  trowel status -o json                   # for a program to read";
+
+pub const PAUSE: &str = "Examples:
+  trowel pause -n shoot--project--name --reason 'debugging its router'
+  trowel pause -l region=eu1 --reason 'Neutron upgrade, until 04:00'
+  trowel pause -A --reason 'etcd restore'";
+
+pub const RESUME: &str = "Examples:
+  trowel resume -n shoot--project--name   # one cluster first
+  trowel resume -A                        # and then all others";
 
 pub const TAKE: &str = "Examples:
   trowel take -n shoot--project--name    # one Shoot: plans it, asks, and waits for its first reconcile

@@ -51,18 +51,28 @@ pub struct Target {
 impl Manifests {
     /// A directory stands for its `.yaml`, `.yml` and `.json` files, as with kubectl.
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
-        Self::read_into(paths, None)
+        Self::read_into(paths, None, None)
     }
 
-    /// An Infrastructure or a Worker with no namespace gets this one, as with `kubectl -n`.
-    pub fn read_into(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Self> {
+    /// An Infrastructure or a Worker with no namespace gets this one, as with `kubectl -n`. Kubermatic's Seed gets
+    /// `seeds_namespace`.
+    pub fn read_into(
+        paths: &[PathBuf],
+        namespace: Option<&str>,
+        seeds_namespace: Option<&str>,
+    ) -> anyhow::Result<Self> {
         let mut all = Vec::new();
         let mut arguments = Vec::new();
         for path in paths {
             let mut documents = read_path(path)?;
             for Document { value, .. } in &mut documents {
                 let is_namespaced = Actuator::of(value).is_some_and(|actuator| actuator != Actuator::Cluster);
-                if is_namespaced && let Some(namespace) = namespace {
+                let home = if Role::of(value) == Role::KubermaticsSeed {
+                    seeds_namespace
+                } else {
+                    namespace.filter(|_| is_namespaced)
+                };
+                if let Some(namespace) = home {
                     place_in(value, namespace);
                 }
             }
@@ -147,6 +157,11 @@ impl Manifests {
         Self { documents, arguments: Vec::new() }
     }
 
+    /// These manifests, with each of the objects in the place of the one of its name.
+    pub fn with(&self, objects: Vec<Value>) -> Self {
+        self.over(objects, |object, _| object)
+    }
+
     pub fn documents(&self) -> &[Document] {
         &self.documents
     }
@@ -157,7 +172,11 @@ impl Manifests {
 
     /// An operation leaves these alone, which whoever gave them may not expect.
     pub fn warn_of_unread_kinds(&self) {
-        for document in self.documents.iter().filter(|document| Role::of(&document.value) == Role::Unread) {
+        for document in self
+            .documents
+            .iter()
+            .filter(|document| matches!(Role::of(&document.value), Role::Unread | Role::InTheGarden))
+        {
             warn(&format!("{}: {}", document.source, kinds::why_unread(&document.value)));
         }
     }

@@ -7,6 +7,7 @@ mod demo;
 mod display;
 mod documents;
 mod fields;
+mod fleet;
 mod help;
 mod job;
 mod kinds;
@@ -17,6 +18,7 @@ mod log_writer;
 mod manifests;
 mod memory;
 mod operate;
+mod page;
 mod sandbox;
 mod selector;
 mod serve;
@@ -51,6 +53,9 @@ enum Command {
     /// Take a cluster through its life on a simulated cloud, with no set-up
     #[command(after_help = help::DEMO)]
     Demo(demo::Args),
+    /// Show how the clusters of a seed are doing. Exit code 0: all is well; 2: something needs attention; 1: an error
+    #[command(after_help = help::STATUS)]
+    Status(fleet::status::Args),
     /// Show what would change, and change nothing. Exit code 0: nothing; 2: something, or work is under way; 1: an error
     #[command(after_help = help::PLAN)]
     Plan {
@@ -62,7 +67,28 @@ enum Command {
     },
     /// List what clusters own, what they miss, and what has been left behind. Exit codes as for plan
     #[command(after_help = help::INVENTORY)]
-    Inventory(survey::Args),
+    Inventory {
+        #[command(flatten)]
+        args: survey::Args,
+        /// Show only what is missing, unused or of no cluster
+        #[arg(long, env = "TROWEL_PROBLEMS", value_parser = clap::builder::BoolishValueParser::new())]
+        problems: bool,
+    },
+    /// Delete what a cluster that no longer exists has left. Exit code 0: done; 2: some is left; 1: refused, or an error
+    #[command(after_help = help::PRUNE)]
+    Prune(survey::prune::Args),
+    /// Stop all of Trowel's writes for some clusters. Exit code 0: done; 2: not every controller has stopped; 1: an error
+    #[command(after_help = help::PAUSE)]
+    Pause {
+        #[command(flatten)]
+        args: fleet::pause::Args,
+        /// Why, for whoever finds the cluster paused
+        #[arg(long, env = "TROWEL_REASON", value_name = "TEXT", value_parser = fleet::pause::reason)]
+        reason: Option<String>,
+    },
+    /// End a pause, and serve the requests that have come meanwhile. Exit codes as for pause
+    #[command(after_help = help::RESUME)]
+    Resume(fleet::pause::Args),
     /// Move Shoots from the Go extension to Trowel, in waves. Exit code 0: done; 2: some were refused; 1: it stopped
     #[command(after_help = help::TAKE)]
     Take(switch::take::Args),
@@ -169,7 +195,11 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Plan { args, delete } => return survey::plan::run(args, delete).await,
         Command::Take(args) => return switch::take::run(args).await,
         Command::HandBack(args) => return switch::hand_back::run(args).await,
-        Command::Inventory(args) => return survey::inventory::run(args).await,
+        Command::Inventory { args, problems } => return survey::inventory::run(args, problems).await,
+        Command::Prune(args) => return survey::prune::run(args).await,
+        Command::Status(args) => return fleet::status::run(args).await,
+        Command::Pause { args, reason } => return fleet::pause::pause(args, reason).await,
+        Command::Resume(args) => return fleet::pause::resume(args).await,
         Command::Reconcile(args) => return operate::run(Operation::Reconcile, args).await,
         Command::Delete { args, force, yes } => return operate::delete(args, force, yes).await,
         Command::Migrate(args) => return operate::run(Operation::Migrate, args).await,

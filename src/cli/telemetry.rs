@@ -17,6 +17,7 @@ use tracing_subscriber::{
     fmt,
     prelude::*,
 };
+use trowel_api::record;
 
 use super::log_writer::{self, LogWriter};
 
@@ -53,6 +54,7 @@ impl Telemetry {
         let level = Targets::new()
             .with_default(Level::ERROR)
             .with_target("kube_client", LevelFilter::OFF)
+            .with_target(record::LOG_TARGET, Level::INFO)
             .with_target("trowel", self.log_level.parse::<Level>()?);
 
         let provider =

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use console::style;
+use console::{Style, style};
 use trowel_api::text::printable;
 
 const MAX_TEXT: usize = 3000;
@@ -10,6 +10,11 @@ const MAX_TEXT: usize = 3000;
 /// Prints a line. A reader that has gone, such as `head`, must not stop work in the cloud.
 pub fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// One line about one cluster.
+pub fn cluster_line(sign: &str, look: Style, cluster: &str, text: &str) {
+    say(format_args!("  {} {}  {}", look.apply_to(sign), style(cluster).bold(), safe(text)));
 }
 
 /// On standard error, so that it leaves JSON output whole.

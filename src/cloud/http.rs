@@ -14,8 +14,9 @@ pub use trust::Trust;
 use url::Url;
 
 use crate::{
-    Allowance, Error, Kind, Pass, Result,
+    Error, Kind, Pass, Result,
     budget::{self, MAX_PAUSE},
+    recording::Write,
 };
 pub use crate::{intent::Intent, reply::Reply, route::Route};
 
@@ -51,7 +52,7 @@ pub async fn send(
     loop {
         let name = || format!("{} {}", route.service, route.operation);
         let span = tracing::trace_span!("cloud", otel.name = name(), otel.kind = "client", status = Empty);
-        let result = attempt(pass.allowance(), &route, intent, &build).instrument(span).await?;
+        let result = attempt(pass, &route, intent, &build).instrument(span).await?;
         let (worth_repeating, asked) = match &result {
             Ok(reply) if route.is_turned_away(reply) => (true, reply.retry_after()),
             Ok(reply) => (intent == Intent::Read && reply.status.is_server_error(), reply.retry_after()),
@@ -68,11 +69,12 @@ pub async fn send(
 
 /// Sends the request once. The outer error means that nothing was sent, and the inner one that no reply was read.
 async fn attempt(
-    allowance: &Allowance,
+    pass: &Pass<'_>,
     route: &Route,
     intent: Intent,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Result<Reply>> {
+    let allowance = pass.allowance();
     let budget = &allowance.budget;
     let mut prepared = Prepared::new(build()?)?;
     let asked = Instant::now();
@@ -89,15 +91,27 @@ async fn attempt(
         prepared = Prepared::new(build()?)?;
     }
 
+    let own_request_id = route.request_id(prepared.request.headers());
+    let record_write = |reply: Option<&Reply>| {
+        if intent != Intent::Read && reply.is_none_or(|reply| may_have_acted(route, reply)) {
+            let request_id = reply.and_then(|reply| route.request_id(&reply.headers)).or(own_request_id);
+            let has_succeeded = reply.is_some_and(|reply| reply.status.is_success());
+            pass.record_write(Write { route, url: &url, request_id, has_succeeded });
+        }
+    };
     let sent = tokio::time::Instant::now();
     let _in_flight = budget.metrics.start_request(route);
     let reply = match exchange(prepared).await {
         Ok(reply) => reply,
         Err(error) => {
             ended(if error.is_timeout() { "timeout" } else { "no_answer" });
+            if !error.is_connect() {
+                record_write(None);
+            }
             return Ok(Err(unanswered(error, &url, intent)));
         }
     };
+    record_write(reply.as_ref().ok());
     match &reply {
         Err(_) => ended("no_answer"),
         Ok(reply) if (route.says_throttled)(reply) => ended("throttled"),
@@ -114,6 +128,12 @@ async fn attempt(
         }
     }
     Ok(reply.map_err(|unread| unread.into_error(intent)))
+}
+
+/// A refusal changes nothing, but a timeout or a server's error may come after the work.
+fn may_have_acted(route: &Route, reply: &Reply) -> bool {
+    let is_refusal = matches!(reply.status.as_u16(), 300..=407 | 409..=498);
+    !is_refusal && !route.is_turned_away(reply)
 }
 
 /// A request that is ready to be sent.

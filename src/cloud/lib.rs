@@ -22,8 +22,10 @@ mod create;
 mod error;
 mod intent;
 mod label;
+mod life;
 mod metrics;
 mod pending;
+mod recording;
 mod reply;
 mod route;
 

@@ -9,7 +9,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use trowel_api::v1::{Blocker, CloudChange, Progress, Resource, cloud_change::Action, progress, resource::Standing};
+use trowel_api::v1::{
+    Blocker, ChangeRecord, CloudChange, Progress, Quota, Resource, cloud_change::Action, progress, resource::Standing,
+};
 
 pub use crate::label::Label;
 use crate::{Allowance, Error, InventoryCollector, Kind, PendingCreates, Result};
@@ -21,6 +23,9 @@ pub type State = BTreeMap<String, String>;
 pub trait Caller: Sync {
     /// Reports the state of one step.
     fn progress(&self, progress: Progress);
+
+    /// Logs and reports a write to the cloud.
+    fn record(&self, record: ChangeRecord);
 
     /// Hands over the state so far, so that it survives a call that is cut off.
     fn checkpoint(&self, state: &State);
@@ -57,6 +62,7 @@ pub struct Record {
     pub state: State,
     pub changes: Vec<CloudChange>,
     pub warnings: Vec<String>,
+    pub quotas: Vec<Quota>,
     pub errors: Vec<Error>,
 }
 
@@ -82,6 +88,10 @@ impl<'a> Pass<'a> {
 
     pub fn finish(self) -> Record {
         self.record.into_inner()
+    }
+
+    pub(crate) fn caller(&self) -> &dyn Caller {
+        self.caller
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -190,7 +200,11 @@ impl<'a> Pass<'a> {
         self.record.lock().warnings.push(warning);
     }
 
-    /// Records a change to the cloud, whether made or planned.
+    pub(crate) fn add_quota(&self, quota: Quota) {
+        self.record.lock().quotas.push(quota);
+    }
+
+    /// Lists a change to the cloud in the outcome, whether made or planned.
     pub fn changed(&self, change: CloudChange) {
         self.record.lock().changes.push(change);
     }

@@ -1,7 +1,7 @@
 //! Warnings from a dry run about what the cloud would refuse. They are only advice: a real run makes none of these
 //! checks, and lets the cloud decide.
 
-use trowel_api::v1::{CloudChange, cloud_change::Action};
+use trowel_api::v1::{CloudChange, Quota, cloud_change::Action};
 
 use crate::{Pass, Result};
 
@@ -24,7 +24,15 @@ impl Pass<'_> {
 
     /// Warns if the quota has no room for what is needed. A missing or negative limit means that there is none.
     pub fn check_quota(&self, what: &str, needed: u64, used: u64, limit: Option<i64>) {
-        if let Some(limit) = limit.and_then(|limit| u64::try_from(limit).ok())
+        let limit = limit.and_then(|limit| u64::try_from(limit).ok());
+        let capped = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
+        self.add_quota(Quota {
+            what: what.to_owned(),
+            needed: capped(needed),
+            used: capped(used),
+            limit: limit.map(capped),
+        });
+        if let Some(limit) = limit
             && needed > limit.saturating_sub(used)
         {
             self.warn(format!("the quota for {what} is too small: {needed} more needed, and {used} of {limit} in use"));

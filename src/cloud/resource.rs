@@ -212,10 +212,14 @@ impl Pass<'_> {
         let found = if spec.is_surely_missing() { None } else { self.look(resource).await? };
         let Some(found) = found else {
             self.list(label, Standing::Missing, &resource.recorded().unwrap_or_default());
-            let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
-            self.note(label, Action::Create, R::id(&made), spec.diff(None));
-            let finished = self.is_dry_run() || spec.diff(Some(&made)).is_empty();
-            let made = if finished { made } else { self.update(resource, spec, &made).await? };
+            let differences = spec.diff(None);
+            let make = async {
+                let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
+                self.note(label, Action::Create, R::id(&made), differences.clone());
+                let finished = self.is_dry_run() || spec.diff(Some(&made)).is_empty();
+                if finished { Ok(made) } else { self.update(resource, spec, &made).await }
+            };
+            let made = self.recording(label, Action::Create, "", &differences, make).await?;
             return Ok((made, Some(Action::Create)));
         };
         resource.record(Some(&found));
@@ -230,10 +234,10 @@ impl Pass<'_> {
         }
         let updated = if self.is_dry_run() {
             spec.planned(Some(found))
-        } else if spec.can_update_outlast_the_cluster() {
-            Box::pin(self.send_create(change, self.update(resource, spec, &found))).await?
         } else {
-            self.update(resource, spec, &found).await?
+            let update = self.update(resource, spec, &found);
+            let update = Box::pin(self.recording(label, Action::Update, R::id(&found), &differences, update));
+            if spec.can_update_outlast_the_cluster() { self.send_create(change, update).await? } else { update.await? }
         };
         self.note(label, Action::Update, R::id(&updated), differences);
         Ok((updated, Some(Action::Update)))
@@ -243,9 +247,13 @@ impl Pass<'_> {
         let create = self.create_or_find(resource, spec);
         let created =
             if spec.is_safe_to_repeat() { create.await? } else { self.send_create(resource.label(), create).await? };
+        let id = R::id(&created.found);
+        self.record_id(id);
         resource.record(Some(&created.found));
         self.checkpoint();
-        if created.is_by_this_request && undo_if_duplicate(resource, &created.found).await? {
+        let undo =
+            || self.recording(resource.label(), Action::Delete, id, &[], undo_if_duplicate(resource, &created.found));
+        if created.is_by_this_request && undo().await? {
             resource.record(None);
             self.checkpoint();
             return Err(Kind::Waiting.because("another call created one at the same time, so ours was deleted"));
@@ -286,7 +294,8 @@ impl Pass<'_> {
     async fn delete_duplicate<R: Resource>(&self, resource: &R, duplicate: &R::Found) -> Result<()> {
         let id = R::id(duplicate);
         if !self.is_dry_run()
-            && let Err(error) = resource.delete(duplicate).await
+            && let Err(error) =
+                self.recording(resource.label(), Action::Delete, id, &[], resource.delete(duplicate)).await
             && error.kind != Kind::Gone
         {
             return Err(error.context(format_args!("cannot delete its duplicate {id}")));
@@ -314,26 +323,31 @@ impl Pass<'_> {
             return Ok(());
         }
         self.show(label, State::Running, "deleting", id);
-        if let Err(error) = resource.delete(found).await {
-            if matches!(error.kind, Kind::Waiting | Kind::Unauthenticated) {
-                return Err(failed(Action::Delete, error));
-            }
-            // It was there a moment ago, so not even the cloud's own "not found" is believed at once.
-            self.doubt_absence(label);
-            let is_still_there = || async { Ok(resource.find().await?.filter(|other| R::id(other) == id)) };
-            match self.look_until_sure(label, is_still_there).await {
-                Ok(None) => {}
-                Ok(Some(_)) if error.kind == Kind::Gone => {
-                    return Err(Kind::Waiting.because("the cloud lists it, but says that there is none to delete"));
-                }
-                _ => return Err(failed(Action::Delete, error)),
-            }
-        }
+        self.recording(label, Action::Delete, id, &[], self.delete_or_miss(resource, found)).await?;
         self.note(label, Action::Delete, id, Vec::new());
         resource.confirm_gone().await
     }
 
-    /// Records a change to the resource, whether made or planned.
+    /// Succeeds if the resource has gone, even though the request has failed.
+    async fn delete_or_miss<R: Resource>(&self, resource: &R, found: &R::Found) -> Result<()> {
+        let Err(error) = resource.delete(found).await else { return Ok(()) };
+        if matches!(error.kind, Kind::Waiting | Kind::Unauthenticated) {
+            return Err(failed(Action::Delete, error));
+        }
+        // It was there a moment ago, so not even the cloud's own "not found" is believed at once.
+        let label = resource.label();
+        self.doubt_absence(label);
+        let is_still_there = || async { Ok(resource.find().await?.filter(|other| R::id(other) == R::id(found))) };
+        match self.look_until_sure(label, is_still_there).await {
+            Ok(None) => Ok(()),
+            Ok(Some(_)) if error.kind == Kind::Gone => {
+                Err(Kind::Waiting.because("the cloud lists it, but says that there is none to delete"))
+            }
+            _ => Err(failed(Action::Delete, error)),
+        }
+    }
+
+    /// Lists a change to the resource in the outcome, whether made or planned.
     pub fn note(&self, label: Label<'_>, action: Action, id: &str, differences: Vec<Difference>) {
         let kind = label.kind.to_owned();
         let name = label.name.to_owned();

@@ -1,6 +1,6 @@
 //! How a request is identified in the budget, the metrics and the traces.
 
-use reqwest::{Method, StatusCode};
+use reqwest::{Method, StatusCode, header::HeaderMap};
 use url::Url;
 
 use crate::reply::Reply;
@@ -17,16 +17,29 @@ pub struct Route {
     pub is_lock: fn(&Reply) -> bool,
     /// Whether the reply reports throttling in its body, under another status than 429.
     pub says_throttled: fn(&Reply) -> bool,
+    /// The headers, of the reply or else of the request, in which the cloud may have its ID for the request.
+    pub id_headers: &'static [&'static str],
 }
 
 impl Route {
     pub fn new(service: &'static str, operation: &str, credential: u64) -> Self {
-        Self { service, operation: operation.to_owned(), credential, is_lock: |_| false, says_throttled: |_| false }
+        Self {
+            service,
+            operation: operation.to_owned(),
+            credential,
+            is_lock: |_| false,
+            says_throttled: |_| false,
+            id_headers: &[],
+        }
     }
 
     /// Whether the cloud did not act on the request, and wants it again later.
     pub(crate) fn is_turned_away(&self, reply: &Reply) -> bool {
         reply.status == StatusCode::TOO_MANY_REQUESTS || (self.says_throttled)(reply)
+    }
+
+    pub(crate) fn request_id(&self, headers: &HeaderMap) -> Option<String> {
+        self.id_headers.iter().find_map(|name| Some(headers.get(*name)?.to_str().ok()?.to_owned()))
     }
 
     /// For a request that obtains a token.

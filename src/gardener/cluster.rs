@@ -5,9 +5,15 @@ mod shape;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use trowel_api::json::{FieldError, or_default};
+use trowel_api::{
+    json::{FieldError, or_default},
+    pause,
+};
 
 use crate::{Version, maintenance};
+
+/// It counts only on the Cluster itself, which is in the seed. The Shoot's own annotations are its owner's to write.
+pub const PAUSE_ANNOTATION: &str = "trowel/paused";
 
 /// A view of a Cluster object. Most of one is never read, so nothing is decoded up front.
 #[derive(Clone, Copy)]
@@ -47,6 +53,11 @@ impl<'a> Cluster<'a> {
     /// An annotation of the Shoot.
     pub fn annotation(self, key: &str) -> Option<&'a str> {
         self.shoot()["metadata"]["annotations"][key].as_str()
+    }
+
+    /// Why the operator has paused the Shoot, if so.
+    pub fn pause(self) -> Option<String> {
+        pause::reason(&self.0["metadata"]["annotations"][PAUSE_ANNOTATION])
     }
 
     pub fn is_in_maintenance(self, now: Timestamp) -> bool {

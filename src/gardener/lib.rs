@@ -4,6 +4,7 @@
 //! fields that are used and ignores the rest, since Gardener adds fields all the time.
 
 pub mod footprint;
+pub mod garden;
 pub mod machine;
 pub mod terraformer;
 pub mod worker;
@@ -17,7 +18,7 @@ mod maintenance;
 mod quantity;
 mod version;
 
-pub use cluster::{Cluster, Networking};
+pub use cluster::{Cluster, Networking, PAUSE_ANNOTATION};
 pub use code::Code;
 pub use excerpt::{cluster_fields, excerpt};
 pub use extension::{

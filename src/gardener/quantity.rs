@@ -44,6 +44,11 @@ impl Quantity {
         &self.0
     }
 
+    /// The amount in whole units, such as bytes or cores, rounded up.
+    pub fn units(&self) -> u64 {
+        parse(&self.0).map_or(0, |parsed| u64::try_from(parsed.nanos.div_ceil(NANOS)).unwrap_or(u64::MAX))
+    }
+
     /// As in Go, the sum has the notation of the first amount, unless that is zero.
     pub fn plus(&self, other: &Self) -> Self {
         let (Some(first), Some(second)) = (parse(&self.0), parse(&other.0)) else { return self.clone() };

@@ -105,6 +105,20 @@ impl<'a> Cluster<'a> {
         Some(Query { keys, ..Query::core("Secret", namespace, name) })
     }
 
+    /// A Cluster called `name`, in the same datacenter and with the same credentials. It names none of this one's
+    /// resources.
+    pub fn lending_to(self, name: &str, cloud: Cloud) -> Value {
+        let section = &self.0["spec"]["cloud"][cloud.key()];
+        let fields = cloud.secret_keys().iter().chain(cloud.access_fields());
+        let kept = Value::from_iter(fields.filter_map(|field| Some((*field, section.get(field)?.clone()))));
+        json!({
+            "apiVersion": self.0["apiVersion"],
+            "kind": self.0["kind"],
+            "metadata": {"name": name},
+            "spec": {"cloud": {"dc": self.datacenter(), cloud.key(): kept}},
+        })
+    }
+
     /// The full name of the finalizer `cleanup-<cloud><suffix>`.
     pub fn finalizer(self, cloud: Cloud, suffix: &str) -> String {
         let [today, of_2020] = FINALIZER_PREFIXES;

@@ -122,6 +122,27 @@ impl<'a> Datacenter<'a> {
     }
 }
 
+/// The fields that differ between two versions of a datacenter and that Trowel does not read, such as its images.
+pub fn unread_changes(before: &Value, after: &Value) -> Vec<String> {
+    let changed = patch::between(before, after).unwrap_or_default();
+    let keys =
+        |object: &Value| Vec::from_iter(object.as_object().into_iter().flat_map(|fields| fields.keys().cloned()));
+    // The other fields beside the spec only say where the datacenter is.
+    let mut fields = Vec::from_iter(changed.get("node").map(|_| "node".to_owned()));
+    for key in keys(&changed["spec"]).into_iter().filter(|key| key != INTERVAL) {
+        match Cloud::ALL.into_iter().find(|cloud| cloud.key() == key) {
+            Some(cloud) => {
+                let unread = keys(&changed["spec"][&key])
+                    .into_iter()
+                    .filter(|field| !cloud.datacenter_fields().contains(&field.as_str()));
+                fields.extend(unread.map(|field| format!("spec.{key}.{field}")));
+            }
+            None => fields.push(format!("spec.{key}")),
+        }
+    }
+    fields
+}
+
 impl Default for Interval {
     fn default() -> Self {
         Self::Every(Duration::from_secs(6 * 3600))

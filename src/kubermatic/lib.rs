@@ -3,6 +3,8 @@
 //! Plain data and pure functions, shared by the service and the shim. The objects of 2020, with
 //! their other API group and spellings, are read and written as they are.
 
+pub mod pause;
+
 mod cluster;
 mod datacenter;
 mod excerpt;
@@ -11,7 +13,7 @@ mod provider;
 mod shape;
 
 pub use cluster::{CURRENT_REVISION, Cluster, REVISION_ANNOTATION};
-pub use datacenter::{CA_BUNDLE, CA_BUNDLE_KEY, DEFAULT_NAMESPACE, Datacenter, Interval};
+pub use datacenter::{CA_BUNDLE, CA_BUNDLE_KEY, DEFAULT_NAMESPACE, Datacenter, Interval, unread_changes};
 pub use network::{Family, Networking, PortRange};
 pub use provider::{Cloud, DatacenterKind, annotation};
 pub use trowel_api::KUBERMATIC_API_VERSIONS as API_VERSIONS;

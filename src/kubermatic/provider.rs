@@ -132,6 +132,21 @@ impl Cloud {
         }
     }
 
+    /// The fields of `spec.cloud.<key>` that say how to log in, beside those that [`Self::secret_keys`] names.
+    pub(crate) fn access_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Aws => &[
+                "credentialsReference",
+                "accessKeyID",
+                "assumeRoleARN",
+                "assumeRoleExternalID",
+                "disableIAMReconciling",
+            ],
+            Self::Azure => &["credentialsReference"],
+            Self::OpenStack => &["credentialsReference", "useToken"],
+        }
+    }
+
     /// All that is read of a datacenter's `spec.<key>`.
     pub(crate) fn datacenter_fields(self) -> &'static [&'static str] {
         match self {

@@ -77,8 +77,9 @@ impl Calls {
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let Summary { actuator, operation, dry_run, periodic, cluster, aliases, surveyed, pending_creates, .. } =
+        let Summary { actuator, operation, dry_run, periodic, origin, aliases, surveyed, pending_creates, .. } =
             summary;
+        let cluster = origin.cluster.clone();
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
         let subject = if dry_run { None } else { Some(format!("the {kind} of {cluster}")) };
@@ -94,6 +95,7 @@ impl Calls {
         let draining = self.draining.clone();
         let work = work(Handle {
             events: events.clone(),
+            origin,
             began: started,
             deadline,
             freeze_detector: self.freeze_detector.clone(),
@@ -105,7 +107,7 @@ impl Calls {
         let task = async move {
             let mut outcome = work.await;
             outcome.holdings = inventory.map(|collector| presentable(collector.holdings(), cluster, aliases));
-            let result = log(&outcome, dry_run, started.elapsed());
+            let result = log(&outcome, started.elapsed());
             admission.calls.metrics.ended(kind, operation.as_str(), result, started.elapsed());
             // Free the slot before the outcome is sent, so that a caller who calls again at once is admitted.
             drop(admission);
@@ -153,12 +155,7 @@ impl Drop for Admission {
 }
 
 /// Logs the outcome, and returns the result's name for the metrics.
-fn log(outcome: &Outcome, dry_run: bool, took: Duration) -> &'static str {
-    if !dry_run {
-        for change in &outcome.cloud_changes {
-            tracing::info!(id = %change.id, "{change}");
-        }
-    }
+fn log(outcome: &Outcome, took: Duration) -> &'static str {
     match &outcome.result {
         Some(outcome::Result::Failure(failure)) => {
             tracing::warn!(codes = ?failure.codes, ?took, "failed: {}", failure.message);

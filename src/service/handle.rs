@@ -11,7 +11,7 @@ use tonic::Status;
 use trowel_actuator::CallHandle;
 use trowel_api::{
     text::printable,
-    v1::{Checkpoint, Event, Progress, event::Kind},
+    v1::{ChangeRecord, Checkpoint, Event, Progress, event::Kind},
 };
 use trowel_cloud::{Allowance, Caller, InventoryCollector, PendingCreates, State};
 
@@ -21,6 +21,8 @@ const MAX_PROGRESS_TEXT: usize = 1000;
 
 pub struct Handle {
     pub events: mpsc::UnboundedSender<Result<Event, Status>>,
+    /// What all records of the call have in common.
+    pub origin: ChangeRecord,
     pub began: Instant,
     pub deadline: Instant,
     pub freeze_detector: Arc<FreezeDetector>,
@@ -63,6 +65,12 @@ impl Caller for Handle {
             message: shorten(&message),
             id: shorten(&id),
         }));
+    }
+
+    fn record(&self, record: ChangeRecord) {
+        let record = record.within(&self.origin);
+        record.log();
+        self.send(Kind::Record(record));
     }
 
     fn checkpoint(&self, _: &State) {}

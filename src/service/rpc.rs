@@ -10,10 +10,12 @@ use trowel_api::{
     json::FieldError,
     text::printable,
     v1::{
-        ClusterRequest, InfrastructureRequest, ListProvidersRequest, ListProvidersResponse, TakeRequest, WorkerRequest,
+        ClusterRequest, InfrastructureRequest, ListProvidersRequest, ListProvidersResponse, PruneRequest, TakeRequest,
+        WorkerRequest,
         cluster_actuator_server::{ClusterActuator, ClusterActuatorServer},
         infrastructure_actuator_server::{InfrastructureActuator, InfrastructureActuatorServer},
         inventory_server::{Inventory, InventoryServer},
+        leftovers_server::{Leftovers, LeftoversServer},
         providers_server::{Providers, ProvidersServer},
         worker_actuator_server::{WorkerActuator, WorkerActuatorServer},
     },
@@ -41,6 +43,7 @@ pub fn routes(actuators: Actuators, calls: Arc<Calls>) -> Routes {
         .add_service(InfrastructureActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(WorkerActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(LeftoversServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(InventoryServer::new(handlers).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }
 
@@ -91,6 +94,16 @@ impl Inventory for Handlers {
     async fn take(&self, request: Request<TakeRequest>) -> Reply {
         let request = request.into_inner().open().ok_or_else(|| invalid(FieldError::new("subject", "is required")))?;
         self.start(Operation::Reconcile, request).await
+    }
+}
+
+#[tonic::async_trait]
+impl Leftovers for Handlers {
+    type PruneStream = Events;
+
+    async fn prune(&self, request: Request<PruneRequest>) -> Reply {
+        let request = request.into_inner().open().ok_or_else(|| invalid(FieldError::new("lender", "is required")))?;
+        self.start(Operation::Delete, request).await
     }
 }
 

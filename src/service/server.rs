@@ -19,7 +19,7 @@ use trowel_api::{
     text::printable,
     trace,
     v1::{
-        cluster_actuator_server, infrastructure_actuator_server, inventory_server, providers_server,
+        cluster_actuator_server, infrastructure_actuator_server, inventory_server, leftovers_server, providers_server,
         worker_actuator_server,
     },
 };
@@ -30,12 +30,13 @@ use crate::{
 };
 
 /// The empty name stands for the whole server.
-const SERVICES: [&str; 6] = [
+const SERVICES: [&str; 7] = [
     "",
     infrastructure_actuator_server::SERVICE_NAME,
     worker_actuator_server::SERVICE_NAME,
     cluster_actuator_server::SERVICE_NAME,
     inventory_server::SERVICE_NAME,
+    leftovers_server::SERVICE_NAME,
     providers_server::SERVICE_NAME,
 ];
 

@@ -14,7 +14,7 @@ use trowel_api::{
     v1::{Continuation, Failure},
 };
 
-use crate::{SeedClient, guarded, metrics::Metrics, retry::BackOff, seed};
+use crate::{SeedClient, guarded, metrics::Metrics, pause, retry::BackOff, seed};
 
 /// Trouble usually passes soon, so it is retried more eagerly than a failure.
 const LONGEST_QUIET_RETRY: Duration = Duration::from_secs(10);
@@ -68,13 +68,9 @@ impl Attempt {
         *self = Self { hold: self.hold, ..Self::default() };
     }
 
-    /// Ends any trouble, and writes events for the cloud changes and the new warnings in the service's answer.
+    /// Ends any trouble, and writes events for the new warnings in the service's answer.
     pub fn answered(&mut self, seed: &SeedClient, object: &Value, report: &Report) {
         self.troubled_since = None;
-        if !report.cloud_changes.is_empty() {
-            let changes: Vec<_> = report.cloud_changes.iter().map(ToString::to_string).collect();
-            seed.event(object, "Normal", "CloudChanged", &changes.join(", "));
-        }
         for warning in report.warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
             seed.event(object, "Warning", "Notice", warning);
         }
@@ -96,6 +92,9 @@ impl Attempt {
         if matches!(trouble, Trouble::Call(call_loop::Error::Unsettled(_))) {
             self.hold(timings);
         }
+        if trouble.is_pause() {
+            return Err(trouble);
+        }
         if trouble.is_permanent() {
             self.troubled_since = None;
         } else if self.troubled_since.get_or_insert_with(Instant::now).elapsed() < timings.quiet_time {
@@ -105,6 +104,9 @@ impl Attempt {
     }
 
     pub fn retry_quietly(&mut self, trouble: &Trouble, metrics: &Metrics) -> Duration {
+        if trouble.is_pause() {
+            return pause::AFTER_INTERRUPTION;
+        }
         metrics.count_retry(trouble.cause());
         let longest = match trouble {
             Trouble::Kubernetes(error) if !error.is_conflict() => LONGEST_REFUSED_RETRY,
@@ -120,6 +122,12 @@ impl Attempt {
 }
 
 impl Trouble {
+    /// The call has been ended because the operator has paused the cluster.
+    pub fn is_pause(&self) -> bool {
+        use call_loop::Error::*;
+        matches!(self, Self::Call(Paused | Objects(guarded::Error::Paused) | Unsettled(guarded::Error::Paused)))
+    }
+
     /// The label for the metric of retries.
     fn cause(&self) -> &'static str {
         use call_loop::Error::*;
@@ -141,7 +149,7 @@ impl Trouble {
                 _ => matches!(error, guarded::Error::Denied(_)),
             },
             Self::Call(Unsendable(_) | EndlessNeeds | EndlessRepeats) | Self::Undecodable(_) => true,
-            Self::Call(Broken(_)) | Self::Kubernetes(_) | Self::Missing(_) => false,
+            Self::Call(Broken(_) | Paused) | Self::Kubernetes(_) | Self::Missing(_) => false,
         }
     }
 }

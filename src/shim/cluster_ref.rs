@@ -1,19 +1,36 @@
 //! Finding the clusters on a seed, whichever platform they belong to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use kube::api::ListParams;
 use serde_json::Value;
-use trowel_api::{Actuator, names, v1::Query};
+use trowel_api::{
+    Actuator,
+    FieldFilter::{self, All, AllBut, Only},
+    names,
+    v1::Query,
+};
 
 use crate::{
     SeedClient,
-    kinds::{CLUSTER, KUBERMATIC_CLUSTER, KUBERMATIC_SEED, Kind},
+    kinds::{CLUSTER, INFRASTRUCTURE, KUBERMATIC_CLUSTER, KUBERMATIC_SEED, Kind, NAMESPACE, WORKER},
     seed::{Error, SMALL_PAGE},
+    watch::{Interest, Whole},
 };
 
+/// A page of Gardener's Clusters, with only what the Shoots' names in a cloud are made from.
+const SHOOT_NAMES: FieldFilter = AllBut(&[("items", Only(&[("metadata", NAME), ("spec", Only(&[("shoot", SHOOT)]))]))]);
+const SHOOT: FieldFilter = Only(&[
+    ("metadata", NAME),
+    ("spec", Only(&[("provider", Only(&[("type", All)]))])),
+    ("status", Only(&[("technicalID", All), ("uid", All)])),
+]);
+const NAME: FieldFilter = Only(&[("namespace", All), ("name", All), ("uid", All)]);
+const WORKER_STATUS: FieldFilter =
+    AllBut(&[("items", Only(&[("metadata", NAME), ("status", Only(&[("providerStatus", All)]))]))]);
+
 /// One cluster: a Shoot by its namespace, or Kubermatic's by its name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ClusterRef {
     Shoot(String),
     Cluster(String),
@@ -72,6 +89,34 @@ impl SeedClient {
             self.list(KUBERMATIC_CLUSTER.at("", ""), pages(), true, add).await?;
         }
         Ok(clusters)
+    }
+
+    /// The labels of every namespace, by its name.
+    pub async fn namespace_labels(&self) -> Result<HashMap<String, Value>, Error> {
+        let mut labels = HashMap::new();
+        let add = |namespace: &Value| {
+            labels.insert(names(namespace).1.to_owned(), namespace["metadata"]["labels"].clone());
+        };
+        self.list(NAMESPACE.at("", ""), ListParams::default(), true, add).await?;
+        Ok(labels)
+    }
+
+    /// Hands over all that says what the clusters on this seed are called, and which cloud resources they use.
+    pub async fn for_each_on_the_seed(&self, mut take: impl FnMut(&Value)) -> Result<(), Error> {
+        if self.serves(CLUSTER).await? {
+            for (kind, fields) in [(CLUSTER, SHOOT_NAMES), (INFRASTRUCTURE, Whole::PAGE), (WORKER, WORKER_STATUS)] {
+                let pages = ListParams::default().limit(SMALL_PAGE);
+                self.list_through(fields, kind.at("", ""), pages, false, |object| {
+                    take(&kind.with_type(object.clone()))
+                })
+                .await?;
+            }
+        }
+        if self.serves(KUBERMATIC_CLUSTER).await? {
+            let pages = ListParams::default().limit(SMALL_PAGE);
+            self.list(KUBERMATIC_CLUSTER.at("", ""), pages, false, take).await?;
+        }
+        Ok(())
     }
 
     /// Reads a cluster's objects to plan, together with Gardener's Cluster or the Seeds in Kubermatic's `namespace`.

@@ -1,6 +1,6 @@
 //! The seed cluster as the service gets to see it: through the policy.
 
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures::{StreamExt, future::try_join_all, stream::FuturesUnordered};
 use kube::api::DeleteParams;
 use prost::Message;
 use serde_json::Value;
@@ -10,11 +10,12 @@ use trowel_api::{
     call_loop::{Objects, View},
     json::text_at,
     patch,
-    v1::{Change, ObjectRef, Query, change::Action},
+    v1::{Change, ChangeRecord, ObjectRef, Query, change::Action},
 };
 
 use crate::{
     kinds::Place,
+    pause::Pause,
     policy::{Denied, Policy, Write},
     seed::{self, SeedClient},
 };
@@ -34,6 +35,7 @@ pub struct Guarded<'a> {
     pub seed: &'a SeedClient,
     pub policy: Policy,
     pub subject: &'a mut Value,
+    pub pause: Pause<'a>,
 }
 
 /// A change that the policy has allowed, and the request that makes it.
@@ -57,6 +59,8 @@ pub enum Error {
     Kubernetes(#[from] seed::Error),
     #[error("cannot {0}: it is gone")]
     Gone(String),
+    #[error("the cluster has been paused")]
+    Paused,
 }
 
 impl View for Guarded<'_> {
@@ -87,28 +91,37 @@ impl Objects for Guarded<'_> {
             next.change.concurrent && !self.is_subject(earlier.change) && !self.is_subject(next.change)
         };
         let batches: Vec<_> = writes.chunk_by(is_same_batch).collect();
+        let mut recorded = Vec::new();
         for batch in batches {
             match batch {
+                // Even under a pause, what the call has learned is stored.
                 [Allowed { change, place, write: Write::Patch { subresource, merge } }] if self.is_subject(change) => {
                     if !patch::is_idle(self.subject, merge) {
                         *self.subject = self.seed.patch_same(place.kind, self.subject, subresource, merge).await?;
                     }
                 }
+                _ if self.pause.is_on() => return Err(Error::Paused),
                 [Allowed { change, place, write: Write::Patch { subresource, merge } }] => {
                     let object = self.seed.parsing_only(VERSION).patch(*place, subresource, merge).await?;
                     patched = Some(Patched { change, object });
+                    self.landed(change, &mut recorded);
                 }
                 [Allowed { change, place, write: Write::Delete(params) }] => {
                     self.seed.delete(*place, &after_patch(params, change, patched.take())).await?;
+                    self.landed(change, &mut recorded);
                 }
-                _ => {
-                    let writes: Vec<_> =
-                        batch.iter().map(|allowed| self.write(allowed.place, &allowed.write)).collect();
-                    stream::iter(writes).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
-                }
+                _ => self.write_together(batch, &mut recorded).await?,
             }
         }
         Ok(())
+    }
+
+    fn record(&self, record: &ChangeRecord) {
+        self.seed.record_event(self.subject, record);
+    }
+
+    async fn until_paused(&self) {
+        self.pause.until_on().await;
     }
 }
 
@@ -150,6 +163,44 @@ impl Guarded<'_> {
             (None, Some(Action::Delete(_))) => Ok(None),
             (None, Some(Action::Patch(_))) => Err(Error::Gone(change.to_string())),
             (None, _) => Err(crate::policy::denied(change).into()),
+        }
+    }
+
+    /// Starts no further write after a failure or a pause. Those under way are awaited, so that each gets its record.
+    async fn write_together<'c>(
+        &self,
+        batch: &[Allowed<'c>],
+        recorded: &mut Vec<&'c ChangeRecord>,
+    ) -> Result<(), Error> {
+        let mut waiting = batch.iter().peekable();
+        let mut running = FuturesUnordered::new();
+        let mut result = Ok(());
+        loop {
+            if result.is_ok() && waiting.peek().is_some() && self.pause.is_on() {
+                result = Err(Error::Paused);
+            }
+            while result.is_ok()
+                && running.len() < AT_ONCE
+                && let Some(allowed) = waiting.next()
+            {
+                running.push(async move { self.write(allowed.place, &allowed.write).await.map(|()| allowed.change) });
+            }
+            match running.next().await {
+                Some(Ok(change)) => self.landed(change, recorded),
+                Some(Err(error)) => result = result.and(Err(error.into())),
+                None => return result,
+            }
+        }
+    }
+
+    /// The changes for the zones of one pool share a record.
+    fn landed<'c>(&self, change: &'c Change, recorded: &mut Vec<&'c ChangeRecord>) {
+        if let Some(record) = change.record.as_deref()
+            && !recorded.contains(&record)
+        {
+            record.log();
+            self.record(record);
+            recorded.push(record);
         }
     }
 

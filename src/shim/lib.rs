@@ -5,6 +5,7 @@
 //! watch ─ trigger ─ queue ─ operation ─ gRPC ─ policy ─ write
 //! ```
 
+pub mod fleet;
 pub mod gardener;
 pub mod kubermatic;
 pub mod view;
@@ -14,9 +15,11 @@ mod cluster_ref;
 mod drift;
 mod event;
 mod guarded;
+mod heartbeat;
 mod kinds;
 mod lease;
 mod metrics;
+mod pause;
 mod policy;
 mod queue;
 mod reply;
@@ -31,6 +34,7 @@ use std::{path::Path, time::Duration};
 
 pub use attempt::RetryTimings;
 pub use cluster_ref::ClusterRef;
+pub use heartbeat::{Heartbeat, KnownShim};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Election;
 pub use seed::SeedClient;

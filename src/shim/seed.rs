@@ -131,7 +131,7 @@ impl SeedClient {
         let mut objects = Vec::new();
         let mut bytes = 0;
         loop {
-            let page = self.page(place, &params, query.metadata_only).await?;
+            let page = self.page(LIST, place, &params, query.metadata_only).await?;
             for item in page.value["items"].as_array().into_iter().flatten() {
                 let object = kind.with_type(query.trim(item));
                 bytes += footprint::of_value(&object);
@@ -169,13 +169,37 @@ impl SeedClient {
     pub(crate) async fn list(
         &self,
         place: Place<'_>,
+        params: ListParams,
+        metadata_only: bool,
+        take: impl FnMut(&Value),
+    ) -> Result<(), Error> {
+        self.list_through(LIST, place, params, metadata_only, take).await
+    }
+
+    /// All the objects at `place`, with as much of them as `filter` keeps of a page.
+    pub(crate) async fn collect(&self, place: Place<'_>, filter: FieldFilter) -> Result<Vec<Value>, Error> {
+        let mut objects = Vec::new();
+        self.list_through(filter, place, ListParams::default(), false, |object| objects.push(object.clone())).await?;
+        Ok(objects)
+    }
+
+    /// The metadata of one page, for a list that `params` keep from having more.
+    pub(crate) async fn metadata_page(&self, place: Place<'_>, params: &ListParams) -> Result<Value, Error> {
+        Ok(self.page(LIST, place, params, true).await?.value)
+    }
+
+    /// Like [`Self::list`], but only what `filter` keeps of each page is parsed.
+    pub(crate) async fn list_through(
+        &self,
+        filter: FieldFilter,
+        place: Place<'_>,
         mut params: ListParams,
         metadata_only: bool,
         mut take: impl FnMut(&Value),
     ) -> Result<(), Error> {
         params.limit.get_or_insert(PAGE);
         loop {
-            let page = self.page(place, &params, metadata_only).await?;
+            let page = self.page(filter, place, &params, metadata_only).await?;
             for item in page.value["items"].as_array().into_iter().flatten() {
                 take(item);
             }
@@ -186,9 +210,15 @@ impl SeedClient {
         }
     }
 
-    async fn page(&self, place: Place<'_>, params: &ListParams, metadata_only: bool) -> Result<Reply, Error> {
+    async fn page(
+        &self,
+        filter: FieldFilter,
+        place: Place<'_>,
+        params: &ListParams,
+        metadata_only: bool,
+    ) -> Result<Reply, Error> {
         let request = if metadata_only { place.request().list_metadata(params) } else { place.request().list(params) };
-        self.send("list", place, request, Wanted::Page(LIST)).await
+        self.send("list", place, request, Wanted::Page(filter)).await
     }
 
     pub(crate) async fn create(&self, place: Place<'_>, object: Value) -> Result<(), Error> {

@@ -24,6 +24,8 @@ const OBJECT_PAGE: u32 = 20;
 /// What a watch reads of each object.
 pub trait Interest: Clone + Debug + Send + 'static {
     const FIELDS: FieldFilter = FieldFilter::OBJECT;
+    /// The same, for a page of a list.
+    const PAGE: FieldFilter = FieldFilter::AllBut(&[("items", Self::FIELDS)]);
     const METADATA_ONLY: bool = false;
 }
 
@@ -31,7 +33,7 @@ pub trait Interest: Clone + Debug + Send + 'static {
 pub struct Whole;
 
 #[derive(Clone, Debug)]
-struct Metadata;
+pub struct Metadata;
 
 impl Interest for Whole {}
 

@@ -6,6 +6,7 @@
 mod operations;
 mod passes;
 mod provider;
+mod prune;
 mod terraformer;
 
 pub(crate) use operations::run;

@@ -9,6 +9,7 @@ use trowel_cloud::{Error, Kind};
 use super::{
     passes::Passes,
     provider::InfrastructureProvider,
+    prune,
     terraformer::{self, Leftovers},
 };
 use crate::{
@@ -24,6 +25,9 @@ pub async fn run(
     settings: &Settings,
     handle: &dyn CallHandle,
 ) -> Outcome {
+    if let Some(gone) = &call.pruned {
+        return Box::pin(prune::run(provider, call, gone, settings, handle)).await;
+    }
     let unanswered = call.observed.unanswered(queries(provider, call));
     if !unanswered.is_empty() {
         return need(unanswered);

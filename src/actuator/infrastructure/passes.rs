@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use trowel_api::{
     Operation, patch,
-    v1::{Change, Checkpoint, Outcome, Progress},
+    v1::{Change, ChangeRecord, Checkpoint, Outcome, Progress},
 };
 use trowel_cloud::{Allowance, Caller, InventoryCollector, Pass, PendingCreates, State};
 use trowel_gardener::Cluster;
@@ -112,6 +112,10 @@ impl<'a> Passes<'a> {
 impl Caller for Passes<'_> {
     fn progress(&self, progress: Progress) {
         self.handle.progress(progress);
+    }
+
+    fn record(&self, record: ChangeRecord) {
+        self.handle.record(record);
     }
 
     fn checkpoint(&self, state: &State) {

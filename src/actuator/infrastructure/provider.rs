@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 use trowel_api::v1::{Change, Query, Secret};
-use trowel_cloud::{Pass, Result, State};
+use trowel_cloud::{Pass, Result, State, StepResult};
 use trowel_gardener::{Cluster, Extension};
 
 use super::terraformer::Terraformer;
@@ -43,6 +43,10 @@ pub trait InfrastructureProvider: Send + Sync {
 
     /// It has succeeded if the pass has no errors.
     async fn delete(&self, call: &GardenerCall, input: &Input<'_>, pass: &Pass<'_>);
+
+    /// Deletes what a cluster that is gone has left behind, unless [`Pass::require_no_life`] finds it alive. `lender`
+    /// says where the cloud is. `gone` has the cluster's name, the same credentials, and nothing else.
+    async fn prune(&self, lender: &Input<'_>, gone: &Input<'_>, pass: &Pass<'_>) -> StepResult<()>;
 
     /// Whether the Go extension once ran Terraformer, whose objects must then be read and removed.
     fn used_terraformer(&self) -> bool {

@@ -7,13 +7,14 @@ use trowel_api::{
     Operation, Request, is_deleting,
     json::{self, FieldError, text_at},
     names,
-    v1::Continuation,
+    v1::{ChangeRecord, Continuation},
 };
 use trowel_kubermatic::{API_VERSIONS, Cluster, DEFAULT_NAMESPACE, Datacenter, DatacenterKind};
 
 use crate::{
     check::{is_label, open, require},
     observed::Observed,
+    origin,
 };
 
 pub struct KubermaticCall {
@@ -29,6 +30,10 @@ pub struct KubermaticCall {
     pub force: bool,
     pub now: Timestamp,
     pub continuation: Option<Continuation>,
+    /// What all records of this call have in common.
+    pub origin: ChangeRecord,
+    /// `object` stands for a cluster that is gone, and has another one's credentials.
+    pub is_prune: bool,
 }
 
 impl KubermaticCall {
@@ -37,9 +42,17 @@ impl KubermaticCall {
     }
 
     pub fn new(operation: Operation, request: Request) -> Result<Self, FieldError> {
-        let (object, now) = open(operation, &request)?;
-        let cluster = Cluster(&object);
+        let (mut object, now) = open(operation, &request)?;
+        let origin = origin::of(operation, &request, &object);
         let seed = request.context.as_ref().map(json::from_struct).unwrap_or_default();
+        let is_prune = request.pruned.is_some();
+        if let Some(gone) = &request.pruned {
+            let cloud = Datacenter::provider_of(Cluster(&object), &seed).and_then(DatacenterKind::cloud);
+            let cloud =
+                cloud.ok_or_else(|| FieldError::new("cluster.spec.cloud", "must be on AWS, Azure or OpenStack"))?;
+            object = Cluster(&object).lending_to(gone, cloud);
+        }
+        let cluster = Cluster(&object);
         let is_known = API_VERSIONS.contains(&text_at(&object, "/apiVersion"));
         require("cluster.apiVersion", is_known, format!("must be {}", API_VERSIONS[0]))?;
         // Cloud resources are found, and deleted, by this name.
@@ -60,6 +73,19 @@ impl KubermaticCall {
         let namespace = if seed_namespace.is_empty() { DEFAULT_NAMESPACE } else { seed_namespace }.to_owned();
         let observed = Observed::new(request.observed.unwrap_or_default(), &namespace)?;
         let Request { dry_run, force, continuation, .. } = request;
-        Ok(Self { operation, object, seed, datacenter_kind, namespace, observed, dry_run, force, now, continuation })
+        Ok(Self {
+            operation,
+            object,
+            seed,
+            datacenter_kind,
+            namespace,
+            observed,
+            dry_run,
+            force,
+            now,
+            continuation,
+            origin,
+            is_prune,
+        })
     }
 }

@@ -31,8 +31,8 @@ pub struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// Runs one pass. A call from the command line has no shim to repeat it, so it sleeps through short waits and runs
-    /// further passes.
+    /// Runs one pass. A call from the command line has no shim to repeat it, and a prune has no Cluster to keep its
+    /// claims, so those sleep through short waits and run further passes.
     pub async fn run(&self, cloud: Cloud, datacenter: Datacenter<'_>) -> Outcome {
         let Self { call, handle, .. } = *self;
         let observed = &call.observed;
@@ -45,7 +45,7 @@ impl Passes<'_> {
         let secret = secret_query.and_then(|query| observed.secret(&query));
         let ca_bundle = bundle_query.and_then(|query| observed.find(&query).pop()?["data"][CA_BUNDLE_KEY].as_str());
 
-        let is_by_hand = observed.complete;
+        let is_by_hand = observed.complete || call.is_prune;
         let wait_limit = self.settings.wait_limit;
         let mut clock = Clock { now: call.now, continuation: call.continuation.clone(), wait_limit };
         let mut outcome = Outcome::default();
@@ -85,7 +85,8 @@ impl Passes<'_> {
             report(&mut outcome, record.changes, record.warnings);
             let goes_on = is_by_hand && !call.dry_run && clock.wait_within_call(&result, handle, began).await;
             if !goes_on {
-                return Outcome { changes: changes(&call.object, &updated), result: Some(result), ..outcome };
+                let changes = if call.is_prune { Vec::new() } else { changes(&call.object, &updated) };
+                return Outcome { changes, result: Some(result), ..outcome };
             }
         }
     }
@@ -101,7 +102,9 @@ impl Passes<'_> {
                 .advice("give the Cluster real ones, or start the service with --sandbox");
             return Err(input.pass.stop(error));
         }
-        if self.call.operation == Operation::Delete {
+        if self.call.is_prune {
+            provider.prune(input).await
+        } else if self.call.operation == Operation::Delete {
             provider.delete(input).await
         } else {
             provider.reconcile(input).await

@@ -12,6 +12,10 @@ pub trait ClusterProvider: Send + Sync {
 
     async fn delete(&self, input: Input<'_>) -> StepResult<()>;
 
+    /// Deletes what a cluster that is gone has left behind, unless [`trowel_cloud::Pass::require_no_life`] finds it
+    /// alive. The Cluster has only its name, its datacenter and another cluster's credentials.
+    async fn prune(&self, input: Input<'_>) -> StepResult<()>;
+
     /// Each credential field with its value in the sandbox. Where no manifest states the cloud's address, an example
     /// can be recognised only by these. The real cloud gives out none of these values.
     fn sandbox_credentials(&self) -> &'static [(&'static str, &'static str)] {

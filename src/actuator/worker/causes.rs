@@ -41,13 +41,25 @@ pub fn of_new_class(cx: &WorkerContext<'_>, zone: &Wanted<'_>, live: &MachineDep
         causes.retain(|cause| cause.field != AGENT_SECRET_FIELD);
         return causes;
     }
+    let has_new_secret = !causes.is_empty();
+    let mut others = Vec::new();
     for kind in ["certificateAuthorities", "serviceAccountKey"] {
         let rotation = &cx.cluster().shoot()["status"]["credentials"]["rotation"][kind];
-        if text_at(rotation, "/phase").starts_with("Prepar") {
+        if text_at(rotation, "/phase").starts_with("Prepar") || rotation["phase"] == "WaitingForWorkersRollout" {
             let field = format!("the Shoot's rotation of {kind}");
-            causes.extend(difference(&field, &Value::Null, &rotation["lastInitiationTime"]));
+            others.extend(difference(&field, &Value::Null, &rotation["lastInitiationTime"]));
         }
     }
+    // Of all that the name is made from, only the kubelet's settings are left. No object shows their earlier values.
+    let is_name_understood = zone.blueprint.pool.node_agent_secret_name == Some(zone.hashes.agent_secret_name());
+    if others.is_empty() && is_name_understood && (has_new_secret || zone.is_in_place()) {
+        let inputs = zone.hashes.inputs().into_iter().filter(|(_, value)| !value.is_empty());
+        let settings =
+            inputs.filter_map(|(field, value)| Some(format!("{} {value}", field.strip_prefix("kubelet.")?))).join("; ");
+        let settings = if settings.is_empty() { "(none)".to_owned() } else { settings };
+        return Vec::from_iter(difference("the kubelet's settings", &json!("(others)"), &json!(settings)));
+    }
+    causes.extend(others);
     if causes.is_empty() {
         let another = json!("(another)");
         causes.extend(match &zone.blueprint.pool.node_agent_secret_name {

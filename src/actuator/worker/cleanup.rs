@@ -11,6 +11,7 @@ use super::{
     hold::Hold,
     objects::{LiveDeployment, LiveSet, MachineQuery},
     phase::Phase,
+    records,
     wanted::Wanted,
 };
 
@@ -26,7 +27,7 @@ pub fn remove_unwanted<'a>(cx: &mut WorkerContext<'a>, wanted: &[Wanted<'_>], ho
     let mut unwanted: Vec<_> = objects.deployments.iter().collect();
     unwanted.retain(|live| wanted.iter().all(|zone| zone.name() != live.name()));
     unwanted.retain(|live| kept_deployments.iter().all(|kept| kept.name() != live.name()));
-    cx.delete(unwanted.iter().map(|live| live.raw), REASON);
+    cx.change(records::deletions(cx, &unwanted, wanted, REASON));
 
     // MCM's finalizers keep a class and its Secret for as long as a machine needs them.
     let is_needed = |class: &str| old_classes.contains(&class) || wanted.iter().any(|zone| zone.class_name == class);

@@ -11,8 +11,8 @@ use trowel_api::{
     text::printable,
     time,
     v1::{
-        Blocker, Change, Continuation, Done, Need, Outcome, Pool, Progress, Query, Secret, Wait, blocker::Party,
-        change::Action, outcome, progress::State,
+        Blocker, Change, ChangeRecord, Continuation, Done, Need, Outcome, Pool, Progress, Query, Quota, Secret, Wait,
+        blocker::Party, change::Action, outcome, progress::State,
     },
 };
 use trowel_cloud::{Error, Pass, Record};
@@ -167,6 +167,22 @@ impl<'a> WorkerContext<'a> {
     /// Says in the outcome what the call does to each pool.
     pub fn describe(&mut self, pools: Vec<Pool>) {
         self.outcome.pools = pools;
+    }
+
+    /// What [`Self::describe`] has said of this pool.
+    pub(super) fn described(&self, pool: &str) -> Option<&Pool> {
+        let pools = &self.outcome.pools;
+        pools.binary_search_by(|described| described.name.as_str().cmp(pool)).ok().map(|index| &pools[index])
+    }
+
+    pub fn add_quotas(&mut self, quotas: Vec<Quota>) {
+        self.outcome.quotas.extend(quotas);
+    }
+
+    /// Has the caller record the change once it has landed. A dry run leaves no record.
+    pub fn recorded(&self, change: Change, record: ChangeRecord) -> Change {
+        let record = (!self.call.dry_run).then(|| Box::new(record.within(&self.call.origin)));
+        Change { record, ..change }
     }
 
     pub fn show_progress(&mut self, step: String, state: State, message: String) {

@@ -1,6 +1,6 @@
 //! What the cloud must have room for, beside what runs today.
 
-use trowel_gardener::worker::Allowance;
+use trowel_gardener::{Quantity, worker::Allowance};
 
 use super::{context::WorkerContext, deployment::Replicas, wanted::Wanted};
 
@@ -8,6 +8,7 @@ use super::{context::WorkerContext, deployment::Replicas, wanted::Wanted};
 pub struct Demand {
     pub machines: u64,
     pub cores: u64,
+    pub memory_mib: u64,
 }
 
 impl Demand {
@@ -27,7 +28,9 @@ impl Demand {
                 machines += surge(zone, after).min(after.into());
             }
             demand.machines += machines;
-            demand.cores = demand.cores.saturating_add(machines.saturating_mul(cores_of_one_machine(zone).into()));
+            demand.cores = demand.cores.saturating_add(machines.saturating_mul(capacity(zone, "cpu")));
+            demand.memory_mib =
+                demand.memory_mib.saturating_add(machines.saturating_mul(capacity(zone, "memory") >> 20));
         }
         makes_machines.then_some(demand)
     }
@@ -41,8 +44,8 @@ fn surge(zone: &Wanted<'_>, replicas: u32) -> u64 {
     }
 }
 
-/// Zero if the pool does not say.
-fn cores_of_one_machine(zone: &Wanted<'_>) -> u32 {
+/// What one machine has of this resource. Zero if the pool does not say.
+fn capacity(zone: &Wanted<'_>, resource: &str) -> u64 {
     let template = zone.blueprint.pool.node_template.as_ref();
-    template.and_then(|template| template.capacity.get("cpu")?.as_str().parse().ok()).unwrap_or(0)
+    template.and_then(|template| template.capacity.get(resource)).map_or(0, Quantity::units)
 }

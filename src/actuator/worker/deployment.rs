@@ -11,7 +11,8 @@ use super::{
     context::WorkerContext,
     notes::{self, Notes},
     objects::{LiveDeployment, MachineObjects},
-    wanted::{Kept, Wanted},
+    records,
+    wanted::{Kept, Wanted, by_pool},
 };
 
 /// Without these notes a restore would roll a pool, or forget what the Worker reports.
@@ -52,11 +53,20 @@ pub fn write(cx: &mut WorkerContext<'_>, wanted: &[Wanted<'_>]) {
     }
     let replicas = Replicas::new(cx, wanted);
     let mut changes = Vec::new();
-    for zone in wanted {
-        match cx.objects.deployments.named(zone.name()) {
-            Some(live) if live.metadata.is_deleting() => {}
-            Some(live) => changes.extend(update(cx, zone, live, replicas.of(zone))),
-            None => changes.push(create(cx, zone, replicas.of(zone))),
+    for (_, zones) in by_pool(wanted) {
+        let roll = records::of_new_classes(cx, zones);
+        for zone in zones {
+            let change = match cx.objects.deployments.named(zone.name()) {
+                Some(live) if live.metadata.is_deleting() => None,
+                Some(live) => update(cx, zone, live, replicas.of(zone)),
+                None => Some(create(cx, zone, replicas.of(zone))),
+            };
+            changes.extend(match &roll {
+                Some(roll) if records::gets_new_class(cx, zone) => {
+                    change.map(|change| records::with_roll(cx, change, roll))
+                }
+                _ => change,
+            });
         }
     }
     cx.change(changes);

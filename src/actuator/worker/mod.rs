@@ -32,6 +32,7 @@ mod pools;
 mod provider;
 mod quirks;
 mod reconcile;
+mod records;
 mod restore;
 mod wanted;
 

@@ -5,7 +5,10 @@ use std::{num::NonZeroUsize, time::Duration};
 use clap::{ArgAction, value_parser};
 use prometheus_client::registry::Registry;
 use trowel_api::Actuator;
-use trowel_shim::gardener::{ControllerOptions, Heartbeat, Options, Shim, takeover::Mode};
+use trowel_shim::{
+    Heartbeat,
+    gardener::{ControllerOptions, HEARTBEAT, Options, Shim, takeover::Mode},
+};
 
 use super::{Common, interval, name, seconds};
 
@@ -81,6 +84,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         drift_interval: args.common.drift_interval,
         heartbeat: Heartbeat {
             namespace: args.heartbeat_namespace.unwrap_or_else(|| args.common.lease_namespace(&seed)),
+            name: HEARTBEAT.to_owned(),
             interval: seconds(args.heartbeat_renew_interval_seconds),
         },
         election: args.common.election(&seed, "trowel-leader-election"),

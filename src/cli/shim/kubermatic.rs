@@ -1,12 +1,17 @@
 //! `trowel shim kubermatic`: its flags, and the options that they give the shim.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, time::Duration};
 
 use prometheus_client::registry::Registry;
 use trowel_kubermatic::{DEFAULT_NAMESPACE, Interval};
-use trowel_shim::kubermatic::{Options, Shim};
+use trowel_shim::{
+    Heartbeat,
+    kubermatic::{Options, Shim},
+};
 
 use super::{Common, name};
+
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,8 +62,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let worker_name = args.worker_name.unwrap_or_default();
     // Shims for different workers must not wait for one another.
     let lease = format!("trowel-kubermatic-{}", worker_name.to_lowercase().replace('_', "-"));
+    let lease = lease.trim_end_matches('-');
+    let heartbeat = Heartbeat {
+        namespace: args.common.lease_namespace(&seed),
+        name: format!("{lease}.heartbeat"),
+        interval: HEARTBEAT_INTERVAL,
+    };
     let options = Options {
-        election: args.common.election(&seed, lease.trim_end_matches('-')),
+        election: args.common.election(&seed, lease),
+        heartbeat,
         timings: args.common.timings(),
         drift_interval: args.common.drift_interval,
         namespace: args.kubermatic_namespace,

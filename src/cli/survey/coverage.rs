@@ -28,8 +28,9 @@ pub struct Coverage<'a> {
     pub shared_namespaces: HashSet<&'a str>,
     /// The files are edits to a live seed. Otherwise they stand for one, and may hold all that a seed does.
     pub are_edits: bool,
-    /// `None` if the plans may have read less than a reconcile of every object does.
-    pub reads: Option<&'a Reads>,
+    pub reads: &'a Reads,
+    /// The plans may have read less than a reconcile of every object does.
+    pub are_reads_partial: bool,
 }
 
 /// The namespaces that are no cluster's own, but hold a Seed or credentials.
@@ -86,6 +87,10 @@ impl Coverage<'_> {
             Role::Unread => Some(kinds::why_unread(object)),
             Role::Scaffolding => None,
             _ if self.has_a_part(object) => None,
+            Role::InTheGarden if object["kind"] == "Shoot" => {
+                Some("none of the planned clusters is this Shoot's; check its name and its namespace".to_owned())
+            }
+            Role::InTheGarden => Some("none of the planned Shoots has this CloudProfile".to_owned()),
             _ if !self.is_in_planned_namespace(object) => {
                 Some(format!("no cluster is planned in the namespace {}", Self::home(object)))
             }
@@ -99,13 +104,12 @@ impl Coverage<'_> {
             Role::Subject => true,
             Role::Scaffolding | Role::Unread => false,
             Role::GardenersCluster | Role::Machinery => self.is_in_planned_namespace(object),
-            Role::Ordinary | Role::KubermaticsSeed => match self.reads {
-                // Only OpenStack needs the bundle, but it belongs with any Seed.
-                Some(reads) => {
-                    reads.contains(object) || (names(object).1 == CA_BUNDLE && self.is_in_planned_namespace(object))
-                }
-                None => self.is_in_planned_namespace(object),
-            },
+            Role::InTheGarden => self.reads.contains(object),
+            Role::Ordinary | Role::KubermaticsSeed if self.are_reads_partial => self.is_in_planned_namespace(object),
+            // Only OpenStack needs the bundle, but it belongs with any Seed.
+            Role::Ordinary | Role::KubermaticsSeed => {
+                self.reads.contains(object) || (names(object).1 == CA_BUNDLE && self.is_in_planned_namespace(object))
+            }
         }
     }
 

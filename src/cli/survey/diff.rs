@@ -1,15 +1,14 @@
 //! One object's plan, as a diff.
 
 use console::Style;
+use itertools::Itertools;
 use trowel_api::{
     UNKNOWN,
-    v1::{Difference, Pool, cloud_change::Action, pool::Effect},
+    v1::{Difference, Pool, Quota, cloud_change::Action, pool::Effect},
 };
 
-use super::{
-    answer::Answer,
-    page::{Page, count},
-};
+use super::answer::Answer;
+use crate::cli::page::{Page, count};
 
 /// How many changes are shown of those that differ only in their object, as those of a thousand Machines do.
 const ALIKE: usize = 5;
@@ -40,6 +39,7 @@ pub fn show(page: &mut Page, answer: &Answer) {
     for pool in &plan.pools {
         show_pool(page, pool);
     }
+    show_quotas(page, answer);
     if !answer.is_news() && answer.skipped.is_none() {
         page.text(2, "no changes", Style::new().dim());
     }
@@ -47,8 +47,27 @@ pub fn show(page: &mut Page, answer: &Answer) {
     page.blank();
 }
 
+/// Says whether the new machines fit, with the surge of each roll. A quota that is too small has a warning too.
+fn show_quotas(page: &mut Page, answer: &Answer) {
+    let plan = &answer.plan;
+    let describe = |quota: &Quota| match quota.limit {
+        Some(limit) => format!("{} more {} ({} of {limit} in use)", quota.needed, quota.what, quota.used),
+        None => format!("{} more {} (no limit)", quota.needed, quota.what),
+    };
+    let fits = |quota: &Quota| quota.limit.is_none_or(|limit| quota.needed <= limit.saturating_sub(quota.used));
+    let needs = plan.quotas.iter().map(describe).join(", ");
+    let rolls = plan.pools.iter().any(|pool| pool.effect() == Effect::Roll && pool.affected > 0);
+    if plan.quotas.iter().any(|quota| !fits(quota)) {
+        page.text(2, &format!("! the quota does not hold {needs}"), Style::new().red().bold());
+    } else if !plan.quotas.is_empty() {
+        page.text(2, &format!("· the quota holds {needs}"), Style::new().dim());
+    } else if rolls {
+        page.text(2, "· Trowel cannot tell whether the cloud has room for the surge", Style::new().yellow());
+    }
+}
+
 fn show_pool(page: &mut Page, pool: &Pool) {
-    let loses_machines = matches!(pool.effect(), Effect::Roll | Effect::Delete) || pool.outdated > 0;
+    let loses_machines = matches!(pool.effect(), Effect::Roll | Effect::Delete | Effect::Unknown) || pool.outdated > 0;
     let (mark, style) = match pool.effect() {
         _ if loses_machines => ("  ! ", Style::new().red().bold()),
         Effect::None => ("  · ", Style::new().dim()),
@@ -119,6 +138,7 @@ pub fn effect(pool: &Pool) -> String {
         Effect::Held => format!("is held: {} would be replaced or updated{scales}", count(affected, "machine")),
         Effect::Delete => format!("is deleted, with {}", count(machines, "machine")),
         Effect::Scale => format!("does not roll, and goes from {machines} to {}", count(after, "machine")),
+        Effect::Unknown => format!("may roll: Trowel cannot tell; it has {}{scales}", count(machines, "machine")),
         Effect::None | Effect::Unspecified => format!("does not roll, and keeps its {}", count(machines, "machine")),
     }
 }

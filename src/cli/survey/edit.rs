@@ -11,9 +11,7 @@ pub fn edited(live: Value, manifest: &Value) -> Value {
             json!({"labels": object["metadata"]["labels"], "annotations": object["metadata"]["annotations"]});
         patch::pruned(&json!({"metadata": metadata, "spec": object["spec"]}))
     };
-    let last_applied =
-        live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
-    let base = if manifest["metadata"]["uid"].is_string() { live.clone() } else { last_applied.unwrap_or_default() };
+    let base = if manifest["metadata"]["uid"].is_string() { live.clone() } else { last_applied(&live) };
 
     let mut edited = live.clone();
     let mut wanted = editable(manifest);
@@ -26,6 +24,12 @@ pub fn edited(live: Value, manifest: &Value) -> Value {
             json!(live["metadata"]["generation"].as_u64().unwrap_or(0).saturating_add(1));
     }
     edited
+}
+
+/// The manifest as `kubectl apply` last saw it, or `Null`.
+pub fn last_applied(live: &Value) -> Value {
+    let text = live["metadata"]["annotations"][LAST_APPLIED].as_str();
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -18,10 +18,13 @@ use super::{
     Args,
     answer::Answer,
     diff,
-    page::{Page, count, progress_bar},
     sources::{Question, Sources},
 };
-use crate::cli::{Output, terminal::say};
+use crate::cli::{
+    Output,
+    page::{Page, count, progress_bar},
+    terminal::say,
+};
 
 /// The exit code if a resource is missing, unused or of no cluster.
 const EXIT_AMISS: u8 = 2;
@@ -37,7 +40,7 @@ struct Inventory {
     not_judged: usize,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 struct Cluster {
     name: String,
     resources: Vec<Resource>,
@@ -48,7 +51,7 @@ struct Cluster {
     aliases: Vec<String>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: Args, only_problems: bool) -> anyhow::Result<ExitCode> {
     let sources = Sources::open(&args).await?;
     sources.files.warn_of_unread_kinds();
     let bar = progress_bar(sources.clusters.len());
@@ -68,8 +71,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         inventory.not_judged = std::mem::take(&mut inventory.unclaimed).values().flatten().count();
     }
     match args.output {
+        Output::Json if only_problems => say(serde_json::to_string_pretty(&inventory.problems())?),
         Output::Json => say(serde_json::to_string_pretty(&inventory)?),
-        Output::Text => inventory.page().print(&bar),
+        Output::Text => {
+            let mut page = if only_problems { inventory.problems().page() } else { inventory.page() };
+            inventory.add_totals(&mut page);
+            page.print(&bar);
+        }
     }
     let is_amiss =
         !inventory.unclaimed.is_empty() || inventory.count(Standing::Missing) + inventory.count(Standing::Marked) > 0;
@@ -140,6 +148,16 @@ impl Inventory {
         Self { clusters, unclaimed, not_judged: 0 }
     }
 
+    /// Without what is as it should be. A cluster that could not be read stays, since it may hide a problem.
+    fn problems(&self) -> Self {
+        let mut clusters = self.clusters.clone();
+        for cluster in &mut clusters {
+            cluster.resources.retain(|resource| matches!(resource.standing(), Standing::Missing | Standing::Marked));
+        }
+        clusters.retain(|cluster| !cluster.resources.is_empty() || !cluster.failures.is_empty());
+        Self { clusters, unclaimed: self.unclaimed.clone(), not_judged: self.not_judged }
+    }
+
     fn count(&self, standing: Standing) -> usize {
         self.clusters
             .iter()
@@ -187,10 +205,19 @@ impl Inventory {
         for (project, resources) in &self.unclaimed {
             page.text(0, &format!("Of no cluster in sight, in {project}"), Style::new().bold());
             for resource in resources {
-                line(&mut page, ("  ?  ", Style::new().yellow()), resource, "");
+                line(
+                    &mut page,
+                    ("  ?  ", Style::new().yellow()),
+                    resource,
+                    &format!(" of {}", resource.clusters.join(" or ")),
+                );
             }
             page.blank();
         }
+        page
+    }
+
+    fn add_totals(&self, page: &mut Page) {
         let owned = self.count(Standing::Owned);
         let missing = self.count(Standing::Missing);
         let unused = self.count(Standing::Marked);
@@ -216,10 +243,9 @@ impl Inventory {
         }
         if unclaimed > 0 {
             let caution = "Nothing was deleted. What is of no cluster in sight may be owned by another seed cluster. \
-                           Check before you delete it.";
-            page.text(0, caution, plain);
+                           Check that, and then `trowel prune` deletes it.";
+            page.text(0, caution, Style::new());
         }
-        page
     }
 }
 

@@ -1,14 +1,18 @@
-//! `trowel plan` and `trowel inventory`: they look at any number of clusters, and change nothing.
+//! `trowel plan` and `trowel inventory`, which look at any number of clusters and change nothing, and `trowel prune`,
+//! which deletes what an inventory has found.
 
 pub mod inventory;
 pub mod plan;
+pub mod prune;
 
 mod answer;
 mod coverage;
 mod diff;
 mod edit;
+mod garden;
+mod living;
 mod notice;
-mod page;
+mod readings;
 mod sources;
 mod tally;
 
@@ -18,7 +22,6 @@ pub use answer::Answer;
 use clap::ArgGroup;
 pub use diff::effect;
 pub use notice::Topic;
-pub use page::{count, progress_bar};
 pub use sources::{Question, Sources};
 use trowel_api::{Operation, call_loop::CallLoop, client::Client, plan::Plan};
 use trowel_kubermatic::DEFAULT_NAMESPACE;

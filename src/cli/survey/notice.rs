@@ -22,10 +22,16 @@ pub enum Topic {
     Unfinished,
     /// No controller works on it for now.
     Paused,
+    /// By `trowel pause`, which only Trowel heeds.
+    PausedByOperator,
+    /// An edit may do more than the plan shows.
+    CannotTell,
+    /// How an edit was read, or when it takes effect.
+    AboutTheEdit,
 }
 
 impl Notice {
-    fn new(topic: Topic, message: &str) -> Self {
+    pub fn new(topic: Topic, message: &str) -> Self {
         Self { topic, message: printable(message.trim_end_matches([':', ' ']), MAX_MESSAGE) }
     }
 }
@@ -59,6 +65,7 @@ fn of_gardener(object: &Value, cluster: &Value) -> Vec<Notice> {
             notices.push(Notice::new(Topic::LastOperationFailed, &format!("its last {operation} failed: {cause}")));
         }
     }
+    notices.extend(trowel_gardener::Cluster(cluster).pause().as_deref().map(paused_by_operator));
     if trowel_gardener::Cluster(cluster).shoot_failed() {
         notices.push(Notice::new(Topic::Paused, "nothing is done until the failed Shoot is retried"));
     }
@@ -74,8 +81,13 @@ fn of_kubermatic(object: &Value) -> Vec<Notice> {
     } else if condition["status"] == "False" {
         notices.push(Notice::new(Topic::LastOperationFailed, &format!("its last pass failed: {message}")));
     }
+    notices.extend(object["status"]["conditions"]["Paused"]["message"].as_str().map(paused_by_operator));
     if Cluster(object).is_paused() {
         notices.push(Notice::new(Topic::Paused, "nothing is done while the Cluster is paused"));
     }
     notices
+}
+
+fn paused_by_operator(reason: &str) -> Notice {
+    Notice::new(Topic::PausedByOperator, &format!("the operator has paused it ({reason})"))
 }

@@ -9,11 +9,14 @@ use super::{
     Args,
     answer::Answer,
     diff,
-    page::{Page, progress_bar},
     sources::{Question, Sources},
     tally::Tally,
 };
-use crate::cli::{Output, terminal::say};
+use crate::cli::{
+    Output,
+    page::{Page, progress_bar},
+    terminal::say,
+};
 
 /// Prints answers as they come, in either format.
 struct Printer<'a> {

@@ -10,7 +10,7 @@ use trowel_api::{
     call_loop::{self, CallLoop, View},
     client::Client,
     is_deleting,
-    json::{self, text_at},
+    json::{self, FieldError, text_at},
     memory::Memory,
     names, patch,
     plan::Plan,
@@ -25,6 +25,7 @@ use super::{
     answer::Answer,
     coverage::{Coverage, Reads, shared_namespaces},
     edit::edited,
+    garden::{self, GardenEdit},
     notice,
 };
 use crate::cli::{
@@ -65,7 +66,8 @@ impl Sources {
             args.is_live() || args.kubeconfig.context().is_none(),
             "--context needs -n or -A: with -f alone the files stand for a seed, and no live one is read"
         );
-        let files = Manifests::read_into(&args.filename, namespace)?;
+        let seeds_namespace = args.is_live().then_some(args.kubermatic_namespace.as_str());
+        let files = Manifests::read_into(&args.filename, namespace, seeds_namespace)?;
         if let Some(namespace) = namespace
             && let Some(stray) = files.objects().filter_map(ClusterRef::of).find(|cluster| !cluster.is_in(namespace))
         {
@@ -87,6 +89,15 @@ impl Sources {
                 None => "the seed cluster holds".to_owned(),
             };
             anyhow::bail!("{place} no Infrastructure, Worker or Kubermatic Cluster");
+        }
+        for shoot in files.documents().iter().filter(|document| is_shoot(&document.value)) {
+            // Two projects may each have a Shoot of one name.
+            let is_distinct = clusters.len() == 1 || !names(&shoot.value).0.is_empty();
+            ensure!(
+                is_distinct,
+                "{}: metadata.namespace is required, unless -n names the Shoot's cluster",
+                shoot.source
+            );
         }
         let standing_alone = if args.is_live() { None } else { Some(&files) };
         let (service, served) = connect(&args.service, standing_alone, args.concurrency).await?;
@@ -127,9 +138,18 @@ impl Sources {
     pub async fn ask(&self, cluster: &ClusterRef, question: Question) -> Vec<Answer> {
         let about_cluster = Answer { name: cluster.name().to_owned(), ..Answer::default() };
         let mut answers = match &self.seed {
-            None => self.answers(&self.files, cluster, &question).await,
+            None => self.answers_after_edits(&self.files, cluster, &question).await,
             Some(seed) => match seed.objects_of(cluster, &self.kubermatic_namespace).await {
-                Ok(live) => self.answers(&self.files.over(live, edited), cluster, &question).await,
+                Ok(live) => {
+                    let manifests = self.files.over(live.clone(), edited);
+                    let mut answers = self.answers_after_edits(&manifests, cluster, &question).await;
+                    if let Some(object) = live.iter().find(|object| Actuator::of(object) == Some(Actuator::Cluster))
+                        && let Some(answer) = answers.first_mut()
+                    {
+                        answer.notices.extend(garden::about_seed(object, &live, &manifests));
+                    }
+                    answers
+                }
                 Err(error) => {
                     self.note_partial_read(cluster);
                     return vec![Answer { plan: Plan::failed(error), ..about_cluster }];
@@ -159,7 +179,8 @@ impl Sources {
             clusters: &clusters,
             shared_namespaces: shared_namespaces(&self.files, &self.kubermatic_namespace),
             are_edits: self.seed.is_some(),
-            reads: if self.has_partial_reads.get() { None } else { Some(&self.reads) },
+            reads: &self.reads,
+            are_reads_partial: self.has_partial_reads.get(),
         };
         coverage.gaps()
     }
@@ -176,6 +197,47 @@ impl Sources {
         if self.files.objects().any(is_its_own) {
             self.has_partial_reads.set(true);
         }
+    }
+
+    /// Derives the cluster's objects first, if the files have its Shoot or its CloudProfile.
+    async fn answers_after_edits(
+        &self,
+        manifests: &Manifests,
+        cluster: &ClusterRef,
+        question: &Question,
+    ) -> Vec<Answer> {
+        if matches!(question, Question::Inventory(_)) || !matches!(cluster, ClusterRef::Shoot(_)) {
+            return self.answers(manifests, cluster, question).await;
+        }
+        let edit = GardenEdit::find(&self.files, manifests, cluster.name(), &self.reads);
+        // A plan of the live cluster would read as if it were about the edit.
+        if self.clusters.len() == 1
+            && let Some(stray) = self
+                .files
+                .objects()
+                .find(|object| is_shoot(object) && edit.as_ref().and_then(|edit| edit.shoot) != Some(*object))
+        {
+            self.reads.note("Shoot", stray);
+            let error = FieldError::new("metadata", format!("this is not the Shoot of {}", cluster.name()));
+            return vec![self.refusal(stray, &error)];
+        }
+        let Some(edit) = edit else { return self.answers(manifests, cluster, question).await };
+        match edit.derive() {
+            Ok((objects, remarks)) => {
+                let mut answers = self.answers(&manifests.with(objects), cluster, question).await;
+                garden::amend(&mut answers, remarks);
+                answers
+            }
+            Err(error) => vec![match edit.shoot {
+                Some(shoot) => self.refusal(shoot, &error),
+                None => Answer { name: cluster.name().to_owned(), plan: Plan::failed(error), ..Answer::default() },
+            }],
+        }
+    }
+
+    fn refusal(&self, manifest: &Value, error: &FieldError) -> Answer {
+        let source = self.files.locate(&ObjectRef::of(manifest), &error.field);
+        Answer { source, plan: Plan::failed(error), ..Answer::about(manifest) }
     }
 
     async fn answers(&self, manifests: &Manifests, cluster: &ClusterRef, question: &Question) -> Vec<Answer> {
@@ -276,6 +338,10 @@ impl Sources {
             _ => Ok(Operation::Reconcile),
         }
     }
+}
+
+fn is_shoot(object: &Value) -> bool {
+    Role::of(object) == Role::InTheGarden && object["kind"] == "Shoot"
 }
 
 /// Returns the service, and the types that it serves.

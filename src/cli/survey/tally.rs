@@ -6,12 +6,8 @@ use console::Style;
 use serde::Serialize;
 use trowel_api::v1::{Pool, cloud_change::Action, pool::Effect};
 
-use super::{
-    answer::Answer,
-    diff,
-    notice::Topic,
-    page::{Page, count},
-};
+use super::{answer::Answer, diff, notice::Topic};
+use crate::cli::page::{Page, count};
 
 /// How many lines are listed under each row of the table. The plans above it have them all.
 const LISTED: usize = 20;
@@ -36,6 +32,7 @@ pub struct Tally {
     last_operation_failed: Row,
     unfinished: Row,
     paused: Row,
+    cannot_tell: Row,
     with_warnings: Row,
     failed: Row,
     skipped: Row,
@@ -77,13 +74,14 @@ impl Tally {
         let warnings = plans().flat_map(|plan| &plan.warnings).filter(|warning| !hold_notes.contains(warning));
         self.with_warnings.add(cluster, first_of(&Vec::from_iter(warnings)));
 
-        for (row, topic) in [
-            (&mut self.last_operation_failed, Topic::LastOperationFailed),
-            (&mut self.unfinished, Topic::Unfinished),
-            (&mut self.paused, Topic::Paused),
+        for (row, topics) in [
+            (&mut self.last_operation_failed, &[Topic::LastOperationFailed][..]),
+            (&mut self.unfinished, &[Topic::Unfinished]),
+            (&mut self.paused, &[Topic::Paused, Topic::PausedByOperator]),
+            (&mut self.cannot_tell, &[Topic::CannotTell]),
         ] {
             let notices = answers.iter().flat_map(|answer| {
-                let on_topic = answer.notices.iter().filter(|notice| notice.topic == topic);
+                let on_topic = answer.notices.iter().filter(|notice| topics.contains(&notice.topic));
                 on_topic.map(|notice| format!("{}: {}", answer.kind, notice.message))
             });
             row.add(cluster, joined(notices));
@@ -104,11 +102,11 @@ impl Tally {
         self.not_planned.add(gap.source.as_deref().unwrap_or_default(), reason);
     }
 
-    /// Returns 1 if the plan is incomplete, 2 if something would change or is under way, and otherwise 0.
+    /// Returns 1 if the plan is incomplete, 2 if something would or might change or is under way, and otherwise 0.
     pub fn exit_code(&self) -> u8 {
         if self.failed.count + self.not_planned.count > 0 || self.planned_objects == 0 {
             1
-        } else if self.has_writes() || !self.is_at_rest() {
+        } else if self.has_writes() || !self.is_at_rest() || self.rolling_pools.count + self.cannot_tell.count > 0 {
             2
         } else {
             0
@@ -158,7 +156,7 @@ impl Tally {
             Effect::Delete => {
                 self.deleted_pools.add(cluster, Some(format!("{name}: {}", count(pool.machines, "machine"))))
             }
-            Effect::Scale | Effect::None | Effect::Unspecified => {}
+            Effect::Unknown | Effect::Scale | Effect::None | Effect::Unspecified => {}
         }
         if pool.outdated > 0 {
             self.pools_in_mid_roll.add(cluster, Some(format!("{name}: {}", diff::roll_progress(pool))));
@@ -178,6 +176,8 @@ impl Tally {
                 format!("Plan: {creations} to add, {updates} to change, {deletions} to delete.{}", self.remarks()),
                 Style::new(),
             )
+        } else if self.rolling_pools.count + self.cannot_tell.count > 0 {
+            (format!("Trowel itself would write nothing.{}", self.remarks()), Style::new().yellow())
         } else if !self.is_at_rest() {
             (
                 format!("Nothing more would be written, but the cluster is not at rest.{}", self.remarks()),
@@ -203,6 +203,7 @@ impl Tally {
             remarks += &format!(" {} {}.", count(row.count, "pool"), if row.count == 1 { of_one } else { of_many });
         }
         for (row, sentence) in [
+            (&self.cannot_tell, " Trowel cannot tell all that the edit does."),
             (&self.ineffective_holds, " A hold does not do all that it says."),
             (&self.last_operation_failed, " The last operation failed."),
             (&self.unfinished, " Earlier work has not ended."),
@@ -232,6 +233,7 @@ impl Tally {
         self.kubernetes_writes.show(&mut page, "with Kubernetes writes", &yellow);
         self.rolling_pools.show(&mut page, "pools would roll", &red);
         for (row, words, style) in [
+            (&self.cannot_tell, "where Trowel cannot tell whether nodes roll", &red),
             (&self.pools_in_mid_roll, "pools in the middle of a roll", &red),
             (&self.updated_pools, "pools would be updated in place", &yellow),
             (&self.deleted_pools, "pools would be deleted", &red),

@@ -5,17 +5,17 @@ use std::{num::NonZeroUsize, time::Duration};
 use anyhow::ensure;
 use clap::{ArgGroup, builder::BoolishValueParser};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
-use trowel_api::{names, patch};
-use trowel_shim::{ClusterRef, SeedClient, gardener::takeover::Shoot};
+use serde_json::Value;
+use trowel_shim::{ClusterRef, SeedClient, fleet::with_labels_of_namespace, gardener::takeover::Shoot};
 
 use crate::cli::{
     confirm,
     kubeconfig::Kubeconfig,
+    page::progress_bar,
     selector::Selector,
     service,
     shim::{interval, name},
-    survey::{Answer, Question, Sources, progress_bar},
+    survey::{Answer, Question, Sources},
 };
 
 #[derive(clap::Args)]
@@ -55,15 +55,8 @@ impl Common {
             self.all_namespaces || namespace.is_some() || !selector.is_empty(),
             "-l is empty; use -A to select every Shoot"
         );
-        let namespace_labels =
-            if selector.is_empty() { Default::default() } else { Shoot::namespace_labels(seed).await? };
-        let is_selected = |object: &Value| {
-            let mut labels = json!({});
-            for own in [namespace_labels.get(names(object).0), object["metadata"].get("labels")].into_iter().flatten() {
-                patch::apply(&mut labels, own);
-            }
-            selector.matches(&json!({"metadata": {"labels": labels}}))
-        };
+        let namespace_labels = if selector.is_empty() { Default::default() } else { seed.namespace_labels().await? };
+        let is_selected = |object: &Value| selector.matches(&with_labels_of_namespace(object, &namespace_labels));
         let mut clusters = seed.clusters(namespace, is_selected).await?;
         clusters.retain(|cluster| matches!(cluster, ClusterRef::Shoot(_)));
         if clusters.is_empty() {
@@ -89,14 +82,6 @@ impl Common {
 
     /// Fails unless the answer is yes.
     pub async fn confirm(&self, question: &str) -> anyhow::Result<()> {
-        if self.yes {
-            return Ok(());
-        }
-        ensure!(
-            confirm::has_terminal(),
-            "there is no terminal to ask on, so nothing was changed; add --yes to go ahead"
-        );
-        ensure!(confirm::ask(question).await?, "not confirmed, so nothing was changed");
-        Ok(())
+        if self.yes { Ok(()) } else { confirm::require_yes(question).await }
     }
 }

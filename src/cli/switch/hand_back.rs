@@ -18,11 +18,12 @@ use super::{
     args::Common,
     refusal,
     shims::Shims,
-    wait::{self, Progress, line},
+    wait::{self, Progress},
 };
 use crate::cli::{
-    survey::{Sources, count},
-    terminal::say,
+    page::count,
+    survey::Sources,
+    terminal::{cluster_line, say},
 };
 
 /// The API server's admission caches namespaces, and would refuse the Go extension for a moment longer.
@@ -31,7 +32,7 @@ const CONFLICT_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also hand back the Shoots in which the Go extension would roll a pool
+    /// Also hand back the Shoots in which the Go extension would roll a pool, or break a pause
     #[arg(long, env = "TROWEL_FORCE", value_parser = BoolishValueParser::new())]
     force: bool,
     /// Do the shim's part too, because it is stopped or broken. Fails if a shim still runs
@@ -77,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         selected - trowels
     ));
     if refused > 0 {
-        say("Add --force to hand the refused ones back, and let those pools roll.");
+        say("Add --force to hand the refused ones back, whatever the Go extension then does.");
     }
     if !accepted.is_empty() {
         args.common.confirm(&format!("Hand {} back to the Go extension?", count(accepted.len(), "Shoot"))).await?;
@@ -90,13 +91,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Prints the verdict on one Shoot, and returns whether it is to be handed back.
 fn judge(shoot: &Shoot, rolls: &[String], force: bool) -> bool {
     if rolls.is_empty() {
-        line("+", Style::new().green(), &shoot.name, "would keep its nodes");
+        cluster_line("+", Style::new().green(), &shoot.name, "would keep its nodes");
     }
     for roll in rolls {
         if force {
-            line("!", Style::new().yellow(), &shoot.name, roll);
+            cluster_line("!", Style::new().yellow(), &shoot.name, roll);
         } else {
-            line("✗", Style::new().red(), &shoot.name, &format!("is refused: {roll}"));
+            cluster_line("✗", Style::new().red(), &shoot.name, &format!("is refused: {roll}"));
         }
     }
     rolls.is_empty() || force

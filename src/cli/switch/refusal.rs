@@ -23,6 +23,9 @@ pub fn to_take(object: &Value, answer: &Answer) -> Vec<String> {
     if is_deleting(object) {
         return vec![format!("its {kind} is being deleted")];
     }
+    if let Some(pause) = pause(answer) {
+        return vec![pause.to_owned()];
+    }
     if has_failed(answer) {
         return vec!["the Shoot has failed, and nothing would be reconciled until it is retried".to_owned()];
     }
@@ -47,9 +50,12 @@ pub fn to_take(object: &Value, answer: &Answer) -> Vec<String> {
     reasons
 }
 
-/// The pools that the Go extension would roll, although Trowel leaves them as they are.
+/// A pause that the Go extension would break, and the pools that it would roll although Trowel leaves them as they are.
 pub fn to_hand_back(shoot: &Shoot, answers: &[Answer]) -> Vec<String> {
     let mut reasons = Vec::new();
+    if let Some(pause) = answers.iter().find_map(pause) {
+        reasons.push(format!("{pause}, and the Go extension would take no notice of that"));
+    }
     let worker = answers.iter().find(|answer| answer.kind == "Worker");
     let is_planned = worker.is_some_and(|worker| worker.plan.failure.is_none() && worker.skipped.is_none());
     for pool in worker.iter().flat_map(|worker| &worker.plan.pools).filter(|pool| pool.effect() == Effect::Held) {
@@ -70,6 +76,10 @@ pub fn to_hand_back(shoot: &Shoot, answers: &[Answer]) -> Vec<String> {
     reasons.sort();
     reasons.dedup();
     reasons
+}
+
+fn pause(answer: &Answer) -> Option<&str> {
+    answer.notices.iter().find(|notice| notice.topic == Topic::PausedByOperator).map(|notice| notice.message.as_str())
 }
 
 /// No controller works on a failed Shoot until it is retried.

@@ -1,42 +1,33 @@
 //! The shims on a seed, as their heartbeats show them. A labelled Shoot stalls unless one of them works.
 
-use std::time::Duration;
-
 use anyhow::{bail, ensure};
-use jiff::Timestamp;
 use serde_json::Value;
 use trowel_api::json::text_at;
 use trowel_shim::{
-    SeedClient,
-    gardener::{KnownShim, takeover::Mode},
+    KnownShim, SeedClient,
+    gardener::takeover::{Mode, Report},
 };
 
 use crate::cli::terminal::say;
 
-/// gardenlet also takes an extension for dead after this long.
-const STALE_AFTER: Duration = Duration::from_secs(120);
-
-pub struct Shims(Vec<KnownShim>);
+pub struct Shims(Vec<KnownShim<Report>>);
 
 impl Shims {
     /// Those with a recent heartbeat.
     pub async fn alive(seed: &SeedClient) -> anyhow::Result<Self> {
-        let mut shims = KnownShim::find_all(seed).await?;
-        shims.retain(|shim| {
-            let age = Duration::try_from(Timestamp::now().duration_since(shim.renewed)).unwrap_or_default();
-            age < STALE_AFTER.max(2 * shim.interval)
-        });
+        let mut shims = KnownShim::<Report>::find_all(seed).await?;
+        shims.retain(KnownShim::is_alive);
         Ok(Self(shims))
     }
 
     /// Fails if a shim renews its Lease while this watches. The Lease's own times are not trusted, since the clock of
     /// this machine may be wrong. The wait also lets a dead shim's last requests to the cloud land.
     pub async fn make_sure_none_runs(seed: &SeedClient) -> anyhow::Result<()> {
-        let before = KnownShim::find_all(seed).await?;
+        let before = KnownShim::<Report>::find_all(seed).await?;
         let wait = before.iter().map(|shim| 2 * shim.interval).max().unwrap_or_default();
         say(format_args!("Making sure that no shim runs, which takes {} s.", wait.as_secs()));
         tokio::time::sleep(wait).await;
-        for shim in KnownShim::find_all(seed).await? {
+        for shim in KnownShim::<Report>::find_all(seed).await? {
             let is_still = before.iter().any(|old| old.namespace == shim.namespace && old.renewed == shim.renewed);
             ensure!(
                 is_still,

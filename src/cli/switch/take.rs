@@ -16,11 +16,12 @@ use super::{
     args::Common,
     refusal,
     shims::Shims,
-    wait::{self, Progress, line},
+    wait::{self, Progress},
 };
 use crate::cli::{
-    survey::{Answer, Sources, count},
-    terminal::say,
+    page::count,
+    survey::{Answer, Sources},
+    terminal::{cluster_line, say},
 };
 
 #[derive(clap::Args)]
@@ -53,11 +54,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut trowels = 0;
     for shoot in shoots {
         if take.served(&shoot).next().is_none() {
-            line("-", Style::new().dim(), &shoot.name, "is left out, since no shim serves its type");
+            cluster_line("-", Style::new().dim(), &shoot.name, "is left out, since no shim serves its type");
         } else if !is_wanted(&shoot.namespace) {
             candidates.push(shoot);
         } else if shoot.is_being_taken() || !take.served(&shoot).all(is_owned) {
-            line("→", Style::new().cyan(), &shoot.name, "is labelled already, and its first reconcile is awaited");
+            cluster_line(
+                "→",
+                Style::new().cyan(),
+                &shoot.name,
+                "is labelled already, and its first reconcile is awaited",
+            );
             begun.push(shoot);
         } else {
             trowels += 1;
@@ -90,14 +96,14 @@ impl Take {
         for (shoot, answers) in shoots.into_iter().zip(plans) {
             let reasons = self.reasons_to_refuse(&shoot, &answers);
             for reason in &reasons {
-                line("✗", Style::new().red(), &shoot.name, &format!("is refused: {reason}"));
+                cluster_line("✗", Style::new().red(), &shoot.name, &format!("is refused: {reason}"));
             }
             if !reasons.is_empty() {
                 self.refused += 1;
                 continue;
             }
             if is_first_plan {
-                line("+", Style::new().green(), &shoot.name, &first_reconcile(&answers));
+                cluster_line("+", Style::new().green(), &shoot.name, &first_reconcile(&answers));
             }
             accepted.push(shoot);
         }

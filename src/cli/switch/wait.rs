@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use console::{Style, style};
+use console::Style;
 use futures::future::join_all;
 use tokio::time::Instant;
 use trowel_shim::{SeedClient, gardener::takeover::Shoot};
 
-use crate::cli::terminal::{safe, say};
+use crate::cli::terminal::cluster_line;
 
 const POLL: Duration = Duration::from_secs(1);
 /// Each look takes four requests, so many Shoots are looked at less often.
@@ -35,7 +35,7 @@ pub async fn for_all(
             let progress = async { look(first, &Shoot::read(seed, &first.name).await?).await };
             let text = match progress.await {
                 Ok(Progress::Done(text)) => {
-                    line(
+                    cluster_line(
                         "✓",
                         Style::new().green(),
                         &first.name,
@@ -44,27 +44,27 @@ pub async fn for_all(
                     return true;
                 }
                 Ok(Progress::Failed(cause)) => {
-                    line("✗", Style::new().red(), &first.name, &cause);
+                    cluster_line("✗", Style::new().red(), &first.name, &cause);
                     return false;
                 }
                 Ok(Progress::Waiting(text)) => text,
                 Err(error) => format!("{error:#}"),
             };
             if began.elapsed() >= timeout {
-                line("✗", Style::new().red(), &first.name, &format!("no end after {} s: {text}", timeout.as_secs()));
+                cluster_line(
+                    "✗",
+                    Style::new().red(),
+                    &first.name,
+                    &format!("no end after {} s: {text}", timeout.as_secs()),
+                );
                 return false;
             }
             if text != shown {
-                line("…", Style::new().dim(), &first.name, &text);
+                cluster_line("…", Style::new().dim(), &first.name, &text);
                 shown = text;
             }
             tokio::time::sleep(pause).await;
         }
     };
     join_all(shoots.iter().map(&follow)).await.into_iter().filter(|has_ended_well| !has_ended_well).count()
-}
-
-/// One line about one Shoot.
-pub fn line(sign: &str, look: Style, shoot: &str, text: &str) {
-    say(format_args!("  {} {}  {}", look.apply_to(sign), style(shoot).bold(), safe(text)));
 }

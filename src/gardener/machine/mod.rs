@@ -17,6 +17,8 @@ pub const FINALIZERS: [&str; 2] =
 pub const CLASS_LABEL: (&str, &str) = ("gardener.cloud/purpose", "machineclass");
 /// Makes MCM delete a Machine without draining its node.
 pub const FORCE_DELETION_LABEL: (&str, &str) = ("force-deletion", "True");
+/// On a MachineDeployment: when Trowel last gave it another class, and the record of that, in JSON.
+pub const LAST_ROLL_ANNOTATION: &str = "trowel/last-roll";
 /// On a MachineDeployment and on its nodes: the name of their pool.
 pub const POOL_LABEL: &str = "worker.gardener.cloud/pool";
 /// On a node: the Secret from which its node agent takes its configuration.

@@ -1,12 +1,14 @@
 //! The pool hash, which ends the name of a MachineClass. A new name rolls the pool's nodes, so every
 //! byte here must be Gardener's.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde_json::Value;
 use trowel_api::text::sha256;
 
 use super::Pool;
-use crate::{Cluster, Version, go_time};
+use crate::{Cluster, Quantity, Version, go_time};
 
 /// Three releases of Gardener that each made the first hash in another way.
 pub const V1_21: Version = Version(1, 21);
@@ -18,7 +20,7 @@ const V1_141: Version = Version(1, 141);
 const ROTATIONS: [&str; 2] = ["certificateAuthorities", "serviceAccountKey"];
 /// How many hexadecimal digits a hash has in the name of a class.
 const NAME_HASH_LENGTH: usize = 5;
-/// How many it has in `status.inPlaceUpdates`.
+/// How many it has in `status.inPlaceUpdates`, and in the name of a node-agent Secret.
 const STATUS_HASH_LENGTH: usize = 16;
 
 /// What goes into the hashes of one pool.
@@ -27,6 +29,7 @@ pub struct Hashes<'a> {
     pool: &'a Pool,
     shoot: &'a Value,
     kubernetes: Version,
+    gardener: Option<Version>,
     counts_system_reserved: bool,
 }
 
@@ -35,8 +38,9 @@ impl<'a> Hashes<'a> {
     pub fn of(pool: &'a Pool, cluster: Cluster<'a>) -> Option<Self> {
         let shoot_version = if pool.is_in_place() { None } else { cluster.kubernetes_version() };
         let kubernetes = pool.kubernetes_version.or(shoot_version)?;
-        let counts_system_reserved = cluster.gardener_version().is_none_or(|version| version < V1_141);
-        Some(Self { pool, shoot: cluster.shoot(), kubernetes, counts_system_reserved })
+        let gardener = cluster.gardener_version();
+        let counts_system_reserved = gardener.is_none_or(|version| version < V1_141);
+        Some(Self { pool, shoot: cluster.shoot(), kubernetes, gardener, counts_system_reserved })
     }
 
     pub fn kubernetes(self) -> Version {
@@ -124,6 +128,46 @@ impl<'a> Hashes<'a> {
         items
     }
 
+    /// The name that gardenlet gives the node-agent Secret of a rolling pool. For an in-place pool it never changes.
+    pub fn agent_secret_name(self) -> String {
+        let name = format!("gardener-node-agent-{}", self.pool.name);
+        if self.pool.is_in_place() {
+            return name;
+        }
+        let mut items = self.first_items(self.gardener.unwrap_or(V1_145), false, &[]);
+        items.extend(self.kubelet_settings());
+        format!("{name}-{}", combine(items, STATUS_HASH_LENGTH))
+    }
+
+    /// Each field of the Shoot that calls for new or updated nodes, with its value. It is empty if it is not set.
+    pub fn inputs(self) -> Vec<(&'static str, String)> {
+        let pool = self.pool;
+        let kubelet = pool.kubelet_config.as_ref();
+        let amounts = |amounts: Option<&BTreeMap<String, Quantity>>| pairs(amounts, Quantity::as_str);
+        let time = |kind| self.rotation_time(kind).map(|time| time.to_string()).unwrap_or_default();
+        let system_reserved =
+            kubelet.and_then(|kubelet| kubelet.system_reserved.as_ref()).filter(|_| self.counts_system_reserved);
+        vec![
+            ("kubernetesVersion", self.kubernetes.to_string()),
+            ("machineType", pool.machine_type.clone()),
+            ("machineImage.name", pool.machine_image.name.clone()),
+            ("machineImage.version", pool.machine_image.version.clone()),
+            ("volume.size", pool.volume.as_ref().map(|volume| volume.size.clone()).unwrap_or_default()),
+            ("volume.type", pool.volume.as_ref().and_then(|volume| volume.r#type.clone()).unwrap_or_default()),
+            ("cri.name", self.runtime().unwrap_or_default().to_owned()),
+            ("the rotation of certificateAuthorities", time(ROTATIONS[0])),
+            ("the rotation of serviceAccountKey", time(ROTATIONS[1])),
+            ("nodeLocalDNS.enabled", self.counts_local_dns(self.gardener.unwrap_or(V1_145)).to_string()),
+            ("kubelet.kubeReserved", amounts(kubelet.and_then(|kubelet| kubelet.kube_reserved.as_ref()))),
+            ("kubelet.systemReserved", amounts(system_reserved)),
+            ("kubelet.evictionHard", pairs(kubelet.and_then(|kubelet| kubelet.eviction_hard.as_ref()), String::as_str)),
+            (
+                "kubelet.cpuManagerPolicy",
+                kubelet.and_then(|kubelet| kubelet.cpu_manager_policy.clone()).unwrap_or_default(),
+            ),
+        ]
+    }
+
     /// When the latest rotation of the Shoot's credentials began for this pool.
     pub fn last_rotation(self) -> Option<Timestamp> {
         self.rotation_times().max()
@@ -140,6 +184,10 @@ impl<'a> Hashes<'a> {
 
     /// The hash of a pool with no `nodeAgentSecretName`, as that `release` of Gardener made it.
     pub fn first(self, release: Version, with_config: bool, extra: &[String]) -> String {
+        combine(self.first_items(release, with_config, extra), NAME_HASH_LENGTH)
+    }
+
+    fn first_items(self, release: Version, with_config: bool, extra: &[String]) -> Vec<String> {
         let pool = self.pool;
         let spec = &self.shoot["spec"];
         let shoot_version = spec["kubernetes"]["version"].as_str().and_then(|version| version.parse().ok());
@@ -157,38 +205,56 @@ impl<'a> Hashes<'a> {
         }
         items.extend_from_slice(extra);
 
-        let runtime = named(&spec["provider"]["workers"], &pool.name).and_then(|worker| worker["cri"]["name"].as_str());
         let skips_docker = (Version(1, 26)..=Version(1, 88)).contains(&release);
-        if let Some(runtime) = runtime
+        if let Some(runtime) = self.runtime()
             && !(skips_docker && runtime == "docker")
         {
             items.push(runtime.to_owned());
         }
         if release >= Version(1, 49) {
             items.extend(self.rotations());
-            let proxy = &spec["kubernetes"]["kubeProxy"];
-            let needs_roll = release < Version(1, 126)
-                || kubernetes < Version(1, 34)
-                || (proxy["enabled"] == true && proxy["mode"] == "IPVS");
-            let enabled = spec["systemComponents"]["nodeLocalDNS"]["enabled"] == true;
-            if enabled && needs_roll {
+            if self.counts_local_dns(release) {
                 items.push("node-local-dns".to_owned());
             }
         }
-        combine(items, NAME_HASH_LENGTH)
+        items
+    }
+
+    fn runtime(self) -> Option<&'a str> {
+        named(&self.shoot["spec"]["provider"]["workers"], &self.pool.name)?["cri"]["name"].as_str()
+    }
+
+    /// Whether node-local DNS is on, and is of a kind that only new nodes can get.
+    fn counts_local_dns(self, release: Version) -> bool {
+        let spec = &self.shoot["spec"];
+        let proxy = &spec["kubernetes"]["kubeProxy"];
+        let needs_roll = release < Version(1, 126)
+            || self.kubernetes < Version(1, 34)
+            || (proxy["enabled"] == true && proxy["mode"] == "IPVS");
+        spec["systemComponents"]["nodeLocalDNS"]["enabled"] == true && needs_roll
     }
 
     fn rotations(self) -> impl Iterator<Item = String> {
         self.rotation_times().map(go_time)
     }
 
-    /// A pool whose part in a rotation is still pending keeps the time of the one before.
     fn rotation_times(self) -> impl Iterator<Item = Timestamp> {
-        ROTATIONS.into_iter().filter_map(move |kind| {
-            let rotation = &self.shoot["status"]["credentials"]["rotation"][kind];
-            let entry = named(&rotation["pendingWorkersRollouts"], &self.pool.name).unwrap_or(rotation);
-            entry["lastInitiationTime"].as_str()?.parse().ok()
-        })
+        ROTATIONS.into_iter().filter_map(move |kind| self.rotation_time(kind))
+    }
+
+    /// A pool whose part in a rotation is still pending keeps the time of the one before.
+    fn rotation_time(self, kind: &str) -> Option<Timestamp> {
+        let rotation = &self.shoot["status"]["credentials"]["rotation"][kind];
+        let entry = named(&rotation["pendingWorkersRollouts"], &self.pool.name).unwrap_or(rotation);
+        entry["lastInitiationTime"].as_str()?.parse().ok()
+    }
+}
+
+/// Such as `cpu=80m, memory=1Gi`. A map that is there but empty enters the hash too.
+fn pairs<T>(map: Option<&BTreeMap<String, T>>, text: impl Fn(&T) -> &str) -> String {
+    match map {
+        Some(map) if map.is_empty() => "{}".to_owned(),
+        _ => Vec::from_iter(map.into_iter().flatten().map(|(key, value)| format!("{key}={}", text(value)))).join(", "),
     }
 }
 

@@ -8,7 +8,7 @@ mod zone;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub use pool::{Autoscaler, MachineSettings, NodeTemplate, Pool, Strategy};
+pub use pool::{Autoscaler, Kubelet, MachineSettings, NodeTemplate, Pool, Strategy};
 use serde_json::Value;
 pub use zone::{Allowance, Zone, disk_size};
 

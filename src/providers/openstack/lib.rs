@@ -5,6 +5,7 @@ pub mod client;
 pub mod gardener;
 
 mod kubermatic;
+mod leftovers;
 mod preflight;
 mod survey;
 

@@ -2,6 +2,7 @@
 
 use futures::join;
 use serde_json::Value;
+use trowel_actuator::worker::Demand;
 use trowel_api::v1::CloudChange;
 use trowel_cloud::{Kind, Pass, Result, preflight::created};
 
@@ -19,12 +20,17 @@ pub async fn check(session: &Session<'_>, pass: &Pass<'_>) {
 }
 
 /// Checks the roles, and the quota for the servers that machine-controller-manager will make.
-pub async fn check_servers(session: &Session<'_>, pass: &Pass<'_>, servers: u64, cores: u64) {
+pub async fn check_servers(session: &Session<'_>, pass: &Pass<'_>, demand: Demand) {
     check_roles(session, pass);
-    if let Some(limits) = pass.foresee("Nova's quota", limits(session).await) {
-        for (what, name, needed) in [("servers", "Instances", servers), ("cores", "Cores", cores)] {
-            let used = count(&limits[format!("total{name}Used")]);
-            pass.check_quota(what, needed, used, limits[format!("maxTotal{name}")].as_i64());
+    let Some(limits) = pass.foresee("Nova's quota", limits(session).await) else { return };
+    for (what, used, limit, needed) in [
+        ("servers", "totalInstancesUsed", "maxTotalInstances", demand.machines),
+        ("cores", "totalCoresUsed", "maxTotalCores", demand.cores),
+        ("MiB of memory", "totalRAMUsed", "maxTotalRAMSize", demand.memory_mib),
+    ] {
+        // Nothing is needed if no machine is made at once, or if its size is not known.
+        if needed > 0 || what == "servers" {
+            pass.check_quota(what, needed, count(&limits[used]), limits[limit].as_i64());
         }
     }
 }

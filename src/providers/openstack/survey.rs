@@ -97,7 +97,7 @@ fn by_name<T: Object>(object: &T) -> Vec<String> {
 
 /// The clusters that a server group may belong to. Its name is `<18 characters of the Shoot's UID>-<8 of a hash>` or,
 /// in the old style, `<cluster>-<pool>-<10 random characters>`.
-fn of_server_group(name: &str) -> Vec<String> {
+pub fn of_server_group(name: &str) -> Vec<String> {
     let Some((start, end)) = name.rsplit_once('-') else { return Vec::new() };
     let is_hex = |text: &str| text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-');
     match (start.len(), end.len()) {

@@ -55,21 +55,23 @@ impl Api {
 
     /// The result is `Null` for an action that returns no data.
     pub fn reply(self, action: &str, result: Value) -> Reply {
+        let id = new_uuid();
         let body = match (self, result) {
-            (Api::Ec2, Value::Null) => json!({"requestId": new_uuid(), "return": true}),
-            (Api::Ec2, result) => overlay(result, &json!({"requestId": new_uuid()})),
-            (_, result) => json!({format!("{action}Result"): result, "ResponseMetadata": {"RequestId": new_uuid()}}),
+            (Api::Ec2, Value::Null) => json!({"requestId": id, "return": true}),
+            (Api::Ec2, result) => overlay(result, &json!({"requestId": id})),
+            (_, result) => json!({format!("{action}Result"): result, "ResponseMetadata": {"RequestId": id}}),
         };
-        self.document(200, &format!("{action}Response"), &body)
+        self.document(200, &format!("{action}Response"), &body).header("x-amzn-requestid", id)
     }
 
     pub fn refuse(self, Refusal { status, code, message }: Refusal) -> Reply {
+        let id = new_uuid();
         if self == Api::Ec2 {
-            let body = json!({"Errors": {"Error": {"Code": code, "Message": message}}, "RequestID": new_uuid()});
-            return self.document(status, "Response", &body);
+            let body = json!({"Errors": {"Error": {"Code": code, "Message": message}}, "RequestID": id});
+            return self.document(status, "Response", &body).header("x-amzn-requestid", id);
         }
-        let body = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}, "RequestId": new_uuid()});
-        self.document(status, "ErrorResponse", &body)
+        let body = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}, "RequestId": id});
+        self.document(status, "ErrorResponse", &body).header("x-amzn-requestid", id)
     }
 
     fn document(self, status: u16, root: &str, body: &Value) -> Reply {

@@ -46,22 +46,25 @@ impl Nova {
                 Ok(Reply::empty(202))
             }
             (_, ["os-server-groups", rest @ ..]) => self.server_groups(call, &caller, rest),
+            ("GET", ["servers", "detail"]) => Ok(Reply::ok(json!({"servers": []}))),
             ("GET", ["limits"]) => Ok(self.limits(&caller)),
             ("PUT", ["os-quota-sets", project_id]) => self.set_quota(&caller, project_id, &call.body()["quota_set"]),
             _ => Err(Reply::no_such_path()),
         }
     }
 
-    /// The sandbox has no servers, so no instance or core counts as used.
+    /// The sandbox has no servers, so no instance, core or memory counts as used.
     fn limits(&self, caller: &Caller) -> Reply {
         let quota = |name: &str| self.quotas.get(&(caller.project_id.clone(), name.into())).copied();
         let absolute = json!({
             "maxTotalInstances": quota("instances").unwrap_or(-1),
             "maxTotalCores": quota("cores").unwrap_or(-1),
+            "maxTotalRAMSize": quota("ram").unwrap_or(-1),
             "maxTotalKeypairs": quota("key_pairs").unwrap_or(DEFAULT_QUOTA),
             "maxServerGroups": quota("server_groups").unwrap_or(DEFAULT_QUOTA),
             "totalInstancesUsed": 0,
             "totalCoresUsed": 0,
+            "totalRAMUsed": 0,
             "totalServerGroupsUsed": self.server_groups.get(&caller.project_id).map_or(0, Vec::len),
         });
         Reply::ok(json!({"limits": {"rate": [], "absolute": absolute}}))

@@ -1,5 +1,5 @@
 //! Hears when a Cluster changes, so that an object that waits notices a hibernation, a forced deletion or a
-//! retry of its Shoot. Only metadata are read, and nothing is kept.
+//! retry of its Shoot, and every object a pause. Only metadata are read, and only the pauses are kept.
 
 use std::pin::pin;
 
@@ -7,8 +7,10 @@ use futures::StreamExt;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 use trowel_api::names;
+use trowel_gardener::Cluster;
 
-use crate::{kinds::CLUSTER, seed::SeedClient, watch};
+use super::Shim;
+use crate::{kinds::CLUSTER, watch};
 
 #[derive(Clone)]
 pub struct ClusterChange {
@@ -16,6 +18,7 @@ pub struct ClusterChange {
     pub namespace: String,
     /// A deletion counts as later than any generation.
     pub generation: i64,
+    pub has_pause_changed: bool,
 }
 
 pub fn generation(cluster: &Value) -> i64 {
@@ -23,12 +26,14 @@ pub fn generation(cluster: &Value) -> i64 {
 }
 
 /// Tells each listener of every change. Without the right to watch it keeps trying, and waits end by their timers.
-pub async fn announce(seed: &SeedClient, listeners: &[UnboundedSender<ClusterChange>]) {
-    let mut clusters = pin!(watch::metadata(seed, CLUSTER.at("", "")));
+pub async fn announce(shim: &Shim, listeners: &[UnboundedSender<ClusterChange>]) {
+    let mut clusters = pin!(watch::metadata(&shim.seed, CLUSTER.at("", "")));
     while let Some((cluster, is_gone)) = clusters.next().await {
         let generation = if is_gone { i64::MAX } else { generation(&cluster) };
+        let namespace = names(&cluster).1;
+        let has_pause_changed = shim.pauses.set(namespace, Cluster(&cluster).pause().filter(|_| !is_gone));
         for listener in listeners {
-            let _ = listener.send(ClusterChange { namespace: names(&cluster).1.to_owned(), generation });
+            let _ = listener.send(ClusterChange { namespace: namespace.to_owned(), generation, has_pause_changed });
         }
     }
     // A watch never ends.

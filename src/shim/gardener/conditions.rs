@@ -6,30 +6,48 @@ use trowel_api::v1::{Pool, pool::Effect};
 
 use crate::{
     drift::{self, Finding},
+    fleet::FAILING,
     kinds::Kind,
+    pause,
     seed::{Error, SeedClient},
 };
 
-const HELD: &str = "RollHeld";
+pub const HELD: &str = "RollHeld";
 const OUTSIDE: &str = "OutsideServerGroup";
 /// How many Machines of one pool a condition names.
 const MAX_NAMED: usize = 50;
 
-/// After a reconcile: reports on the pools, and takes back any drift that was reported.
+/// After a reconcile: reports on the pools, and takes back any drift or failure that was reported.
 pub async fn settle(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[Pool]) -> Result<(), Error> {
     let held = about_holds(pools);
     let outside = about_server_groups(pools);
     update(seed, kind, object, |conditions| {
         conditions.retain(|condition| condition["type"] != drift::CONDITION || condition["status"] == "False");
+        set(conditions, FAILING, None);
         set(conditions, HELD, held.as_ref());
         set(conditions, OUTSIDE, outside.as_ref());
     })
     .await
 }
 
+/// After a failure: notes the time, unless one is noted already. `lastError` has only that of the latest retry.
+pub async fn note_failure(seed: &SeedClient, kind: Kind, object: &mut Value) -> Result<(), Error> {
+    let message = "No operation has succeeded since this condition was set. See lastError".to_owned();
+    let failing = Finding { status: "True", reason: "OperationFailed", message };
+    update(seed, kind, object, |conditions| set(conditions, FAILING, Some(&failing))).await
+}
+
+pub fn find<'a>(object: &'a Value, r#type: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == r#type)
+}
+
+pub fn has(object: &Value, r#type: &str) -> bool {
+    find(object, r#type).is_some()
+}
+
 /// Whether Trowel writes conditions of this one's type.
 pub fn is_ours(condition: &Value) -> bool {
-    [HELD, OUTSIDE, drift::CONDITION].iter().any(|ours| condition["type"] == *ours)
+    [HELD, OUTSIDE, FAILING, drift::CONDITION, pause::CONDITION].iter().any(|ours| condition["type"] == *ours)
 }
 
 fn about_holds(pools: &[Pool]) -> Option<Finding> {

@@ -17,15 +17,17 @@ use trowel_api::Actuator;
 use super::{
     ControllerOptions, Shim,
     clusters::ClusterChange,
-    machines,
+    conditions, machines,
     operation::{self, Memory},
     ownership::{self, Standing},
-    rules,
-    stale_drift::{self, StaleDrift},
+    pause, rules,
+    stale_drift::StaleDrift,
     takeover::is_owned,
     trigger::{self, Seen, Triggers},
 };
 use crate::{
+    drift,
+    fleet::{Reports, Source},
     kinds::Kind,
     queue::{Key, Rank},
     runs::Runs,
@@ -82,8 +84,11 @@ impl Controller {
         let kind = Kind::from(self.options.actuator);
         tracing::info!(types = ?self.options.types, "watching {}s", kind.kind);
         let is_worker = self.options.actuator == Actuator::Worker;
-        let mut machine_changes = if is_worker { machines::changes(&self.shim.seed) } else { stream::SelectAll::new() };
+        let mut machine_changes =
+            if is_worker { machines::changes(&self.shim.seed, &self.shim.fleet) } else { stream::SelectAll::new() };
         let mut watched_kinds = 0;
+        let source = if is_worker { Source::Worker } else { Source::Infrastructure };
+        let reports = Reports { gardener: vec![self.shim.report()], ..Reports::default() };
         let mut events = pin!(watch::objects::<Triggers>(&self.shim.seed, kind.at("", "")));
         loop {
             self.runs.start(|key, mut memory| {
@@ -103,10 +108,13 @@ impl Controller {
                         self.finish(key);
                     }
                 }
-                Some(event) = events.next() => self.observe(event),
+                Some(event) = events.next() => {
+                    self.shim.fleet.observe(source, &event, &reports);
+                    self.observe(event);
+                }
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
                 Some(change) = cluster_changes.recv() => self.cluster_changed(change),
-                Some(namespace) = label_changes.recv() => self.label_changed(&namespace),
+                Some(namespace) = label_changes.recv() => self.wake_all_in(&namespace),
             }
         }
         tokio::join!(self.runs.wind_down(&self.shim.seed), self.stale_drift.remove_all());
@@ -116,7 +124,7 @@ impl Controller {
         // A request that came during the run is not about machines.
         self.want_full_run(&key);
         if let Some(generation) = self.cluster_changed_during_run.remove(&key) {
-            self.end_pause_for_cluster(key.clone(), generation);
+            self.end_wait_for_cluster(key.clone(), generation);
         }
         if self.machines_changed_during_run.remove(&key) {
             self.wake_for_machines(key);
@@ -142,23 +150,27 @@ impl Controller {
     }
 
     fn cluster_changed(&mut self, change: ClusterChange) {
+        if change.has_pause_changed {
+            self.wake_all_in(&change.namespace);
+        }
         for key in self.objects_in(&change.namespace) {
             if self.runs.queue.is_running(&key) {
                 self.cluster_changed_during_run.insert(key, change.generation);
             } else {
-                self.end_pause_for_cluster(key, change.generation);
+                self.end_wait_for_cluster(key, change.generation);
             }
         }
     }
 
-    fn label_changed(&mut self, namespace: &str) {
+    fn wake_all_in(&mut self, namespace: &str) {
         for key in self.objects_in(namespace) {
+            self.want_full_run(&key);
             self.runs.queue.wake(key, Rank { tenant: trigger::tenant(namespace), is_periodic: false });
         }
     }
 
     /// Only an object that waits for another run has a memory. A changed Cluster starts no work on the others.
-    fn end_pause_for_cluster(&mut self, key: Key, generation: i64) {
+    fn end_wait_for_cluster(&mut self, key: Key, generation: i64) {
         if self.runs.memories.get(&key).is_some_and(|memory| memory.cluster_generation < generation) {
             tracing::debug!(namespace = %key.namespace, name = %key.name, "the Cluster has changed");
             self.runs.queue.hasten(key, BURST);
@@ -214,7 +226,7 @@ impl Controller {
         self.note_for_takeover(&key, outline, &object.spec.r#type, is_from_list);
         let mut seen = Seen::of(&object);
         if is_owned || !self.shim.is_per_shoot() {
-            self.stale_drift.note(&key, stale_drift::has_condition(outline));
+            self.stale_drift.note(&key, conditions::has(outline, drift::CONDITION));
             self.follow(rules::followed_kinds(&object));
         } else {
             self.stale_drift.note(&key, false);
@@ -234,7 +246,11 @@ impl Controller {
         let idle = !self.runs.queue.holds(&key);
         // Between two lists, a request may have come that looks just like the last one.
         let missed = is_from_list && idle && object.has_work();
-        if missed || trigger::fires(before.as_ref(), &object, self.shim.options.ignore_operation_annotation) {
+        let has_stale_pause = idle && pause::is_unreported(&self.shim, outline);
+        if missed
+            || has_stale_pause
+            || trigger::fires(before.as_ref(), &object, self.shim.options.ignore_operation_annotation)
+        {
             self.want_full_run(&key);
             self.runs.queue.wake(key, trigger::rank(&object));
         } else if before.is_none() {

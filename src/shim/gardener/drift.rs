@@ -51,7 +51,7 @@ async fn find(
 ) -> Result<Option<Finding>, Trouble> {
     let missing = || Trouble::Missing(format!("Cluster {}", subject.metadata.namespace));
     let cluster = shim.cluster_of(subject).await?.ok_or_else(missing)?;
-    if Cluster(&cluster).shoot_failed() {
+    if Cluster(&cluster).shoot_failed() || Cluster(&cluster).pause().is_some() {
         return Ok(None);
     }
     reserve_for_zones(subject).await?;

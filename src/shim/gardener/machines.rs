@@ -10,10 +10,12 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream, SelectAll},
 };
+use kube::runtime::watcher::Event;
 use serde_json::Value;
 use trowel_api::{json::text_at, names, v1::Wait};
 
 use crate::{
+    fleet::{DeploymentFields, Reports, Source, WatchedFleet},
     kinds::{Kind, MACHINE_DEPLOYMENT, MACHINE_SET},
     seed::SeedClient,
     watch,
@@ -22,11 +24,21 @@ use crate::{
 /// Machines are not watched: there are far more of them, and whatever matters about them shows in these.
 const WATCHED: [Kind; 2] = [MACHINE_DEPLOYMENT, MACHINE_SET];
 
-/// The namespace of each change. Only metadata are read, and nothing is kept.
-pub fn changes(seed: &SeedClient) -> SelectAll<BoxStream<'static, String>> {
-    let namespaces =
-        |kind: Kind| watch::metadata(seed, kind.at("", "")).map(|(object, _)| names(&object).0.to_owned()).boxed();
-    stream::select_all(WATCHED.map(namespaces))
+/// The namespace of each change. Of a deployment, the fleet keeps how far it has rolled.
+pub fn changes(seed: &SeedClient, fleet: &WatchedFleet) -> SelectAll<BoxStream<'static, String>> {
+    let fleet = fleet.clone();
+    let deployments =
+        watch::objects::<DeploymentFields>(seed, MACHINE_DEPLOYMENT.at("", "")).filter_map(move |event| {
+            fleet.observe(Source::MachineDeployment, &event, &Reports::default());
+            ready(match event {
+                Event::Apply(object) | Event::InitApply(object) | Event::Delete(object) => {
+                    Some(names(&object).0.to_owned())
+                }
+                Event::Init | Event::InitDone => None,
+            })
+        });
+    let sets = watch::metadata(seed, MACHINE_SET.at("", "")).map(|(object, _)| names(&object).0.to_owned());
+    stream::select_all([deployments.boxed(), sets.boxed()])
 }
 
 /// The namespace of each change to an object of a followed kind. A change of its status does not count, since that may

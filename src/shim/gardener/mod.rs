@@ -2,15 +2,16 @@
 
 pub mod takeover;
 
+pub(crate) mod conditions;
+
 mod clusters;
-mod conditions;
 mod controller;
 mod drift;
-mod heartbeat;
 mod machines;
 mod operation;
 mod options;
 mod ownership;
+mod pause;
 mod rules;
 mod shadow;
 mod shim;
@@ -23,15 +24,18 @@ use std::sync::Arc;
 
 use controller::Controller;
 use futures::future::{join, join_all};
-pub use heartbeat::{Heartbeat, KnownShim};
 pub use options::{ControllerOptions, Options};
 pub(crate) use rules::policy;
 pub use shim::Shim;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_util::sync::CancellationToken;
+pub(crate) use trigger::Triggers;
 use trowel_api::Actuator;
 
 use crate::{Error, lease, offered_types, queue::Key};
+
+/// gardenlet looks for the heartbeat under this name.
+pub const HEARTBEAT: &str = "gardener-extension-heartbeat";
 
 impl Shim {
     /// Runs until `shutdown`. If it returns an error, another shim may be leading: exit at once.
@@ -69,7 +73,7 @@ async fn lead(shim: &Arc<Shim>, shutdown: &CancellationToken) {
     let checks = shutdown.run_until_cancelled(join_all(drift));
     tokio::select! {
         _ = join(checks, join_all(controllers)) => {}
-        () = clusters::announce(&shim.seed, &cluster_listeners) => {}
+        () = clusters::announce(shim, &cluster_listeners) => {}
         () = shim.options.heartbeat.beat(&shim.seed, || shim.report(), &shim.admission.changed) => {}
         () = beside_the_go_extension(shim, &label_listeners), if shim.is_per_shoot() => {}
     }

@@ -7,15 +7,16 @@ use serde_json::Value;
 use trowel_api::{
     Actuator, Operation,
     call_loop::{self, CallLoop, End, Report},
+    record::cause,
     time,
     v1::{Failure, Pool, Progress, Query},
 };
-use trowel_gardener::{Cluster, Extension, OperationType, Requested, TIMESTAMP_ANNOTATION};
+use trowel_gardener::{Cluster, Extension, OperationType, Requested, State, TIMESTAMP_ANNOTATION};
 
 use super::{
     ControllerOptions, Shim, clusters, conditions, machines,
     ownership::{self, Verdict},
-    rules,
+    pause, rules,
     status::{Finalizer, Writer},
     subject::{self, Subject},
     trigger,
@@ -24,6 +25,7 @@ use crate::{
     SeedClient,
     attempt::{Attempt, Trouble},
     guarded::{self, Guarded},
+    pause::LOOK_AGAIN,
     queue::Key,
 };
 
@@ -44,11 +46,13 @@ struct Request {
 pub struct Memory {
     request: Option<Request>,
     is_periodic: bool,
+    /// Why the operation was asked for. A retry keeps it.
+    cause: &'static str,
     pub attempt: Attempt,
     ownership: ownership::Memory,
-    /// The generation of the Cluster as the last run read it. A later one ends the pause before the next run.
+    /// The generation of the Cluster as the last run read it. A later one ends the wait for the next run.
     pub cluster_generation: i64,
-    /// The pause before the next run may end as soon as a machine object changes.
+    /// The wait for the next run may end as soon as a machine object changes.
     pub waits_for_machines: bool,
     /// Nothing but such a change has asked for the next run.
     pub only_machines_changed: bool,
@@ -80,13 +84,25 @@ async fn try_run(
     let due = read.decoded.has_work() || (shim.options.ignore_operation_annotation && !memory.only_machines_changed);
     let has_work =
         (due || trigger::follows_machines(&read.decoded)) && read.decoded.requested() != Some(Requested::WaitForState);
+    let needs_a_look = has_work || pause::may_be_news(shim, &read.object);
     if let Verdict::Stop(again_after) =
-        ownership::settle(shim, actuator, &mut read, has_work, &mut memory.ownership).await?
+        ownership::settle(shim, actuator, &mut read, needs_a_look, &mut memory.ownership).await?
     {
         return Ok(again_after);
     }
-    if !has_work {
+    if !needs_a_look {
         return Ok(None);
+    }
+    let cluster = shim.cluster_of(&read.decoded).await;
+    if let Ok(cluster) = &cluster
+        && pause::report(actuator, &mut read, Cluster(cluster.as_ref().unwrap_or(&Value::Null))).await?
+    {
+        // The request stays on the object. The time of the pause must not count against a wait's limit.
+        memory.attempt.start_over();
+        return Ok(has_work.then_some(LOOK_AGAIN));
+    }
+    if !has_work {
+        return Ok(cluster.map(|_| None)?);
     }
     let Subject { seed, object, decoded: subject, fault } = read;
     let mut writer = Writer::new(&seed, actuator, object, &subject);
@@ -97,7 +113,6 @@ async fn try_run(
             return Ok(None);
         }
     };
-    let cluster = shim.cluster_of(&subject).await;
     if let Ok(cluster) = &cluster {
         memory.cluster_generation = cluster.as_ref().map_or(0, clusters::generation);
         // A pass that is under way goes on, or it could be left half done, with its machines' controller stopped.
@@ -112,6 +127,13 @@ async fn try_run(
     let request = Some(Request { uid: metadata.uid.clone(), generation: metadata.generation, operation, timestamp });
     let is_new_request = writer.is_asked_anew(operation) || (memory.request.is_some() && memory.request != request);
     if memory.request != request {
+        let is_a_retry = memory
+            .request
+            .as_ref()
+            .is_some_and(|last| last.generation == metadata.generation && last.operation == operation);
+        if !is_a_retry || subject.last_state() == Some(State::Succeeded) {
+            memory.cause = cause_of(&subject, operation, std::mem::take(&mut memory.ownership.has_been_taken));
+        }
         memory.request = request;
         memory.is_periodic = trigger::rank(&subject).is_periodic;
         memory.attempt.start_over();
@@ -133,6 +155,17 @@ async fn try_run(
         }
         // Nothing was asked for, so there is nothing to answer.
         (false, Some(_)) => Ok(None),
+    }
+}
+
+/// Empty where the operation says it all.
+fn cause_of(subject: &Extension, operation: OperationType, has_been_taken: bool) -> &'static str {
+    match operation {
+        OperationType::Delete | OperationType::Migrate | OperationType::Restore => "",
+        _ if subject.status.observed_generation != subject.metadata.generation => cause::SPEC,
+        _ if has_been_taken => cause::TAKEOVER,
+        _ if trigger::rank(subject).is_periodic => cause::DRIFT,
+        _ => cause::SPEC,
     }
 }
 
@@ -210,11 +243,13 @@ impl Run<'_> {
             force,
             status_only,
             periodic: self.memory.is_periodic,
+            cause: self.memory.cause,
             continuation: self.memory.attempt.continuation.clone(),
             ..CallLoop::new(self.actuator, operation, (uses_cloud || is_worker).then_some(self.cluster))
         };
         let policy = rules::policy(self.actuator, self.subject, Cluster(self.cluster), operation);
-        let mut objects = Guarded { seed: self.seed, policy, subject: &mut self.writer.object };
+        let pause = self.shim.pauses.of(&self.subject.metadata.namespace);
+        let mut objects = Guarded { seed: self.seed, policy, subject: &mut self.writer.object, pause };
         let log = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
         call_loop.run(&self.shim.service, &mut objects, log).await
     }
@@ -246,6 +281,10 @@ impl Run<'_> {
         let delay = self.memory.attempt.failed(&failure, self.shim.options.timings);
         self.writer.failed(self.operation, &failure).await?;
         self.shim.metrics.count(self.actuator, call_for(self.operation), "failed");
+        // The failure has been reported, and must keep its back-off.
+        if let Err(error) = conditions::note_failure(self.seed, self.actuator.into(), &mut self.writer.object).await {
+            tracing::warn!("{error}");
+        }
         Ok(delay)
     }
 }

@@ -4,8 +4,8 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use trowel_api::Actuator;
 
-use super::{heartbeat::Heartbeat, takeover::Mode};
-use crate::{Election, RetryTimings};
+use super::takeover::Mode;
+use crate::{Election, Heartbeat, RetryTimings};
 
 /// The options of the controller for one kind of object.
 #[derive(Clone)]

@@ -34,6 +34,8 @@ pub struct Memory {
     leaving_since: Option<Instant>,
     /// The last event's message, so that a wait is announced only once.
     announced: String,
+    /// The object has just been taken from the Go extension, which had reconciled it.
+    pub has_been_taken: bool,
 }
 
 struct Check<'a> {
@@ -127,6 +129,7 @@ impl Check<'_> {
         }
 
         takeover::take(&self.shim.seed, self.actuator.into(), &self.subject.object, mode).await?;
+        self.memory.has_been_taken = !is_owned && self.subject.decoded.last_state().is_some();
         if mode == Mode::PerShoot && !is_owned {
             self.announce("Normal", "Taken", "Trowel has taken this object from the Go extension".to_owned());
             self.shim.metrics.count_handover(self.actuator, "trowel");

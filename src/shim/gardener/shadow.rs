@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use trowel_api::{json, plan::Plan};
-use trowel_gardener::Extension;
+use trowel_gardener::{Cluster, Extension};
 
 use super::{ControllerOptions, Shim, subject::reserve_for_zones, takeover::is_owned, trigger::Triggers};
 use crate::{attempt::Trouble, kinds::Kind, queue::Key, shadow, view, watch::Interest};
@@ -33,6 +33,9 @@ async fn plan(shim: &Shim, options: &ControllerOptions, key: &Key) -> Result<Opt
     let subject: Extension = json::decode("", &object)?;
     let cluster =
         shim.cluster_of(&subject).await?.ok_or_else(|| Trouble::Missing(format!("Cluster {}", key.namespace)))?;
+    if Cluster(&cluster).pause().is_some() {
+        return Ok(None);
+    }
     reserve_for_zones(&subject).await?;
     let plan = view::plan(&shim.seed, &shim.service, options.actuator, object, &cluster).await?;
 

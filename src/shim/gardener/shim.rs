@@ -9,7 +9,7 @@ use super::{
     options::{ControllerOptions, Options},
     takeover::{Mode, Report, admission::Admission, go_pass::GoPasses, namespaces::WantedNamespaces},
 };
-use crate::{SeedClient, kinds::CLUSTER, metrics::Metrics, reply, seed};
+use crate::{SeedClient, fleet::WatchedFleet, kinds::CLUSTER, metrics::Metrics, pause::Pauses, reply, seed};
 
 pub struct Shim {
     pub(super) seed: SeedClient,
@@ -19,12 +19,17 @@ pub struct Shim {
     pub(super) admission: Admission,
     pub(super) wanted_namespaces: WantedNamespaces,
     pub(super) go_passes: GoPasses,
+    pub(super) pauses: Pauses,
+    pub(super) fleet: WatchedFleet,
 }
 
 impl Shim {
-    pub fn new(seed: SeedClient, service: Client, options: Options, metrics: &mut Registry) -> Self {
-        let metrics = Metrics::register(metrics);
+    pub fn new(seed: SeedClient, service: Client, options: Options, registry: &mut Registry) -> Self {
+        let metrics = Metrics::register(registry);
+        let pauses = Pauses::default();
         Self {
+            fleet: WatchedFleet::register(&pauses, registry),
+            pauses,
             admission: Admission::new(options.takeover, metrics.policy_missing.clone()),
             wanted_namespaces: WantedNamespaces::default(),
             go_passes: GoPasses::default(),

@@ -3,7 +3,6 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use serde_json::Value;
 use tokio::{sync::Semaphore, task::JoinSet};
 use trowel_api::FieldFilter::{self, All, Only};
 
@@ -24,12 +23,6 @@ pub struct StaleDrift {
     marked: HashSet<Key>,
     removals: JoinSet<()>,
     permits: Arc<Semaphore>,
-}
-
-pub fn has_condition(object: &Value) -> bool {
-    object["status"]["conditions"]
-        .as_array()
-        .is_some_and(|all| all.iter().any(|condition| condition["type"] == CONDITION))
 }
 
 impl StaleDrift {

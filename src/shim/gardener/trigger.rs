@@ -14,7 +14,7 @@ use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested,
 use super::rules;
 use crate::{queue::Rank, watch::Interest};
 
-/// The fields of an object that decide whether it needs a run.
+/// The fields of an object that decide whether it needs a run, and how its cluster is doing.
 #[derive(Clone, Debug)]
 pub struct Triggers;
 
@@ -29,7 +29,8 @@ impl Interest for Triggers {
                 ("lastOperation", All),
                 ("lastError", All),
                 ("resources", All),
-                ("conditions", Only(&[("type", All)])),
+                ("conditions", All),
+                ("machineDeploymentsLastUpdateTime", All),
             ]),
         ),
     ]);

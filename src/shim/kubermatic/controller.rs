@@ -18,7 +18,7 @@ use trowel_api::{
     json::text_at,
     names,
 };
-use trowel_kubermatic::Cluster;
+use trowel_kubermatic::{Cluster, pause};
 
 use super::{
     Options, Shim, drift,
@@ -26,10 +26,11 @@ use super::{
     status,
 };
 use crate::{
-    kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
+    fleet::{Reports, Source},
+    kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, NAMESPACE, SECRET},
     queue::{Key, Rank},
     runs::Runs,
-    watch::{self, Interest, Whole},
+    watch::{self, Interest, Metadata, Whole},
 };
 
 /// A change to one of these fields of a Cluster or the Seed starts a run. The rest of a status changes all the time.
@@ -49,7 +50,7 @@ pub struct Triggers;
 impl Interest for Triggers {
     const FIELDS: FieldFilter = Only(&[
         ("metadata", FieldFilter::METADATA),
-        ("spec", Only(&[("pause", All), ("cloud", All)])),
+        ("spec", Only(&[("pause", All), ("pauseReason", All), ("cloud", All)])),
         (
             "status",
             Only(&[
@@ -100,6 +101,8 @@ impl Controller {
         let mut clusters = pin!(watch::objects::<Triggers>(&shim.seed, KUBERMATIC_CLUSTER.at("", "")));
         let mut seeds = pin!(watch::objects::<Whole>(&shim.seed, KUBERMATIC_SEED.at(namespace, seed_name)));
         let mut secrets = pin!(watch::metadata(&shim.seed, SECRET.at(namespace, "")));
+        let mut namespaces = pin!(watch::objects::<Metadata>(&shim.seed, NAMESPACE.at("", namespace)));
+        let reports = Reports { kubermatic: vec![shim.report()], ..Reports::default() };
         loop {
             self.runs.start(|Key { name, .. }, mut memory| {
                 let shim = shim.clone();
@@ -109,7 +112,11 @@ impl Controller {
             tokio::select! {
                 () = shutdown.cancelled() => break,
                 _ = self.runs.next_event() => {}
-                Some(event) = clusters.next() => self.observe_cluster(event),
+                Some(event) = clusters.next() => {
+                    shim.fleet.observe(Source::KubermaticCluster, &event, &reports);
+                    self.observe_cluster(event);
+                }
+                Some(event) = namespaces.next() => self.observe_namespace(event),
                 Some(event) = seeds.next() => self.observe_seed(event),
                 Some((secret, _)) = secrets.next() => self.wake(|seen| seen.secret.as_deref() == Some(names(&secret).1)),
             }
@@ -141,6 +148,11 @@ impl Controller {
             // A run removes it if no check keeps it true.
             self.runs.queue.wake(key.clone(), Rank { is_periodic: true, ..Rank::default() });
         }
+        // Kubermatic's own `spec.pause` is no reason to leave Trowel's unconfirmed.
+        let is_pause_unreported = self.shim.pauses.of(&key.name).is_on() != super::pause::has_condition(object);
+        if is_pause_unreported && cluster.is_paused() && cluster.worker_name() == self.shim.options.worker_name {
+            self.runs.queue.wake(key.clone(), Rank::default());
+        }
         if !self.shim.handles(cluster) {
             return self.forget(key.name);
         }
@@ -161,6 +173,14 @@ impl Controller {
     fn forget(&mut self, name: String) {
         if self.seen.remove(&name).is_some() {
             self.runs.queue.wake(Key::cluster_scoped(&name), Rank::default());
+        }
+    }
+
+    fn observe_namespace(&mut self, event: Event<Value>) {
+        if let Event::Apply(namespace) | Event::InitApply(namespace) = event {
+            for name in self.shim.pauses.set_all(pause::reasons(&namespace)) {
+                self.runs.queue.wake(Key::cluster_scoped(&name), Rank::default());
+            }
         }
     }
 

@@ -45,7 +45,7 @@ pub async fn check(shim: &Shim, name: &str) -> Result<Option<Finding>, Trouble> 
     let (object, seed) = tokio::try_join!(client.get(KUBERMATIC_CLUSTER.at("", name)), shim.seed.get(seeds_place))?;
     let Some((object, seed)) = object.zip(seed) else { return Ok(None) };
     let cluster = Cluster(&object);
-    if !is_checked(shim, cluster, &seed) {
+    if !is_checked(shim, cluster, &seed) || shim.pause_of(name).await?.is_some() {
         return Ok(None);
     }
     let excerpt = Datacenter::excerpt(cluster, &seed);

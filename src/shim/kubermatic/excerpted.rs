@@ -5,7 +5,7 @@ use trowel_api::{
     Found,
     call_loop::{Objects, View},
     finalizers, patch,
-    v1::{Change, Query, change::Action},
+    v1::{Change, ChangeRecord, Query, change::Action},
 };
 use trowel_kubermatic::{Cluster, annotation::NOTES};
 
@@ -84,6 +84,14 @@ impl Objects for Excerpted<'_> {
         }
         self.sent = Cluster(self.whole.subject).excerpt();
         Ok(())
+    }
+
+    fn record(&self, record: &ChangeRecord) {
+        self.whole.record(record);
+    }
+
+    async fn until_paused(&self) {
+        self.whole.until_paused().await;
     }
 }
 

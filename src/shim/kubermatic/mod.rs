@@ -1,23 +1,29 @@
 //! The shim for Kubermatic: the cloud controller of its seed-controller-manager.
 
+pub(crate) mod schedule;
+pub(crate) mod status;
+
 mod controller;
 mod drift;
 mod excerpted;
 mod operation;
 mod options;
+mod pause;
+mod report;
 mod rules;
-mod schedule;
 mod shadow;
 mod shim;
-mod status;
 mod subject;
 
 use std::sync::Arc;
 
 use controller::Controller;
+pub(crate) use controller::Triggers;
 pub use options::Options;
+pub use report::Report;
 pub(crate) use rules::policy;
 pub use shim::Shim;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use trowel_api::Actuator;
 
@@ -38,7 +44,10 @@ impl Shim {
             let checks =
                 crate::drift::watch(&shim.seed, &shim.metrics, Actuator::Cluster, shim.options.drift_interval, check);
             // The checks end at once at shutdown, so that none writes a condition while they are being taken off.
-            tokio::join!(Controller::new(shim.clone()).run(&shutdown), shutdown.run_until_cancelled(checks));
+            let unchanging = Notify::new();
+            let heartbeat = shim.options.heartbeat.beat(&shim.seed, || shim.report(), &unchanging);
+            let beside = shutdown.run_until_cancelled(futures::future::join(checks, heartbeat));
+            tokio::join!(Controller::new(shim.clone()).run(&shutdown), beside);
         };
         lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
     }

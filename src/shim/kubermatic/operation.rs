@@ -9,7 +9,9 @@ use trowel_api::{
     call_loop::{self, CallLoop, End, Report},
     is_deleting,
     json::text_at,
-    patch, time,
+    patch,
+    record::cause,
+    time,
     v1::{Failure, Progress, Query},
 };
 use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind, annotation::NOTES};
@@ -17,7 +19,7 @@ use trowel_kubermatic::{Cluster, Datacenter, DatacenterKind, annotation::NOTES};
 use super::{
     Shim, drift,
     excerpted::{Excerpted, Refusal},
-    rules,
+    pause, rules,
     schedule::{self, INPUTS},
     status::{self, LAST_PASS, State},
     subject,
@@ -26,8 +28,10 @@ use crate::{
     SeedClient,
     attempt::{Attempt, Trouble},
     drift::CONDITION as DRIFTED,
+    fleet::FAILING,
     guarded::{self, Guarded},
     kinds::{KUBERMATIC_CLUSTER, KUBERMATIC_SEED, SECRET},
+    pause::LOOK_AGAIN,
 };
 
 /// Kubernetes forgets an event after an hour, so one that is still true is told again before that.
@@ -44,7 +48,7 @@ pub struct Memory {
     /// What was asked when the last run ended.
     request: Value,
     /// No call is made before this time unless the request changes. Our own writes wake the Cluster, and must not cut
-    /// a pause short.
+    /// a wait short.
     not_before: Option<Instant>,
     /// The operation whose last call has asked to be repeated at once. It goes on even if the request has changed.
     repeating: Option<Operation>,
@@ -75,11 +79,23 @@ async fn try_run(
     memory: &mut Memory,
 ) -> Result<Option<Duration>, Trouble> {
     let seeds_place = KUBERMATIC_SEED.at(&shim.options.namespace, &shim.options.seed_name);
-    let (read, seed) = tokio::try_join!(subject::read(&shim.seed, name), shim.seed.get(seeds_place))?;
+    let (read, seed, paused_for) =
+        tokio::try_join!(subject::read(&shim.seed, name), shim.seed.get(seeds_place), shim.pause_of(name))?;
     let Some((client, mut object)) = read else { return Ok(None) };
     let seed = seed.unwrap_or_default();
     if has_our_drift_condition && drift::has_condition(&object) && !drift::is_checked(shim, Cluster(&object), &seed) {
         object = drift::remove_condition(shim, &client, name).await?;
+    }
+    if Cluster(&object).worker_name() != shim.options.worker_name {
+        return Ok(None);
+    }
+    let version = shim.kubermatic_version(&object, &seed).to_owned();
+    pause::report(&client, &mut object, paused_for.as_deref(), &version).await?;
+    if paused_for.is_some() {
+        // The time of the pause must not count against a wait's limit.
+        memory.attempt.start_over();
+        memory.not_before = None;
+        return Ok(Some(LOOK_AGAIN));
     }
     let cluster = Cluster(&object);
     if !shim.handles(cluster) {
@@ -100,6 +116,17 @@ async fn try_run(
         if seed.is_null() {
             // The status is Kubermatic's to write.
             tracing::warn!("there is no Seed {}/{}", seeds_place.namespace, seeds_place.name);
+        }
+        // No pass of Trowel's will take an earlier failure back.
+        if let Some(removal) = status::failing_patch(&object, State::Done, &version, Timestamp::now()) {
+            client
+                .patch_same(
+                    KUBERMATIC_CLUSTER,
+                    &object,
+                    "status",
+                    &json!({"status": {"conditions": {FAILING: removal}}}),
+                )
+                .await?;
         }
         return Ok(None);
     }
@@ -185,7 +212,7 @@ impl Run<'_> {
                 self.memory.attempt.continuation = wait.continuation;
                 let delay = time::delay(wait.delay);
                 self.memory.repeating = if delay.is_zero() { Some(operation) } else { None };
-                self.pause(State::Waiting(&wait.message), delay).await
+                self.rest(State::Waiting(&wait.message), delay).await
             }
         }
     }
@@ -208,10 +235,13 @@ impl Run<'_> {
             queries: self.credentials().into_iter().collect(),
             continuation: self.memory.attempt.continuation.clone(),
             periodic: !is_deleting(&self.object) && !self.has_changed(),
+            cause: if self.is_taking_over() { cause::TAKEOVER } else { "" },
             ..CallLoop::new(Actuator::Cluster, self.operation(), Some(&self.excerpt))
         };
         let policy = rules::policy(Cluster(&self.object), self.provider.cloud(), &self.shim.options.namespace);
-        let mut objects = Excerpted::new(Guarded { seed: &self.client, policy, subject: &mut self.object });
+        let name = Cluster(&self.object).name().to_owned();
+        let pause = self.shim.pauses.of(&name);
+        let mut objects = Excerpted::new(Guarded { seed: &self.client, policy, subject: &mut self.object, pause });
         let show = |progress: Progress| tracing::debug!("{}: {}", progress.step, progress.message);
         let ran = call_loop.run(&self.shim.service, &mut objects, show).await;
         let Excerpted { acted_on, refusal, .. } = objects;
@@ -266,10 +296,10 @@ impl Run<'_> {
                 Some(FailureEvent { message: failure.message.clone(), written_at: Instant::now() });
         }
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "failed");
-        self.pause(State::Failed(&failure), delay).await
+        self.rest(State::Failed(&failure), delay).await
     }
 
-    async fn pause(&mut self, state: State<'_>, delay: Duration) -> Result<Option<Duration>, Trouble> {
+    async fn rest(&mut self, state: State<'_>, delay: Duration) -> Result<Option<Duration>, Trouble> {
         self.memory.request = self.request();
         self.memory.not_before = Some(Instant::now() + delay);
         self.report(state).await.map(|()| Some(delay))
@@ -311,10 +341,14 @@ impl Run<'_> {
 
     /// A merge patch of the status.
     fn status_patch(&self, state: State<'_>) -> Value {
-        if self.shim.options.side_by_side {
-            return json!({});
+        let version = self.shim.kubermatic_version(&self.object, &self.seed);
+        let now = Timestamp::now();
+        let is_kubermatics = self.shim.options.side_by_side;
+        let mut status = if is_kubermatics { json!({}) } else { status::patch_for(&self.object, state, version, now) };
+        if let Some(failing) = status::failing_patch(&self.object, state, version, now) {
+            status["conditions"][FAILING] = failing;
         }
-        status::patch_for(&self.object, state, self.shim.kubermatic_version(&self.object, &self.seed), Timestamp::now())
+        status
     }
 
     async fn write(&mut self, subresource: &str, merge: Value) -> Result<(), Trouble> {
@@ -338,6 +372,12 @@ impl Run<'_> {
 
     fn digest(&self) -> String {
         schedule::digest(Cluster(&self.acted_on), &self.excerpt, &self.credentials_digest)
+    }
+
+    /// Kubermatic's controller has made a pass, and Trowel none yet.
+    fn is_taking_over(&self) -> bool {
+        let has_had_ours = self.memory.unrecorded.is_some() || !Cluster(&self.object).annotation(INPUTS).is_empty();
+        !is_deleting(&self.object) && !has_had_ours && !text_at(&self.object, LAST_PASS).is_empty()
     }
 
     /// Whether the inputs have changed since the last pass that succeeded.

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use trowel_kubermatic::Interval;
 
-use crate::{Election, RetryTimings};
+use crate::{Election, Heartbeat, RetryTimings};
 
 pub struct Options {
     /// The namespace of the Seed and the CA bundle. Secrets there are watched.
@@ -24,4 +24,5 @@ pub struct Options {
     /// `None`: drift is not looked for.
     pub drift_interval: Option<Duration>,
     pub election: Option<Election>,
+    pub heartbeat: Heartbeat,
 }

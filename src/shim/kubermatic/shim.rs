@@ -5,8 +5,8 @@ use serde_json::Value;
 use trowel_api::client::Client;
 use trowel_kubermatic::Cluster;
 
-use super::{options::Options, status};
-use crate::{SeedClient, metrics::Metrics};
+use super::{Report, options::Options, status};
+use crate::{SeedClient, fleet::WatchedFleet, metrics::Metrics, pause::Pauses, seed};
 
 pub struct Shim {
     pub(super) seed: SeedClient,
@@ -15,18 +15,36 @@ pub struct Shim {
     pub(super) metrics: Metrics,
     /// The providers that the service offers.
     pub(super) served: Vec<String>,
+    pub(super) pauses: Pauses,
+    pub(super) fleet: WatchedFleet,
 }
 
 impl Shim {
-    pub fn new(seed: SeedClient, service: Client, options: Options, metrics: &mut Registry) -> Self {
-        Self { seed, service, options, metrics: Metrics::register(metrics), served: Vec::new() }
+    pub fn new(seed: SeedClient, service: Client, options: Options, registry: &mut Registry) -> Self {
+        let pauses = Pauses::default();
+        let fleet = WatchedFleet::register(&pauses, registry);
+        Self { seed, service, options, metrics: Metrics::register(registry), served: Vec::new(), pauses, fleet }
+    }
+
+    pub(super) fn report(&self) -> Report {
+        Report {
+            namespace: self.options.namespace.clone(),
+            worker_name: self.options.worker_name.clone(),
+            providers: self.served.clone(),
+            side_by_side: self.options.side_by_side,
+        }
+    }
+
+    /// Why the operator has paused the Cluster, if so. It is read live.
+    pub(super) async fn pause_of(&self, name: &str) -> Result<Option<String>, seed::Error> {
+        Ok(self.seed.kubermatic_pauses(&self.options.namespace).await?.remove(name))
     }
 
     pub(super) fn kubermatic_version<'a>(&'a self, cluster: &'a Value, seed: &'a Value) -> &'a str {
         self.options.kubermatic_version.as_deref().unwrap_or(status::kubermatic_version(cluster, seed))
     }
 
-    /// As with Kubermatic, a pause holds back a deletion too.
+    /// As with Kubermatic, `spec.pause` holds back a deletion too.
     pub(super) fn handles(&self, cluster: Cluster<'_>) -> bool {
         cluster.worker_name() == self.options.worker_name && !cluster.is_paused()
     }

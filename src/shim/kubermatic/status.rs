@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use trowel_api::{is_deleting, json::text_at, text::printable, v1::Failure};
 
+use crate::fleet::FAILING;
+
 const CONDITION: &str = "/status/conditions/CloudControllerReconciledSuccessfully";
 const HEALTH: &str = "/status/extendedHealth/cloudProviderInfrastructure";
 pub const LAST_PASS: &str = "/status/lastProviderReconciliation";
@@ -15,7 +17,7 @@ const MASTERS_VERSION: &str = "/status/versions/kubermatic";
 pub const READ: [&str; 5] = [CONDITION, HEALTH, LAST_PASS, SEED_MANAGERS_VERSION, MASTERS_VERSION];
 
 const UP: &str = "HealthStatusUp";
-const IN_PROGRESS: &str = "InProgress";
+pub const IN_PROGRESS: &str = "InProgress";
 pub const ERROR: &str = "ReconcilingError";
 const MAX_MESSAGE: usize = 2500;
 
@@ -80,6 +82,38 @@ pub fn condition_patch(old: &Value, wanted: Condition<'_>, version: &str, now: T
     Some(new)
 }
 
+/// The merge patch for a condition of Trowel's own, which is absent unless it is `wanted`. `None` if nothing would
+/// change.
+pub fn own_condition_patch(
+    cluster: &Value,
+    r#type: &str,
+    wanted: Option<Condition<'_>>,
+    version: &str,
+    now: Timestamp,
+) -> Option<Value> {
+    let old = &cluster["status"]["conditions"][r#type];
+    let Some(wanted) = wanted else { return old.is_object().then_some(Value::Null) };
+    let mut new = condition_patch(old, wanted, version, now)?;
+    if old.is_null() {
+        new["lastTransitionTime"] = new["lastHeartbeatTime"].clone();
+    }
+    Some(new)
+}
+
+/// The merge patch for the condition that has a failure's codes, and the time of the first in a row. Side by side,
+/// it is all that shows a failure of Trowel's.
+pub fn failing_patch(cluster: &Value, state: State<'_>, version: &str, now: Timestamp) -> Option<Value> {
+    let patch = |wanted: Option<Condition<'_>>| own_condition_patch(cluster, FAILING, wanted, version, now);
+    match state {
+        State::Waiting(_) => None,
+        State::Done => patch(None),
+        State::Failed(failure) => {
+            let codes = if failure.codes.is_empty() { ERROR.to_owned() } else { failure.codes.join(",") };
+            patch(Some(Condition { status: "True", reason: Some(&codes), message: Some(&failure.message) }))
+        }
+    }
+}
+
 /// The health is a gate, and no report: at any other value than up, Kubermatic stops updating the
 /// control plane. So what has been up stays up, and the condition tells of a failure.
 fn health(has_been_up: bool, state: State<'_>) -> &'static str {
@@ -90,7 +124,8 @@ fn health(has_been_up: bool, state: State<'_>) -> &'static str {
     }
 }
 
-fn condition(cluster: &Value) -> &Value {
+/// The condition of Kubermatic's cloud controller.
+pub fn condition(cluster: &Value) -> &Value {
     cluster.pointer(CONDITION).unwrap_or(&Value::Null)
 }
 

@@ -111,7 +111,7 @@ impl Sweep {
                     }
                     world.store(&outcome.changes);
                 }
-                Some(Kind::Progress(_)) => {}
+                Some(Kind::Progress(_) | Kind::Record(_)) => {}
                 None => break,
             }
         }

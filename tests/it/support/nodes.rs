@@ -217,6 +217,8 @@ impl Nodes {
             periodic: false,
             continuation,
             surveyed: None,
+            pruned: None,
+            cause: "",
         }
     }
 

@@ -226,7 +226,11 @@ impl Session<'_> {
             Ok(request)
         };
         let credential = fingerprint((&self.keys.secret_access_key, &self.assumption));
-        let route = Route { says_throttled: classify::is_throttled, ..Route::new(service.name(), action, credential) };
+        let route = Route {
+            says_throttled: classify::is_throttled,
+            id_headers: &["x-amzn-requestid"],
+            ..Route::new(service.name(), action, credential)
+        };
         let reply = http::send(self.pass, route, intent, build).await?;
         if !reply.status.is_success() {
             return Err(reply.doubt(intent, classify::is_from_aws(&reply), classify::request(service, &reply)));

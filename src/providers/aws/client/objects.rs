@@ -1,6 +1,7 @@
 //! The AWS objects that Trowel reads, with only the fields that it uses.
 
 use serde::Deserialize;
+use trowel_api::v1::Blocker;
 
 /// EC2 calls the elements of a list `item`, and IAM `member`.
 #[derive(Clone, Deserialize)]
@@ -20,7 +21,7 @@ impl<T> Default for List<T> {
 pub struct Page<T> {
     #[serde(rename = "vpcSet", alias = "routeTableSet", alias = "subnetSet", alias = "securityGroupInfo")]
     #[serde(alias = "PolicyNames", alias = "AttachedPolicies", alias = "Roles", alias = "InstanceProfiles")]
-    #[serde(alias = "networkInterfaceSet", alias = "EvaluationResults", alias = "SummaryMap")]
+    #[serde(alias = "networkInterfaceSet", alias = "tagSet", alias = "EvaluationResults", alias = "SummaryMap")]
     pub list: List<T>,
     #[serde(default, rename = "nextToken", alias = "Marker")]
     pub next: String,
@@ -120,6 +121,13 @@ pub struct NetworkInterface {
     pub description: String,
     #[serde(default)]
     pub attachment: Attachment,
+}
+
+impl NetworkInterface {
+    pub fn blocker(&self) -> Blocker {
+        let owner = format!("{} {}", self.attachment.instance_id, self.description);
+        Blocker::new("network interface", &self.network_interface_id, owner.trim())
+    }
 }
 
 #[derive(Default, Deserialize)]

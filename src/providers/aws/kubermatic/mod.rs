@@ -19,6 +19,7 @@ mod policy;
 mod preflight;
 mod profile;
 mod provider;
+mod prune;
 mod role;
 mod security_group;
 mod shared_policy;

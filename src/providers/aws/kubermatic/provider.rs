@@ -22,6 +22,10 @@ impl ClusterProvider for Clusters {
         super::delete(&self.cloud, input).await
     }
 
+    async fn prune(&self, input: Input<'_>) -> StepResult<()> {
+        super::prune::prune(&self.cloud, input).await
+    }
+
     fn sandbox_credentials(&self) -> &'static [(&'static str, &'static str)] {
         &[("accessKeyID", "AKIASANDBOX"), ("secretAccessKey", "sandbox-secret")]
     }

@@ -180,11 +180,7 @@ impl<'a> Group<'a> {
             session.describe::<NetworkInterface>("DescribeNetworkInterfaces", &own),
             session.describe::<SecurityGroup>("DescribeSecurityGroups", &[])
         );
-        let mut users = Vec::new();
-        for interface in interfaces.unwrap_or_default() {
-            let owner = format!("{} {}", interface.attachment.instance_id, interface.description);
-            users.push(Blocker::new("network interface", &interface.network_interface_id, owner.trim()));
-        }
+        let mut users = Vec::from_iter(interfaces.unwrap_or_default().iter().map(NetworkInterface::blocker));
         for group in groups.unwrap_or_default() {
             let permissions = group.permissions.items.iter().chain(&group.outbound_permissions.items);
             let refers_to_it = permissions.flat_map(|permission| &permission.groups.items).any(|peer| peer.id == id);

@@ -245,7 +245,11 @@ impl Session<'_> {
         };
         // Azure throttles a principal in each subscription by itself.
         let credential = fingerprint((self.account.fingerprint, self.subscription));
-        let route = || Route { is_lock: classify::is_lock, ..Route::rest("Azure", &method, url, &NOUNS, credential) };
+        let route = || Route {
+            is_lock: classify::is_lock,
+            id_headers: &["x-ms-request-id"],
+            ..Route::rest("Azure", &method, url, &NOUNS, credential)
+        };
         let token = self.token(None).await?;
         let reply = http::send(self.pass, route(), intent, || build(&token)).await?;
         if reply.status != StatusCode::UNAUTHORIZED {

@@ -99,7 +99,8 @@ async fn contents(cx: &Context<'_>) -> Result<Vec<Value>> {
     }
 }
 
-async fn of_part(cx: &Context<'_>, part: Part) -> Result<Vec<Blocker>> {
+/// What uses this part, if it is the cluster's own.
+pub async fn of_part(cx: &Context<'_>, part: Part) -> Result<Vec<Blocker>> {
     if !cx.owns(part) {
         return Ok(Vec::new());
     }

@@ -20,6 +20,7 @@ mod ownership;
 mod part;
 mod preflight;
 mod provider;
+mod prune;
 mod rules;
 mod steps;
 mod survey;

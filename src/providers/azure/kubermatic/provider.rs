@@ -22,6 +22,10 @@ impl ClusterProvider for Clusters {
         super::delete(&self.cloud, input).await
     }
 
+    async fn prune(&self, input: Input<'_>) -> StepResult<()> {
+        super::prune::prune(&self.cloud, input).await
+    }
+
     fn sandbox_credentials(&self) -> &'static [(&'static str, &'static str)] {
         &[("tenantID", "00000000-0000-0000-0000-00000000000a"), ("clientSecret", "sandbox-secret")]
     }

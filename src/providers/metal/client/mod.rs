@@ -33,7 +33,10 @@ use trowel_cloud::{
     reads::Reads,
 };
 use url::Url;
+use uuid::Uuid;
 
+/// metal-api names no request in its reply, but logs each under the ID that its caller has given it.
+const REQUEST_ID: &str = "x-request-id";
 /// How many node networks are remembered. The least recently used one goes first.
 const MAX_NETWORKS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
 
@@ -241,13 +244,15 @@ impl Api<'_> {
         let build = || {
             let request = self.http.request(method.clone(), url.clone()).header("accept", "application/json");
             let request = if body.is_null() { request } else { request.json(&body) };
+            let request =
+                if intent == Intent::Read { request } else { request.header(REQUEST_ID, Uuid::new_v4().to_string()) };
             Ok(request.headers(self.credentials.headers(&method)?))
         };
         let words = ["network", "ip", "firewall", "machine", "find", "allocate", "free"];
         let operation = path.iter().copied().filter(|part| words.contains(part)).join(" ");
         // All clusters of a platform may share one key.
         let route = Route::new("metal-api", &operation, fingerprint((self.credentials, &self.home.project)));
-        let reply = http::send(self.pass, route, intent, build).await;
+        let reply = http::send(self.pass, Route { id_headers: &[REQUEST_ID], ..route }, intent, build).await;
         let may_land = intent != Intent::Read;
         if may_land {
             self.own_networks.forget();

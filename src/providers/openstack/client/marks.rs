@@ -19,6 +19,11 @@ impl Mark {
         Self(format!("Made by Trowel for {cluster} {uid}").trim_end().chars().take(MAX_MARK_CHARACTERS).collect())
     }
 
+    /// The UID in a description that ends with this cluster's mark.
+    pub fn uid_in<'a>(description: &'a str, cluster: &str) -> Option<&'a str> {
+        Some(description.rsplit_once(&format!("{} ", Self::of(cluster, "").0))?.1)
+    }
+
     pub fn with_text(text: String) -> Self {
         Self(text)
     }

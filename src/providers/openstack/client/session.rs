@@ -363,6 +363,7 @@ impl Request<'_> {
             })
         };
         let route = Route::rest(self.service.name(), &self.method, &self.url, &NOUNS, account.fingerprint);
+        let route = Route { id_headers: &["x-openstack-request-id", "x-compute-request-id"], ..route };
         http::send(pass, route, self.intent, build).await
     }
 }

@@ -130,7 +130,11 @@ impl<'a> Context<'a> {
     ) -> StepResult<()> {
         let label = Label { kind: T::KIND, name: found.name() };
         let pass = self.input.pass;
-        let written = if pass.is_dry_run() { Ok(()) } else { write.await };
+        let written = if pass.is_dry_run() {
+            Ok(())
+        } else {
+            pass.recording(label, action, found.id(), &differences, write).await
+        };
         match written {
             Ok(()) => pass.note(label, action, found.id(), differences),
             Err(error) if error.kind == Kind::Gone => {

@@ -232,7 +232,9 @@ async fn leave(cx: &Context<'_>, topology: &Topology, router: &Router) -> StepRe
         if has_joiner {
             for subnet in subnets {
                 let interface = Interface { cx, router, subnet };
-                let port = pass.about(interface.label(), interface.create().await)?;
+                let attach = async { interface.create().await.inspect(|port| pass.record_id(port.id())) };
+                let attached = pass.recording(interface.label(), Action::Create, "", &[], attach).await;
+                let port = pass.about(interface.label(), attached)?;
                 pass.note(interface.label(), Action::Create, port.id(), Vec::new());
             }
             return cx
@@ -310,7 +312,7 @@ async fn detach_unseen(interface: &Interface<'_>, is_subnet_to_delete: bool) -> 
     if !is_subnet_to_delete && any_user(cx, subnet, &Vec::from_iter(&port)).await?.is_some() {
         return Ok(());
     }
-    match interface.delete(&Port::default()).await {
+    match pass.recording(interface.label(), Action::Delete, "", &[], interface.delete(&Port::default())).await {
         Ok(()) => pass.note(interface.label(), Action::Delete, "", Vec::new()),
         Err(error) if error.kind == Kind::Gone => {}
         Err(error) => return Err(pass.stop_step(interface.label(), error)),

@@ -17,6 +17,7 @@ mod network;
 mod part;
 mod project;
 mod provider;
+mod prune;
 mod reconcile;
 mod router;
 mod security_group;

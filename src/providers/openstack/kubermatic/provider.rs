@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use trowel_actuator::kubermatic::{ClusterProvider, Input};
 use trowel_cloud::StepResult;
 
-use super::{delete::delete, reconcile::reconcile};
+use super::{delete::delete, prune::prune, reconcile::reconcile};
 use crate::client::OpenStack;
 
 pub struct Clusters {
@@ -21,5 +21,9 @@ impl ClusterProvider for Clusters {
 
     async fn delete(&self, input: Input<'_>) -> StepResult<()> {
         delete(&self.cloud, input).await
+    }
+
+    async fn prune(&self, input: Input<'_>) -> StepResult<()> {
+        prune(&self.cloud, input).await
     }
 }

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::heartbeat;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
@@ -22,6 +24,10 @@ pub struct Report {
     pub types: BTreeMap<String, Vec<String>>,
     /// Why it has stopped working, if the admission policy is not in force.
     pub policy_fault: Option<String>,
+}
+
+impl heartbeat::Report for Report {
+    const PLATFORM: &str = "gardener";
 }
 
 impl fmt::Display for Mode {

@@ -1,11 +1,8 @@
 //! One Shoot as `trowel take` and `trowel hand-back` see it, and their writes to it.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
-use kube::api::ListParams;
 use serde_json::{Value, json};
-use trowel_api::{Actuator, json, names, v1::Query};
+use trowel_api::{Actuator, json, v1::Query};
 use trowel_gardener::machine::MachineDeployment;
 
 use super::{
@@ -55,16 +52,6 @@ impl Shoot {
             objects: [infrastructures, workers].concat(),
             deployments: deployments.iter().map(decode).collect::<Result<_, _>>()?,
         })
-    }
-
-    /// The labels of every namespace, by its name.
-    pub async fn namespace_labels(seed: &SeedClient) -> Result<HashMap<String, Value>, Error> {
-        let mut labels = HashMap::new();
-        let add = |namespace: &Value| {
-            labels.insert(names(namespace).1.to_owned(), namespace["metadata"]["labels"].clone());
-        };
-        seed.list(NAMESPACE.at("", ""), ListParams::default(), true, add).await?;
-        Ok(labels)
     }
 
     pub fn is_being_taken(&self) -> bool {

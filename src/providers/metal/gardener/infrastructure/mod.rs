@@ -10,6 +10,7 @@ mod firewall;
 mod ip;
 mod network;
 mod provider;
+mod prune;
 mod survey;
 mod tags;
 

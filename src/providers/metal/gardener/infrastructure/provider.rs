@@ -12,7 +12,7 @@ use trowel_api::{
     Operation, is_deleting, names,
     v1::{Change, Query},
 };
-use trowel_cloud::{Pass, Result, State};
+use trowel_cloud::{Pass, Result, State, StepResult};
 use trowel_gardener::{Cluster, machine};
 
 use super::network::NODES_CIDR;
@@ -56,6 +56,10 @@ impl InfrastructureProvider for Infrastructures {
     async fn delete(&self, call: &GardenerCall, input: &Input<'_>, pass: &Pass<'_>) {
         let managed = Vec::from_iter(Fcm::of(call).firewalls().into_iter().map(|firewall| names(firewall).1));
         super::delete(&self.cloud, input, &managed, pass).await;
+    }
+
+    async fn prune(&self, lender: &Input<'_>, gone: &Input<'_>, pass: &Pass<'_>) -> StepResult<()> {
+        super::prune::prune(&self.cloud, lender, gone, pass).await
     }
 
     fn queries(&self, call: &GardenerCall) -> Vec<Query> {

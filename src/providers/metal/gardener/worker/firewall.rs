@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use trowel_api::{
     json::{FieldError, text_at},
     patch,
+    v1::Difference,
 };
 use trowel_cloud::{Kind, Result};
 
@@ -139,12 +140,11 @@ impl WantedFirewall<'_> {
         patch::pruned(&object)
     }
 
-    /// The patch for the live one, and whether that replaces the machine. `None` if nothing differs.
-    pub fn update(&self, live: &Value) -> Option<(Value, bool)> {
+    /// The patch for the live one, and the fields in it that replace the machine. `None` if nothing differs.
+    pub fn update(&self, live: &Value) -> Option<(Value, Vec<Difference>)> {
         let mut merge = patch::between(live, &self.with_wanted_fields(live.clone()))?;
         patch::apply(&mut merge, &json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: "true"}}}));
-        let replaces = replaces_machine(&live["spec"]["template"]["spec"], &self.spec);
-        Some((merge, replaces))
+        Some((merge, causes_of_replacement(&live["spec"]["template"]["spec"], &self.spec)))
     }
 
     /// A Firewall for a machine that runs already. FCM finds the machine by the name.
@@ -195,16 +195,20 @@ impl Machine {
 }
 
 /// Whether FCM replaces the machine when a firewall's spec changes in this way.
-fn replaces_machine(before: &Value, after: &Value) -> bool {
-    before["size"] != after["size"]
-        || before["image"] != after["image"]
-        || sorted_networks(before) != sorted_networks(after)
+fn causes_of_replacement(before: &Value, after: &Value) -> Vec<Difference> {
+    let causes = [
+        Difference::between("firewall.size", text_at(before, "/size"), text_at(after, "/size")),
+        Difference::between("firewall.image", text_at(before, "/image"), text_at(after, "/image")),
+        Difference::between("firewall.networks", sorted_networks(before), sorted_networks(after)),
+    ];
+    causes.into_iter().flatten().collect()
 }
 
-fn sorted_networks(spec: &Value) -> Vec<String> {
-    let mut networks = Vec::from_iter(spec["networks"].as_array().into_iter().flatten().map(Value::to_string));
+fn sorted_networks(spec: &Value) -> String {
+    let mut networks =
+        Vec::from_iter(spec["networks"].as_array().into_iter().flatten().map(|network| text_at(network, "")));
     networks.sort();
-    networks
+    networks.join(", ")
 }
 
 /// Whether the CloudProfile offers the value is for admission to judge, since a Shoot may outlive the offer.

@@ -43,7 +43,11 @@ async fn keep_hidden(interface: &Interface<'_>, mut port: Port) -> StepResult<()
     let pass = interface.cx.pass;
     port.identity.id.clear();
     if !pass.is_dry_run() {
-        match interface.change("add_router_interface").await {
+        let attach = async {
+            let attached = interface.change("add_router_interface").await;
+            attached.inspect(|reply| pass.record_id(text_at(reply, "/port_id")))
+        };
+        match pass.recording(interface.label(), Action::Create, "", &[], attach).await {
             Ok(reply) => pass.note(interface.label(), Action::Create, text_at(&reply, "/port_id"), Vec::new()),
             Err(error) if error.kind == Kind::Exists => {}
             Err(error) => return Err(pass.stop_step(interface.label(), error)),

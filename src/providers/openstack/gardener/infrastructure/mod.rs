@@ -27,6 +27,7 @@ mod own;
 pub mod pattern;
 mod project;
 mod provider;
+mod prune;
 mod purpose;
 mod reconcile;
 mod router;

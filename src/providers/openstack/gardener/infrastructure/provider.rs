@@ -8,13 +8,13 @@ use trowel_actuator::{
     GardenerCall,
     infrastructure::{InfrastructureProvider, Input, StoredState, Terraformer},
 };
-use trowel_cloud::{Error, Pass, Result, State};
+use trowel_cloud::{Error, Pass, Result, State, StepResult};
 use trowel_gardener::{Cluster, Extension};
 
 use super::{
     config::{Config, Supplied},
     context::Context,
-    delete, keys, reconcile, state,
+    delete, keys, prune, reconcile, state,
     status::{self, Form, Status},
 };
 use crate::{
@@ -94,6 +94,10 @@ impl InfrastructureProvider for Infrastructures {
         if let Err(error) = self.try_delete(input, pass).await {
             pass.stop(error);
         }
+    }
+
+    async fn prune(&self, lender: &Input<'_>, gone: &Input<'_>, pass: &Pass<'_>) -> StepResult<()> {
+        prune::prune(&self.cloud, pass.check(access_for(lender))?, gone, pass).await
     }
 
     fn used_terraformer(&self) -> bool {

@@ -258,12 +258,13 @@ impl WorkerHooks for Hooks<'_> {
         let pass = cx.pass();
         let faults = match input(self.cloud, cx) {
             Ok(input) => {
-                server_group::preflight(&input, &pass, demand.machines, demand.cores).await;
+                server_group::preflight(&input, &pass, demand).await;
                 Vec::new()
             }
             Err(stop) => Vec::from_iter(stop.failure_message().map(str::to_owned)),
         };
         let record = pass.finish();
+        cx.add_quotas(record.quotas);
         let faults = faults.into_iter().chain(record.errors.iter().map(ToString::to_string));
         let faults = faults.map(|fault| format!("machine-controller-manager could not make the new machines: {fault}"));
         for warning in record.warnings.into_iter().chain(faults) {

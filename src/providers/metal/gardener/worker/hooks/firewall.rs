@@ -4,13 +4,14 @@
 //! is missing, metal-api is asked what the cluster has. That one rule serves a restore, a restore
 //! from a state that is out of date, and a cluster from before FCM.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use trowel_actuator::worker::{Flow, Phase, WorkerContext};
 use trowel_api::{
     Operation, is_deleting,
     json::text_at,
     names, owner, patch,
-    v1::{Change, Query},
+    v1::{Change, ChangeRecord, Query},
 };
 use trowel_cloud::Kind;
 
@@ -48,7 +49,8 @@ pub async fn ensure(
     if is_deleting(live) {
         return wait_for_fcm(cx, "delete the former FirewallDeployment", &[]);
     }
-    let Some((merge, replaces)) = wanted.update(live) else { return request_fcm_reconcile(cx, live) };
+    let Some((merge, causes)) = wanted.update(live) else { return request_fcm_reconcile(cx, live) };
+    let replaces = !causes.is_empty();
     if !may_write(cx, false)? {
         return Ok(());
     }
@@ -61,7 +63,13 @@ pub async fn ensure(
         if replaces { "replace the firewall" } else { "its settings have changed; the firewall is not replaced" };
     // FCM may have updated the image since we read it.
     let change = Change::patch(live, "", &merge, reason).if_unchanged(live);
-    cx.change([if replaces { replacing_the_firewall(change) } else { change }]);
+    if !replaces {
+        cx.change([change]);
+        return Ok(());
+    }
+    let running = firewalls.iter().map(|firewall| names(firewall).1).join(" ");
+    let record = ChangeRecord::new("replace", "firewall", names(live).1, &running, &causes);
+    cx.change([cx.recorded(replacing_the_firewall(change), record)]);
     Ok(())
 }
 

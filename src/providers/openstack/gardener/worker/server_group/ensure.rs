@@ -107,7 +107,7 @@ impl<'p, Judge: Fn(Vec<Blueprint<'p>>) -> Deployed> Chooser<'_, 'p, Judge> {
                 continue;
             }
             let name = found.map_or(cx.new_name(pool, policy), |group| group.name().to_owned());
-            let own = Own { cx, name, found, policy, recorded: recorded.map(str::to_owned) };
+            let own = Own { session: &cx.session, name, found, policy, recorded: recorded.map(str::to_owned) };
             let earlier = self.status.server_groups.iter().find(|entry| entry.pool_name == *pool);
             let Ok(group) = cx.pass.ensure(&own, &own).await else {
                 // A pool that fails keeps its entry, and so its class.

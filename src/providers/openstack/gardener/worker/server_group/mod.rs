@@ -17,7 +17,9 @@ use context::{has_all, has_group, with_session};
 pub use ensure::{Findings, RunningPool, ensure};
 pub use naming::{Deployed, prefix};
 pub use project::can_check_project;
+pub use resource::remove;
 use serde_json::Value;
+use trowel_actuator::worker::Demand;
 use trowel_cloud::Pass;
 use trowel_gardener::Extension;
 
@@ -62,7 +64,7 @@ pub async fn tidy(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerStatus,
         let groups = cx.list_until(&ids, |groups| has_all(groups, &ids)).await?;
         for id in &ids {
             if let Some(group) = groups.iter().find(|group| group.id() == *id) {
-                resource::remove(cx, group).await?;
+                remove(cx.pass, &cx.session, group).await?;
             }
             status.server_groups.retain(|entry| entry.id != *id);
         }
@@ -90,7 +92,7 @@ pub async fn remove_all(input: &Input<'_>, pass: &Pass<'_>, status: &mut WorkerS
         }
         status.server_groups.retain(|entry| has_group(&groups, &entry.id));
         for group in groups.iter().filter(|group| cx.is_ours(group, &recorded)) {
-            resource::remove(cx, group).await?;
+            remove(cx.pass, &cx.session, group).await?;
             status.server_groups.retain(|entry| entry.id != group.id());
         }
         Ok(())
@@ -104,10 +106,10 @@ pub async fn check_project(input: &Input<'_>, pass: &Pass<'_>) {
     with_session(input, pass, async |cx| project::check_before_machines_go(cx, input).await).await;
 }
 
-/// Checks the quota for a dry run whose pools need this many more servers and cores. A fault is only a warning.
-pub async fn preflight(input: &Input<'_>, pass: &Pass<'_>, servers: u64, cores: u64) {
+/// Checks the quota for a dry run whose pools need more servers. A fault is only a warning.
+pub async fn preflight(input: &Input<'_>, pass: &Pass<'_>, demand: Demand) {
     with_session(input, pass, async |cx| {
-        preflight::check_servers(&cx.session, pass, servers, cores).await;
+        preflight::check_servers(&cx.session, pass, demand).await;
         Ok(())
     })
     .await;

@@ -4,21 +4,20 @@ use reqwest::Method;
 use serde_json::json;
 use trowel_api::v1::Difference;
 use trowel_cloud::{
-    Result,
+    Pass, Result,
     pass::{Label, StepResult},
     resource::{Resource, Spec},
 };
 
-use super::context::Context;
-use crate::client::{Identity, Object, ServerGroup};
+use crate::client::{Identity, Object, ServerGroup, Session};
 
-pub async fn remove(cx: &Context<'_>, group: &ServerGroup) -> StepResult<()> {
-    let own = Own { cx, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None };
-    cx.pass.remove(&own, Some(group)).await
+pub async fn remove(pass: &Pass<'_>, session: &Session<'_>, group: &ServerGroup) -> StepResult<()> {
+    let own = Own { session, name: group.name().to_owned(), found: None, policy: group.policy(), recorded: None };
+    pass.remove(&own, Some(group)).await
 }
 
 pub struct Own<'a> {
-    pub cx: &'a Context<'a>,
+    pub session: &'a Session<'a>,
     pub name: String,
     pub policy: &'a str,
     /// The group that was chosen, if one was.
@@ -41,7 +40,7 @@ impl Resource for Own<'_> {
         if let Some(group) = self.found {
             return Ok(Some(group.clone()));
         }
-        let groups: Vec<ServerGroup> = self.cx.session.list(&Vec::new()).await?;
+        let groups: Vec<ServerGroup> = self.session.list(&Vec::new()).await?;
         Ok(groups.into_iter().find(|group| group.name() == self.name && group.policy() == self.policy))
     }
 
@@ -55,7 +54,7 @@ impl Resource for Own<'_> {
     }
 
     async fn delete(&self, group: &ServerGroup) -> Result<()> {
-        self.cx.session.delete(group).await
+        self.session.delete(group).await
     }
 }
 
@@ -70,7 +69,7 @@ impl Spec<Own<'_>> for Own<'_> {
 
     async fn create(&self) -> Result<ServerGroup> {
         let body = json!({ServerGroup::KEY: {"name": self.name, "policies": [self.policy]}});
-        let request = self.cx.session.request(ServerGroup::SERVICE, Method::POST, ServerGroup::PATH)?.body(body);
+        let request = self.session.request(ServerGroup::SERVICE, Method::POST, ServerGroup::PATH)?.body(body);
         // Any other policy needs microversion 2.15, which brought the soft ones.
         let microversion = if ["affinity", "anti-affinity"].contains(&self.policy) { None } else { Some("2.15") };
         request.microversion(microversion).reply(ServerGroup::KEY).await

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use console::{Style, Term, measure_text_width};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::cli::terminal::{safe, say};
+use super::terminal::{safe, say};
 
 /// Lines that are printed together.
 pub struct Page {
