@@ -6,7 +6,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let services = ["cluster", "infrastructure", "inventory", "leftovers", "providers", "worker"];
+    let services = ["cluster", "infrastructure", "inventory", "leftovers", "providers", "runs", "worker"];
     let files = services.map(|name| format!("trowel/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["proto"])?;
     let encoded = descriptors.encode_to_vec();

@@ -34,7 +34,7 @@ spec:
       machineImage: {name: gardenlinux, version: 1877.3.0}
       kubernetesVersion: 1.34.2
       # gardenlet gives it a new name whenever the pool's nodes must be replaced.
-      nodeAgentSecretName: gardener-node-agent-cpu-1
+      nodeAgentSecretName: gardener-node-agent-cpu-56b95483c45b6c9b
       userDataSecretRef: {name: user-data, key: cloud_config}
       zones: [zone-a, zone-b]
       minimum: 3
@@ -45,7 +45,7 @@ spec:
       machineType: m1.large
       machineImage: {name: gardenlinux, version: 1877.3.0}
       kubernetesVersion: 1.34.2
-      nodeAgentSecretName: gardener-node-agent-db-1
+      nodeAgentSecretName: gardener-node-agent-db-26a82a811ac83a5a
       userDataSecretRef: {name: user-data, key: cloud_config}
       zones: [zone-a]
       minimum: 2

@@ -29,7 +29,15 @@ spec:
   cloudProfile:
     apiVersion: core.gardener.cloud/v1beta1
     kind: CloudProfile
+    metadata:
+      name: sandbox
     spec:
+      type: openstack
+      kubernetes:
+        versions: [{version: 1.34.2}]
+      machineImages:
+        - name: gardenlinux
+          versions: [{version: 1877.3.0}, {version: 1877.4.0}]
       machineTypes:
         - {name: m1.small, cpu: "1", gpu: "0", memory: 2Gi}
         - {name: m1.large, cpu: "4", gpu: "0", memory: 8Gi}
@@ -50,6 +58,8 @@ spec:
     apiVersion: core.gardener.cloud/v1beta1
     kind: Shoot
     metadata:
+      name: demo
+      namespace: garden-dev
       uid: 5f0c2a9e-7b1d-4c3a-9e55-0d6f3b8a1c42
     status:
       technicalID: shoot--dev--demo
@@ -62,6 +72,15 @@ spec:
         nodes: 10.250.0.0/19
         pods: 100.96.0.0/11
         services: 100.64.0.0/13
+      provider:
+        type: openstack
+        workers:
+          - name: cpu
+            machine: {type: m1.small, architecture: amd64, image: {name: gardenlinux, version: 1877.3.0}}
+            cri: {name: containerd}
+          - name: db
+            machine: {type: m1.large, architecture: amd64, image: {name: gardenlinux, version: 1877.3.0}}
+            cri: {name: containerd}
 ---
 apiVersion: extensions.gardener.cloud/v1alpha1
 kind: Infrastructure

@@ -1,4 +1,4 @@
-# Bind this role to whoever plans.
+# Bind this role to whoever runs `trowel plan`.
 # Made from charts/trowel by scripts/render-rbac. The tests run with exactly these.
 # For `trowel plan` and `trowel inventory`. They only read, but they read credentials.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -11,7 +11,7 @@ metadata:
   name: shim
   namespace: "trowel"
 ---
-# Leader election, and Gardener's heartbeat.
+# Leader election, and the heartbeat.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

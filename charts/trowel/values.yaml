@@ -131,8 +131,20 @@ networkPolicy:
   # For both.
   extraEgress: []
 
-# The ClusterRole <release>-plan, for whoever runs `trowel plan`. It reads every Secret.
+# ClusterRoles for whoever runs Trowel's commands. Each is named <release>-<command>, and is bound to its subjects.
+statusRole:
+  enabled: false
+  subjects: []
+# Also for `trowel resume`.
+pauseRole:
+  enabled: false
+  subjects: []
+# Also for `trowel inventory`. It reads every Secret.
 planRole:
+  enabled: false
+  subjects: []
+# It reads every Secret.
+pruneRole:
   enabled: false
   subjects: []
 

@@ -6,7 +6,7 @@ metadata:
   name: trowel-shim
   namespace: "kubermatic"
 ---
-# Leader election, and Gardener's heartbeat.
+# Leader election, and the heartbeat.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -42,6 +42,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Its annotations say which Clusters the operator has paused.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: ["kubermatic"]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

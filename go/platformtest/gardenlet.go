@@ -88,6 +88,7 @@ func (g *gardenlet) worker() worker.Interface {
 		KubernetesVersion:            semver.MustParse(g.shoot.Spec.Kubernetes.Version),
 		KubeletConfig:                g.shoot.Spec.Kubernetes.Kubelet,
 		MachineTypes:                 g.shoot.profile.Spec.MachineTypes,
+		NodeLocalDNSEnabled:          g.shoot.hasNodeLocalDNS(),
 		SSHPublicKey:                 []byte(sshPublicKey),
 		InfrastructureProviderStatus: g.infrastructureStatus().ProviderStatus,
 

@@ -36,7 +36,10 @@ func TestPackagedRolesAreThoseThatTheTestsRunUnder(t *testing.T) {
 	t.Parallel()
 	fresh := t.TempDir()
 	run(t, repository+"/scripts/render-rbac", fresh)
-	for _, file := range []string{"rbac.yaml", "rbac-plan.yaml", "kubermatic/rbac.yaml", "takeover-all.yaml", "takeover-per-shoot.yaml"} {
+	files, err := filepath.Glob(fresh + "/*.yaml")
+	must(t, err)
+	for _, path := range append(files, fresh+"/kubermatic/rbac.yaml") {
+		file := strings.TrimPrefix(path, fresh+"/")
 		equal(t, "examples/"+file+" is stale: run scripts/render-rbac",
 			readFile(t, fresh, file), readFile(t, repository, "examples", file))
 	}

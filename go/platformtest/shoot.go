@@ -7,8 +7,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/Masterminds/semver/v3"
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/gardener/gardener/pkg/api/core/v1beta1/helper"
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
+	"github.com/gardener/gardener/pkg/component/extensions/operatingsystemconfig"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 )
 
@@ -24,6 +28,7 @@ type shoot struct {
 	profile     gardencorev1beta1.CloudProfile
 	credentials map[string][]byte
 	// nodeGeneration stands for all that gardenlet hashes into the name of a pool's node-agent Secret.
+	// If it is nil, gardenlet's own code makes the name.
 	nodeGeneration map[string]int
 }
 
@@ -52,7 +57,21 @@ func (s *shoot) pool(name string) *gardencorev1beta1.Worker {
 }
 
 func (s *shoot) nodeAgentSecretName(pool string) string {
-	return fmt.Sprintf("gardener-node-agent-%s-%016x", pool, s.nodeGeneration[pool])
+	if s.nodeGeneration != nil {
+		return fmt.Sprintf("gardener-node-agent-%s-%016x", pool, s.nodeGeneration[pool])
+	}
+	worker, kubernetes := s.pool(pool), s.Spec.Kubernetes
+	version, err := helper.CalculateEffectiveKubernetesVersion(semver.MustParse(kubernetes.Version), worker.Kubernetes)
+	if err != nil {
+		panic(err)
+	}
+	rotation := ptr.Deref(s.Status.Credentials, gardencorev1beta1.ShootCredentials{}).Rotation
+	kubelet := helper.CalculateEffectiveKubeletConfiguration(kubernetes.Kubelet, worker.Kubernetes)
+	return operatingsystemconfig.Key(version, rotation, worker, s.hasNodeLocalDNS(), kubelet, kubernetes.KubeProxy)
+}
+
+func (s *shoot) hasNodeLocalDNS() bool {
+	return helper.IsNodeLocalDNSEnabled(s.Spec.SystemComponents)
 }
 
 func (s *shoot) wantsHibernation() bool {

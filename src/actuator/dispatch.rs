@@ -45,6 +45,7 @@ pub struct Summary {
     pub operation: Operation,
     pub dry_run: bool,
     pub periodic: bool,
+    pub run_id: String,
     /// What all records of the call have in common, such as its cluster.
     pub origin: ChangeRecord,
     /// For an inventory: what else the cluster's resources may call it.
@@ -79,6 +80,7 @@ impl Actuators {
             operation,
             dry_run: request.dry_run,
             periodic: request.periodic,
+            run_id: request.run_id.clone(),
             origin: ChangeRecord::default(),
             aliases: Vec::new(),
             surveyed: request.surveyed.take(),

@@ -76,6 +76,8 @@ pub struct Report {
     pub end: End,
     pub changes: Vec<Change>,
     pub cloud_changes: Vec<CloudChange>,
+    /// Those of the writes to the cloud, and of the changes.
+    pub records: Vec<ChangeRecord>,
     pub warnings: Vec<String>,
     pub pools: Vec<Pool>,
     pub quotas: Vec<Quota>,
@@ -112,13 +114,18 @@ pub enum Error<E> {
     EndlessNeeds,
     #[error("the service asked to be called again {MAX_REPEATS} times in a row")]
     EndlessRepeats,
-    /// A call that was running has been cancelled, so a cloud write may be under way.
+    /// If a running call could not be stopped, it has been cancelled, and a cloud write may be under way.
     #[error("the cluster has been paused")]
     Paused,
 }
 
 impl Report {
     fn add(&mut self, outcome: Outcome) {
+        for record in outcome.changes.iter().filter_map(|change| change.record.as_deref()) {
+            if self.records.last() != Some(record) {
+                self.records.push(record.clone());
+            }
+        }
         self.changes.extend(outcome.changes.into_iter().filter(|change| !change.is_about_pending_creates()));
         self.cloud_changes.extend(outcome.cloud_changes);
         self.warnings.retain(|warning| !outcome.warnings.contains(warning));
@@ -197,7 +204,7 @@ impl<'a> CallLoop<'a> {
                 }
             };
             fetched = self.queries.len();
-            let mut outcome = self.follow(events, objects, &mut show).await?;
+            let mut outcome = self.follow(events, client, &run_id, objects, &mut report.records, &mut show).await?;
             let result = outcome.result.take();
             // Free the objects that are out of date or no longer needed now, because applying may take long.
             let goes_on = matches!(result, Some(outcome::Result::Need(_) | outcome::Result::Again(_)));
@@ -287,19 +294,34 @@ impl<'a> CallLoop<'a> {
     async fn follow<O: Objects>(
         &self,
         mut events: Streaming<Event>,
+        client: &Client,
+        run_id: &str,
         objects: &mut O,
+        records: &mut Vec<ChangeRecord>,
         show: &mut impl FnMut(Progress),
     ) -> Result<Outcome, Error<O::Error>> {
+        let mut is_stopping = false;
         loop {
-            // Dropping the stream cancels the call. What has arrived is still taken in, so that no record is lost.
             let event = tokio::select! {
                 biased;
                 event = events.message() => event.map_err(|status| Error::Broken(cause_of(&status)))?,
-                () = objects.until_paused() => return Err(Error::Paused),
+                () = objects.until_paused(), if !is_stopping => {
+                    // A call that is stopped still sends the records and the state of the writes under way.
+                    is_stopping = client.stop(&self.request(objects.subject(), Observed::default()).cluster(), run_id).await;
+                    if is_stopping {
+                        tracing::info!("the cluster is paused, and the call has been asked to stop");
+                        continue;
+                    }
+                    // Dropping the stream cancels the call.
+                    return Err(Error::Paused);
+                }
             };
             match event.ok_or_else(|| Error::Broken("it ended with no outcome".to_owned()))?.kind {
                 Some(Kind::Progress(progress)) => show(progress),
-                Some(Kind::Record(record)) => objects.record(&record),
+                Some(Kind::Record(record)) => {
+                    objects.record(&record);
+                    records.push(record);
+                }
                 Some(Kind::Checkpoint(checkpoint)) if !self.dry_run => {
                     objects.apply(&checkpoint.changes).await.map_err(Error::Cancelled)?;
                 }

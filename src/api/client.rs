@@ -1,6 +1,6 @@
 //! Calls to the service.
 
-use std::{error::Error, sync::Arc};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use prost::Message;
 use tonic::{Code, ConnectError, Status, Streaming, transport::Channel};
@@ -11,12 +11,15 @@ use crate::{
     replicas::Replicas,
     trace::traced_request,
     v1::{
-        Event, ListProvidersRequest, ListProvidersResponse, PruneRequest, TakeRequest,
+        Event, ListProvidersRequest, ListProvidersResponse, PruneRequest, StopRequest, TakeRequest,
         cluster_actuator_client::ClusterActuatorClient, infrastructure_actuator_client::InfrastructureActuatorClient,
         inventory_client::InventoryClient, leftovers_client::LeftoversClient, providers_client::ProvidersClient,
-        worker_actuator_client::WorkerActuatorClient,
+        runs_client::RunsClient, worker_actuator_client::WorkerActuatorClient,
     },
 };
+
+/// A call that has not been stopped by then is cancelled instead.
+const STOP_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Client(Target);
@@ -58,6 +61,13 @@ impl Client {
     pub async fn call(&self, operation: Operation, request: impl Into<Request>) -> Result<Streaming<Event>, Status> {
         let request = request.into();
         self.on_replica(&request.cluster(), |channel| send(channel, operation, request)).await
+    }
+
+    /// Asks the cluster's replica to end a call in good order. Returns whether it will.
+    pub(crate) async fn stop(&self, cluster: &str, run_id: &str) -> bool {
+        let request = StopRequest { run_id: run_id.to_owned() };
+        let stop = self.on_replica(cluster, async |channel| RunsClient::new(channel).stop(request).await);
+        matches!(tokio::time::timeout(STOP_LIMIT, stop).await, Ok(Ok(reply)) if reply.get_ref().found)
     }
 
     /// Whether to repeat a call at once on another replica, after `tried` replicas have not accepted it.

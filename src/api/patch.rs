@@ -42,6 +42,19 @@ pub fn pruned(value: &Value) -> Value {
     }
 }
 
+/// Returns a copy without the fields that are `null`, at any depth. Empty maps and lists stay.
+pub fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        other => other.clone(),
+    }
+}
+
 /// Whether applying the patch would leave the object as it is.
 pub fn is_idle(object: &Value, patch: &Value) -> bool {
     let (Value::Object(fields), Value::Object(changes)) = (object, patch) else { return object == patch };

@@ -138,7 +138,7 @@ impl Plan {
     }
 
     fn from(report: Report, subject: &Value, read: &[Value]) -> Self {
-        let Report { end, changes, cloud_changes, warnings, pools, quotas, holdings } = report;
+        let Report { end, changes, cloud_changes, warnings, pools, quotas, holdings, .. } = report;
         let failure = if let End::Failure(failure) = end { Some(failure) } else { None };
         let mut plan = Self {
             failure,

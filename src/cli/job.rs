@@ -26,9 +26,17 @@ pub struct Job {
     pub operation: Operation,
     pub dry_run: bool,
     pub force: bool,
+    /// See [`CallLoop::pruned`].
+    pub pruned: Option<&'static str>,
+    /// See [`CallLoop::cause`].
+    pub cause: &'static str,
 }
 
 impl Job {
+    pub fn new(operation: Operation) -> Self {
+        Self { operation, dry_run: false, force: false, pruned: None, cause: "" }
+    }
+
     /// Calls the service until the operation is done or has failed, or until it waits for machines and there are no
     /// simulated `controllers` to make them.
     pub async fn perform(
@@ -53,6 +61,7 @@ impl Job {
             display.begun(&report.cloud_changes);
             summary.cloud_changes.extend(report.cloud_changes);
             summary.changes.extend(report.changes);
+            summary.records.extend(report.records);
             summary.warnings.retain(|warning| !report.warnings.contains(warning));
             summary.warnings.extend(report.warnings);
             match report.end {
@@ -104,8 +113,14 @@ impl Job {
     }
 
     fn call_loop(self, actuator: Actuator, context: Option<&Value>) -> CallLoop<'_> {
-        let Self { operation, dry_run, force } = self;
-        CallLoop { dry_run, force, ..CallLoop::new(actuator, operation, context) }
+        let Self { operation, dry_run, force, pruned, cause } = self;
+        CallLoop {
+            dry_run,
+            force,
+            cause,
+            pruned: pruned.map(str::to_owned),
+            ..CallLoop::new(actuator, operation, context)
+        }
     }
 
     /// A request that holds all that the service could ask for, and so needs no shim.

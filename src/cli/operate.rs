@@ -39,13 +39,13 @@ pub struct Args {
 }
 
 pub async fn run(operation: Operation, args: Args) -> anyhow::Result<ExitCode> {
-    run_job(Job { operation, dry_run: args.dry_run, force: false }, args, false).await
+    run_job(Job { dry_run: args.dry_run, ..Job::new(operation) }, args, false).await
 }
 
 pub async fn delete(args: Args, force: bool, yes: bool) -> anyhow::Result<ExitCode> {
     // A forced deletion leaves the cloud alone, and the files are never changed, so nothing would go.
     let asks_first = !yes && !force && !args.dry_run;
-    run_job(Job { operation: Operation::Delete, dry_run: args.dry_run, force }, args, asks_first).await
+    run_job(Job { dry_run: args.dry_run, force, ..Job::new(Operation::Delete) }, args, asks_first).await
 }
 
 async fn run_job(job: Job, args: Args, asks_first: bool) -> anyhow::Result<ExitCode> {

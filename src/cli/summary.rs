@@ -9,7 +9,7 @@ use trowel_api::{
     Actuator, Operation,
     json::text_at,
     memory::Memory,
-    v1::{Change, CloudChange, Failure, change, cloud_change::Action},
+    v1::{Change, ChangeRecord, CloudChange, Failure, change, cloud_change::Action},
 };
 
 use super::terminal::{safe, say};
@@ -27,6 +27,7 @@ pub struct Summary {
     pub awaited: Option<String>,
     pub cloud_changes: Vec<CloudChange>,
     pub changes: Vec<Change>,
+    pub records: Vec<ChangeRecord>,
     pub warnings: Vec<String>,
     /// The object with its new status, for the next operation.
     pub object: Value,

@@ -59,9 +59,17 @@ impl Pass<'_> {
         Box::pin(STEP.scope(RefCell::new(Step { record, has_written: false }), step)).await
     }
 
-    /// Within [`Self::recording`]: gives the record the ID of what has just been created.
+    /// Within [`Self::recording`]: gives the record an ID that was not known before, unless that is empty.
     pub fn record_id(&self, id: &str) {
-        let _ = STEP.try_with(|step| step.borrow_mut().record.id = printable(id, MAX_ID));
+        if !id.is_empty() {
+            let _ = STEP.try_with(|step| step.borrow_mut().record.id = printable(id, MAX_ID));
+        }
+    }
+
+    /// For a write that the cloud has accepted, and that has then failed in the background.
+    pub fn record_late_failure(&self, label: Label<'_>, action: &str, id: &str) {
+        let record = ChangeRecord::new(action, label.kind, label.name, id, &[]);
+        self.caller().record(ChangeRecord { unfinished: true, ..record });
     }
 
     pub(crate) fn record_write(&self, write: Write<'_>) {

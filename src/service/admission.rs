@@ -5,7 +5,7 @@
 //! flight finish.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -34,13 +34,19 @@ pub struct Calls {
     /// How many slots are kept free of periodic calls and dry runs.
     reserved: usize,
     /// The objects for which a call that may write is running.
-    busy: Mutex<HashSet<String>>,
+    busy: Mutex<HashMap<String, Running>>,
     time_limit: Duration,
     budget: Arc<Budget>,
     freeze_detector: Arc<FreezeDetector>,
     draining: CancellationToken,
     tasks: TaskTracker,
     metrics: Metrics,
+}
+
+/// A call that may write.
+struct Running {
+    run_id: String,
+    stopping: CancellationToken,
 }
 
 /// Frees the call's slot and its object, even if the task panics.
@@ -77,13 +83,16 @@ impl Calls {
     where
         Work: Future<Output = Outcome> + Send + 'static,
     {
-        let Summary { actuator, operation, dry_run, periodic, origin, aliases, surveyed, pending_creates, .. } =
-            summary;
+        let Summary {
+            actuator, operation, dry_run, periodic, run_id, origin, aliases, surveyed, pending_creates, ..
+        } = summary;
         let cluster = origin.cluster.clone();
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
         let subject = if dry_run { None } else { Some(format!("the {kind} of {cluster}")) };
-        let admission = self.admit(subject, periodic || dry_run).map_err(|(reason, status)| {
+        let stopping = self.draining.child_token();
+        let running = Running { run_id, stopping: stopping.clone() };
+        let admission = self.admit(subject, running, periodic || dry_run).map_err(|(reason, status)| {
             self.metrics.refused(reason);
             status
         })?;
@@ -100,6 +109,7 @@ impl Calls {
             deadline,
             freeze_detector: self.freeze_detector.clone(),
             draining,
+            stopping,
             allowance,
             pending_creates,
             inventory: inventory.clone(),
@@ -117,6 +127,12 @@ impl Calls {
         Ok(Events::new(stream))
     }
 
+    /// Returns whether such a call is running.
+    pub fn stop(&self, run_id: &str) -> bool {
+        let busy = self.busy.lock();
+        busy.values().find(|call| call.run_id == run_id).inspect(|call| call.stopping.cancel()).is_some()
+    }
+
     pub async fn drain(&self) {
         self.draining.cancel();
         self.tasks.close();
@@ -124,9 +140,16 @@ impl Calls {
     }
 
     /// A refusal comes with its reason for the metrics.
-    fn admit(self: &Arc<Self>, subject: Option<String>, can_wait: bool) -> Result<Admission, (&'static str, Status)> {
+    fn admit(
+        self: &Arc<Self>,
+        subject: Option<String>,
+        running: Running,
+        can_wait: bool,
+    ) -> Result<Admission, (&'static str, Status)> {
         // A second call for a cluster must hear ABORTED, or it would go to another replica.
-        if self.draining.is_cancelled() && subject.as_ref().is_none_or(|subject| !self.busy.lock().contains(subject)) {
+        if self.draining.is_cancelled()
+            && subject.as_ref().is_none_or(|subject| !self.busy.lock().contains_key(subject))
+        {
             return Err(("draining", Status::unavailable("this replica is shutting down")));
         }
         let full = |_| ("full", Status::resource_exhausted("this replica is at its limit of calls (maxCalls)"));
@@ -135,10 +158,11 @@ impl Calls {
             return Err(("periodic", Status::resource_exhausted("this replica keeps its last places for new work")));
         }
         if let Some(subject) = &subject {
-            let is_busy = self.draining.is_cancelled() || !self.busy.lock().insert(subject.clone());
-            if is_busy {
+            let mut busy = self.busy.lock();
+            if self.draining.is_cancelled() || busy.contains_key(subject) {
                 return Err(("busy", Status::aborted(format!("another call for {subject} is still running"))));
             }
+            busy.insert(subject.clone(), running);
         }
         self.metrics.in_flight.inc();
         Ok(Admission { calls: self.clone(), subject, _slot: slot })

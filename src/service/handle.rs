@@ -27,6 +27,8 @@ pub struct Handle {
     pub deadline: Instant,
     pub freeze_detector: Arc<FreezeDetector>,
     pub draining: CancellationToken,
+    /// Cancelled with `draining`, and when the caller asks.
+    pub stopping: CancellationToken,
     pub allowance: Allowance,
     pub pending_creates: PendingCreates,
     pub inventory: Option<Arc<InventoryCollector>>,
@@ -49,7 +51,7 @@ impl CallHandle for Handle {
         tokio::select! {
             () = tokio::time::sleep(delay) => {}
             () = self.events.closed() => {}
-            () = self.draining.cancelled() => {}
+            () = self.stopping.cancelled() => {}
         }
         self.interruption().is_none()
     }
@@ -92,6 +94,8 @@ impl Caller for Handle {
             Some("the caller has gone")
         } else if self.draining.is_cancelled() {
             Some("the service is shutting down")
+        } else if self.stopping.is_cancelled() {
+            Some("the caller has asked the call to stop")
         } else if self.freeze_detector.has_stopped_since(self.began) {
             Some("this replica has been frozen, and the caller may have gone on without it")
         } else if Instant::now() >= self.deadline {

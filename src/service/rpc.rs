@@ -10,13 +10,14 @@ use trowel_api::{
     json::FieldError,
     text::printable,
     v1::{
-        ClusterRequest, InfrastructureRequest, ListProvidersRequest, ListProvidersResponse, PruneRequest, TakeRequest,
-        WorkerRequest,
+        ClusterRequest, InfrastructureRequest, ListProvidersRequest, ListProvidersResponse, PruneRequest, StopRequest,
+        StopResponse, TakeRequest, WorkerRequest,
         cluster_actuator_server::{ClusterActuator, ClusterActuatorServer},
         infrastructure_actuator_server::{InfrastructureActuator, InfrastructureActuatorServer},
         inventory_server::{Inventory, InventoryServer},
         leftovers_server::{Leftovers, LeftoversServer},
         providers_server::{Providers, ProvidersServer},
+        runs_server::{Runs, RunsServer},
         worker_actuator_server::{WorkerActuator, WorkerActuatorServer},
     },
 };
@@ -40,6 +41,7 @@ struct Handlers {
 pub fn routes(actuators: Actuators, calls: Arc<Calls>) -> Routes {
     let handlers = Handlers { actuators: Arc::new(actuators), calls };
     Routes::new(ProvidersServer::new(handlers.clone()))
+        .add_service(RunsServer::new(handlers.clone()))
         .add_service(InfrastructureActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(WorkerActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(ClusterActuatorServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
@@ -116,5 +118,16 @@ impl Providers for Handlers {
             worker_types: types(Actuator::Worker),
             cluster_types: types(Actuator::Cluster),
         }))
+    }
+}
+
+#[tonic::async_trait]
+impl Runs for Handlers {
+    async fn stop(&self, request: Request<StopRequest>) -> Result<Response<StopResponse>, Status> {
+        let run_id = request.into_inner().run_id;
+        if run_id.is_empty() {
+            return Err(invalid(FieldError::new("run_id", "is required")));
+        }
+        Ok(Response::new(StopResponse { found: self.calls.stop(&run_id) }))
     }
 }

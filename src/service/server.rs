@@ -20,7 +20,7 @@ use trowel_api::{
     trace,
     v1::{
         cluster_actuator_server, infrastructure_actuator_server, inventory_server, leftovers_server, providers_server,
-        worker_actuator_server,
+        runs_server, worker_actuator_server,
     },
 };
 
@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// The empty name stands for the whole server.
-const SERVICES: [&str; 7] = [
+const SERVICES: [&str; 8] = [
     "",
     infrastructure_actuator_server::SERVICE_NAME,
     worker_actuator_server::SERVICE_NAME,
@@ -38,6 +38,7 @@ const SERVICES: [&str; 7] = [
     inventory_server::SERVICE_NAME,
     leftovers_server::SERVICE_NAME,
     providers_server::SERVICE_NAME,
+    runs_server::SERVICE_NAME,
 ];
 
 /// How long the last replies get to reach their callers, once all work has ended.

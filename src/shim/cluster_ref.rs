@@ -26,8 +26,11 @@ const SHOOT: FieldFilter = Only(&[
     ("status", Only(&[("technicalID", All), ("uid", All)])),
 ]);
 const NAME: FieldFilter = Only(&[("namespace", All), ("name", All), ("uid", All)]);
-const WORKER_STATUS: FieldFilter =
-    AllBut(&[("items", Only(&[("metadata", NAME), ("status", Only(&[("providerStatus", All)]))]))]);
+/// A page of Workers, with only what may name a resource in a cloud.
+const WORKER_CONFIGS: FieldFilter =
+    AllBut(&[("items", Only(&[("metadata", NAME), ("spec", POOLS), ("status", PROVIDER_STATUS)]))]);
+const POOLS: FieldFilter = Only(&[("pools", Only(&[("providerConfig", All)]))]);
+const PROVIDER_STATUS: FieldFilter = Only(&[("providerStatus", All)]);
 
 /// One cluster: a Shoot by its namespace, or Kubermatic's by its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -104,7 +107,7 @@ impl SeedClient {
     /// Hands over all that says what the clusters on this seed are called, and which cloud resources they use.
     pub async fn for_each_on_the_seed(&self, mut take: impl FnMut(&Value)) -> Result<(), Error> {
         if self.serves(CLUSTER).await? {
-            for (kind, fields) in [(CLUSTER, SHOOT_NAMES), (INFRASTRUCTURE, Whole::PAGE), (WORKER, WORKER_STATUS)] {
+            for (kind, fields) in [(CLUSTER, SHOOT_NAMES), (INFRASTRUCTURE, Whole::PAGE), (WORKER, WORKER_CONFIGS)] {
                 let pages = ListParams::default().limit(SMALL_PAGE);
                 self.list_through(fields, kind.at("", ""), pages, false, |object| {
                     take(&kind.with_type(object.clone()))

@@ -102,13 +102,12 @@ impl Objects for Guarded<'_> {
                 }
                 _ if self.pause.is_on() => return Err(Error::Paused),
                 [Allowed { change, place, write: Write::Patch { subresource, merge } }] => {
-                    let object = self.seed.parsing_only(VERSION).patch(*place, subresource, merge).await?;
-                    patched = Some(Patched { change, object });
-                    self.landed(change, &mut recorded);
+                    let object = self.seed.parsing_only(VERSION).patch(*place, subresource, merge).await;
+                    patched = Some(Patched { change, object: self.note(change, object, &mut recorded)? });
                 }
                 [Allowed { change, place, write: Write::Delete(params) }] => {
-                    self.seed.delete(*place, &after_patch(params, change, patched.take())).await?;
-                    self.landed(change, &mut recorded);
+                    let deleted = self.seed.delete(*place, &after_patch(params, change, patched.take())).await;
+                    self.note(change, deleted, &mut recorded)?;
                 }
                 _ => self.write_together(batch, &mut recorded).await?,
             }
@@ -183,25 +182,30 @@ impl Guarded<'_> {
                 && running.len() < AT_ONCE
                 && let Some(allowed) = waiting.next()
             {
-                running.push(async move { self.write(allowed.place, &allowed.write).await.map(|()| allowed.change) });
+                running.push(async move { (allowed.change, self.write(allowed.place, &allowed.write).await) });
             }
-            match running.next().await {
-                Some(Ok(change)) => self.landed(change, recorded),
-                Some(Err(error)) => result = result.and(Err(error.into())),
-                None => return result,
-            }
+            let Some((change, written)) = running.next().await else { return result };
+            result = result.and(self.note(change, written, recorded).map_err(Error::from));
         }
     }
 
-    /// The changes for the zones of one pool share a record.
-    fn landed<'c>(&self, change: &'c Change, recorded: &mut Vec<&'c ChangeRecord>) {
+    /// Records a change that has landed, or may have. The changes for the zones of one pool share a record.
+    fn note<'c, T>(
+        &self,
+        change: &'c Change,
+        written: Result<T, seed::Error>,
+        recorded: &mut Vec<&'c ChangeRecord>,
+    ) -> Result<T, seed::Error> {
         if let Some(record) = change.record.as_deref()
             && !recorded.contains(&record)
+            && !written.as_ref().is_err_and(|error| error.is_refusal() || error.is_conflict())
         {
-            record.log();
-            self.record(record);
             recorded.push(record);
+            let record = ChangeRecord { unfinished: written.is_err(), ..record.clone() };
+            record.log();
+            self.record(&record);
         }
+        written
     }
 
     async fn write(&self, place: Place<'_>, write: &Write) -> Result<(), seed::Error> {

@@ -54,6 +54,12 @@ impl Pauses {
         })
     }
 
+    /// After a live read has shown no pause where the watch still did. Otherwise a watch that is down would end every
+    /// call.
+    pub fn correct(&self, cluster: &str) {
+        self.set(cluster, None);
+    }
+
     /// Returns the clusters for which that is news.
     pub fn set_all(&self, reasons: Reasons) -> Vec<String> {
         let before = self.0.send_replace(reasons.clone());

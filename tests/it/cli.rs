@@ -44,10 +44,14 @@ async fn the_demo_takes_a_cluster_through_its_life_in_plain_lines() {
             unchanged,
             " 1 created",
             unchanged,
+            " 5 deleted",
             " 1 deleted",
             " 5 deleted"
         ]
     );
+    assert_contains(&output, "pool cpu does not roll");
+    assert_contains(&output, "rolled pool db, with 2 machine(s)");
+    assert_contains(&output, "]: machineImage.version: 1877.3.0 → 1877.4.0\n");
     assert!(!output.contains("about to be created"), "{output}");
     assert_contains(&output, "Cloud requests: 6, of which writes: 0");
     assert!(!output.contains(['\u{1b}', '\r']) && !output.contains("demo-password"));

@@ -8,6 +8,7 @@ mod cli;
 mod contract;
 mod crash_sweep;
 mod end_to_end;
+mod fleet;
 mod fuzz_seeds;
 mod grpcurl;
 mod infrastructure;

@@ -49,6 +49,36 @@ groups:
         annotations:
           summary: Most operations on objects of the kind {{ $labels.kind }} fail.
 
+      # A cluster's owner can make it fail, so this is no warning. A whole seed's failures are TrowelOperationsFailing.
+      - alert: TrowelClustersFailing
+        expr: max by (namespace, controller) (trowel_shim_clusters_in_state{state="failing",controller!="go"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Clusters have been failing for an hour. `trowel status` says why, and who must act.
+
+      - alert: TrowelClustersStuck
+        expr: max by (namespace, controller) (trowel_shim_clusters_in_state{state="stuck",controller!="go"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Clusters are making no progress. `trowel status` says what they wait for.
+
+      # By default gardenlet gives up on a Shoot whose reconcile has not succeeded for 12 hours.
+      - alert: TrowelPauseForgotten
+        expr: max by (namespace) (trowel_shim_longest_pause_seconds) > 4 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A cluster has been paused for over 4 hours, and none of its changes is carried out.
+
+      - alert: TrowelHoldForgotten
+        expr: max by (namespace, controller) (trowel_shim_clusters_in_state{state="held"}) > 0
+        for: 7d
+        labels: {severity: info}
+        annotations:
+          summary: For a week there have been pools whose roll is held back.
+
       - alert: TrowelQueueBacklog
         expr: max by (namespace, kind) (trowel_shim_queue_length) > 0
         for: 30m

@@ -15,6 +15,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Its annotations say which Clusters the operator has paused.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ quote $kubermatic.namespace }}]
+    verbs: [get, list, watch]
 ---
 {{ include "trowel.binding" (list . $name) }}
 ---

@@ -27,13 +27,5 @@ rules:
   - apiGroups: [kubermatic.k8c.io]
     resources: [clusters, seeds]
     verbs: [get, list]
-{{- with .Values.planRole.subjects }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $.Release.Name }}-plan
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $.Release.Name }}-plan}
-subjects: {{ toJson . }}
-{{- end }}
+{{- include "trowel.commandBinding" (list . "plan" .Values.planRole) }}
 {{- end }}

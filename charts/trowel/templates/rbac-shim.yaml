@@ -4,7 +4,7 @@ metadata:
   name: {{ include "trowel.shimAccount" . }}
   namespace: {{ quote .Release.Namespace }}
 ---
-# Leader election, and Gardener's heartbeat.
+# Leader election, and the heartbeat.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

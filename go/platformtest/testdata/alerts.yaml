@@ -13,6 +13,10 @@ tests:
       - {series: 'trowel_shim_operations_total{result="failed"}', values: 0+0.2x180}
       - {series: 'trowel_shim_queue_length', values: 0x160 50x20}
       - {series: 'trowel_shim_drifted', values: 0x120 1x60}
+      - {series: 'trowel_shim_clusters_in_state{controller="trowel",state="failing"}', values: 0x130 1x50}
+      - {series: 'trowel_shim_clusters_in_state{controller="trowel",state="held"}', values: 1x180}
+      - {series: 'trowel_shim_clusters_in_state{controller="go",state="stuck"}', values: 1x180}
+      - {series: 'trowel_shim_longest_pause_seconds', values: 0+60x180}
       - {series: 'trowel_calls_refused_total{reason="periodic"}', values: 0+9x180}
       - {series: 'trowel_cloud_requests_total{status="200"}', values: 0+50x180}
       - {series: 'trowel_cloud_requests_total{status="404"}', values: 0+40x180}
@@ -47,6 +51,18 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="TrowelCloudThrottling"}'}
 
+  - name: a hold lasts for over a week
+    interval: 1m
+    input_series:
+      - {series: 'trowel_calls_in_flight', values: 3x10100}
+      - {series: 'trowel_shim_leader', values: 1x10100}
+      - {series: 'trowel_shim_clusters_in_state{controller="trowel",state="held"}', values: 1x10100}
+    promql_expr_test:
+      - eval_time: 7d10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="TrowelHoldForgotten"}'}
+
   - name: all that runs is in trouble
     interval: 1m
     input_series:
@@ -59,6 +75,9 @@ tests:
       - {series: 'trowel_shim_queue_length', values: 5x180}
       - {series: 'trowel_shim_drifted', values: 1x180}
       - {series: 'trowel_shim_policy_missing', values: 1x180}
+      - {series: 'trowel_shim_clusters_in_state{controller="trowel",state="failing"}', values: 1x180}
+      - {series: 'trowel_shim_clusters_in_state{controller="trowel",state="stuck"}', values: 1x180}
+      - {series: 'trowel_shim_longest_pause_seconds', values: 7200+60x180}
       - {series: 'trowel_calls_refused_total{reason="full"}', values: 0+1x180}
       - {series: 'trowel_cloud_requests_total{status="200"}', values: 0+40x180}
       - {series: 'trowel_cloud_requests_total{status="held"}', values: 0+30x180}
@@ -76,6 +95,9 @@ tests:
           - {value: 1, labels: '{alertname="TrowelServiceUnreachable"}'}
           - {value: 1, labels: '{alertname="TrowelSeedUnreachable"}'}
           - {value: 1, labels: '{alertname="TrowelOperationsFailing"}'}
+          - {value: 1, labels: '{alertname="TrowelClustersFailing"}'}
+          - {value: 1, labels: '{alertname="TrowelClustersStuck"}'}
+          - {value: 1, labels: '{alertname="TrowelPauseForgotten"}'}
           - {value: 1, labels: '{alertname="TrowelQueueBacklog"}'}
           - {value: 1, labels: '{alertname="TrowelServiceOverloaded"}'}
           - {value: 1, labels: '{alertname="TrowelCloudFailing"}'}

@@ -8,6 +8,7 @@ use trowel_api::{
     finalizers, is_deleting,
     json::text_at,
     names, patch,
+    record::cause,
     text::printable,
     time,
     v1::{
@@ -181,8 +182,12 @@ impl<'a> WorkerContext<'a> {
 
     /// Has the caller record the change once it has landed. A dry run leaves no record.
     pub fn recorded(&self, change: Change, record: ChangeRecord) -> Change {
-        let record = (!self.call.dry_run).then(|| Box::new(record.within(&self.call.origin)));
-        Change { record, ..change }
+        let mut record = record.within(&self.call.origin);
+        // With an unchanged Worker, it is the Shoot, its CloudProfile or the end of a hold that has asked for this.
+        if record.cause == cause::DRIFT {
+            record = ChangeRecord { cause: cause::SPEC.to_owned(), generation: 0, ..record };
+        }
+        Change { record: (!self.call.dry_run).then(|| Box::new(record)), ..change }
     }
 
     pub fn show_progress(&mut self, step: String, state: State, message: String) {

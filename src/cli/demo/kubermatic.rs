@@ -8,7 +8,7 @@ use trowel_api::{
     patch,
 };
 
-use super::{Environment, job};
+use super::Environment;
 use crate::cli::{display::Display, job::Job, terminal::say};
 
 const EXAMPLES: [&str; 4] = [
@@ -23,21 +23,21 @@ pub async fn run() -> anyhow::Result<()> {
     let as_written = env.read(&EXAMPLES.join("---\n"))?;
     let [mut aws, mut azure, mut openstack] = as_written.clone();
 
-    env.show("1. Ask what a new cluster on AWS needs", &mut aws, Job { dry_run: true, ..job(Reconcile) }).await?;
-    env.show("2. Create it", &mut aws, job(Reconcile)).await?;
-    env.show("3. Another on Azure, which works in the background", &mut azure, job(Reconcile)).await?;
-    env.show("4. And one on OpenStack", &mut openstack, job(Reconcile)).await?;
-    env.show("5. A full pass on Azure: nothing to do", &mut azure, job(Reconcile)).await?;
+    env.show("1. Ask what a new cluster on AWS needs", &mut aws, Job { dry_run: true, ..Job::new(Reconcile) }).await?;
+    env.show("2. Create it", &mut aws, Job::new(Reconcile)).await?;
+    env.show("3. Another on Azure, which works in the background", &mut azure, Job::new(Reconcile)).await?;
+    env.show("4. And one on OpenStack", &mut openstack, Job::new(Reconcile)).await?;
+    env.show("5. A full pass on Azure: nothing to do", &mut azure, Job::new(Reconcile)).await?;
 
     let narrowed = json!({"nodePortsAllowedIPRanges": {"cidrBlocks": ["192.0.2.0/24"]}});
     patch::apply(&mut aws.objects.subject, &json!({"spec": {"cloud": {"aws": narrowed}}}));
-    env.show("6. Close the node ports on AWS to all but one network", &mut aws, job(Reconcile)).await?;
+    env.show("6. Close the node ports on AWS to all but one network", &mut aws, Job::new(Reconcile)).await?;
 
-    env.show("7. Delete the cluster on AWS", &mut aws, job(Delete)).await?;
-    env.show("8. That on Azure", &mut azure, job(Delete)).await?;
-    env.show("9. And that on OpenStack", &mut openstack, job(Delete)).await?;
+    env.show("7. Delete the cluster on AWS", &mut aws, Job::new(Delete)).await?;
+    env.show("8. That on Azure", &mut azure, Job::new(Delete)).await?;
+    env.show("9. And that on OpenStack", &mut openstack, Job::new(Delete)).await?;
     for mut cluster in as_written {
-        let search = Job { dry_run: true, ..job(Delete) };
+        let search = Job { dry_run: true, ..Job::new(Delete) };
         let left = search.perform(&env.service, &mut cluster, Display::silent(), None).await;
         ensure!(left.succeeded && left.cloud_changes.is_empty(), "the deletion of {} left something behind", left.name);
     }

@@ -11,7 +11,7 @@ use trowel_api::{
 use trowel_metal::gardener::{ControllerConfig, firewall};
 use trowel_sandbox::fcm;
 
-use super::{Demo, job};
+use super::Demo;
 use crate::cli::{documents, job::Job, terminal::say};
 
 const EXAMPLE: &str = include_str!("../../../examples/metal.yaml");
@@ -27,21 +27,22 @@ pub async fn run() -> anyhow::Result<()> {
     trowel_api::patch::apply(&mut controller, &running);
     demo.worker.objects.insert(controller);
 
-    demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Reconcile) }).await?;
-    demo.show("2. Create it", Infrastructure, job(Reconcile)).await?;
+    demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..Job::new(Reconcile) }).await?;
+    demo.show("2. Create it", Infrastructure, Job::new(Reconcile)).await?;
     demo.worker.learn_from(&demo.infrastructure.objects.subject, true);
-    demo.show("3. Give it a firewall and nodes; their controllers are simulated too", Worker, job(Reconcile)).await?;
-    demo.show("4. Reconcile again: nothing to do", Worker, job(Reconcile)).await?;
+    demo.show("3. Give it a firewall and nodes; their controllers are simulated too", Worker, Job::new(Reconcile))
+        .await?;
+    demo.show("4. Reconcile again: nothing to do", Worker, Job::new(Reconcile)).await?;
 
     let before = found(&demo, "firewall");
-    demo.show("5. The control plane leaves this seed", Worker, job(Migrate)).await?;
-    demo.show("6. It comes back, and finds its firewall running", Worker, job(Restore)).await?;
+    demo.show("5. The control plane leaves this seed", Worker, Job::new(Migrate)).await?;
+    demo.show("6. It comes back, and finds its firewall running", Worker, Job::new(Restore)).await?;
     fcm::play(&mut demo.worker.objects, &demo.env.cloud);
     ensure!(before.len() == 1 && found(&demo, "firewall") == before, "the firewall was replaced");
     say(format_args!("The firewall is still the machine {}.", before.join("")));
 
-    demo.show("7. Delete the nodes, and then the firewall", Worker, job(Delete)).await?;
-    demo.show("8. Delete the infrastructure", Infrastructure, job(Delete)).await?;
+    demo.show("7. Delete the nodes, and then the firewall", Worker, Job::new(Delete)).await?;
+    demo.show("8. Delete the infrastructure", Infrastructure, Job::new(Delete)).await?;
     let left = [found(&demo, "firewall"), found(&demo, "network")].concat();
     ensure!(left.is_empty(), "the deletion of {} left {left:?} behind", names(&demo.worker.objects.subject).0);
     say("\nThe cloud lists nothing of the cluster any more.");

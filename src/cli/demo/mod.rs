@@ -11,7 +11,7 @@ use console::style;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use trowel::registry::Settings;
-use trowel_api::{Actuator, Operation, client::Client, memory::Memory};
+use trowel_api::{Actuator, client::Client, memory::Memory};
 use trowel_sandbox::{Options, Simulator, fcm, mcm};
 
 use super::{
@@ -61,10 +61,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-fn job(operation: Operation) -> Job {
-    Job { operation, dry_run: false, force: false }
-}
-
 impl Environment {
     /// Listens on ports of its own, so that it runs beside `serve --sandbox`.
     async fn start(mut settings: Settings) -> anyhow::Result<Self> {
@@ -100,6 +96,10 @@ impl Environment {
         };
         let summary = job.perform(&self.service, target, display, Some(&controllers)).await;
         ensure!(summary.succeeded, "the demo cannot go on");
+        // A creation or a deletion has a record for each of the lines above.
+        if let [record] = summary.records.as_slice() {
+            say(style(format_args!("The record, for the log and an event: {record}")).dim());
+        }
         let requests = self.cloud.take_requests();
         let writes = requests.iter().filter(|request| request.is_write()).count();
         say(style(format_args!("Cloud requests: {}, of which writes: {writes}", requests.len())).dim());

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, ensure};
 use console::style;
+use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 use trowel::registry::Settings;
@@ -9,53 +10,86 @@ use trowel_api::{
     Actuator::{Infrastructure, Worker},
     Operation,
     json::text_at,
+    record::cause,
 };
+use trowel_gardener::garden::{self, Edit, Remarks, SeedObjects};
 use trowel_sandbox::Simulator;
 
-use super::{Demo, job};
-use crate::cli::{job::Job, survey, terminal::say};
+use super::Demo;
+use crate::cli::{display::Display, documents, job::Job, survey, terminal::say};
 
 const EXAMPLES: [&str; 2] =
     [include_str!("../../../examples/openstack.yaml"), include_str!("../../../examples/openstack-worker.yaml")];
+const SHOOT: &[u8] = include_bytes!("../../../examples/garden/shoot.yaml");
+const GONE: &str = "shoot--dev--gone";
 
 pub async fn run() -> anyhow::Result<()> {
     let mut demo = Demo::start(&EXAMPLES.join("---\n"), Settings::default()).await?;
     let console = Console::log_in(&demo.env.cloud).await?;
 
-    demo.show("1. Ask what a new cluster needs", Infrastructure, Job { dry_run: true, ..job(Operation::Reconcile) })
-        .await?;
-    demo.show("2. Create it", Infrastructure, job(Operation::Reconcile)).await?;
-    demo.show("3. Reconcile again: nothing to do", Infrastructure, job(Operation::Reconcile)).await?;
+    demo.show(
+        "1. Ask what a new cluster needs",
+        Infrastructure,
+        Job { dry_run: true, ..Job::new(Operation::Reconcile) },
+    )
+    .await?;
+    demo.show("2. Create it", Infrastructure, Job::new(Operation::Reconcile)).await?;
+    demo.show("3. Reconcile again: nothing to do", Infrastructure, Job::new(Operation::Reconcile)).await?;
 
     let router = text_at(&demo.infrastructure.objects.subject, "/status/providerStatus/networks/router/id");
     let no_gateway = json!({"router": {"external_gateway_info": null}});
     console.call(Method::PUT, &format!("network/v2.0/routers/{router}"), Some(no_gateway)).await?;
-    demo.show("4. Somebody clears the router's gateway: repair it", Infrastructure, job(Operation::Reconcile)).await?;
+    let repair = Job { cause: cause::DRIFT, ..Job::new(Operation::Reconcile) };
+    demo.show("4. Somebody clears the router's gateway: repair it", Infrastructure, repair).await?;
 
-    demo.show("5. The control plane leaves this seed", Infrastructure, job(Operation::Migrate)).await?;
+    demo.show("5. The control plane leaves this seed", Infrastructure, Job::new(Operation::Migrate)).await?;
     let status = &mut demo.infrastructure.objects.subject["status"];
     *status = json!({"state": status["state"]});
-    demo.show("6. It arrives on another, with only its state", Infrastructure, job(Operation::Restore)).await?;
+    demo.show("6. It arrives on another, with only its state", Infrastructure, Job::new(Operation::Restore)).await?;
 
     demo.worker.learn_from(&demo.infrastructure.objects.subject, true);
-    demo.show("7. Give it nodes; machine-controller-manager is simulated too", Worker, job(Operation::Reconcile))
+    let mut shoot = documents::parse("examples", SHOOT)?.pop().context("the examples have changed")?.value;
+    apply_as_gardenlet(&mut demo, &shoot)?;
+    demo.show("7. Give it nodes; machine-controller-manager is simulated too", Worker, Job::new(Operation::Reconcile))
         .await?;
-    let pool = &mut demo.worker.objects.subject["spec"]["pools"][1];
-    pool["machineImage"]["version"] = json!("1877.4.0");
-    pool["nodeAgentSecretName"] = json!("gardener-node-agent-db-2");
-    say(style("\n8. Plan a new image for one pool").bold());
-    survey::show(&demo.env.service, Operation::Reconcile, [&demo.worker].into_iter()).await;
+    shoot["spec"]["provider"]["workers"][1]["machine"]["image"]["version"] = json!("1877.4.0");
+    let remarks = apply_as_gardenlet(&mut demo, &shoot)?;
+    say(style("\n8. Plan an edit of the Shoot: a new image for one pool").bold());
+    survey::show_edit(&demo.env.service, &demo.worker, remarks).await;
     demo.env.cloud.take_requests();
-    demo.show("9. Roll it", Worker, job(Operation::Reconcile)).await?;
-    demo.show("10. Delete the nodes", Worker, job(Operation::Delete)).await?;
-    demo.show("11. Delete the infrastructure", Infrastructure, job(Operation::Delete)).await?;
+    demo.show("9. Roll it", Worker, Job::new(Operation::Reconcile)).await?;
 
-    let left = console.count_named(text_at(&demo.infrastructure.objects.subject, "/metadata/namespace")).await?;
+    let [mut forgotten] = demo.env.read(&EXAMPLES[0].replace("shoot--dev--demo", GONE))?;
+    let its_cluster = forgotten.context.as_mut().context("the examples have changed")?;
+    its_cluster["spec"]["shoot"]["metadata"]["uid"] = json!("0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d");
+    Job::new(Operation::Reconcile).perform(&demo.env.service, &mut forgotten, Display::silent(), None).await;
+    ensure!(console.count_named(GONE).await? > 0, "the demo cannot go on");
+    demo.env.cloud.take_requests();
+    let prune = Job { pruned: Some(GONE), ..Job::new(Operation::Delete) };
+    demo.show("10. Another Shoot was deleted by force: prune what it has left", Infrastructure, prune).await?;
+    demo.show("11. Delete the nodes", Worker, Job::new(Operation::Delete)).await?;
+    demo.show("12. Delete the infrastructure", Infrastructure, Job::new(Operation::Delete)).await?;
+
+    let left = console.count_named("shoot--dev--demo").await? + console.count_named(GONE).await?;
     ensure!(left == 0, "the deletion left {left} resources behind");
-    say("\nThe cloud lists nothing of the cluster any more.");
+    say("\nThe cloud lists nothing of either cluster any more.");
+    say("On a seed, `trowel status` shows how all clusters are doing, and `trowel pause` keeps Trowel off them.");
     say("`trowel demo metal` shows the same on metal-stack, and `trowel demo kubermatic` on AWS and Azure.");
     say("Next: `trowel serve --sandbox`, and beside it `trowel reconcile -f examples/openstack.yaml`.");
     Ok(())
+}
+
+/// Writes the Cluster and the Worker that follow from the Shoot.
+fn apply_as_gardenlet(demo: &mut Demo, shoot: &Value) -> anyhow::Result<Remarks> {
+    let cluster = demo.worker.context.take().context("the examples have changed")?;
+    let mut shoot = shoot.clone();
+    shoot["metadata"] = cluster["spec"]["shoot"]["metadata"].clone();
+    let live = SeedObjects { cluster, infrastructure: Value::Null, worker: demo.worker.objects.subject.take() };
+    let (derived, remarks) =
+        garden::derive(&live, Edit { shoot: Some(&shoot), cloud_profile: None, now: Timestamp::now() })?;
+    demo.worker.context = Some(derived.cluster);
+    demo.worker.objects.subject = derived.worker;
+    Ok(remarks)
 }
 
 /// Somebody else with access to the project, who goes to the cloud directly.

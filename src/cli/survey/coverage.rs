@@ -105,6 +105,7 @@ impl Coverage<'_> {
             Role::Scaffolding | Role::Unread => false,
             Role::GardenersCluster | Role::Machinery => self.is_in_planned_namespace(object),
             Role::InTheGarden => self.reads.contains(object),
+            Role::KubermaticsSeed if self.are_edits => self.reads.contains(object),
             Role::Ordinary | Role::KubermaticsSeed if self.are_reads_partial => self.is_in_planned_namespace(object),
             // Only OpenStack needs the bundle, but it belongs with any Seed.
             Role::Ordinary | Role::KubermaticsSeed => {

@@ -51,16 +51,16 @@ pub fn show(page: &mut Page, answer: &Answer) {
 fn show_quotas(page: &mut Page, answer: &Answer) {
     let plan = &answer.plan;
     let describe = |quota: &Quota| match quota.limit {
-        Some(limit) => format!("{} more {} ({} of {limit} in use)", quota.needed, quota.what, quota.used),
-        None => format!("{} more {} (no limit)", quota.needed, quota.what),
+        Some(limit) => format!("{} +{} ({} of {limit} in use)", quota.what, quota.needed, quota.used),
+        None => format!("{} +{} (no limit)", quota.what, quota.needed),
     };
     let fits = |quota: &Quota| quota.limit.is_none_or(|limit| quota.needed <= limit.saturating_sub(quota.used));
     let needs = plan.quotas.iter().map(describe).join(", ");
     let rolls = plan.pools.iter().any(|pool| pool.effect() == Effect::Roll && pool.affected > 0);
     if plan.quotas.iter().any(|quota| !fits(quota)) {
-        page.text(2, &format!("! the quota does not hold {needs}"), Style::new().red().bold());
+        page.text(2, &format!("! the quota does not hold this: {needs}"), Style::new().red().bold());
     } else if !plan.quotas.is_empty() {
-        page.text(2, &format!("· the quota holds {needs}"), Style::new().dim());
+        page.text(2, &format!("· the quota holds this: {needs}"), Style::new().dim());
     } else if rolls {
         page.text(2, "· Trowel cannot tell whether the cloud has room for the surge", Style::new().yellow());
     }

@@ -16,9 +16,8 @@ use trowel_gardener::{
 use super::{
     answer::Answer,
     coverage::Reads,
-    edit::edited,
     notice::{Notice, Topic},
-    readings::Readings,
+    readings::{self, Readings},
 };
 use crate::cli::{kinds::Role, manifests::Manifests};
 
@@ -67,10 +66,11 @@ impl<'a> GardenEdit<'a> {
                 None
             }
             Some(name) if name != live_name => manifest.cloned(),
-            _ if profiles_namespace.is_empty() => manifest.map(|manifest| edited(live_profile.clone(), manifest)),
+            _ if profiles_namespace.is_empty() => manifest.map(|manifest| readings::of_profile(live_profile, manifest)),
             _ => {
-                manifest =
-                    of_kind("CloudProfile").find(|profile| profile["spec"]["type"] == live_profile["spec"]["type"]);
+                manifest = of_kind("CloudProfile").find(|profile| {
+                    profile["spec"].get("type").is_none_or(|stated| *stated == live_profile["spec"]["type"])
+                });
                 unknown_profile = manifest.map(|_| {
                     format!("the Shoot has the NamespacedCloudProfile {live_name}, and the seed does not show whether the edited CloudProfile is its parent")
                 });
@@ -106,6 +106,13 @@ impl<'a> GardenEdit<'a> {
             && let Ok((otherwise, _)) = derive(Some(other))
         {
             self.compare(&derived, &otherwise, readings, &mut remarks);
+        }
+        let is_confined =
+            Cluster(&self.live.cluster).shoot()["spec"]["maintenance"]["confineSpecUpdateRollout"] == true;
+        if is_confined && readings.is_some_and(|readings| !readings.is_replacement) {
+            remarks.doubt_all(
+                "with confineSpecUpdateRollout, the garden may hold earlier edits that the seed has yet to see",
+            );
         }
         if let Some(reason) = &self.unknown_profile {
             remarks.doubt_all(reason);

@@ -24,6 +24,7 @@ pub use diff::effect;
 pub use notice::Topic;
 pub use sources::{Question, Sources};
 use trowel_api::{Operation, call_loop::CallLoop, client::Client, plan::Plan};
+use trowel_gardener::garden::Remarks;
 use trowel_kubermatic::DEFAULT_NAMESPACE;
 
 use super::{Output, kubeconfig::Kubeconfig, manifests::Target, selector::Selector, service, shim::name};
@@ -63,12 +64,22 @@ pub struct Args {
 pub async fn show(service: &Client, operation: Operation, targets: impl Iterator<Item = &Target>) {
     let mut answers = Vec::new();
     for target in targets {
-        let call_loop = CallLoop::new(target.actuator, operation, target.context.as_ref());
-        let plan = Plan::of(call_loop, service, &target.objects).await;
-        let about = Answer::about(&target.objects.subject);
-        answers.push(Answer { operation: Some(operation.as_str()), plan, ..about });
+        answers.push(answer(service, operation, target).await);
     }
     plan::show(&answers);
+}
+
+/// The same for the reconcile of a Worker that has been derived from an edit, with these remarks.
+pub async fn show_edit(service: &Client, worker: &Target, remarks: Remarks) {
+    let mut answers = [answer(service, Operation::Reconcile, worker).await];
+    garden::amend(&mut answers, remarks);
+    plan::show(&answers);
+}
+
+async fn answer(service: &Client, operation: Operation, target: &Target) -> Answer {
+    let call_loop = CallLoop::new(target.actuator, operation, target.context.as_ref());
+    let plan = Plan::of(call_loop, service, &target.objects).await;
+    Answer { operation: Some(operation.as_str()), plan, ..Answer::about(&target.objects.subject) }
 }
 
 impl Args {

@@ -74,6 +74,7 @@ struct Summary {
     records: Vec<ChangeRecord>,
     /// What still bears the cluster's name afterwards.
     left: Vec<Resource>,
+    warnings: Vec<String>,
     failure: Option<Failure>,
 }
 
@@ -107,25 +108,27 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let (project, marked) = lender.search().await?;
     let found = Vec::from_iter(marked.iter().filter(|resource| bears(resource, gone)).cloned());
-    let living = Living::read(&seed, &found).await?;
-    living.refuse_its_own(gone)?;
+    let plan = Plan::of(lender.pruning(gone), &service, &lender).await;
+    let planned = plan.cloud_changes.clone();
+    let living = Living::read(&seed, gone, &planned).await?;
+    living.refuse_its_own()?;
     if found.is_empty() {
         let others = marked.iter().flat_map(|resource| &resource.clusters).filter(|name| !living.has(name));
         let others = others.sorted().dedup().take(SUGGESTED).join(", ");
         let hint = if others.is_empty() { String::new() } else { format!("; there are leftovers of {others}") };
         bail!("nothing in {project} bears the name of {gone}{hint}");
     }
-    let plan = Plan::of(lender.pruning(gone), &service, &lender).await;
     if let Some(failure) = &plan.failure {
         bail!("nothing was deleted: {}", failure.message);
     }
-    living.refuse_what_is_used(&found, &plan.cloud_changes)?;
+    living.refuse_what_is_used(&found)?;
 
     let mut summary = Summary {
         cluster: gone.to_owned(),
         project,
         dry_run: args.dry_run,
-        planned: plan.cloud_changes.clone(),
+        planned: planned.clone(),
+        warnings: plan.warnings.clone(),
         ..Summary::default()
     };
     if args.output == Output::Text {
@@ -137,7 +140,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         if !args.yes {
             confirm::require_yes(&format!("Delete what {gone} has left? This cannot be undone.")).await?;
             // The question may have been open for long.
-            Living::read(&seed, &[]).await?.refuse_its_own(gone)?;
+            find_lender(&seed, &args).await?;
+            let living = Living::read(&seed, gone, &planned).await?;
+            living.refuse_its_own()?;
+            living.refuse_what_is_used(&found)?;
         }
         let display = if args.output == Output::Text { Display::new() } else { Display::silent() };
         summary.failure = lender.prune(gone, display).await;
@@ -279,6 +285,10 @@ impl Summary {
         for resource in &self.left {
             let what = format!("{} {} {}", resource.kind, resource.name, resource.id);
             page.line(("  left: ", Style::new().yellow()), &[(what.trim_end(), Style::new())]);
+        }
+        // A plan that is shown has them already.
+        for warning in self.warnings.iter().filter(|_| self.planned.is_empty()) {
+            page.line(("  warning: ", Style::new().yellow()), &[(warning, Style::new())]);
         }
         let (verdict, style) = match &self.failure {
             Some(failure) => (format!("The prune has stopped: {}", failure.message), Style::new().red()),

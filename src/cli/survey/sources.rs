@@ -222,10 +222,20 @@ impl Sources {
             return vec![self.refusal(stray, &error)];
         }
         let Some(edit) = edit else { return self.answers(manifests, cluster, question).await };
+        let is_derived = |object: &&Value| ClusterRef::of(object).as_ref() == Some(cluster);
+        if self.seed.is_some()
+            && let Some(derived) = self.files.objects().find(is_derived)
+        {
+            let cause = "gardenlet writes it from the Shoot and the CloudProfile, so plan either those or this";
+            return vec![self.refusal(derived, &FieldError::new("spec", cause))];
+        }
         match edit.derive() {
             Ok((objects, remarks)) => {
                 let mut answers = self.answers(&manifests.with(objects), cluster, question).await;
                 garden::amend(&mut answers, remarks);
+                for skipped in answers.iter_mut().filter(|answer| answer.skipped.is_some()) {
+                    skipped.source = edit.shoot.and_then(|shoot| self.files.locate(&ObjectRef::of(shoot), ""));
+                }
                 answers
             }
             Err(error) => vec![match edit.shoot {

@@ -16,7 +16,7 @@ use super::{
 use crate::Version;
 
 /// What the API server reserves for the kubelet where a Shoot does not say.
-const RESERVED: [(&str, &str); 3] = [("cpu", "80m"), ("memory", "1Gi"), ("pid", "20k")];
+pub const RESERVED: [(&str, &str); 3] = [("cpu", "80m"), ("memory", "1Gi"), ("pid", "20k")];
 
 /// The shape that the steps below rely on. It is decoded only to be checked.
 #[derive(Deserialize)]
@@ -71,7 +71,7 @@ pub fn admit(
     now: Timestamp,
     remarks: &mut Remarks,
 ) -> Result<Value, FieldError> {
-    let mut shoot = patch::pruned(submitted);
+    let mut shoot = patch::without_nulls(submitted);
     json::decode::<Spec>("spec", &shoot["spec"])?;
     shoot["status"] = old["status"].clone();
     for (field, pointer) in [("spec.region", "/spec/region"), ("spec.provider.type", "/spec/provider/type")] {
@@ -178,10 +178,14 @@ fn image(worker: &Value, old: &Value, offers: Offers<'_>) -> Result<Value, &'sta
 }
 
 /// The API server fills in `kubeReserved` either for the whole Shoot, with fixed amounts, or for each pool, by its
-/// machine type. The old Shoot shows which.
+/// machine type. As long as the Shoot keeps what it has, the old Shoot shows which.
 fn reserve_resources(shoot: &mut Value, old: &Value, remarks: &mut Remarks) {
     let before = &old["spec"]["kubernetes"]["kubelet"]["kubeReserved"];
     if before.is_object() {
+        if shoot["spec"]["kubernetes"]["kubelet"]["kubeReserved"].is_null() {
+            remarks
+                .doubt_all("the Shoot's kubeReserved is taken out, and the API server may then choose other amounts");
+        }
         let amounts = Value::from_iter(RESERVED.into_iter().filter(|(resource, _)| before.get(resource).is_some()));
         return fill_in(shoot, &json!({"spec": {"kubernetes": {"kubelet": {"kubeReserved": amounts}}}}));
     }

@@ -26,6 +26,7 @@ use trowel_api::{
 };
 
 use crate::Cluster;
+pub use admission::RESERVED;
 
 pub const API_VERSION: &str = "core.gardener.cloud/v1beta1";
 

@@ -107,6 +107,17 @@ impl<'a> Offers<'a> {
     }
 }
 
+/// The times at which any version in a CloudProfile's `spec` changes its classification.
+pub fn dates(profile: &Value) -> Vec<Timestamp> {
+    let of_images = items(&profile["machineImages"]).iter().flat_map(|image| items(&image["versions"]));
+    let mut times = Vec::new();
+    for entry in of_images.chain(items(&profile["kubernetes"]["versions"])) {
+        times.push(&entry["expirationDate"]);
+        times.extend(items(&entry["lifecycle"]).iter().map(|stage| &stage["startTime"]));
+    }
+    times.into_iter().filter_map(|time| time.as_str()?.parse().ok()).collect()
+}
+
 pub fn architecture_of(machine_type: &Value) -> &str {
     match items(&machine_type["capabilities"]["architecture"]) {
         [Value::String(only)] => only,

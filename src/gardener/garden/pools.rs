@@ -52,7 +52,7 @@ pub fn derive(
         let mut pool = before.cloned().unwrap_or(start);
         write_fields(&mut pool, worker, new);
         write_labels(&mut pool, named(workers(old.shoot()), &worker["name"]), worker, old, new);
-        let mut pool = patch::pruned(&pool);
+        let mut pool = patch::without_nulls(&pool);
 
         let change = agent_secret::Change { before, old, after: &pool, new, is_shoot_edited };
         let name = change

@@ -1,6 +1,7 @@
 //! What Gardener's maintenance will do to a Shoot because of the edit. That is how a CloudProfile rolls nodes.
 
-use jiff::Timestamp;
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use trowel_api::json::text_at;
 
@@ -24,6 +25,10 @@ struct Update {
 /// `profile` is the new CloudProfile's `spec`.
 pub fn foresee(shoot: &mut Value, profile: &Value, old: Cluster<'_>, edit: Edit<'_>, remarks: &mut Remarks) {
     let submitted = shoot.clone();
+    let mut dates = BTreeSet::new();
+    if edit.cloud_profile.is_some() {
+        dates.extend([profile, old.profile()].into_iter().flat_map(offers::dates).filter(|date| *date > edit.now));
+    }
     let mut control_plane = None;
     for worker in workers_mut(shoot) {
         let name = text_at(worker, "/name").to_owned();
@@ -33,11 +38,23 @@ pub fn foresee(shoot: &mut Value, profile: &Value, old: Cluster<'_>, edit: Edit<
             (Update::of(&submitted, worker, Offers { profile, now }), anyway)
         };
         let (next, anyway) = updates_at(edit.now);
-        let (in_the_end, in_the_end_anyway) = updates_at(Timestamp::MAX);
-        let has_image_changed = Offers { profile, now: edit.now }.image_of(worker)
-            != Offers { profile: old.profile(), now: edit.now }.image_of(worker);
-
-        if next.is_uncertain && has_image_changed {
+        let is_first_to_replace = |(next, anyway): (Update, Update)| {
+            next.replaces_nodes(&submitted, worker) && !anyway.replaces_nodes(old.shoot(), before)
+        };
+        if let Some(date) = dates.iter().find(|date| is_first_to_replace(updates_at(**date))) {
+            remarks
+                .doubt(&name, format!("from {date:.0} on, the CloudProfile makes the Shoot's maintenance update it"));
+        }
+        let choice = |shoot: &Value, worker: &Value, profile| {
+            let offered = Offers { profile, now: edit.now }.image_of(worker);
+            json!([
+                offered,
+                worker["machine"],
+                kubernetes_of(shoot, worker),
+                shoot["spec"]["maintenance"]["autoUpdate"]
+            ])
+        };
+        if next.is_uncertain && choice(&submitted, worker, profile) != choice(old.shoot(), before, old.profile()) {
             remarks.doubt(&name, "a kubeletVersionConstraint of its image has a form that Trowel does not read");
         } else if next != anyway && edit.cloud_profile.is_some() {
             remarks.notes.extend(
@@ -56,13 +73,6 @@ pub fn foresee(shoot: &mut Value, profile: &Value, old: Cluster<'_>, edit: Edit<
             let update = next.describe().unwrap_or_default();
             let with_or_without = if next == anyway { ", with or without this edit" } else { "" };
             remarks.doubt(&name, format!("the Shoot's next maintenance gives it {update}{with_or_without}"));
-        }
-        let stays = Update::default();
-        let is_expiry_news = edit.cloud_profile.is_some() && in_the_end != in_the_end_anyway && in_the_end != stays;
-        if is_expiry_news
-            && in_the_end.replaces_nodes(&submitted, named(workers(&submitted), &json!(name)).unwrap_or(worker))
-        {
-            remarks.doubt(&name, "a date in the CloudProfile that has yet to come will make maintenance update it");
         }
     }
     if let Some(version) = control_plane {

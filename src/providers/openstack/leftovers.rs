@@ -29,6 +29,12 @@ impl Leftovers {
             named(session, &names),
             named(session, &names)
         )?;
+        // The name of one cluster's IPv6 subnet is also that of the IPv4 subnet of another, whose name is longer.
+        let is_unmistakable = |subnet: &Subnet| !subnet.name().contains("-ipv6");
+        let mut homes = Vec::from_iter(networks.iter().map(|network| network.id().to_owned()));
+        homes.extend(subnets.iter().filter(|subnet| is_unmistakable(subnet)).map(|subnet| subnet.network_id.clone()));
+        let subnets = Vec::from_iter(subnets.into_iter().filter(|subnet| homes.contains(&subnet.network_id)));
+
         let mut ports = Vec::new();
         for network in &networks {
             ports.extend(session.ports_holding(network).await?);
@@ -42,6 +48,13 @@ impl Leftovers {
         let is_own_interface = |port: &Port| is_interface_on(port, &subnets);
         let (interfaces, occupants) = ports.into_iter().partition(is_own_interface);
         Ok(Self { networks, subnets, routers, security_groups, interfaces, occupants })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.networks.is_empty()
+            && self.subnets.is_empty()
+            && self.routers.is_empty()
+            && self.security_groups.is_empty()
     }
 
     /// `is_shared` tells a router that other clusters use too, and that therefore stays. A load balancer for which

@@ -63,7 +63,10 @@ fn controller(cluster: Cluster<'_>, reports: &[Report]) -> Controller {
 fn failure(object: &Value, controller: Controller) -> Option<Finding> {
     let own = &object["status"]["conditions"][FAILING];
     let kubermatics = status::condition(object);
-    let has_failed = kubermatics["status"] == "False" && kubermatics["reason"] != IN_PROGRESS;
+    // Kubermatic's controller gives no reason while it waits for a Cluster's nodes and volumes to go.
+    let waits =
+        is_deleting(object) && text_at(kubermatics, "/reason").is_empty() && !Cluster(object).occupants().is_empty();
+    let has_failed = kubermatics["status"] == "False" && kubermatics["reason"] != IN_PROGRESS && !waits;
     if own.is_object() && (controller == Controller::Both || (has_failed && own["message"] == kubermatics["message"])) {
         let codes = text_at(own, "/reason").split(',').filter(|code| code.starts_with("ERR_"));
         return Some(Finding::failure(KIND, began(own), text_at(own, "/message"), codes));

@@ -30,6 +30,12 @@ pub async fn settle(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[
     .await
 }
 
+/// During a wait: a hold may have been set or lifted, and the roll that follows may take hours.
+pub async fn note_holds(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[Pool]) -> Result<(), Error> {
+    let held = about_holds(pools);
+    update(seed, kind, object, |conditions| set(conditions, HELD, held.as_ref())).await
+}
+
 /// After a failure: notes the time, unless one is noted already. `lastError` has only that of the latest retry.
 pub async fn note_failure(seed: &SeedClient, kind: Kind, object: &mut Value) -> Result<(), Error> {
     let message = "No operation has succeeded since this condition was set. See lastError".to_owned();

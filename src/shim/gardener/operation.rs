@@ -93,6 +93,7 @@ async fn try_run(
     if !needs_a_look {
         return Ok(None);
     }
+    let seemed_paused = shim.pauses.of(&key.namespace).is_on();
     let cluster = shim.cluster_of(&read.decoded).await;
     if let Ok(cluster) = &cluster
         && pause::report(actuator, &mut read, Cluster(cluster.as_ref().unwrap_or(&Value::Null))).await?
@@ -100,6 +101,9 @@ async fn try_run(
         // The request stays on the object. The time of the pause must not count against a wait's limit.
         memory.attempt.start_over();
         return Ok(has_work.then_some(LOOK_AGAIN));
+    }
+    if seemed_paused && cluster.is_ok() {
+        shim.pauses.correct(&key.namespace);
     }
     if !has_work {
         return Ok(cluster.map(|_| None)?);
@@ -222,6 +226,10 @@ impl Run<'_> {
                 self.memory.attempt.continuation = wait.continuation;
                 let delay = time::delay(wait.delay);
                 self.writer.waiting(self.operation, &wait.message, delay).await?;
+                if !report.pools.is_empty() {
+                    conditions::note_holds(self.seed, self.actuator.into(), &mut self.writer.object, &report.pools)
+                        .await?;
+                }
                 Ok(Some(delay))
             }
         }

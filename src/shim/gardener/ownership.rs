@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use trowel_api::Actuator;
-use trowel_gardener::{OperationType, State};
+use trowel_gardener::{Cluster, OperationType, State};
 
 use super::{
     Shim, rules,
@@ -70,7 +70,17 @@ impl Check<'_> {
     async fn follow_the_label(&mut self) -> Result<Verdict, Trouble> {
         if !self.is_wanted().await? {
             if is_owned(&self.subject.object) {
-                return self.hand_back().await;
+                // The Go extension knows no pause, and would begin to write at once.
+                let cluster = self.shim.cluster_of(&self.subject.decoded).await?.unwrap_or_default();
+                if Cluster(&cluster).pause().is_none() {
+                    return self.hand_back().await;
+                }
+                self.announce(
+                    "Normal",
+                    "HandBackWaits",
+                    "The Shoot is paused, and Trowel hands it back once it is resumed".to_owned(),
+                );
+                return Ok(Verdict::Work);
             }
             if marker::is_left_over(&self.subject.object) {
                 marker::remove(&self.shim.seed, &self.subject.object).await?;

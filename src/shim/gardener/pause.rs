@@ -1,6 +1,6 @@
 //! The step of a run that heeds the operator's pause, and shows it in the status.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use trowel_api::Actuator;
 use trowel_gardener::Cluster;
 
@@ -30,5 +30,10 @@ pub async fn report(actuator: Actuator, subject: &mut Subject, cluster: Cluster<
     conditions::write(&subject.seed, actuator.into(), &mut subject.object, set).await?;
     let reason = finding.as_ref().map(|finding| finding.message.as_str());
     subject.seed.pause_event(&subject.object, was_paused, reason);
+    // gardenlet would take the error for the answer to its next request, and fail the Shoot for its codes.
+    if finding.is_some() && !subject.object["status"]["lastError"]["codes"].is_null() {
+        let merge = json!({"status": {"lastError": {"codes": null}}});
+        subject.object = subject.seed.patch_same(actuator.into(), &subject.object, "status", &merge).await?;
+    }
     Ok(finding.is_some())
 }

@@ -79,6 +79,7 @@ async fn try_run(
     memory: &mut Memory,
 ) -> Result<Option<Duration>, Trouble> {
     let seeds_place = KUBERMATIC_SEED.at(&shim.options.namespace, &shim.options.seed_name);
+    let seemed_paused = shim.pauses.of(name).is_on();
     let (read, seed, paused_for) =
         tokio::try_join!(subject::read(&shim.seed, name), shim.seed.get(seeds_place), shim.pause_of(name))?;
     let Some((client, mut object)) = read else { return Ok(None) };
@@ -96,6 +97,9 @@ async fn try_run(
         memory.attempt.start_over();
         memory.not_before = None;
         return Ok(Some(LOOK_AGAIN));
+    }
+    if seemed_paused {
+        shim.pauses.correct(name);
     }
     let cluster = Cluster(&object);
     if !shim.handles(cluster) {

@@ -117,11 +117,7 @@ async fn a_throttling_cloud_is_waited_for() {
 async fn the_readmes_plan_is_what_the_demo_prints() {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     let shown = readme.split("```diff\n").nth(1).unwrap().split("```").next().unwrap();
-    // A class's hash holds the ID of a server group, which is new each time.
-    let unhashed = |text: &str| {
-        Vec::from_iter(text.split("-z1").map(|part| part.strip_prefix('-').map_or(part, |it| &it[5..]))).concat()
-    };
-    assert_contains(unhashed(&run(&mut trowel(&["demo"]), "").await.exited(0).stdout), unhashed(shown));
+    assert_contains(run(&mut trowel(&["demo"]), "").await.exited(0).stdout, shown);
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! What clusters own, what they miss, and what is nobody's.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use trowel_sandbox::Service::Compute;
 
@@ -68,6 +70,10 @@ async fn a_shoots_own_its_lost_its_duplicates_and_a_departed_shoots(cloud: Cloud
     let said = on_files(&["inventory"], &url, &objects(&nodes)).await.exited(2).stdout;
     assert_contains(said, "Nothing was deleted. What is of no cluster in sight may be owned by another seed cluster");
     assert_eq!(inventory(&project).await, before);
+
+    let problems = on_files(&["inventory", "--problems"], &url, &objects(&nodes)).await.exited(2).stdout;
+    let first_words = problems.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    assert_eq!(BTreeSet::from_iter(first_words), ["?", "missing", "unused", "warning:"].into());
 }
 
 async fn a_kubermatic_cluster_owns_all_and_a_neighbour_out_of_sight_is_unclaimed(mut site: Site) {

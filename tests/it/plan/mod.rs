@@ -3,6 +3,7 @@
 mod blockers;
 mod command_line;
 mod drift;
+pub mod garden;
 mod inventory;
 mod manifests;
 mod pools;
@@ -30,7 +31,7 @@ impl World {
         .await
     }
 
-    fn objects(&self) -> Vec<Value> {
+    pub fn objects(&self) -> Vec<Value> {
         [&self.shoot.infrastructure, &self.shoot.cluster, &self.shoot.secret].map(Value::clone).into()
     }
 }
@@ -43,19 +44,19 @@ impl Nodes {
         plan
     }
 
-    fn objects(&self) -> Vec<Value> {
+    pub fn objects(&self) -> Vec<Value> {
         self.seed.objects().chain([&self.seed.subject, &self.world.shoot.cluster]).cloned().collect()
     }
 }
 
 impl Site {
-    fn objects(&self) -> Vec<Value> {
+    pub fn objects(&self) -> Vec<Value> {
         [&self.cluster, &self.seed, &self.secret].map(Value::clone).into()
     }
 }
 
 /// Runs a command on these objects, with this service.
-async fn on_files(args: &[&str], service: &str, objects: &[Value]) -> Ran {
+pub async fn on_files(args: &[&str], service: &str, objects: &[Value]) -> Ran {
     let manifests: String = objects.iter().map(|object| format!("{object}\n")).collect();
     run(trowel(args).args(["--service", service, "-f", "-"]), &manifests).await
 }

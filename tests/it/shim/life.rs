@@ -31,7 +31,7 @@ async fn every_operation_writes_in_gardeners_order(stage: Stage) {
     let steps = ["reconcile", "reconcile Create/Processing", "Create/Processing held", "Create/Succeeded held"];
     history.assert_steps(&steps).await;
     assert_eq!((world.counts().await, &created["lastOperation"]["progress"]), (one_of_each(), &json!(100)));
-    assert_contains(&seed.events(shoot, "CloudChanged").await[0], format!("created router {}", shoot.name));
+    seed.event_saying(shoot, "CloudChanged", &format!("created router {}", shoot.name)).await;
     assert_eq!(seed.events(shoot, "CreateSucceeded").await, ["Successfully reconciled Infrastructure"]);
 
     let cloud = inventory(&world.project).await;

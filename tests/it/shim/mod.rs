@@ -3,12 +3,14 @@
 mod chaos;
 mod conditions;
 mod failures;
+mod fleet;
 mod isolation;
 mod kubermatic;
 mod leadership;
 mod life;
 mod memory;
 mod metal;
+mod operator;
 mod plan;
 mod policy;
 mod requests;

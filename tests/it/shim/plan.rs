@@ -10,16 +10,15 @@ use std::{
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 use trowel_sandbox::Fault;
 
-use super::{Stage, on_stage};
+use super::{Stage, on_stage, operator::Operator};
 use crate::support::{
     assert_contains,
     kubermatic::Site,
     merged,
     nodes::Nodes,
-    process::{Ran, run, trowel},
+    process::{run, trowel},
     read_json,
     seed::{Seed, asking, is_ready},
     shoot::Shoot,
@@ -32,34 +31,8 @@ on_stage!(
     a_seed_of_250_clusters_is_planned_side_by_side_within_the_budget,
 );
 
-/// Whoever has the role of `examples/rbac-plan.yaml`.
-struct Viewer(NamedTempFile);
-
-impl Viewer {
-    /// Also removes the Kubermatic Clusters of other tests, which `-A` would see.
-    async fn of(seed: &Seed) -> Self {
-        seed.clear("/apis/kubermatic.k8c.io/v1/clusters").await;
-        seed.clear("/apis/kubermatic.k8c.io/v1/seeds").await;
-        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": "trowel", "name": "viewer"}});
-        let binding = json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "trowel-viewer"},
-            "roleRef": {"kind": "ClusterRole", "name": "trowel-plan"}, "subjects": [{"kind": "ServiceAccount", "namespace": "trowel", "name": "viewer"}],
-        });
-        for object in [account, binding] {
-            if seed.get(&object).await.is_null() {
-                seed.create(&object).await;
-            }
-        }
-        Self(seed.kubeconfig_of("trowel", "viewer").await)
-    }
-
-    async fn run(&self, args: &[&str], input: &str) -> Ran {
-        run(trowel(args).env("KUBECONFIG", self.0.path()), input).await
-    }
-}
-
 /// Through the shim, with nodes. Returns its Worker.
-async fn build(seed: &Seed, shoot: &mut Shoot) -> Value {
+pub async fn build(seed: &Seed, shoot: &mut Shoot) -> Value {
     let mut worker = shoot.with_worker();
     seed.deploy(shoot).await;
     worker["spec"]["infrastructureProviderStatus"] = seed.ready(shoot).await["providerStatus"].take();
@@ -88,7 +61,7 @@ async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
     seed.patch(&broken.secret, json!({"metadata": {"finalizers": null}})).await;
     seed.delete(&broken.secret).await;
 
-    let viewer = Viewer::of(seed).await;
+    let viewer = Operator::with_role("plan", seed).await;
     let _ = world.writes();
     let output = viewer.run(&["plan", "-A"], "").await.exited(1).stdout;
     let broken = &broken.name;
@@ -144,7 +117,7 @@ async fn the_takeover_check_sorts_a_seeds_clusters(stage: Stage) {
 async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage) {
     let _shim = stage.shim(&[]).await;
     let live = build(&stage.seed, &mut stage.shoot).await;
-    let viewer = Viewer::of(&stage.seed).await;
+    let viewer = Operator::with_role("plan", &stage.seed).await;
     let name = &stage.shoot.name;
     let mut manifest =
         json!({"apiVersion": live["apiVersion"], "kind": "Worker", "metadata": {"name": "test"}, "spec": live["spec"]});
@@ -157,8 +130,8 @@ async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage
     let wrong = merged(stage.shoot.secret.clone(), json!({"stringData": {"password": "hunter2"}}));
     assert_contains(plan(&wrong).await.exited(1).stdout, "Keystone refused the credentials");
     assert_contains(
-        plan(&merged(manifest.clone(), json!({"kind": "Shoot"}))).await.exited(1).stdout,
-        "input:1: Trowel does not read the kind Shoot",
+        plan(&merged(manifest.clone(), json!({"kind": "ControlPlane"}))).await.exited(1).stdout,
+        "input:1: Trowel does not read the kind ControlPlane",
     );
     let misnamed = merged(wrong.clone(), json!({"metadata": {"name": "cloud-provider"}}));
     assert_contains(plan(&misnamed).await.exited(1).stdout, "no plan has read it");
@@ -173,7 +146,7 @@ async fn an_edited_manifest_is_planned_against_the_live_cluster(mut stage: Stage
 }
 
 async fn metal_and_kubermatic_are_planned_too(Stage { seed, .. }: Stage) {
-    let viewer = Viewer::of(&seed).await;
+    let viewer = Operator::with_role("plan", &seed).await;
     let nodes = Nodes::metal().await;
     let mut site = Site::simulated("azure").await;
     let shoot = &nodes.world.shoot;
@@ -208,7 +181,7 @@ async fn metal_and_kubermatic_are_planned_too(Stage { seed, .. }: Stage) {
 }
 
 async fn a_seed_of_250_clusters_is_planned_side_by_side_within_the_budget(Stage { seed, world, .. }: Stage) {
-    let viewer = Viewer::of(&seed).await;
+    let viewer = Operator::with_role("plan", &seed).await;
     let shoots = Vec::from_iter((0..250).map(|_| world.neighbour().shoot));
     stream::iter(&shoots).for_each_concurrent(16, |shoot| seed.deploy(shoot)).await;
     let [under_way, most] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));

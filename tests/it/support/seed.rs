@@ -87,9 +87,11 @@ impl Seed {
         for list in lists {
             seed.clear(list).await;
         }
-        seed.send("DELETE", &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"), &Value::Null)
-            .await
-            .unwrap();
+        // `trowel status` would find the heartbeats of either platform's earlier shims.
+        for namespace in ["trowel", "kubermatic"] {
+            let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
+            seed.send("DELETE", &leases, &Value::Null).await.unwrap();
+        }
         seed
     }
 
@@ -230,6 +232,15 @@ impl Seed {
         eventually(reason, async || {
             let all = messages().await;
             if all.is_empty() { Err(String::new()) } else { Ok(all) }
+        })
+        .await
+    }
+
+    /// Waits for an event of this reason whose message has this part, and returns that message.
+    pub async fn event_saying(&self, shoot: &Shoot, reason: &str, part: &str) -> String {
+        eventually(part, async || {
+            let all = self.events(shoot, reason).await;
+            all.iter().find(|message| message.contains(part)).cloned().ok_or_else(|| all.join("\n"))
         })
         .await
     }

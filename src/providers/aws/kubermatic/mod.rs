@@ -87,32 +87,35 @@ pub async fn delete(aws: &Aws, input: Input<'_>) -> StepResult<()> {
     let cx = &Context { is_deleting: true, ..input.pass.check(Context::open(aws, input))? };
     input.pass.check(account::check_region(cx))?;
     input.pass.check(account::check(cx).await)?;
-    let network = async {
-        // While a request to set the tag is pending, the tag goes first. That request would fail once the group is
-        // gone, so the tag would never appear and end the wait for it early.
-        if input.pass.pending_creates().mentions(Label { kind: "tag", name: &cx.cluster_tag }) {
-            cluster_tag::remove(cx, &[]).await?;
-        }
-        let removed = security_group::remove(cx).await?;
-        cluster_tag::remove(cx, &removed).await
-    };
-    let iam = async {
-        if cx.spec.leaves_iam_alone && !profile::may_be_left_over(cx).await {
-            return Ok(None);
-        }
-        if cx.spec.role_name.is_empty() {
-            let (profile, role) = join!(profile::remove(cx), role::remove_control_plane(cx));
-            return profile.and(role);
-        }
-        // The oldest clusters have their control-plane role in the profile.
-        profile::remove(cx).await?;
-        role::remove_control_plane(cx).await
-    };
-    let (network, iam) = join!(network, iam);
+    let (network, iam) = join!(remove_from_vpc(cx), remove_from_iam(cx));
     // Last, so that no retry repeats it: the policy under the common name may be another cluster's by then.
     if let Some(role_that_stays) = network.and(iam)? {
         shared_policy::remove(cx, &role_that_stays).await?;
     }
     input.draft.release_all();
     Ok(())
+}
+
+async fn remove_from_vpc(cx: &Context<'_>) -> StepResult<()> {
+    // While a request to set the tag is pending, the tag goes first. That request would fail once the group is gone, so
+    // the tag would never appear and end the wait for it early.
+    if cx.input.pass.pending_creates().mentions(Label { kind: "tag", name: &cx.cluster_tag }) {
+        cluster_tag::remove(cx, &[]).await?;
+    }
+    let removed = security_group::remove(cx).await?;
+    cluster_tag::remove(cx, &removed).await
+}
+
+/// Returns the control-plane role if it stays, and may still have the cluster's policy.
+async fn remove_from_iam(cx: &Context<'_>) -> StepResult<Option<String>> {
+    if cx.spec.leaves_iam_alone && !profile::may_be_left_over(cx).await {
+        return Ok(None);
+    }
+    if cx.spec.role_name.is_empty() {
+        let (profile, role) = join!(profile::remove(cx), role::remove_control_plane(cx));
+        return profile.and(role);
+    }
+    // The oldest clusters have their control-plane role in the profile.
+    profile::remove(cx).await?;
+    role::remove_control_plane(cx).await
 }

@@ -12,11 +12,13 @@ use reqwest::{Method, StatusCode, header::HeaderValue};
 use serde_json::{Value, json};
 pub use state::State;
 use trowel_api::json::text_at;
+use trowel_api::v1::cloud_change::Action;
 use trowel_cloud::{
     Error, Kind, Pass, Result, Transport,
     account::{Account, Accounts, fingerprint},
     guard,
     http::{self, Intent, MAX_PAGES, Reply, Route, Trust},
+    pass::Label,
     reads::Reads,
 };
 use url::Url;
@@ -209,11 +211,14 @@ impl Session<'_> {
     async fn register(&self, address: &Address) -> Result<()> {
         let url = self.address(&["providers", &address.provider, "register"], "2021-04-01")?.url;
         let request = async { Ok(success(self.exchange(Method::POST, &url, None).await?, Intent::Write)?.body) };
+        let label = Label { kind: "registration of", name: &address.provider };
+        let request = self.pass.recording(label, Action::Create, "", &[], request);
         let registered = self.reads.share(url.as_str(), Box::pin(request)).await;
         registered.map(drop).map_err(|error| error.context(format_args!("cannot register {}", address.provider)))
     }
 
     async fn write(&self, method: Method, address: &Address, body: Option<&Value>) -> Result<Accepted> {
+        self.pass.record_id(&address.id);
         let reply = self.exchange(method, &address.url, body).await;
         self.reads.forget();
         let reply = reply?;

@@ -10,18 +10,19 @@ use super::{Object, Occupied, Session, ShareNetwork, only};
 
 /// Leaves room for other text in a description, which Neutron limits to 255 characters.
 const MAX_MARK_CHARACTERS: usize = 200;
+const PREFACE: &str = "Made by Trowel for ";
 
 pub struct Mark(String);
 
 impl Mark {
     /// The UID tells the cluster from one of the same name in another landscape.
     pub fn of(cluster: &str, uid: &str) -> Self {
-        Self(format!("Made by Trowel for {cluster} {uid}").trim_end().chars().take(MAX_MARK_CHARACTERS).collect())
+        Self(format!("{PREFACE}{cluster} {uid}").trim_end().chars().take(MAX_MARK_CHARACTERS).collect())
     }
 
-    /// The UID in a description that ends with this cluster's mark.
-    pub fn uid_in<'a>(description: &'a str, cluster: &str) -> Option<&'a str> {
-        Some(description.rsplit_once(&format!("{} ", Self::of(cluster, "").0))?.1)
+    /// The cluster and its UID, from a description that ends with a mark.
+    pub fn read(description: &str) -> Option<(&str, &str)> {
+        description.rsplit_once(PREFACE)?.1.split_once(' ')
     }
 
     pub fn with_text(text: String) -> Self {

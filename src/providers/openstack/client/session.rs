@@ -20,7 +20,7 @@ use super::{
 };
 
 /// The path segments that name an operation in the metrics.
-const NOUNS: [&str; 18] = [
+const NOUNS: [&str; 19] = [
     "networks",
     "subnets",
     "subnetpools",
@@ -33,6 +33,7 @@ const NOUNS: [&str; 18] = [
     "tags",
     "quotas",
     "limits",
+    "servers",
     "os-keypairs",
     "os-server-groups",
     "loadbalancers",

@@ -5,9 +5,9 @@ use trowel_api::finalizers;
 
 use super::{NO_LEASE, ONE_SLOT, Stage, VERSION, condition, health, simulated};
 use crate::support::{
-    assert_contains,
     aws::Aws,
     cloud::{Cloud, text},
+    eventually,
     faults::Gate,
     kubermatic::Site,
 };
@@ -25,7 +25,11 @@ async fn from_creation_to_deletion(mut site: Site) {
         (&json!(VERSION), None)
     );
     assert!(site.cluster["status"]["lastProviderReconciliation"].is_string());
-    assert_contains(stage.events(&site, "CloudChanged").await.join(", "), "created security group");
+    eventually("the event of a change", async || {
+        let all = stage.events(&site, "CloudChanged").await.join("\n");
+        if all.contains("created security group") { Ok(()) } else { Err(all) }
+    })
+    .await;
     site.assert_settled().await;
 
     let whole = site.census().await;

@@ -58,7 +58,7 @@ impl Stage {
     }
 
     /// Returns once it is watching.
-    async fn shim(&self, service: &str, flags: &[&str]) -> Daemon {
+    pub async fn shim(&self, service: &str, flags: &[&str]) -> Daemon {
         let mut command = trowel(&["shim", "kubermatic", "--seed-name", "demo", "--service", service]);
         let shim = Daemon::start(command.args(flags).env("KUBECONFIG", self.api.shim_kubeconfig.path()));
         shim.said("watching Clusters").await;
@@ -112,7 +112,7 @@ impl Stage {
     }
 
     /// Has a Cluster with no cloud work reconciled. With one slot, all earlier events are dealt with by then.
-    async fn let_the_shim_catch_up(&self, beside: &Site) {
+    pub async fn let_the_shim_catch_up(&self, beside: &Site) {
         let mut later = beside.neighbour();
         let cloud = json!({"dc": "no-cloud", "providerName": "hetzner", "hetzner": {}, beside.key: null});
         let metadata = json!({"name": later.name(), "labels": beside.cluster["metadata"]["labels"]});
@@ -124,12 +124,12 @@ impl Stage {
 }
 
 /// Whose Seed also has the datacenter for [`Stage::let_the_shim_catch_up`].
-async fn simulated(key: &str) -> Site {
+pub async fn simulated(key: &str) -> Site {
     let mut site = Site::simulated(key).await;
     site.seed["spec"]["datacenters"]["no-cloud"] =
         json!({"spec": {"hetzner": {"datacenter": "nbg1-dc3", "network": ""}}});
     site
 }
 
-const ONE_SLOT: &str = "--worker-count=1";
-const NO_LEASE: &str = "--leader-election=false";
+pub const ONE_SLOT: &str = "--worker-count=1";
+pub const NO_LEASE: &str = "--leader-election=false";

@@ -24,10 +24,15 @@ pub async fn delete(cx: &Context<'_>, pod_ranges: &[String]) {
 async fn remove_all(cx: &Context<'_>, pod_ranges: &[String]) -> StepResult<()> {
     project::check_before_deleting(cx).await?;
     let key_pair = OwnKeyPair { cx };
+    let (in_project, key_pair) = join!(remove_from_project(cx, pod_ranges), cx.pass.find_and_remove(&key_pair));
+    in_project.and(key_pair)
+}
+
+/// All but the key pair, which belongs to the user.
+pub async fn remove_from_project(cx: &Context<'_>, pod_ranges: &[String]) -> StepResult<()> {
     let security_group = Own::security_group(cx);
-    let (networks, key_pair, security_group) =
-        join!(remove_networks(cx, pod_ranges), cx.pass.find_and_remove(&key_pair), remove(cx, &security_group));
-    networks.and(key_pair).and(security_group)
+    let (networks, security_group) = join!(remove_networks(cx, pod_ranges), remove(cx, &security_group));
+    networks.and(security_group)
 }
 
 async fn remove_networks(cx: &Context<'_>, pod_ranges: &[String]) -> StepResult<()> {

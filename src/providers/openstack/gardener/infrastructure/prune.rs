@@ -4,11 +4,14 @@ use reqwest::Method;
 use serde_json::Value;
 use trowel_actuator::infrastructure::Input;
 use trowel_api::{json::text_at, v1::Blocker};
-use trowel_cloud::{Pass, Result, pass::StepResult};
+use trowel_cloud::{Kind, Pass, Result, pass::StepResult};
 
-use super::{config::Supplied, context::Context, delete::delete, load_balancer, purpose::Purpose};
+use super::{
+    config::Supplied, context::Context, delete::remove_from_project, key_pair::OwnKeyPair, load_balancer,
+    purpose::Purpose,
+};
 use crate::{
-    client::{Access, Mark, Object, OpenStack, ServerGroup, Service, Session, Share, ShareNetwork},
+    client::{Access, Mark, Object, OpenStack, SecurityGroup, ServerGroup, Service, Session, Share, ShareNetwork},
     gardener::worker::server_group,
     leftovers::{Leftovers, named},
     survey::of_server_group,
@@ -17,6 +20,11 @@ use crate::{
 pub async fn prune(cloud: &OpenStack, access: Access, gone: &Input<'_>, pass: &Pass<'_>) -> StepResult<()> {
     let nothing_supplied = Supplied::default();
     let cx = pass.check(Context::open(cloud, access, gone, &nothing_supplied, pass).await)?;
+    // The start of a Shoot's UID names only its server groups.
+    let is_whole_name = cx.name.starts_with("shoot--");
+    if !is_whole_name {
+        pass.check(check_start_of_uid(&cx).await)?;
+    }
     let leftovers = pass.check(find(&cx).await)?;
     let uid = shoot_uid(cx.name, &leftovers);
     pass.require_no_life(cx.name, || signs_of_life(&cx, uid)).await?;
@@ -24,11 +32,32 @@ pub async fn prune(cloud: &OpenStack, access: Access, gone: &Input<'_>, pass: &P
     for group in pass.check(server_groups(&cx, uid).await)? {
         server_group::remove(pass, &cx.session, &group).await?;
     }
-    // The start of a Shoot's UID names only its server groups.
-    if cx.name.starts_with("shoot--") {
-        let supplied = supplied(&leftovers);
-        Box::pin(delete(&Context { supplied: &supplied, mark: Mark::of(cx.name, uid), ..cx }, &[])).await;
+    if !is_whole_name {
+        return Ok(());
     }
+    let supplied = supplied(&leftovers);
+    let cx = &Context { supplied: &supplied, mark: Mark::of(cx.name, uid), ..cx };
+    // A key pair is the same in all of its user's projects, so only the rest shows that this is the project in which
+    // the Shoot would live. It goes first, so that a prune that is interrupted still has that proof.
+    if leftovers.is_empty() {
+        let name = cx.name;
+        pass.warn(format!("no network resource of this project is {name}'s, so it may be alive in another, and a key pair is left alone"));
+    } else {
+        pass.find_and_remove(&OwnKeyPair { cx }).await?;
+    }
+    Box::pin(remove_from_project(cx, &[])).await
+}
+
+/// A server group with no members may be that of an empty pool, so the whole Shoot is judged where it is known.
+async fn check_start_of_uid(cx: &Context<'_>) -> Result<()> {
+    let groups: Vec<SecurityGroup> = cx.session.list(&Vec::new()).await?;
+    let mut marks = groups.iter().filter_map(|group| Mark::read(&group.identity().description));
+    if let Some((shoot, _)) = marks.find(|(_, uid)| uid.starts_with(cx.name)) {
+        return Err(
+            Kind::Blocked.because(format!("{} is the start of the UID of {shoot}; prune it by that name", cx.name))
+        );
+    }
+    cx.pass.warn(format!("only the members of its server groups show whether the Shoot {}… is alive", cx.name));
     Ok(())
 }
 
@@ -40,8 +69,9 @@ async fn find(cx: &Context<'_>) -> Result<Leftovers> {
 fn shoot_uid<'a>(name: &str, leftovers: &'a Leftovers) -> &'a str {
     let networks = leftovers.networks.iter().map(Object::identity);
     let routers = leftovers.routers.iter().map(Object::identity);
-    let mut all = networks.chain(routers).chain(leftovers.security_groups.iter().map(Object::identity));
-    all.find_map(|identity| Mark::uid_in(&identity.description, name)).unwrap_or_default()
+    let all = networks.chain(routers).chain(leftovers.security_groups.iter().map(Object::identity));
+    let mut marks = all.filter_map(|identity| Mark::read(&identity.description));
+    marks.find(|(cluster, _)| *cluster == name).map_or("", |(_, uid)| uid)
 }
 
 /// A network or a router that the cluster's subnet is in or on, and that has another name, was the user's.
