@@ -5,6 +5,8 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"os"
+	"os/exec"
 	"slices"
 	"time"
 )
@@ -25,6 +27,10 @@ func (l *lab) workers() {
 			l.roll(who, running, shoots)
 			l.report.add(who, row{fmt.Sprintf("Peak memory, %d Workers under way", len(shoots)), "MiB", true}, running.peak())
 			l.report.add(who, row{"… of which mapped program code", "MiB", false}, running.mapped())
+
+			if who == trowel {
+				l.status(len(all))
+			}
 
 			worker := l.fleet.prepareWorker(latecomer)
 			took := l.seed.await(latecomer.in(machines, "machineclasses"), 1, newWorkerLimit, is("ADDED"), func(start func()) {
@@ -61,6 +67,21 @@ func (l *lab) roll(who contender, running group, shoots []*shoot) {
 			check(fmt.Errorf("a Worker has failed: %s", last.Description))
 		}
 	}
+}
+
+// status times `trowel status` on a seed of at least that many clusters, while their Workers are under way.
+func (l *lab) status(clusters int) {
+	command := exec.Command(l.trowel, "status", "--output=json", "--kubeconfig", l.path("kubeconfig"))
+	command.Env, command.Stderr = []string{}, os.Stderr
+	began := time.Now()
+	// Exit code 2 is no failure, so the output decides.
+	output, err := command.Output()
+	took := time.Since(began)
+	var status struct{ Summary struct{ Clusters int } }
+	if json.Unmarshal(output, &status) != nil || status.Summary.Clusters < clusters {
+		check(fmt.Errorf("the status does not cover %d clusters (%v):\n%.2000s", clusters, err, output))
+	}
+	l.report.add(trowel, row{"`status`, meanwhile", "s", false}, took.Seconds())
 }
 
 // waiting measures what the waits cost, and how soon they end.
