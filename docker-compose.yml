@@ -1,6 +1,6 @@
 # Trowel on simulated clouds. See docs/guides/installing.md.
 #
-#   docker compose up --build --scale service=3
+#   docker compose up --build
 #
 # Calls travel in plaintext and nobody is authenticated, so no port is published.
 name: trowel
@@ -26,7 +26,7 @@ services:
       - --metal-config=/examples/settings/metal.yaml
       - --metrics-listen=0.0.0.0:8080
     volumes: ["./examples:/examples:ro"]
-    deploy: {replicas: 2}
+    deploy: {replicas: 3}
     stop_grace_period: 75s
     depends_on: [sandbox]
 
@@ -40,14 +40,14 @@ services:
       - grpcurl
     command: [infrastructure.json, trowel.v1.InfrastructureActuator/Reconcile]
     volumes: ["./examples:/examples:ro"]
-    # The service may not listen yet.
-    restart: on-failure:5
-    depends_on: [service]
+    # The service may not listen yet. With `depends_on`, `run` would undo a `--scale` of the service.
+    restart: on-failure:10
 
-  # Works on every Infrastructure and Worker in the cluster of ./kubeconfig.
+  # Works on every Infrastructure and Worker in the cluster of ./kubeconfig. It runs only if SHIM_USER is set.
   shim:
     <<: *trowel
-    profiles: [shim]
+    # 01 or 0. A profile would hide the shim from a plain `docker compose down`, and leave it running.
+    deploy: {replicas: "0${SHIM_USER:+1}"}
     command:
       - shim
       - gardener

@@ -39,6 +39,7 @@ service:
           target: {type: Utilization, averageUtilization: 80}
   # Keep it above settings.cloudRequestTimeout, so that a cloud request in flight can end.
   terminationGracePeriodSeconds: 75
+  # Unless you set a memory limit, it is settings.memoryBudget and 64Mi more.
   resources:
     requests: {cpu: 250m, memory: 128Mi}
   extraArgs: []
@@ -85,6 +86,7 @@ shim:
   serviceAccountName: ""
   # The shim gives its runs 20 s, and then releases its Lease.
   terminationGracePeriodSeconds: 30
+  # Unless you set a memory limit, it is memoryBudget and 64Mi more.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
   extraArgs: []

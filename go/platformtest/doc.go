@@ -7,10 +7,11 @@
 //
 // On metal-stack a stand-in plays firewall-controller-manager, and there is no Go extension.
 //
-// The TestPackaged tests run the chart, the compose file and the Dockerfile's image, with a chroot for each
-// container. They need root, and what `scripts/lab/packaging.sh install` fetched on the PATH.
+// The TestPackaged tests check the chart without running it. They need what `scripts/lab/packaging.sh install` fetched
+// on the PATH. The TestPods tests run it, and the compose file, in real containers. They take turns at one cluster, and
+// must run on its node, with `go test -exec "scripts/lab/node.sh exec"`.
 //
-// Every test starts servers of its own on loopback. It needs two variables:
+// Every other test starts servers of its own on loopback. All need two variables:
 //
 //	TROWEL_TEST_BINARY  the trowel program
 //	KUBE_TOOLS          the programs that `scripts/lab/kubernetes.sh install` fetched

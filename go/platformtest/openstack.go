@@ -19,20 +19,16 @@ type openStackWorld struct {
 
 func newOpenStackWorld(t *testing.T, start extension, variants ...string) *openStackWorld {
 	t.Parallel()
-	service := startService(t)
+	return openStackWorldOn(t, startService(t), func() *seed { return startSeed(t) }, start, variants...)
+}
+
+func openStackWorldOn(t *testing.T, service service, startSeed func() *seed, start extension, variants ...string) *openStackWorld {
 	keystoneURL := service.sandboxURL + "/identity/v3"
 	on := platform{
-		name: "openstack",
-		url:  keystoneURL,
-		credentials: map[string][]byte{
-			// The Go extension reads the URL from here, where its webhook would have put it.
-			openstack.AuthURL:    []byte(keystoneURL),
-			openstack.DomainName: []byte("Default"),
-			openstack.TenantName: []byte("demo"),
-			openstack.UserName:   []byte("demo"),
-			openstack.Password:   []byte("demo-password"),
-		},
-		startSeed:   func() *seed { return startSeed(t) },
+		name:        "openstack",
+		url:         keystoneURL,
+		credentials: sandboxCredentials(service.sandboxURL),
+		startSeed:   startSeed,
 		driverNeeds: []string{openstack.Password},
 		readClass: func(providerSpec []byte) (vm, error) {
 			var class struct{ Spec vm }
@@ -41,6 +37,17 @@ func newOpenStackWorld(t *testing.T, start extension, variants ...string) *openS
 		},
 	}
 	return &openStackWorld{newWorld(t, service, on, start, variants...), logIn(t, service.sandboxURL, on.credentials)}
+}
+
+func sandboxCredentials(origin string) map[string][]byte {
+	return map[string][]byte{
+		// The Go extension reads the URL from here, where its webhook would have put it.
+		openstack.AuthURL:    []byte(origin + "/identity/v3"),
+		openstack.DomainName: []byte("Default"),
+		openstack.TenantName: []byte("demo"),
+		openstack.UserName:   []byte("demo"),
+		openstack.Password:   []byte("demo-password"),
+	}
 }
 
 // The path that lists each kind, by the key under which it answers.

@@ -21,11 +21,6 @@ type process struct {
 func startProcess(t *testing.T, program string, args ...string) *process {
 	command := exec.Command(program, args...)
 	command.Env = []string{} // Trowel would take flags and proxies from the caller's.
-	command.SysProcAttr = &syscall.SysProcAttr{}
-	return startCommand(t, command)
-}
-
-func startCommand(t *testing.T, command *exec.Cmd) *process {
 	name := filepath.Base(command.Path) + " " + command.Args[1]
 	p := &process{t: t, name: name, logFile: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logFile)
@@ -33,7 +28,7 @@ func startCommand(t *testing.T, command *exec.Cmd) *process {
 	defer log.Close()
 
 	command.Stderr = log
-	command.SysProcAttr.Pdeathsig = syscall.SIGKILL // A panic skips the clean-up.
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // A panic skips the clean-up.
 	must(t, command.Start())
 	go func() {
 		defer close(p.exited)

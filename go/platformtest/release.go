@@ -1,14 +1,17 @@
 package platformtest
 
 import (
+	"context"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
+	"io"
+	"net/http"
+	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
+	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,170 +20,158 @@ import (
 
 const (
 	chart       = repository + "/charts/trowel"
-	someImage   = "--set=image.repository=trowel"
+	someImage   = "--set=image.repository=" + imageRepository
 	metricsPort = 8080
 )
 
-// release is the chart in a seed. It stands in for the kubelet and the cluster's DNS.
+// release is the chart on the node, and a cloud for it to work on.
 type release struct {
 	*seed
 	name, namespace string
-	network         *loopback
-	image           containerImage
+	sandbox         *sandbox
 }
 
-// newRelease makes a namespace that admits only restricted pods, and starts a sandbox with the name `sandbox`.
-func newRelease(s *seed, name string) *release {
-	r := &release{seed: s, name: name, namespace: name + "-system"}
-	r.network, r.image = newLoopback(s.t), dockerfileImage(s.t)
-	must(s.t, s.Create(s.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: r.namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
-	}}))
-	sandbox := r.network.container(r.image, "sandbox")
-	sandbox.start("sandbox", "--listen=0.0.0.0:5080")
-	sandbox.said(`(simulating)`)
+// newRelease makes a namespace that admits only restricted pods. The test leaves the cluster as it found it.
+func newRelease(t *testing.T) *release {
+	r := &release{seed: nodeSeed(t), name: "trowel", sandbox: startSandbox(t)}
+	own := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "trowel-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}}
+	must(t, r.Create(t.Context(), own))
+	r.namespace = own.Name
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(r.kubectl("get", "pods,events", "--namespace", r.namespace))
+			logs, _ := exec.Command("kubectl", "logs", "--namespace", r.namespace, "--prefix", "--tail=60",
+				"--ignore-errors", "--selector=app.kubernetes.io/name=trowel").CombinedOutput()
+			t.Log(string(logs))
+		}
+		r.helm("uninstall", "--ignore-not-found", "--no-hooks")
+		eventually(t, "the pods are gone", func() bool { return len(r.allPods()) == 0 })
+		r.clear()
+	})
 	return r
 }
 
-// install installs or upgrades with Helm.
-func (r *release) install(values string, flags ...string) {
-	r.t.Helper()
-	run(r.t, "helm", append([]string{"upgrade", "--install", r.name, chart, someImage,
-		"--values", tempFile(r.t, values), "--namespace", r.namespace,
-		"--kubeconfig", r.kubeconfig(r.config.BearerToken)}, flags...)...)
+func (r *release) helmArgs(command string, args ...string) []string {
+	return append([]string{command, r.name, "--namespace", r.namespace}, args...)
 }
 
+func (r *release) helm(command string, args ...string) string {
+	r.t.Helper()
+	return run(r.t, "helm", r.helmArgs(command, args...)...)
+}
+
+func (r *release) upgradeArgs(values string, flags ...string) []string {
+	own := []string{chart, "--install", someImage, "--set=image.tag=" + currentTag, "--values", tempFile(r.t, values)}
+	return r.helmArgs("upgrade", append(own, flags...)...)
+}
+
+// install installs or upgrades, and returns when only new pods are left.
+func (r *release) install(values string, flags ...string) {
+	r.t.Helper()
+	run(r.t, "helm", r.upgradeArgs(values, flags...)...)
+	r.awaitRollout()
+}
+
+func (r *release) awaitRollout() {
+	r.t.Helper()
+	for _, component := range []string{"service", "shim"} {
+		r.kubectl("rollout", "status", "deployment/"+r.name+"-"+component, "--namespace", r.namespace, "--timeout", patience.String())
+	}
+	eventually(r.t, "the old pods are gone", func() bool {
+		return !slices.ContainsFunc(r.allPods(), func(p pod) bool { return p.DeletionTimestamp != nil })
+	})
+}
+
+// The test's own context has ended by the time of the clean-up.
 func (r *release) read(name string, object client.Object) {
 	r.t.Helper()
-	must(r.t, r.Get(r.t.Context(), client.ObjectKey{Namespace: r.namespace, Name: name}, object))
+	must(r.t, r.Get(context.Background(), client.ObjectKey{Namespace: r.namespace, Name: name}, object))
+}
+
+func (r *release) replicas(component string) int32 {
+	var deployment appsv1.Deployment
+	r.read(r.name+"-"+component, &deployment)
+	return *deployment.Spec.Replicas
 }
 
 type pod struct {
-	*container
 	*corev1.Pod
+	t *testing.T
 }
 
-// startPod has the API server admit a pod of the component's Deployment, runs it, and waits for its probes.
-func (r *release) startPod(component string) pod {
-	r.t.Helper()
-	var deployment appsv1.Deployment
-	r.read(r.name+"-"+component, &deployment)
-	p := pod{Pod: &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}}
-	p.Namespace, p.GenerateName = r.namespace, component
-	must(r.t, r.Create(r.t.Context(), p.Pod))
-
-	spec := p.Spec.Containers[0]
-	p.container = r.network.container(r.image, r.dnsNames(p)...)
-	p.user = int(*p.Spec.SecurityContext.RunAsUser)
-	for _, variable := range spec.Env {
-		p.env = append(p.env, variable.Name+"="+variable.Value)
+func (r *release) allPods(options ...client.ListOption) (all []pod) {
+	var list corev1.PodList
+	must(r.t, r.List(context.Background(), &list, append(options, client.InNamespace(r.namespace))...))
+	for _, it := range list.Items {
+		all = append(all, pod{&it, r.t})
 	}
-	r.mountVolumes(p)
-	if *p.Spec.AutomountServiceAccountToken {
-		r.mountToken(p)
-	}
-	p.start(spec.Args...)
-
-	ports := map[string]int32{}
-	for _, port := range spec.Ports {
-		ports[port.Name] = port.ContainerPort
-	}
-	for _, probe := range []*corev1.Probe{spec.LivenessProbe, spec.ReadinessProbe} {
-		p.fetch(ports[probe.HTTPGet.Port.StrVal], probe.HTTPGet.Path)
-	}
-	return p
+	return all
 }
 
-// dnsNames are those of the headless Services that select the pod.
-func (r *release) dnsNames(p pod) (names []string) {
-	var services corev1.ServiceList
-	must(r.t, r.List(r.t.Context(), &services, client.InNamespace(r.namespace)))
-	for _, it := range services.Items {
-		if it.Spec.ClusterIP == corev1.ClusterIPNone && selects(it.Spec.Selector, p.Pod) {
-			names = append(names, fmt.Sprintf("%s.%s.svc", it.Name, it.Namespace))
+// pods are those of the component that are ready.
+func (r *release) pods(component string) []pod {
+	all := r.allPods(client.MatchingLabels{"app.kubernetes.io/component": component})
+	return slices.DeleteFunc(all, func(p pod) bool { return !p.isReady() })
+}
+
+func (r *release) leader() (leader pod) {
+	eventually(r.t, "one shim leads", func() bool {
+		leaders := slices.DeleteFunc(r.pods("shim"), func(p pod) bool { return p.sample("trowel_shim_leader") != 1 })
+		if len(leaders) == 1 {
+			leader = leaders[0]
 		}
+		return len(leaders) == 1
+	})
+	return leader
+}
+
+func (p pod) isReady() bool {
+	return p.DeletionTimestamp == nil && len(p.Status.ContainerStatuses) == 1 && p.Status.ContainerStatuses[0].Ready
+}
+
+func podNames(pods []pod) (names []string) {
+	for _, p := range pods {
+		names = append(names, p.Name)
 	}
 	return names
 }
 
+// fetch waits for a page to be served with 200.
+func (p pod) fetch(port int32, path string) (page string) {
+	p.t.Helper()
+	url := fmt.Sprintf("http://%s:%d%s", p.Status.PodIP, port, path)
+	direct := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+	eventually(p.t, url+" answers", func() bool {
+		response, err := direct.Get(url)
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		page = string(body)
+		return err == nil && response.StatusCode == http.StatusOK
+	})
+	return page
+}
+
+// sample reads a metric that has no labels.
+func (p pod) sample(name string) (value float64) {
+	p.t.Helper()
+	line := regexp.MustCompile(`(?m)^` + name + ` .*`).FindString(p.fetch(metricsPort, "/metrics"))
+	if _, err := fmt.Sscanf(line, name+" %g", &value); err != nil {
+		p.t.Fatalf("reading %s: %v", name, err)
+	}
+	return value
+}
+
+// signal goes to the container's process, past the kubelet.
+func (p pod) signal(name string) {
+	id := strings.TrimPrefix(p.Status.ContainerStatuses[0].ContainerID, "containerd://")
+	run(p.t, "ctr", "--namespace=k8s.io", "tasks", "kill", "--signal", name, id)
+}
+
 func selects(selector map[string]string, p *corev1.Pod) bool {
 	return labels.SelectorFromSet(selector).Matches(labels.Set(p.Labels))
-}
-
-// mountVolumes may be called again, to show a running pod what has changed.
-func (r *release) mountVolumes(p pod) {
-	group := int(*p.Spec.SecurityContext.FSGroup)
-	volumes := map[string]corev1.Volume{}
-	for _, volume := range p.Spec.Volumes {
-		volumes[volume.Name] = volume
-	}
-	for _, mount := range p.Spec.Containers[0].VolumeMounts {
-		equal(r.t, "a subPath, which would never be renewed", "", mount.SubPath)
-		files, mode := r.filesOf(volumes[mount.Name])
-		for name, content := range files {
-			p.write(filepath.Join(mount.MountPath, name), content, os.FileMode(mode), group)
-		}
-	}
-}
-
-func (r *release) filesOf(volume corev1.Volume) (files map[string][]byte, mode int32) {
-	files = map[string][]byte{}
-	if source := volume.ConfigMap; source != nil {
-		var configMap corev1.ConfigMap
-		r.read(source.Name, &configMap)
-		for name, text := range configMap.Data {
-			files[name] = []byte(text)
-		}
-		return files, *source.DefaultMode
-	}
-	var secret corev1.Secret
-	r.read(volume.Secret.SecretName, &secret)
-	for _, item := range volume.Secret.Items {
-		files[item.Path] = secret.Data[item.Key]
-	}
-	if len(files) == 0 {
-		files = secret.Data
-	}
-	return files, *volume.Secret.DefaultMode
-}
-
-func (r *release) mountToken(p pod) {
-	account, request := &corev1.ServiceAccount{}, &authenticationv1.TokenRequest{}
-	r.read(p.Spec.ServiceAccountName, account)
-	must(r.t, r.SubResource("token").Create(r.t.Context(), account, request))
-	files := map[string]string{
-		"token": request.Status.Token, "ca.crt": readFile(r.t, r.config.CAFile), "namespace": r.namespace,
-	}
-	for name, text := range files {
-		p.write("/var/run/secrets/kubernetes.io/serviceaccount/"+name, []byte(text), 0o444, 0)
-	}
-	server, err := url.Parse(r.config.Host)
-	must(r.t, err)
-	p.env = append(p.env, "KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
-}
-
-func (s *seed) kubectl(args ...string) string {
-	s.t.Helper()
-	access := []string{"--kubeconfig", s.kubeconfig(s.config.BearerToken), "--cache-dir", s.t.TempDir()}
-	return run(s.t, filepath.Join(os.Getenv(toolsVariable), "bin/kubectl"), append(access, args...)...)
-}
-
-// applyExample applies a file of examples/, with its cloud at another address and the given texts replaced.
-func (s *seed) applyExample(file, cloud string, oldNew ...string) {
-	s.t.Helper()
-	edit := strings.NewReplacer(append(oldNew, "127.0.0.1:5080", cloud)...)
-	s.kubectl("apply", "--filename", tempFile(s.t, edit.Replace(readFile(s.t, repository, "examples", file))))
-}
-
-func (s *seed) awaitInfrastructure(name, state string) {
-	s.t.Helper()
-	s.kubectl("wait", "--namespace=shoot--dev--"+name, "infrastructure/demo", "--timeout", patience.String(),
-		"--for=jsonpath={.status.lastOperation.state}="+state)
-}
-
-// provision takes the example's Infrastructure to Succeeded, under another Shoot's name.
-func (s *seed) provision(name string) {
-	s.t.Helper()
-	s.applyExample("openstack.yaml", "sandbox:5080", "--dev--demo", "--dev--"+name)
-	s.awaitInfrastructure(name, "Succeeded")
 }

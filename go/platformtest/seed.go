@@ -33,7 +33,14 @@ type seed struct {
 }
 
 func startSeed(t *testing.T) *seed {
-	config := startAPIServer(t)
+	s := seedOn(t, startAPIServer(t))
+	rights := kubernetes.NewManifestReader([]byte(readFile(t, repository, "examples/rbac.yaml")))
+	must(t, kubernetes.NewApplier(s.Client, s.RESTMapper()).ApplyManifest(t.Context(), rights, nil))
+	return s
+}
+
+// seedOn installs the CRDs.
+func seedOn(t *testing.T, config *rest.Config) *seed {
 	_, err := envtest.InstallCRDs(config, envtest.CRDInstallOptions{
 		Paths: []string{
 			inModule(t, "github.com/gardener/gardener", "pkg/component/extensions/crds/assets"),
@@ -46,10 +53,6 @@ func startSeed(t *testing.T) *seed {
 
 	c, err := client.New(config, client.Options{Scheme: kubernetes.SeedScheme})
 	must(t, err)
-	rights, err := os.ReadFile(filepath.Join(repository, "examples/rbac.yaml"))
-	must(t, err)
-	must(t, kubernetes.NewApplier(c, c.RESTMapper()).ApplyManifest(t.Context(), kubernetes.NewManifestReader(rights), nil))
-
 	s := &seed{Client: c, t: t, config: config}
 	s.explainFailure(&extensionsv1alpha1.InfrastructureList{}, &extensionsv1alpha1.WorkerList{},
 		&machinev1alpha1.MachineDeploymentList{}, &machinev1alpha1.MachineList{})
@@ -155,7 +158,7 @@ func (s *seed) explainFailure(lists ...client.ObjectList) {
 	})
 }
 
-// deploy creates a Deployment. It runs nothing, since the seed has no kubelet.
+// deploy creates a Deployment. It runs nothing, since no node is what it asks for.
 func (s *seed) deploy(name string, replicas int32) *appsv1.Deployment {
 	labels := map[string]string{"role": name}
 	deployment := &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
@@ -163,7 +166,10 @@ func (s *seed) deploy(name string, replicas int32) *appsv1.Deployment {
 		Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: name, Image: "never-pulled"}}},
+			Spec: corev1.PodSpec{
+				NodeSelector: map[string]string{"exists": "false"},
+				Containers:   []corev1.Container{{Name: name, Image: "never-pulled"}},
+			},
 		},
 	}}
 	must(s.t, s.Create(s.t.Context(), deployment))

@@ -2,6 +2,7 @@ package platformtest
 
 import (
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -42,4 +43,8 @@ func shimWith(flags ...string) extension {
 
 func startTrowel(t *testing.T, args ...string) *process {
 	return startProcess(t, os.Getenv(binaryVariable), args...)
+}
+
+func programVersion(t *testing.T, program string) string {
+	return strings.Fields(run(t, program, "--version"))[1]
 }

@@ -6,6 +6,7 @@ import os
 import signal
 import site
 import sys
+import time
 
 
 def loopback_only(event, args):
@@ -20,7 +21,7 @@ sys.argv = [role]
 packages = prefix + "/usr/lib/python3/dist-packages"
 sys.path.insert(0, packages)
 site.addsitedir(packages)
-if role.startswith(("neutron", "nova")):
+if role.startswith(("neutron", "nova", "manila")):
     import eventlet.wsgi
 
     eventlet.monkey_patch()
@@ -29,19 +30,56 @@ if role.startswith(("neutron", "nova")):
     netutils.get_my_ipv4 = lambda: "127.0.0.1"  # Nova's import would probe for an outside route.
 
 
-def no_load_balancers(environ, start_response):
-    """Not Octavia: clients need a catalog entry and a list, and this list is always empty."""
-    path = environ["PATH_INFO"].rstrip("/")
-    status, body = "404 Not Found", {"faultcode": "Client", "faultstring": "Not Found"}
-    if environ["REQUEST_METHOD"] == "GET" and path == "":
-        status, body = "200 OK", {"versions": [{"id": "v2.0", "status": "CURRENT"}]}
-    elif environ["REQUEST_METHOD"] == "GET" and path.endswith("/loadbalancers"):
-        status, body = "200 OK", {"loadbalancers": [], "loadbalancers_links": []}
-    start_response(status, [("Content-Type", "application/json")])
-    return [json.dumps(body).encode()]
+def octavia_with_its_worker():
+    """The API, and in the same process the worker, since the message queue is in memory."""
+    from octavia.network.drivers.neutron.allowed_address_pairs import AllowedAddressPairsDriver
+    from octavia.network.drivers.noop_driver.driver import NoopNetworkDriver
+
+    def in_neutron(name):
+        def call(_, *args, **options):
+            return getattr(AllowedAddressPairsDriver(), name)(*args, **options)
+
+        return call
+
+    def after_a_while(step, balancer_in):
+        """A load balancer with the description `slow` stays pending for some seconds."""
+
+        def call(driver, first, *args):
+            if balancer_in(first).description == "slow":
+                time.sleep(6)
+            return step(driver, first, *args)
+
+        return call
+
+    # No amphora is started, but a load balancer's own port and security group are made in the real Neutron.
+    for name in "allocate_vip", "deallocate_vip", "update_vip_sg", "get_network", "get_subnet", "get_port":
+        setattr(NoopNetworkDriver, name, in_neutron(name))
+    NoopNetworkDriver.update_vip_sg = after_a_while(NoopNetworkDriver.update_vip_sg, lambda balancer: balancer)
+    NoopNetworkDriver.deallocate_vip = after_a_while(NoopNetworkDriver.deallocate_vip, lambda vip: vip.load_balancer)
+
+    from octavia.api.app import setup_app
+    from oslo_config import cfg
+
+    app = setup_app(argv=["octavia", "--config-file", "octavia.conf"])
+    from octavia.controller.queue.v2.consumer import ConsumerService
+
+    ConsumerService(0, cfg.CONF).run()
+    return app
 
 
-def populate(auth_url, nova, neutron, octavia, policy):
+def manila_with_its_managers():
+    """The API, and in the same process the scheduler and the share manager."""
+    sys.argv += ["--config-file", "manila.conf"]
+    from manila.service import Service
+    from manila.wsgi.wsgi import initialize_application
+
+    app = initialize_application()
+    Service.create(binary="manila-scheduler").start()
+    Service.create(binary="manila-share", host="lab@dummy", service_name="dummy", coordination=True).start()
+    return app
+
+
+def populate(auth_url, nova, neutron, octavia, manila, policy):
     from keystoneauth1 import identity, session
 
     def login(name):
@@ -66,7 +104,12 @@ def populate(auth_url, nova, neutron, octavia, policy):
         os.replace(path + ".new", path)
 
     admin, urls = login("admin"), {}
-    for kind, port, path in ("compute", nova, "/v2.1"), ("network", neutron, "/"), ("load-balancer", octavia, "/"):
+    for kind, port, path in [
+        ("compute", nova, "/v2.1"),
+        ("network", neutron, "/"),
+        ("load-balancer", octavia, "/"),
+        ("sharev2", manila, "/v2/$(project_id)s"),
+    ]:
         urls[kind] = f"http://127.0.0.1:{port}{path}"
         service = ensure(admin, auth_url + "/services", "service", {"type": kind}, name=kind)
         ensure(
@@ -79,8 +122,12 @@ def populate(auth_url, nova, neutron, octavia, policy):
         )
     project = ensure(admin, auth_url + "/projects", "project", {"name": "lab"}, domain_id="default")["id"]
     user = ensure(admin, auth_url + "/users", "user", {"name": "lab"}, password="lab-password")["id"]
-    member = ensure(admin, auth_url + "/roles", "role", {"name": "member"})["id"]
-    admin.put(f"{auth_url}/projects/{project}/users/{user}/roles/{member}")
+    # Octavia's own policy wants a role of its own.
+    for name in "member", "load-balancer_member":
+        role = ensure(admin, auth_url + "/roles", "role", {"name": name})["id"]
+        admin.put(f"{auth_url}/projects/{project}/users/{user}/roles/{role}")
+    types = urls["sharev2"].replace("$(project_id)s", admin.get_project_id()) + "/types"
+    ensure(admin, types, "share_type", {"name": "default"}, extra_specs={"driver_handles_share_servers": "true"})
     credential = ensure(
         login("lab"),
         f"{auth_url}/users/{user}/application_credentials",
@@ -128,6 +175,8 @@ if role.endswith("-manage"):
         "keystone-manage": "keystone.cmd.manage",
         "neutron-manage": "neutron.db.migration.cli",
         "nova-manage": "nova.cmd.manage",
+        "octavia-manage": "octavia.db.migration.cli",
+        "manila-manage": "manila.cmd.manage",
     }[role]
     sys.argv += ["--config-file", os.path.abspath(role.replace("-manage", ".conf")), *args]
     sys.exit(importlib.import_module(module).main())
@@ -136,8 +185,9 @@ elif role == "populate":
 elif role in ("keystone", "octavia"):
     import waitress
 
-    app = no_load_balancers
-    if role == "keystone":
+    if role == "octavia":
+        app = octavia_with_its_worker()
+    else:
         os.environ["OS_KEYSTONE_CONFIG_FILES"] = os.path.abspath("keystone.conf")
         from keystone.server.wsgi import initialize_public_application
 
@@ -153,6 +203,8 @@ else:
     )
     if role == "neutron":
         from neutron.cmd.eventlet.server import main_api_eventlet as application
+    elif role == "manila":
+        application = manila_with_its_managers
     else:
         from nova.api.openstack.compute.wsgi import init_application as application
     app = application()

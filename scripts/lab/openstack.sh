@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A real OpenStack control plane (Keystone, Neutron, Nova API on MariaDB) on 127.0.0.1.
+# A real OpenStack control plane (Keystone, Neutron, Nova API, Octavia and Manila on MariaDB) on 127.0.0.1.
 # Debian 12, as root. What is real in it and what is not: docs/development/testing.md.
 #
 #   openstack.sh install    unpack Debian's packages under $OPENSTACK_PREFIX
@@ -14,26 +14,27 @@ PREFIX=${OPENSTACK_PREFIX:-/opt/openstack-lab}
 BASE=${OPENSTACK_BASE_PORT:-10000}
 TOKEN_SECONDS=${OPENSTACK_TOKEN_SECONDS:-3600}
 POLICY=${OPENSTACK_POLICY:-open} # or 'stock': members can neither see nor choose a floating subnet, nor set SNAT
-KEYSTONE=$((BASE + 5000)) NOVA=$((BASE + 8774)) NEUTRON=$((BASE + 9696)) OCTAVIA=$((BASE + 9876))
+KEYSTONE=$((BASE + 5000)) NOVA=$((BASE + 8774)) NEUTRON=$((BASE + 9696)) OCTAVIA=$((BASE + 9876)) MANILA=$((BASE + 8786))
 AUTH_URL=http://127.0.0.1:$KEYSTONE/v3
 # An empty environment, so that no proxy or OS_* variable can redirect a server.
 CLEAN=(env -i "PATH=$PREFIX/usr/bin:$PREFIX/usr/sbin:/usr/bin:/bin" LANG=C.UTF-8 EVENTLET_NO_GREENDNS=yes
   "LD_LIBRARY_PATH=$PREFIX/usr/lib/$(uname -m)-linux-gnu:$PREFIX/lib/$(uname -m)-linux-gnu")
+PACKAGES=(python3-{keystone,neutron,nova,octavia,manila} mariadb-{server,client}-core)
 
+is_installed() { grep -qsxF "${PACKAGES[*]}" "$PREFIX/.installed"; }
 die() { echo "openstack.sh: $*" >&2; exit 1; }
 
 # Unpacked, not installed: no debconf, no service start, and no systemd or iSCSI on the host.
 install() {
-  [[ -e $PREFIX/.installed ]] && return
+  is_installed && return
   apt-get update -qq
   [[ -x /usr/bin/python3 ]] || DEBIAN_FRONTEND=noninteractive apt-get install -qqy python3
   mkdir -p "$PREFIX/debs" && cd "$PREFIX/debs"
-  apt-get install -s --no-install-recommends \
-    python3-keystone python3-neutron python3-nova mariadb-server-core mariadb-client-core |
+  apt-get install -s --no-install-recommends "${PACKAGES[@]}" |
     awk '/^Inst/ {print $2}' |
-    xargs apt-get -qq -o APT::Sandbox::User=root download neutron-common nova-common mariadb-server
+    xargs apt-get -qq -o APT::Sandbox::User=root download neutron-common nova-common manila-common mariadb-server
   for deb in *.deb; do dpkg -x "$deb" "$PREFIX"; done
-  cd "$PREFIX" && rm -r debs && touch .installed
+  cd "$PREFIX" && rm -r debs && echo "${PACKAGES[*]}" >.installed
 }
 
 db() { echo "mysql+pymysql://root@localhost/$1?charset=utf8&unix_socket=$DIR/mariadb.sock"; }
@@ -111,6 +112,52 @@ connection = $(db nova_cell0)
 key_pairs = 1000
 server_groups = 1000
 CONF
+  cat >octavia.conf <<CONF
+$common
+$authtoken
+${authtoken/keystone_authtoken/service_auth}
+[database]
+connection = $(db octavia)
+[oslo_messaging]
+topic = octavia
+[neutron]
+endpoint = http://127.0.0.1:$NEUTRON/
+[certificates]
+cert_manager = local_cert_manager
+ca_certificate = $DIR/amphora-ca.crt
+ca_private_key = $DIR/amphora-ca.key
+[controller_worker]
+client_ca = $DIR/amphora-ca.crt
+amphora_driver = amphora_noop_driver
+compute_driver = compute_noop_driver
+network_driver = network_noop_driver
+image_driver = image_noop_driver
+amp_active_wait_sec = 1
+CONF
+  cat >manila.conf <<CONF
+$common
+$authtoken
+[DEFAULT]
+api_paste_config = $PREFIX/usr/share/manila-common/api-paste.ini
+default_share_type = default
+enabled_share_backends = dummy
+periodic_interval = 5
+periodic_fuzzy_delay = 0
+[database]
+connection = $(db manila)
+[dummy]
+share_driver = manila.tests.share.drivers.dummy.DummyDriver
+driver_handles_share_servers = true
+dummy_driver_default_driver_method_delay = 0
+network_api_class = manila.network.standalone_network_plugin.StandaloneNetworkPlugin
+standalone_network_plugin_gateway = 10.254.0.1
+standalone_network_plugin_mask = 16
+admin_network_config_group = dummy_admin
+[dummy_admin]
+network_api_class = manila.network.standalone_network_plugin.StandaloneNetworkPlugin
+standalone_network_plugin_gateway = 10.253.0.1
+standalone_network_plugin_mask = 16
+CONF
 }
 
 alive() { [[ -s $1.pid ]] && grep -qsF "$DIR/" "/proc/$(<"$1.pid")/cmdline"; }
@@ -139,7 +186,7 @@ serve() { # NAME PORT
   await "$1" listening "$2"
 }
 
-# Each of the three makes its schema once, then starts its server.
+# Each service makes its schema once, then starts its server.
 keystone() {
   if [[ ! -e keystone.done ]]; then
     run keystone-manage db_sync
@@ -172,8 +219,26 @@ neutron() {
   serve neutron $NEUTRON
 }
 
+octavia() {
+  if [[ ! -e octavia.done ]]; then
+    run octavia-manage upgrade head
+    # Octavia signs a certificate for each amphora, even for one that is never started.
+    openssl req -x509 -subj /CN=amphora -newkey rsa:2048 -noenc -keyout amphora-ca.key -out amphora-ca.crt 2>>setup.log
+    touch octavia.done
+  fi
+  serve octavia $OCTAVIA
+}
+
+manila() {
+  if [[ ! -e manila.done ]]; then
+    run manila-manage db sync
+    touch manila.done
+  fi
+  serve manila $MANILA
+}
+
 up() {
-  [[ -e $PREFIX/.installed ]] || die "run 'install' first"
+  is_installed || die "run 'install' first"
   [[ -e base-port ]] || echo "$BASE" >base-port
   [[ $(<base-port) == "$BASE" ]] || die "$DIR was made with OPENSTACK_BASE_PORT=$(<base-port)"
   cp "$LAUNCHER" run.py # Under DIR, by which `alive` tells our processes from others.
@@ -183,17 +248,17 @@ up() {
   [[ -d db ]] || "${CLEAN[@]}" mariadb-install-db "${options[@]}" --skip-name-resolve --skip-test-db >>setup.log 2>&1 ||
     die "mariadb-install-db failed: see $DIR/setup.log"
   start mariadb mariadbd "${options[@]}" --user=root --skip-networking --socket="$DIR/mariadb.sock" --event-scheduler=ON
-  await mariadb sql "$(printf 'CREATE DATABASE IF NOT EXISTS %s;' keystone neutron nova_api nova_cell0)"
+  await mariadb sql "$(printf 'CREATE DATABASE IF NOT EXISTS %s;' keystone neutron nova_api nova_cell0 octavia manila)"
   local jobs=() job failed=0
-  for job in keystone nova neutron "serve octavia $OCTAVIA"; do $job & jobs+=($!); done
+  for job in keystone nova neutron octavia manila; do $job & jobs+=($!); done
   for job in "${jobs[@]}"; do wait "$job" || failed=1; done
   ((failed == 0)) || exit 1
-  run populate "$AUTH_URL" $NOVA $NEUTRON $OCTAVIA "$POLICY"
+  run populate "$AUTH_URL" $NOVA $NEUTRON $OCTAVIA $MANILA "$POLICY"
   echo "$DIR/env.json"
 }
 
 down() {
-  for name in octavia nova neutron keystone mariadb; do
+  for name in manila octavia nova neutron keystone mariadb; do
     alive $name && kill "$(<$name.pid)"
     for _ in {1..150}; do alive $name || break; sleep 0.2; done
     alive $name && kill -9 "$(<$name.pid)"

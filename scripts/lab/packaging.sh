@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# The programs that check the chart, the compose file and the alerts.
+# The programs that check the chart and the alerts.
 #
-#   packaging.sh install DIR   put helm, docker-compose and promtool in DIR/bin (needs micromamba, and apt as root)
+#   packaging.sh install DIR   put helm and promtool in DIR/bin (needs micromamba, and apt as root)
 set -euo pipefail
 [[ $# == 2 && $1 == install ]] || { echo "usage: $0 install DIR" >&2; exit 2; }
 
-[[ -x $2/bin/helm ]] || micromamba create -q -y -p "$2" -c conda-forge kubernetes-helm=4 docker-compose
+[[ -x $2/bin/helm ]] || micromamba create -q -y -p "$2" -c conda-forge kubernetes-helm=4
 [[ -x $2/bin/promtool ]] && exit
 # conda-forge's Prometheus comes without promtool. Installing Debian's would start a server.
 cd "$2"

@@ -50,6 +50,14 @@ struct Replica {
     avoided_since: Option<Instant>,
 }
 
+/// Calls may still be queued for a replica that has left the name. Its address is silent, so each would wait out a
+/// connection attempt of its own, one after another.
+impl Drop for Replica {
+    fn drop(&mut self) {
+        self.given_up.store(true, Ordering::Relaxed);
+    }
+}
+
 impl Replicas {
     pub fn new(names: Vec<Name>, link: Link) -> Arc<Self> {
         Arc::new(Self { names, link, known: Mutex::default() })
@@ -115,7 +123,7 @@ impl Known {
         self.resolved = Some(Instant::now());
         self.replicas.retain(|address, replica| replica.name != name || addresses.contains(address));
         for address in addresses {
-            self.replicas.entry(*address).or_insert(Replica {
+            self.replicas.entry(*address).or_insert_with(|| Replica {
                 name,
                 channel: None,
                 given_up: Arc::default(),
@@ -167,5 +175,14 @@ mod tests {
 
         known.learn(0, &[3, 2, 1].map(address));
         assert_eq!(assignments(&mut known), before);
+    }
+
+    #[test]
+    fn the_calls_queued_for_a_replica_are_given_up_when_it_leaves_the_name() {
+        let mut known = Known::default();
+        known.learn(0, &[1, 2].map(address));
+        let given_up = [1, 2].map(|host| known.replicas[&address(host)].given_up.clone());
+        known.learn(0, &[address(2)]);
+        assert_eq!(given_up.map(|flag| flag.load(Ordering::Relaxed)), [true, false]);
     }
 }

@@ -56,7 +56,13 @@ impl Daemon {
         Ok((shutdown, traces))
     }
 
-    pub async fn serve_metrics(&self, mut metrics: Registry, shutdown: CancellationToken) -> anyhow::Result<()> {
+    /// `readiness` says why the process cannot work, if it cannot.
+    pub async fn serve_metrics(
+        &self,
+        mut metrics: Registry,
+        readiness: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
+        shutdown: CancellationToken,
+    ) -> anyhow::Result<()> {
         let Some(address) = self.metrics_listen else { return Ok(()) };
         let listener = TcpListener::bind(address).await.with_context(|| format!("--metrics-listen {address}"))?;
         tracing::info!("metrics and probes on http://{}", listener.local_addr()?);
@@ -73,7 +79,8 @@ impl Daemon {
             std::future::ready((status, format, text))
         };
         let ready = move || {
-            std::future::ready(if shutdown.is_cancelled() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK })
+            let readiness = if shutdown.is_cancelled() { Err("it is shutting down".to_owned()) } else { readiness() };
+            std::future::ready(readiness.map_err(|cause| (StatusCode::SERVICE_UNAVAILABLE, cause)))
         };
         let routes = Router::new()
             .route("/metrics", get(render))

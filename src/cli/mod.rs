@@ -104,7 +104,7 @@ enum Command {
     /// Forward a platform's custom resources to the service
     #[command(subcommand)]
     #[command(after_help = help::SHIM)]
-    Shim(shim::Platform),
+    Shim(shim::Command),
     /// Create or repair the cloud resources and machine objects that manifests describe
     #[command(after_help = help::RECONCILE)]
     Reconcile(operate::Args),
@@ -185,7 +185,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
-        Command::Shim(platform) => shim::run(platform).await,
+        Command::Shim(command) => shim::run(command).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "trowel", &mut script);
@@ -231,7 +231,7 @@ mod tests {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.starts_with("Examples"), "{} has none", command.get_name());
             for example in help.lines().filter(|line| line.starts_with("  trowel")) {
-                let words = example.split(['#', '>']).next().unwrap().split_whitespace();
+                let words = shlex::split(example.split('>').next().unwrap()).unwrap();
                 let parsed = super::Cli::command().try_get_matches_from(words);
                 assert!(parsed.err().is_none_or(|error| !error.use_stderr()), "{example}");
             }

@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         requests.get_or_create(&[("service", format!("{:?}", request.service))]).inc();
         Fault::None
     });
-    args.daemon.serve_metrics(metrics, shutdown.clone()).await?;
+    args.daemon.serve_metrics(metrics, || Ok(()), shutdown.clone()).await?;
     shutdown.cancelled().await;
     Ok(())
 }

@@ -1,11 +1,12 @@
 //! `trowel serve`: runs the gRPC service.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use trowel_api::budget::BudgetSize;
+use trowel_api::{budget::BudgetSize, tls::Tls};
+use trowel_service::ClientAuth;
 
 use super::{daemon::Daemon, link::Serving, memory, sandbox, settings};
 
@@ -43,9 +44,20 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         sandbox::point_at(simulator, &mut settings)?;
     }
 
+    let readiness = certificate_check(client_auth.as_ref().map(ClientAuth::tls));
     let service = settings.service(&mut metrics).behind(client_auth);
     memory::register(service.memory_budget(), &mut metrics);
-    args.daemon.serve_metrics(metrics, shutdown.clone()).await?;
+    args.daemon.serve_metrics(metrics, readiness, shutdown.clone()).await?;
     tracing::info!("serving gRPC on {}", listener.local_addr()?);
     Ok(service.serve(listener, shutdown).await?)
+}
+
+/// No shim would accept a replica whose certificate has expired.
+fn certificate_check(tls: Option<Arc<Tls>>) -> impl Fn() -> Result<(), String> + Clone {
+    move || match &tls {
+        Some(tls) if tls.identity().expiry < jiff::Timestamp::now().as_second() => {
+            Err("its certificate has expired".to_owned())
+        }
+        _ => Ok(()),
+    }
 }

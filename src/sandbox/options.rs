@@ -31,6 +31,8 @@ pub struct Options {
     pub load_balancer_creation: Duration,
     /// How long a load balancer is `PENDING_DELETE`, during which its VIP port stays.
     pub load_balancer_deletion: Duration,
+    /// How long a share is `deleting`, during which its share network cannot be deleted.
+    pub share_deletion: Duration,
     /// The HMAC key of metal-api's scheme `Metal-Admin`.
     pub metal_admin_key: Vec<u8>,
     /// Whether metal-api refuses a signature whose date is too old.
@@ -69,6 +71,7 @@ impl Default for Options {
             port_activation: Some(Duration::ZERO),
             load_balancer_creation: Duration::ZERO,
             load_balancer_deletion: Duration::ZERO,
+            share_deletion: Duration::ZERO,
             metal_admin_key: b"metal-admin".into(),
             metal_signatures_expire: true,
             aws: Default::default(),

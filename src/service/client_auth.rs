@@ -54,6 +54,10 @@ impl ClientAuth {
         Self { tls, callers, last_admitted: Mutex::default() }
     }
 
+    pub fn tls(&self) -> Arc<Tls> {
+        self.tls.clone()
+    }
+
     /// Runs for each call, since a connection may outlive its certificate, or our trust in its authority.
     pub(crate) fn check(&self, request: &Request<()>) -> Result<(), Status> {
         let chain = request.peer_certs().unwrap_or_default();

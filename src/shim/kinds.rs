@@ -13,6 +13,8 @@ pub struct Kind {
     plural: &'static str,
 }
 
+pub const ACCESS_REVIEW: Kind =
+    Kind::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
 pub const ADMISSION_POLICY: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
 pub const CLUSTER: Kind = Kind::new(trowel_gardener::API_VERSION, "Cluster", "clusters");

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
-    Error, SeedClient,
+    Error, Readiness, SeedClient,
     kinds::{LEASE, Place},
     seed,
 };
@@ -18,6 +18,9 @@ const LEASE_SECONDS: i32 = 15;
 /// Shorter than the Lease, so that a leader that cannot renew is gone before the next one starts.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
+/// For this long a shim that is not ready leaves a free Lease to one that is. After that it leads all the same, since
+/// only a leader keeps the heartbeat and reports in the objects that the service is down.
+const UNREADY_DELAY: Duration = Duration::from_secs(30);
 
 pub struct Election {
     pub namespace: String,
@@ -28,6 +31,7 @@ struct Candidate<'a> {
     seed: &'a SeedClient,
     place: Place<'a>,
     identity: String,
+    readiness: &'a Readiness,
     /// The Lease's spec as it was last read.
     seen: LeaseSpec,
     /// When the spec last changed, by our clock. The times in the Lease are not used, since the holder's clock may be
@@ -39,6 +43,7 @@ struct Candidate<'a> {
 pub async fn lead(
     election: Option<&Election>,
     seed: &SeedClient,
+    readiness: &Readiness,
     shutdown: &tokio_util::sync::CancellationToken,
     work: impl Future<Output = ()>,
 ) -> Result<(), Error> {
@@ -51,6 +56,7 @@ pub async fn lead(
         seed: &seed.with_own_limit(),
         place: LEASE.at(namespace, name),
         identity: format!("{host}_{:016x}", fastrand::u64(..)),
+        readiness,
         seen: LeaseSpec::default(),
         seen_since: Instant::now(),
     };
@@ -71,6 +77,8 @@ pub async fn lead(
 impl Candidate<'_> {
     /// Returns once this process leads, with the time at which the successful claim began.
     async fn acquire(&mut self) -> Instant {
+        // Without this wait, a sound shim would give way in its first round.
+        let _ = tokio::time::timeout(RETRY, self.readiness.until_ready()).await;
         loop {
             let began = Instant::now();
             match self.claim().await {
@@ -112,6 +120,9 @@ impl Candidate<'_> {
             ..LeaseSpec::default()
         };
         let Some(lease) = self.seed.get(self.place).await? else {
+            if self.holder() != self.identity && self.gives_way() {
+                return Ok(false);
+            }
             spec.acquire_time = now;
             self.seed.create(self.place, json!({"metadata": {"name": self.place.name}, "spec": spec})).await?;
             return Ok(true);
@@ -124,7 +135,7 @@ impl Candidate<'_> {
         if self.holder() != self.identity {
             let seconds = self.seen.lease_duration_seconds.unwrap_or(LEASE_SECONDS);
             let has_expired = self.seen_since.elapsed() >= Duration::from_secs(seconds.unsigned_abs().into());
-            if !self.holder().is_empty() && !has_expired {
+            if (!self.holder().is_empty() && !has_expired) || self.gives_way() {
                 return Ok(false);
             }
             spec.acquire_time = now;
@@ -132,6 +143,10 @@ impl Candidate<'_> {
         }
         self.write(&lease, spec).await?;
         Ok(true)
+    }
+
+    fn gives_way(&self) -> bool {
+        self.readiness.get().is_err() && self.seen_since.elapsed() < UNREADY_DELAY
     }
 
     fn holder(&self) -> &str {
@@ -185,6 +200,7 @@ mod tests {
             seed,
             place: LEASE.at("trowel", "lease"),
             identity: "us".into(),
+            readiness: &Readiness::default(),
             seen: LeaseSpec::default(),
             seen_since: began,
         };

@@ -22,12 +22,14 @@ mod metrics;
 mod pause;
 mod policy;
 mod queue;
+mod readiness;
 mod reply;
 mod retry;
 mod runs;
 mod seed;
 mod seed_error;
 mod shadow;
+mod stop;
 mod watch;
 
 use std::{path::Path, time::Duration};
@@ -37,6 +39,7 @@ pub use cluster_ref::ClusterRef;
 pub use heartbeat::{Heartbeat, KnownShim};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Election;
+pub use readiness::Readiness;
 pub use seed::SeedClient;
 use trowel_api::{call_loop, client::Client, text::with_causes, v1::ListProvidersResponse};
 

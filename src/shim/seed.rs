@@ -20,7 +20,7 @@ use trowel_kubermatic::Cluster;
 
 pub use crate::seed_error::Error;
 use crate::{
-    kinds::{Kind, Place},
+    kinds::{ACCESS_REVIEW, Kind, Place},
     policy::has_only,
     queue::Key,
     reply::{self, Measured, Received, Reply, Wanted},
@@ -163,6 +163,25 @@ impl SeedClient {
             Err(error) if error.is_not_found() => Ok(false),
             reply => reply.map(|_| true),
         }
+    }
+
+    /// Whether this client has a right, such as `get` or `patch status`. Anybody may ask that.
+    pub(crate) async fn may(&self, verb: &str, place: Place<'_>) -> Result<bool, Error> {
+        let (verb, subresource) = verb.split_once(' ').unwrap_or((verb, ""));
+        let resource = place.kind.resource();
+        let attributes = json!({
+            "verb": verb,
+            "group": resource.group,
+            "resource": resource.plural,
+            "subresource": subresource,
+            "namespace": place.namespace,
+            "name": place.name,
+        });
+        let review = ACCESS_REVIEW.with_type(json!({"spec": {"resourceAttributes": attributes}}));
+        let reviews = ACCESS_REVIEW.at("", "");
+        let request = reviews.request().create(&PostParams::default(), review.to_string().into());
+        let reply = self.send("create", reviews, request, Wanted::Object(FieldFilter::OBJECT)).await?;
+        Ok(reply.value["status"]["allowed"] == true)
     }
 
     /// Hands each object to `take`, a page at a time, because thousands of whole Machines would not fit in memory.

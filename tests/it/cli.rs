@@ -152,7 +152,8 @@ async fn a_mistake_is_one_line_that_names_it() {
     for (command, input, cause) in mistakes {
         let ran = run(&mut trowel(&Vec::from_iter(command.split(' '))), input).await.exited(1);
         assert_contains(&ran.stderr, cause);
-        assert!(ran.stderr.lines().count() == 1 && !ran.stderr.contains("hunter2"), "{}", ran.stderr);
+        let said = ran.stderr.lines().filter(|line| !line.contains(" is starting"));
+        assert!(said.count() == 1 && !ran.stderr.contains("hunter2"), "{}", ran.stderr);
     }
     run(&mut trowel(&["reconcile", "--no-such-flag"]), "").await.exited(1);
 }

@@ -69,6 +69,17 @@ async fn only_an_allowed_name_from_the_right_authority_may_call() {
 }
 
 #[tokio::test]
+async fn a_replica_is_ready_only_while_its_certificate_is_valid() {
+    let authority = Authority::new();
+    let own = authority.issue("127.0.0.1");
+    authority.renew(&own, "127.0.0.1", 2020);
+    let (service, _) = serve(&own).await;
+    service.until_unready("its certificate has expired").await;
+    authority.renew(&own, "127.0.0.1", 2100);
+    service.until_ready().await;
+}
+
+#[tokio::test]
 async fn calls_that_queue_for_a_frozen_replica_give_it_up_together() {
     let authority = Authority::new();
     let mute = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -1,10 +1,11 @@
 {{/*
 What the two Deployments share. Takes a map of:
   root, component   the chart's context; service or shim
-  replicas          nil, if an autoscaler sets it
+  replicas          empty, to leave the number to an autoscaler
   account, token    the ServiceAccount, and whether its token is mounted
   args, ports       those of this component alone
   gardenerLabels    what the pods need to reach, in the words of a Gardener seed's network policies
+  memoryBudget      the budget in the component's own values, if any
   settings          the text of the component's ConfigMap, if it has one
 */}}
 {{- define "trowel.deployment" -}}
@@ -26,8 +27,8 @@ kind: Deployment
 metadata:
   {{- include "trowel.metadata" $this | nindent 2 }}
 spec:
-  {{- if not (kindIs "invalid" .replicas) }}
-  replicas: {{ .replicas }}
+  {{- with toString .replicas }}
+  replicas: {{ . }}
   {{- end }}
   revisionHistoryLimit: 2
   strategy:
@@ -53,19 +54,8 @@ spec:
     spec:
       serviceAccountName: {{ .account }}
       automountServiceAccountToken: {{ .token }}
-      # Every flag has a TROWEL_ variable, which those made for a Service could collide with.
-      enableServiceLinks: false
       terminationGracePeriodSeconds: {{ $own.terminationGracePeriodSeconds }}
-      {{- if or $values.priorityClassName $values.gardener }}
-      priorityClassName: {{ $values.priorityClassName | default "gardener-system-900" }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      imagePullSecrets: {{ toJson $values.image.pullSecrets }}
+      {{- include "trowel.podSettings" .root | nindent 6 }}
       nodeSelector: {{ toJson $own.nodeSelector }}
       tolerations: {{ toJson $own.tolerations }}
       affinity: {{ toJson $own.affinity }}
@@ -83,12 +73,7 @@ spec:
       {{- end }}
       containers:
         - name: {{ .component }}
-          {{- if $values.image.digest }}
-          image: {{ print $values.image.repository "@" $values.image.digest | quote }}
-          {{- else }}
-          image: {{ print $values.image.repository ":" ($values.image.tag | default .root.Chart.AppVersion) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ $values.image.pullPolicy }}
+          {{- include "trowel.containerSettings" .root | nindent 10 }}
           args:
             {{- toYaml .args | nindent 12 }}
             - --tls-cert=/etc/trowel/tls/tls.crt
@@ -111,18 +96,16 @@ spec:
             {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 3
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 10
+            periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 6
-          resources: {{ toJson $own.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            # A process that does not answer here will not heed SIGTERM either.
+            terminationGracePeriodSeconds: 1
+          resources: {{ include "trowel.resources" . }}
           volumeMounts:
             # A whole directory: the kubelet does not renew a file that is mounted by subPath.
             - {name: tls, mountPath: /etc/trowel/tls, readOnly: true}

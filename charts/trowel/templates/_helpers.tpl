@@ -43,3 +43,40 @@ labels:
 {{- define "trowel.hasTakeoverPolicy" -}}
 {{- if and (eq .Values.platform "gardener") (include "trowel.canAdmit" .) (not (include "trowel.isUnaskedSelfHosted" .)) }}true{{ end }}
 {{- end }}
+
+{{/* What every pod of the chart has. */}}
+{{- define "trowel.podSettings" -}}
+# Every flag has a TROWEL_ variable, which those made for a Service could collide with.
+enableServiceLinks: false
+{{- if or .Values.priorityClassName .Values.gardener }}
+priorityClassName: {{ .Values.priorityClassName | default "gardener-system-900" }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+{{- end }}
+
+{{/* What every container of the chart has. */}}
+{{- define "trowel.containerSettings" -}}
+{{- $image := .Values.image -}}
+{{- if $image.digest -}}
+image: {{ print $image.repository "@" $image.digest | quote }}
+{{- else -}}
+image: {{ print $image.repository ":" ($image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* Not empty if Helm itself works on a cluster, and empty under `helm template` and under gardenlet. */}}
+{{- define "trowel.isHelmConnected" -}}
+{{- /* Helm keeps its releases in Secrets, so it may list them. Even an empty list is a map with fields. */ -}}
+{{- if and (not .Values.gardener) (lookup "v1" "Secret" .Release.Namespace "") }}true{{ end }}
+{{- end }}

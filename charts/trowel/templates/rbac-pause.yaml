@@ -1,4 +1,4 @@
-{{- if .Values.pauseRole.enabled -}}
+{{- if (.Values.pauseRole).enabled -}}
 # For `trowel pause` and `trowel resume`. RBAC cannot limit a patch to one annotation.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

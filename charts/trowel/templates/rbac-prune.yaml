@@ -1,4 +1,4 @@
-{{- if .Values.pruneRole.enabled -}}
+{{- if (.Values.pruneRole).enabled -}}
 # For `trowel prune`. It reads credentials, and deletes in the cloud with them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

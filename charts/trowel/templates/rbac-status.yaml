@@ -1,4 +1,4 @@
-{{- if .Values.statusRole.enabled -}}
+{{- if (.Values.statusRole).enabled -}}
 # For `trowel status`. It only reads, and reads no Secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -27,7 +27,7 @@ data:
 ---
 {{ include "trowel.deployment" (dict
   "root" . "component" "service" "account" $name "token" false
-  "replicas" ($own.autoscaling.enabled | ternary nil $own.replicas)
+  "replicas" (include "trowel.serviceReplicas" .) "memoryBudget" ($own.settings).memoryBudget
   "args" $args "ports" (dict "grpc" $port) "settings" (toYaml $files)
   "gardenerLabels" (list "networking.gardener.cloud/to-public-networks" "networking.gardener.cloud/to-private-networks")
 ) }}

@@ -35,7 +35,7 @@
 {{- $replicas := empty (include "trowel.isUnaskedSelfHosted" .) | ternary .Values.shim.replicas 0 }}
 {{- include "trowel.deployment" (dict
   "root" . "component" "shim" "account" (include "trowel.shimAccount" .) "token" true
-  "replicas" $replicas "args" $args
+  "replicas" $replicas "memoryBudget" .Values.shim.memoryBudget "args" $args
   "gardenerLabels" (list
     "networking.gardener.cloud/to-runtime-apiserver"
     (printf "networking.resources.gardener.cloud/to-%s-tcp-%s" $service $port))

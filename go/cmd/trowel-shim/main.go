@@ -64,7 +64,7 @@ func run(ctx context.Context, s *settings, log *slog.Logger) error {
 	options.Log, options.Metrics = log, metrics.Registry
 	running := shim.New(config, service, options)
 	if s.metricsListen != "" {
-		if err := serveProbes(ctx, s.metricsListen, log); err != nil {
+		if err := serveProbes(ctx, s.metricsListen, running.Check, log); err != nil {
 			return fmt.Errorf("--metrics-listen: %w", err)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// serveProbes serves until the process ends. A shim that does not lead is ready too.
-func serveProbes(ctx context.Context, address string, log *slog.Logger) error {
+// serveProbes serves until the process ends. A shim is ready if it passes the check, whether or not it leads.
+func serveProbes(ctx context.Context, address string, check func(context.Context) error, log *slog.Logger) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
@@ -20,9 +20,11 @@ func serveProbes(ctx context.Context, address string, log *slog.Logger) error {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	routes.HandleFunc("GET /readyz", func(reply http.ResponseWriter, _ *http.Request) {
+	routes.HandleFunc("GET /readyz", func(reply http.ResponseWriter, request *http.Request) {
 		if ctx.Err() != nil {
-			reply.WriteHeader(http.StatusServiceUnavailable)
+			http.Error(reply, "it is shutting down", http.StatusServiceUnavailable)
+		} else if err := check(request.Context()); err != nil {
+			http.Error(reply, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
 	log.Info("metrics and probes on http://" + listener.Addr().String())

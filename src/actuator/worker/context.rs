@@ -182,12 +182,17 @@ impl<'a> WorkerContext<'a> {
 
     /// Has the caller record the change once it has landed. A dry run leaves no record.
     pub fn recorded(&self, change: Change, record: ChangeRecord) -> Change {
+        Change { record: self.completed(record), ..change }
+    }
+
+    /// The record with this call's cluster and cause. A dry run has none.
+    pub(super) fn completed(&self, record: ChangeRecord) -> Option<Box<ChangeRecord>> {
         let mut record = record.within(&self.call.origin);
         // With an unchanged Worker, it is the Shoot, its CloudProfile or the end of a hold that has asked for this.
         if record.cause == cause::DRIFT {
             record = ChangeRecord { cause: cause::SPEC.to_owned(), generation: 0, ..record };
         }
-        Change { record: (!self.call.dry_run).then(|| Box::new(record)), ..change }
+        (!self.call.dry_run).then(|| Box::new(record))
     }
 
     pub fn show_progress(&mut self, step: String, state: State, message: String) {

@@ -1,9 +1,12 @@
 //! Writing MachineDeployments, and deciding their replicas beside the autoscaler.
 
 use serde_json::{Map, Value, json};
-use trowel_api::{patch, v1::Change};
+use trowel_api::{
+    patch,
+    v1::{Change, ChangeRecord},
+};
 use trowel_gardener::{
-    machine::{self, FORCE_DELETION_LABEL, MachineDeployment, POOL_LABEL},
+    machine::{self, FORCE_DELETION_LABEL, LAST_ROLL_ANNOTATION, MachineDeployment, POOL_LABEL},
     worker::{Autoscaler, MachineSettings, Strategy},
 };
 
@@ -56,17 +59,14 @@ pub fn write(cx: &mut WorkerContext<'_>, wanted: &[Wanted<'_>]) {
     for (_, zones) in by_pool(wanted) {
         let roll = records::of_new_classes(cx, zones);
         for zone in zones {
-            let change = match cx.objects.deployments.named(zone.name()) {
-                Some(live) if live.metadata.is_deleting() => None,
-                Some(live) => update(cx, zone, live, replicas.of(zone)),
-                None => Some(create(cx, zone, replicas.of(zone))),
-            };
-            changes.extend(match &roll {
-                Some(roll) if records::gets_new_class(cx, zone) => {
-                    change.map(|change| records::with_roll(cx, change, roll))
+            match cx.objects.deployments.named(zone.name()) {
+                Some(live) if live.metadata.is_deleting() => {}
+                Some(live) => {
+                    let roll = roll.as_ref().filter(|_| records::gets_new_class(cx, zone));
+                    changes.extend(update(cx, zone, live, replicas.of(zone), roll));
                 }
-                _ => change,
-            });
+                None => changes.push(create(cx, zone, replicas.of(zone))),
+            }
         }
     }
     cx.change(changes);
@@ -106,11 +106,24 @@ pub fn skip_draining(cx: &mut WorkerContext<'_>, reason: &str) {
     cx.change(unlabelled.map(|machine| Change::patch(machine.raw, "", &merge, reason)));
 }
 
-fn update(cx: &WorkerContext<'_>, wanted: &Wanted<'_>, live: &LiveDeployment<'_>, replicas: u32) -> Option<Change> {
-    let merge = |is_changing| patch::between(live.raw, &shaped(live.raw.clone(), cx, wanted, replicas, is_changing));
+/// `roll` is the pool's record, if this deployment gets a new class.
+fn update(
+    cx: &WorkerContext<'_>,
+    wanted: &Wanted<'_>,
+    live: &LiveDeployment<'_>,
+    replicas: u32,
+    roll: Option<&ChangeRecord>,
+) -> Option<Change> {
     // Only if something else changes are the incidental notes added.
-    merge(false)?;
-    let mut merge = merge(true)?;
+    patch::between(live.raw, &shaped(live.raw.clone(), cx, wanted, replicas, false))?;
+    let mut updated = shaped(live.raw.clone(), cx, wanted, replicas, true);
+    let record = roll.and_then(|roll| cx.completed(roll.clone()));
+    if let Some(record) = &record {
+        // The deployment keeps a copy, since an event lasts only an hour.
+        let note = json!({"time": format!("{:.0}", cx.call.now), "record": record});
+        updated["metadata"]["annotations"][LAST_ROLL_ANNOTATION] = json!(note.to_string());
+    }
+    let mut merge = patch::between(live.raw, &updated)?;
     let scales = replicas != live.spec.replicas;
     let keeps_class = live.class() == wanted.class_name;
     let reason = if keeps_class && scales {
@@ -123,11 +136,11 @@ fn update(cx: &WorkerContext<'_>, wanted: &Wanted<'_>, live: &LiveDeployment<'_>
         format!("replace its nodes, with the class {}", wanted.class_name)
     };
     if !scales {
-        return Some(Change::patch(live.raw, "", &merge, &reason));
+        return Some(Change { record, ..Change::patch(live.raw, "", &merge, &reason) });
     }
     merge["spec"]["replicas"] = json!(replicas);
     // The autoscaler may have moved the count since we read it.
-    Some(Change::patch(live.raw, "", &merge, &reason).if_unchanged(live.raw))
+    Some(Change { record, ..Change::patch(live.raw, "", &merge, &reason).if_unchanged(live.raw) })
 }
 
 /// The object with our fields in place. A `null` stands for a field that is left out. `is_changing` says that the

@@ -1,9 +1,7 @@
 //! The records of what is done to a pool's machines.
 
 use itertools::Itertools;
-use serde_json::json;
-use trowel_api::v1::{Change, ChangeRecord, change::Action};
-use trowel_gardener::machine::LAST_ROLL_ANNOTATION;
+use trowel_api::v1::{Change, ChangeRecord};
 
 use super::{context::WorkerContext, objects::LiveDeployment, wanted::Wanted};
 
@@ -22,20 +20,6 @@ pub fn of_new_classes(cx: &WorkerContext<'_>, zones: &[Wanted<'_>]) -> Option<Ch
 
 pub fn gets_new_class(cx: &WorkerContext<'_>, zone: &Wanted<'_>) -> bool {
     cx.objects.deployments.named(zone.name()).is_some_and(|live| live.class() != zone.class_name)
-}
-
-/// Gives the patch of a deployment its record. The deployment keeps a copy, since an event lasts only an hour.
-pub fn with_roll(cx: &WorkerContext<'_>, change: Change, record: &ChangeRecord) -> Change {
-    let mut change = cx.recorded(change, record.clone());
-    if let Some(record) = &change.record
-        && let Some(Action::Patch(asked)) = &mut change.action
-    {
-        let note = json!({"time": format!("{:.0}", cx.call.now), "record": record});
-        let mut merge = asked.body();
-        merge["metadata"]["annotations"][LAST_ROLL_ANNOTATION] = json!(note.to_string());
-        asked.merge = Some(trowel_api::json::to_struct(&merge));
-    }
-    change
 }
 
 /// The deletions of deployments whose pool or zone has been taken out of the spec.

@@ -83,6 +83,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         interval: args.provider_reconciliation_interval,
     };
     let shim = Shim::new(seed, service, options, &mut metrics);
-    args.common.daemon.serve_metrics(metrics, shutdown.clone()).await?;
+    let readiness = shim.readiness.clone();
+    args.common.daemon.serve_metrics(metrics, move || readiness.get(), shutdown.clone()).await?;
     Ok(shim.run(shutdown).await?)
 }

@@ -21,9 +21,16 @@ pub struct Caller {
     pub user_id: String,
     pub project_id: String,
     pub is_admin: bool,
+    pub may_use_octavia: bool,
 }
 
 impl Caller {
+    pub fn new(user_id: &str, project_id: &str, roles: &[&str]) -> Self {
+        let is_admin = roles.contains(&"admin");
+        let may_use_octavia = is_admin || roles.contains(&super::octavia::ROLE);
+        Self { user_id: user_id.to_owned(), project_id: project_id.to_owned(), is_admin, may_use_octavia }
+    }
+
     pub fn owns(&self, resource: &Value) -> bool {
         self.is_admin || resource["project_id"] == self.project_id
     }

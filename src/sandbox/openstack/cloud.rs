@@ -22,8 +22,8 @@ pub struct Cloud {
 impl Cloud {
     pub fn seeded() -> Outcome<Cloud> {
         let mut cloud = Cloud::default();
-        let admin = cloud.keystone.seed("admin", "admin-password", "admin");
-        cloud.keystone.seed("demo", "demo-password", "member");
+        let admin = cloud.keystone.seed("admin", "admin-password", &["admin"]);
+        cloud.keystone.seed("demo", "demo-password", &["member", super::octavia::ROLE]);
         cloud.neutron.seed(&admin)?;
         Ok(cloud)
     }
@@ -41,6 +41,7 @@ impl Cloud {
         // Nothing runs in the background, so each request first applies the changes that have become due.
         self.neutron.catch_up(call.options);
         self.octavia.catch_up(call.options, &mut self.neutron);
+        self.manila.catch_up(call.options);
 
         // Version documents need no token, so each service decides when to require one.
         let caller: Outcome<Caller> = self.keystone.authenticate(call);

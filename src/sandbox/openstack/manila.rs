@@ -1,9 +1,11 @@
 //! Manila's share networks at microversion 2.0. Shares are simulated only so that a share network can be in use.
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::call::{Call, Caller};
 use super::nova::without_project_id;
+use crate::Options;
 use crate::json::{Fields, new_uuid, now, overlay, pick, plain};
 use crate::reply::{Outcome, Reply};
 
@@ -11,9 +13,17 @@ use crate::reply::{Outcome, Reply};
 pub struct Manila {
     share_networks: Vec<Value>,
     shares: Vec<Value>,
+    /// The ID of each share that is being deleted, and since when.
+    deleting: Vec<(String, Instant)>,
 }
 
 impl Manila {
+    pub fn catch_up(&mut self, options: &Options) {
+        for (id, _) in self.deleting.extract_if(.., |(_, since)| since.elapsed() >= options.share_deletion) {
+            self.shares.retain(|share| share.id() != id);
+        }
+    }
+
     pub fn answer(&mut self, call: &Call, caller: Outcome<Caller>) -> Outcome {
         let path = call.path();
         let path = match (call.method(), path.as_slice()) {
@@ -35,11 +45,8 @@ impl Manila {
                 Ok(Reply::ok(json!({"shares": list(&self.shares, call, caller, form.is_empty())})))
             }
             ("POST", ["shares"]) => self.create_share(caller, call.body()),
-            ("DELETE", ["shares", id]) => {
-                find(&self.shares, caller, "Share", id)?;
-                self.shares.retain(|share| share.id() != *id);
-                Ok(Reply::empty(202))
-            }
+            ("GET", ["shares", id]) => Ok(Reply::ok(json!({"share": find(&self.shares, caller, "Share", id)?}))),
+            ("DELETE", ["shares", id]) => self.delete_share(caller, id),
             _ => Err(Reply::no_such_path()),
         }
     }
@@ -51,9 +58,12 @@ impl Manila {
     /// The IDs are not checked with Neutron, because Manila first uses them when a share needs a server.
     fn create_share_network(&mut self, caller: &Caller, body: &Value) -> Outcome {
         let chosen = ["name", "description", "neutron_net_id", "neutron_subnet_id"];
-        let unset = ["network_type", "segmentation_id", "cidr", "ip_version", "updated_at"];
+        let unset = ["network_type", "segmentation_id", "cidr", "ip_version", "nova_net_id", "updated_at"];
         let blank = chosen.iter().chain(&unset).map(|&name| (name, Value::Null)).collect();
         let network = overlay(new(caller, blank), &pick(wrapped(body, "share_network")?, &chosen));
+        if network["neutron_net_id"].is_null() != network["neutron_subnet_id"].is_null() {
+            return Err(Reply::fault(400, "Specify both neutron_net_id and neutron_subnet_id, or none of them."));
+        }
         self.share_networks.push(network.clone());
         Ok(Reply::ok(json!({"share_network": network})))
     }
@@ -80,6 +90,15 @@ impl Manila {
         self.shares.push(share.clone());
         Ok(Reply::ok(json!({"share": share})))
     }
+
+    fn delete_share(&mut self, caller: &Caller, id: &str) -> Outcome {
+        find(&self.shares, caller, "Share", id)?;
+        for share in self.shares.iter_mut().filter(|share| share.id() == id) {
+            share["status"] = json!("deleting");
+        }
+        self.deleting.push((id.to_owned(), Instant::now()));
+        Ok(Reply::empty(202))
+    }
 }
 
 fn new(caller: &Caller, fields: Value) -> Value {
@@ -97,12 +116,13 @@ fn find<'a>(all: &'a [Value], caller: &Caller, title: &str, id: &str) -> Outcome
     found.ok_or_else(|| Reply::fault(404, format!("{title} {id} could not be found.")))
 }
 
-/// Nothing says whether more pages follow, and an unknown filter matches nothing.
+/// Newest first. Nothing says whether more pages follow, and an unknown filter matches nothing.
 fn list(all: &[Value], call: &Call, caller: &Caller, brief: bool) -> Vec<Value> {
     let every_project = caller.is_admin && call.parameter("all_tenants").is_some();
     let mut filters = call.query.clone();
     filters.retain(|(name, _)| !matches!(name.as_str(), "limit" | "offset" | "all_tenants"));
     all.iter()
+        .rev()
         .filter(|found| every_project || found["project_id"] == caller.project_id)
         .filter(|found| filters.iter().all(|(name, value)| plain(&found[name]) == *value))
         .skip(call.parameter("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0))

@@ -10,6 +10,8 @@ use crate::Options;
 use crate::json::{Fields, new_uuid, now, overlay, pick, plain};
 use crate::reply::{Outcome, Reply};
 
+/// Octavia's default policy wants this role beside `member`.
+pub const ROLE: &str = "load-balancer_member";
 const FILTERS: &str = "id name description project_id provider provisioning_status \
     operating_status vip_address vip_network_id vip_port_id vip_subnet_id";
 
@@ -62,6 +64,9 @@ impl Octavia {
             _ => return Err(Reply::no_such_path()),
         };
         let caller = caller?;
+        if !caller.may_use_octavia {
+            return Err(forbidden());
+        }
         match (call.method(), path) {
             ("GET", []) => self.list(call, &caller),
             ("POST", []) => self.create(&caller, &call.body()["loadbalancer"], neutron),
@@ -78,7 +83,7 @@ impl Octavia {
         let mut filters = call.query.clone();
         filters.retain(|(name, _)| name != "limit" && name != "marker");
         if !filters.iter().all(|(name, _)| FILTERS.split_whitespace().any(|known| known == name)) {
-            return Err(error(400, "One or more of the supplied filter arguments is not valid."));
+            return Err(error(400, "One or more arguments are either duplicate or invalid"));
         }
         let all = self.load_balancers.iter().map(|balancer| &balancer.fields);
         let start = match call.parameter("marker") {
@@ -97,14 +102,16 @@ impl Octavia {
             .filter(|balancer| filters.iter().all(|(name, value)| plain(&balancer[name]) == *value))
             .take(size)
             .collect();
-        // Unlike Neutron's link, Octavia's drops the filters, so following it widens the list. Without a limit, every
-        // page links to another, and the link has Python's `None` as its limit.
-        let limit = call.page_size().map_or("None".to_owned(), |size| size.to_string());
+        // Unlike Neutron's links, Octavia's drop the filters, so following one widens the list.
         let mut links = Vec::new();
-        if let Some(last) = page.last()
-            && (page.len() == size || call.page_size().is_none())
-        {
-            links.push(call.page_link("next", &[("limit", &limit), ("marker", last.id())]));
+        if let (Some(limit), Some(first), Some(last)) = (call.page_size(), page.first(), page.last()) {
+            let limit = ("limit", &*limit.to_string());
+            if start > 0 {
+                links.push(call.page_link("previous", &[limit, ("marker", first.id()), ("page_reverse", "True")]));
+            }
+            if page.len() == size {
+                links.push(call.page_link("next", &[limit, ("marker", last.id())]));
+            }
         }
         Ok(Reply::ok(json!({"loadbalancers": page, "loadbalancers_links": links})))
     }
@@ -119,9 +126,12 @@ impl Octavia {
             "device_id": format!("lb-{id}"),
             "device_owner": "Octavia",
         });
-        let port = neutron.plug(caller, subnet_id, port).map_err(|refusal| {
-            error(400, format!("Validation failure: {}", refusal.body["NeutronError"].text("message")))
+        let port = neutron.plug(caller, subnet_id, port).map_err(|refusal| match refusal.status {
+            404 => error(400, format!("Subnet {subnet_id} not found.")),
+            _ => error(400, format!("Validation failure: {}", refusal.body["NeutronError"].text("message"))),
         })?;
+        let with_pool = fields.items("listeners").iter().filter(|listener| listener["default_pool"].is_object());
+        let pools = with_pool.map(|_| json!({"id": new_uuid()}));
         let listeners = fields.items("listeners").iter().map(|_| json!({"id": new_uuid()}));
         let balancer = json!({
             "id": id,
@@ -137,7 +147,7 @@ impl Octavia {
             "vip_port_id": port["id"],
             "vip_subnet_id": subnet_id,
             "listeners": listeners.collect::<Value>(),
-            "pools": [],
+            "pools": pools.collect::<Value>(),
             "tags": [],
             "created_at": now(""),
             "updated_at": null,
@@ -151,7 +161,7 @@ impl Octavia {
     fn delete(&mut self, caller: &Caller, id: &str, cascade: bool) -> Outcome {
         let balancer = self.find(caller, id)?;
         if !cascade && !balancer.fields.items("listeners").is_empty() {
-            return Err(error(400, format!("Validation failure: Cannot delete Load Balancer {id} with children")));
+            return Err(error(400, format!("Validation failure: Cannot delete Load Balancer {id} - it has children")));
         }
         let status = balancer.status();
         if status.starts_with("PENDING_") {
@@ -165,10 +175,14 @@ impl Octavia {
     fn find(&mut self, caller: &Caller, id: &str) -> Outcome<&mut LoadBalancer> {
         match self.load_balancers.iter_mut().find(|balancer| balancer.fields.id() == id) {
             Some(balancer) if caller.owns(&balancer.fields) => Ok(balancer),
-            Some(_) => Err(error(403, "Policy does not allow this request to be performed.")),
+            Some(_) => Err(forbidden()),
             None => Err(error(404, format!("Load Balancer {id} not found."))),
         }
     }
+}
+
+fn forbidden() -> Reply {
+    error(403, "Policy does not allow this request to be performed.")
 }
 
 fn error(status: u16, message: impl Into<String>) -> Reply {

@@ -12,6 +12,7 @@ mod operation;
 mod options;
 mod ownership;
 mod pause;
+mod readiness;
 mod rules;
 mod shadow;
 mod shim;
@@ -48,7 +49,11 @@ impl Shim {
             };
         }
         let shim = Arc::new(self);
-        lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, lead(&shim, &shutdown)).await
+        let election = shim.options.election.as_ref();
+        tokio::select! {
+            result = lease::lead(election, &shim.seed, &shim.readiness, &shutdown, lead(&shim, &shutdown)) => result,
+            () = readiness::follow(&shim) => Ok(()),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     options::{ControllerOptions, Options},
     takeover::{Mode, Report, admission::Admission, go_pass::GoPasses, namespaces::WantedNamespaces},
 };
-use crate::{SeedClient, fleet::WatchedFleet, kinds::CLUSTER, metrics::Metrics, pause::Pauses, reply, seed};
+use crate::{Readiness, SeedClient, fleet::WatchedFleet, kinds::CLUSTER, metrics::Metrics, pause::Pauses, reply, seed};
 
 pub struct Shim {
     pub(super) seed: SeedClient,
@@ -21,6 +21,7 @@ pub struct Shim {
     pub(super) go_passes: GoPasses,
     pub(super) pauses: Pauses,
     pub(super) fleet: WatchedFleet,
+    pub readiness: Readiness,
 }
 
 impl Shim {
@@ -33,6 +34,7 @@ impl Shim {
             admission: Admission::new(options.takeover, metrics.policy_missing.clone()),
             wanted_namespaces: WantedNamespaces::default(),
             go_passes: GoPasses::default(),
+            readiness: Readiness::default(),
             seed,
             service,
             options,

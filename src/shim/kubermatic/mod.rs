@@ -9,6 +9,7 @@ mod excerpted;
 mod operation;
 mod options;
 mod pause;
+mod readiness;
 mod report;
 mod rules;
 mod shadow;
@@ -49,6 +50,9 @@ impl Shim {
             let beside = shutdown.run_until_cancelled(futures::future::join(checks, heartbeat));
             tokio::join!(Controller::new(shim.clone()).run(&shutdown), beside);
         };
-        lease::lead(shim.options.election.as_ref(), &shim.seed, &shutdown, work).await
+        tokio::select! {
+            result = lease::lead(shim.options.election.as_ref(), &shim.seed, &shim.readiness, &shutdown, work) => result,
+            () = readiness::follow(&shim) => Ok(()),
+        }
     }
 }

@@ -6,7 +6,7 @@ use trowel_api::client::Client;
 use trowel_kubermatic::Cluster;
 
 use super::{Report, options::Options, status};
-use crate::{SeedClient, fleet::WatchedFleet, metrics::Metrics, pause::Pauses, seed};
+use crate::{Readiness, SeedClient, fleet::WatchedFleet, metrics::Metrics, pause::Pauses, seed};
 
 pub struct Shim {
     pub(super) seed: SeedClient,
@@ -17,13 +17,23 @@ pub struct Shim {
     pub(super) served: Vec<String>,
     pub(super) pauses: Pauses,
     pub(super) fleet: WatchedFleet,
+    pub readiness: Readiness,
 }
 
 impl Shim {
     pub fn new(seed: SeedClient, service: Client, options: Options, registry: &mut Registry) -> Self {
         let pauses = Pauses::default();
         let fleet = WatchedFleet::register(&pauses, registry);
-        Self { seed, service, options, metrics: Metrics::register(registry), served: Vec::new(), pauses, fleet }
+        Self {
+            seed,
+            service,
+            options,
+            metrics: Metrics::register(registry),
+            served: Vec::new(),
+            pauses,
+            fleet,
+            readiness: Readiness::default(),
+        }
     }
 
     pub(super) fn report(&self) -> Report {

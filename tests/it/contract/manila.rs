@@ -1,58 +1,66 @@
-//! The real test cloud has no Manila, so these follow its published API and source.
+//! Manila: share networks, and the shares that keep them in use.
 
 use serde_json::{Value, json};
 use trowel_sandbox::Service::Share;
 
 use super::nova::assert_fault;
 use super::{each, id};
-use crate::support::cloud::{Cloud, Project};
+use crate::support::cloud::{Cloud, on_both_clouds};
 
-async fn share_network(project: &Project, name: &str, subnet_id: &str) -> Value {
-    let body = json!({"share_network": {"name": name, "neutron_subnet_id": subnet_id}});
-    let mut reply = project.call(Share, "POST", "share-networks", body).await;
-    assert_eq!(reply.status, 200);
-    reply.body["share_network"].take()
-}
+on_both_clouds!(
+    a_share_keeps_its_share_network_in_use_until_it_is_gone,
+    a_share_network_names_both_network_and_subnet_or_neither,
+    share_networks_come_newest_first_and_are_paged_by_offset,
+);
 
-#[tokio::test]
-async fn a_share_keeps_its_share_network_in_use() {
-    let cloud = Cloud::simulated().await;
+async fn a_share_keeps_its_share_network_in_use_until_it_is_gone(cloud: Cloud) {
     let project = cloud.project().await;
-    let network = share_network(&project, "a", "here").await;
-    let call =
-        async |method| project.call(Share, method, &format!("share-networks/{}", id(&network)), Value::Null).await;
-    let share = json!({"share": {"share_proto": "NFS", "size": 1, "share_network_id": network["id"]}});
-    project.ok(Share, "POST", "shares", share).await;
-
-    assert_fault(call("DELETE").await, 409, "conflictingRequest");
+    let network = project.share_network("a", "network", "subnet").await;
+    let path = format!("share-networks/{}", id(&network));
+    let call = async |method| project.call(Share, method, &path, Value::Null).await;
     assert_eq!(call("GET").await.body["share_network"], network);
+    assert_fault(cloud.project().await.call(Share, "DELETE", &path, Value::Null).await, 404, "itemNotFound");
 
+    let share = project.share(&id(&network)).await;
+    let refusal = call("DELETE").await;
+    let message = format!("Can not delete share network {}, it has 1 share(s).", id(&network));
+    assert_eq!(refusal.body["conflictingRequest"]["message"], message);
+    assert_fault(refusal, 409, "conflictingRequest");
     let using = format!("shares/detail?share_network_id={}", id(&network));
-    let share = project.ok(Share, "GET", &using, Value::Null).await["shares"][0].take();
-    project.ok(Share, "DELETE", &format!("shares/{}", id(&share)), Value::Null).await;
+    assert_eq!(each(&project.ok(Share, "GET", &using, Value::Null).await["shares"], "id"), [&*share]);
+
+    project.ok(Share, "DELETE", &format!("shares/{share}"), Value::Null).await;
+    project.until_share(&share, "gone").await;
     assert_eq!(call("DELETE").await.status, 202);
     assert_fault(call("GET").await, 404, "itemNotFound");
 }
 
-#[tokio::test]
-async fn share_networks_are_filtered_and_paged_by_offset() {
-    let cloud = Cloud::simulated_with(|options| options.page_size = Some(2)).await;
+async fn a_share_network_names_both_network_and_subnet_or_neither(cloud: Cloud) {
     let project = cloud.project().await;
-    share_network(&cloud.project().await, "foreign", "here").await;
+    let create = async |fields| project.call(Share, "POST", "share-networks", json!({"share_network": fields})).await;
+    assert_fault(create(json!({"neutron_net_id": "network"})).await, 400, "badRequest");
+    assert_fault(create(json!({"neutron_subnet_id": "subnet"})).await, 400, "badRequest");
+    assert_eq!(create(json!({"name": "bare"})).await.status, 200);
+}
+
+async fn share_networks_come_newest_first_and_are_paged_by_offset(cloud: Cloud) {
+    let project = cloud.project().await;
+    cloud.project().await.share_network("foreign", "network", "here").await;
     for (name, subnet_id) in [("a", "here"), ("b", "there"), ("c", "here")] {
-        share_network(&project, name, subnet_id).await;
+        project.share_network(name, "network", subnet_id).await;
     }
 
     for (query, names) in [
-        ("", &["a", "b"][..]),
-        ("offset=2", &["c"]),
+        ("", &["c", "b", "a"][..]),
+        ("offset=2", &["a"]),
         ("limit=1&offset=1", &["b"]),
-        ("neutron_subnet_id=here", &["a", "c"]),
+        ("neutron_subnet_id=here", &["c", "a"]),
         ("colour=red", &[]),
     ] {
         for prefix in [String::new(), format!("{}/", project.id)] {
             let listed = project.ok(Share, "GET", &format!("{prefix}share-networks/detail?{query}"), Value::Null).await;
-            assert_eq!(each(&listed["share_networks"], "name"), names, "{query}");
+            let listed = listed["share_networks"].as_array().unwrap().iter().map(|network| &network["name"]);
+            assert_eq!(Vec::from_iter(listed), names, "{query}");
         }
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use trowel_api::Operation;
-use trowel_sandbox::Service::{LoadBalancer, Share};
 
 use super::DEPENDENCIES;
 use crate::support::{
@@ -14,7 +13,10 @@ use crate::support::{
     world::World,
 };
 
-on_both_clouds!(a_floating_ip_that_holds_the_interface_hides_nothing_behind_it);
+on_both_clouds!(
+    a_floating_ip_that_holds_the_interface_hides_nothing_behind_it,
+    shares_load_balancers_and_many_servers_are_named_together
+);
 
 async fn create(world: &World, kind: &str, fields: Value) -> String {
     text(&world.project.create(kind, fields).await["id"])
@@ -78,17 +80,17 @@ async fn a_floating_ip_that_holds_the_interface_hides_nothing_behind_it(cloud: C
     world.delete().await;
 }
 
-#[tokio::test]
-async fn shares_load_balancers_and_many_servers_are_named_together() {
-    let mut world = World::simulated().await;
+async fn shares_load_balancers_and_many_servers_are_named_together(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
     world.shoot.config(json!({"networks": {"shareNetwork": {"enabled": true}}}));
     world.reconcile().await;
-    let share = json!({"share_proto": "NFS", "size": 1, "share_network_id": world.shoot.stored("ShareNetwork")});
-    let share = world.project.ok(Share, "POST", "shares", json!({"share": share})).await;
-    let balancer = json!({"loadbalancer": {"name": "theirs", "vip_subnet_id": world.shoot.stored("Subnet")}});
-    let balancer = world.project.ok(LoadBalancer, "POST", "lbaas/loadbalancers", balancer).await;
-    let mut ids = vec![text(&share["share"]["id"]), text(&balancer["loadbalancer"]["id"])];
-    for number in 0..45 {
+    let mut ids = vec![
+        world.project.share(&world.shoot.stored("ShareNetwork")).await,
+        world.project.load_balancer(&world.shoot.stored("Subnet"), json!({"name": "theirs"})).await,
+    ];
+    // More than one request for floating IPs can name. The real Neutron takes too long to make that many.
+    let servers = if world.cloud.try_simulator().is_some() { 45 } else { 2 };
+    for number in 0..servers {
         ids.push(server_port(&world, &world.shoot.stored("Network"), &format!("server-{number}")).await);
     }
     assert_blocked_by(&mut world, &Vec::from_iter(&ids)).await;

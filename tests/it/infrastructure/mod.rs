@@ -18,6 +18,7 @@ mod recordings;
 mod supplied;
 mod takeover;
 mod variants;
+mod workloads;
 
 pub const CONFIGURATION: &str = "ERR_CONFIGURATION_PROBLEM";
 pub const DEPENDENCIES: &str = "ERR_INFRA_DEPENDENCIES";

@@ -12,7 +12,10 @@ use crate::support::{
     world::World,
 };
 
-on_both_clouds!(the_users_subnets_and_group_are_only_read_even_if_the_state_lists_them);
+on_both_clouds!(
+    the_users_subnets_and_group_are_only_read_even_if_the_state_lists_them,
+    the_users_share_network_is_reported_and_left_behind
+);
 
 /// Returns the IDs of the router and the two subnets.
 async fn supply_subnets(world: &mut World) -> [String; 3] {
@@ -62,14 +65,10 @@ async fn the_users_subnets_and_group_are_only_read_even_if_the_state_lists_them(
     assert_eq!((world.counts().await, world.the("router").await["routes"].take()), (before, json!([theirs])));
 }
 
-#[tokio::test]
-async fn the_users_share_network_is_reported_and_left_behind() {
-    let mut world = World::simulated().await;
+async fn the_users_share_network_is_reported_and_left_behind(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
     let (_, network) = world.supply_router_and_network().await;
-    let share_network_on = async |network: &str| {
-        let body = json!({"share_network": {"name": "theirs", "neutron_net_id": network}});
-        text(&world.project.ok(Share, "POST", "share-networks", body).await["share_network"]["id"])
-    };
+    let share_network_on = async |network| text(&world.project.share_network("theirs", network, "subnet").await["id"]);
     let id = share_network_on(&network).await;
     let elsewhere = share_network_on("another").await;
     world.shoot.config(json!({"networks": {"shareNetworkId": elsewhere}}));

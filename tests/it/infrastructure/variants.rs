@@ -19,6 +19,7 @@ on_both_clouds!(
     the_operators_dns_servers_fail_no_shoot,
     pools_give_a_dual_stack_cluster_its_ranges,
     an_exhausted_pool_is_no_passing_fault,
+    a_share_network_can_be_switched_on_later,
 );
 
 async fn the_users_router_and_network_are_used_and_left_behind(cloud: Cloud) {
@@ -236,9 +237,8 @@ async fn an_exhausted_pool_is_no_passing_fault(cloud: Cloud) {
     world.reconcile_fails(DEPLETED, "SubnetAllocationError").await;
 }
 
-#[tokio::test]
-async fn a_share_network_can_be_switched_on_later() {
-    let mut world = World::simulated().await;
+async fn a_share_network_can_be_switched_on_later(cloud: Cloud) {
+    let mut world = World::on(cloud).await;
     world.reconcile().await;
     world.shoot.config(json!({"networks": {"shareNetwork": {"enabled": true}}}));
     assert_eq!(world.reconcile().await.cloud_changes(), ["created share network"]);

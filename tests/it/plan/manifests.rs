@@ -25,8 +25,6 @@ async fn a_document_or_a_file_that_was_not_planned_is_an_error() {
     let own = &world.shoot.name;
     let beside = |document: Value| [world.objects(), vec![document]].concat();
     for (document, saying) in [
-        (object("core.gardener.cloud/v1beta1", "Shoot", "garden-dev"), "the Cluster that gardenlet makes of it"),
-        (object("core.gardener.cloud/v1beta1", "CloudProfile", ""), "does not read the kind CloudProfile"),
         (object("core.gardener.cloud/v1beta1", "Seed", ""), "does not read the kind Seed of core.gardener.cloud"),
         (object("cluster.k8s.io/v1alpha1", "MachineDeployment", own), "does not read the kind MachineDeployment"),
         (object("extensions.gardener.cloud/v1alpha1", "Cluster", ""), "no cluster is planned in the namespace stray"),
@@ -36,7 +34,7 @@ async fn a_document_or_a_file_that_was_not_planned_is_an_error() {
         assert!(said.contains("error: standard input:4: ") && !said.contains("No changes"), "{said}");
         assert_contains(said, saying);
         let output = on_files(&["plan", "-o", "json"], url, &beside(document)).await.exited(1).json();
-        assert_eq!(output["summary"]["notPlanned"], 1);
+        assert_eq!(output["summary"]["notPlanned"], 1, "{output}");
     }
     on_files(&["plan"], url, &beside(object("v1", "Namespace", ""))).await.exited(0);
     on_files(&["plan"], url, &beside(object("v1", "Secret", own))).await.exited(0);

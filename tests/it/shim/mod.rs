@@ -13,6 +13,7 @@ mod metal;
 mod operator;
 mod plan;
 mod policy;
+mod readiness;
 mod requests;
 mod restarts;
 mod stale_drift;

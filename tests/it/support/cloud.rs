@@ -4,8 +4,9 @@
 
 mod api;
 mod project;
+mod workloads;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -69,6 +70,16 @@ impl Cloud {
 
     pub fn try_simulator(&self) -> Option<&Simulator> {
         self.simulator.as_ref()
+    }
+
+    /// Has the simulator take this long to create and to delete a load balancer. The real cloud takes its own time.
+    pub fn slow_load_balancers(&self, pending: Duration) {
+        if let Some(simulator) = self.try_simulator() {
+            simulator.configure(|options| {
+                options.load_balancer_creation = pending;
+                options.load_balancer_deletion = pending;
+            });
+        }
     }
 
     /// A fresh project with a fresh member, so that tests can share a cloud.

@@ -123,9 +123,27 @@ impl Daemon {
 
     /// `None` if it does not answer, or not yet.
     pub async fn try_probe(&self, path: &str) -> Option<String> {
+        self.get(path).await?.error_for_status().ok()?.text().await.ok()
+    }
+
+    async fn get(&self, path: &str) -> Option<reqwest::Response> {
         let url = rest_of_line(&self.log(), PROBES)? + path;
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        client.get(url).send().await.ok()?.error_for_status().ok()?.text().await.ok()
+        client.get(url).send().await.ok()
+    }
+
+    pub async fn until_ready(&self) {
+        eventually("readiness", async || self.try_probe("/readyz").await.ok_or_else(|| self.log())).await;
+    }
+
+    /// Waits until `/readyz` fails with this cause.
+    pub async fn until_unready(&self, cause: &str) {
+        eventually(cause, async || {
+            let reply = self.get("/readyz").await.filter(|reply| reply.status() == 503).ok_or_else(|| self.log())?;
+            let said = reply.text().await.unwrap();
+            if said.contains(cause) { Ok(()) } else { Err(said) }
+        })
+        .await
     }
 
     /// Waits until `/metrics` has this line.

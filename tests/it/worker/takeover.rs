@@ -42,7 +42,8 @@ async fn a_class_keeps_its_older_name_through_a_migration_until_the_pool_changes
 
         // A kubelet setting, say, which the older hash does not see.
         assert!(rolls(&nodes.pool(json!({"nodeAgentSecretName": "agent-2"})).reconcile().await));
-        assert_eq!(patch::pruned(&nodes.deployment("cpu-z1")["metadata"])["annotations"], Value::Null);
+        let annotations = nodes.deployment("cpu-z1")["metadata"]["annotations"].clone();
+        assert_eq!(Vec::from_iter(annotations.as_object().unwrap().keys()), ["trowel/last-roll"]);
     }
 }
 

@@ -33,8 +33,8 @@ impl Paging<'_> {
             return Some(self.with([("offset", page.count.to_string())]));
         }
         // Only the link's query is used: behind a proxy it may name an internal host, where the token must
-        // not go. Octavia's links lose the filter, so ours is kept, and with no limit set they say `limit=None`,
-        // which it then refuses.
+        // not go. Octavia's links lose the filter, so ours is kept, and in some releases they say
+        // `limit=None`, which it then refuses.
         if let Some(query) = page.link("next") {
             let is_paging = |key: &str, value: &str| !self.filters_by(key) && (key != "limit" || value != "None");
             let pairs = form_urlencoded::parse(query.as_bytes());
@@ -90,5 +90,16 @@ mod tests {
         assert_eq!(next(&["network_id"], capped(), None), None);
         assert_eq!(next(&["network_id"], Value::Null, Some("z")), None);
         assert_eq!(next(&["network_id", "device_id"], capped(), Some("z")), None);
+    }
+
+    #[test]
+    fn of_octavias_link_only_a_usable_limit_and_the_marker_are_taken() {
+        let first = "https://cloud.example/v2/lbaas/loadbalancers?vip_subnet_id=s".parse().unwrap();
+        let filter = &vec![("vip_subnet_id", "s".to_owned())];
+        for (limit, query) in [("None", "vip_subnet_id=s&marker=z"), ("2", "vip_subnet_id=s&limit=2&marker=z")] {
+            let links = json!([{"rel": "next", "href": format!("http://internal/?limit={limit}&marker=z")}]);
+            let paging = Paging { service: Service::Octavia, first: &first, filter };
+            assert_eq!(paging.after(&Page { links: &links, last: Some("z"), count: 2 }).unwrap().query(), Some(query));
+        }
     }
 }

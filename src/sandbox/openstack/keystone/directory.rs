@@ -9,18 +9,21 @@ use super::errors::{error, not_found, required, unauthorized};
 use super::state::{ApplicationCredential, Keystone, Project, User};
 use crate::json::new_hex_id;
 use crate::openstack::call::Caller;
+use crate::openstack::octavia;
 use crate::reply::{Outcome, Reply};
 
-/// A role's name doubles as its ID.
-const ROLES: [&str; 3] = ["admin", "member", "reader"];
+/// A role's name doubles as its ID.use crate::openstack::octavia;
+
+const ROLES: [&str; 4] = ["admin", "member", "reader", octavia::ROLE];
 
 impl Keystone {
-    /// Adds a user with `role` in a project of the same name.
-    pub fn seed(&mut self, name: &str, password: &str, role: &str) -> Caller {
+    /// Adds a user with these roles in a project of the same name.
+    pub fn seed(&mut self, name: &str, password: &str, roles: &[&str]) -> Caller {
         let user_id = self.add_user(name, Some(password));
         let project_id = self.add_project(name);
-        self.assignments.insert((user_id.clone(), project_id.clone()), [role.into()].into());
-        Caller { user_id, project_id, is_admin: role == "admin" }
+        self.assignments
+            .insert((user_id.clone(), project_id.clone()), roles.iter().map(|role| role.to_string()).collect());
+        Caller::new(&user_id, &project_id, roles)
     }
 
     fn add_project(&mut self, name: &str) -> String {

@@ -25,8 +25,7 @@ impl Keystone {
         let caller = token.filter(|token| token.is_current()).and_then(|token| {
             let user = self.users.get(&token.user_id).filter(|user| user.enabled)?;
             let project = self.projects.get(token.project_id.as_ref()?).filter(|found| found.enabled)?;
-            let is_admin = self.roles(user, project).contains(&"admin");
-            Some(Caller { user_id: user.id.clone(), project_id: project.id.clone(), is_admin })
+            Some(Caller::new(&user.id, &project.id, &self.roles(user, project)))
         });
         caller.ok_or_else(unauthorized)
     }

@@ -81,6 +81,19 @@ impl Admission {
             return Ok(check.fault.clone());
         }
         let began = Instant::now();
+        let fault = self.try_policy(seed, actuator, r#type, key).await?;
+        self.record(scope, began, fault.clone());
+        Ok(fault)
+    }
+
+    /// The same, but it always asks the API server, and remembers nothing.
+    pub async fn try_policy(
+        &self,
+        seed: &SeedClient,
+        actuator: Actuator,
+        r#type: &str,
+        key: &Key,
+    ) -> Result<Option<String>, Error> {
         let place = Kind::from(actuator).at(&key.namespace, &key.name);
         let cause = match seed.try_patch(place, &json!({"metadata": {"annotations": {CHECK_ANNOTATION: "true"}}})).await
         {
@@ -92,10 +105,7 @@ impl Admission {
             Ok(()) | Err(_) => Some("it is missing, is not bound, or is written for another type or service account"),
         };
         let kind = actuator.kind();
-        let fault =
-            cause.map(|cause| format!("the admission policy is not in force for {kind}s of the type {type}: {cause}"));
-        self.record(scope, began, fault.clone());
-        Ok(fault)
+        Ok(cause.map(|cause| format!("the admission policy is not in force for {kind}s of the type {type}: {cause}")))
     }
 
     /// What the latest checks have found. `None` if all is well.

@@ -47,6 +47,7 @@ impl Api {
             (Service::Network, endpoint("network") + "v2.0"),
             (Service::Compute, endpoint("compute")),
             (Service::LoadBalancer, endpoint("load-balancer") + "v2.0"),
+            (Service::Share, endpoint("sharev2").replace("/$(project_id)s", "")),
         ];
         Api { client: client(), bases, admin: admin.clone() }
     }

@@ -34,18 +34,19 @@ impl Project {
 
     /// Creates a user who is a member of the given project. `self` must be the administrator.
     pub(super) async fn add_member(&self, project_id: &str, project_name: &str) -> Project {
-        self.add_user(project_id, project_name, "member").await
+        self.add_user(project_id, project_name, &["member", "load-balancer_member"]).await
     }
 
-    async fn add_user(&self, project_id: &str, project_name: &str, role: &str) -> Project {
+    async fn add_user(&self, project_id: &str, project_name: &str, roles: &[&str]) -> Project {
         let user = random_name("user");
         let password = random_name("password");
         let body = json!({"user": {"name": user, "password": password}});
         let user_id = text(&self.ok(Identity, "POST", "users", body).await["user"]["id"]);
-        let roles = self.ok(Identity, "GET", &format!("roles?name={role}"), Value::Null).await;
-        let role_id = text(&roles["roles"][0]["id"]);
-        let grant = format!("projects/{project_id}/users/{user_id}/roles/{role_id}");
-        self.ok(Identity, "PUT", &grant, Value::Null).await;
+        for role in roles {
+            let found = self.ok(Identity, "GET", &format!("roles?name={role}"), Value::Null).await;
+            let grant = format!("projects/{project_id}/users/{user_id}/roles/{}", text(&found["roles"][0]["id"]));
+            self.ok(Identity, "PUT", &grant, Value::Null).await;
+        }
         Project::log_in(&self.api, project_name, &user, &password).await
     }
 
@@ -138,7 +139,12 @@ impl Project {
 
     /// The same project, as a user sees it who has only the role `reader`.
     pub async fn reader(&self) -> Project {
-        Project::admin(&self.api).await.add_user(&self.id, &self.name, "reader").await
+        Project::admin(&self.api).await.add_user(&self.id, &self.name, &["reader"]).await
+    }
+
+    /// The same project, as a member sees it who lacks Octavia's own role.
+    pub async fn plain_member(&self) -> Project {
+        Project::admin(&self.api).await.add_user(&self.id, &self.name, &["member"]).await
     }
 
     pub async fn application_credential(&self) -> ApplicationCredential {

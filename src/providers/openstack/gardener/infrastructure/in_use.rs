@@ -28,7 +28,12 @@ impl Holder for ShareNetwork {
     async fn explain(&self, cx: &Context<'_>, error: Error) -> Error {
         // The refusal stands even if the shares cannot be listed.
         let filter = vec![("share_network_id", self.id().to_owned())];
-        let mut shares: Vec<Share> = cx.session.list(&filter).await.unwrap_or_default();
+        let listed = cx.session.list::<Share>(&filter).await;
+        // The last share has gone since the refusal.
+        if listed.as_ref().is_ok_and(Vec::is_empty) && error.message.contains("share(s)") {
+            return Kind::Waiting.because(error.message);
+        }
+        let mut shares = listed.unwrap_or_default();
         shares.retain(|share| share.share_network_id.as_deref() == Some(self.id()));
         let blockers = shares.iter().map(|share| Blocker::new(Share::KIND, share.id(), share.name())).collect();
         if !shares.is_empty() && shares.iter().all(|share| share.status == "deleting") {

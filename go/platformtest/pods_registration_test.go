@@ -22,10 +22,9 @@ import (
 
 const registrationScript = repository + "/scripts/registration"
 
-func TestPackagedRegistrationIsValidAndGardenletCanInstallIt(t *testing.T) {
-	t.Parallel()
+func TestPodsRunFromTheRegistrationAsGardenletInstallsIt(t *testing.T) {
 	refuses(t, "image.repository: is required", registrationScript, tempFile(t, "logLevel: info"))
-	deployment, registration := register(t, "---\r\nimage:\r\n  repository: trowel\r\n")
+	deployment, registration := register(t, "---\r\nimage:\r\n  repository: "+imageRepository+"\r\n  tag: "+currentTag+"\r\n")
 	must(t, validation.ValidateControllerDeployment(deployment).ToAggregate())
 	must(t, validation.ValidateControllerRegistration(registration).ToAggregate())
 	equal(t, "the deployment", deployment.Name, registration.Spec.Deployment.DeploymentRefs[0].Name)
@@ -35,9 +34,12 @@ func TestPackagedRegistrationIsValidAndGardenletCanInstallIt(t *testing.T) {
 		{Kind: "Worker", Type: "openstack", Primary: secondary},
 	}, registration.Spec.Resources)
 
-	r := newRelease(startSeed(t), registration.Name)
+	r := newRelease(t)
+	equal(t, "the name", r.name, registration.Name)
 	installAsGardenlet(r, deployment.Helm)
-	service, shim := r.startPod("service"), r.startPod("shim")
+	equal(t, "the service's first replicas", 2, r.replicas("service"))
+	r.awaitRollout()
+	service, shim := r.pods("service")[0], r.pods("shim")[0]
 	r.provision("first")
 
 	var certificates corev1.Secret
@@ -92,6 +94,7 @@ func installAsGardenlet(r *release, helm *core.HelmControllerDeployment) {
 	r.kubectl("create", "priorityclass", constants.PriorityClassNameSeedSystem900)
 	file := tempFile(r.t, strings.Join(manifests, "\n---\n"))
 	r.kubectl("apply", "--server-side", "--force-conflicts", "--filename", file)
+	r.t.Cleanup(func() { r.kubectl("delete", "--filename", file) })
 }
 
 // deriveNetworkPolicies runs the resource manager's controller over the release's Services.

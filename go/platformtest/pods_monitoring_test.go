@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,31 +17,24 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-func TestPackagedAlertsFireWhenTheyShould(t *testing.T) {
-	t.Parallel()
-	run(t, "promtool", "check", "rules", chart+"/files/alerts.yaml")
-	run(t, "promtool", "test", "rules", "testdata/alerts.yaml")
-}
-
-func TestPackagedDashboardAndAlertsAskOnlyForWhatIsExposed(t *testing.T) {
-	t.Parallel()
-	r := newRelease(startSeed(t), "pilot")
+func TestPodsExposeAllThatTheDashboardAndTheAlertsAskFor(t *testing.T) {
+	r := newRelease(t)
 	crds := inModule(t, "github.com/gardener/gardener",
 		"pkg/component/observability/monitoring/prometheusoperator/templates")
 	for _, plural := range []string{"podmonitors", "prometheusrules"} {
-		r.kubectl("create", "--filename", crds+"/crd-monitoring.coreos.com_"+plural+".yaml")
+		r.kubectl("apply", "--server-side", "--filename", crds+"/crd-monitoring.coreos.com_"+plural+".yaml")
 	}
 	r.kubectl("wait", "--for=condition=Established", "crd", "--all")
 	r.install(`
 monitoring: {podMonitor: {enabled: true}, alerts: {enabled: true}, dashboard: {enabled: true}}
-service: {settings: {maxCalls: 2}}
-shim: {driftInterval: 1s, extraArgs: [--quiet-seconds=1]}
+service: {settings: {maxCalls: 2}, autoscaling: {enabled: false}, replicas: 1}
+shim: {replicas: 1, driftInterval: 1s, extraArgs: [--quiet-seconds=1]}
 `)
-	service, shim := r.startPod("service"), r.startPod("shim")
+	service, shim := r.pods("service")[0], r.pods("shim")[0]
 	workWithEveryTrouble(r, service, shim)
 
 	var monitor monitoringv1.PodMonitor
-	r.read("pilot-metrics", &monitor)
+	r.read("trowel-metrics", &monitor)
 	var exposed []series
 	for _, p := range []pod{service, shim} {
 		equal(t, "whether "+p.Name+" is scraped", true, selects(monitor.Spec.Selector.MatchLabels, p.Pod))
@@ -69,7 +61,7 @@ func workWithEveryTrouble(r *release, service, shim pod) {
 
 	// This cloud stalls until the service is full, then throttles once, and then fails.
 	stalled, throttled := make(chan struct{}), atomic.Bool{}
-	cloud := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	cloud := serveOnNode(r.t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		<-stalled
 		if throttled.Swap(true) {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -77,12 +69,11 @@ func workWithEveryTrouble(r *release, service, shim pod) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 	}))
-	defer cloud.Close()
 	answer := sync.OnceFunc(func() { close(stalled) })
 	defer answer()
 	for _, name := range []string{"one", "two", "three"} {
 		// With one password they would share a login, and soon give up their places.
-		r.applyExample("openstack.yaml", cloud.Listener.Addr().String(),
+		r.applyExample("openstack.yaml", cloud,
 			"--dev--demo", "--dev--"+name, "demo-password", name)
 	}
 	shows(service, `refused_total\{reason="full"\} [1-9]`)
@@ -160,7 +151,7 @@ func (q query) faults(t *testing.T, exposed []series) (faults []string) {
 
 func alertQueries(r *release) (queries []query) {
 	var rules monitoringv1.PrometheusRule
-	r.read("pilot-alerts", &rules)
+	r.read("trowel-alerts", &rules)
 	for _, rule := range rules.Spec.Groups[0].Rules {
 		queries = append(queries, query{rule.Expr.StrVal, rule.Annotations["summary"]})
 	}
@@ -170,7 +161,7 @@ func alertQueries(r *release) (queries []query) {
 
 func dashboardQueries(r *release) (queries []query) {
 	var configMap corev1.ConfigMap
-	r.read("pilot-dashboard", &configMap)
+	r.read("trowel-dashboard", &configMap)
 	text := configMap.Data["trowel.json"]
 	var dashboard struct {
 		Panels []struct {
