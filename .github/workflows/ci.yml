@@ -7,6 +7,8 @@
 #
 #   TROWEL_TEST_DATA_REPOSITORY   a variable: that repository, as owner/name
 #   TROWEL_TEST_DATA_TOKEN        a secret: a token that may read it, if it is private
+#   TROWEL_TEST_RUNNER            a variable: the label of a runner with cgroup v1, which the tier of real pods needs.
+#                                 GitHub's own runners have cgroup v2
 #
 # Until then the `test` job fails, because CI may leave no check out. GitHub gives no secrets to a pull request
 # from a fork, so with a private repository the job fails for those too.
@@ -30,14 +32,15 @@ concurrency:
 jobs:
   test:
     if: github.event_name != 'schedule'
-    runs-on: ubuntu-24.04
+    runs-on: ${{ vars.TROWEL_TEST_RUNNER || 'ubuntu-24.04' }}
     # Nothing is cached, so each run builds and installs everything.
     timeout-minutes: 180
     container:
-      # The real OpenStack comes from Debian 12's packages, and the packaging tests need root for chroot.
+      # The real OpenStack and the container runtime come from Debian 12's packages.
       image: rust:1.95-bookworm
-      # The tests kill servers and wait for them to go, which needs an init process that reaps orphans.
-      options: --init
+      # The tests kill servers and wait for them to go, which needs an init process that reaps orphans. The kubelet
+      # needs privileges.
+      options: --init --privileged
     steps:
       - name: Check that upstream's files have a source
         if: vars.TROWEL_TEST_DATA_REPOSITORY == ''
