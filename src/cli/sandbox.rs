@@ -9,7 +9,7 @@ use prometheus_client::{
 };
 use trowel::registry::{self, Settings};
 use trowel_actuator::kubermatic::Credentials;
-use trowel_api::v1::Secret;
+use trowel_api::{Actuator, v1::Secret};
 use trowel_kubermatic::{Cluster, Datacenter};
 use trowel_sandbox::{Fault, Options, Simulator};
 
@@ -57,15 +57,18 @@ pub async fn start(listen: SocketAddr, latency: Duration) -> anyhow::Result<Simu
     Ok(simulator)
 }
 
-/// Whether the manifests have Clusters on AWS or Azure, and all of those have the sandbox's credentials.
+/// Whether the manifests have clusters on AWS or Azure, and all of those have the sandbox's credentials.
 pub fn is_meant_by(manifests: &Manifests) -> bool {
     let targets = manifests.targets().unwrap_or_default();
     let verdicts = Vec::from_iter(targets.iter().filter_map(|(_, target)| has_sandbox_credentials(target)));
     !verdicts.is_empty() && !verdicts.contains(&false)
 }
 
-/// `None` unless it is a Cluster on a cloud whose address no manifest states.
+/// `None` unless it is a cluster on a cloud whose address no manifest states.
 fn has_sandbox_credentials(target: &Target) -> Option<bool> {
+    if target.actuator != Actuator::Cluster {
+        return is_sandboxs_shoot(target);
+    }
     let cluster = Cluster(&target.objects.subject);
     let cloud = Datacenter::provider_of(cluster, target.context.as_ref()?)?.cloud()?;
     let provider = registry::providers().get(cloud.key())?.cluster.as_ref()?;
@@ -74,6 +77,13 @@ fn has_sandbox_credentials(target: &Target) -> Option<bool> {
     }
     let secret = target.objects.of_kind("Secret").next().and_then(|secret| Secret::from_object(secret).ok());
     Some(provider.are_sandbox_credentials(Credentials { cluster, cloud, secret: secret.as_ref() }))
+}
+
+fn is_sandboxs_shoot(target: &Target) -> Option<bool> {
+    let provider = registry::providers().get(target.objects.subject["spec"]["type"].as_str()?)?;
+    let (key, value) = provider.infrastructure.as_ref()?.sandbox_credential()?;
+    let mut secrets = target.objects.of_kind("Secret").filter_map(|secret| Secret::from_object(secret).ok());
+    Some(secrets.any(|secret| secret.value(key).map(<[u8]>::trim_ascii) == Some(value.as_bytes())))
 }
 
 pub fn point_at(simulator: &Simulator, settings: &mut Settings) -> anyhow::Result<()> {
@@ -87,7 +97,7 @@ pub fn point_at_address(address: SocketAddr, settings: &mut Settings) -> anyhow:
 
 /// No manifest says where AWS and Azure are, so the settings must. Endpoints that are already set stay.
 fn point_at_urls(aws_url: &str, azure_url: &str, Settings { aws, azure, .. }: &mut Settings) -> anyhow::Result<()> {
-    let of_aws = [&mut aws.ec2, &mut aws.iam, &mut aws.sts].map(|endpoint| (endpoint, aws_url));
+    let of_aws = aws.each().map(|(endpoint, _)| (endpoint, aws_url));
     let of_azure = [&mut azure.login, &mut azure.resource_manager].map(|endpoint| (endpoint, azure_url));
     for (endpoint, url) in of_aws.into_iter().chain(of_azure).filter(|(endpoint, _)| endpoint.is_none()) {
         *endpoint = Some(url.to_owned().try_into().map_err(|cause| anyhow!("--sandbox-listen: {cause}"))?);

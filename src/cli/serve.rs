@@ -43,6 +43,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(simulator) = &sandbox {
         sandbox::point_at(simulator, &mut settings)?;
     }
+    settings::complete_from_environment(&mut settings)?;
 
     let readiness = certificate_check(client_auth.as_ref().map(ClientAuth::tls));
     let service = settings.service(&mut metrics).behind(client_auth);

@@ -37,6 +37,7 @@ impl Choice {
             sandbox::point_at_address(self.sandbox_listen, &mut settings)?;
         }
         adjust(&mut settings);
+        settings::complete_from_environment(&mut settings)?;
         Ok(settings.service(&mut Default::default()).in_process())
     }
 }

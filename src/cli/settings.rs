@@ -38,6 +38,11 @@ impl Files {
     }
 }
 
+/// Call it last, since the settings and the sandbox win over the environment.
+pub fn complete_from_environment(settings: &mut Settings) -> anyhow::Result<()> {
+    settings.aws.complete_from(|name| std::env::var(name).ok()).map_err(anyhow::Error::msg)
+}
+
 fn one_document(file: &Path) -> anyhow::Result<Option<Document>> {
     let mut documents = documents::read(file)?.into_iter();
     match (documents.next(), documents.next()) {

@@ -58,6 +58,11 @@ pub trait InfrastructureProvider: Send + Sync {
         true
     }
 
+    /// A key of the credentials with its value in the sandbox, for a cloud whose address no manifest states.
+    fn sandbox_credential(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// Further objects that the call needs from the seed.
     fn queries(&self, _call: &GardenerCall) -> Vec<Query> {
         Vec::new()

@@ -1,7 +1,8 @@
-//! AWS: a small client for EC2, IAM and STS, and the resources that a Kubermatic cluster has there.
+//! AWS: a client of its own, and the resources that a cluster of Gardener or Kubermatic has there.
 
 pub mod client;
 
+mod gardener;
 mod kubermatic;
 
 use std::{num::NonZeroUsize, sync::Arc};
@@ -13,5 +14,9 @@ use trowel_cloud::Transport;
 
 pub fn provider(endpoints: Endpoints, transport: Arc<Transport>, max_tokens: NonZeroUsize) -> Provider {
     let cloud = Arc::new(Aws::new(transport, endpoints, max_tokens));
-    Provider { cluster: Some(Box::new(kubermatic::Clusters { cloud })), ..Provider::named("aws") }
+    Provider {
+        infrastructure: Some(Box::new(gardener::infrastructure::Infrastructures { cloud: cloud.clone() })),
+        cluster: Some(Box::new(kubermatic::Clusters { cloud })),
+        ..Provider::named("aws")
+    }
 }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 use trowel_api::text::printable;
 use trowel_cloud::{Error, Kind, http::Reply};
 
@@ -56,8 +57,19 @@ pub fn is_from_aws(reply: &Reply) -> bool {
 }
 
 fn fault(reply: &Reply) -> Option<Fault> {
+    if let Ok(body) = serde_json::from_str::<Value>(&reply.text) {
+        return fault_in_json(reply, &body);
+    }
     let body: Body = quick_xml::de::from_str(&reply.text).ok()?;
     body.error.or_else(|| body.errors?.error.into_iter().next())
+}
+
+/// EFS has its own codes in the body, and those that all services share in a header, as `Code:namespace`.
+fn fault_in_json(reply: &Reply, body: &Value) -> Option<Fault> {
+    let header = || reply.headers.get("x-amzn-errortype")?.to_str().ok()?.split(':').next();
+    let code = body["ErrorCode"].as_str().or_else(header)?;
+    let message = body["Message"].as_str().or(body["message"].as_str()).unwrap_or_default();
+    Some(Fault { code: code.to_owned(), message: message.to_owned() })
 }
 
 pub fn request(service: Service, reply: &Reply) -> Error {
@@ -90,24 +102,39 @@ fn without_encoded_part(message: &str) -> &str {
 fn kind(status: u16, code: &str) -> Kind {
     match code {
         _ if THROTTLING.contains(&code) => Kind::Waiting,
-        "RequestTimeout" | "RequestTimeoutException" => Kind::Unavailable,
+        "RequestTimeout" | "RequestTimeoutException" | "IDPCommunicationError" => Kind::Unavailable,
         "PriorRequestNotComplete"
         | "ConcurrentModification"
         | "ConcurrentTagAccess"
+        | "IncorrectState"
+        | "IncorrectFileSystemLifeCycleState"
+        | "IncorrectMountTargetState"
         | "EntityTemporarilyUnmodifiable" => Kind::Waiting,
         "AuthFailure"
         | "SignatureDoesNotMatch"
         | "InvalidClientTokenId"
         | "IncompleteSignature"
         | "ExpiredToken"
+        | "ExpiredTokenException"
+        | "InvalidIdentityToken"
+        | "InvalidSignatureException"
+        | "UnrecognizedClientException"
         | "MissingAuthenticationToken" => Kind::Unauthenticated,
-        "AccessDenied" | "UnauthorizedOperation" | "OptInRequired" | "Blocked" => Kind::Unauthorized,
-        "DependencyViolation" | "DeleteConflict" | "CannotDelete" => Kind::Blocked,
+        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" | "OptInRequired" | "Blocked" => {
+            Kind::Unauthorized
+        }
+        "DependencyViolation" | "DeleteConflict" | "CannotDelete" | "PendingVerification" => Kind::Blocked,
+        "InsufficientFreeAddressesInSubnet" | "NoFreeAddressesInSubnet" => Kind::Blocked,
+        "InsufficientAddressCapacity" => Kind::Depleted,
         // Our clock is wrong.
         "RequestExpired" => Kind::Platform,
-        "NoSuchEntity" => Kind::Gone,
-        "EntityAlreadyExists" => Kind::Exists,
-        _ if code.ends_with(".NotFound") => Kind::Gone,
+        "NoSuchEntity" | "Gateway.NotAttached" => Kind::Gone,
+        "Resource.AlreadyAssociated" | "InvalidSubnet.Conflict" | "MountTargetConflict" => Kind::Exists,
+        // An earlier request with this token had other parameters, and its resource is yet to be listed.
+        "IdempotentParameterMismatch" => Kind::Exists,
+        _ if code.ends_with("AlreadyExists") => Kind::Exists,
+        _ if code.ends_with("NotFound") => Kind::Gone,
+        _ if code.ends_with("InUse") => Kind::Blocked,
         _ if code.ends_with(".Duplicate") => Kind::Exists,
         _ if code.ends_with("LimitExceeded") => Kind::Quota,
         _ if status == 400 => Kind::Configuration,

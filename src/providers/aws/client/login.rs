@@ -1,12 +1,20 @@
 //! Who works in AWS. Each platform fills this in from its own objects.
 
 pub struct Login<'a> {
-    pub access_key_id: &'a str,
-    pub secret_access_key: &'a str,
-    /// If there is one, the keys serve only to assume it.
+    pub proof: Proof<'a>,
+    /// If there is one, the proof serves only to assume it.
     pub role: Option<AssumedRole<'a>>,
     /// What to check if AWS refuses the keys.
     pub advice: String,
+}
+
+pub enum Proof<'a> {
+    Keys {
+        access_key_id: &'a str,
+        secret_access_key: &'a str,
+    },
+    /// A token of an identity provider that the role trusts.
+    WebIdentity(&'a str),
 }
 
 pub struct AssumedRole<'a> {

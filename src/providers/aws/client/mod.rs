@@ -1,37 +1,39 @@
-//! Signed requests to AWS's query APIs. The keys come from the call alone: nothing here reads the
+//! Signed requests to AWS. The keys come from the call alone: nothing here reads the
 //! environment or an instance's metadata.
 
 pub mod classify;
+mod ec2;
+mod efs;
+mod endpoints;
 mod login;
 mod objects;
 mod partition;
+mod request;
+mod rights;
 mod service;
 
-use std::{
-    num::NonZeroUsize,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
-use aws_sigv4::{
-    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
-    sign::v4::SigningParams,
-};
-pub use login::{AssumedRole, Login};
+pub use ec2::*;
+pub use efs::{FileSystem, MountTarget};
+pub use endpoints::Endpoints;
+pub use login::{AssumedRole, Login, Proof};
 pub use objects::*;
-pub use partition::{Endpoints, Region};
-use serde::{Deserialize, de::DeserializeOwned};
+pub use partition::Region;
+use request::{Keys, Request};
+pub use rights::account_of;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 pub use service::Service;
 use trowel_cloud::{
     Error, Kind, Pass, Result, Transport,
     account::{Accounts, fingerprint},
-    http::{self, Intent, MAX_PAGES, Route, Trust},
+    http::{self, Intent, MAX_PAGES, Trust},
     reads::Reads,
 };
-use url::{Url, form_urlencoded};
 
-const FORM_TYPE: &str = "application/x-www-form-urlencoded; charset=utf-8";
+/// The sandbox's access key and its secret. AWS gives out neither.
+pub const SANDBOX_KEYS: [(&str, &str); 2] = [("accessKeyID", "AKIASANDBOX"), ("secretAccessKey", "sandbox-secret")];
 /// The shortest session that STS grants, which every role allows.
 const ROLE_SESSION: Duration = Duration::from_secs(900);
 
@@ -44,20 +46,13 @@ pub struct Aws {
     roles: Accounts<Keys>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Keys {
-    access_key_id: String,
-    secret_access_key: String,
-    session_token: Option<String>,
-}
-
 /// The requests of one pass.
 pub struct Session<'a> {
     aws: &'a Aws,
     pass: &'a Pass<'a>,
     pub region: Region,
-    keys: Keys,
+    /// `None` with a web identity, whose login is not signed.
+    keys: Option<Keys>,
     /// What to check if AWS refuses the keys.
     advice: String,
     /// What to ask STS, if a role is to be assumed.
@@ -71,27 +66,30 @@ impl Aws {
         Self { transport, endpoints, roles: Accounts::new(max_tokens) }
     }
 
-    /// Whether any of the services has no URL in the settings.
+    /// Whether any of the services that Kubermatic needs has no URL in the settings.
     pub fn uses_real_endpoint(&self) -> bool {
-        let Endpoints { ec2, iam, sts } = &self.endpoints;
+        let Endpoints { ec2, iam, sts, .. } = &self.endpoints;
         ec2.is_none() || iam.is_none() || sts.is_none()
     }
 
     pub fn session<'a>(&'a self, login: Login<'_>, region: Region, pass: &'a Pass<'a>) -> Result<Session<'a>> {
-        let Login { access_key_id, secret_access_key, role, advice } = login;
-        if !access_key_id.bytes().all(|c| c.is_ascii_graphic()) {
-            return Err(Kind::Configuration.because("the access key's ID is malformed").advice(advice));
-        }
-        let keys = Keys {
-            access_key_id: access_key_id.to_owned(),
-            secret_access_key: secret_access_key.to_owned(),
-            session_token: None,
+        let Login { proof, role, advice } = login;
+        let (keys, token) = match proof {
+            Proof::WebIdentity(token) => (None, Some(("WebIdentityToken", token))),
+            Proof::Keys { access_key_id: id, .. } if !id.bytes().all(|c| c.is_ascii_graphic()) => {
+                return Err(Kind::Configuration.because("the access key's ID is malformed").advice(advice));
+            }
+            Proof::Keys { access_key_id: id, secret_access_key: secret } => {
+                let keys =
+                    Keys { access_key_id: id.to_owned(), secret_access_key: secret.to_owned(), session_token: None };
+                (Some(keys), None)
+            }
         };
         let role_source = role.as_ref().map_or("", |role| role.source);
         let assumption = role.map(|role| {
             let seconds = ROLE_SESSION.as_secs().to_string();
             let asked = [("RoleArn", role.arn), ("RoleSessionName", "trowel"), ("DurationSeconds", &seconds)];
-            parameters(asked.into_iter().chain(role.external_id.map(|id| ("ExternalId", id))))
+            parameters(asked.into_iter().chain(role.external_id.map(|id| ("ExternalId", id))).chain(token))
         });
         Ok(Session { aws: self, pass, region, keys, advice, assumption, role_source, reads: Reads::of(pass) })
     }
@@ -110,8 +108,12 @@ impl Session<'_> {
             asked.push((format!("Filter.{n}.Value.1"), (*value).to_owned()));
         }
         // The most that each list allows. Without a limit, a whole region comes in one reply.
-        let limit = if action == "DescribeRouteTables" { "100" } else { "1000" };
-        asked.extend(parameters([("MaxResults", limit)]));
+        let limit = match action {
+            "DescribeAddresses" => None,
+            "DescribeRouteTables" | "DescribeEgressOnlyInternetGateways" => Some("100"),
+            _ => Some("1000"),
+        };
+        asked.extend(parameters(limit.map(|limit| ("MaxResults", limit))));
         self.list(Service::Ec2, action, asked).await
     }
 
@@ -130,29 +132,55 @@ impl Session<'_> {
         Err(Kind::Unavailable.because(format!("{service}'s reply to {action} has over {MAX_PAGES} pages")))
     }
 
+    /// One page that no other step has read or will read.
+    pub async fn list_afresh<T: DeserializeOwned>(
+        &self,
+        service: Service,
+        action: &str,
+        asked: Parameters,
+    ) -> Result<Vec<T>> {
+        let reply = Box::pin(self.authenticated(&Request::form(service, action, &asked), Intent::Read)).await?;
+        decode(service, action, &reply).map(|page: Page<T>| page.list.items)
+    }
+
     /// `None` if IAM says that there is no such thing.
     pub async fn get<T: DeserializeOwned>(&self, action: &str, asked: Parameters) -> Result<Option<T>> {
-        match self.read(Service::Iam, action, &asked).await {
+        match self.read_one(Service::Iam, action, asked).await {
             Err(error) if error.kind == Kind::Gone => Ok(None),
-            reply => one(Service::Iam, action, &reply?).map(Some),
+            found => found.map(Some),
         }
+    }
+
+    pub async fn read_one<T: DeserializeOwned>(&self, service: Service, action: &str, asked: Parameters) -> Result<T> {
+        one(service, action, &self.read(service, action, &asked).await?)
     }
 
     pub async fn create<T: DeserializeOwned>(&self, service: Service, action: &str, asked: Parameters) -> Result<T> {
         one(service, action, &self.write(service, action, asked).await?).map_err(Error::unsettled)
     }
 
+    /// Every later read goes to AWS again.
     pub async fn write(&self, service: Service, action: &str, asked: Parameters) -> Result<String> {
-        let result = self.authenticated(service, action, &asked, Intent::Write).await;
+        let result = self.change(service, action, asked).await;
         self.reads.forget();
         result
+    }
+
+    /// A write for a caller who keeps track of what it has changed. Unless it fails, earlier reads are still shared,
+    /// since new ones would cost a round trip and might not show the change either.
+    pub async fn change(&self, service: Service, action: &str, asked: Parameters) -> Result<String> {
+        self.send_change(&Request::form(service, action, &asked)).await
+    }
+
+    async fn send_change(&self, request: &Request<'_>) -> Result<String> {
+        Box::pin(self.authenticated(request, Intent::Write)).await.inspect_err(|_| self.reads.forget())
     }
 
     /// The identity of the given keys, and not that of an assumed role.
     pub async fn identity(&self) -> Result<Identity> {
         const ACTION: &str = "GetCallerIdentity";
-        let asked = Parameters::new();
-        let read = self.exchange(&self.keys, Service::Sts, ACTION, &asked, Intent::Read);
+        let request = Request::form(Service::Sts, ACTION, &Parameters::new());
+        let read = self.exchange(self.keys.as_ref(), &request, Intent::Read);
         let reply = self.reads.share(ACTION, read).await.map_err(|error| error.on_refusal(&self.advice))?;
         decode(Service::Sts, ACTION, &reply)
     }
@@ -166,27 +194,21 @@ impl Session<'_> {
     }
 
     async fn read(&self, service: Service, action: &str, asked: &Parameters) -> Result<Arc<String>> {
-        let read = Box::pin(self.authenticated(service, action, asked, Intent::Read));
-        self.reads.share(&form(service, action, asked), read).await
+        let request = Request::form(service, action, asked);
+        self.reads.share(&request.key(), Box::pin(self.authenticated(&request, Intent::Read))).await
     }
 
     /// Sends a request with the given keys, or with those of the assumed role, which are renewed once if refused.
-    async fn authenticated(
-        &self,
-        service: Service,
-        action: &str,
-        asked: &Parameters,
-        intent: Intent,
-    ) -> Result<String> {
+    async fn authenticated(&self, request: &Request<'_>, intent: Intent) -> Result<String> {
         let attempt = async {
             let Some(assumption) = &self.assumption else {
-                return self.exchange(&self.keys, service, action, asked, intent).await;
+                return self.exchange(self.keys.as_ref(), request, intent).await;
             };
             let keys = self.assume(assumption, None).await?;
-            match self.exchange(&keys, service, action, asked, intent).await {
+            match self.exchange(Some(&keys), request, intent).await {
                 Err(error) if error.kind == Kind::Unauthenticated => {
                     let keys = self.assume(assumption, Some(&keys)).await?;
-                    self.exchange(&keys, service, action, asked, intent).await
+                    self.exchange(Some(&keys), request, intent).await
                 }
                 result => result,
             }
@@ -195,47 +217,53 @@ impl Session<'_> {
     }
 
     async fn assume(&self, asked: &Parameters, refused: Option<&Arc<Keys>>) -> Result<Arc<Keys>> {
+        let action = if self.keys.is_some() { "AssumeRole" } else { "AssumeRoleWithWebIdentity" };
         let log_in = Box::pin(async {
-            let reply = self.exchange(&self.keys, Service::Sts, "AssumeRole", asked, Intent::Read).await?;
-            Ok((one(Service::Sts, "AssumeRole", &reply)?, ROLE_SESSION))
+            let request = Request::form(Service::Sts, action, asked);
+            let reply = self.exchange(self.keys.as_ref(), &request, Intent::Read).await?;
+            Ok((one(Service::Sts, action, &reply)?, ROLE_SESSION))
         });
-        let login = json!([self.region.name, self.keys.access_key_id, self.keys.secret_access_key, asked]);
+        let login = json!([self.region.name, self.given_keys(), asked]);
         let keys = self.aws.roles.of(&login).token(refused, log_in).await;
         keys.map_err(|error| error.context(format_args!("cannot assume the role in {}", self.role_source)))
     }
 
-    async fn exchange(
-        &self,
-        keys: &Keys,
-        service: Service,
-        action: &str,
-        asked: &Parameters,
-        intent: Intent,
-    ) -> Result<String> {
-        let url = self.region.url(service, &self.aws.endpoints)?;
-        let body = form(service, action, asked);
+    fn given_keys(&self) -> Option<[&str; 2]> {
+        self.keys.as_ref().map(|keys| [keys.access_key_id.as_str(), &keys.secret_access_key])
+    }
+
+    async fn exchange(&self, keys: Option<&Keys>, request: &Request<'_>, intent: Intent) -> Result<String> {
+        let Request { service, action, .. } = *request;
+        if self.aws.endpoints.of(service).is_none() && self.given_keys().is_some_and(|[id, _]| id == SANDBOX_KEYS[0].1)
+        {
+            let error = Kind::Configuration.because("these are the sandbox's credentials, which no real cloud is sent");
+            return Err(error.advice("give the cluster real ones, or start the service with --sandbox"));
+        }
+        let url =
+            request.url(self.region.url(service, &self.aws.endpoints)?).ok_or_else(|| unusable(service, action))?;
         let client = self.aws.transport.client(&url, &Trust::SystemRoots)?;
         let build = || {
-            let signed = keys.sign(service, self.region.of(service), &url, &body);
+            let signed = keys.map_or(Some(Vec::new()), |keys| request.signature(keys, self.region.of(service), &url));
             let signed =
                 signed.ok_or_else(|| Kind::Configuration.because("no request can be signed with these keys"))?;
-            let mut request = client.post(url.clone()).header("content-type", FORM_TYPE).body(body.clone());
+            let mut built =
+                client.request(request.method.clone(), url.clone()).header("content-type", request.content_type);
             for (name, value) in signed {
-                request = request.header(name, value);
+                built = built.header(name, value);
             }
-            Ok(request)
+            Ok(built.body(request.body.clone()))
         };
-        let credential = fingerprint((&self.keys.secret_access_key, &self.assumption));
-        let route = Route {
+        let credential = fingerprint((self.given_keys(), &self.assumption));
+        let route = http::Route {
             says_throttled: classify::is_throttled,
             id_headers: &["x-amzn-requestid"],
-            ..Route::new(service.name(), action, credential)
+            ..http::Route::new(service.name(), action, credential)
         };
         let reply = http::send(self.pass, route, intent, build).await?;
         if !reply.status.is_success() {
             return Err(reply.doubt(intent, classify::is_from_aws(&reply), classify::request(service, &reply)));
         }
-        if reply.text.contains(&format!("<{action}Response")) {
+        if request.is_answered_by(&reply.text) {
             return Ok(reply.text);
         }
         // The reply comes from a gateway, which may still pass a write on.
@@ -244,37 +272,14 @@ impl Session<'_> {
     }
 }
 
-impl Keys {
-    /// The headers of Signature Version 4.
-    fn sign(&self, service: Service, region: &str, url: &Url, body: &str) -> Option<Vec<(String, String)>> {
-        let Self { access_key_id: id, secret_access_key: secret, session_token: token } = self;
-        let identity = aws_credential_types::Credentials::new(id, secret, token.clone(), None, "call").into();
-        let name = service.to_string().to_lowercase();
-        let settings = SigningSettings::default();
-        let params = SigningParams::builder().identity(&identity).region(region).name(&name);
-        let params = params.time(SystemTime::now()).settings(settings).build().ok()?;
-        let request = SignableRequest::new(
-            "POST",
-            url.as_str(),
-            [("content-type", FORM_TYPE)].into_iter(),
-            SignableBody::Bytes(body.as_bytes()),
-        );
-        Some(parameters(sign(request.ok()?, &params.into()).ok()?.output().headers()))
-    }
-}
-
-fn form(service: Service, action: &str, asked: &Parameters) -> String {
-    let mut form = form_urlencoded::Serializer::new(String::new());
-    form.append_pair("Action", action).append_pair("Version", service.api_version()).extend_pairs(asked).finish()
-}
-
-fn one<T: DeserializeOwned>(service: Service, action: &str, reply: &str) -> Result<T> {
+/// Decodes a reply that holds one thing.
+pub fn one<T: DeserializeOwned>(service: Service, action: &str, reply: &str) -> Result<T> {
     decode(service, action, reply).map(|one: One<T>| one.value)
 }
 
 /// The error does not quote the reply, which may hold keys.
-fn decode<T: DeserializeOwned>(service: Service, action: &str, reply: &str) -> Result<T> {
-    // IAM and STS put the answer one element further in.
+pub fn decode<T: DeserializeOwned>(service: Service, action: &str, reply: &str) -> Result<T> {
+    // All but EC2 put the answer one element further in.
     let answer = reply.find(&format!("<{action}Result")).map_or(reply, |start| &reply[start..]);
     quick_xml::de::from_str(answer).map_err(|_| unusable(service, action))
 }

@@ -22,8 +22,12 @@ pub struct Page<T> {
     #[serde(rename = "vpcSet", alias = "routeTableSet", alias = "subnetSet", alias = "securityGroupInfo")]
     #[serde(alias = "PolicyNames", alias = "AttachedPolicies", alias = "Roles", alias = "InstanceProfiles")]
     #[serde(alias = "networkInterfaceSet", alias = "tagSet", alias = "EvaluationResults", alias = "SummaryMap")]
+    #[serde(alias = "dhcpOptionsSet", alias = "internetGatewaySet", alias = "egressOnlyInternetGatewaySet")]
+    #[serde(alias = "vpcEndpointSet", alias = "addressesSet", alias = "natGatewaySet", alias = "keySet")]
+    #[serde(alias = "subnetIpv6CidrReservationSet", alias = "accountAttributeSet", alias = "TagDescriptions")]
+    #[serde(alias = "LoadBalancerDescriptions", alias = "LoadBalancers", alias = "TargetGroups")]
     pub list: List<T>,
-    #[serde(default, rename = "nextToken", alias = "Marker")]
+    #[serde(default, rename = "nextToken", alias = "Marker", alias = "NextMarker")]
     pub next: String,
 }
 
@@ -36,15 +40,13 @@ pub struct Tag {
 }
 
 impl List<Tag> {
+    pub fn of(pairs: &[(String, String)]) -> Self {
+        Self { items: pairs.iter().cloned().map(|(key, value)| Tag { key, value }).collect() }
+    }
+
     pub fn value(&self, key: &str) -> Option<&str> {
         self.items.iter().find(|tag| tag.key == key).map(|tag| tag.value.as_str())
     }
-}
-
-#[derive(Deserialize)]
-pub struct Vpc {
-    #[serde(rename = "vpcId")]
-    pub id: String,
 }
 
 /// A route table, a subnet or a security group, as far as tags go.
@@ -60,8 +62,10 @@ pub struct Tagged {
 pub struct SecurityGroup {
     #[serde(rename = "groupId")]
     pub id: String,
-    #[serde(rename = "groupName")]
+    #[serde(default, rename = "groupName")]
     pub name: String,
+    #[serde(default, rename = "vpcId")]
+    pub vpc_id: String,
     #[serde(default, rename = "ipPermissions")]
     pub permissions: List<Permission>,
     #[serde(default, rename = "ipPermissionsEgress")]
@@ -79,13 +83,14 @@ pub struct Permission {
     pub groups: List<Peer>,
     pub ip_ranges: List<Peer>,
     pub ipv6_ranges: List<Peer>,
+    pub prefix_list_ids: List<Peer>,
 }
 
-/// A group or a range that a permission lets in.
+/// A group, a range or a prefix list that a permission lets in.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Peer {
-    #[serde(rename = "groupId", alias = "cidrIp", alias = "cidrIpv6")]
+    #[serde(rename = "groupId", alias = "cidrIp", alias = "cidrIpv6", alias = "prefixListId")]
     pub id: String,
     pub description: String,
 }
@@ -98,6 +103,17 @@ pub struct Role {
     pub arn: String,
     #[serde(default)]
     pub tags: List<Tag>,
+    /// Percent-encoded.
+    #[serde(default)]
+    pub assume_role_policy_document: String,
+    #[serde(default)]
+    pub role_last_used: LastUse,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct LastUse {
+    pub region: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -124,6 +140,21 @@ pub struct NetworkInterface {
 }
 
 impl NetworkInterface {
+    /// The name in `ELB name`, or in `ELB net/name/id`.
+    pub fn balancer(&self) -> Option<&str> {
+        let path = self.description.strip_prefix("ELB ")?;
+        Some(path.split('/').nth(1).unwrap_or(path))
+    }
+
+    pub fn nat_gateway(&self) -> Option<&str> {
+        self.description.strip_prefix("Interface for NAT Gateway ")
+    }
+
+    /// The IDs in `EFS mount target for fs-1 (fsmt-2)`.
+    pub fn mount_target(&self) -> Option<(&str, &str)> {
+        self.description.strip_prefix("EFS mount target for ")?.strip_suffix(')')?.split_once(" (")
+    }
+
     pub fn blocker(&self) -> Blocker {
         let owner = format!("{} {}", self.attachment.instance_id, self.description);
         Blocker::new("network interface", &self.network_interface_id, owner.trim())
@@ -163,6 +194,9 @@ pub struct OrganizationsDecision {
 #[derive(Deserialize)]
 pub struct One<T> {
     #[serde(rename = "Role", alias = "InstanceProfile", alias = "PolicyDocument", alias = "PolicyArn")]
-    #[serde(alias = "groupId", alias = "Credentials")]
+    #[serde(alias = "groupId", alias = "Credentials", alias = "associationId")]
+    #[serde(alias = "vpc", alias = "dhcpOptions", alias = "internetGateway", alias = "egressOnlyInternetGateway")]
+    #[serde(alias = "vpcEndpoint", alias = "subnet", alias = "natGateway", alias = "routeTable")]
+    #[serde(alias = "enableDnsSupport", alias = "enableDnsHostnames")]
     pub value: T,
 }

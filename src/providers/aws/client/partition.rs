@@ -1,19 +1,9 @@
 //! Where a region's services are. China, GovCloud and the like have names and an IAM of their own.
 
-use serde::Deserialize;
 use trowel_cloud::{Endpoint, Kind, Result, guard};
 use url::Url;
 
-use super::Service;
-
-/// The service's settings. Each replaces AWS's own URL, and may hold `{region}`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map of settings")]
-pub struct Endpoints {
-    pub ec2: Option<Endpoint>,
-    pub iam: Option<Endpoint>,
-    pub sts: Option<Endpoint>,
-}
+use super::{Endpoints, Service};
 
 struct Partition {
     region_prefix: &'static str,
@@ -70,14 +60,12 @@ impl Region {
     }
 
     pub fn url(&self, service: Service, endpoints: &Endpoints) -> Result<Url> {
-        let (configured, host) = match (service, self.partition) {
-            (Service::Iam, "aws") => (&endpoints.iam, "iam"),
-            (Service::Iam, "aws-us-gov") => (&endpoints.iam, "iam.us-gov"),
-            (Service::Iam, _) => (&endpoints.iam, "iam.{region}"),
-            (Service::Ec2, _) => (&endpoints.ec2, "ec2.{region}"),
-            (Service::Sts, _) => (&endpoints.sts, "sts.{region}"),
+        let host = match (service, self.partition) {
+            (Service::Iam, "aws") => "iam".to_owned(),
+            (Service::Iam, "aws-us-gov") => "iam.us-gov".to_owned(),
+            _ => format!("{}.{{region}}", service.signing_name()),
         };
-        let base = configured.as_ref().map_or(format!("https://{host}.{}", self.domain), Endpoint::to_string);
+        let base = endpoints.of(service).map_or(format!("https://{host}.{}", self.domain), Endpoint::to_string);
         guard::endpoint(&format!("{base}/").replace("{region}", self.of(service)))
             .map_err(|cause| Kind::Platform.because(format!("the URL of {service} {cause}")))
     }

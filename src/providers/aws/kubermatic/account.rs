@@ -6,6 +6,7 @@ use trowel_cloud::{Kind, Result};
 use trowel_kubermatic::annotation::AWS_REGION;
 
 use super::{context::Context, vpc};
+use crate::client::account_of;
 
 /// Compares the region with the one in the Cluster's annotation, which Kubermatic writes too.
 pub fn check_region(cx: &Context<'_>) -> Result<()> {
@@ -28,8 +29,4 @@ pub async fn check(cx: &Context<'_>) -> Result<()> {
             .advice("that account does not have the cluster's VPC either, so correct the credentials")),
         None => Ok(()),
     }
-}
-
-pub fn account_of(arn: &str) -> Option<&str> {
-    arn.strip_prefix("arn:")?.split(':').nth(3).filter(|account| !account.is_empty())
 }

@@ -3,7 +3,7 @@
 use trowel_actuator::kubermatic::Credentials;
 use trowel_cloud::Result;
 
-use crate::client::{AssumedRole, Login};
+use crate::client::{AssumedRole, Login, Proof};
 
 pub fn read(given: Credentials<'_>) -> Result<Login<'_>> {
     let access_key_id = given.required("accessKeyID")?;
@@ -11,5 +11,9 @@ pub fn read(given: Credentials<'_>) -> Result<Login<'_>> {
     let external_id = given.inline("assumeRoleExternalID")?;
     let source = "spec.cloud.aws.assumeRoleARN";
     let role = given.inline("assumeRoleARN")?.map(|arn| AssumedRole { arn, external_id, source });
-    Ok(Login { access_key_id, secret_access_key, role, advice: given.advice(&["accessKeyID", "secretAccessKey"]) })
+    Ok(Login {
+        proof: Proof::Keys { access_key_id, secret_access_key },
+        role,
+        advice: given.advice(&["accessKeyID", "secretAccessKey"]),
+    })
 }

@@ -27,7 +27,7 @@ impl ClusterProvider for Clusters {
     }
 
     fn sandbox_credentials(&self) -> &'static [(&'static str, &'static str)] {
-        &[("accessKeyID", "AKIASANDBOX"), ("secretAccessKey", "sandbox-secret")]
+        &crate::client::SANDBOX_KEYS
     }
 
     fn uses_real_endpoint(&self) -> bool {

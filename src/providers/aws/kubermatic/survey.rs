@@ -2,11 +2,8 @@
 
 use trowel_cloud::{inventory::marked, pass::Label};
 
-use super::{
-    account::account_of,
-    context::{CLUSTER_TAG, Context, OWNER_TAG},
-};
-use crate::client::{InstanceProfile, List, Role, SecurityGroup, Service, Tag, Tagged};
+use super::context::{CLUSTER_TAG, Context, OWNER_TAG};
+use crate::client::{InstanceProfile, List, Role, SecurityGroup, Service, Tag, Tagged, account_of};
 
 pub async fn search(cx: &Context<'_>) {
     let session = &cx.session;

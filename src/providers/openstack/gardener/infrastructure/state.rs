@@ -1,9 +1,12 @@
 //! Reads `status.state` in all five formats that the Go extension has written.
 
 use serde_json::Value;
-use trowel_actuator::infrastructure::Terraformer;
-use trowel_api::{json::text_at, text};
-use trowel_cloud::{Error, Kind, Result, State};
+use trowel_actuator::infrastructure::{
+    Terraformer,
+    stored::{TerraformFile, entries, terraformers_file, unknown},
+};
+use trowel_api::json::text_at;
+use trowel_cloud::{Result, State};
 use trowel_gardener::Extension;
 
 use super::{
@@ -11,9 +14,6 @@ use super::{
     terraform,
 };
 use crate::gardener::API_VERSION;
-
-/// How much of an unreadable state an error quotes.
-const MAX_QUOTED_LENGTH: usize = 200;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Opened {
@@ -37,7 +37,7 @@ pub fn open(infrastructure: &Extension, terraformer: Terraformer<'_>) -> Result<
             (began || terraformer.was_here) && !opened.state.contains_key(ROUTER) && !is_ours(&opened.state)
         }
         ("", Value::String(_) | Value::Null) if stored["encoding"].is_string() => {
-            files.push(terraform::decode(stored).map_err(unknown)?);
+            files.push(terraformers_file(stored)?);
             true
         }
         ("", _) if stored["Data"].is_object() || stored["data"].is_object() => {
@@ -72,19 +72,9 @@ pub fn owes_nothing_to_terraform(infrastructure: &Extension) -> bool {
 impl Opened {
     /// Adds the IDs from Terraform state files. A key that is known already, as from an earlier file, keeps its value.
     fn import(&mut self, files: &[Vec<u8>]) -> Result<()> {
-        for file in files {
-            match terraform::read(file) {
-                Ok(ids) => {
-                    for (key, id) in ids {
-                        self.state.entry(key).or_insert(id);
-                    }
-                }
-                Err(terraform::Unreadable::Version(version)) => {
-                    return Err(unknown(format!("or its ConfigMap holds a Terraform state of version {version}")));
-                }
-                Err(terraform::Unreadable::Damaged) => {
-                    self.warnings.push("Terraformer's state is damaged, so resources are found by name".to_owned());
-                }
+        for file in TerraformFile::read_all(files, &mut self.warnings)? {
+            for (key, id) in terraform::ids(&file) {
+                self.state.entry(key).or_insert(id);
             }
         }
         self.state.extend([RESOURCES_EXIST, FROM_TERRAFORM].map(|key| (key.to_owned(), "true".to_owned())));
@@ -114,30 +104,6 @@ impl Opened {
 /// Whether Trowel has converted this state already. Terraformer's IDs may be stale by then.
 fn is_ours(state: &State) -> bool {
     state.contains_key(FROM_TERRAFORM)
-}
-
-fn entries(stored: &Value) -> Result<State> {
-    let mut state = State::new();
-    for data in [&stored["Data"], &stored["data"]].into_iter().filter(|data| !data.is_null()) {
-        let entries = data.as_object().ok_or_else(|| unknown("has data that is not a map".to_owned()))?;
-        for (key, value) in entries {
-            match value.as_str() {
-                Some("" | "<deleted>") => {}
-                Some(text) => {
-                    state.insert(key.clone(), text.to_owned());
-                }
-                None => return Err(unknown(format!("has a value for {key:?} that is not a string"))),
-            }
-        }
-    }
-    Ok(state)
-}
-
-fn unknown(what: String) -> Error {
-    let what = text::printable(&what, MAX_QUOTED_LENGTH);
-    Kind::Platform
-        .because(format!("status.state {what}, which this version of Trowel cannot read; it is left untouched"))
-        .about("status.state")
 }
 
 #[cfg(test)]

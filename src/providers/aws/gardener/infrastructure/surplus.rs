@@ -1,0 +1,95 @@
+//! What a reconcile removes at its end: replaced NAT gateways, endpoints that are no longer listed, and removed zones.
+
+use futures::join;
+use trowel_cloud::StepResult;
+
+use super::{
+    config::Config,
+    context::Context,
+    delete::{self, Network, remove_all},
+    keys,
+    status::Built,
+    zones,
+};
+use crate::client::{Address, NatGateway, NetworkInterface, Object, Placed, RouteTable, Subnet, VpcEndpoint};
+
+pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepResult<()> {
+    if config.has_users_subnets() || cx.pass.has_created(&built.vpc) {
+        return Ok(());
+    }
+    let vpc = &built.vpc;
+    let listed = futures::try_join!(cx.within(vpc), cx.within(vpc), cx.within(vpc), cx.within(vpc), cx.tagged());
+    let (mut endpoints, mut gateways, mut tables, mut subnets, addresses): (
+        Vec<VpcEndpoint>,
+        Vec<NatGateway>,
+        Vec<RouteTable>,
+        Vec<Subnet>,
+        Vec<Address>,
+    ) = cx.pass.check(listed)?;
+    let state = cx.pass.recall_all();
+    let is_wanted_zone = |zone: &str| config.zones.iter().any(|wanted| wanted.name == zone);
+    let is_wanted_key = |key: &str| match (key.strip_prefix(keys::ENDPOINTS), key.strip_prefix(keys::ZONES)) {
+        (Some(name), _) => config.vpc.gateway_endpoints.iter().any(|wanted| wanted == name),
+        (_, Some(rest)) => {
+            rest.split_once('/').is_none_or(|(zone, last_part)| is_wanted_zone(zone) || last_part == keys::SUFFIX)
+        }
+        _ => true,
+    };
+    let is_kept = |id: &str| state.iter().any(|(key, value)| value == id && is_wanted_key(key));
+
+    endpoints
+        .retain(|it| cx.owns(&it.tags) && it.name().starts_with(&cx.named("gw-")) && it.is_alive() && !is_kept(&it.id));
+    gateways
+        .retain(|it| delete::is_own_gateway(cx, it) && (it.is_alive() || it.is_being_deleted()) && !is_kept(&it.id));
+    subnets.retain(|it| cx.owns(&it.tags) && zones::subnet_number(cx, it.name()).is_some() && !is_kept(&it.id));
+    tables.retain(|it| {
+        cx.owns(&it.tags) && it.name().strip_prefix(&cx.named("private-")).is_some_and(|zone| !is_wanted_zone(zone))
+    });
+
+    // An address goes only if the state has it, since the user may once have taken a tagged one over.
+    let mut released = Vec::new();
+    for (key, id) in state.iter().filter(|(key, _)| key.ends_with(keys::ADDRESS)) {
+        let zone = config.zones.iter().find(|zone| *key == keys::of_zone(&zone.name, keys::ADDRESS));
+        if config.zones.iter().any(|zone| zone.address.as_ref() == Some(id)) {
+            cx.pass.forget(key);
+        } else if zone.is_none_or(|zone| zone.address.is_some()) {
+            let listed = addresses.iter().find(|address| address.id == *id).cloned();
+            released.extend(if listed.is_some() { listed } else { delete::recorded(cx, id).await? });
+        }
+    }
+
+    let is_busy = has_workloads(cx, &subnets).await?;
+    if is_busy {
+        let is_left = |gateway: &NatGateway| subnets.iter().any(|subnet| subnet.id == gateway.subnet_id);
+        released.retain(|address| !gateways.iter().any(|gateway| is_left(gateway) && gateway.holds(&address.id)));
+        gateways.retain(|gateway| !is_left(gateway));
+        (subnets, tables) = (Vec::new(), Vec::new());
+    }
+    let network = Network { tables, gateways, addresses: released, subnets };
+    let mounts = delete::unmount(cx, &built.file_system, &network.subnets).await;
+    let (endpoints, network) =
+        join!(remove_all(cx, &endpoints), network.remove(cx, async { mounts }, async { Ok(()) }));
+    endpoints.and(network)?;
+    for key in state.keys().filter(|key| !is_wanted_key(key) && !is_busy) {
+        cx.pass.forget(key);
+    }
+    Ok(())
+}
+
+/// A subnet that the configuration lacks may still have nodes, which its route table and its NAT gateway serve.
+async fn has_workloads(cx: &Context<'_>, subnets: &[Subnet]) -> StepResult<bool> {
+    let mut is_busy = false;
+    for subnet in subnets {
+        let mut interfaces: Vec<NetworkInterface> =
+            cx.pass.check(delete::interfaces(cx, "subnet-id", &subnet.id).await)?;
+        interfaces.retain(|it| it.mount_target().is_none() && it.nat_gateway().is_none());
+        if let Some(interface) = interfaces.first() {
+            let (name, id) = (subnet.name(), &interface.network_interface_id);
+            cx.pass.warn(format!(
+                "the subnet {name} is not in the configuration, but it stays with its zone, since {id} is in it"
+            ));
+            is_busy = true;
+        }
+    }
+    Ok(is_busy)
+}
