@@ -26,6 +26,7 @@ mod reply;
 mod request;
 mod server;
 mod simulator;
+mod ssh;
 mod staleness;
 
 pub use fault::Fault;

@@ -27,7 +27,7 @@ impl Request {
         let only_reads = match self.service {
             Service::Identity => self.path.ends_with("/auth/tokens"),
             Service::Metal => self.method == "POST" && self.path.ends_with("/find"),
-            Service::Aws => {
+            Service::Aws | Service::Elb => {
                 ["Describe", "Get", "List", "AssumeRole", "Simulate"].iter().any(|verb| self.action().starts_with(verb))
             }
             Service::Azure => self.path.ends_with("/oauth2/v2.0/token"),
@@ -40,7 +40,7 @@ impl Request {
     pub fn is_read(&self) -> bool {
         let is_login = match self.service {
             Service::Identity => true,
-            Service::Aws => self.action() == "AssumeRole",
+            Service::Aws => self.action().starts_with("AssumeRole"),
             Service::Azure => self.path.contains("/v2.0/"),
             _ => false,
         };
@@ -53,8 +53,18 @@ impl Request {
         let is_list = match self.service {
             Service::Aws => {
                 let mut parameters = self.body.as_object().into_iter().flatten();
-                !self.action().starts_with("Get") && !parameters.any(|(name, _)| name.ends_with("Id.1"))
+                let is_about_one = self.action().starts_with("Get") || self.action() == "DescribeVpcAttribute";
+                !is_about_one && !parameters.any(|(name, _)| name.ends_with("Id.1") || name == "KeyName.1")
             }
+            Service::Elb => {
+                let mut parameters = self.body.as_object().into_iter().flatten();
+                !parameters.any(|(name, _)| name.ends_with(".member.1"))
+            }
+            Service::Efs => match self.action() {
+                "DescribeFileSystems" => !self.query.contains("FileSystemId="),
+                "DescribeMountTargets" => !self.query.contains("MountTargetId="),
+                _ => false,
+            },
             Service::Metal => ["find", "network", "ip", "firewall"].contains(&last.as_str()),
             // Azure's paths alternate between collections and names.
             Service::Azure => self.segments().len() % 2 == 1,
@@ -63,8 +73,11 @@ impl Request {
         is_list && self.is_read()
     }
 
-    /// What a request to AWS asks for, as in `DescribeVpcs`.
+    /// What a request to AWS asks for, as in `DescribeVpcs`. EFS says it with the method and the path.
     pub fn action(&self) -> &str {
+        if self.service == Service::Efs {
+            return crate::aws::efs_action(self);
+        }
         self.body["Action"].as_str().unwrap_or_default()
     }
 
@@ -82,11 +95,20 @@ pub enum Service {
     LoadBalancer,
     Share,
     Metal,
+    /// EC2, IAM and STS.
     Aws,
+    /// Both APIs of AWS's Elastic Load Balancing.
+    Elb,
+    /// AWS's Elastic File System.
+    Efs,
     Azure,
 }
 
 impl Service {
+    pub fn is_aws(self) -> bool {
+        matches!(self, Service::Aws | Service::Elb | Service::Efs)
+    }
+
     pub(crate) fn prefix(self) -> &'static str {
         match self {
             Service::Identity => "/identity",
@@ -95,12 +117,12 @@ impl Service {
             Service::LoadBalancer => "/load-balancer",
             Service::Share => "/share",
             Service::Metal => "/metal",
-            Service::Aws => "/aws",
+            Service::Aws | Service::Elb | Service::Efs => "/aws",
             Service::Azure => "/azure",
         }
     }
 
-    /// The service that owns `path`, and the path within it.
+    /// The service that owns `path`, and the path within it. All of AWS is `Aws` here, as its services share a prefix.
     pub(crate) fn route(path: &str) -> Option<(Service, &str)> {
         use Service::*;
         [Identity, Network, Compute, LoadBalancer, Share, Metal, Aws, Azure].into_iter().find_map(|service| {

@@ -23,7 +23,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::sync::CancellationToken;
 
-use crate::aws::Aws;
+use crate::aws::{self, Aws};
 use crate::azure::Azure;
 use crate::endpoint::Endpoint;
 use crate::metal::{self, Metal};
@@ -164,12 +164,13 @@ impl Listener {
             .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or_default().into()))
             .collect();
         let text = String::from_utf8_lossy(&body.to_bytes()).into_owned();
+        let body = decode_body(headers.get("content-type"), &text);
         let request = Request {
-            service,
+            service: if service == Service::Aws { aws::service_of(path, &body) } else { service },
             method: head.method.to_string(),
             path: path.into(),
             query: head.uri.query().unwrap_or_default().into(),
-            body: decode_body(headers.get("content-type"), &text),
+            body,
             text,
             headers,
         };
@@ -227,7 +228,11 @@ impl Listener {
         }
         let origin = self.origin(request.headers.get("host"));
         match request.service {
-            Service::Aws => self.server.aws.lock().answer(request, &options.aws),
+            Service::Aws | Service::Elb | Service::Efs => {
+                // Not the copy, because AWS counts down the failures that it is to cause.
+                let mut options = self.server.options.lock();
+                self.server.aws.lock().answer(request, &mut options.aws, self.endpoint)
+            }
             Service::Azure => self.server.azure.lock().answer(request, &options.azure, &origin, self.endpoint),
             Service::Metal => {
                 let refusal = metal::authorize(request, &options).err();
@@ -239,10 +244,13 @@ impl Listener {
 
     /// Answers a read from a snapshot. Credentials are checked against the present state, as logins are never stale.
     fn read_from(&self, Snapshot(past): &Snapshot, request: &Request) -> Reply {
-        let options = self.server.options.lock().clone();
+        let mut options = self.server.options.lock().clone();
         let origin = self.origin(request.headers.get("host"));
         match request.service {
-            Service::Aws => past.aws.with_logins_of(&self.server.aws.lock()).answer(request, &options.aws),
+            Service::Aws | Service::Elb | Service::Efs => {
+                let mut aws = past.aws.with_logins_of(&self.server.aws.lock());
+                aws.answer(request, &mut options.aws, self.endpoint)
+            }
             // An operation's status comes from the operation itself rather than from a replica, so it is never stale.
             Service::Azure if request.path.to_lowercase().contains("/operation") => {
                 self.server.azure.lock().answer(request, &options.azure, &origin, self.endpoint)

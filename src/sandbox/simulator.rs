@@ -34,7 +34,7 @@ impl Simulator {
         format!("{}{}", self.origin, Service::Metal.prefix())
     }
 
-    /// The one endpoint of EC2, IAM and STS.
+    /// The one endpoint of EC2, IAM, STS, ELB and EFS.
     pub fn aws_url(&self) -> String {
         format!("{}{}", self.origin, Service::Aws.prefix())
     }
@@ -102,7 +102,8 @@ impl Simulator {
     /// Opens a second, plain HTTP listener on loopback, and returns its origin.
     ///
     /// It lets a test arrange and inspect the cloud. Its traffic is not counted, recorded, delayed or intercepted. Its
-    /// tokens do not expire, and [`Self::revoke_tokens`] leaves them valid.
+    /// tokens do not expire, and [`Self::revoke_tokens`] leaves them valid. AWS neither throttles it nor hides new
+    /// resources from it, and what it creates is visible to all at once.
     pub async fn open_back_door(&self) -> io::Result<String> {
         self.server.listen(Endpoint::BackDoor, (Ipv4Addr::LOCALHOST, 0).into(), None).await
     }

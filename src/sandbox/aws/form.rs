@@ -29,8 +29,26 @@ impl Form {
         root
     }
 
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.fields.get(name)?.value.as_deref()
+    pub fn of_query(query: &str) -> Form {
+        Form::new(&url::form_urlencoded::parse(query.as_bytes()).collect())
+    }
+
+    fn at(&self, path: &str) -> Option<&Form> {
+        path.split('.').try_fold(self, |form, part| form.fields.get(part))
+    }
+
+    pub fn get(&self, path: &str) -> Option<&str> {
+        self.at(path)?.value.as_deref()
+    }
+
+    pub fn boolean(&self, path: &str) -> Outcome<Option<bool>> {
+        let invalid = |_| bad_request("InvalidParameterValue", format!("The value of {path} must be true or false."));
+        self.get(path).map(|text| text.to_lowercase().parse().map_err(invalid)).transpose()
+    }
+
+    /// A boolean that is false when absent.
+    pub fn flag(&self, path: &str) -> Outcome<bool> {
+        self.boolean(path).map(Option::unwrap_or_default)
     }
 
     pub fn text(&self, name: &str) -> &str {
@@ -39,7 +57,7 @@ impl Form {
 
     /// The entries `<path>.1`, `<path>.2` and so on, up to the first gap.
     pub fn list(&self, path: &str) -> impl Iterator<Item = &Form> {
-        let list = path.split('.').try_fold(self, |form, part| form.fields.get(part));
+        let list = self.at(path);
         (1usize..).map_while(move |index| list?.fields.get(&index.to_string()))
     }
 
@@ -52,7 +70,7 @@ impl Form {
         self.get(name).filter(|value| !value.is_empty()).ok_or_else(|| missing(name))
     }
 
-    /// A parameter that IAM or STS requires, with a length in this range.
+    /// A parameter that IAM, STS or ELB requires, with a length in this range.
     pub fn sized(&self, name: &str, length: RangeInclusive<usize>) -> Outcome<&str> {
         let value = self.get(name).ok_or_else(|| violation(name, "not be null"))?;
         if !length.contains(&value.chars().count()) {

@@ -20,11 +20,19 @@ use state::Policies;
 
 impl Iam {
     pub fn act(&mut self, call: &Call, keys: &mut BTreeMap<String, Key>) -> Outcome {
+        self.young.settle(call);
+        let outcome = self.perform(call, keys);
+        self.young.settle(call);
+        outcome
+    }
+
+    fn perform(&mut self, call: &Call, keys: &mut BTreeMap<String, Key>) -> Outcome {
         let done = |()| Value::Null;
         match call.action {
             "CreateRole" => self.create_role(call),
             "GetRole" => self.get_role(call),
-            "ListRoles" => call.page("Roles", self.roles.iter().map(|(key, role)| (key.clone(), role.summary()))),
+            "ListRoles" => self.list_roles(call),
+            "UpdateAssumeRolePolicy" => self.update_trust(call).map(done),
             "DeleteRole" => self.delete_role(call).map(done),
             "TagRole" => self.role(call)?.entity.tag(call).map(done),
             "UntagRole" => Ok(self.role(call)?.entity.untag(call)),
@@ -71,7 +79,7 @@ impl Iam {
         let policies = if arn.contains(":user/") { self.of_user(name) } else { self.of_role(name) };
         let resource = call.form.texts("ResourceArns.member").first().copied().unwrap_or("*");
         let evaluate = |action: &str| {
-            let decision = if policy::permits_on(&policies, action, resource) { "allowed" } else { "implicitDeny" };
+            let decision = if policy::permits(&policies, action, Some(resource)) { "allowed" } else { "implicitDeny" };
             (
                 action.to_owned(),
                 json!({"EvalActionName": action, "EvalResourceName": resource, "EvalDecision": decision}),
@@ -89,10 +97,25 @@ impl Iam {
         role.inline.values().chain(role.attached.iter().filter_map(|arn| self.managed.get(arn))).collect()
     }
 
+    /// The ARN that the role of this name has, or that the request would give it.
+    pub fn role_arn(&self, call: &Call, name: &str) -> String {
+        let role = self.roles.get(&name.to_lowercase());
+        role.map_or_else(|| future_arn(call, "role", name), |role| role.entity.arn.clone())
+    }
+
+    pub fn profile_arn(&self, call: &Call, name: &str) -> String {
+        let profile = self.profiles.get(&name.to_lowercase());
+        profile.map_or_else(|| future_arn(call, "instance-profile", name), |profile| profile.entity.arn.clone())
+    }
+
     pub fn policies_of(&self, holder: &Holder) -> Vec<&Policy> {
         match holder {
             Holder::User(name) => self.of_user(name),
             Holder::Session { role, .. } => self.of_role(role),
         }
     }
+}
+
+fn future_arn(call: &Call, kind: &str, name: &str) -> String {
+    call.own_arn(&format!("{kind}{}{name}", call.form.get("Path").unwrap_or("/")))
 }

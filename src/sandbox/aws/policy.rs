@@ -1,13 +1,12 @@
 //! Policies: whether one is well formed, and what it allows.
 //!
-//! Only actions, trusted principals and the external ID are evaluated. Other conditions always match. Resources also
-//! always match, except in `SimulatePrincipalPolicy`.
+//! Actions, resources, trusted principals and the external ID are evaluated. Other conditions always match.
 
 use serde_json::Value;
 
 use super::call::Call;
 use super::wildcard::is_like;
-use super::wire::{Api, Outcome, Refusal, bad_request};
+use super::wire::{Outcome, bad_request};
 
 #[derive(Clone)]
 pub struct Policy {
@@ -27,9 +26,9 @@ impl Policy {
         Policy::parse(call.form.sized("PolicyDocument", 1..=131_072)?, "Resource", "Principal")
     }
 
-    /// Reads the request's policy on who may assume a role.
-    pub fn trust(call: &Call) -> Outcome<Policy> {
-        Policy::parse(call.form.sized("AssumeRolePolicyDocument", 1..=131_072)?, "Principal", "Resource")
+    /// Reads a policy on who may assume a role.
+    pub fn trust(call: &Call, parameter: &str) -> Outcome<Policy> {
+        Policy::parse(call.form.sized(parameter, 1..=131_072)?, "Principal", "Resource")
     }
 
     fn parse(text: &str, needed: &str, prohibited: &str) -> Outcome<Policy> {
@@ -66,33 +65,15 @@ impl Policy {
     }
 }
 
-pub fn authorize(call: &Call, policies: Vec<&Policy>) -> Outcome<()> {
-    let action = format!("{}:{}", call.api.name(), call.action);
-    // No policy can forbid a caller to ask who it is.
-    if action == "sts:GetCallerIdentity" {
-        return Ok(());
-    }
-    let may_pass_role = call.action != "AddRoleToInstanceProfile" || permits(&policies, "iam:PassRole");
-    if permits(&policies, &action) && may_pass_role { Ok(()) } else { Err(denial(call)) }
-}
-
-/// Evaluates the resource as well as the action, as `SimulatePrincipalPolicy` does.
-pub fn permits_on(policies: &[&Policy], action: &str, resource: &str) -> bool {
-    let names_resource = |statement: &Value| texts(&statement["Resource"]).any(|pattern| is_like(resource, pattern));
+/// A resource of `None` matches every statement.
+pub fn permits(policies: &[&Policy], action: &str, resource: Option<&str>) -> bool {
+    let names_resource = |statement: &Value| {
+        let Some(resource) = resource else { return true };
+        let lists = |field| texts(&statement[field]).any(|pattern| is_like(resource, pattern));
+        if statement["NotResource"].is_null() { lists("Resource") } else { !lists("NotResource") }
+    };
     let statements = policies.iter().flat_map(|policy| policy.statements());
     allows(statements.filter(|statement| covers(statement, action) && names_resource(statement)))
-}
-
-fn permits(policies: &[&Policy], action: &str) -> bool {
-    allows(policies.iter().flat_map(|policy| policy.statements()).filter(|statement| covers(statement, action)))
-}
-
-pub fn denial(call: &Call) -> Refusal {
-    let code = if call.api == Api::Ec2 { "UnauthorizedOperation" } else { "AccessDenied" };
-    let caller = call.caller();
-    let service = call.api.name();
-    let action = call.action;
-    Refusal::new(403, code, format!("User: {caller} is not authorized to perform: {service}:{action}"))
 }
 
 /// Some statement must apply, and none that applies may deny.

@@ -110,10 +110,22 @@ impl<'a> Signature<'a> {
     }
 }
 
-/// EC2 gives one answer for every cause, whereas IAM and STS say what was wrong.
+/// EC2 gives one answer for every cause, whereas the others say what was wrong.
 fn failure(api: Api, status: u16, code: &'static str, message: &str) -> Refusal {
     match api {
         Api::Ec2 => Refusal::new(401, "AuthFailure", "AWS was not able to validate the provided access credentials"),
+        Api::Efs => Refusal::new(status, json_code(code), message),
         _ => Refusal::new(status, code, message),
+    }
+}
+
+/// The services that speak JSON have other names for the same errors.
+fn json_code(code: &'static str) -> &'static str {
+    match code {
+        "InvalidClientTokenId" => "UnrecognizedClientException",
+        "SignatureDoesNotMatch" => "InvalidSignatureException",
+        "IncompleteSignature" => "IncompleteSignatureException",
+        "MissingAuthenticationToken" => "MissingAuthenticationTokenException",
+        other => other,
     }
 }

@@ -51,7 +51,7 @@ impl Cloud {
             Service::Compute => self.nova.answer(call, caller),
             Service::LoadBalancer => self.octavia.answer(call, caller, &mut self.neutron),
             Service::Share => self.manila.answer(call, caller),
-            Service::Aws | Service::Azure | Service::Metal => Err(Reply::no_such_path()),
+            Service::Aws | Service::Elb | Service::Efs | Service::Azure | Service::Metal => Err(Reply::no_such_path()),
         };
         outcome.unwrap_or_else(|refusal| refusal).header("x-openstack-request-id", format!("req-{}", new_uuid()))
     }

@@ -25,7 +25,10 @@ pub fn neutron_error(r#type: &str, message: &str) -> Value {
 /// A 500 in the cloud's own format, which says that it has ended the request.
 fn internal_error(request: &Request) -> Fault {
     let body = match request.service {
-        Service::Aws => json!("<ErrorResponse><Error><Code>InternalError</Code></Error></ErrorResponse>"),
+        Service::Aws | Service::Elb => {
+            json!("<ErrorResponse><Error><Code>InternalError</Code></Error></ErrorResponse>")
+        }
+        Service::Efs => json!({"ErrorCode": "InternalServerError", "Message": "broken"}),
         Service::Azure => json!({"error": {"code": "InternalServerError", "message": "broken"}}),
         _ => neutron_error("HTTPInternalServerError", "broken"),
     };

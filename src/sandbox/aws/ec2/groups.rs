@@ -1,9 +1,13 @@
 //! Creating and deleting security groups.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
+use super::blocks::has_ipv6;
 use super::kinds::{GROUP, INTERFACE, VPC};
-use super::rules::Rule;
+use super::rules::Direction::{Egress, Ingress};
+use super::rules::{Rule, Source, merged};
 use super::validation::{checked_label, invalid_value};
 use super::{Region, tags};
 use crate::aws::form::Form;
@@ -13,7 +17,16 @@ use crate::json::Fields;
 impl Region {
     pub(super) fn add_default_group(&mut self, vpc: &str) {
         let id = self.add_group(vpc, "default", "default VPC security group", &[]);
-        self.rules.insert(id.clone(), vec![Rule::everything_from(id)]);
+        self.add_rule(&id, Rule::everything(Ingress, Source::Group, &id));
+    }
+
+    pub fn default_group(&self, vpc: &str) -> String {
+        self.ids(&GROUP, |group| group["vpcId"] == vpc && group["groupName"] == "default").pop().unwrap_or_default()
+    }
+
+    /// Whether a request to another service may use this group in that VPC.
+    pub fn has_group(&self, id: &str, vpc: &str) -> bool {
+        self.get(&GROUP, id).is_ok_and(|group| group["vpcId"] == vpc)
     }
 
     pub(super) fn create_group(&mut self, form: &Form) -> Outcome {
@@ -49,14 +62,47 @@ impl Region {
         Ok(json!({"return": true, "groupId": id}))
     }
 
+    /// A new group lets everything out, in each family that its VPC has.
     fn add_group(&mut self, vpc: &str, name: &str, description: &str, tags: &[Value]) -> String {
-        let egress = json!({"ipProtocol": "-1", "ipRanges": [{"cidrIp": "0.0.0.0/0"}], "ipv6Ranges": [], "groups": []});
-        let group = json!({
-            "vpcId": vpc, "groupName": name, "groupDescription": description,
-            "ipPermissionsEgress": [egress], "tagSet": tags,
-        });
-        let id = self.add(&GROUP, group).text("groupId").to_string();
-        self.rules.insert(id.clone(), Vec::new());
+        let id =
+            self.add(&GROUP, json!({"vpcId": vpc, "groupName": name, "groupDescription": description, "tagSet": tags}));
+        self.add_rule(&id, all_ipv4_egress());
+        if has_ipv6(self.stored(vpc)) {
+            self.add_rule(&id, all_ipv6_egress());
+        }
         id
     }
+
+    /// When a VPC gets IPv6, so do those of its groups whose egress is as it began.
+    pub(super) fn allow_ipv6_egress(&mut self, vpc: &str) {
+        for id in self.ids(&GROUP, |group| group["vpcId"] == vpc) {
+            let rules = self.rules_of(&id);
+            if all_ipv4_egress().is_among(rules) && rules.iter().filter(|rule| rule.direction == Egress).count() == 1 {
+                self.add_rule(&id, all_ipv6_egress());
+            }
+        }
+    }
+
+    pub(super) fn rules_of(&self, group: &str) -> &[Rule] {
+        self.rules.get(group).map_or(&[], |rules| rules.as_slice())
+    }
+
+    fn add_rule(&mut self, group: &str, rule: Rule) {
+        self.set_rules(group, [self.rules_of(group), &[rule]].concat());
+    }
+
+    /// Also writes them into the group, where replies and filters find them.
+    pub(super) fn set_rules(&mut self, group: &str, rules: Vec<Rule>) {
+        let shown = |direction| merged(rules.iter().filter(|rule| rule.direction == direction), &self.account);
+        self.update(group, json!({"ipPermissions": shown(Ingress), "ipPermissionsEgress": shown(Egress)}));
+        self.rules.insert(group.into(), Arc::new(rules));
+    }
+}
+
+fn all_ipv4_egress() -> Rule {
+    Rule::everything(Egress, Source::Ipv4, "0.0.0.0/0")
+}
+
+fn all_ipv6_egress() -> Rule {
+    Rule::everything(Egress, Source::Ipv6, "::/0")
 }

@@ -14,7 +14,7 @@ use crate::aws::wire::{Outcome, bad_request};
 use crate::json::{Fields, overlay};
 
 const FILTERS: [(&str, &str); 4] =
-    [("key", "/key"), ("value", "/value"), ("resource-id", "/resourceId"), ("resource-type", "/resourceType")];
+    [("key", "key"), ("value", "value"), ("resource-id", "resourceId"), ("resource-type", "resourceType")];
 
 impl Region {
     pub(super) fn create_tags(&mut self, form: &Form) -> Outcome {
@@ -35,7 +35,7 @@ impl Region {
     pub(super) fn describe_tags(&self, call: &Call) -> Outcome {
         let filters = Filters::read(call.form, &FILTERS)?;
         let mut found = Vec::new();
-        for (id, resource) in &self.resources {
+        for (id, resource) in self.resources.iter().filter(|(id, _)| !self.young.hides(id)) {
             for tag in resource.items("tagSet") {
                 let entry = overlay(json!({"resourceId": id, "resourceType": kind_of(id)?.name}), tag);
                 if filters.pass(&overlay(json!({"tagSet": [tag]}), &entry)) {
@@ -53,9 +53,11 @@ impl Region {
         for id in ids {
             let resource = self.get(kind_of(id)?, id)?;
             let tags = change(resource.items("tagSet"))?;
-            changed.insert(id.to_string(), overlay(resource.clone(), &json!({"tagSet": tags})));
+            changed.insert(id, tags);
         }
-        self.resources.extend(changed);
+        for (id, tags) in changed {
+            self.update(id, json!({"tagSet": tags}));
+        }
         Ok(Value::Null)
     }
 }

@@ -12,7 +12,8 @@ use crate::json::overlay;
 impl Iam {
     pub(super) fn profile(&mut self, call: &Call) -> Outcome<&mut Profile> {
         let name = profile_name(call)?;
-        self.profiles.get_mut(&name.to_lowercase()).ok_or_else(|| no_such("instance profile", name))
+        let profile = self.profiles.get_mut(&name.to_lowercase());
+        profile.filter(|profile| !self.young.hides(&profile.entity.id)).ok_or_else(|| no_such("instance profile", name))
     }
 
     pub(super) fn create_profile(&mut self, call: &Call) -> Outcome {
@@ -20,19 +21,22 @@ impl Iam {
         if self.profiles.contains_key(&entity.key()) {
             return Err(taken("Instance Profile", &entity.name));
         }
-        self.profiles.insert(entity.key(), Profile { entity, role: None });
-        self.get_profile(call)
+        self.young.add(&entity.id);
+        let profile = Profile { entity, role: None };
+        let shown = profile.entity.with_tags(self.summary(&profile));
+        self.profiles.insert(profile.entity.key(), profile);
+        Ok(json!({"InstanceProfile": shown}))
     }
 
-    pub(super) fn get_profile(&self, call: &Call) -> Outcome {
-        let name = profile_name(call)?;
-        let profile = self.profiles.get(&name.to_lowercase()).ok_or_else(|| no_such("instance profile", name))?;
+    pub(super) fn get_profile(&mut self, call: &Call) -> Outcome {
+        let profile = &self.profile(call)?.clone();
         Ok(json!({"InstanceProfile": profile.entity.with_tags(self.summary(profile))}))
     }
 
     /// Lists all profiles, or only those that hold `role`.
     pub(super) fn list_profiles(&self, call: &Call, role: Option<String>) -> Outcome {
         let found = self.profiles.iter().filter(|(_, profile)| role.is_none() || profile.role == role);
+        let found = found.filter(|(_, profile)| !self.young.hides(&profile.entity.id));
         call.page("InstanceProfiles", found.map(|(key, profile)| (key.clone(), self.summary(profile))))
     }
 

@@ -22,17 +22,31 @@ impl Iam {
 
     pub(super) fn role(&mut self, call: &Call) -> Outcome<&mut Role> {
         let name = role_name(call)?;
-        self.roles.get_mut(&name.to_lowercase()).ok_or_else(|| no_such("role", name))
+        let role = self.roles.get_mut(&name.to_lowercase());
+        role.filter(|role| !self.young.hides(&role.entity.id)).ok_or_else(|| no_such("role", name))
+    }
+
+    pub(super) fn list_roles(&self, call: &Call) -> Outcome {
+        let visible = self.roles.iter().filter(|(_, role)| !self.young.hides(&role.entity.id));
+        call.page("Roles", visible.map(|(key, role)| (key.clone(), role.summary())))
+    }
+
+    pub(super) fn update_trust(&mut self, call: &Call) -> Outcome<()> {
+        self.role(call)?.trust = Policy::trust(call, "PolicyDocument")?;
+        Ok(())
     }
 
     pub(super) fn create_role(&mut self, call: &Call) -> Outcome {
         let entity = Entity::new(call, "role", "AROA", role_name(call)?)?;
-        let trust = Policy::trust(call)?;
+        let trust = Policy::trust(call, "AssumeRolePolicyDocument")?;
         if self.roles.contains_key(&entity.key()) {
             return Err(taken("Role", &entity.name));
         }
-        self.roles.insert(entity.key(), Role { entity, trust, inline: Policies::new(), attached: BTreeSet::new() });
-        self.get_role(call)
+        self.young.add(&entity.id);
+        let role = Role { entity, trust, inline: Policies::new(), attached: BTreeSet::new() };
+        let shown = role.entity.with_tags(role.summary());
+        self.roles.insert(role.entity.key(), role);
+        Ok(json!({"Role": shown}))
     }
 
     pub(super) fn get_role(&mut self, call: &Call) -> Outcome {
@@ -67,7 +81,8 @@ impl Iam {
 
     pub(super) fn attach_policy(&mut self, call: &Call) -> Outcome<()> {
         let arn = policy_arn(call)?;
-        if !self.managed.contains_key(arn) {
+        // AWS's own policies are too many to list here. Any can be attached, and none allows anything.
+        if !self.managed.contains_key(arn) && !arn.starts_with(&call.arn("iam", "aws", "policy/")) {
             return Err(no_such("policy", arn));
         }
         self.role(call)?.attached.insert(arn.into());

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::entity::Entity;
+use crate::aws::lag::Young;
 use crate::aws::policy::Policy;
 
 pub type Policies = BTreeMap<String, Policy>;
@@ -15,6 +16,8 @@ pub struct Iam {
     pub(super) profiles: BTreeMap<String, Profile>,
     /// The managed policies, by ARN.
     pub(super) managed: Policies,
+    /// The IDs of new roles and profiles.
+    pub(super) young: Young,
 }
 
 #[derive(Clone)]

@@ -6,6 +6,8 @@ use aws_lc_rs::signature::KeyPair as _;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
+use crate::ssh::fields;
+
 #[derive(Clone)]
 pub struct KeyPair {
     pub public_key: String,
@@ -46,16 +48,4 @@ pub fn fingerprint(public_key: &str) -> Option<String> {
     };
     let octets: Vec<_> = Md5::digest(&blob).iter().map(|octet| format!("{octet:02x}")).collect();
     (is_complete && *named == algorithm.as_bytes()).then(|| octets.join(":"))
-}
-
-/// The length-prefixed strings of RFC 4251.
-fn fields(mut blob: &[u8]) -> Option<Vec<&[u8]>> {
-    let mut fields = Vec::new();
-    while !blob.is_empty() {
-        let (length, rest) = blob.split_first_chunk()?;
-        let (field, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        fields.push(field);
-        blob = rest;
-    }
-    Some(fields)
 }
