@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
-# moto, a mock of AWS, on 127.0.0.1, for tests. It checks signatures and policies.
+# moto, a mock of AWS, on 127.0.0.1, for tests. It checks signatures and policies, and has the
+# corrections in moto_server.py.
 #
 #   aws.sh install    put moto in $AWS_PREFIX (needs Python 3.10 or micromamba)
-#   aws.sh up DIR     start an empty AWS and write its endpoint and admin key to DIR/env.json
+#   aws.sh up DIR     start an empty AWS and write its endpoint, admin key and API models' folder to DIR/env.json
 #   aws.sh down DIR   stop it; the log stays in DIR until the next `up`
 #
 #   AWS_PREFIX   where moto is installed (~/.cache/trowel/aws)
-#   AWS_PORT     the one port of EC2, IAM and STS (25500)
+#   AWS_PORT     the one port of all services (25500)
 set -euo pipefail
 
 version=5.2.7
 prefix=${AWS_PREFIX:-$HOME/.cache/trowel/aws}
 port=${AWS_PORT:-25500}
+server=$(dirname "$0")/moto_server.py
 
 install() {
   [ ! -f "$prefix/moto-$version" ] || return 0
@@ -34,51 +36,6 @@ down() {
   flock "$dir/moto.pid" true
 }
 
-# moto's own server cannot open an account once its checks are on: a key counts only in the account
-# that holds it. So this one adds POST /accounts, which answers with a new account's admin key.
-server() {
-  cat <<'END'
-import json, os, secrets, sys, threading
-import flask
-from moto.iam.models import iam_backends
-from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import make_server
-
-# Unless the body is kept, moto checks a signature against the form as Python would encode it.
-def keep_body():
-    flask.request.get_data()
-
-def backend(service):
-    app = create_backend_app(service)
-    app.before_request(keep_body)
-    return app
-
-port, env = int(sys.argv[1]), sys.argv[2]
-moto, lock = DomainDispatcherApplication(backend), threading.Lock()
-everything = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
-
-def open_account(account):
-    iam = iam_backends[account]["aws"]
-    iam.create_user("us-east-1", "admin")
-    iam.put_user_policy("admin", "everything", json.dumps(everything))
-    key = iam.create_access_key("admin")
-    return {"account": account, "access_key_id": key.access_key_id, "secret_access_key": key.secret_access_key}
-
-def serve(request, respond):
-    with lock:  # moto's state is not safe to share between threads.
-        if (request["REQUEST_METHOD"], request["PATH_INFO"]) != ("POST", "/accounts"):
-            return moto(request, respond)
-        respond("200 OK", [("Content-Type", "application/json")])
-        return [json.dumps(open_account(f"{secrets.randbelow(10**12):012}")).encode()]
-
-listener = make_server("127.0.0.1", port, serve, threaded=True)
-with open(f"{env}.new", "w") as file:
-    json.dump({"endpoint": f"http://127.0.0.1:{port}", **open_account("123456789012")}, file)
-os.rename(f"{env}.new", env)
-listener.serve_forever()
-END
-}
-
 up() {
   down
   rm -f "$dir/env.json"
@@ -88,7 +45,7 @@ up() {
     env -i AWS_EC2_METADATA_DISABLED=true AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null \
       AWS_ACCESS_KEY_ID=lab AWS_SECRET_ACCESS_KEY=lab AWS_DEFAULT_REGION=us-east-1 \
       AWS_ENDPOINT_URL="http://127.0.0.1:$port" MOTO_EC2_LOAD_DEFAULT_AMIS=false INITIAL_NO_AUTH_ACTION_COUNT=0 \
-      "$prefix/venv/bin/python" -I -c "$(server)" "$port" "$dir/env.json" </dev/null >"$dir/moto.log" 2>&1 &
+      "$prefix/venv/bin/python" -I "$server" "$port" "$dir/env.json" </dev/null >"$dir/moto.log" 2>&1 &
     echo $! >&9
     disown
   } 9>"$dir/moto.pid"
