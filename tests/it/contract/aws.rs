@@ -1,24 +1,106 @@
-//! What Trowel may assume of EC2, IAM and STS.
+//! What Trowel may assume of EC2, IAM, STS, ELB and EFS.
 //!
 //! Most tests run on both the simulator and moto. moto is itself a mock: where it is laxer than
 //! AWS's API reference, the test follows the reference and runs on the simulator alone.
 
 mod access;
+mod balancers;
+mod file_systems;
 mod groups;
+mod key_pairs;
+mod limits;
+mod models;
+mod nat;
 mod networks;
 mod paging;
 mod roles;
+mod routes;
+mod subnets;
+mod vpcs;
+
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::support::aws::{Aws, Params, Refusal, trusting};
 use crate::support::cloud::text;
 
+/// A delay that lasts until the test sets it to zero, so that no test has to wait.
+const LONG: Duration = Duration::from_secs(3600);
+
+struct Network {
+    vpc: String,
+    gateway: String,
+    subnet: String,
+}
+
 /// Calls that must be refused, and the resources that many tests start from.
 impl Aws {
     /// As in `400 InvalidGroup.NotFound`.
     async fn refusal(&self, service: &str, action: &str, params: Params<'_>) -> String {
         refused(self.try_call(service, action, params).await)
+    }
+
+    /// Makes a call that is written as one line, like `CreateVpc CidrBlock=10.0.0.0/16` or `iam:ListRoles`.
+    async fn try_line(&self, line: &str) -> Result<Value, Refusal> {
+        let mut words = line.split_whitespace();
+        let action = words.next().unwrap();
+        let (service, action) = action.split_once(':').unwrap_or(("ec2", action));
+        let params: Vec<_> = words.map(|word| word.split_once('=').unwrap()).collect();
+        self.try_call(service, action, &params).await
+    }
+
+    async fn run(&self, line: &str) -> Value {
+        self.try_line(line).await.unwrap_or_else(|refusal| panic!("{line}: {refusal:?}"))
+    }
+
+    /// One text from the reply, such as the new ID.
+    async fn read(&self, line: &str, pointer: &str) -> String {
+        let reply = self.run(line).await;
+        text(reply.pointer(pointer).unwrap_or_else(|| panic!("{line}: no {pointer} in {reply}")))
+    }
+
+    /// The code with which the call is refused.
+    async fn error(&self, line: &str) -> String {
+        self.try_line(line).await.map(|reply| format!("no error, but {reply}")).unwrap_or_else(|(_, code)| code)
+    }
+
+    fn configure(&self, change: impl FnOnce(&mut trowel_sandbox::aws::Options)) {
+        self.simulator().configure(|options| change(&mut options.aws));
+    }
+
+    /// A VPC with an internet gateway and one subnet.
+    async fn given_network(&self) -> Network {
+        let vpc = self.given_vpc().await;
+        let gateway = self.read("CreateInternetGateway", "/internetGateway/internetGatewayId").await;
+        self.run(&format!("AttachInternetGateway InternetGatewayId={gateway} VpcId={vpc}")).await;
+        Network { subnet: self.given_subnet(&vpc, "10.0.0.0/24").await, vpc, gateway }
+    }
+
+    async fn given_subnet(&self, vpc: &str, cidr: &str) -> String {
+        let zone = format!("{}a", self.region);
+        self.read(&format!("CreateSubnet VpcId={vpc} CidrBlock={cidr} AvailabilityZone={zone}"), "/subnet/subnetId")
+            .await
+    }
+
+    async fn given_table(&self, vpc: &str) -> String {
+        self.read(&format!("CreateRouteTable VpcId={vpc}"), "/routeTable/routeTableId").await
+    }
+
+    async fn given_address(&self) -> String {
+        self.read("AllocateAddress Domain=vpc", "/allocationId").await
+    }
+
+    async fn given_nat(&self, subnet: &str, address: &str) -> String {
+        self.read(&format!("CreateNatGateway SubnetId={subnet} AllocationId={address}"), "/natGateway/natGatewayId")
+            .await
+    }
+
+    /// All but the local ones.
+    async fn routes(&self, table: &str) -> Vec<Value> {
+        let tables = self.run(&format!("DescribeRouteTables RouteTableId.1={table}")).await;
+        let routes = tables["routeTableSet"][0]["routeSet"].as_array().unwrap();
+        routes.iter().filter(|route| route["gatewayId"] != "local").cloned().collect()
     }
 
     async fn filtered(&self, action: &str, name: &str, value: &str) -> Value {

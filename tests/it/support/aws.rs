@@ -4,6 +4,7 @@
 //! On the simulator this client uses the back door, so a test sees only the product's traffic.
 
 mod identities;
+pub mod model;
 mod xml;
 
 use std::path::PathBuf;
@@ -21,6 +22,8 @@ use super::cloud::text;
 use super::read_json;
 pub use identities::{allowing, trusting};
 
+const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+
 pub type Params<'a> = &'a [(&'a str, &'a str)];
 /// The status and the error's code.
 pub type Refusal = (u16, String);
@@ -37,6 +40,7 @@ pub struct Aws {
     own_endpoint: String,
     http: reqwest::Client,
     simulator: Option<Arc<Simulator>>,
+    checks_replies: bool,
 }
 
 /// The service, the region and the time for which a request claims to be signed.
@@ -61,10 +65,7 @@ impl Aws {
 
     /// A fresh account in the moto described in the folder `$TROWEL_TEST_AWS`, so that tests can share it.
     pub async fn moto() -> Aws {
-        let folder = std::env::var_os("TROWEL_TEST_AWS")
-            .map(PathBuf::from)
-            .expect("TROWEL_TEST_AWS must name the folder of a running moto: run scripts/test");
-        let endpoint = text(&read_json(folder.join("env.json"))["endpoint"]);
+        let endpoint = text(&moto_environment()["endpoint"]);
         Aws::at(endpoint.clone(), endpoint, None).other_account().await
     }
 
@@ -79,7 +80,18 @@ impl Aws {
             own_endpoint,
             http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
             simulator: simulator.map(Arc::new),
+            checks_replies: false,
         }
+    }
+
+    /// A client that the simulator treats like the product: it is recorded and throttled, and sees lag.
+    pub fn front_door(&self) -> Aws {
+        Aws { own_endpoint: self.endpoint.clone(), ..self.clone() }
+    }
+
+    /// A client that holds each reply to AWS's published models, which come with moto.
+    pub fn checking_replies(&self) -> Aws {
+        Aws { checks_replies: true, ..self.clone() }
     }
 
     pub fn simulator(&self) -> &Simulator {
@@ -102,7 +114,8 @@ impl Aws {
         self.call("sts", action, params).await
     }
 
-    async fn call(&self, service: &str, action: &str, params: Params<'_>) -> Value {
+    /// `service` is `ec2`, `iam`, `sts`, `elb` (classic load balancers) or `elbv2`.
+    pub async fn call(&self, service: &str, action: &str, params: Params<'_>) -> Value {
         let outcome = self.try_call(service, action, params).await;
         outcome.unwrap_or_else(|refusal| panic!("{action} {params:?}: {refusal:?}"))
     }
@@ -110,7 +123,8 @@ impl Aws {
     /// The result without its envelope. Lists are arrays, and every scalar is a string.
     pub async fn try_call(&self, service: &str, action: &str, params: Params<'_>) -> Result<Value, Refusal> {
         let region = if service == "iam" { "us-east-1" } else { &self.region };
-        self.try_scoped(Scope { service, region, time: SystemTime::now() }, service, action, params).await
+        let signing_name = if service.starts_with("elb") { "elasticloadbalancing" } else { service };
+        self.try_scoped(Scope { service: signing_name, region, time: SystemTime::now() }, service, action, params).await
     }
 
     pub async fn try_scoped(
@@ -124,15 +138,20 @@ impl Aws {
             "ec2" => ("2016-11-15", String::new(), "/Response/Errors/Error/Code"),
             "iam" => ("2010-05-08", format!("/{action}Result"), "/ErrorResponse/Error/Code"),
             "sts" => ("2011-06-15", format!("/{action}Result"), "/ErrorResponse/Error/Code"),
+            "elb" => ("2012-06-01", format!("/{action}Result"), "/ErrorResponse/Error/Code"),
+            "elbv2" => ("2015-12-01", format!("/{action}Result"), "/ErrorResponse/Error/Code"),
             _ => panic!("no such service: {service}"),
         };
         let form = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("Action", action), ("Version", version)])
             .extend_pairs(params)
             .finish();
-        let reply = self.signed(scope, form).send().await.expect("AWS answers");
-        let status = reply.status().as_u16();
-        let body = reply.text().await.unwrap();
+        // This one action is not signed, because its caller has no key yet.
+        let scope = (action != "AssumeRoleWithWebIdentity").then_some(scope);
+        let (status, _, body) = self.send(scope, "POST", "/", FORM, form).await;
+        if self.checks_replies {
+            model::check_reply(service, action, status, &body);
+        }
         let document = xml::to_json(&body);
         if status != 200 {
             let mut code = document.pointer(error);
@@ -145,21 +164,61 @@ impl Aws {
         Ok(document.pointer(&format!("/{action}Response{result}")).cloned().unwrap_or_default())
     }
 
-    fn signed(&self, scope: Scope, form: String) -> reqwest::RequestBuilder {
-        let url = format!("{}/", self.own_endpoint);
-        let headers = [("content-type", "application/x-www-form-urlencoded; charset=utf-8")];
-        let token = self.session_token.clone();
-        let identity = Credentials::new(&self.access_key_id, &self.secret_access_key, token, None, "test").into();
-        let params = SigningParams::builder().identity(&identity).settings(SigningSettings::default());
-        let params = params.name(scope.service).region(scope.region).time(scope.time).build().unwrap();
-        let request = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(form.as_bytes()));
-        let (signature, _) = sign(request.unwrap(), &params.into()).unwrap().into_parts();
-        let mut request = self.http.post(&url).body(form);
-        for (name, value) in signature.headers().chain(headers) {
-            request = request.header(name, value);
-        }
-        request
+    /// Calls EFS. `path` is like `file-systems?MaxItems=1`, and a body of `Null` is not sent.
+    pub async fn efs(&self, method: &str, path: &str, body: Value) -> Value {
+        self.try_efs(method, path, body).await.unwrap_or_else(|refusal| panic!("{method} {path}: {refusal:?}"))
     }
+
+    pub async fn try_efs(&self, method: &str, path: &str, body: Value) -> Result<Value, Refusal> {
+        let scope = Scope { service: "elasticfilesystem", region: &self.region, time: SystemTime::now() };
+        let path = format!("/2015-02-01/{path}");
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let (status, error, body) = self.send(Some(scope), method, &path, "application/json", body).await;
+        if self.checks_replies {
+            model::check_efs_reply(method, &path, status, &body);
+        }
+        if status >= 300 {
+            return Err((status, error.unwrap_or_else(|| panic!("{method} {path}: {status} with no code: {body}"))));
+        }
+        Ok(serde_json::from_str(&body).unwrap_or_default())
+    }
+
+    /// Returns the status, the code of an error if a header has it, and the body.
+    async fn send(
+        &self,
+        scope: Option<Scope<'_>>,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: String,
+    ) -> (u16, Option<String>, String) {
+        let url = format!("{}{path}", self.own_endpoint);
+        let headers = [("content-type", content_type)];
+        let mut request = self.http.request(method.parse().unwrap(), &url).header("content-type", content_type);
+        if let Some(scope) = scope {
+            let token = self.session_token.clone();
+            let identity = Credentials::new(&self.access_key_id, &self.secret_access_key, token, None, "test").into();
+            let params = SigningParams::builder().identity(&identity).settings(SigningSettings::default());
+            let params = params.name(scope.service).region(scope.region).time(scope.time).build().unwrap();
+            let signable =
+                SignableRequest::new(method, &url, headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
+            let (signature, _) = sign(signable.unwrap(), &params.into()).unwrap().into_parts();
+            for (name, value) in signature.headers() {
+                request = request.header(name, value);
+            }
+        }
+        let reply = request.body(body).send().await.expect("AWS answers");
+        let error = reply.headers().get("x-amzn-errortype").map(|code| code.to_str().unwrap().to_string());
+        (reply.status().as_u16(), error, reply.text().await.unwrap())
+    }
+}
+
+/// What `scripts/lab/aws.sh` wrote about the moto that it started.
+fn moto_environment() -> Value {
+    let folder = std::env::var_os("TROWEL_TEST_AWS")
+        .map(PathBuf::from)
+        .expect("TROWEL_TEST_AWS must name the folder of a running moto: run scripts/test");
+    read_json(folder.join("env.json"))
 }
 
 /// Defines `mod $name { simulated; moto }` from each `async fn $name(aws: Aws)`.

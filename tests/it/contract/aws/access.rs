@@ -2,6 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use serde_json::json;
+use trowel_sandbox::aws::WEB_IDENTITY_TOKEN;
+
 use super::refused;
 use crate::support::aws::{Aws, Scope, on_both_aws};
 
@@ -106,4 +109,51 @@ async fn odd_requests_are_refused_and_only_the_front_door_is_recorded() {
     }
     let seen = aws.simulator().take_requests();
     assert_eq!(seen.iter().map(|request| request.action()).collect::<Vec<_>>(), ["ListRoles"; 2]);
+}
+
+#[tokio::test]
+async fn a_web_identity_needs_no_key_but_the_right_token_and_an_existing_role() {
+    let aws = Aws::simulated().await;
+    let role = aws.role_for(&aws, None, &["ec2:*"]).await;
+    let assume = |role: &str, token: &str| {
+        format!("sts:AssumeRoleWithWebIdentity RoleArn={role} RoleSessionName=test WebIdentityToken={token}")
+    };
+    assert_eq!(aws.error(&assume(&role, "expired")).await, "InvalidIdentityToken");
+    assert_eq!(aws.error(&assume(&format!("{role}x"), WEB_IDENTITY_TOKEN)).await, "AccessDenied");
+    let session = aws.with_key(&aws.run(&assume(&role, WEB_IDENTITY_TOKEN)).await["Credentials"]);
+    assert_eq!(session.given_default_vpc().await, aws.given_default_vpc().await);
+    assert_eq!(session.error("iam:ListRoles").await, "AccessDenied");
+}
+
+#[tokio::test]
+async fn tagging_a_new_resource_and_each_further_service_need_their_own_rights() {
+    let aws = Aws::simulated().await;
+    let user = aws.user_allowed(&["ec2:AllocateAddress"]).await;
+    let tagged = "AllocateAddress TagSpecification.1.ResourceType=elastic-ip TagSpecification.1.Tag.1.Key=k";
+    user.given_address().await;
+    assert_eq!(user.error(tagged).await, "UnauthorizedOperation");
+    assert_eq!(user.error("elbv2:DescribeLoadBalancers").await, "AccessDenied");
+    assert_eq!(refused(user.try_efs("GET", "file-systems", json!(null)).await), "403 AccessDeniedException");
+
+    assert_eq!(user.error("AllocateAddress DryRun=true").await, "DryRunOperation");
+    assert_eq!(user.error("CreateInternetGateway DryRun=true").await, "UnauthorizedOperation");
+    assert_eq!(aws.run("DescribeAddresses").await["addressesSet"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_role_can_be_passed_only_if_the_policy_names_it() {
+    let aws = Aws::simulated().await;
+    let policy = json!({"Statement": [
+        {"Effect": "Allow", "Action": "iam:*", "Resource": "arn:aws:iam::*:instance-profile/*"},
+        {"Effect": "Allow", "Action": "iam:PassRole", "Resource": "arn:aws:iam::*:role/shoot-*"},
+    ]});
+    let user = aws.user_with_policy(&policy.to_string()).await;
+    aws.given_role("shoot-nodes").await;
+    aws.given_role("other").await;
+    user.run("iam:CreateInstanceProfile InstanceProfileName=nodes").await;
+    assert_eq!(
+        user.error("iam:AddRoleToInstanceProfile InstanceProfileName=nodes RoleName=other").await,
+        "AccessDenied"
+    );
+    user.run("iam:AddRoleToInstanceProfile InstanceProfileName=nodes RoleName=shoot-nodes").await;
 }

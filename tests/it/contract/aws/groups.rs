@@ -16,6 +16,7 @@ on_both_aws!(
     each_kind_of_rule_is_added_once,
     a_description_is_kept_but_is_no_part_of_a_rule,
     rules_for_the_same_ports_are_shown_as_one_and_revoked_singly,
+    egress_has_rules_of_its_own,
 );
 
 /// Sends one permission, whose parameters are given without their prefix.
@@ -109,6 +110,18 @@ async fn rules_for_the_same_ports_are_shown_as_one_and_revoked_singly(aws: Aws) 
     change(&aws, REVOKE, &group, &first).await.unwrap();
     assert_eq!(each(&ranges(&aws, &group).await, "cidrIp"), ["10.2.0.0/16"]);
     assert_eq!(refused(change(&aws, REVOKE, &group, &first).await), "400 InvalidPermission.NotFound");
+}
+
+async fn egress_has_rules_of_its_own(aws: Aws) {
+    let group = new_group(&aws).await;
+    let everything = [("IpProtocol", "-1"), ("IpRanges.1.CidrIp", "0.0.0.0/0")];
+    assert_eq!(refused(change(&aws, "AuthorizeSecurityGroupEgress", &group, &everything).await), DUPLICATE);
+    change(&aws, AUTHORIZE, &group, &everything).await.unwrap();
+    change(&aws, "RevokeSecurityGroupEgress", &group, &everything).await.unwrap();
+    change(&aws, "AuthorizeSecurityGroupEgress", &group, &ssh_from("10.0.0.0/8")).await.unwrap();
+    let shown = aws.shown_group(&group).await;
+    assert_eq!(each(&shown["ipPermissions"], "ipProtocol"), ["-1"]);
+    assert_eq!(each(&shown["ipPermissionsEgress"], "ipProtocol"), ["tcp"]);
 }
 
 #[tokio::test]

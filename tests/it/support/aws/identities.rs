@@ -52,7 +52,8 @@ impl Aws {
         Ok(Aws { account: role_arn.split(':').nth(4).unwrap().into(), ..self.with_key(&session["Credentials"]) })
     }
 
-    fn with_key(&self, key: &Value) -> Aws {
+    /// The caller that has this `AccessKey`, or the `Credentials` of a session.
+    pub fn with_key(&self, key: &Value) -> Aws {
         Aws {
             access_key_id: text(&key["AccessKeyId"]),
             secret_access_key: text(&key["SecretAccessKey"]),
