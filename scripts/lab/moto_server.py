@@ -21,6 +21,7 @@ from moto.ec2.exceptions import DependencyViolationError, EC2ClientError
 from moto.ec2.models import EC2Backend, subnets, vpcs
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import add_tag_specification, generic_filter
+from moto.iam.access_control import IAMRequestBase
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import (
     DomainDispatcherApplication,
@@ -250,6 +251,14 @@ def create_vpc(plain, call):
 def keep_body():
     """Unless the body is kept, moto checks a signature against the form as Python would encode it."""
     flask.request.get_data()
+
+
+@around(IAMRequestBase)
+def _create_aws_request(plain, check):
+    """For a request with no body, such as a GET to EFS, moto would check the signature with the query as body."""
+    request = plain(check)
+    request.data = check._body
+    return request
 
 
 def backend(service):

@@ -106,7 +106,8 @@ impl Region {
     pub(super) fn unbind_address(&mut self, interface: &str) {
         let address = self.stored(interface)["association"].text("allocationId").to_string();
         let free = json!({
-            "associationId": null, "networkInterfaceId": null, "networkInterfaceOwnerId": null, "privateIpAddress": null,
+            "associationId": null, "networkInterfaceId": null, "networkInterfaceOwnerId": null,
+            "privateIpAddress": null,
         });
         self.update(&address, free);
         self.update(interface, json!({"association": null}));

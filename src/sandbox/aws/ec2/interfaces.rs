@@ -40,10 +40,10 @@ impl Region {
         if groups.is_empty() {
             groups.push(&default);
         }
+        let interface_type = one_of(form, "InterfaceType", &["efa", "efa-only", "trunk", "branch"])?;
         let fields = json!({
             "description": form.text("Description"), "status": "available", "requesterManaged": false,
-            "interfaceType": one_of(form, "InterfaceType", &["efa", "efa-only", "trunk", "branch"])?.unwrap_or("interface"),
-            "tagSet": tags::specified(form, &INTERFACE)?,
+            "interfaceType": interface_type.unwrap_or("interface"), "tagSet": tags::specified(form, &INTERFACE)?,
         });
         let id = self.add_interface(subnet_id, &groups, fields);
         Ok(json!({"networkInterface": self.created(&id)}))

@@ -148,7 +148,8 @@ impl Region {
         Ok(json!({destination.field: destination.value, field: target, "state": "active", "origin": "CreateRoute"}))
     }
 
-    /// An error if the target does not exist. Instances, transit gateways and peerings are not simulated, so any will do.
+    /// An error if the target does not exist. Instances, transit gateways and peerings are not simulated, so any
+    /// will do.
     fn is_target_in(&self, field: &str, id: &str, vpc: &str) -> Outcome<bool> {
         let find = |prefix: &str, code| {
             let target = self.resources.get(id).filter(|_| id.starts_with(prefix) && !self.young.hides(id));

@@ -1,5 +1,5 @@
-//! A security group's rules. A rule has one source, which for egress is really its destination.
-//! Requests and replies group rules into permissions, which have many.
+//! A security group's rules. A rule has one source, which for egress is really its destination. Requests and replies
+//! group rules into permissions, which have many.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use ipnet::{Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
 
 use super::validation::{checked_label, invalid_value};
-use crate::aws::form::{Form, missing};
+use crate::aws::form::Form;
 use crate::aws::wire::Outcome;
 
 const SOURCE_LISTS: [(Source, &str); 4] = [
@@ -66,7 +66,6 @@ pub fn read_permissions(form: &Form, direction: Direction) -> Outcome<Vec<Rule>>
     let mut rules = Vec::new();
     for permission in form.list("IpPermissions") {
         let traffic = traffic(permission)?;
-        let before = rules.len();
         for (kind, list) in SOURCE_LISTS {
             for entry in permission.list(list) {
                 let description = entry.get("Description").map(checked_label).transpose()?.map(String::from);
@@ -78,9 +77,6 @@ pub fn read_permissions(form: &Form, direction: Direction) -> Outcome<Vec<Rule>>
                     description,
                 });
             }
-        }
-        if rules.len() == before {
-            return Err(missing("IpRanges, Ipv6Ranges, Groups or PrefixListIds"));
         }
     }
     Ok(rules)

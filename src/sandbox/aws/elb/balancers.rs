@@ -90,7 +90,8 @@ impl Elb {
         }
         let arn = format!("{}/{:.16}", balancer_arn.replacen(":loadbalancer/", ":listener/", 1), new_hex_id());
         let listener = json!({
-            "ListenerArn": arn, "LoadBalancerArn": balancer_arn, "Port": port, "Protocol": form.sized("Protocol", 1..=8)?,
+            "ListenerArn": arn, "LoadBalancerArn": balancer_arn, "Port": port,
+            "Protocol": form.sized("Protocol", 1..=8)?,
             "DefaultActions": [{"Type": "forward", "TargetGroupArn": group_arn}],
         });
         self.listeners.insert(arn, listener.clone());

@@ -54,7 +54,8 @@ fn listener(form: &Form) -> Outcome<Value> {
     let protocol = form.sized("Protocol", 1..=5)?.to_uppercase();
     let listener = json!({
         "Protocol": protocol, "LoadBalancerPort": port(form, "LoadBalancerPort")?,
-        "InstanceProtocol": form.get("InstanceProtocol").unwrap_or(&protocol), "InstancePort": port(form, "InstancePort")?,
+        "InstanceProtocol": form.get("InstanceProtocol").unwrap_or(&protocol),
+        "InstancePort": port(form, "InstancePort")?,
     });
     Ok(json!({"Listener": listener, "PolicyNames": []}))
 }

@@ -15,8 +15,8 @@ const TAG: &str = "Tags.member.1.Key=owner Tags.member.1.Value=a";
 
 pub fn create_classic(name: &str, subnet: &str) -> String {
     format!(
-        "elb:CreateLoadBalancer LoadBalancerName={name} Subnets.member.1={subnet} {TAG} Listeners.member.1.Protocol=TCP \
-         Listeners.member.1.LoadBalancerPort=80 Listeners.member.1.InstancePort=30080"
+        "elb:CreateLoadBalancer LoadBalancerName={name} Subnets.member.1={subnet} {TAG} \
+         Listeners.member.1.Protocol=TCP Listeners.member.1.LoadBalancerPort=80 Listeners.member.1.InstancePort=30080"
     )
 }
 

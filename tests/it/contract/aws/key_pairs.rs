@@ -1,4 +1,4 @@
-//! Imported key pairs. The fingerprints here were computed with OpenSSL.
+//! Imported key pairs. The fingerprints here were computed apart from the simulator, as AWS documents.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -7,8 +7,9 @@ use crate::support::aws::{Aws, on_both_aws};
 
 on_both_aws!(an_rsa_key_is_known_by_the_md5_of_its_der_form);
 
-const RSA: &str = "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAAAgQDmVmRIrOYkGPbs6O7A7hrWeYm3rEsuXDO0tpgdbHppZ4MHQu3ml60THckfGhcvyNam9i\
-    owjDZakjOF2F2GxVPSyXkwBiVv/tcE/1MpSXXRi0Mj0/YlCpE36iYNjw6mDwQqkiST1HRLVf8j1U+Et2KsFipab0ZfFmWw2KpTM1yIwQ==";
+const RSA: &str = "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAAAgQDmVmRIrOYkGPbs6O7A7hrWeYm3rEsuXDO0tpgdbHppZ4MHQu3ml60\
+    THckfGhcvyNam9iowjDZakjOF2F2GxVPSyXkwBiVv/tcE/1MpSXXRi0Mj0/YlCpE36iYNjw6mDwQqkiST1HRLVf8j1U+\
+    Et2KsFipab0ZfFmWw2KpTM1yIwQ==";
 pub const ED25519: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEe9yuBuhx/DpIBW8cc8/GBxHh5fOsblCh7e63EeEj2S";
 
 pub fn import(key: &str) -> String {

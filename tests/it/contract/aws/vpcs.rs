@@ -36,7 +36,8 @@ async fn a_default_group_admits_itself_and_lets_everything_out(aws: Aws) {
 async fn dhcp_options_are_born_tagged_and_outlive_their_vpc(aws: Aws) {
     let vpc = aws.given_vpc().await;
     let create = "CreateDhcpOptions DhcpConfiguration.1.Key=domain-name DhcpConfiguration.1.Value.1=ec2.internal \
-        TagSpecification.1.ResourceType=dhcp-options TagSpecification.1.Tag.1.Key=Name TagSpecification.1.Tag.1.Value=a";
+        TagSpecification.1.ResourceType=dhcp-options \
+        TagSpecification.1.Tag.1.Key=Name TagSpecification.1.Tag.1.Value=a";
     let options = aws.read(create, "/dhcpOptions/dhcpOptionsId").await;
     aws.run(&format!("AssociateDhcpOptions DhcpOptionsId={options} VpcId={vpc}")).await;
     assert_eq!(aws.read(&format!("DescribeVpcs VpcId.1={vpc}"), "/vpcSet/0/dhcpOptionsId").await, options);

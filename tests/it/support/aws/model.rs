@@ -1,6 +1,6 @@
 //! Checks traffic against AWS's published API models.
 //!
-//! The models are not ours to ship. They come with moto's copy of botocore, so a test that uses this is a `::moto` test.
+//! The models are not ours to ship. They come with moto's copy of botocore, so only `::moto` tests can use this.
 
 mod efs;
 mod replies;

@@ -93,7 +93,8 @@ async fn routing(aws: &Aws, Network { vpc, gateway, subnet }: &Network) {
          CreateRoute {route} GatewayId={gateway}
          ReplaceRoute {route} NatGatewayId={nat}
          ModifyVpcEndpoint VpcEndpointId={endpoint} AddRouteTableId.1={table}
-         CreateTags ResourceId.1={nat} ResourceId.2={address} ResourceId.3={endpoint} ResourceId.4={options} Tag.1.Key=k"
+         CreateTags ResourceId.1={nat} ResourceId.2={address} Tag.1.Key=k
+         CreateTags ResourceId.1={endpoint} ResourceId.2={options} Tag.1.Key=k"
     );
     run_all(aws, &script).await;
     describe_all(aws).await;

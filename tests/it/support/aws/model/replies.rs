@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::{Model, Verdict, check_required, check_scalar, fields, location_name};
 use crate::support::aws::xml::Element;
 
-/// Values that EC2 sends although its model's enumeration lacks them, by shape. Its reference names each of them, in
-/// the description of the matching filter.
+/// Values that EC2 sends although its model's enumeration lacks them, by shape. The model itself names each of
+/// them, in the description of the matching filter.
 const SENT_IN_PRACTICE: [(&str, &str); 3] =
     [("AttachmentStatus", "available"), ("State", "available"), ("NetworkInterfaceType", "nat_gateway")];
 
