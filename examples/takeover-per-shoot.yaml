@@ -15,7 +15,7 @@ spec:
   matchConditions:
     - name: served
       expression: >-
-        object.spec.type in ["openstack","metal"] && object.spec.?class.orValue('shoot') == 'shoot'
+        object.spec.type in ["openstack","metal","aws"] && object.spec.?class.orValue('shoot') == 'shoot'
   variables:
     - name: byShim
       expression: request.userInfo.username == "system:serviceaccount:trowel:shim"

@@ -54,7 +54,7 @@ service:
 
 shim:
   gardener:
-    # openstack, metal, or both. Only metal brings the rights to firewalls.
+    # Any of openstack, metal and aws. Only metal brings the rights to firewalls.
     types: [openstack]
     # infrastructure or worker, to leave that kind to the Go extension.
     disableControllers: []

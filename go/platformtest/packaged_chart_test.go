@@ -16,7 +16,7 @@ func TestPackagedChartPassesLintAndNamesBadValues(t *testing.T) {
 		"image.repository=":                  "image.repository: is required",
 		"platform=kubermatic":                "shim.kubermatic.seedName: is required",
 		"shim.gardener.types={metal}":        "service.metalConfig: is required",
-		"shim.gardener.types={aws}":          "/shim/gardener/types/0",
+		"shim.gardener.types={gcp}":          "/shim/gardener/types/0",
 		"tls.source=existing":                "tls.existing.serviceSecret: is required",
 		"service.autoscaling.minReplicas=7":  "minReplicas: is above maxReplicas",
 		"shim.shadow=true":                   "shim.shadow: needs shim.gardener.takeover",

@@ -80,7 +80,7 @@ sections:
           - recordPendingCreates
 
   # What Terraformer has left, for the types whose Go extension once ran it.
-  - when: [{actuator: Infrastructure, type: openstack}]
+  - when: [{actuator: Infrastructure, type: openstack}, {actuator: Infrastructure, type: aws}]
     rules:
       - kinds: [ConfigMap]
         objects: {named: <name>.infra.tf-state}
@@ -139,7 +139,7 @@ sections:
           - read
           - create:
               namePrefix: <cluster>-
-              body:
+              body: &plainSecret
                 fields:
                   type: {is: Opaque}
                   metadata:
@@ -162,6 +162,19 @@ sections:
       - kinds: [Pod]
         objects: {labelled: {role: machine-controller-manager}}
         allow: [readMetadata, delete]
+
+  # Before v1.67, the Go extension for AWS began its names with the namespace. A deployment keeps such a name, and so
+  # its next class has one too.
+  - when: [{actuator: Worker, type: aws}]
+    rules:
+      - kinds: [MachineClass]
+        objects: any
+        allow:
+          - create: {namePrefix: <namespace>-, body: *ownSecrets}
+      - kinds: [Secret]
+        objects: *classSecrets
+        allow:
+          - create: {namePrefix: <namespace>-, body: *plainSecret}
 
   # Its state says which project the cluster is in.
   - when: [{actuator: Worker, type: openstack}]

@@ -4,7 +4,8 @@
 #   "*"                   Any other field. One that is nearly a listed name still counts as misspelt.
 #   providerConfig metal  Takes the place of providerConfig where spec.type is metal.
 #
-# OpenStack's InfrastructureConfig and WorkerConfig are not spelled out, since the service refuses what it does not know.
+# The InfrastructureConfig and WorkerConfig of OpenStack and AWS are not spelled out, since the service refuses what it
+# does not know.
 
 Secret:
   apiVersion:
@@ -77,6 +78,18 @@ Worker:
         router:
         shareNetwork:
         subnets: {purpose, id, cidr, "*"}
+    infrastructureProviderStatus aws:
+      "*":
+      ec2: {keyName, "*"}
+      iam:
+        "*":
+        instanceProfiles: {purpose, name, "*"}
+        roles:
+      vpc:
+        "*":
+        id:
+        subnets: {purpose, id, zone, "*"}
+        securityGroups: {purpose, id, "*"}
     pools:
       name:
       machineType:

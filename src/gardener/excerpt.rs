@@ -11,7 +11,7 @@ use crate::Extension;
 /// A Shoot without the places where its owner may write anything, as far as they are not read. What is not an
 /// object where one is expected passes as it is, for its reader to refuse.
 macro_rules! shoot {
-    ($infrastructure_config:expr) => {
+    ($config:expr) => {
         AllBut(&[
             ("metadata", FieldFilter::METADATA),
             (
@@ -27,8 +27,16 @@ macro_rules! shoot {
                         "provider",
                         AllBut(&[
                             ("controlPlaneConfig", Only(&[("networkAccessType", All)])),
-                            ("infrastructureConfig", $infrastructure_config),
-                            ("workers", Only(&[("name", All), ("cri", Only(&[("name", All)]))])),
+                            ("infrastructureConfig", $config),
+                            (
+                                "workers",
+                                Only(&[
+                                    ("name", All),
+                                    ("cri", Only(&[("name", All)])),
+                                    // On AWS, some kinds of interface need rules in the nodes' security group.
+                                    ("providerConfig", Only(&[("networkInterfaces", $config)])),
+                                ]),
+                            ),
                         ]),
                     ),
                 ]),
@@ -124,6 +132,12 @@ mod tests {
         assert_eq!(
             filtered(networking(json!({"overlay": overlay, "a": [1]}))),
             networking(json!({"overlay": overlay}))
+        );
+        let pool = |config: Value| json!({"spec": {"provider": {"workers": [{"providerConfig": config}]}}});
+        let interfaces = json!([{"type": "efa"}]);
+        assert_eq!(
+            filtered(pool(json!({"networkInterfaces": interfaces, "volume": {"iops": 1}}))),
+            pool(json!({"networkInterfaces": interfaces}))
         );
         for garbage in [json!("x"), json!({"spec": "x"}), json!({"spec": {"provider": [1]}}), networking(json!(1))] {
             assert_eq!(filtered(garbage.clone()), garbage);

@@ -4,6 +4,7 @@
 //! `shim::` needs Kubernetes, `::real` OpenStack, `end_to_end::` both, `::moto` moto, and `grpcurl::` grpcurl.
 #![cfg(test)]
 
+mod aws;
 mod cli;
 mod contract;
 mod crash_sweep;

@@ -39,7 +39,7 @@ async fn a_malformed_request_is_refused_naming_the_field() {
         ("infrastructure.metadata.name", infrastructure(json!({"metadata": {"name": ""}}))),
         ("infrastructure.metadata.namespace", infrastructure(json!({"metadata": {"namespace": "a&name=b"}}))),
         ("infrastructure.metadata.generation", infrastructure(json!({"metadata": {"generation": 1.5}}))),
-        ("infrastructure.spec.type", infrastructure(json!({"spec": {"type": "aws"}}))),
+        ("infrastructure.spec.type", infrastructure(json!({"spec": {"type": "gcp"}}))),
         ("infrastructure.spec.region", infrastructure(json!({"spec": {"region": 1}}))),
         ("infrastructure.spec.secretRef.name", infrastructure(json!({"spec": {"secretRef": {"name": null}}}))),
         ("cluster", json!({"cluster": null})),

@@ -34,7 +34,11 @@ var shootFilter = seed.AllBut(fields{
 		}),
 		"provider": seed.AllBut(fields{
 			"controlPlaneConfig": seed.Only(fields{"networkAccessType": seed.All}),
-			"workers":            seed.Only(fields{"name": seed.All, "cri": seed.Only(fields{"name": seed.All})}),
+			"workers": seed.Only(fields{
+				"name":           seed.All,
+				"cri":            seed.Only(fields{"name": seed.All}),
+				"providerConfig": seed.Only(fields{"networkInterfaces": seed.All}),
+			}),
 		}),
 	}),
 })

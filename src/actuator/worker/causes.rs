@@ -63,6 +63,10 @@ pub fn of_new_class(cx: &WorkerContext<'_>, zone: &Wanted<'_>, live: &MachineDep
     if causes.is_empty() {
         let another = json!("(another)");
         causes.extend(match &zone.blueprint.pool.node_agent_secret_name {
+            // The nodes read this very Secret, so only the provider's part of the hash is left.
+            Some(name) if !zone.is_in_place() && live.node_labels().get(AGENT_SECRET_LABEL) == Some(name) => {
+                difference("the provider's inputs to the pool hash", &another, &json!(zone.blueprint.hashed.rolling))
+            }
             Some(name) => difference(AGENT_SECRET_FIELD, &another, &json!(name)),
             None => {
                 difference("an input of the pool hash that no machine object shows", &json!(live.class()), &another)
@@ -134,6 +138,9 @@ fn changed_in_class(cx: &WorkerContext<'_>, zone: &Wanted<'_>, live: &MachineDep
             changes.push(change);
         }
     }
+    for (field, read) in cx.quirks().spread_rolling_fields {
+        changes.extend(difference(field, &read(class.raw), &read(&zone.blueprint.class)));
+    }
     changes
 }
 
@@ -165,7 +172,9 @@ fn changed_in_labels(zone: &Wanted<'_>, live: &MachineDeployment) -> Vec<Differe
 fn hashed_entries(zone: &Wanted<'_>, live: &MachineDeployment, before: &Value, after: &Value) -> (Value, Value) {
     let bare = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
     let is_hashed = |key: &str| match after.get(key) {
-        Some(value) => zone.blueprint.hashed.iter().any(|entry| bare(entry) == bare(key) + &bare(text_at(value, ""))),
+        Some(value) => {
+            zone.blueprint.hashed.rolling.iter().any(|entry| bare(entry) == bare(key) + &bare(text_at(value, "")))
+        }
         None => live.node_labels().keys().all(|label| bare(label) != bare(key)),
     };
     let cut = |map: &Value| match map.as_object() {

@@ -43,7 +43,7 @@ pub use naming::{Lost, Naming};
 pub use objects::{MachineObjects, MachineQuery};
 pub use phase::{Phase, Stage};
 pub use provider::{WorkerHooks, WorkerProvider};
-pub use quirks::{Phrases, Quirks};
+pub use quirks::{Phrases, Quirks, ReadFromClass};
 use trowel_api::{Operation, v1::Outcome};
 use trowel_cloud::Error;
 pub use wanted::{Kept, Wanted};

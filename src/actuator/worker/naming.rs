@@ -12,7 +12,7 @@ use trowel_gardener::{
     machine::AGENT_SECRET_LABEL,
     worker::{
         Blueprint, Zone,
-        hash::{Hashes, V1_145},
+        hash::{Additions, Hashes, V1_145},
         state::MachineState,
     },
 };
@@ -51,7 +51,7 @@ pub struct Running<'a> {
 #[derive(Default)]
 pub struct Lost {
     /// What [`Blueprint::hashed`] was, for each ID that the resource has had.
-    pub hashed: Vec<Vec<String>>,
+    pub hashed: Vec<Additions>,
     /// Nothing is left that tells the ID, so the running hash cannot be checked.
     pub is_id_unknown: bool,
 }
@@ -209,6 +209,11 @@ impl<'a> Naming<'a> {
         if lost.is_id_unknown {
             return Some(Kept::LostResource);
         }
+        // These hold the name of the node-agent Secret as the current hash does, so they miss no change of Gardener's.
+        let mut of_former_extensions = zone.hashes.of_former_extensions(&zone.blueprint.hashed).into_iter();
+        if noted_hash.is_none() && of_former_extensions.any(|hash| has_hash(&hash)) {
+            return Some(Kept::OlderHash);
+        }
         let kubelet = notes::kubelet_note(&zone.hashes.kubelet_settings());
         let is_meant_to_roll = noted_hash.is_some()
             || (self.agent_secret_name_means_roll && zone.blueprint.pool.node_agent_secret_name.is_some())
@@ -217,7 +222,7 @@ impl<'a> Naming<'a> {
             return None;
         }
         let had_older_hash =
-            |hashed: &Vec<String>| zone.hashes.former(hashed, self.gardener).into_iter().any(|hash| has_hash(&hash));
+            |hashed: &Additions| zone.hashes.former(hashed, self.gardener).into_iter().any(|hash| has_hash(&hash));
         if had_older_hash(&zone.blueprint.hashed) {
             return Some(Kept::OlderHash);
         }
@@ -233,7 +238,7 @@ fn pool_hash(blueprint: &Blueprint<'_>, hashes: Hashes<'_>) -> String {
     if let Some(pinned) = &blueprint.pinned_hash {
         return pinned.clone();
     }
-    let is_known = blueprint.pool.is_in_place() || blueprint.hashed.iter().all(|item| item != UNKNOWN);
+    let is_known = blueprint.pool.is_in_place() || blueprint.hashed.rolling.iter().all(|item| item != UNKNOWN);
     if is_known { hashes.current(&blueprint.hashed) } else { UNKNOWN.to_owned() }
 }
 

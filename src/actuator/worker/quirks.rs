@@ -1,5 +1,6 @@
 //! The facts about a provider's machine objects that the generic code goes by.
 
+use serde_json::Value;
 use trowel_cloud::Kind;
 
 pub struct Quirks {
@@ -13,7 +14,12 @@ pub struct Quirks {
     /// Each field of a pool that can roll it, with a JSON pointer to where it shows in a MachineClass.
     /// This only names the causes in a plan. The pool hash decides whether a pool rolls.
     pub rolling_fields: &'static [(&'static str, &'static str)],
+    /// The same for the fields that are spread over a MachineClass, so that no pointer leads to them.
+    pub spread_rolling_fields: &'static [(&'static str, ReadFromClass)],
 }
+
+/// Gathers one field's value from a MachineClass.
+pub type ReadFromClass = fn(&Value) -> Value;
 
 /// What a failed machine's description means. MCM passes on only the cloud's text, so its words must decide.
 ///

@@ -23,6 +23,26 @@ const NAME_HASH_LENGTH: usize = 5;
 /// How many it has in `status.inPlaceUpdates`, and in the name of a node-agent Secret.
 const STATUS_HASH_LENGTH: usize = 16;
 
+/// What a provider adds to a pool's hash.
+#[derive(Clone, Default)]
+pub struct Additions {
+    /// For a rolling pool with a `nodeAgentSecretName`.
+    pub rolling: Vec<String>,
+    /// For a rolling pool without one, which has Gardener's first hash.
+    pub first: Vec<String>,
+    pub in_place: Vec<String>,
+    /// What earlier releases of the provider's Go extension added for this very pool, in place of `rolling` or
+    /// `in_place`.
+    pub former: Vec<Vec<String>>,
+}
+
+impl Additions {
+    /// For a provider that has always added these items to every rolling pool, and nothing to an in-place one.
+    pub fn to_rolling_pools(items: Vec<String>) -> Self {
+        Self { first: items.clone(), rolling: items, ..Self::default() }
+    }
+}
+
 /// What goes into the hashes of one pool.
 #[derive(Clone, Copy)]
 pub struct Hashes<'a> {
@@ -47,30 +67,38 @@ impl<'a> Hashes<'a> {
         self.kubernetes
     }
 
-    /// The hash that the pool's fields call for. `extra` is the provider's part, for a rolling pool.
-    pub fn current(self, extra: &[String]) -> String {
-        let secret = &self.pool.node_agent_secret_name;
-        if self.pool.is_in_place() {
-            return self.in_place(secret.as_deref(), &[]);
-        }
-        match secret {
-            Some(name) => combine([name].into_iter().chain(extra), NAME_HASH_LENGTH),
-            None => self.first(V1_145, false, extra),
-        }
+    /// The hash that the pool's fields call for.
+    pub fn current(self, added: &Additions) -> String {
+        let extra = if self.pool.is_in_place() { &added.in_place } else { &added.rolling };
+        self.by_agent_secret(extra).unwrap_or_else(|| self.first(V1_145, false, &added.first))
     }
 
-    /// What earlier algorithms make of the very same pool. A class that bears one needs no roll.
+    /// What earlier releases of the provider's Go extension make of the very same pool.
+    pub fn of_former_extensions(self, added: &Additions) -> Vec<String> {
+        added.former.iter().filter_map(|extra| self.by_agent_secret(extra)).collect()
+    }
+
+    /// `None` for a pool that has the first hash.
+    fn by_agent_secret(self, extra: &[String]) -> Option<String> {
+        let secret = self.pool.node_agent_secret_name.as_ref();
+        if self.pool.is_in_place() {
+            return Some(self.in_place(secret.map(String::as_str), extra));
+        }
+        Some(combine([secret?].into_iter().chain(extra), NAME_HASH_LENGTH))
+    }
+
+    /// What Gardener's earlier algorithms make of the very same pool. A class that bears one needs no roll.
     ///
     /// The oldest algorithm ignores rotations of credentials, and would hide one that has just begun. It therefore
     /// counts only if the version `gardener` had no rotations yet.
-    pub fn former(self, extra: &[String], gardener: Option<Version>) -> Vec<String> {
+    pub fn former(self, added: &Additions, gardener: Option<Version>) -> Vec<String> {
         let mut hashes = Vec::new();
         if self.pool.is_in_place() {
             let secret = self.pool.node_agent_secret_name.as_deref();
             for counts_system_reserved in [false, true] {
                 let variant = Self { counts_system_reserved, ..self };
-                hashes.push(variant.in_place(None, &[]));
-                hashes.push(variant.in_place(secret, &[]));
+                hashes.push(variant.in_place(None, &added.in_place));
+                hashes.push(variant.in_place(secret, &added.in_place));
             }
             return hashes;
         }
@@ -80,13 +108,13 @@ impl<'a> Hashes<'a> {
         }
         for release in releases {
             for with_config in [false, true] {
-                hashes.push(self.first(release, with_config, extra));
+                hashes.push(self.first(release, with_config, &added.first));
             }
         }
         hashes
     }
 
-    pub fn in_place(self, node_agent_secret: Option<&str>, extra: &[String]) -> String {
+    fn in_place(self, node_agent_secret: Option<&str>, extra: &[String]) -> String {
         let status = self.status();
         combine(
             node_agent_secret.into_iter().chain([status.as_str()]).chain(extra.iter().map(String::as_str)),

@@ -3,12 +3,16 @@
 pub mod hash;
 pub mod state;
 
+mod image;
+mod machine_type;
 mod pool;
 mod zone;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub use pool::{Autoscaler, Kubelet, MachineSettings, NodeTemplate, Pool, Strategy};
+pub use image::{DEFAULT_ARCHITECTURE, Image, Images};
+pub use machine_type::{Capabilities, MachineType};
+pub use pool::{Autoscaler, Kubelet, MachineSettings, NodeTemplate, Pool, Strategy, Volume};
 use serde_json::Value;
 pub use zone::{Allowance, Zone, disk_size};
 
@@ -26,7 +30,7 @@ pub struct Blueprint<'a> {
     /// What the class's Secret holds beside the user data.
     pub secret_values: HashMap<String, Vec<u8>>,
     /// What the provider adds to the pool's hash.
-    pub hashed: Vec<String>,
+    pub hashed: hash::Additions,
     /// Ends the class's name in place of the pool's hash.
     pub pinned_hash: Option<String>,
 }

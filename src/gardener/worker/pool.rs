@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use trowel_api::json::or_default;
+use trowel_api::json::{self, FieldError, or_default};
 
 use super::Allowance;
 use crate::{GoDuration, Quantity, Version};
@@ -24,6 +24,8 @@ pub struct Pool {
     #[serde(default, deserialize_with = "or_default")]
     pub zones: Vec<String>,
     pub volume: Option<Volume>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub data_volumes: Vec<Volume>,
     #[serde(default, deserialize_with = "or_default")]
     pub labels: BTreeMap<String, String>,
     #[serde(default, deserialize_with = "or_default")]
@@ -56,8 +58,11 @@ pub struct Image {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Volume {
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
     pub size: String,
     pub r#type: Option<String>,
+    pub encrypted: Option<bool>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -148,6 +153,25 @@ impl NodeTemplate {
 }
 
 impl Pool {
+    /// Decodes its `providerConfig`, which must be a WorkerConfig of this `api_version`. `T` has the other fields.
+    pub fn config<T: Default + DeserializeOwned>(&self, api_version: &str) -> Result<T, FieldError> {
+        let mut config = self.provider_config.clone();
+        let mut take = |field| config.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default();
+        let (version, kind) = (take("apiVersion"), take("kind"));
+        let decoded: Option<T> = json::decode("providerConfig", &config)?;
+
+        // Go's decoder takes a missing version or kind from the type that it decodes into.
+        let is_missing = |value: &Value| value.is_null() || value == "";
+        let is_bare = config.as_object().is_none_or(|fields| fields.is_empty());
+        if version != api_version && !(is_missing(&version) && is_bare) {
+            return Err(FieldError::new("providerConfig.apiVersion", format!("must be {api_version}")));
+        }
+        if kind != "WorkerConfig" && !is_missing(&kind) {
+            return Err(FieldError::new("providerConfig.kind", "must be WorkerConfig"));
+        }
+        Ok(decoded.unwrap_or_default())
+    }
+
     pub fn architecture(&self) -> &str {
         self.architecture.as_deref().filter(|name| !name.is_empty()).unwrap_or("amd64")
     }

@@ -1,6 +1,7 @@
-//! AWS: a small client for EC2, IAM and STS, and the resources that a Kubermatic cluster has there.
+//! AWS: a small client for EC2, IAM and STS, and the resources that a cluster of Gardener or Kubermatic has there.
 
 pub mod client;
+pub mod gardener;
 
 mod kubermatic;
 
@@ -13,5 +14,15 @@ use trowel_cloud::Transport;
 
 pub fn provider(endpoints: Endpoints, transport: Arc<Transport>, max_tokens: NonZeroUsize) -> Provider {
     let cloud = Arc::new(Aws::new(transport, endpoints, max_tokens));
-    Provider { cluster: Some(Box::new(kubermatic::Clusters { cloud })), ..Provider::named("aws") }
+    Provider {
+        worker: Some(Box::new(gardener::worker::Workers)),
+        cluster: Some(Box::new(kubermatic::Clusters { cloud })),
+        ..Provider::named("aws")
+    }
+}
+
+/// The settings of every property test here.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
 }

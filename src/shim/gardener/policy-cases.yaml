@@ -90,6 +90,27 @@ groups:
       - read: {<<: *secrets, kind: Pod, metadataOnly: true, labels: *terraformers, name: etcd-0}
       - read: {<<: *secrets, kind: Pod, metadataOnly: true}
 
+  - name: the Go extension for AWS ran Terraformer too
+    object: {<<: *infrastructure, spec: {<<: *spec, type: aws}}
+    cases:
+      - {read: {<<: *secrets, name: a.infra.tf-vars, metadataOnly: true}, allowed: *always}
+      - read: {<<: *secrets, name: a.infra.tf-vars}
+      - {read: {<<: *secrets, kind: ConfigMap, name: a.infra.tf-state}, allowed: *always}
+      - {read: {<<: *secrets, kind: Pod, metadataOnly: true, labels: *terraformers}, allowed: *always}
+
+  - name: on AWS the name of a class may begin with the namespace as well as with the technical ID
+    object: {<<: *worker, spec: {<<: *spec, type: aws}}
+    cluster: {spec: {shoot: {status: {technicalID: shoot--a}}}}
+    cases:
+      - {change: {create: {object: *class}}, allowed: *always}
+      - {change: {create: {object: {<<: *class, metadata: {namespace: own, name: shoot--a-x}}}}, allowed: *always}
+      - change: {create: {object: {<<: *class, metadata: {namespace: own, name: ca}}}}
+      - change: {create: {object: {<<: *class, secretRef: {name: ca}}}}
+      - change: {create: {object: {<<: *secret, type: Opaque, metadata: {<<: *x, labels: *classLabel}}}}
+        allowed: *always
+      - change: {create: {object: {<<: *secret, type: Opaque, metadata: *x}}}
+      - read: {<<: *secrets, apiVersion: extensions.gardener.cloud/v1alpha1, kind: Infrastructure, name: a}
+
   - name: other providers have no Terraformer
     object: {<<: *infrastructure, spec: {<<: *spec, type: other}}
     cases:

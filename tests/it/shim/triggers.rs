@@ -72,7 +72,7 @@ async fn other_types_and_classes_and_held_objects_are_untouched(stage: Stage) {
     seed.prepare(shoot).await;
     let mut before = Vec::new();
     for (name, change) in [
-        ("aws", json!({"spec": {"type": "aws"}})),
+        ("gcp", json!({"spec": {"type": "gcp"}})),
         ("garden", json!({"spec": {"class": "garden"}})),
         ("held", asking("wait-for-state")),
     ] {

@@ -8,7 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trowel_gardener::{
     Cluster,
-    worker::{Pool, hash::Hashes},
+    worker::{
+        Pool,
+        hash::{Additions, Hashes},
+    },
 };
 
 use crate::support::{merged, read_json, repository};
@@ -49,13 +52,9 @@ fn the_pool_hashes_are_those_that_gardeners_library_computes() {
         let cluster = json!({"spec": {"shoot": case.shoot}});
         let hashes = Hashes::of(&pool, Cluster(&cluster)).unwrap();
 
-        // `current` takes no items for an in-place pool, because none of Trowel's providers has any.
-        let class_hash = if case.additional_data_in_place.is_empty() {
-            hashes.current(&case.additional_data)
-        } else {
-            hashes.in_place(pool.node_agent_secret_name.as_deref(), &case.additional_data_in_place)
-        };
-        assert_eq!(class_hash, case.class_hash, "the class's hash for {:?}", case.name);
+        let added =
+            Additions { in_place: case.additional_data_in_place, ..Additions::to_rolling_pools(case.additional_data) };
+        assert_eq!(hashes.current(&added), case.class_hash, "the class's hash for {:?}", case.name);
 
         if pool.is_in_place() {
             assert_eq!(Some(hashes.status()), case.status_hash, "the status's hash for {:?}", case.name);

@@ -7,7 +7,7 @@ use trowel_gardener::{
     Cluster, Quantity, go_time,
     worker::{
         Allowance, Pool, Zone, disk_size,
-        hash::{Hashes, V1_21, V1_81, V1_145},
+        hash::{Additions, Hashes, V1_21, V1_81, V1_145},
         state::MachineState,
     },
 };
@@ -57,17 +57,11 @@ fn all_three_pool_hashes_are_gardeners() {
         assert_eq!(hash(case, |hashes, _| hashes.status()), case["expected"], "{case}");
     }
     for case in cases(&vectors["poolHashV2"]).iter().chain(cases(&vectors["poolHashInPlace"])) {
-        let extra = texts(&case["additionalData"]);
         let in_place = texts(&case["additionalDataInPlace"]);
-        let ours = hash(case, |hashes, pool| {
-            if in_place.is_empty() {
-                hashes.current(&extra)
-            } else {
-                hashes.in_place(pool.node_agent_secret_name.as_deref(), &in_place)
-            }
-        });
+        let added = Additions { in_place, ..Additions::to_rolling_pools(texts(&case["additionalData"])) };
+        let ours = hash(case, |hashes, _| hashes.current(&added));
         // Where today's Gardener refuses a pool for lack of a Secret's name, the hash is that of v1.145.
-        let older = hash(case, |hashes, _| hashes.former(&extra, None).remove(0));
+        let older = hash(case, |hashes, _| hashes.former(&added, None).remove(0));
         assert_eq!(&ours, if case["error"].is_string() { &older } else { &case["expected"] }, "{case}");
     }
 }

@@ -101,7 +101,7 @@ impl Site<'_> {
             node_labels: pool.labels.clone(),
             class: self.class(pool, image, network, &ssh_key),
             secret_values: secret_values.clone(),
-            hashed: Vec::new(),
+            hashed: Default::default(),
             pinned_hash: None,
         };
         Ok(pools.iter().zip(&images.0).map(blueprint).collect())

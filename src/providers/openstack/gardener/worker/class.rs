@@ -11,10 +11,10 @@ use trowel_api::{
 use trowel_cloud::{Error, Kind, Result};
 use trowel_gardener::{
     Cluster, Extension,
-    worker::{Pool, disk_size},
+    worker::{Image, MachineType, Pool, disk_size},
 };
 
-use super::{config::WorkerConfig, image::Image, machine_type::MachineType};
+use super::config::WorkerConfig;
 use crate::gardener::GoExtension;
 
 /// Which fields MCM's OpenStack driver knows. The Go extension deploys the driver, so its release decides.
@@ -126,12 +126,8 @@ impl<'a> SharedFields<'a> {
             [only] if driver.one_pod_range => spec["podNetworkCidr"] = json!(only),
             _ => spec["podNetworkCIDRs"] = json!(self.pod_ranges),
         }
-        let name = &image.name;
-        let version = image.version.replace('+', "_");
-        let labels = (!name.is_empty() && !version.is_empty())
-            .then(|| json!({"operatingSystemName": name, "operatingSystemVersion": version}));
         Ok(json!({
-            "metadata": {"labels": labels},
+            "metadata": {"labels": image.labels()},
             "provider": "OpenStack",
             "nodeTemplate": self.node_template(pool, config),
             "providerSpec": {"apiVersion": "openstack.machine.gardener.cloud/v1alpha1", "kind": "MachineProviderConfig", "spec": spec},

@@ -56,6 +56,7 @@ const QUIRKS: Quirks = Quirks {
         ("providerConfig.additionalSecurityGroups", "/providerSpec/spec/securityGroups"),
         ("providerConfig.machineLabels", "/providerSpec/spec/tags"),
     ],
+    spread_rolling_fields: &[],
 };
 
 pub struct Workers {

@@ -3,6 +3,7 @@
 //! The class keeps its name, gets the new group, and notes the former ones in the same write.
 
 use serde_json::{Value, json};
+use trowel_gardener::worker::hash::Additions;
 
 use super::{pools::Pools, status::WorkerStatus};
 
@@ -13,7 +14,7 @@ const UNKNOWN_GROUP: &str = "unknown";
 
 pub struct Loss {
     /// The provider's part of the pool hash, with each of the former groups.
-    pub hashed: Vec<Vec<String>>,
+    pub hashed: Vec<Additions>,
     /// A merge patch that gives the running class the pool's present group.
     pub repair: Value,
 }

@@ -6,10 +6,8 @@ pub mod server_group;
 mod class;
 mod config;
 mod hooks;
-mod image;
 mod loss;
 mod machine_error;
-mod machine_type;
 mod pools;
 mod status;
 

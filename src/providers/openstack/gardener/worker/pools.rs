@@ -4,20 +4,18 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 use trowel_api::json::FieldError;
-use trowel_cloud::{Error, Result};
+use trowel_cloud::{Error, Kind, Result};
 use trowel_gardener::{
     Cluster, Extension,
-    worker::{Blueprint, Pool, Zone},
+    worker::{Blueprint, Image, Images, MachineType, Pool, Zone},
 };
 
 use super::{
     class::{self, DriverFields, SharedFields},
     config::WorkerConfig,
-    image::{Image, Images},
-    machine_type::MachineType,
     status::WorkerStatus,
 };
-use crate::gardener::GoExtension;
+use crate::gardener::{API_VERSION, GoExtension};
 
 /// A Worker's pools, checked. Only their server groups' IDs are not yet known.
 pub struct Pools<'a> {
@@ -42,14 +40,15 @@ impl<'a> Pools<'a> {
         let mut checked = Vec::new();
         if !pools.is_empty() {
             let shared = SharedFields::read(worker, cluster, cluster_name)?;
-            let images = Images::read(worker, cluster, status.machine_images)?;
+            let images =
+                Images::read(worker, cluster, status.machine_images).map_err(|error| Kind::Platform.because(error))?;
             for (index, pool) in pools.iter().enumerate() {
                 let within =
                     |error: FieldError| FieldError::new(format!("spec.pools[{index}].{}", error.field), error.cause);
                 // Admission has accepted the pool's type and image, so it is the CloudProfile that must be fixed.
                 let machine_type = MachineType::of(cluster, pool).map_err(within).map_err(Error::platform)?;
                 let image = images.choose(pool, &machine_type).map_err(within).map_err(Error::platform)?;
-                let config = WorkerConfig::read(pool).map_err(within)?;
+                let config = pool.config(API_VERSION).map_err(within)?;
                 let class = shared.class(pool, &config, &machine_type, &image, driver).map_err(within)?;
                 checked.push(Checked { pool, config, image, class });
             }

@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trowel_api::json::{self, or_default};
 use trowel_cloud::{Kind, Result};
-use trowel_gardener::Extension;
+use trowel_gardener::{
+    Extension,
+    worker::{DEFAULT_ARCHITECTURE, Image},
+};
 
-use super::image::{DEFAULT_ARCHITECTURE, Image};
 use crate::gardener::{API_VERSION, GoExtension};
 
 /// The start of the pool name under which a retired server group stays in the status. No pool can have such a name.

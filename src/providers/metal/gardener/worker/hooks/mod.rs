@@ -30,6 +30,7 @@ const QUIRKS: Quirks = Quirks {
     class_secret_label: Some(CLASS_SECRET_LABEL),
     failures: FAILURES,
     rolling_fields: &[("machineType", "/providerSpec/size"), ("machineImage", "/providerSpec/image")],
+    spread_rolling_fields: &[],
 };
 
 pub struct Workers {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use trowel_api::json::{self, FieldError, or_default};
-use trowel_gardener::{Cluster, Quantity, worker::Pool};
+
+use super::Pool;
+use crate::{Cluster, Quantity};
 
 /// The values that a machine type or an image supports, by capability. A missing capability means all its values.
 pub type Capabilities = BTreeMap<String, Vec<String>>;

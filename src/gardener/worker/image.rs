@@ -1,14 +1,14 @@
-//! Which Glance image a pool boots: the CloudProfile's best fit, or else the one it booted before.
+//! Which image a pool boots: the CloudProfile's best fit, or else the one it booted before.
+//!
+//! The extensions for OpenStack and AWS list their images in the same way. Only the fields that identify one differ.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use trowel_api::json::{self, FieldError, or_default};
-use trowel_cloud::{Kind, Result};
-use trowel_gardener::{Cluster, Extension, worker::Pool};
 
-use super::machine_type::{Capabilities, MachineType};
-use crate::gardener::profile;
+use super::{Capabilities, MachineType, Pool};
+use crate::{Cluster, Extension};
 
 const ARCHITECTURE: &str = "architecture";
 /// The architecture of an image or a region that states none.
@@ -20,11 +20,15 @@ pub const DEFAULT_ARCHITECTURE: &str = "amd64";
 pub struct Image {
     pub name: String,
     pub version: String,
-    /// Its name in Glance.
+    /// Its name in OpenStack's Glance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// Its ID in Glance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// Its ID on AWS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ami: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub architecture: Option<String>,
     #[serde(deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
@@ -80,19 +84,17 @@ struct Flavor {
 struct Region {
     name: String,
     id: String,
+    ami: String,
     architecture: Option<String>,
 }
 
 impl<'a> Images<'a> {
     /// `used_before` are the images in the Worker's status.
-    pub fn read(worker: &'a Extension, cluster: Cluster<'_>, used_before: Vec<Image>) -> Result<Self> {
-        let blame_operator = |error| Kind::Platform.because(error);
+    pub fn read(worker: &'a Extension, cluster: Cluster<'_>, used_before: Vec<Image>) -> Result<Self, FieldError> {
         let offered: Option<_> =
-            json::decode(&format!("{}.machineImages", profile::FIELD), &cluster.profile_config()["machineImages"])
-                .map_err(blame_operator)?;
+            json::decode("CloudProfile spec.providerConfig.machineImages", &cluster.profile_config()["machineImages"])?;
         let defined: Option<Vec<_>> =
-            json::decode("CloudProfile spec.machineCapabilities", &cluster.profile()["machineCapabilities"])
-                .map_err(blame_operator)?;
+            json::decode("CloudProfile spec.machineCapabilities", &cluster.profile()["machineCapabilities"])?;
         let defined = defined.filter(|defined| !defined.is_empty());
         let architectures = Definition {
             name: ARCHITECTURE.to_owned(),
@@ -150,6 +152,7 @@ impl<'a> Images<'a> {
             ..Image::default()
         };
         match flavor.regions.into_iter().rfind(|region| region.name == self.region) {
+            Some(region) if !region.ami.is_empty() => image.ami = Some(region.ami),
             Some(region) if !region.id.is_empty() => image.id = Some(region.id),
             _ if !flavor.image.is_empty() => image.image = Some(flavor.image),
             _ => return None,
@@ -205,6 +208,18 @@ impl OfferedVersion {
 }
 
 impl Image {
+    /// The labels by which a MachineClass names it. A label's value cannot hold a `+`.
+    pub fn labels(&self) -> BTreeMap<&'static str, String> {
+        if self.name.is_empty() || self.version.is_empty() {
+            return BTreeMap::new();
+        }
+        [("operatingSystemName", self.name.clone()), ("operatingSystemVersion", self.version.replace('+', "_"))].into()
+    }
+
+    pub fn states_architecture(&self) -> bool {
+        self.architecture.is_some() || self.capabilities.get(ARCHITECTURE).is_some_and(|values| !values.is_empty())
+    }
+
     fn by_capabilities(mut self) -> Self {
         let architecture = self.architecture.take();
         if self.capabilities.is_empty() {

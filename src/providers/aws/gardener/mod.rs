@@ -1,0 +1,6 @@
+//! A Gardener Shoot on AWS.
+
+pub mod worker;
+
+/// The API version of every `providerConfig`, `providerStatus` and `state`.
+const API_VERSION: &str = "aws.provider.extensions.gardener.cloud/v1alpha1";
