@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trowel_api::patch;
 use trowel_gardener::{
-    machine::{AGENT_SECRET_LABEL, CLASS_LABEL},
+    machine::AGENT_SECRET_LABEL,
     worker::{Blueprint, Pool, Strategy, hash::Hashes},
 };
 
@@ -47,8 +47,6 @@ impl Wanted<'_> {
     /// Its MachineClass, without the namespace and the references to Secrets.
     pub fn class(&self) -> Value {
         let mut class = self.held_class.as_ref().unwrap_or(&self.blueprint.class).clone();
-        let (key, value) = CLASS_LABEL;
-        patch::apply(&mut class, &json!({"metadata": {"labels": {key: value}}}));
         if self.is_held && self.held_class.is_none() {
             patch::apply(&mut class, &json!({"metadata": {"annotations": {REBUILT: "true"}}}));
         }

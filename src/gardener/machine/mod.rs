@@ -13,7 +13,7 @@ pub const CONTROLLER_POD_LABEL: (&str, &str) = ("role", CONTROLLER);
 pub const FINALIZERS: [&str; 2] =
     ["machine.sapcloud.io/machine-controller-manager", "machine.sapcloud.io/machine-controller"];
 
-/// On a MachineClass and on its Secret.
+/// On the Secret of a MachineClass. Some providers put it on the class too.
 pub const CLASS_LABEL: (&str, &str) = ("gardener.cloud/purpose", "machineclass");
 /// Makes MCM delete a Machine without draining its node.
 pub const FORCE_DELETION_LABEL: (&str, &str) = ("force-deletion", "True");

@@ -11,7 +11,7 @@ use trowel_api::{
 use crate::support::{
     cloud::text,
     merged,
-    nodes::{self, Nodes},
+    nodes::{self, MCM, Nodes},
 };
 
 pub const PROVIDER: &str = "aws.provider.extensions.gardener.cloud/v1alpha1";
@@ -101,7 +101,7 @@ async fn hibernation_removes_the_machines_and_waking_brings_them_back_on_the_sam
     let hash = class_hash(&nodes);
     nodes.hibernate(true).reconcile().await;
     assert_eq!((nodes.replicas(), nodes.names("Machine").len()), (vec![0], 0));
-    nodes.hibernate(false).reconcile().await;
+    nodes.hibernate(false).edit("Deployment", MCM, json!({"spec": {"replicas": 1}})).reconcile().await;
     assert_eq!((nodes.replicas(), nodes.names("Machine").len(), class_hash(&nodes)), (vec![1], 1, hash));
 }
 

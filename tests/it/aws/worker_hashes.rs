@@ -124,7 +124,7 @@ async fn a_pool_of_an_older_release_keeps_its_machines_until_it_really_changes()
     for (release, pool, hash) in older() {
         let mut nodes = running_under(&hash, pool).await;
         let machines = nodes.names("Machine");
-        assert_contains(nodes.finish(Reconcile).await.done().warnings(), &hash);
+        assert_contains(nodes.finish(Reconcile).await.done().warnings(), "keeps the class names of an older pool hash");
         assert_eq!(nodes.writes(), ["patch MachineDeployment cpu-z1"], "{release}: only the note is new");
         assert_eq!(nodes.reconcile().await, NOTHING);
 
@@ -132,6 +132,7 @@ async fn a_pool_of_an_older_release_keeps_its_machines_until_it_really_changes()
         nodes.finish(Restore).await.done();
         assert_eq!((class_hash(&nodes), nodes.names("Machine")), (hash.clone(), machines), "{release}");
 
+        // The first rolls a rolling pool, and the second updates an in-place one.
         let in_place_change = json!({"machineImage": {"version": "2.0"}});
         nodes.pool(merged(config(json!({"volume": {"iops": 9000}})), in_place_change)).reconcile().await;
         assert_ne!(class_hash(&nodes), hash, "{release}");

@@ -77,9 +77,10 @@ fn prepare(nodes: &mut Nodes, step: &Value) {
     }
 }
 
-/// The object without what the API server and MCM add. An empty field counts as absent.
+/// The object without what the API server and MCM add, and without Trowel's record of a roll. An empty field counts
+/// as absent.
 fn as_written(object: &Value) -> Value {
-    let metadata = &object["metadata"];
+    let metadata = merged(object["metadata"].clone(), json!({"annotations": {"trowel/last-roll": null}}));
     let own = json!({"name": metadata["name"], "labels": metadata["labels"], "annotations": metadata["annotations"]});
     let bare = merged(object.clone(), json!({"apiVersion": null, "kind": null, "metadata": null, "status": null}));
     patch::pruned(&merged(bare, json!({"metadata": own})))
@@ -93,7 +94,10 @@ fn assert_as_recorded(nodes: &Nodes, result: &Value, place: &str) {
         let ours = Vec::from_iter(nodes.seed.of_kind(kind).filter(is_machine_object).map(as_written));
         let theirs =
             Vec::from_iter(result[key].as_object().into_iter().flatten().map(|(_, object)| as_written(object)));
-        assert_eq!(ours, theirs, "{key} of {place}");
+        assert_eq!(ours.len(), theirs.len(), "{key} of {place}");
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            assert_eq!(patch::between(theirs, ours), None, "{key} of {place}: {}", theirs["metadata"]["name"]);
+        }
     }
     for field in ["providerStatus", "machineDeployments", "inPlaceUpdates"] {
         let status = |status: &Value| patch::pruned(&json!({field: status[field]}));

@@ -14,7 +14,10 @@ use trowel_api::{
     v1::Secret,
 };
 use trowel_cloud::{Kind, Result};
-use trowel_gardener::worker::{Blueprint, Pool, Strategy, Zone};
+use trowel_gardener::{
+    machine::CLASS_LABEL,
+    worker::{Blueprint, Pool, Strategy, Zone, hash::Additions},
+};
 
 use super::Site;
 use crate::{
@@ -101,7 +104,7 @@ impl Site<'_> {
             node_labels: pool.labels.clone(),
             class: self.class(pool, image, network, &ssh_key),
             secret_values: secret_values.clone(),
-            hashed: Default::default(),
+            hashed: Additions::default(),
             pinned_hash: None,
         };
         Ok(pools.iter().zip(&images.0).map(blueprint).collect())
@@ -126,7 +129,8 @@ impl Site<'_> {
             template["zone"] = json!(self.home.partition);
             template
         });
-        json!({"provider": "metal", "providerSpec": spec, "nodeTemplate": node_template})
+        let metadata = json!({"labels": Value::from_iter([CLASS_LABEL])});
+        json!({"metadata": metadata, "provider": "metal", "providerSpec": spec, "nodeTemplate": node_template})
     }
 
     fn tags(&self, pool: &Pool) -> Vec<String> {

@@ -11,6 +11,7 @@ use trowel_api::{
 use trowel_cloud::{Error, Kind, Result};
 use trowel_gardener::{
     Cluster, Extension,
+    machine::CLASS_LABEL,
     worker::{Image, MachineType, Pool, disk_size},
 };
 
@@ -126,8 +127,11 @@ impl<'a> SharedFields<'a> {
             [only] if driver.one_pod_range => spec["podNetworkCidr"] = json!(only),
             _ => spec["podNetworkCIDRs"] = json!(self.pod_ranges),
         }
+        let (key, value) = CLASS_LABEL;
+        let mut labels = image.labels();
+        labels.insert(key, value.to_owned());
         Ok(json!({
-            "metadata": {"labels": image.labels()},
+            "metadata": {"labels": labels},
             "provider": "OpenStack",
             "nodeTemplate": self.node_template(pool, config),
             "providerSpec": {"apiVersion": "openstack.machine.gardener.cloud/v1alpha1", "kind": "MachineProviderConfig", "spec": spec},
