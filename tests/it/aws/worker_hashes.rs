@@ -98,7 +98,7 @@ fn older() -> Vec<(&'static str, Value, String)> {
         ("v1.56", pool_on("1.33.4", iops()), first_hash(r#","volume":{"iops":4000}"#)),
         ("v1.57", pool_on("1.32.1", config(some)), after_volumes(&["4", "1", "own", "optional", "3"])),
         ("v1.62", pool_on("1.34.0", iops()), after_volumes(&[&iops_text])),
-        ("v1.62, in place", in_place, hash_of(&[&[AGENT, &in_place_status()], &VOLUMES[..]].concat())),
+        ("in place, with all volumes", in_place, hash_of(&[&[AGENT, &in_place_status()], &VOLUMES[..]].concat())),
         ("v1.66", pool_on("1.33.4", config(virtual_capacity)), after_volumes(&[encoded_anew])),
         ("v1.73", pool_on("1.34.0", sev_snp), after_volumes(&["4000"])),
     ]

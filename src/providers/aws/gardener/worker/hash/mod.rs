@@ -21,7 +21,8 @@ pub fn additions(pool: &Pool, config: &WorkerConfig) -> Additions {
     let of_config =
         if hashes_fields(pool) { fields::all(config) } else { text::without_virtual_capacity(pool, config) };
     let former = if pool.is_in_place() {
-        // This hides no change, since today's hash of such a pool has nothing that this one lacks.
+        // v1.62 began without a list of its own for these pools, so a name made from all the volumes counts too. It can
+        // hide no change, since it covers all that today's does.
         vec![volumes(pool)]
     } else {
         former::of_config(pool, config).into_iter().map(after_volumes).collect()
