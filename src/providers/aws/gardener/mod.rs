@@ -1,5 +1,7 @@
-//! Gardener's Infrastructure and Worker on AWS.
+//! A Gardener Shoot on AWS.
 
 pub mod infrastructure;
+pub mod worker;
 
-pub const API_VERSION: &str = "aws.provider.extensions.gardener.cloud/v1alpha1";
+/// The API version of every `providerConfig`, `providerStatus` and `state`.
+const API_VERSION: &str = "aws.provider.extensions.gardener.cloud/v1alpha1";

@@ -12,13 +12,12 @@ use trowel_cloud::{
 };
 
 use super::{
-    account::account_of,
     context::{CLOUD, Context, LEGACY_PROFILE, LEGACY_ROLE, OWNER_TAG, wait_if_stale},
     policies,
     policy::Policy,
     shared_policy::{self, Owner},
 };
-use crate::client::{self, InstanceProfile, One, Parameters, Service, parameters};
+use crate::client::{self, InstanceProfile, One, Parameters, Service, account_of, parameters};
 
 const FIELD: &str = "roleARN";
 

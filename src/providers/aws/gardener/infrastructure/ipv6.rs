@@ -95,7 +95,7 @@ async fn is_reserved(cx: &Context<'_>, subnet: &Subnet, range: &str) -> Result<b
 mod tests {
     use std::collections::BTreeSet;
 
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -109,7 +109,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_subnet_gets_its_own_range_if_that_is_free_and_never_a_taken_one(

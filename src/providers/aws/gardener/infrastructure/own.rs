@@ -1,5 +1,6 @@
 //! One of the cluster's own resources in EC2: how it is found, created and tagged.
 
+use futures::future::BoxFuture;
 use trowel_api::{UNKNOWN, text::sha256, v1::Difference};
 use trowel_cloud::{
     Error, Kind, Result, StepResult,
@@ -107,8 +108,13 @@ impl<'a, T: Placed> Own<'a, T> {
         Self { planned, ..self }
     }
 
-    pub async fn ensure(&self) -> StepResult<T> {
-        self.cx.pass.ensure(self, self).await
+    // These two are boxed, since the compiler cannot otherwise prove that a future which awaits them is `Send`.
+    pub fn ensure(&self) -> BoxFuture<'_, StepResult<T>> {
+        Box::pin(self.cx.pass.ensure(self, self))
+    }
+
+    pub fn look_up(&self) -> BoxFuture<'_, StepResult<Option<T>>> {
+        Box::pin(self.cx.pass.find(self))
     }
 
     /// All that have its tags, the best first.

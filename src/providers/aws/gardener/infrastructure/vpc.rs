@@ -32,7 +32,7 @@ fn own<'a>(cx: &'a Context<'a>, config: &Config) -> Own<'a, Vpc> {
 /// The VPC that exists, if any. Of several with the cluster's tags, only the state can say which one the nodes are in.
 pub async fn find(cx: &Context<'_>, config: &Config) -> StepResult<Option<Vpc>> {
     let own = own(cx, config);
-    let found = cx.pass.find(&own).await?;
+    let found = own.look_up().await?;
     let Some(found) = found else {
         return cx.pass.check(cx.check_account().await).map(|()| None);
     };

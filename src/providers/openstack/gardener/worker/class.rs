@@ -11,10 +11,11 @@ use trowel_api::{
 use trowel_cloud::{Error, Kind, Result};
 use trowel_gardener::{
     Cluster, Extension,
-    worker::{Pool, disk_size},
+    machine::CLASS_LABEL,
+    worker::{Image, MachineType, Pool, disk_size},
 };
 
-use super::{config::WorkerConfig, image::Image, machine_type::MachineType};
+use super::config::WorkerConfig;
 use crate::gardener::GoExtension;
 
 /// Which fields MCM's OpenStack driver knows. The Go extension deploys the driver, so its release decides.
@@ -126,10 +127,9 @@ impl<'a> SharedFields<'a> {
             [only] if driver.one_pod_range => spec["podNetworkCidr"] = json!(only),
             _ => spec["podNetworkCIDRs"] = json!(self.pod_ranges),
         }
-        let name = &image.name;
-        let version = image.version.replace('+', "_");
-        let labels = (!name.is_empty() && !version.is_empty())
-            .then(|| json!({"operatingSystemName": name, "operatingSystemVersion": version}));
+        let (key, value) = CLASS_LABEL;
+        let mut labels = image.labels();
+        labels.insert(key, value.to_owned());
         Ok(json!({
             "metadata": {"labels": labels},
             "provider": "OpenStack",
