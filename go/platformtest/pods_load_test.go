@@ -62,6 +62,7 @@ func TestPodsLoseAndDuplicateNothingUnderLoad(t *testing.T) {
 
 	r.underLoad("scaling the service", func() {
 		r.order(shootNames("scaled", 2)...)
+		r.scaleAsAutoscaler(3)
 		r.install("service: {autoscaling: {enabled: false}, replicas: 4}")
 		r.install("")
 		equal(t, "the replicas after turning autoscaling on", 4, r.replicas("service"))

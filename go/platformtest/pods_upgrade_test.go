@@ -21,7 +21,9 @@ func (r *release) installReleased(values string) {
 }
 
 func (r *release) rollBack() {
-	r.helm("rollback", "--force-conflicts")
+	r.scaleAsAutoscaler(3)
+	r.helm("rollback")
+	equal(r.t, "the replicas after the rollback", 3, r.replicas("service"))
 	r.awaitRollout()
 	r.assertAllRun(releasedTag)
 }
@@ -114,6 +116,7 @@ func TestPodsThatCannotWorkReplaceNoWorkingShim(t *testing.T) {
 	r := newRelease(t)
 	r.install("")
 	working := podNames(r.pods("shim"))
+	r.scaleAsAutoscaler(3)
 
 	noAPIServer := `shim: {env: [{name: KUBERNETES_SERVICE_PORT, value: "1"}]}`
 	refuses(t, "has been rolled back", "helm", r.upgradeArgs(noAPIServer, "--rollback-on-failure", "--timeout=20s")...)

@@ -32,7 +32,9 @@ if role.startswith(("neutron", "nova", "manila")):
 
 def octavia_with_its_worker():
     """The API, and in the same process the worker, since the message queue is in memory."""
-    from octavia.network.drivers.neutron.allowed_address_pairs import AllowedAddressPairsDriver
+    from octavia.network.drivers.neutron.allowed_address_pairs import (
+        AllowedAddressPairsDriver,
+    )
     from octavia.network.drivers.noop_driver.driver import NoopNetworkDriver
 
     def in_neutron(name):

@@ -94,7 +94,7 @@ impl Link {
                 .timeout(CONNECT_TIMEOUT);
             endpoint = endpoint.tls_config(config)?;
         }
-        Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| dial(address, given_up.load(Relaxed)))))
+        Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| dial(address, given_up.clone()))))
     }
 
     fn scheme(&self) -> &'static str {
@@ -102,11 +102,13 @@ impl Link {
     }
 }
 
-async fn dial(address: SocketAddr, is_given_up: bool) -> io::Result<TokioIo<TcpStream>> {
-    if is_given_up {
+async fn dial(address: SocketAddr, given_up: Arc<AtomicBool>) -> io::Result<TokioIo<TcpStream>> {
+    if given_up.load(Relaxed) {
         return Err(io::Error::other(format!("{address} has just failed to take another call")));
     }
-    let connection = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+    let connection = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
+    // The next call in the queue dials before this one's caller has heard of the timeout.
+    let connection = connection.inspect_err(|_| given_up.store(true, Relaxed))??;
     connection.set_nodelay(true)?;
     Ok(TokioIo::new(connection))
 }

@@ -11,8 +11,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio_rustls::rustls::{
     RootCertStore,
+    client::verify_server_name,
     crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    server::ParsedCertificate,
     sign::CertifiedKey,
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
@@ -80,6 +82,23 @@ impl Tls {
         if current.pem != identity.pem {
             *current = Arc::new(identity);
             tracing::info!("the certificates have been reloaded");
+        }
+    }
+}
+
+impl Identity {
+    /// Says why no caller who expects this name would accept the certificate.
+    pub fn can_serve_as(&self, name: Option<&str>) -> Result<(), String> {
+        if self.expiry < jiff::Timestamp::now().as_second() {
+            return Err("its certificate has expired".to_owned());
+        }
+        let bears = |name: &str| {
+            let own = ParsedCertificate::try_from(self.certified.end_entity_cert().ok()?).ok()?;
+            verify_server_name(&own, &ServerName::try_from(name).ok()?).ok()
+        };
+        match name {
+            Some(name) if bears(name).is_none() => Err(format!("its certificate does not bear the name {name}")),
+            _ => Ok(()),
         }
     }
 }

@@ -83,8 +83,8 @@ pub const SHIM_KUBERMATIC: &str = "Examples:
   trowel shim kubermatic --service http://127.0.0.1:50051 --seed-name europe
   trowel shim kubermatic --service http://127.0.0.1:50051 --seed-name europe --side-by-side";
 
-pub const SHIM_STOP: &str = "Examples:
-  trowel shim stop trowel-shim -n trowel   # `helm uninstall` does this first";
+pub const SCALE: &str = "Examples:
+  trowel scale trowel-shim -n trowel --replicas 0   # `helm uninstall` does this first";
 
 pub const RECONCILE: &str = "Examples, beside `trowel serve --sandbox`:
   trowel reconcile -f examples/openstack.yaml --service http://127.0.0.1:50051

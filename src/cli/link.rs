@@ -48,6 +48,9 @@ pub struct Serving {
     /// With TLS: a caller's certificate must bear one of these DNS names or URIs
     #[arg(long, env = "TROWEL_ALLOWED_CALLERS", value_name = "NAME", value_delimiter = ',', requires = "tls_cert")]
     allowed_callers: Vec<String>,
+    /// With TLS: the name that callers expect. The service is not ready unless its certificate bears it
+    #[arg(long, env = "TROWEL_TLS_SERVER_NAME", value_name = "NAME", requires = "tls_cert")]
+    pub tls_server_name: Option<String>,
 }
 
 impl Calling {

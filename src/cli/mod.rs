@@ -20,6 +20,7 @@ mod memory;
 mod operate;
 mod page;
 mod sandbox;
+mod scale;
 mod selector;
 mod serve;
 mod service;
@@ -104,7 +105,10 @@ enum Command {
     /// Forward a platform's custom resources to the service
     #[command(subcommand)]
     #[command(after_help = help::SHIM)]
-    Shim(shim::Command),
+    Shim(shim::Platform),
+    /// Scale one of Trowel's own Deployments, as the chart's hooks do
+    #[command(after_help = help::SCALE)]
+    Scale(scale::Args),
     /// Create or repair the cloud resources and machine objects that manifests describe
     #[command(after_help = help::RECONCILE)]
     Reconcile(operate::Args),
@@ -185,7 +189,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
-        Command::Shim(command) => shim::run(command).await,
+        Command::Shim(platform) => shim::run(platform).await,
+        Command::Scale(args) => scale::run(args).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "trowel", &mut script);

@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         sandbox::point_at(simulator, &mut settings)?;
     }
 
-    let readiness = certificate_check(client_auth.as_ref().map(ClientAuth::tls));
+    let readiness = certificate_check(client_auth.as_ref().map(ClientAuth::tls), args.link.tls_server_name.clone());
     let service = settings.service(&mut metrics).behind(client_auth);
     memory::register(service.memory_budget(), &mut metrics);
     args.daemon.serve_metrics(metrics, readiness, shutdown.clone()).await?;
@@ -52,12 +52,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     Ok(service.serve(listener, shutdown).await?)
 }
 
-/// No shim would accept a replica whose certificate has expired.
-fn certificate_check(tls: Option<Arc<Tls>>) -> impl Fn() -> Result<(), String> + Clone {
-    move || match &tls {
-        Some(tls) if tls.identity().expiry < jiff::Timestamp::now().as_second() => {
-            Err("its certificate has expired".to_owned())
-        }
-        _ => Ok(()),
-    }
+fn certificate_check(tls: Option<Arc<Tls>>, name: Option<String>) -> impl Fn() -> Result<(), String> + Clone {
+    move || tls.as_ref().map_or(Ok(()), |tls| tls.identity().can_serve_as(name.as_deref()))
 }

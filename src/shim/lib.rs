@@ -26,10 +26,10 @@ mod readiness;
 mod reply;
 mod retry;
 mod runs;
+mod scale;
 mod seed;
 mod seed_error;
 mod shadow;
-mod stop;
 mod watch;
 
 use std::{path::Path, time::Duration};

@@ -20,7 +20,7 @@ const SPIFFE: &str = "spiffe://seed/ns/trowel/sa/shim";
 async fn serve(files: &TlsFiles) -> (Daemon, String) {
     let tls = files.flags();
     let callers = format!("--allowed-callers={CALLER},{SPIFFE}");
-    let flags = [&tls[0], &tls[1], &tls[2], &callers, "--metrics-listen=127.0.0.1:0"];
+    let flags = [&tls[0], &tls[1], &tls[2], &callers, "--metrics-listen=127.0.0.1:0", "--tls-server-name=127.0.0.1"];
     let (service, address) = Daemon::service("127.0.0.1:0", &flags).await;
     (service, format!("https://{address}"))
 }
@@ -75,6 +75,8 @@ async fn a_replica_is_ready_only_while_its_certificate_is_valid() {
     authority.renew(&own, "127.0.0.1", 2020);
     let (service, _) = serve(&own).await;
     service.until_unready("its certificate has expired").await;
+    authority.renew(&own, "another.trowel", 2100);
+    service.until_unready("its certificate does not bear the name 127.0.0.1").await;
     authority.renew(&own, "127.0.0.1", 2100);
     service.until_ready().await;
 }

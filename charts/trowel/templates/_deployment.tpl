@@ -26,6 +26,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "trowel.metadata" $this | nindent 2 }}
+  {{- if and ($own.autoscaling).enabled (toString .replicas) }}
+  # For the next upgrade. See _replicas.tpl.
+  annotations: {trowel/replicas-stated: "true"}
+  {{- end }}
 spec:
   {{- with toString .replicas }}
   replicas: {{ . }}

@@ -74,9 +74,3 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- end }}
-
-{{/* Not empty if Helm itself works on a cluster, and empty under `helm template` and under gardenlet. */}}
-{{- define "trowel.isHelmConnected" -}}
-{{- /* Helm keeps its releases in Secrets, so it may list them. Even an empty list is a map with fields. */ -}}
-{{- if and (not .Values.gardener) (lookup "v1" "Secret" .Release.Namespace "") }}true{{ end }}
-{{- end }}

@@ -6,6 +6,7 @@
 {{- $args := list "serve"
   (print "--listen=" .Values.listenHost ":" $port)
   (print "--allowed-callers=" (join "," $callers))
+  (print "--tls-server-name=" $name)
   "--config=/etc/trowel/settings/service.yaml" }}
 {{- with $own.metalConfig }}
   {{- $_ := set $files "metal.yaml" (kindIs "string" . | ternary . (toYaml .)) }}

@@ -4,7 +4,6 @@
 
 mod gardener;
 mod kubermatic;
-mod stop;
 
 use std::time::Duration;
 
@@ -22,16 +21,13 @@ use super::{daemon::Daemon, kubeconfig::Kubeconfig, link::Calling, memory};
 const MAX_INTERVAL_SECONDS: u64 = 720 * 3600;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum Platform {
     /// Handle Gardener's Infrastructure and Worker resources in a seed cluster
     #[command(after_help = super::help::SHIM_GARDENER)]
     Gardener(gardener::Args),
     /// Prepare and clean up the clouds of Kubermatic's Cluster resources in a seed cluster
     #[command(after_help = super::help::SHIM_KUBERMATIC)]
     Kubermatic(kubermatic::Args),
-    /// Scale a Deployment of shims to zero, and wait until they have finished their work
-    #[command(after_help = super::help::SHIM_STOP)]
-    Stop(stop::Args),
 }
 
 #[derive(clap::Args)]
@@ -69,11 +65,10 @@ struct Common {
     daemon: Daemon,
 }
 
-pub async fn run(command: Command) -> anyhow::Result<()> {
-    match command {
-        Command::Gardener(args) => gardener::run(args).await,
-        Command::Kubermatic(args) => kubermatic::run(args).await,
-        Command::Stop(args) => stop::run(args).await,
+pub async fn run(platform: Platform) -> anyhow::Result<()> {
+    match platform {
+        Platform::Gardener(args) => gardener::run(args).await,
+        Platform::Kubermatic(args) => kubermatic::run(args).await,
     }
 }
 

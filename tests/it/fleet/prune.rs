@@ -200,7 +200,7 @@ async fn on_aws_roles_alone_may_be_those_of_a_cluster_in_another_region() {
     // To the lender, that is how a cluster in another region looks.
     site.simulator().intercept(|request| {
         let action = request.action();
-        let list = match action.as_ref() {
+        let list = match action {
             "DescribeTags" => "tagSet",
             "DescribeSecurityGroups" => "securityGroupInfo",
             _ => return Fault::None,

@@ -1,7 +1,7 @@
 //! The controller is replaced or upgraded while the Worker stays the same. That must roll no node, and keeping an
 //! old class name must hide no real change.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use trowel_api::{
     Operation::{Reconcile, Restore},
     memory::Memory,

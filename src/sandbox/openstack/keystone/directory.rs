@@ -12,8 +12,7 @@ use crate::openstack::call::Caller;
 use crate::openstack::octavia;
 use crate::reply::{Outcome, Reply};
 
-/// A role's name doubles as its ID.use crate::openstack::octavia;
-
+/// A role's name doubles as its ID.
 const ROLES: [&str; 4] = ["admin", "member", "reader", octavia::ROLE];
 
 impl Keystone {

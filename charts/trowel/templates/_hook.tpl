@@ -1,12 +1,13 @@
-{{- /*
-Helm deletes a release's objects all at once, so a shim would lose its rights and the service in the middle of its work.
-This hook stops the shims first. A tool that knows no hooks would run it on installing, so only Helm itself gets it.
-*/ -}}
-{{- if include "trowel.isHelmConnected" . }}
-{{- $name := print .Release.Name "-stop" }}
-{{- $this := list . "stop" }}
+{{/* A Job that runs `trowel scale`, with its rights. Takes a map of root, name, event, component and replicas. */}}
+{{- define "trowel.scalingHook" -}}
+{{- $name := print .root.Release.Name "-" .name }}
+{{- $this := list .root .name }}
+{{- $deployment := print .root.Release.Name "-" .component }}
+{{- $replicas := .replicas }}
+{{- $hook := dict "helm.sh/hook" .event "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- with .root }}
 {{- $shim := .Values.shim }}
-{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -21,7 +22,7 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
-    resourceNames: [{{ .Release.Name }}-shim]
+    resourceNames: [{{ $deployment }}]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
@@ -77,10 +78,11 @@ spec:
       nodeSelector: {{ toJson $shim.nodeSelector }}
       tolerations: {{ toJson $shim.tolerations }}
       containers:
-        - name: stop
+        - name: scale
           {{- include "trowel.containerSettings" . | nindent 10 }}
-          args: [shim, stop, {{ .Release.Name }}-shim]
+          args: [scale, {{ $deployment }}, --replicas={{ $replicas }}]
           resources:
             requests: {cpu: 10m, memory: 32Mi}
             limits: {memory: 128Mi}
+{{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-//! Stopping a Deployment of shims, so that they can finish their runs before their rights and the service go.
+//! Scaling one of Trowel's own Deployments.
 
 use std::time::Duration;
 
@@ -13,12 +13,16 @@ const POD: Kind = Kind::new("v1", "Pod", "pods");
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl SeedClient {
-    /// Scales the Deployment to zero, and returns once none of its pods runs. Returns whether it exists.
-    pub async fn stop_deployment(&self, namespace: &str, name: &str) -> Result<bool, Error> {
-        let scale = match self.patch(DEPLOYMENT.at(namespace, name), "scale", &json!({"spec": {"replicas": 0}})).await {
+    /// Returns whether the Deployment exists. For no replicas, it first waits until none of its pods runs.
+    pub async fn scale(&self, namespace: &str, name: &str, replicas: u16) -> Result<bool, Error> {
+        let wanted = json!({"spec": {"replicas": replicas}});
+        let scale = match self.patch(DEPLOYMENT.at(namespace, name), "scale", &wanted).await {
             Err(error) if error.is_not_found() => return Ok(false),
             scale => scale?,
         };
+        if replicas > 0 {
+            return Ok(true);
+        }
         // The Deployment's own status does not count a pod that is terminating.
         let running = ListParams::default().labels(text_at(&scale, "/status/selector")).fields("status.phase=Running");
         loop {
