@@ -1,5 +1,6 @@
 //! The Elastic File System, and its mount targets in the workers' subnets.
 
+use futures::{FutureExt, TryFutureExt};
 use serde_json::json;
 use trowel_api::{UNKNOWN, v1::Difference};
 use trowel_cloud::{
@@ -49,7 +50,7 @@ pub async fn ensure(cx: &Context<'_>, config: &Config, shoot_uid: &str) -> StepR
         // With the user's subnets the Go extension makes none either.
         Some(None) if !config.has_users_subnets() => {
             let own = OwnFileSystem { cx, token: if shoot_uid.is_empty() { cx.name } else { shoot_uid } };
-            Ok(cx.pass.ensure(&own, &own).await?.id)
+            Ok(cx.pass.ensure(&own, &own).boxed().await?.id)
         }
         _ => Ok(String::new()),
     }
@@ -77,11 +78,10 @@ pub async fn mount(
         (false, _) => "IPV6_ONLY",
         _ => "IPV4_ONLY",
     };
-    let ensure = async |subnet: &str| {
-        let own = OwnMountTarget { cx, file_system, subnet, group, address_type };
-        cx.pass.ensure(&own, &own).await.map(drop)
-    };
-    all(Vec::from_iter(workers.iter().map(|subnet| ensure(&subnet.id)))).await
+    let wanted =
+        workers.iter().map(|subnet| OwnMountTarget { cx, file_system, subnet: &subnet.id, group, address_type });
+    let wanted = Vec::from_iter(wanted);
+    all(Vec::from_iter(wanted.iter().map(|own| cx.pass.ensure(own, own).map_ok(drop).boxed()))).await
 }
 
 fn available(state: &str) -> Result<()> {

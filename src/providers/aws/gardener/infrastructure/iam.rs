@@ -1,5 +1,6 @@
 //! The nodes' role, with its policy and its instance profile. All three have one name, by which they are found.
 
+use futures::FutureExt;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use trowel_api::{
@@ -66,11 +67,11 @@ impl<'a> Nodes<'a> {
         let pass = self.cx.pass;
         let (own_role, own_profile) = (NodesRole(self), NodesProfile(self));
         let (role, profile) =
-            futures::join!(pass.ensure(&own_role, &own_role), pass.ensure(&own_profile, &own_profile));
+            futures::join!(pass.ensure(&own_role, &own_role).boxed(), pass.ensure(&own_profile, &own_profile).boxed());
         let role = role?;
         let (own_policy, document) = (NodesPolicy(self), Document(self, policy(config)));
         let (policy, member) =
-            futures::join!(pass.ensure(&own_policy, &document), async { self.add_role(&profile?).await });
+            futures::join!(pass.ensure(&own_policy, &document).boxed(), async { self.add_role(&profile?).await });
         policy.and(member).map(|()| role.arn)
     }
 

@@ -1,6 +1,7 @@
 //! The key pair for SSH. Running nodes keep the key that they were started with, so replacing it harms none.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::FutureExt;
 use md5::{Digest, Md5};
 use trowel_api::v1::Difference;
 use trowel_cloud::{
@@ -30,9 +31,9 @@ impl<'a> OwnKeyPair<'a> {
     /// Returns its name, or an empty one if there is none.
     pub async fn ensure(&self) -> StepResult<String> {
         if self.public_key.trim_ascii().is_empty() {
-            return self.cx.pass.find_and_remove(self).await.map(|()| String::new());
+            return self.cx.pass.find_and_remove(self).boxed().await.map(|()| String::new());
         }
-        let pair = self.cx.pass.ensure(self, self).await?;
+        let pair = self.cx.pass.ensure(self, self).boxed().await?;
         // The Go extension replaces the key pair unless both of these agree.
         self.cx.pass.remember(keys::KEY_FINGERPRINT, &pair.key_fingerprint);
         self.cx.pass.remember(keys::KEY_DIGEST, &self.digest());

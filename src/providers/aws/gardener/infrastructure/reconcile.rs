@@ -335,6 +335,21 @@ struct ZoneSteps<'a> {
     table: Step<'a, RouteTable>,
 }
 
+impl ZoneSteps<'_> {
+    async fn subnet(&self, zone: &Zone, wanted: Purpose) -> StepResult<Subnet> {
+        let mut all = self.subnets.clone().await?.into_iter();
+        let found = all.find(|(purpose, subnet)| *purpose == wanted && subnet.availability_zone == zone.name);
+        Ok(found.map(|(_, subnet)| subnet).unwrap_or_default())
+    }
+
+    async fn associate(&self, cx: &Context<'_>, zone: &Zone, purpose: Purpose) -> StepResult<()> {
+        let table = if purpose == Purpose::Public { &self.public_table } else { &self.table };
+        let (table, subnet) = join!(table.clone(), self.subnet(zone, purpose));
+        let key = keys::of_zone(&zone.name, purpose.association_key());
+        routes::associate(cx, &self.network.vpc.clone().await?.id, &table?, &subnet?, &key).await
+    }
+}
+
 async fn ensure_zone(
     cx: &Context<'_>,
     zone: &Zone,
@@ -342,23 +357,12 @@ async fn ensure_zone(
     listed: &[NatGateway],
     steps: ZoneSteps<'_>,
 ) -> StepResult<NatGateway> {
-    let ZoneSteps { network, subnets, public_table, table } = &steps;
-    let subnet = async |wanted: Purpose| {
-        let mut all = subnets.clone().await?.into_iter();
-        let found = all.find(|(purpose, subnet)| *purpose == wanted && subnet.availability_zone == zone.name);
-        Ok(found.map(|(_, subnet)| subnet).unwrap_or_default())
-    };
-    let associate = async |purpose: Purpose| {
-        let table = if purpose == Purpose::Public { public_table } else { table };
-        let (table, subnet) = join!(table.clone(), subnet(purpose));
-        let key = keys::of_zone(&zone.name, purpose.association_key());
-        routes::associate(cx, &network.vpc.clone().await?.id, &table?, &subnet?, &key).await
-    };
+    let ZoneSteps { network, table, .. } = &steps;
     let gateway = async {
         // A NAT gateway fails if the VPC has no internet gateway yet.
         let (address, subnet, attached) = join!(
             nat::ensure_address(cx, zone, suffix, listed),
-            subnet(Purpose::Public),
+            steps.subnet(zone, Purpose::Public),
             network.internet_gateway.clone()
         );
         attached?;
@@ -375,6 +379,7 @@ async fn ensure_zone(
         .await?;
         Ok(gateway)
     };
-    let (gateway, associated) = join!(gateway, all(Vec::from(Purpose::ALL.map(associate))));
+    let (gateway, associated) =
+        join!(gateway, all(Vec::from(Purpose::ALL.map(|purpose| steps.associate(cx, zone, purpose)))));
     associated.and(gateway)
 }

@@ -100,15 +100,19 @@ pub async fn change(cx: &Context<'_>, group: &SecurityGroup, added: &[&Rule], re
 }
 
 async fn send(cx: &Context<'_>, group: &str, verb: &str, rules: &[&Rule]) -> Result<()> {
-    let in_direction = async |is_outbound, direction| {
-        let rules = rules.iter().filter(|rule| rule.is_outbound == is_outbound);
-        let asked = Vec::from_iter((1..).zip(rules).flat_map(|(n, rule)| rule.parameters(n)));
-        if asked.is_empty() {
-            return Ok(());
-        }
-        let asked = [parameters([("GroupId", group)]), asked].concat();
-        cx.write(Service::Ec2, &format!("{verb}SecurityGroup{direction}"), asked).await.map(drop)
-    };
-    let (inbound, outbound) = futures::join!(in_direction(false, "Ingress"), in_direction(true, "Egress"));
+    let (outbound, inbound): (Vec<&Rule>, Vec<&Rule>) = rules.iter().partition(|rule| rule.is_outbound);
+    let (inbound, outbound) = futures::join!(
+        send_one_way(cx, group, format!("{verb}SecurityGroupIngress"), &inbound),
+        send_one_way(cx, group, format!("{verb}SecurityGroupEgress"), &outbound)
+    );
     inbound.and(outbound)
+}
+
+async fn send_one_way(cx: &Context<'_>, group: &str, action: String, rules: &[&Rule]) -> Result<()> {
+    if rules.is_empty() {
+        return Ok(());
+    }
+    let mut asked = parameters([("GroupId", group)]);
+    asked.extend((1..).zip(rules).flat_map(|(n, rule)| rule.parameters(n)));
+    cx.write(Service::Ec2, &action, asked).await.map(drop)
 }

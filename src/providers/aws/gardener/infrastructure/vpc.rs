@@ -129,13 +129,14 @@ pub async fn ensure_dhcp_options(cx: &Context<'_>, vpc: Option<&Vpc>) -> StepRes
 
 /// Whether each of [`DNS_ATTRIBUTES`] is on.
 pub async fn dns_attributes(cx: &Context<'_>, vpc: &str) -> Result<[bool; 2]> {
-    let read = async |(attribute, _): (&str, &str)| {
-        let asked = parameters([("VpcId", vpc), ("Attribute", attribute)]);
-        let attribute: Attribute = cx.session.read_one(Service::Ec2, "DescribeVpcAttribute", asked).await?;
-        Ok::<_, trowel_cloud::Error>(attribute.value.eq_ignore_ascii_case("true"))
-    };
-    let (support, host_names) = futures::try_join!(read(DNS_ATTRIBUTES[0]), read(DNS_ATTRIBUTES[1]))?;
-    Ok([support, host_names])
+    let [support, host_names] = DNS_ATTRIBUTES.map(|(attribute, _)| is_on(cx, vpc, attribute));
+    futures::try_join!(support, host_names).map(Into::into)
+}
+
+async fn is_on(cx: &Context<'_>, vpc: &str, attribute: &str) -> Result<bool> {
+    let asked = parameters([("VpcId", vpc), ("Attribute", attribute)]);
+    let attribute: Attribute = cx.session.read_one(Service::Ec2, "DescribeVpcAttribute", asked).await?;
+    Ok(attribute.value.eq_ignore_ascii_case("true"))
 }
 
 pub async fn ensure_dns(cx: &Context<'_>, vpc: &Vpc, options: &DhcpOptions) -> StepResult<()> {
