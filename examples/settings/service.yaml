@@ -21,11 +21,14 @@ maxDryRunRequests: 32
 # How many credentials keep their token, for each cloud. The least recently used one goes first.
 maxTokens: 4096
 
-# These replace the URLs that go with a datacenter's region, sovereign clouds' included.
+# These replace the URLs that go with a region, sovereign clouds' included, and AWS_ENDPOINT_URL.
 aws:
   # ec2: https://ec2.{region}.amazonaws.com
   # iam: https://iam.amazonaws.com
   # sts: https://sts.{region}.amazonaws.com
+  # elb: https://elasticloadbalancing.{region}.amazonaws.com
+  # elbv2: https://elasticloadbalancing.{region}.amazonaws.com
+  # efs: https://elasticfilesystem.{region}.amazonaws.com
 azure:
   # resourceManager: https://management.azure.com
   # login: https://login.microsoftonline.com

@@ -16,6 +16,7 @@ pub const TROWEL: &str = "Examples:
 
 pub const DEMO: &str = "Examples:
   trowel demo               # a Shoot on OpenStack
+  trowel demo aws           # a Shoot on AWS
   trowel demo kubermatic    # Clusters on AWS, Azure and OpenStack";
 
 pub const PLAN: &str = "Examples:

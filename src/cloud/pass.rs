@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use trowel_api::v1::{
-    Blocker, ChangeRecord, CloudChange, Progress, Quota, Resource, cloud_change::Action, progress, resource::Standing,
+    Blocker, ChangeRecord, CloudChange, Progress, Quota, Resource, progress, resource::Standing,
 };
 
 pub use crate::label::Label;
@@ -52,6 +52,8 @@ pub struct Pass<'a> {
     record: Mutex<Record>,
     /// The labels of the resources that every look has missed.
     absent: Mutex<HashSet<String>>,
+    /// The IDs of the resources that this pass has created.
+    created: Mutex<HashSet<String>>,
     /// Reads are shared only within one generation.
     read_generation: Arc<AtomicU64>,
 }
@@ -83,7 +85,7 @@ impl<'a> Pass<'a> {
     pub fn new(caller: &'a dyn Caller, dry_run: bool, state: State) -> Self {
         caller.pending_creates().expire();
         let record = Mutex::new(Record { state, ..Record::default() });
-        Self { caller, dry_run, record, absent: Mutex::default(), read_generation: Arc::default() }
+        Self { caller, dry_run, record, absent: Mutex::default(), created: Mutex::default(), read_generation: Arc::default() }
     }
 
     pub fn finish(self) -> Record {
@@ -142,7 +144,11 @@ impl<'a> Pass<'a> {
 
     /// Whether this pass has created the resource with this ID, or in a dry run would have.
     pub fn has_created(&self, id: &str) -> bool {
-        self.record.lock().changes.iter().any(|change| change.action() == Action::Create && change.id == id)
+        self.created.lock().contains(id)
+    }
+
+    pub(crate) fn note_created(&self, id: &str) {
+        self.created.lock().insert(id.to_owned());
     }
 
     /// The blockers that the errors of this kind have named so far.

@@ -215,6 +215,7 @@ impl Pass<'_> {
             let differences = spec.diff(None);
             let make = async {
                 let made = if self.is_dry_run() { spec.planned(None) } else { self.create(resource, spec).await? };
+                self.note_created(R::id(&made));
                 self.note(label, Action::Create, R::id(&made), differences.clone());
                 let finished = self.is_dry_run() || spec.diff(Some(&made)).is_empty();
                 if finished { Ok(made) } else { self.update(resource, spec, &made).await }

@@ -227,6 +227,18 @@ async fn a_worker_runs_after_its_infrastructure_up_to_the_wait_for_machines_and_
 }
 
 #[tokio::test]
+async fn the_aws_demo_and_example_work() {
+    let output = run(&mut trowel(&["demo", "aws"]), "").await.exited(0).stdout;
+    assert_contains(&output, "A second search finds nothing");
+
+    let sandbox = Sandbox::start(&[]).await;
+    let manifests = sandbox.example("examples/aws.yaml");
+    for (operation, verdict) in [("reconcile", "created"), ("delete", "deleted")] {
+        assert_contains(with_input(&[operation, "--service", &sandbox.address], &manifests).await.exited(0).stdout, verdict);
+    }
+}
+
+#[tokio::test]
 async fn the_metal_demo_and_example_work() {
     let output = run(&mut trowel(&["demo", "metal"]), "").await.exited(0).stdout;
     assert_contains(&output, "The firewall is still the machine");

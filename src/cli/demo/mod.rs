@@ -1,5 +1,6 @@
 //! `trowel demo`: an example cluster's whole life, over gRPC, on a simulated cloud.
 
+mod aws;
 mod kubermatic;
 mod metal;
 mod openstack;
@@ -36,6 +37,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Cloud {
     Openstack,
+    Aws,
     Metal,
     Kubermatic,
 }
@@ -56,6 +58,7 @@ struct Demo {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     match args.cloud {
         Cloud::Openstack => openstack::run().await,
+        Cloud::Aws => aws::run().await,
         Cloud::Metal => metal::run().await,
         Cloud::Kubermatic => kubermatic::run().await,
     }

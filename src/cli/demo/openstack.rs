@@ -74,7 +74,7 @@ pub async fn run() -> anyhow::Result<()> {
     ensure!(left == 0, "the deletion left {left} resources behind");
     say("\nThe cloud lists nothing of either cluster any more.");
     say("On a seed, `trowel status` shows how all clusters are doing, and `trowel pause` keeps Trowel off them.");
-    say("`trowel demo metal` shows the same on metal-stack, and `trowel demo kubermatic` on AWS and Azure.");
+    say("There are also `trowel demo aws`, `trowel demo metal` and `trowel demo kubermatic`.");
     say("Next: `trowel serve --sandbox`, and beside it `trowel reconcile -f examples/openstack.yaml`.");
     Ok(())
 }

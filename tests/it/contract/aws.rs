@@ -18,15 +18,10 @@ mod routes;
 mod subnets;
 mod vpcs;
 
-use std::time::Duration;
-
 use serde_json::Value;
 
-use crate::support::aws::{Aws, Params, Refusal, trusting};
+use crate::support::aws::{Aws, LONG, Params, Refusal, trusting};
 use crate::support::cloud::text;
-
-/// A delay that lasts until the test sets it to zero, so that no test has to wait.
-const LONG: Duration = Duration::from_secs(3600);
 
 struct Network {
     vpc: String,
@@ -41,32 +36,9 @@ impl Aws {
         refused(self.try_call(service, action, params).await)
     }
 
-    /// Makes a call that is written as one line, like `CreateVpc CidrBlock=10.0.0.0/16` or `iam:ListRoles`.
-    async fn try_line(&self, line: &str) -> Result<Value, Refusal> {
-        let mut words = line.split_whitespace();
-        let action = words.next().unwrap();
-        let (service, action) = action.split_once(':').unwrap_or(("ec2", action));
-        let params: Vec<_> = words.map(|word| word.split_once('=').unwrap()).collect();
-        self.try_call(service, action, &params).await
-    }
-
-    async fn run(&self, line: &str) -> Value {
-        self.try_line(line).await.unwrap_or_else(|refusal| panic!("{line}: {refusal:?}"))
-    }
-
-    /// One text from the reply, such as the new ID.
-    async fn read(&self, line: &str, pointer: &str) -> String {
-        let reply = self.run(line).await;
-        text(reply.pointer(pointer).unwrap_or_else(|| panic!("{line}: no {pointer} in {reply}")))
-    }
-
     /// The code with which the call is refused.
     async fn error(&self, line: &str) -> String {
         self.try_line(line).await.map(|reply| format!("no error, but {reply}")).unwrap_or_else(|(_, code)| code)
-    }
-
-    fn configure(&self, change: impl FnOnce(&mut trowel_sandbox::aws::Options)) {
-        self.simulator().configure(|options| change(&mut options.aws));
     }
 
     /// A VPC with an internet gateway and one subnet.

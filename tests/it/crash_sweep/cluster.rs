@@ -16,6 +16,7 @@ use trowel_sandbox::{Service::Share, Simulator};
 use crate::{
     infrastructure::PASSING,
     support::{
+        aws::{Aws, shoot::{AwsShoot, Setup}},
         eventually,
         kubermatic::Site,
         metal::EGRESS_IP,
@@ -30,12 +31,14 @@ pub enum Variant {
     OpenStackWithPoolsAndShares,
     OpenStackInUsersNetwork,
     Metal,
+    Aws(Setup),
     Kubermatic(&'static str),
 }
 
 enum Cloud {
     OpenStack(Box<World>),
     Metal(Box<Nodes>),
+    Aws(Box<Aws>),
     Kubermatic(Box<Site>),
 }
 
@@ -68,6 +71,10 @@ impl Cluster {
                 let service = nodes.world.service.clone();
                 Self::of(Cloud::Metal(Box::new(nodes)), Actuator::Infrastructure, context, objects, service)
             }
+            Variant::Aws(setup) => {
+                let AwsShoot { aws, cluster, objects, service, .. } = AwsShoot::set_up(setup).await;
+                Self::of(Cloud::Aws(Box::new(aws)), Actuator::Infrastructure, cluster, objects, service)
+            }
             Variant::OpenStack => Self::on_openstack(World::simulated().await),
             Variant::OpenStackInUsersNetwork => {
                 let mut world = World::simulated().await;
@@ -98,6 +105,7 @@ impl Cluster {
         match &self.cloud {
             Cloud::OpenStack(world) => world.simulator(),
             Cloud::Metal(nodes) => nodes.world.simulator(),
+            Cloud::Aws(aws) => aws.simulator(),
             Cloud::Kubermatic(site) => site.simulator(),
         }
     }
@@ -110,6 +118,7 @@ impl Cluster {
                 json!([world.counts().await, shares["share_networks"].as_array().unwrap().len()])
             }
             Cloud::Metal(nodes) => json!([nodes.networks().len(), nodes.tags(EGRESS_IP)]),
+            Cloud::Aws(aws) => aws.census().await,
             Cloud::Kubermatic(site) => json!(site.census().await),
         }
     }

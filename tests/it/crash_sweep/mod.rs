@@ -9,7 +9,7 @@ mod stale_reads;
 macro_rules! for_every_variant {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
-            use $crate::crash_sweep::cluster::Variant;
+            use $crate::{crash_sweep::cluster::Variant, support::aws::shoot::Setup};
 
             #[tokio::test]
             async fn openstack() {
@@ -29,6 +29,16 @@ macro_rules! for_every_variant {
             #[tokio::test]
             async fn metal() {
                 super::$name(Variant::Metal).await;
+            }
+
+            #[tokio::test]
+            async fn aws_with_everything() {
+                super::$name(Variant::Aws(Setup::Everything)).await;
+            }
+
+            #[tokio::test]
+            async fn aws_in_the_users_vpc() {
+                super::$name(Variant::Aws(Setup::UsersVpc)).await;
             }
 
             #[tokio::test]

@@ -5,11 +5,13 @@
 
 mod identities;
 pub mod model;
+pub mod shoot;
+pub mod summary;
 mod xml;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
@@ -23,6 +25,9 @@ use super::read_json;
 pub use identities::{allowing, trusting};
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+
+/// A delay that lasts until the test sets it to zero, so that no test has to wait.
+pub const LONG: Duration = Duration::from_secs(3600);
 
 pub type Params<'a> = &'a [(&'a str, &'a str)];
 /// The status and the error's code.
@@ -67,6 +72,17 @@ impl Aws {
     pub async fn moto() -> Aws {
         let endpoint = text(&moto_environment()["endpoint"]);
         Aws::at(endpoint.clone(), endpoint, None).other_account().await
+    }
+
+    /// A fresh account in a simulator that serves other clouds too.
+    pub async fn beside(simulator: &Simulator) -> Aws {
+        let origin = simulator.open_back_door().await.expect("the back door opens");
+        Aws::at(simulator.aws_url(), format!("{origin}/aws"), None).other_account().await
+    }
+
+    /// The service's settings that lead to this AWS.
+    pub fn endpoints(&self) -> Value {
+        Value::from_iter(["ec2", "iam", "sts", "elb", "elbv2", "efs"].map(|service| (service, self.endpoint.as_str())))
     }
 
     fn at(endpoint: String, own_endpoint: String, simulator: Option<Simulator>) -> Aws {
@@ -162,6 +178,29 @@ impl Aws {
             return Err((status, text(code.unwrap_or_else(|| panic!("{action}: {status} with no code: {body}")))));
         }
         Ok(document.pointer(&format!("/{action}Response{result}")).cloned().unwrap_or_default())
+    }
+
+    /// Makes a call that is written as one line, like `CreateVpc CidrBlock=10.0.0.0/16` or `iam:ListRoles`.
+    pub async fn try_line(&self, line: &str) -> Result<Value, Refusal> {
+        let mut words = line.split_whitespace();
+        let action = words.next().unwrap();
+        let (service, action) = action.split_once(':').unwrap_or(("ec2", action));
+        let params: Vec<_> = words.map(|word| word.split_once('=').unwrap()).collect();
+        self.try_call(service, action, &params).await
+    }
+
+    pub async fn run(&self, line: &str) -> Value {
+        self.try_line(line).await.unwrap_or_else(|refusal| panic!("{line}: {refusal:?}"))
+    }
+
+    /// One text from the reply, such as the new ID.
+    pub async fn read(&self, line: &str, pointer: &str) -> String {
+        let reply = self.run(line).await;
+        text(reply.pointer(pointer).unwrap_or_else(|| panic!("{line}: no {pointer} in {reply}")))
+    }
+
+    pub fn configure(&self, change: impl FnOnce(&mut trowel_sandbox::aws::Options)) {
+        self.simulator().configure(|options| change(&mut options.aws));
     }
 
     /// Calls EFS. `path` is like `file-systems?MaxItems=1`, and a body of `Null` is not sent.

@@ -73,7 +73,7 @@ impl Site {
 
     pub async fn on_aws(aws: Aws) -> Self {
         let keys = json!({"accessKeyId": aws.access_key_id, "secretAccessKey": aws.secret_access_key});
-        let settings = json!({"aws": {"ec2": aws.endpoint, "iam": aws.endpoint, "sts": aws.endpoint}});
+        let settings = json!({"aws": aws.endpoints()});
         Self::new("aws", SiteCloud::Aws(aws), settings, keys).await
     }
 

@@ -39,6 +39,8 @@ pub struct MountTarget {
     #[serde(rename = "MountTargetId")]
     pub id: String,
     pub subnet_id: String,
+    #[serde(default)]
+    pub network_interface_id: String,
     #[serde(rename = "LifeCycleState")]
     pub state: String,
 }

@@ -263,8 +263,9 @@ impl Session<'_> {
         if !reply.status.is_success() {
             return Err(reply.doubt(intent, classify::is_from_aws(&reply), classify::request(service, &reply)));
         }
-        if request.is_answered_by(&reply.text) {
-            return Ok(reply.text);
+        let text = if reply.body.is_null() { reply.text } else { reply.body.to_string() };
+        if request.is_answered_by(&text) {
+            return Ok(text);
         }
         // The reply comes from a gateway, which may still pass a write on.
         let error = unusable(service, action);

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::Path, time::Duration};
 
+use serde_json::json;
 use tempfile::NamedTempFile;
 use tokio::{
     process::Command,
@@ -10,6 +11,7 @@ use tokio::{
 
 use crate::support::{
     assert_contains,
+    aws::Aws,
     certificates::{Authority, CALLER, TlsFiles},
     process::{Daemon, run, trowel},
     repository,
@@ -18,8 +20,6 @@ use crate::support::{
 
 /// On addresses of their own, so that no other test takes the port of one that is down.
 const REPLICAS: [&str; 3] = ["127.0.7.1:25051", "127.0.7.2:25051", "127.0.7.3:25051"];
-/// Somewhat more than the delays in `weather.rs`. With the defaults, each blow could cost three minutes.
-const SETTINGS: &str = "{lateWriteLimit: 10s, staleReadLimit: 3s}";
 /// Long enough for a caller to give a replica up, and for a Lease to expire.
 const FREEZE: Duration = Duration::from_secs(22);
 /// For a blow to have run its course.
@@ -59,11 +59,13 @@ impl Blow {
 }
 
 impl<'a> Fleet<'a> {
-    pub async fn start(seed: &'a Seed) -> Self {
+    pub async fn start(seed: &'a Seed, aws: &Aws) -> Self {
         let authority = Authority::new();
         let tls_files = ["service.trowel", CALLER].map(|name| authority.issue(name));
         let settings = NamedTempFile::new().unwrap();
-        std::fs::write(&settings, SETTINGS).unwrap();
+        // Somewhat more than the delays in `weather.rs`. With the defaults, each blow could cost three minutes.
+        let values = json!({"lateWriteLimit": "10s", "staleReadLimit": "3s", "aws": aws.endpoints()});
+        std::fs::write(&settings, values.to_string()).unwrap();
         let mut fleet =
             Self { seed, tls_files, settings, pods: Vec::new(), struck: HashMap::new(), earlier_logs: String::new() };
         fleet.pods = (0..REPLICAS.len() + 2).map(|index| fleet.launch(index)).collect();

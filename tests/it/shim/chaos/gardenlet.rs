@@ -125,8 +125,13 @@ impl<'a> Gardenlet<'a> {
             self.migrate(&shoot, worker.as_ref()).await;
         }
 
-        let profile = json!({"spec": {"providerConfig": {"dnsServers": [NEW_DNS]}}});
-        seed.patch(&shoot.cluster, json!({"spec": {"cloudProfile": profile}})).await;
+        if infrastructure["spec"]["type"] == "aws" {
+            let endpoints = json!({"networks": {"vpc": {"gatewayEndpoints": ["s3"]}}});
+            seed.patch(infrastructure, json!({"spec": {"providerConfig": endpoints}})).await;
+        } else {
+            let profile = json!({"spec": {"providerConfig": {"dnsServers": [NEW_DNS]}}});
+            seed.patch(&shoot.cluster, json!({"spec": {"cloudProfile": profile}})).await;
+        }
         let last_state = self.ask(infrastructure, "reconcile", is_ready).await["status"]["state"]["data"].take();
         if let Some(worker) = &worker {
             seed.patch(worker, json!({"spec": {"pools": [merged(nodes, json!({"nodeAgentSecretName": "agent-2"}))]}}))

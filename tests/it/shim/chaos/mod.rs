@@ -4,6 +4,7 @@
 //! `TROWEL_CHAOS_SEED` picks the faults, though not how they fall among the requests.
 //! `TROWEL_CHAOS_ROUNDS` repeats it all with the seeds that follow.
 
+mod aws;
 mod fleet;
 mod gardenlet;
 mod weather;
@@ -11,7 +12,7 @@ mod weather;
 use std::time::Duration;
 
 use fleet::{Blow, Fleet};
-use futures::{FutureExt, future::join_all};
+use futures::{FutureExt, future::{join, join_all}};
 use gardenlet::{Fate, Gardenlet, Survivor};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -19,7 +20,9 @@ use tokio_util::sync::CancellationToken;
 use super::Stage;
 use crate::support::{cloud::text, inventory::one_of_each, world::World};
 
-const PROJECTS: usize = 20;
+/// Each wave has a cluster in each of OpenStack's projects, and this many in AWS's one account.
+const PROJECTS: usize = 17;
+const ON_AWS: usize = 3;
 /// Between two blows.
 const BREATH: Duration = Duration::from_secs(3);
 const RETRYABLE: &str = "ERR_RETRYABLE_INFRA_DEPENDENCIES";
@@ -38,12 +41,13 @@ async fn nothing_is_leaked_doubled_lost_or_stuck() {
 async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     let projects = join_all((0..PROJECTS).map(|_| project(&world))).await;
     let gardenlet = Gardenlet::start(&seed);
-    let mut fleet = Fleet::start(&seed).await;
+    let account = aws::Account::open(world.simulator()).await;
+    let mut fleet = Fleet::start(&seed, &account.aws).await;
     let weather = weather::start(world.simulator(), dice.fork());
     let mut blows = Blow::ALL;
     dice.shuffle(&mut blows);
 
-    // Each blow falls on a new wave of clusters, one in each project.
+    // Each blow falls on a new wave of clusters.
     let waves = blows.map(|_| CancellationToken::new());
     let lives = projects.iter().enumerate().map(|(index, (project, _))| {
         join_all(Vec::from_iter(waves.iter().enumerate().map(|(wave, birth)| {
@@ -54,6 +58,11 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
         })))
     });
     let lives = join_all(Vec::from_iter(lives));
+    let lives_on_aws = waves.iter().cycle().take(ON_AWS * waves.len()).map(|birth| {
+        let life = gardenlet.live(account.shoot(), Fate::ALL[dice.usize(..Fate::ALL.len())], false, dice.fork());
+        birth.cancelled().then(|()| life)
+    });
+    let lives = join(lives, join_all(Vec::from_iter(lives_on_aws)));
     let storm = async {
         for (wave, blow) in waves.iter().zip(blows) {
             fleet.tend_for(BREATH).await;
@@ -64,7 +73,7 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
         weather.clear();
         fleet.tend_for(Duration::from_secs(600)).await;
     };
-    let survivors = tokio::select! {
+    let (survivors, on_aws) = tokio::select! {
         survivors = lives => survivors,
         () = weather.keep_the_replica_behind() => unreachable!(),
         () = storm => panic!("stuck: {:#?}", gardenlet.unfinished()),
@@ -74,6 +83,7 @@ async fn round(Stage { seed, world, .. }: Stage, mut dice: fastrand::Rng) {
     for ((project, own_network), survivors) in projects.iter().zip(survivors) {
         check(project, own_network, &Vec::from_iter(survivors.into_iter().flatten())).await;
     }
+    account.check(&Vec::from_iter(on_aws.into_iter().flatten())).await;
     let failures = Vec::from_iter(logs.lines().filter(|line| line.contains("codes=")));
     let is_passing = |line: &str| line.contains("codes=[]") || line.contains(&format!("codes=[{RETRYABLE:?}]"));
     assert_eq!(failures.iter().find(|line| !is_passing(line)), None);

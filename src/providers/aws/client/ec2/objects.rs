@@ -200,9 +200,14 @@ pub struct NatGateway {
 pub struct NatAddress {
     pub allocation_id: String,
     pub public_ip: String,
+    pub network_interface_id: String,
 }
 
 impl NatGateway {
+    pub fn has_interface(&self, id: &str) -> bool {
+        self.addresses.items.iter().any(|address| address.network_interface_id == id)
+    }
+
     pub fn holds(&self, allocation: &str) -> bool {
         self.addresses.items.iter().any(|address| address.allocation_id == allocation)
     }

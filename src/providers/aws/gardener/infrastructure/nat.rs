@@ -43,7 +43,7 @@ pub async fn ensure_gateway(
     address: &str,
 ) -> StepResult<NatGateway> {
     let key = keys::of_zone(&zone.name, keys::NAT_GATEWAY);
-    let addresses = vec![NatAddress { allocation_id: address.to_owned(), public_ip: UNKNOWN.to_owned() }];
+    let addresses = vec![NatAddress { allocation_id: address.to_owned(), public_ip: UNKNOWN.to_owned(), ..NatAddress::default() }];
     let own = Own::new(cx, cx.named(&format!("natgw-{suffix}")), &key)
         .within(vpc)
         .only_if(|gateway: &NatGateway| gateway.subnet_id == subnet && gateway.holds(address))

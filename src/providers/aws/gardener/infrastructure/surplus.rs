@@ -58,7 +58,7 @@ pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepRes
         }
     }
 
-    let is_busy = has_workloads(cx, &subnets).await?;
+    let is_busy = has_workloads(cx, built, &subnets).await?;
     if is_busy {
         let is_left = |gateway: &NatGateway| subnets.iter().any(|subnet| subnet.id == gateway.subnet_id);
         released.retain(|address| !gateways.iter().any(|gateway| is_left(gateway) && gateway.holds(&address.id)));
@@ -77,11 +77,19 @@ pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepRes
 }
 
 /// A subnet that the configuration lacks may still have nodes, which its route table and its NAT gateway serve.
-async fn has_workloads(cx: &Context<'_>, subnets: &[Subnet]) -> StepResult<bool> {
+async fn has_workloads(cx: &Context<'_>, built: &Built, subnets: &[Subnet]) -> StepResult<bool> {
     let mut is_busy = false;
     for subnet in subnets {
-        let mut interfaces: Vec<NetworkInterface> =
-            cx.pass.check(delete::interfaces(cx, "subnet-id", &subnet.id).await)?;
+        let gateways: Vec<NatGateway> = cx.pass.check(cx.within(&built.vpc).await)?;
+        let mut mounts = Vec::new();
+        if !built.file_system.is_empty() && !cx.pass.has_created(&built.file_system) {
+            mounts = cx.pass.check(cx.session.mount_targets(&built.file_system).await)?;
+        }
+        let mut interfaces = cx.pass.check(delete::interfaces(cx, "subnet-id", &subnet.id).await)?;
+        interfaces.retain(|NetworkInterface { network_interface_id: id, .. }| {
+            !gateways.iter().any(|it| it.has_interface(id)) && !mounts.iter().any(|it| it.network_interface_id == *id)
+        });
+        // These outlive what they belong to.
         interfaces.retain(|it| it.mount_target().is_none() && it.nat_gateway().is_none());
         if let Some(interface) = interfaces.first() {
             let (name, id) = (subnet.name(), &interface.network_interface_id);

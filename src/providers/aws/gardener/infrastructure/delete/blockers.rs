@@ -70,6 +70,10 @@ async fn is_leaving(cx: &Context<'_>, interface: &NetworkInterface) -> Result<bo
         let all = Balancer::list(cx, |it| it.name == balancer).await?;
         return Ok(all.iter().all(|it| it.is_target_group() || it.is_own(cx)));
     }
+    let gateways = cx.tagged::<NatGateway>().await?;
+    if gateways.iter().any(|it| cx.owns(&it.tags) && it.has_interface(&interface.network_interface_id)) {
+        return Ok(true);
+    }
     if let Some(id) = interface.nat_gateway() {
         return Ok(cx
             .by_id::<NatGateway>(id)

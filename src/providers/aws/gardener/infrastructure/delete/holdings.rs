@@ -219,7 +219,8 @@ pub async fn recorded<T: Object>(cx: &Context<'_>, id: &str) -> StepResult<Optio
         cx.allow_for_lag(id, found.is_some()).map(|()| found)
     };
     let found = cx.pass.about(label, cx.pass.look_until_sure(label, look).await)?;
-    if found.is_none() {
+    // In another account, nothing would be found.
+    if found.is_none() && cx.check_account().await.is_ok() {
         cx.forget_id(id);
     }
     Ok(found)
