@@ -54,7 +54,7 @@ func (l *lab) startTrowel(replicas int) group {
 }
 
 func (l *lab) startService() (service *process, address string) {
-	service = l.start("service", nil, l.trowel,
+	service = l.start("service", l.cloudEnv, l.trowel,
 		l.withTLS("serve", "--listen=127.0.0.1:0", "--allowed-callers=bench", "--metrics-listen=127.0.0.1:0")...)
 	return service, service.said(`serving gRPC on (\S+)\n`)
 }
@@ -78,7 +78,7 @@ func (l *lab) issueCertificates() {
 	}
 }
 
-const peerConfig = `apiVersion: openstack.provider.extensions.config.gardener.cloud/v1alpha1
+const peerConfig = `apiVersion: %s.provider.extensions.config.gardener.cloud/v1alpha1
 kind: ControllerConfiguration
 clientConnection: {acceptContentTypes: application/json, contentType: application/json, qps: %d, burst: %d}
 etcd: {storage: {}}
@@ -86,10 +86,10 @@ etcd: {storage: {}}
 
 // startPeer runs only the two controllers that Trowel replaces.
 func (l *lab) startPeer(rate, burst, infrastructures, workers int) group {
-	check(os.WriteFile(l.path("peer.yaml"), fmt.Appendf(nil, peerConfig, rate, burst), 0o600))
+	check(os.WriteFile(l.path("peer.yaml"), fmt.Appendf(nil, peerConfig, l.provider.name, rate, burst), 0o600))
 	// The lab's etcd cannot stream lists.
 	env := []string{"GARDEN_KUBECONFIG=" + l.path("kubeconfig"), "KUBE_FEATURE_WatchListClient=false"}
-	peer := l.start("peer", env, l.peer, "--kubeconfig", l.path("kubeconfig"), "--config-file", l.path("peer.yaml"),
+	peer := l.start("peer", append(env, l.cloudEnv...), l.peer, "--kubeconfig", l.path("kubeconfig"), "--config-file", l.path("peer.yaml"),
 		"--controllers=infrastructure,worker", "--leader-election=false", "--heartbeat-namespace=default",
 		fmt.Sprint("--infrastructure-max-concurrent-reconciles=", infrastructures),
 		fmt.Sprint("--worker-max-concurrent-reconciles=", workers),

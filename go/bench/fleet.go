@@ -2,7 +2,7 @@ package main
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"fmt"
 	"text/template"
@@ -14,22 +14,29 @@ import (
 const (
 	operation          = "gardener.cloud/operation"
 	clustersPerProject = 10
-	// So that a simulator holds as much on a large seed as on a small one, and its own cost does not grow.
-	clustersPerCloud = 250
 )
 
-//go:embed shoot.yaml
-var shootYAML string
+//go:embed *.yaml
+var templateFiles embed.FS
 
-var shootTemplate = template.Must(template.New("shoot").Parse(shootYAML))
+var shootTemplates = map[string]*template.Template{
+	"openstack": must(template.ParseFS(templateFiles, "shoot.yaml", "openstack.yaml")),
+	"aws":       must(template.ParseFS(templateFiles, "shoot.yaml", "aws.yaml")),
+}
 
 type fields = map[string]any
 
 // shoot is one cluster. Its fields fill the template.
 type shoot struct {
 	Number, Rolls           int
-	Name, Project, Keystone string
-	hasWorker               bool
+	Provider, Name, Project string
+	// A zone's name is ZonePrefix and a letter.
+	Region, ZonePrefix string
+	// Keystone is for OpenStack. The other two are for AWS, where the Infrastructure lists its zones.
+	Keystone  string
+	AccessKey accessKey
+	Zones     []string
+	hasWorker bool
 }
 
 type manifests struct{ Namespace, Credentials, UserData, MCM, Infrastructure, Worker, Cluster fields }
@@ -37,7 +44,10 @@ type manifests struct{ Namespace, Credentials, UserData, MCM, Infrastructure, Wo
 // fleet is all clusters of the seed.
 type fleet struct {
 	*lab
-	clouds []*cloud
+	sandboxes []*process
+	// The next cluster goes into the newest OpenStack, or the newest AWS account.
+	keystone  *keystone
+	accessKey accessKey
 	// built have their Infrastructure. Others serve a scenario for a while.
 	built        []*shoot
 	count        int
@@ -48,7 +58,7 @@ type fleet struct {
 
 func (s *shoot) manifests() (all manifests) {
 	var text bytes.Buffer
-	check(shootTemplate.Execute(&text, s))
+	check(shootTemplates[s.Provider].Execute(&text, s))
 	check(yaml.Unmarshal(text.Bytes(), &all))
 	return all
 }
@@ -57,22 +67,15 @@ func (s *shoot) in(api, plural string) string { return api + "/namespaces/" + s.
 func (s *shoot) infrastructure() string       { return s.in(extensions, "infrastructures/bench") }
 func (s *shoot) worker() string               { return s.in(extensions, "workers/bench") }
 
-// name makes up more clusters, and the projects that they need.
+// name makes up more clusters, and finds room for them in the cloud.
 func (f *fleet) name(count int) (shoots []*shoot) {
-	var projects []func()
 	for range count {
-		if f.count%clustersPerCloud == 0 {
-			f.clouds = append(f.clouds, f.startCloud())
-		}
-		cloud, project := f.clouds[len(f.clouds)-1], fmt.Sprint("p", f.count/clustersPerProject)
-		if f.count%clustersPerProject == 0 {
-			projects = append(projects, func() { cloud.addProject(project) })
-		}
+		project := fmt.Sprint("p", f.count/clustersPerProject)
 		name := fmt.Sprintf("shoot--%s--c%d", project, f.count)
-		shoots = append(shoots, &shoot{Number: f.count, Name: name, Project: project, Keystone: cloud.keystone})
+		shoots = append(shoots, &shoot{Number: f.count, Provider: f.provider.name, Name: name, Project: project})
 		f.count++
 	}
-	each(projects, func(add func()) { add() })
+	f.provider.place(f, shoots)
 	return shoots
 }
 
@@ -90,14 +93,19 @@ func (f *fleet) prepare(s *shoot) (infrastructure fields) {
 // first returns that many clusters, after Trowel has built those that are missing.
 func (f *fleet) first(count int) []*shoot {
 	if missing := count - len(f.built); missing > 0 {
-		defer f.enter(trowel).stop()
 		shoots := f.name(missing)
-		f.seed.await(extensions+"/infrastructures", missing, patience, succeeded, func(func()) {
-			each(shoots, func(s *shoot) { f.seed.create(s.in(extensions, "infrastructures"), f.prepare(s)) })
-		})
+		f.build(shoots)
 		f.built = append(f.built, shoots...)
 	}
 	return f.built[:count]
+}
+
+// build has Trowel create their Infrastructures.
+func (f *fleet) build(shoots []*shoot) {
+	defer f.enter(trowel).stop()
+	f.seed.await(infrastructures, len(shoots), patience, succeeded, func(func()) {
+		each(shoots, func(s *shoot) { f.seed.create(s.in(extensions, "infrastructures"), f.prepare(s)) })
+	})
 }
 
 // prepareWorker creates what comes between the Infrastructure and the Worker, and returns that.
@@ -122,12 +130,4 @@ func (s *seed) remove(path string) {
 
 func asking(what string) fields {
 	return fields{"metadata": fields{"annotations": fields{operation: what, "gardener.cloud/timestamp": time.Now().UTC()}}}
-}
-
-// cloudRequests counts those to the services whose names match.
-func (f *fleet) cloudRequests(services string) (count float64) {
-	for _, cloud := range f.clouds {
-		count += cloud.metric(`^trowel_sandbox_requests_total\{service="` + services)
-	}
-	return count
 }

@@ -28,11 +28,19 @@ func (l *lab) createAndDelete() {
 			})
 			if run > 0 {
 				l.report.add(who, row{"Create one Infrastructure", "s", true}, created)
+				l.addChain(who, "create", created, l.provider.createChain)
 				l.report.add(who, row{"Delete one Infrastructure", "s", true}, deleted)
+				l.addChain(who, "delete", deleted, l.provider.deleteChain)
 			}
 		}
 		running.stop()
 	}
+}
+
+// addChain compares the time of an operation with the least that the cloud's latency allows.
+func (l *lab) addChain(who contender, operation string, seconds, chain float64) {
+	name := fmt.Sprintf("… against the %.0f dependent requests of a %s", chain, operation)
+	l.report.add(who, row{name, "times", false}, seconds/(chain*latency.Seconds()))
 }
 
 // unchanged lets the contenders take turns, since a shared machine's speed drifts from minute to minute.
@@ -63,12 +71,14 @@ type cost struct {
 }
 
 func (l *lab) costs(running group) []cost {
-	return []cost{
+	costs := []cost{
 		{row{"CPU for one no-change pass", "ms", true}, 1000 * running.cpu()},
 		{row{"… its cloud requests", "", false}, l.fleet.cloudRequests("")},
-		{row{"… of which to Keystone", "", false}, l.fleet.cloudRequests("Identity")},
-		{row{"… its Kubernetes requests", "", false}, l.seed.requests() - float64(l.fleet.asked)},
 	}
+	if l.fleet.keystone != nil {
+		costs = append(costs, cost{row{"… of which to Keystone", "", false}, l.fleet.cloudRequests("Identity")})
+	}
+	return append(costs, cost{row{"… its Kubernetes requests", "", false}, l.seed.requests() - float64(l.fleet.asked)})
 }
 
 // largeSeed is unchanged, tenfold. At its defaults the peer would take too long, so only its memory is read,

@@ -32,8 +32,10 @@ func TestThePlotShowsOnlyItsRowsAndToScale(t *testing.T) {
 }
 
 func TestAClusterHasARealisticSize(t *testing.T) {
-	cluster := (&shoot{Name: "shoot--p--c", Project: "p", Keystone: "http://127.0.0.1:1"}).manifests().Cluster
-	if size := len(must(json.Marshal(cluster))); size < 40_000 {
-		t.Errorf("it is %d bytes", size)
+	for name := range providers {
+		s := shoot{Provider: name, Name: "shoot--p--c", Project: "p", Region: "r", Keystone: "http://127.0.0.1:1"}
+		if size := len(must(json.Marshal(s.manifests().Cluster))); size < 40_000 {
+			t.Errorf("on %s it is %d bytes", name, size)
+		}
 	}
 }

@@ -89,6 +89,12 @@ func (s *seed) requests() float64 {
 	return sum(metrics, all+`resource="[a-z]`) - sum(metrics, all+`(resource="leases"|verb="WATCH")`)
 }
 
+// machineWrites counts the writes of machine objects, and of Secrets, since each MachineClass has one.
+func (s *seed) machineWrites() float64 {
+	return sum(string(s.send(s.Get(), "/metrics")),
+		`^apiserver_request_total\{.*resource="(machine[a-z]*|secrets)".*verb="(POST|PUT|PATCH|APPLY|DELETE)`)
+}
+
 // await does something, and returns the seconds until each of count namespaces has had an event that is wanted.
 // do calls start where the time is to begin. At the limit, await gives up and returns that.
 func (s *seed) await(collection string, count int, limit time.Duration, wanted func(event) bool, do func(start func())) float64 {

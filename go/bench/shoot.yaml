@@ -1,11 +1,11 @@
 # One cluster's objects, as a template. The CloudProfile's lists give the Cluster the size of a real one.
+# The provider's own file defines the parts that differ.
 namespace: {apiVersion: v1, kind: Namespace, metadata: {name: {{.Name}}}}
 credentials:
   apiVersion: v1
   kind: Secret
   metadata: {name: cloudprovider}
-  stringData:
-    {authURL: "{{.Keystone}}", domainName: Default, tenantName: {{.Project}}, username: {{.Project}}, password: {{.Project}}}
+  stringData: {{template "credentials" .}}
 userData:
   apiVersion: v1
   kind: Secret
@@ -23,22 +23,18 @@ infrastructure:
   kind: Infrastructure
   metadata: &asking {name: bench, namespace: {{.Name}}, annotations: {gardener.cloud/operation: reconcile}}
   spec:
-    type: openstack
-    region: RegionOne
+    type: {{.Provider}}
+    region: {{.Region}}
     secretRef: &credentials {name: cloudprovider, namespace: {{.Name}}}
     sshPublicKey: c3NoLWVkMjU1MTkgQUFBQUMzTnphQzFsWkRJMU5URTVBQUFBSUZreVBBYTV2L3cySXBTbDFucEF4QXM2b3U5dXJ5RjJCdVVSVEpZVXZabEEK
-    providerConfig: &infrastructureConfig
-      apiVersion: openstack.provider.extensions.gardener.cloud/v1alpha1
-      kind: InfrastructureConfig
-      floatingPoolName: public
-      networks: {workers: 10.250.0.0/19}
+    providerConfig: &infrastructureConfig {{template "infrastructureConfig" .}}
 worker:
   apiVersion: extensions.gardener.cloud/v1alpha1
   kind: Worker
   metadata: *asking
   spec:
-    type: openstack
-    region: RegionOne
+    type: {{.Provider}}
+    region: {{.Region}}
     secretRef: *credentials
     pools:
       - &pool
@@ -50,15 +46,16 @@ worker:
         kubernetesVersion: 1.34.3
         nodeAgentSecretName: agent-{{.Rolls}}
         userDataSecretRef: {name: user-data, key: cloud_config}
-        zones: [zone-a, zone-b]
+        zones: [{{.ZonePrefix}}a, {{.ZonePrefix}}b]
         minimum: 4
         maximum: 8
         maxSurge: 2
         maxUnavailable: 0
+        {{- block "poolVolume" .}}{{end}}
       - <<: *pool
         name: db
         machineType: type-8
-        zones: [zone-a]
+        zones: [{{.ZonePrefix}}a]
 cluster:
   apiVersion: extensions.gardener.cloud/v1alpha1
   kind: Cluster
@@ -68,7 +65,7 @@ cluster:
       apiVersion: core.gardener.cloud/v1beta1
       kind: Seed
       metadata: {name: bench}
-      spec: {provider: {type: openstack, region: RegionOne}, networks: {pods: 10.0.0.0/16, services: 10.1.0.0/16}, dns: {}}
+      spec: {provider: {type: {{.Provider}}, region: {{.Region}}}, networks: {pods: 10.0.0.0/16, services: 10.1.0.0/16}, dns: {}}
       status:
         gardener: &gardener {id: bench, name: gardenlet, version: v1.154.0}
         conditions: &conditions
@@ -81,23 +78,23 @@ cluster:
       kind: Shoot
       metadata: {name: {{.Name}}, namespace: garden-{{.Project}}, uid: {{printf "%08x" .Number}}-0000-4000-8000-000000000000}
       spec:
-        region: RegionOne
+        region: {{.Region}}
         kubernetes: {version: 1.34.3}
         networking: {nodes: 10.250.0.0/19, pods: 100.96.0.0/11, services: 100.64.0.0/13, ipFamilies: [IPv4]}
         maintenance: {timeWindow: {begin: 220000+0000, end: 230000+0000}, autoUpdate: {kubernetesVersion: true}}
         provider:
-          type: openstack
+          type: {{.Provider}}
           infrastructureConfig: *infrastructureConfig
           workers:
-            - {name: cpu, machine: {type: type-4, image: *image}, zones: [zone-a, zone-b], minimum: 4, maximum: 8}
-            - {name: db, machine: {type: type-8, image: *image}, zones: [zone-a], minimum: 4, maximum: 8}
+            - {name: cpu, machine: {type: type-4, image: *image}, zones: [{{.ZonePrefix}}a, {{.ZonePrefix}}b], minimum: 4, maximum: 8}
+            - {name: db, machine: {type: type-8, image: *image}, zones: [{{.ZonePrefix}}a], minimum: 4, maximum: 8}
       status: {technicalID: {{.Name}}, gardener: *gardener, conditions: *conditions}
     cloudProfile:
       apiVersion: core.gardener.cloud/v1beta1
       kind: CloudProfile
       metadata: {name: bench}
       spec:
-        type: openstack
+        type: {{.Provider}}
         kubernetes:
           versions:
             {{- range 32}}
@@ -121,21 +118,4 @@ cluster:
                  cri: [{name: containerd, containerRuntimes: [{type: gvisor}]}]}
               {{- end}}
           {{- end}}
-        providerConfig:
-          apiVersion: openstack.provider.extensions.gardener.cloud/v1alpha1
-          kind: CloudProfileConfig
-          keystoneURL: "{{.Keystone}}"
-          dnsServers: [192.0.2.53, 192.0.2.54]
-          machineImages:
-            {{- range 3}}
-            - name: image-{{.}}
-              versions:
-                {{- range 8}}
-                - version: 1.{{.}}.0
-                  regions:
-                    - {name: RegionOne, id: 00000000-0000-4000-8000-00000000000{{.}}}
-                    {{- range 8}}
-                    - {name: region-{{.}}, id: 00000000-0000-4000-8000-00000000000{{.}}}
-                    {{- end}}
-                {{- end}}
-            {{- end}}
+        providerConfig: {{template "cloudProfileConfig" .}}

@@ -91,18 +91,42 @@ func (l *lab) waiting(running group, shoots []*shoot) {
 	l.report.add(trowel, row{"Kubernetes requests while they wait", "a second", false}, (l.seed.requests()-before)/l.window.Seconds())
 
 	for _, s := range shoots[:min(l.runs, len(shoots))] {
-		took := l.seed.await(s.in(extensions, "workers"), 1, patience, succeeded, func(start func()) {
-			deployments, _ := l.seed.list(s.in(machines, "machinedeployments"))
-			for _, deployment := range deployments {
-				l.seed.create(s.in(machines, "machinesets"), machineSet(deployment))
-			}
-			running.settle()
-			for _, deployment := range deployments {
-				start()
-				l.seed.patch(s.in(machines, "machinedeployments/"+deployment.Metadata.Name+"/status"), available(deployment))
-			}
-		})
-		l.report.add(trowel, row{"From available machines to a ready Worker", "s", false}, took)
+		l.report.add(trowel, row{"From available machines to a ready Worker", "s", false}, l.makeAvailable(running, s))
+	}
+}
+
+// makeAvailable plays machine-controller-manager for a waiting Worker, and returns the seconds until it is ready.
+func (l *lab) makeAvailable(running group, s *shoot) float64 {
+	return l.seed.await(s.in(extensions, "workers"), 1, patience, succeeded, func(start func()) {
+		deployments, _ := l.seed.list(s.in(machines, "machinedeployments"))
+		for _, deployment := range deployments {
+			l.seed.create(s.in(machines, "machinesets"), machineSet(deployment))
+		}
+		running.settle()
+		for _, deployment := range deployments {
+			start()
+			l.seed.patch(s.in(machines, "machinedeployments/"+deployment.Metadata.Name+"/status"), available(deployment))
+		}
+	})
+}
+
+// unchangedWorker counts what each contender writes to the machine objects of a ready Worker.
+func (l *lab) unchangedWorker() {
+	s := l.fleet.first(1)[0]
+	running := l.enter(trowel)
+	l.roll(trowel, running, []*shoot{s})
+	l.makeAvailable(running, s)
+	running.stop()
+	for _, who := range l.contenders() {
+		running := l.enter(who)
+		for range l.runs {
+			before := l.seed.machineWrites()
+			l.seed.await(s.in(extensions, "workers"), 1, patience, succeededAgain(), func(func()) {
+				l.seed.patch(s.worker(), asking("reconcile"))
+			})
+			l.report.add(who, row{"An unchanged Worker's writes of machine objects", "", false}, l.seed.machineWrites()-before)
+		}
+		running.stop()
 	}
 }
 
