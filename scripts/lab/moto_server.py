@@ -21,6 +21,7 @@ from moto.ec2.exceptions import DependencyViolationError, EC2ClientError
 from moto.ec2.models import EC2Backend, subnets, vpcs
 from moto.ec2.responses import EC2Response
 from moto.ec2.utils import add_tag_specification, generic_filter
+from moto.efs.models import MountTarget
 from moto.iam.access_control import IAMRequestBase
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import (
@@ -243,6 +244,15 @@ def create_vpc(plain, call):
         group.id, "-1", None, None, [], source_groups=[{"GroupId": group.id}]
     )
     return reply
+
+
+# The description by which AWS says whose a network interface is
+
+
+@around(MountTarget)
+def set_network_interface(plain, target, interface):
+    interface.description = f"EFS mount target for {target.file_system_id} ({target.mount_target_id})"
+    return plain(target, interface)
 
 
 # The server

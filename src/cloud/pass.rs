@@ -9,9 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use trowel_api::v1::{
-    Blocker, ChangeRecord, CloudChange, Progress, Quota, Resource, progress, resource::Standing,
-};
+use trowel_api::v1::{Blocker, ChangeRecord, CloudChange, Progress, Quota, Resource, progress, resource::Standing};
 
 pub use crate::label::Label;
 use crate::{Allowance, Error, InventoryCollector, Kind, PendingCreates, Result};
@@ -85,7 +83,14 @@ impl<'a> Pass<'a> {
     pub fn new(caller: &'a dyn Caller, dry_run: bool, state: State) -> Self {
         caller.pending_creates().expire();
         let record = Mutex::new(Record { state, ..Record::default() });
-        Self { caller, dry_run, record, absent: Mutex::default(), created: Mutex::default(), read_generation: Arc::default() }
+        Self {
+            caller,
+            dry_run,
+            record,
+            absent: Mutex::default(),
+            created: Mutex::default(),
+            read_generation: Arc::default(),
+        }
     }
 
     pub fn finish(self) -> Record {

@@ -48,7 +48,11 @@ async fn wrong_credentials_are_named_and_never_shown() {
         (json!({}), WRONG, "lacks the key accessKeyID"),
         (json!({"accessKeyID": "AKIASANDBOX"}), WRONG, "lacks the key secretAccessKey"),
         (json!({"token": "hush-hush", "config": "hush-hush"}), WRONG, "lacks the key roleARN"),
-        (json!({"accessKeyID": "AKIASANDBOX", "secretAccessKey": "hush-hush"}), "ERR_INFRA_UNAUTHENTICATED", "cloudprovider"),
+        (
+            json!({"accessKeyID": "AKIASANDBOX", "secretAccessKey": "hush-hush"}),
+            "ERR_INFRA_UNAUTHENTICATED",
+            "cloudprovider",
+        ),
     ] {
         shoot.credentials(values);
         assert!(!shoot.fails(Reconcile, code, saying).await.contains("hush-hush"));

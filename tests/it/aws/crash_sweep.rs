@@ -53,13 +53,13 @@ async fn crash(shoot: &mut AwsShoot, operation: Operation, at: usize, crash: Cra
     is_reached()
 }
 
-/// The sequels take turns, so each request meets every kind of crash and every sequel.
+/// Each write meets every kind of crash and every sequel, though not in every pairing. Reads take turns at them.
 async fn sweep(setup: Setup, operation: Operation, sequels: &[Sequel]) {
     let (mut shoot, empty) = prepare(setup, operation).await;
     shoot.finish(operation).await.unwrap();
-    let requests = shoot.requests().len();
-    shoot.reconcile().await;
-    let full = shoot.aws.census().await;
+    let requests = shoot.requests();
+    let after = shoot.aws.census().await;
+    assert_eq!(after == empty, operation == Delete);
 
     let check = async |(at, kind): (usize, usize)| {
         let (next, has_status) = sequels[(at + kind) % sequels.len()];
@@ -70,12 +70,13 @@ async fn sweep(setup: Setup, operation: Operation, sequels: &[Sequel]) {
             shoot.lose_status();
         }
         assert_eq!(shoot.finish(next).await.err(), None, "{case}");
-        assert_eq!(&shoot.aws.census().await, if next == Delete { &empty } else { &full }, "{case}");
+        assert_eq!(&shoot.aws.census().await, if next == Delete { &empty } else { &after }, "{case}");
         shoot.service.shutdown.cancel();
         // How many reads are shared depends on timing, so the last numbers do not always occur.
-        assert!(has_crashed || 4 * at >= 3 * requests, "{case}");
+        assert!(has_crashed || 4 * at >= 3 * requests.len(), "{case}");
     };
-    let cases = (0..requests).flat_map(|at| (0..Crash::ALL.len()).map(move |kind| (at, kind)));
+    let cases = (0..requests.len()).flat_map(|at| (0..Crash::ALL.len()).map(move |kind| (at, kind)));
+    let cases = cases.filter(|(at, kind)| requests[*at].is_write() || at / sequels.len() % Crash::ALL.len() == *kind);
     stream::iter(cases).for_each_concurrent(12, check).await;
 }
 

@@ -36,7 +36,8 @@ async fn without_a_state_all_goes_but_a_neighbours(aws: Aws) {
 async fn what_others_attach_to_the_role_is_named_and_detached_only_on_request(aws: Aws) {
     let mut shoot = AwsShoot::running(aws).await;
     let (role, document) = (format!("RoleName={NAME}-nodes"), allowing(&["s3:GetObject"]));
-    let policy = shoot.aws.read(&format!("iam:CreatePolicy PolicyName=audit PolicyDocument={document}"), "/Policy/Arn").await;
+    let policy =
+        shoot.aws.read(&format!("iam:CreatePolicy PolicyName=audit PolicyDocument={document}"), "/Policy/Arn").await;
     shoot.aws.run(&format!("iam:AttachRolePolicy {role} PolicyArn={policy}")).await;
     shoot.aws.run(&format!("iam:PutRolePolicy {role} PolicyName=governance PolicyDocument={document}")).await;
     let message = shoot.fails(Delete, BLOCKED, "force-detach-role-policies").await;
@@ -68,7 +69,10 @@ async fn a_foreign_interface_load_balancer_or_subnet_is_named_and_stays() {
     let (aws, vpc) = (shoot.aws.clone(), shoot.stored("VPC"));
     let create = format!("CreateNetworkInterface SubnetId={} Description=database", shoot.of_zone("SubnetWorkers"));
     let interface = aws.read(&create, "/networkInterface/networkInterfaceId").await;
-    let create = format!("elbv2:CreateLoadBalancer Name=theirs Type=network Subnets.member.1={}", shoot.of_zone("SubnetPublicUtility"));
+    let create = format!(
+        "elbv2:CreateLoadBalancer Name=theirs Type=network Subnets.member.1={}",
+        shoot.of_zone("SubnetPublicUtility")
+    );
     let balancer = aws.read(&create, "/LoadBalancers/0/LoadBalancerArn").await;
     let create = format!("CreateSubnet VpcId={vpc} CidrBlock=10.250.200.0/24 AvailabilityZone=eu-central-1b");
     let subnet = aws.read(&create, "/subnet/subnetId").await;

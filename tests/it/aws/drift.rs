@@ -98,10 +98,14 @@ async fn whatever_is_switched_off_or_taken_away_comes_back() {
 #[tokio::test]
 async fn a_subnet_that_was_given_another_route_table_keeps_it() {
     let mut shoot = AwsShoot::running(Aws::simulated().await).await;
-    let table = shoot.aws.read(&format!("CreateRouteTable VpcId={}", shoot.stored("VPC")), "/routeTable/routeTableId").await;
+    let table =
+        shoot.aws.read(&format!("CreateRouteTable VpcId={}", shoot.stored("VPC")), "/routeTable/routeTableId").await;
     let association = shoot.of_zone("SubnetWorkersRouteTableAssoc");
     shoot.aws.run(&format!("DisassociateRouteTable AssociationId={association}")).await;
-    shoot.aws.run(&format!("AssociateRouteTable RouteTableId={table} SubnetId={}", shoot.of_zone("SubnetWorkers"))).await;
+    shoot
+        .aws
+        .run(&format!("AssociateRouteTable RouteTableId={table} SubnetId={}", shoot.of_zone("SubnetWorkers")))
+        .await;
     let report = shoot.reconcile().await;
     assert_contains(report.warnings.concat(), &table);
     assert_eq!(report.cloud_changes, []);
@@ -110,7 +114,8 @@ async fn a_subnet_that_was_given_another_route_table_keeps_it() {
 #[tokio::test]
 async fn a_stray_subnet_with_the_clusters_tag_is_left_alone_and_stops_nothing() {
     let mut shoot = AwsShoot::running(Aws::simulated().await).await;
-    let create = format!("CreateSubnet VpcId={} CidrBlock=10.250.200.0/24 AvailabilityZone=eu-central-1b", shoot.stored("VPC"));
+    let create =
+        format!("CreateSubnet VpcId={} CidrBlock=10.250.200.0/24 AvailabilityZone=eu-central-1b", shoot.stored("VPC"));
     let stray = shoot.aws.read(&create, "/subnet/subnetId").await;
     shoot.aws.run(&format!("CreateTags ResourceId.1={stray} Tag.1.Key={CLUSTER_TAG} Tag.1.Value=owned")).await;
     shoot.assert_settled().await;

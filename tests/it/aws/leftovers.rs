@@ -21,7 +21,9 @@ async fn inventory(shoot: &AwsShoot) -> Value {
 }
 
 fn unclaimed_kinds(inventory: &Value) -> Vec<String> {
-    let mut kinds = Vec::from_iter(inventory["unclaimed"].as_object().unwrap().values().flat_map(items).map(|it| text(&it["kind"])));
+    let mut kinds = Vec::from_iter(
+        inventory["unclaimed"].as_object().unwrap().values().flat_map(items).map(|it| text(&it["kind"])),
+    );
     kinds.sort();
     kinds.dedup();
     kinds

@@ -1,7 +1,7 @@
 //! Replays the recordings of the Go extension's Infrastructure controller. After each step the cloud, the status and the
 //! state must be what it left, but for its faults.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::{Value, json};
 use trowel_api::{
@@ -16,7 +16,7 @@ use crate::support::{
         summary::{Summary, in_ec2s_case, items},
     },
     cloud::text,
-    read_json, upstream_data,
+    upstream_data,
 };
 
 on_both_aws!(every_step_ends_as_it_did_for_the_go_extension);
@@ -24,10 +24,11 @@ on_both_aws!(every_step_ends_as_it_did_for_the_go_extension);
 async fn every_step_ends_as_it_did_for_the_go_extension(aws: Aws) {
     let Some(root) = upstream_data("aws-peer") else { return };
     let folders = root.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let folders = Vec::from_iter(folders.filter(|folder| folder.file_name().unwrap().to_string_lossy().starts_with("infra-")));
+    let folders =
+        Vec::from_iter(folders.filter(|folder| folder.file_name().unwrap().to_string_lossy().starts_with("infra-")));
     assert!(!folders.is_empty());
     for folder in folders {
-        let input = read_json(folder.join("input.json"));
+        let input = read_recording(folder.join("input.json"));
         let mut account = aws.other_account().await;
         account.region = text(&input["resource"]["spec"]["region"]);
         let mut shoot = AwsShoot::of(account, input["cluster"].clone(), input["resource"].clone()).await;
@@ -37,9 +38,14 @@ async fn every_step_ends_as_it_did_for_the_go_extension(aws: Aws) {
             let place = folder.join(text(&step["name"]));
             println!("{}", place.display());
             let step = prepare(&mut shoot, step, &mut kept).await;
-            check(&mut shoot, &step, read_json(place.join("result.json"))).await;
+            check(&mut shoot, &step, read_recording(place.join("result.json"))).await;
         }
     }
+}
+
+/// One group's description has an apostrophe, which only moto accepts.
+fn read_recording(path: PathBuf) -> Value {
+    serde_json::from_str(&std::fs::read_to_string(path).unwrap().replace('\'', "")).unwrap()
 }
 
 async fn prepare(shoot: &mut AwsShoot, step: &Value, kept: &mut BTreeMap<String, String>) -> Value {
@@ -77,7 +83,8 @@ async fn check(shoot: &mut AwsShoot, step: &Value, mut recorded: Value) {
     let report = if is_deletion { shoot.finish(Delete).await.unwrap() } else { shoot.reconcile().await };
     let after = shoot.aws.summary().await;
     assert!(step["quiet"] != true || report.cloud_changes.is_empty());
-    let replaced = before.0.iter().filter(|(id, it)| !after.0.contains_key(*id) && after.labels().contains(&text(&it["label"])));
+    let replaced =
+        before.0.iter().filter(|(id, it)| !after.0.contains_key(*id) && after.labels().contains(&text(&it["label"])));
     assert_eq!(Vec::from_iter(replaced.map(|(_, it)| it["label"].clone())), items(&step["remakes"]));
 
     let mut expected = Summary(recorded["cloud"].as_object().cloned().unwrap_or_default());
@@ -94,7 +101,8 @@ async fn check(shoot: &mut AwsShoot, step: &Value, mut recorded: Value) {
     }
     for object in expected.0.values_mut() {
         // It switches DNS64 on only in its second pass, and leaves its marker on the user's subnets.
-        if items(&object["on"]).contains(&json!("Ipv6Native")) && !items(&object["on"]).contains(&json!("EnableDns64")) {
+        if items(&object["on"]).contains(&json!("Ipv6Native")) && !items(&object["on"]).contains(&json!("EnableDns64"))
+        {
             object["on"].as_array_mut().unwrap().push(json!("EnableDns64"));
         }
         if is_deletion {
@@ -103,8 +111,12 @@ async fn check(shoot: &mut AwsShoot, step: &Value, mut recorded: Value) {
     }
     assert_same(&after.comparable(), &expected.comparable());
     if !is_deletion {
-        patch::apply(&mut recorded["status"], &json!({"lastOperation": null, "lastError": null, "observedGeneration": null}));
-        let ours = serde_json::from_str(&shoot.status().to_string().replace(&shoot.aws.account, "123456789012")).unwrap();
+        patch::apply(
+            &mut recorded["status"],
+            &json!({"lastOperation": null, "lastError": null, "observedGeneration": null}),
+        );
+        let ours =
+            serde_json::from_str(&shoot.status().to_string().replace(&shoot.aws.account, "123456789012")).unwrap();
         assert_same(&comparable_status(&after, ours), &comparable_status(&expected, recorded["status"].take()));
     }
 }
@@ -120,7 +132,8 @@ fn comparable_status(cloud: &Summary, mut status: Value) -> Value {
 #[track_caller]
 fn assert_same(ours: &Value, theirs: &Value) {
     let (one, other) = (format!("{ours:#}"), format!("{theirs:#}"));
-    let only_in = |one: &str, other: &str| Vec::from_iter(one.lines().filter(|line| !other.contains(line)).map(str::to_owned));
+    let only_in =
+        |one: &str, other: &str| Vec::from_iter(one.lines().filter(|line| !other.contains(line)).map(str::to_owned));
     assert_eq!(only_in(&one, &other), only_in(&other, &one));
     assert_eq!(ours, theirs);
 }

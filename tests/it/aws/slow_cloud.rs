@@ -69,7 +69,8 @@ async fn a_resource_that_is_too_young_to_be_found_is_waited_for() {
         tokio::time::sleep(Duration::from_millis(200)).await;
         let empty = shoot.aws.census().await;
         shoot.aws.configure(|options| {
-            (options.new_resource_lag, options.file_system_delay) = (Duration::from_millis(200), Duration::from_millis(200));
+            (options.new_resource_lag, options.file_system_delay) =
+                (Duration::from_millis(200), Duration::from_millis(200));
         });
         shoot.finish(Reconcile).await.unwrap();
         assert_eq!(shoot.aws.census().await, reference.aws.census().await, "{setup:?}");
@@ -113,7 +114,8 @@ async fn the_plan_foresees_the_quota_and_the_rights_that_a_reconcile_runs_into()
 
     let mut shoot = AwsShoot::simulated().await;
     let user = shoot.aws.user_allowed(&["ec2:*", "iam:Get*", "iam:SimulatePrincipalPolicy"]).await;
-    shoot.credentials(serde_json::json!({"accessKeyID": user.access_key_id, "secretAccessKey": user.secret_access_key}));
+    shoot
+        .credentials(serde_json::json!({"accessKeyID": user.access_key_id, "secretAccessKey": user.secret_access_key}));
     assert_contains(shoot.plan(Reconcile).await.warnings.concat(), "iam:CreateRole");
     shoot.fails(Reconcile, "ERR_INFRA_UNAUTHORIZED", "CreateRole").await;
 }

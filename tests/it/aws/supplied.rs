@@ -74,7 +74,10 @@ async fn an_address_that_another_cluster_uses_is_refused() {
 #[tokio::test]
 async fn each_flaw_of_the_users_vpc_is_named_before_any_write() {
     for (flaw, saying) in [
-        ("ModifyVpcAttribute VpcId={vpc} EnableDnsHostnames.Value=false", "must have the attribute enableDnsHostnames on"),
+        (
+            "ModifyVpcAttribute VpcId={vpc} EnableDnsHostnames.Value=false",
+            "must have the attribute enableDnsHostnames on",
+        ),
         ("AssociateDhcpOptions VpcId={vpc} DhcpOptionsId=default", "domain-name eu-central-1.compute.internal"),
         ("DetachInternetGateway VpcId={vpc} InternetGatewayId={igw}", "has no internet gateway"),
         ("DeleteEgressOnlyInternetGateway EgressOnlyInternetGatewayId={eigw}", "has no egress-only internet gateway"),
@@ -83,14 +86,19 @@ async fn each_flaw_of_the_users_vpc_is_named_before_any_write() {
         let mut shoot = AwsShoot::simulated().await;
         shoot.ip_families(&["IPv4", "IPv6"]).supply_vpc().await;
         let ids = shoot.aws.summary().await.0;
-        let line = ids.keys().fold(flaw.to_owned(), |line, id| line.replace(&format!("{{{}}}", id.split('-').next().unwrap()), id));
+        let line = ids
+            .keys()
+            .fold(flaw.to_owned(), |line, id| line.replace(&format!("{{{}}}", id.split('-').next().unwrap()), id));
         shoot.aws.run(&line).await;
         shoot.fails(Reconcile, WRONG, saying).await;
         assert_eq!(shoot.writes(), [""; 0], "{flaw}");
     }
     let mut shoot = AwsShoot::simulated().await;
     shoot.supply_vpc().await;
-    shoot.zones(&[merged(zone(0), json!({"workers": "10.99.0.0/19"}))]).fails(Reconcile, WRONG, "lies in no range").await;
+    shoot
+        .zones(&[merged(zone(0), json!({"workers": "10.99.0.0/19"}))])
+        .fails(Reconcile, WRONG, "lies in no range")
+        .await;
 }
 
 async fn in_users_subnets() -> (AwsShoot, [String; 2]) {

@@ -65,7 +65,10 @@ async fn terraforms_cluster_is_taken_over_from_its_state_or_from_none(aws: Aws) 
     for state in [Value::Null, state.clone()] {
         shoot.objects.subject["status"] = json!({"state": state});
         assert_eq!(shoot.reconcile().await.cloud_changes, []);
-        assert_eq!((&shoot.aws.summary().await, &shoot.status()["providerStatus"]), (&cloud, &status["providerStatus"]));
+        assert_eq!(
+            (&shoot.aws.summary().await, &shoot.status()["providerStatus"]),
+            (&cloud, &status["providerStatus"])
+        );
     }
     let mut expected = status["state"].clone();
     expected["data"]["MigratedFromTerraform"] = json!("true");

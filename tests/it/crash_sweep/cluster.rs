@@ -16,7 +16,10 @@ use trowel_sandbox::{Service::Share, Simulator};
 use crate::{
     infrastructure::PASSING,
     support::{
-        aws::{Aws, shoot::{AwsShoot, Setup}},
+        aws::{
+            Aws,
+            shoot::{AwsShoot, Setup},
+        },
         eventually,
         kubermatic::Site,
         metal::EGRESS_IP,

@@ -16,7 +16,7 @@ use super::{
     cluster::{Cluster, Variant},
     for_every_variant,
 };
-use crate::support::{faults::reply, inventory::one_of_each, world::Replica};
+use crate::support::{aws::shoot::Setup, faults::reply, inventory::one_of_each, world::Replica};
 
 for_every_variant!(
     a_running_cluster_gets_no_second_resource,
@@ -106,6 +106,17 @@ async fn a_running_shoot_that_has_lost_its_status_gets_no_second_resource() {
     cluster.finish(Reconcile).await;
     assert_eq!(cluster.census().await[0], one_of_each());
     assert_eq!(cluster.writes().iter().find(|write| write.starts_with("POST")), None);
+}
+
+#[tokio::test]
+async fn a_running_shoot_on_aws_that_has_lost_its_status_gets_no_second_resource() {
+    let (mut cluster, before, _) = running(Variant::Aws(Setup::Everything)).await;
+    let census = cluster.census().await;
+    cluster.objects.subject["status"] = Value::Null;
+    cluster.context["spec"]["shoot"]["status"] = json!({"lastOperation": {"type": "Reconcile", "state": "Processing"}});
+    answer_stale_once(&cluster, before, Request::is_read);
+    cluster.finish(Reconcile).await;
+    assert_eq!((cluster.writes(), cluster.census().await), (Vec::new(), census));
 }
 
 #[tokio::test]

@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::Value;
 use trowel_api::text::printable;
 use trowel_cloud::{Error, Kind, http::Reply};
 
@@ -57,15 +56,16 @@ pub fn is_from_aws(reply: &Reply) -> bool {
 }
 
 fn fault(reply: &Reply) -> Option<Fault> {
-    if let Ok(body) = serde_json::from_str::<Value>(&reply.text) {
-        return fault_in_json(reply, &body);
+    if !reply.body.is_null() {
+        return fault_in_json(reply);
     }
     let body: Body = quick_xml::de::from_str(&reply.text).ok()?;
     body.error.or_else(|| body.errors?.error.into_iter().next())
 }
 
 /// EFS has its own codes in the body, and those that all services share in a header, as `Code:namespace`.
-fn fault_in_json(reply: &Reply, body: &Value) -> Option<Fault> {
+fn fault_in_json(reply: &Reply) -> Option<Fault> {
+    let body = &reply.body;
     let header = || reply.headers.get("x-amzn-errortype")?.to_str().ok()?.split(':').next();
     let code = body["ErrorCode"].as_str().or_else(header)?;
     let message = body["Message"].as_str().or(body["message"].as_str()).unwrap_or_default();

@@ -29,6 +29,8 @@ pub struct Context<'a> {
     pub revision: String,
     /// Whether the VPC goes with the cluster, so that nothing in it can stay behind.
     pub has_own_vpc: bool,
+    /// Whether the Shoot should have resources although the state is lost, so that one "not there" is not believed.
+    pub may_have_unrecorded: bool,
     now: Timestamp,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Context<'a> {
             ignored_tags: IgnoredTags::default(),
             revision: format!("{} {}", metadata.uid, metadata.generation),
             has_own_vpc: spec.provider_config["networks"]["vpc"]["id"].is_null(),
+            may_have_unrecorded: input.cluster.is_past_creation() && pass.recall(keys::NODES_GROUP).is_none(),
             now,
         })
     }
@@ -108,8 +111,12 @@ impl<'a> Context<'a> {
         if is_young && !is_listed {
             return Err(Kind::Waiting.because(format!("AWS has created {id}, and does not list it yet")));
         }
-        self.pass.forget(&key);
+        self.note_listed(id);
         Ok(())
+    }
+
+    pub fn note_listed(&self, id: &str) {
+        self.pass.forget(&format!("{}{id}", keys::CREATED));
     }
 
     /// A write of a reconcile. EC2's servers learn of a change one after another, so a refusal that contradicts what
@@ -159,7 +166,7 @@ impl<'a> Context<'a> {
         for (key, _) in self.pass.recall_all().iter().filter(|(_, value)| *value == id) {
             self.pass.forget(key);
         }
-        self.pass.forget(&format!("{}{id}", keys::CREATED));
+        self.note_listed(id);
     }
 }
 

@@ -92,6 +92,11 @@ fn available(state: &str) -> Result<()> {
     }
 }
 
+async fn confirm_gone(cx: &Context<'_>, resource: &impl Resource) -> Result<()> {
+    cx.pass.forget_reads();
+    resource.find().await?.map_or(Ok(()), |_| Err(Kind::Waiting.because("it is being deleted")))
+}
+
 impl Resource for OwnFileSystem<'_> {
     type Found = FileSystem;
 
@@ -118,7 +123,11 @@ impl Resource for OwnFileSystem<'_> {
         if found.state == "deleting" {
             return Err(Kind::Waiting.because("it is being deleted"));
         }
-        self.cx.session.delete_in_efs("DeleteFileSystem", "file-systems", &found.id).await
+        match self.cx.session.delete_in_efs("DeleteFileSystem", "file-systems", &found.id).await {
+            // The caller has seen no mount target of anybody else's, so EFS is behind.
+            Err(error) if error.kind == Kind::Blocked => Err(Kind::Waiting.because(error.message)),
+            result => result,
+        }
     }
 
     fn record(&self, found: Option<&FileSystem>) {
@@ -127,6 +136,14 @@ impl Resource for OwnFileSystem<'_> {
 
     fn recorded(&self) -> Option<String> {
         self.cx.pass.recall(keys::FILE_SYSTEM)
+    }
+
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some() || self.cx.may_have_unrecorded
+    }
+
+    async fn confirm_gone(&self) -> Result<()> {
+        confirm_gone(self.cx, self).await
     }
 }
 
@@ -140,7 +157,7 @@ impl Spec<Self> for OwnFileSystem<'_> {
         tags.push((MANAGED_TAG.to_owned(), "true".to_owned()));
         let tags = Vec::from_iter(tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})));
         let body = json!({"CreationToken": self.token, "Encrypted": true, "Tags": tags});
-        self.cx.session.create_in_efs("CreateFileSystem", "file-systems", body).await
+        self.cx.session.create_in_efs("CreateFileSystem", "file-systems", body).await.map_err(as_lag)
     }
 
     fn planned(&self, found: Option<FileSystem>) -> FileSystem {
@@ -196,8 +213,7 @@ impl Resource for OwnMountTarget<'_> {
     }
 
     async fn confirm_gone(&self) -> Result<()> {
-        self.cx.pass.forget_reads();
-        self.find().await?.map_or(Ok(()), |_| Err(Kind::Waiting.because("it is being deleted")))
+        confirm_gone(self.cx, self).await
     }
 }
 
@@ -217,8 +233,7 @@ impl Spec<Self> for OwnMountTarget<'_> {
             "SecurityGroups": [self.group],
             "IpAddressType": self.address_type,
         });
-        let lag = |error: Error| if error.kind == Kind::Gone { as_lag(error) } else { error };
-        self.cx.session.create_in_efs("CreateMountTarget", "mount-targets", body).await.map_err(lag)
+        self.cx.session.create_in_efs("CreateMountTarget", "mount-targets", body).await.map_err(as_lag)
     }
 
     fn planned(&self, found: Option<MountTarget>) -> MountTarget {

@@ -2,6 +2,7 @@
 
 use futures::FutureExt;
 use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trowel_api::{
     UNKNOWN,
@@ -97,10 +98,18 @@ impl<'a> Nodes<'a> {
         parameters(names.iter().map(|parameter| (*parameter, self.name.as_str())))
     }
 
-    async fn create<T: serde::de::DeserializeOwned>(&self, action: &str, asked: Parameters) -> Result<T> {
-        let asked = [asked, parameters([("Path", "/")])].concat();
-        client::one(Service::Iam, action, &self.cx.session.change(Service::Iam, action, asked).await?)
-            .map_err(Error::unsettled)
+    /// `kind` is `Role` or `InstanceProfile`.
+    async fn get<T: DeserializeOwned>(&self, kind: &str) -> Result<Option<T>> {
+        let found = self.cx.session.get(&format!("Get{kind}"), self.asking(&[&format!("{kind}Name")])).await?;
+        self.cx.allow_for_lag(&format!("{kind} {}", self.name), found.is_some()).map(|()| found)
+    }
+
+    async fn create<T: DeserializeOwned>(&self, kind: &str, more: Parameters) -> Result<T> {
+        let action = &format!("Create{kind}");
+        let asked = [self.asking(&[&format!("{kind}Name")]), more, parameters([("Path", "/")])].concat();
+        let reply = self.cx.write(Service::Iam, action, asked).await?;
+        self.cx.note_created(&format!("{kind} {}", self.name));
+        client::one(Service::Iam, action, &reply).map_err(Error::unsettled)
     }
 
     async fn delete(&self, action: &str, names: &[&str]) -> Result<()> {
@@ -155,7 +164,7 @@ impl Resource for NodesRole<'_> {
     }
 
     async fn find(&self) -> Result<Option<Role>> {
-        self.0.cx.session.get("GetRole", self.0.asking(&["RoleName"])).await
+        self.0.get("Role").await
     }
 
     async fn delete(&self, _: &Role) -> Result<()> {
@@ -176,6 +185,10 @@ impl Resource for NodesRole<'_> {
     fn recorded(&self) -> Option<String> {
         self.0.cx.pass.recall(keys::ROLE)
     }
+
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some() || self.0.cx.may_have_unrecorded
+    }
 }
 
 impl Spec<Self> for NodesRole<'_> {
@@ -188,9 +201,8 @@ impl Spec<Self> for NodesRole<'_> {
     }
 
     async fn create(&self) -> Result<Role> {
-        let asked =
-            parameters([("RoleName", self.0.name.as_str()), ("AssumeRolePolicyDocument", &trust().to_string())]);
-        Ok(Role { assume_role_policy_document: trust().to_string(), ..self.0.create("CreateRole", asked).await? })
+        let asked = parameters([("AssumeRolePolicyDocument", &*trust().to_string())]);
+        Ok(Role { assume_role_policy_document: trust().to_string(), ..self.0.create("Role", asked).await? })
     }
 
     async fn update(&self, role: &Role) -> Result<Role> {
@@ -216,7 +228,7 @@ impl Resource for NodesProfile<'_> {
     }
 
     async fn find(&self) -> Result<Option<InstanceProfile>> {
-        self.0.cx.session.get("GetInstanceProfile", self.0.asking(&["InstanceProfileName"])).await
+        self.0.get("InstanceProfile").await
     }
 
     async fn delete(&self, profile: &InstanceProfile) -> Result<()> {
@@ -240,6 +252,10 @@ impl Resource for NodesProfile<'_> {
     fn recorded(&self) -> Option<String> {
         self.0.cx.pass.recall(keys::PROFILE)
     }
+
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some() || self.0.cx.may_have_unrecorded
+    }
 }
 
 impl Spec<Self> for NodesProfile<'_> {
@@ -248,7 +264,7 @@ impl Spec<Self> for NodesProfile<'_> {
     }
 
     async fn create(&self) -> Result<InstanceProfile> {
-        self.0.create("CreateInstanceProfile", self.0.asking(&["InstanceProfileName"])).await
+        self.0.create("InstanceProfile", Parameters::new()).await
     }
 
     fn planned(&self, found: Option<InstanceProfile>) -> InstanceProfile {
@@ -283,6 +299,10 @@ impl Resource for NodesPolicy<'_> {
 
     fn recorded(&self) -> Option<String> {
         self.0.cx.pass.recall(keys::POLICY)
+    }
+
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some() || self.0.cx.may_have_unrecorded
     }
 }
 

@@ -67,11 +67,11 @@ pub async fn ensure_service_range(cx: &Context<'_>, mut workers: Vec<&Subnet>) -
         let asked = parameters([("SubnetId", subnet.id.as_str()), ("Cidr", range), ("ReservationType", "explicit")]);
         let reserve = async {
             match cx.write(Service::Ec2, "CreateSubnetCidrReservation", asked).await {
-                // The read may have missed the reservation that this one would overlap.
+                // A reservation that no read shows yet is the cluster's own, from an earlier pass.
                 Err(error) if error.kind == Kind::Configuration => {
-                    cx.pass.doubt_absence(label);
-                    let look = || async { Ok(is_reserved(cx, subnet, range).await?.then_some(())) };
-                    cx.pass.look_until_sure(label, look).await?.ok_or(error)
+                    let is_foreign =
+                        reservations(cx, subnet).await?.iter().any(|it| it.cidr != *range && lies_in(&it.cidr, range));
+                    Err(if is_foreign { error } else { Kind::Waiting.because(error.message) })
                 }
                 result => result.map(drop),
             }
@@ -85,10 +85,12 @@ async fn is_reserved(cx: &Context<'_>, subnet: &Subnet, range: &str) -> Result<b
     if range == UNKNOWN || cx.pass.has_created(&subnet.id) {
         return Ok(false);
     }
+    Ok(reservations(cx, subnet).await?.iter().any(|reservation| lies_in(range, &reservation.cidr)))
+}
+
+async fn reservations(cx: &Context<'_>, subnet: &Subnet) -> Result<Vec<Reservation>> {
     let asked = parameters([("SubnetId", subnet.id.as_str())]);
-    let all: Vec<Reservation> =
-        cx.session.list(Service::Ec2, "GetSubnetCidrReservations", asked).await.map_err(as_lag)?;
-    Ok(all.iter().any(|reservation| lies_in(range, &reservation.cidr)))
+    cx.session.list(Service::Ec2, "GetSubnetCidrReservations", asked).await.map_err(as_lag)
 }
 
 #[cfg(test)]

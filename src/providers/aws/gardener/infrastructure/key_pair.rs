@@ -11,7 +11,7 @@ use trowel_cloud::{
 };
 
 use super::{
-    context::{Context, as_lag, difference},
+    context::{Context, difference},
     keys, tags,
 };
 use crate::client::{self, KeyPair, Service, parameters};
@@ -70,7 +70,8 @@ impl Resource for OwnKeyPair<'_> {
         let asked =
             parameters([("Filter.1.Name", "key-name"), ("Filter.1.Value.1", &self.name), ("IncludePublicKey", "true")]);
         let all: Vec<KeyPair> = self.cx.session.list(Service::Ec2, "DescribeKeyPairs", asked).await?;
-        Ok(all.into_iter().find(|pair| pair.key_name == self.name))
+        let found = all.into_iter().find(|pair| pair.key_name == self.name);
+        self.cx.allow_for_lag(&self.name, found.is_some()).map(|()| found)
     }
 
     async fn delete(&self, _: &KeyPair) -> Result<()> {
@@ -93,6 +94,10 @@ impl Resource for OwnKeyPair<'_> {
     fn recorded(&self) -> Option<String> {
         self.cx.pass.recall(keys::KEY_PAIR)
     }
+
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some() || self.cx.may_have_unrecorded
+    }
 }
 
 impl Spec<Self> for OwnKeyPair<'_> {
@@ -108,7 +113,8 @@ impl Spec<Self> for OwnKeyPair<'_> {
         let material = BASE64_STANDARD.encode(self.public_key);
         let asked = parameters([("KeyName", self.name.as_str()), ("PublicKeyMaterial", &material)]);
         let asked = [asked, tags::on_create("key-pair", &tags::of_new(self.cx, self.cx.name))].concat();
-        let reply = self.cx.session.change(Service::Ec2, ACTION, asked).await?;
+        let reply = self.cx.write(Service::Ec2, ACTION, asked).await?;
+        self.cx.note_created(&self.name);
         let pair: KeyPair = client::decode(Service::Ec2, ACTION, &reply).map_err(Error::unsettled)?;
         Ok(KeyPair { public_key: String::from_utf8_lossy(self.public_key).into_owned(), ..pair })
     }
@@ -119,7 +125,7 @@ impl Spec<Self> for OwnKeyPair<'_> {
 
     async fn update(&self, pair: &KeyPair) -> Result<KeyPair> {
         self.delete(pair).await?;
-        self.create().await.map_err(as_lag)
+        self.create().await
     }
 
     fn planned(&self, found: Option<KeyPair>) -> KeyPair {

@@ -34,6 +34,10 @@ pub const ADDRESS: &str = "NATGatewayElasticIP";
 pub const NAT_GATEWAY: &str = "NATGateway";
 pub const ZONE_TABLE: &str = "ZoneRouteTable";
 
+/// Trowel's own, only during a deletion that began without a state: that the tags have been searched, and each ID found.
+pub const SEARCHED: &str = "TrowelSearched";
+pub const FOUND: &str = "TrowelFound/";
+
 pub fn of_zone(zone: &str, last_part: &str) -> String {
     format!("{ZONES}{zone}/{last_part}")
 }

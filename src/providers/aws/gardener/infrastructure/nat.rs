@@ -14,6 +14,10 @@ use super::{
 };
 use crate::client::{Address, List, NatAddress, NatGateway, Placed};
 
+pub fn address_name(cx: &Context<'_>, suffix: &str) -> String {
+    cx.named(&format!("eip-natgw-{suffix}"))
+}
+
 /// Returns the ID of the address, which may be the user's. `gateways` are those in the cluster's VPC.
 pub async fn ensure_address(
     cx: &Context<'_>,
@@ -29,7 +33,7 @@ pub async fn ensure_address(
         false if address.association_id.is_empty() => Rank::Spare,
         false => Rank::Other,
     };
-    let own = Own::new(cx, cx.named(&format!("eip-natgw-{suffix}")), keys::of_zone(&zone.name, keys::ADDRESS));
+    let own = Own::new(cx, address_name(cx, suffix), keys::of_zone(&zone.name, keys::ADDRESS));
     Ok(own.ranked(rank).with("Domain", "vpc").ensure().await?.id)
 }
 
@@ -43,7 +47,8 @@ pub async fn ensure_gateway(
     address: &str,
 ) -> StepResult<NatGateway> {
     let key = keys::of_zone(&zone.name, keys::NAT_GATEWAY);
-    let addresses = vec![NatAddress { allocation_id: address.to_owned(), public_ip: UNKNOWN.to_owned(), ..NatAddress::default() }];
+    let addresses =
+        vec![NatAddress { allocation_id: address.to_owned(), public_ip: UNKNOWN.to_owned(), ..NatAddress::default() }];
     let own = Own::new(cx, cx.named(&format!("natgw-{suffix}")), &key)
         .within(vpc)
         .only_if(|gateway: &NatGateway| gateway.subnet_id == subnet && gateway.holds(address))

@@ -3,7 +3,7 @@
 use futures::future::BoxFuture;
 use trowel_api::{UNKNOWN, text::sha256, v1::Difference};
 use trowel_cloud::{
-    Error, Kind, Result, StepResult,
+    Error, Result, StepResult,
     pass::Label,
     resource::{Resource, Spec},
 };
@@ -210,6 +210,10 @@ impl<T: Placed> Resource for Own<'_, T> {
         self.cx.pass.recall(&self.key).filter(|id| id != UNKNOWN)
     }
 
+    fn is_expected(&self) -> bool {
+        self.recorded().is_some() || self.cx.may_have_unrecorded
+    }
+
     async fn duplicates(&self, kept: &T) -> Result<Vec<T>> {
         let mut others = self.matches().await?;
         others.retain(|other| other.id() != kept.id() && (self.rank)(other) == Rank::Spare);
@@ -236,9 +240,7 @@ impl<T: Placed> Spec<Self> for Own<'_, T> {
         if T::TAKES_TOKEN {
             asked.push(("ClientToken".to_owned(), self.client_token().await?));
         }
-        // What it is to be part of may be too young for this server to know.
-        let lag = |error: Error| if error.kind == Kind::Gone { Kind::Waiting.because(error.message) } else { error };
-        let reply = self.cx.session.change(Service::Ec2, T::CREATE, asked).await.map_err(lag)?;
+        let reply = self.cx.write(Service::Ec2, T::CREATE, asked).await?;
         // Most replies wrap the object. Those for an address and a group do not.
         let made = client::one::<T>(Service::Ec2, T::CREATE, &reply);
         let made = made.or_else(|_| client::decode::<T>(Service::Ec2, T::CREATE, &reply)).map_err(Error::unsettled)?;

@@ -4,11 +4,16 @@ use serde::Deserialize;
 use trowel_api::v1::{CloudChange, cloud_change::Action};
 use trowel_cloud::{Kind, Result, preflight::created};
 
-use super::context::Context;
-use crate::client::{Address, List, Object, Service, parameters};
+use super::{
+    context::Context,
+    rules::{INBOUND, OUTBOUND},
+};
+use crate::client::{Address, List, Object, Service};
 
 #[derive(Deserialize)]
 struct AccountAttribute {
+    #[serde(rename = "attributeName")]
+    name: String,
     #[serde(default, rename = "attributeValueSet")]
     values: List<AttributeValue>,
 }
@@ -43,12 +48,12 @@ pub async fn check(cx: &Context<'_>) {
 }
 
 async fn address_quota(cx: &Context<'_>) -> Result<(u64, Option<i64>)> {
-    let asked = parameters([("AttributeName.1", "vpc-max-elastic-ips")]);
     let (addresses, attributes) = futures::try_join!(
         cx.session.describe::<Address>(Address::DESCRIBE, &[]),
-        cx.session.list::<AccountAttribute>(Service::Ec2, "DescribeAccountAttributes", asked),
+        cx.session.list::<AccountAttribute>(Service::Ec2, "DescribeAccountAttributes", Vec::new()),
     )?;
-    let limit = attributes.first().and_then(|attribute| attribute.values.items.first()?.value.parse().ok());
+    let limit = attributes.iter().find(|attribute| attribute.name == "vpc-max-elastic-ips");
+    let limit = limit.and_then(|attribute| attribute.values.items.first()?.value.parse().ok());
     Ok((addresses.len() as u64, limit))
 }
 
@@ -71,7 +76,8 @@ fn actions(change: &CloudChange) -> &'static [&'static str] {
         ("route", _) => &["ec2:ReplaceRoute"],
         ("endpoint", Action::Create) => &["ec2:CreateVpcEndpoint", "ec2:ModifyVpcEndpoint"],
         ("security group", Action::Create) => &["ec2:CreateSecurityGroup"],
-        ("rules of security group", _) => &["ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress"],
+        (INBOUND, _) => &["ec2:AuthorizeSecurityGroupIngress", "ec2:RevokeSecurityGroupIngress"],
+        (OUTBOUND, _) => &["ec2:AuthorizeSecurityGroupEgress", "ec2:RevokeSecurityGroupEgress"],
         ("reservation of the Service range", _) => &["ec2:CreateSubnetCidrReservation"],
         ("key pair", Action::Create | Action::Update) => &["ec2:ImportKeyPair"],
         ("role", Action::Create) => &["iam:CreateRole"],

@@ -39,7 +39,8 @@ impl InfrastructureProvider for Infrastructures {
     }
 
     async fn delete(&self, call: &GardenerCall, input: &Input<'_>, pass: &Pass<'_>) {
-        let Ok(cx) = pass.check(Context::open(&self.cloud, input, pass, call.now)) else { return };
+        let Ok(mut cx) = pass.check(Context::open(&self.cloud, input, pass, call.now)) else { return };
+        cx.may_have_unrecorded = delete::is_state_lost(pass);
         let supplied = Supplied::read(&input.infrastructure.spec.provider_config);
         // If it has stopped, the pass has the reason.
         let _ = Box::pin(delete::delete(&cx, &supplied, input.cluster)).await;

@@ -5,13 +5,17 @@ use futures::{
     future::{BoxFuture, Shared, join_all},
     join,
 };
-use trowel_cloud::{StepResult, pass::all, resource::Resource};
+use trowel_cloud::{
+    StepResult,
+    pass::{Label, all},
+    resource::Resource,
+};
 
 use super::{
     config::{Config, Purpose, Zone},
     context::Context,
     endpoints, file_system,
-    iam::Nodes,
+    iam::{Nodes, NodesProfile, NodesRole},
     ipv6,
     key_pair::OwnKeyPair,
     keys, nat,
@@ -24,8 +28,8 @@ use super::{
     vpc, zones,
 };
 use crate::client::{
-    Address, DhcpOptions, EgressOnlyGateway, InternetGateway, NatGateway, RouteTable, SecurityGroup, Subnet, Vpc,
-    VpcEndpoint,
+    Address, DhcpOptions, EgressOnlyGateway, InternetGateway, NatGateway, Object, RouteTable, SecurityGroup, Subnet,
+    Vpc, VpcEndpoint,
 };
 
 /// A step that several others wait for.
@@ -58,6 +62,7 @@ struct Network<'a> {
 pub async fn reconcile(cx: &Context<'_>, config: &Config, shoot_uid: &str) -> StepResult<Built> {
     let nodes = Nodes::of(cx);
     let key_pair = OwnKeyPair::new(cx, &config.ssh_public_key);
+    announce_first_creates(cx, config, &[NodesRole(&nodes).label(), NodesProfile(&nodes).label(), key_pair.label()])?;
     let expected_vpc = config.vpc.id.clone().or(cx.pass.recall(keys::VPC));
     let (start, ..) = join!(
         Box::pin(read(cx, config)),
@@ -108,6 +113,20 @@ pub async fn reconcile(cx: &Context<'_>, config: &Config, shoot_uid: &str) -> St
     };
     Box::pin(surplus::remove(cx, config, &built)).await?;
     Ok(built)
+}
+
+/// A create is sent only by the call after the one that announces it, and that call reads everything anyway. So the first
+/// call for a new Shoot reads nothing. An announcement that proves needless is withdrawn.
+fn announce_first_creates(cx: &Context<'_>, config: &Config, outside_the_vpc: &[Label<'_>]) -> StepResult<()> {
+    let pending = cx.pass.pending_creates();
+    let of_vpc = [Vpc::KIND, DhcpOptions::KIND, InternetGateway::KIND].map(|kind| Label { kind, name: cx.name });
+    let is_new = cx.has_own_vpc && !cx.may_have_unrecorded && cx.pass.recall_all().is_empty();
+    if !is_new || cx.pass.is_dry_run() || pending.mentions(of_vpc[0]) || !pending.doubts().is_empty() {
+        return Ok(());
+    }
+    let addresses = Vec::from_iter((0..config.zones.len()).map(|number| nat::address_name(cx, &format!("z{number}"))));
+    let addresses = Vec::from_iter(addresses.iter().map(|name| Label { kind: Address::KIND, name }));
+    cx.pass.check(pending.permit_all(&[&of_vpc, &addresses[..], outside_the_vpc].concat()))
 }
 
 /// Finds the VPC, and checks all that the user supplies.

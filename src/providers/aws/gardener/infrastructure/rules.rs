@@ -8,6 +8,8 @@ use trowel_cloud::{Result, StepResult, pass::Label};
 use super::context::{Context, difference};
 use crate::client::{Permission, SecurityGroup, Service, parameters};
 
+pub const INBOUND: &str = "inbound rules of group";
+pub const OUTBOUND: &str = "outbound rules of group";
 const ALL_PROTOCOLS: &str = "-1";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,38 +83,38 @@ fn canonical(peer: &str) -> String {
     peer.parse::<ipnet::IpNet>().map_or_else(|_| peer.to_owned(), |range| range.trunc().to_string())
 }
 
-/// Adds before it revokes, so that no traffic which is to stay is ever refused.
+/// Makes one change for each direction.
 pub async fn change(cx: &Context<'_>, group: &SecurityGroup, added: &[&Rule], revoked: &[&Rule]) -> StepResult<()> {
-    let differences = added.iter().map(|rule| difference("rule", "", &rule.to_string()));
-    let differences = differences.chain(revoked.iter().map(|rule| difference("rule", &rule.to_string(), "")));
-    let writes = async {
-        send(cx, &group.id, "Authorize", added).await?;
-        send(cx, &group.id, "Revoke", revoked).await
-    };
-    cx.adjust(
-        Label { kind: "rules of security group", name: &group.name },
-        Action::Update,
-        &group.id,
-        differences.collect(),
-        writes,
-    )
-    .await
-}
-
-async fn send(cx: &Context<'_>, group: &str, verb: &str, rules: &[&Rule]) -> Result<()> {
-    let (outbound, inbound): (Vec<&Rule>, Vec<&Rule>) = rules.iter().partition(|rule| rule.is_outbound);
-    let (inbound, outbound) = futures::join!(
-        send_one_way(cx, group, format!("{verb}SecurityGroupIngress"), &inbound),
-        send_one_way(cx, group, format!("{verb}SecurityGroupEgress"), &outbound)
-    );
+    let [inbound, outbound] = [false, true].map(|is_outbound| change_one_way(cx, group, is_outbound, added, revoked));
+    let (inbound, outbound) = futures::join!(inbound, outbound);
     inbound.and(outbound)
 }
 
-async fn send_one_way(cx: &Context<'_>, group: &str, action: String, rules: &[&Rule]) -> Result<()> {
+/// Adds before it revokes, so that no traffic which is to stay is ever refused.
+async fn change_one_way(
+    cx: &Context<'_>,
+    group: &SecurityGroup,
+    is_outbound: bool,
+    added: &[&Rule],
+    revoked: &[&Rule],
+) -> StepResult<()> {
+    let (kind, direction) = if is_outbound { (OUTBOUND, "Egress") } else { (INBOUND, "Ingress") };
+    let [added, revoked] =
+        [added, revoked].map(|rules| Vec::from_iter(rules.iter().copied().filter(|it| it.is_outbound == is_outbound)));
+    let mut differences = Vec::from_iter(added.iter().map(|rule| difference("rule", "", &rule.to_string())));
+    differences.extend(revoked.iter().map(|rule| difference("rule", &rule.to_string(), "")));
+    let writes = async {
+        send(cx, &group.id, &format!("AuthorizeSecurityGroup{direction}"), &added).await?;
+        send(cx, &group.id, &format!("RevokeSecurityGroup{direction}"), &revoked).await
+    };
+    cx.adjust(Label { kind, name: &group.name }, Action::Update, &group.id, differences, writes).await
+}
+
+async fn send(cx: &Context<'_>, group: &str, action: &str, rules: &[&Rule]) -> Result<()> {
     if rules.is_empty() {
         return Ok(());
     }
     let mut asked = parameters([("GroupId", group)]);
     asked.extend((1..).zip(rules).flat_map(|(n, rule)| rule.parameters(n)));
-    cx.write(Service::Ec2, &action, asked).await.map(drop)
+    cx.write(Service::Ec2, action, asked).await.map(drop)
 }

@@ -50,7 +50,12 @@ pub async fn ensure_rules(
     ranges: &[ZoneRange],
 ) -> StepResult<()> {
     let wanted = wanted_rules(config, &group.id, ranges);
-    let existing = Rule::all_of(group);
+    let mut existing = Rule::all_of(group);
+    if group.id == UNKNOWN {
+        // The rules that a new group starts with.
+        existing.insert(Rule::everything(true, ANY_IPV4));
+        existing.extend(config.needs_ipv6_block.then(|| Rule::everything(true, ANY_IPV6)));
+    }
     let mut revoked = Vec::from_iter(existing.difference(&wanted));
     if revoked.iter().any(|rule| **rule == Rule::inbound("tcp", SSH, &rule.peer)) {
         let groups: Vec<SecurityGroup> = cx.pass.check(cx.within(vpc).await)?;

@@ -42,6 +42,8 @@ pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepRes
     gateways
         .retain(|it| delete::is_own_gateway(cx, it) && (it.is_alive() || it.is_being_deleted()) && !is_kept(&it.id));
     subnets.retain(|it| cx.owns(&it.tags) && zones::subnet_number(cx, it.name()).is_some() && !is_kept(&it.id));
+    let public_table =
+        tables.iter().find(|it| state.get(keys::PUBLIC_TABLE) == Some(&it.id)).cloned().unwrap_or_default();
     tables.retain(|it| {
         cx.owns(&it.tags) && it.name().strip_prefix(&cx.named("private-")).is_some_and(|zone| !is_wanted_zone(zone))
     });
@@ -66,7 +68,8 @@ pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepRes
         (subnets, tables) = (Vec::new(), Vec::new());
     }
     let network = Network { tables, gateways, addresses: released, subnets };
-    let mounts = delete::unmount(cx, &built.file_system, &network.subnets).await;
+    network.disassociate_from(cx, &public_table).await?;
+    let mounts = delete::unmount(cx, &built.file_system, &network.subnets).await.map(drop);
     let (endpoints, network) =
         join!(remove_all(cx, &endpoints), network.remove(cx, async { mounts }, async { Ok(()) }));
     endpoints.and(network)?;

@@ -1,6 +1,7 @@
 //! The load balancers and target groups that Kubernetes has left.
 
 use serde::Deserialize;
+use trowel_api::v1::{Difference, cloud_change::Action};
 use trowel_cloud::{
     Kind, Result, StepResult,
     pass::{Label, all},
@@ -9,7 +10,7 @@ use trowel_cloud::{
 
 use crate::{
     client::{List, Parameters, Service, Tag, parameters},
-    gardener::infrastructure::context::Context,
+    gardener::infrastructure::{context::Context, tags},
 };
 
 /// The most that one request for tags may name.
@@ -150,20 +151,24 @@ pub async fn remove_all(cx: &Context<'_>, vpcs: &[String]) -> StepResult<()> {
     let listed = cx.pass.about(label, Balancer::list(cx, |it| vpcs.contains(&it.vpc)).await)?;
     let (groups, balancers): (Vec<_>, Vec<_>) = listed.iter().partition(|it| it.is_target_group());
     let own = Vec::from_iter(balancers.into_iter().filter(|it| it.is_own(cx)));
-    // Once its load balancer has gone, nothing shows whose an untagged target group was. So the state notes it first.
     let serves_only_ours = |group: &Balancer| {
         !group.used_by.is_empty() && group.used_by.iter().all(|id| own.iter().any(|it| it.id == *id))
     };
-    let key = |group: &Balancer| format!("TrowelTargetGroups/{}", group.name);
-    for group in groups.iter().filter(|group| !group.is_own(cx) && serves_only_ours(group)) {
-        cx.pass.remember(&key(group), &group.id);
-        cx.pass.checkpoint();
-    }
+    let own_groups = Vec::from_iter(groups.into_iter().filter(|group| group.is_own(cx) || serves_only_ours(group)));
+    all(Vec::from_iter(own_groups.iter().map(|group| tag_as_own(cx, group)))).await?;
     let remove = async |it: &Balancer| cx.pass.remove(&Left { cx, balancer: it }, Some(it)).await;
     all(Vec::from_iter(own.into_iter().map(remove))).await?;
-    let own_groups =
-        groups.into_iter().filter(|group| group.is_own(cx) || cx.pass.recall(&key(group)).as_ref() == Some(&group.id));
-    all(Vec::from_iter(own_groups.map(remove))).await
+    all(Vec::from_iter(own_groups.into_iter().map(remove))).await
+}
+
+/// Once its load balancer has gone, nothing else would show whose a target group is.
+async fn tag_as_own(cx: &Context<'_>, group: &Balancer) -> StepResult<()> {
+    let tag = [("Tags.member.1.Key", cx.cluster_tag.as_str()), ("Tags.member.1.Value", "owned")];
+    let asked = parameters(tag.into_iter().chain([("ResourceArns.member.1", group.id.as_str())]));
+    let write = async { cx.write(Service::ElbV2, "AddTags", asked).await.map(drop) };
+    let has = group.tags.value(&cx.cluster_tag).unwrap_or_default();
+    let changes = tags::shown(Vec::from_iter(Difference::between(&cx.cluster_tag, has, "owned")));
+    cx.adjust(Label { kind: group.kind(), name: &group.name }, Action::Update, &group.id, changes, write).await
 }
 
 struct Left<'a> {

@@ -1,6 +1,6 @@
 //! Finding all that a cluster owns in EC2.
 
-use trowel_cloud::{Result, State, StepResult, pass::Label};
+use trowel_cloud::{Pass, Result, State, StepResult, pass::Label};
 
 use super::Network;
 use crate::{
@@ -8,7 +8,9 @@ use crate::{
         Address, DhcpOptions, EgressOnlyGateway, InternetGateway, NatGateway, Object, Placed, RouteTable,
         SecurityGroup, Subnet, Vpc, VpcEndpoint,
     },
-    gardener::infrastructure::{context::Context, keys, supplied::Supplied, users_subnets::is_shared, zones},
+    gardener::infrastructure::{
+        context::Context, keys, nat::address_name, supplied::Supplied, users_subnets::is_shared, zones,
+    },
 };
 
 #[derive(Default)]
@@ -39,15 +41,6 @@ struct Search<'a> {
 impl Holdings {
     pub async fn read(cx: &Context<'_>, supplied: &Supplied) -> StepResult<Self> {
         let search = Search { cx, supplied, state: cx.pass.recall_all() };
-        // With no state, one stale read would end the deletion with everything in place.
-        if supplied.has_own_vpc
-            && !search.state.contains_key(keys::VPC)
-            && !search.state.contains_key(keys::DHCP_OPTIONS)
-        {
-            let label = Label { kind: Vpc::KIND, name: cx.name };
-            let look = || async { Ok(cx.tagged::<Vpc>().await?.into_iter().next()) };
-            cx.pass.about(label, cx.pass.look_until_sure(label, look).await)?;
-        }
         let mut holdings = search.run().await?;
         // A cluster of the same name in another VPC is another landscape's.
         let scope = holdings
@@ -57,6 +50,9 @@ impl Holdings {
             .chain(supplied.vpc.clone())
             .chain(search.state.get(keys::VPC).cloned());
         holdings.limit_to(scope.collect());
+        if cx.may_have_unrecorded && cx.check_account().await.is_ok() {
+            holdings.remember(cx);
+        }
         Ok(holdings)
     }
 
@@ -76,6 +72,24 @@ impl Holdings {
             && self.dhcp_options.is_empty()
             && self.internet_gateways.is_empty()
             && self.network.addresses.is_empty()
+    }
+
+    /// Spares the deletion's later calls the search.
+    fn remember(&self, cx: &Context<'_>) {
+        fn ids<T: Object>(objects: &[T]) -> Vec<&str> {
+            objects.iter().map(T::id).collect()
+        }
+        let Network { tables, gateways, addresses, subnets } = &self.network;
+        let of_vpc =
+            [ids(&self.vpcs), ids(&self.dhcp_options), ids(&self.internet_gateways), ids(&self.egress_only_gateways)];
+        let of_zones = [ids(&self.endpoints), ids(tables), ids(gateways), ids(addresses), ids(subnets)];
+        for id in [of_vpc.concat(), of_zones.concat()].concat() {
+            cx.pass.remember(&format!("{}{id}", keys::FOUND), id);
+        }
+        if let Some(group) = self.groups.iter().find(|group| group.name == cx.named("nodes")) {
+            cx.pass.remember(keys::NODES_GROUP, &group.id);
+        }
+        cx.pass.remember(keys::SEARCHED, "true");
     }
 
     fn limit_to(&mut self, scope: Vec<String>) {
@@ -126,10 +140,11 @@ impl Search<'_> {
         );
         let mut network = Network { tables: tables?, gateways: gateways?, addresses: addresses?, subnets: subnets? };
         self.spare_former_addresses(&mut network);
-        let shared = futures::try_join!(cx.tagged::<Subnet>(), cx.tagged::<RouteTable>());
-        let (mut shared_subnets, mut shared_tables) = cx.pass.check(shared)?;
-        shared_subnets.retain(|subnet| is_shared(cx, subnet));
-        shared_tables.retain(|table| is_shared(cx, table));
+        let may_share = supplied.vpc.is_some() && !of_zones;
+        let (shared_subnets, shared_tables) = futures::join!(
+            tagged(cx, may_share, |subnet: &Subnet| is_shared(cx, subnet)),
+            tagged(cx, may_share, |table: &RouteTable| is_shared(cx, table)),
+        );
         let mut holdings = Holdings {
             vpcs: vpcs?,
             dhcp_options: dhcp_options?,
@@ -138,8 +153,8 @@ impl Search<'_> {
             endpoints: endpoints?,
             groups: groups?,
             network,
-            shared_subnets,
-            shared_tables,
+            shared_subnets: shared_subnets?,
+            shared_tables: shared_tables?,
             ..Holdings::default()
         };
         // What belongs to the user's VPC is the user's, whatever its tags say.
@@ -160,8 +175,9 @@ impl Search<'_> {
     ) -> StepResult<Vec<T>> {
         let cx = self.cx;
         let ids = Vec::from_iter(self.state.values().filter(|id| state_counts && id.starts_with(id_prefix)));
-        let mut found: Vec<T> = cx.pass.check(cx.tagged().await)?;
-        found.retain(|it| ids.iter().any(|id| *id == it.id()) || (cx.owns(it.tags()) && has_own_name(it)));
+        let is_own = |it: &T| ids.iter().any(|id| *id == it.id()) || (cx.owns(it.tags()) && has_own_name(it));
+        let mut found = tagged(cx, cx.may_have_unrecorded, is_own).await?;
+        found.iter().for_each(|it| cx.note_listed(it.id()));
         let unlisted = ids.iter().filter(|id| found.iter().all(|it| it.id() != id.as_str()));
         for untagged in futures::future::join_all(Vec::from_iter(unlisted.map(|id| recorded(cx, id)))).await {
             found.extend(untagged?);
@@ -196,7 +212,7 @@ impl Search<'_> {
     fn spare_former_addresses(&self, network: &mut Network) {
         let suffixes = zones::known_suffixes(self.cx, &network.subnets);
         let of_users_zones = self.supplied.zones_with_address.iter().filter_map(|zone| suffixes.get(zone));
-        let doubtful = Vec::from_iter(of_users_zones.map(|suffix| self.cx.named(&format!("eip-natgw-{suffix}"))));
+        let doubtful = Vec::from_iter(of_users_zones.map(|suffix| address_name(self.cx, suffix)));
         network.addresses.retain(|address| {
             let is_ours =
                 self.state.values().any(|id| *id == address.id) || doubtful.iter().all(|name| name != address.name());
@@ -209,6 +225,23 @@ impl Search<'_> {
             is_ours
         });
     }
+}
+
+/// Whether the state cannot say what the cluster has. A zone's suffix is the first key to come, and stays to the end.
+pub fn is_state_lost(pass: &Pass<'_>) -> bool {
+    !pass.recall_all().keys().any(|key| key.ends_with(keys::SUFFIX) || key == keys::SEARCHED)
+}
+
+/// If any `are_expected`, an empty list is read again, since one stale read would leave them all behind.
+async fn tagged<T: Object>(cx: &Context<'_>, are_expected: bool, is_wanted: impl Fn(&T) -> bool) -> StepResult<Vec<T>> {
+    let label = Label { kind: T::KIND, name: &format!("with the tag of {}", cx.name) };
+    let look = || async {
+        let mut all: Vec<T> = cx.tagged().await?;
+        all.retain(&is_wanted);
+        Ok((!all.is_empty()).then_some(all))
+    };
+    let found = if are_expected { cx.pass.look_until_sure(label, look).await } else { look().await };
+    Ok(cx.pass.about(label, found)?.unwrap_or_default())
 }
 
 /// Reads a resource that the state names, and forgets it if it is surely gone.

@@ -9,13 +9,17 @@ mod role;
 pub use balancers::Balancer;
 pub use blockers::{goes_with_the_cluster, interfaces};
 use futures::{FutureExt, join};
-pub use holdings::{Holdings, is_own_gateway, own_places, recorded};
+pub use holdings::{Holdings, is_own_gateway, is_state_lost, own_places, recorded};
 pub use network::{Network, remove, remove_all};
 pub use role::{explain_role, remove_from_iam};
-use trowel_api::v1::cloud_change::Action;
+use trowel_api::{
+    UNKNOWN,
+    v1::{Blocker, cloud_change::Action},
+};
 use trowel_cloud::{
     Kind, StepResult,
     pass::{Label, all},
+    resource::Resource,
 };
 use trowel_gardener::Cluster;
 
@@ -29,16 +33,23 @@ use super::{
     supplied::Supplied,
     users_subnets,
 };
-use crate::client::{InternetGateway, Placed, SecurityGroup, Service, Subnet, parameters};
+use crate::client::{InternetGateway, MountTarget, Placed, SecurityGroup, Service, Subnet, parameters};
 
 /// On the Shoot: other people's policies and profiles may be taken off the nodes' role.
 const FORCE_DETACH: &str = "aws.provider.extensions.gardener.cloud/force-detach-role-policies";
 
 pub async fn delete(cx: &Context<'_>, supplied: &Supplied, cluster: Cluster<'_>) -> StepResult<()> {
     let nodes = Nodes::of(cx);
-    let (holdings, account, ()) = join!(Box::pin(Holdings::read(cx, supplied)), cx.check_account(), nodes.read_ahead());
+    let key_pair = OwnKeyPair::new(cx, &[]);
+    let stored = cx.pass.recall_all();
+    let (holdings, account, ..) =
+        join!(Box::pin(Holdings::read(cx, supplied)), cx.check_account(), nodes.read_ahead(), key_pair.find());
     cx.pass.check(account)?;
     let holdings = holdings?;
+    // Or else a later call would wait for a young resource to show, which this one has deleted.
+    if cx.pass.recall_all() != stored {
+        cx.pass.checkpoint();
+    }
     let (iam, region) = join!(
         Box::pin(remove_from_iam(&nodes, cluster.annotation(FORCE_DETACH) == Some("true"))),
         Box::pin(remove_from_region(cx, supplied, &holdings, cluster.shoot_uid().unwrap_or_default())),
@@ -144,28 +155,34 @@ async fn remove_file_systems(
     let own = OwnFileSystem { cx, token: if shoot_uid.is_empty() { cx.name } else { shoot_uid } };
     let found = cx.pass.find(&own).await?.filter(|found| !supplied.mentions(&found.id));
     if let Some(found) = &found {
-        unmount(cx, &found.id, subnets).await?;
+        let elsewhere = unmount(cx, &found.id, subnets).await?;
+        if !elsewhere.is_empty() {
+            return Err(cx
+                .pass
+                .stop_step(own.label(), Kind::Blocked.because("it is in use by").with_blockers(elsewhere)));
+        }
     }
     cx.pass.remove(&own, found.as_ref()).await
 }
 
-/// Deletes a file system's mount targets in these subnets.
-pub async fn unmount(cx: &Context<'_>, file_system: &str, subnets: &[Subnet]) -> StepResult<()> {
-    if file_system.is_empty() || subnets.is_empty() {
-        return Ok(());
+/// Deletes a file system's mount targets in these subnets, and returns those in others.
+pub async fn unmount(cx: &Context<'_>, file_system: &str, subnets: &[Subnet]) -> StepResult<Vec<Blocker>> {
+    if file_system.is_empty() || file_system == UNKNOWN {
+        return Ok(Vec::new());
     }
-    let targets = match cx.session.mount_targets(file_system).await {
+    let mut targets = match cx.session.mount_targets(file_system).await {
         Err(error) if error.kind == Kind::Gone => Vec::new(),
         listed => cx.pass.check(listed)?,
     };
-    let remove = async |target: &crate::client::MountTarget| {
+    targets.retain(|target| target.state != "deleted");
+    let (own, others): (Vec<_>, Vec<_>) =
+        targets.iter().partition(|it| subnets.iter().any(|subnet| subnet.id == it.subnet_id));
+    let remove = async |target: &MountTarget| {
         let own = OwnMountTarget { cx, file_system, subnet: &target.subnet_id, group: "", address_type: "" };
         cx.pass.remove(&own, Some(target)).await?;
         cx.forget_id(&target.id);
         Ok(())
     };
-    let own = targets
-        .iter()
-        .filter(|target| target.state != "deleted" && subnets.iter().any(|subnet| subnet.id == target.subnet_id));
-    all(Vec::from_iter(own.map(remove))).await
+    all(Vec::from_iter(own.into_iter().map(remove))).await?;
+    Ok(others.iter().map(|target| Blocker::new("mount target", &target.id, &target.subnet_id)).collect())
 }

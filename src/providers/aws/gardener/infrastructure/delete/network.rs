@@ -70,24 +70,28 @@ impl Network {
 
     /// Somebody else's subnet keeps its table, and so blocks it.
     async fn remove_table(&self, cx: &Context<'_>, table: &RouteTable) -> StepResult<()> {
-        let leave = async |subnet: &Subnet| {
-            let Some(association) = table.association_of(&subnet.id) else { return Ok(()) };
-            let write = async {
-                let asked = parameters([("AssociationId", association.id.as_str())]);
-                match cx.session.change(Service::Ec2, "DisassociateRouteTable", asked).await {
-                    Err(error) if error.kind != Kind::Gone => Err(error),
-                    _ => Ok(()),
-                }
-            };
-            let label = Label { kind: "route table association of", name: subnet.name() };
-            cx.adjust(label, Action::Delete, &association.id, vec![difference("route table", table.name(), "")], write)
-                .await?;
-            cx.forget_id(&association.id);
-            Ok(())
-        };
-        all(Vec::from_iter(self.subnets.iter().map(leave))).await?;
+        self.disassociate_from(cx, table).await?;
         remove(cx, table).await
     }
+
+    pub async fn disassociate_from(&self, cx: &Context<'_>, table: &RouteTable) -> StepResult<()> {
+        all(Vec::from_iter(self.subnets.iter().map(|subnet| disassociate(cx, table, subnet)))).await
+    }
+}
+
+async fn disassociate(cx: &Context<'_>, table: &RouteTable, subnet: &Subnet) -> StepResult<()> {
+    let Some(association) = table.association_of(&subnet.id) else { return Ok(()) };
+    let write = async {
+        let asked = parameters([("AssociationId", association.id.as_str())]);
+        match cx.session.change(Service::Ec2, "DisassociateRouteTable", asked).await {
+            Err(error) if error.kind != Kind::Gone => Err(error),
+            _ => Ok(()),
+        }
+    };
+    let label = Label { kind: "route table association of", name: subnet.name() };
+    cx.adjust(label, Action::Delete, &association.id, vec![difference("route table", table.name(), "")], write).await?;
+    cx.forget_id(&association.id);
+    Ok(())
 }
 
 pub async fn remove_all<T: Placed>(cx: &Context<'_>, objects: &[T]) -> StepResult<()> {
