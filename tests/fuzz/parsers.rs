@@ -74,7 +74,8 @@ fn infrastructure_state(stored: &Value, state_file: &str) {
     });
     let infrastructure = Extension::deserialize(object).expect("any state is left to the provider");
     let terraformer = || Terraformer { was_here: !state_file.is_empty(), state_file };
-    let on_aws = aws::gardener::infrastructure::state::open(&json!({"state": stored, "providerStatus": stored}), terraformer());
+    let on_aws =
+        aws::gardener::infrastructure::state::open(&json!({"state": stored, "providerStatus": stored}), terraformer());
     for opened in [state::open(&infrastructure, terraformer()).map(|it| it.state), on_aws.map(|it| it.state)] {
         match opened {
             Ok(state) => assert!(!state.values().any(String::is_empty), "an empty ID would match anything"),

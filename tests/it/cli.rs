@@ -234,7 +234,10 @@ async fn the_aws_demo_and_example_work() {
     let sandbox = Sandbox::start(&[]).await;
     let manifests = sandbox.example("examples/aws.yaml");
     for (operation, verdict) in [("reconcile", "created"), ("delete", "deleted")] {
-        assert_contains(with_input(&[operation, "--service", &sandbox.address], &manifests).await.exited(0).stdout, verdict);
+        assert_contains(
+            with_input(&[operation, "--service", &sandbox.address], &manifests).await.exited(0).stdout,
+            verdict,
+        );
     }
 }
 

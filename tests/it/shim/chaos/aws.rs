@@ -38,7 +38,13 @@ impl Account {
     pub fn shoot(&self) -> Shoot {
         let name = random_name("shoot--test-")[..24].to_owned();
         let [cluster, infrastructure, secret] = example(&name);
-        Shoot { name, infrastructure, cluster, secret: merged(secret, json!({"stringData": self.keys})), others: Vec::new() }
+        Shoot {
+            name,
+            infrastructure,
+            cluster,
+            secret: merged(secret, json!({"stringData": self.keys})),
+            others: Vec::new(),
+        }
     }
 
     /// The account holds what its surviving clusters were first given, their endpoints, and nothing else.

@@ -12,7 +12,10 @@ mod weather;
 use std::time::Duration;
 
 use fleet::{Blow, Fleet};
-use futures::{FutureExt, future::{join, join_all}};
+use futures::{
+    FutureExt,
+    future::{join, join_all},
+};
 use gardenlet::{Fate, Gardenlet, Survivor};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;

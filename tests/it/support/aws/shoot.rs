@@ -67,7 +67,8 @@ pub fn changes(changes: &[CloudChange]) -> Vec<String> {
 pub fn example(name: &str) -> [Value; 3] {
     let objects = yaml(&std::fs::read_to_string(repository().join("examples/aws.yaml")).unwrap().replace(NAME, name));
     let the = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap().clone();
-    let one_zone = json!({"metadata": {"annotations": null}, "spec": {"providerConfig": {"networks": {"zones": [zone(0)]}}}});
+    let one_zone =
+        json!({"metadata": {"annotations": null}, "spec": {"providerConfig": {"networks": {"zones": [zone(0)]}}}});
     [the("Cluster"), merged(the("Infrastructure"), one_zone), merged(the("Secret"), json!({"stringData": null}))]
 }
 

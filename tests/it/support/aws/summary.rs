@@ -98,8 +98,7 @@ impl Aws {
             });
             let of_subnets = items(&table["associationSet"]).iter().filter(|it| it["subnetId"].is_string());
             let associations = of_subnets.map(|it| (text(&it["subnetId"]), it["routeTableAssociationId"].clone()));
-            let fields =
-                json!({"vpc": table["vpcId"], "routes": Vec::from_iter(routes), "associations": Value::from_iter(associations)});
+            let fields = json!({"vpc": table["vpcId"], "routes": Vec::from_iter(routes), "associations": Value::from_iter(associations)});
             summary.add(&table, "routeTableId", fields);
         }
         for address in self.all("DescribeAddresses", "addressesSet").await {
@@ -162,7 +161,8 @@ impl Aws {
         }
         for it in self.all("iam:ListInstanceProfiles", "InstanceProfiles").await {
             let label = format!("profile<{}>", text(&it["InstanceProfileName"]));
-            let fields = json!({"label": label, "tags": {}, "path": it["Path"], "roles": each(&it["Roles"], "RoleName")});
+            let fields =
+                json!({"label": label, "tags": {}, "path": it["Path"], "roles": each(&it["Roles"], "RoleName")});
             summary.0.insert(format!("profile/{}", text(&it["InstanceProfileId"])), fields);
         }
     }
@@ -172,7 +172,8 @@ impl Aws {
             let id = text(&it["FileSystemId"]);
             let tags = Value::from_iter(items(&it["Tags"]).iter().map(|tag| (text(&tag["Key"]), tag["Value"].clone())));
             let label = format!("fs<{}>", tags["Name"].as_str().unwrap_or_default());
-            let fields = json!({"label": label, "tags": tags, "encrypted": it["Encrypted"], "token": it["CreationToken"]});
+            let fields =
+                json!({"label": label, "tags": tags, "encrypted": it["Encrypted"], "token": it["CreationToken"]});
             let targets = self.efs("GET", &format!("mount-targets?FileSystemId={id}"), Value::Null).await;
             for target in items(&targets["MountTargets"]) {
                 let label = format!("fsmt<{}>", text(&summary.0[&text(&target["SubnetId"])]["zone"]));
@@ -196,7 +197,8 @@ impl Aws {
 impl Summary {
     fn add(&mut self, object: &Value, id: &str, fields: Value) {
         let id = text(&object[id]);
-        let tags = Value::from_iter(items(&object["tagSet"]).iter().map(|tag| (text(&tag["key"]), tag["value"].clone())));
+        let tags =
+            Value::from_iter(items(&object["tagSet"]).iter().map(|tag| (text(&tag["key"]), tag["value"].clone())));
         let label = format!("{}<{}>", id.split('-').next().unwrap(), tags["Name"].as_str().unwrap_or("implicit"));
         self.0.insert(id, merged(json!({"label": label, "tags": tags}), fields));
     }
@@ -231,7 +233,9 @@ impl Summary {
             }
             for block in items(&it["ipv6"]).iter().map(text).filter(|_| id.starts_with("vpc-")) {
                 let start = u128::from(block.split('/').next().unwrap().parse::<Ipv6Addr>().unwrap());
-                names.extend((0..256).map(|n| (format!("{}/64", Ipv6Addr::from(start + (n << 64))), format!("/64 {n}"))));
+                names.extend(
+                    (0..256).map(|n| (format!("{}/64", Ipv6Addr::from(start + (n << 64))), format!("/64 {n}"))),
+                );
                 names.push((block, "/56".to_owned()));
             }
             names.push((id.clone(), label));
