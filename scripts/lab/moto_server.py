@@ -76,7 +76,7 @@ def delete_nat_gateway(plain, ec2, nat_id):
 @around(EC2Backend)
 def release_address(plain, ec2, address=None, allocation_id=None):
     if allocation_id and ec2.address_by_allocation([allocation_id])[0].association_id:
-        raise EC2ClientError("InvalidIPAddress.InUse", f"Address {allocation_id} is in use.")
+        raise EC2ClientError("AuthFailure", "You do not have permission to access the specified resource.")
     return plain(ec2, address, allocation_id)
 
 

@@ -6,7 +6,7 @@ use trowel_api::{
     Operation::{Delete, Reconcile},
     call_loop::End,
 };
-use trowel_sandbox::aws::Throttle;
+use trowel_sandbox::{Fault, aws::Throttle};
 
 use crate::{
     infrastructure::PASSING,
@@ -16,6 +16,7 @@ use crate::{
             Aws, LONG,
             shoot::{AwsShoot, Setup, zone},
         },
+        faults::reply,
     },
 };
 
@@ -124,7 +125,24 @@ async fn the_plan_foresees_the_quota_and_the_rights_that_a_reconcile_runs_into()
 async fn an_outage_carries_only_the_code_that_fails_no_shoot() {
     let mut shoot = AwsShoot::running(Aws::simulated().await).await;
     let status = shoot.status().clone();
-    shoot.aws.simulator().intercept(|_| crate::support::faults::reply(503, &"no healthy upstream".into()));
+    shoot.aws.simulator().intercept(|_| reply(503, &"no healthy upstream".into()));
     shoot.fails(Reconcile, PASSING, "503").await;
     assert_eq!(shoot.status(), &status);
+}
+
+#[tokio::test]
+async fn the_refusals_with_which_ec2_shows_its_lag_fail_nothing() {
+    let mut shoot = AwsShoot::simulated().await;
+    let mut refusals = vec![("CreateRoute", "InvalidParameterValue"), ("ReleaseAddress", "AuthFailure")];
+    shoot.aws.simulator().intercept(move |request| {
+        let Some(place) = refusals.iter().position(|(action, _)| request.action() == *action) else {
+            return Fault::None;
+        };
+        let code = refusals.remove(place).1;
+        reply(400, &format!("<Response><Errors><Error><Code>{code}</Code></Error></Errors></Response>").into())
+    });
+    shoot.aws.configure(|options| options.ipv6_association = Duration::from_millis(300));
+    shoot.ip_families(&["IPv6"]).reconcile().await;
+    shoot.delete().await;
+    assert_eq!(count(&shoot.writes(), "ReleaseAddress"), 2);
 }

@@ -9,7 +9,7 @@ use crate::support::{
     assert_contains,
     aws::{
         Aws, LONG, on_both_aws,
-        shoot::{AwsShoot, CLUSTER_TAG, zone},
+        shoot::{AwsShoot, CLUSTER_TAG, NAME, zone},
     },
     cloud::text,
     merged,
@@ -40,7 +40,57 @@ async fn a_managed_address_that_the_user_names_becomes_theirs(aws: Aws) {
     let address = shoot.of_zone("NATGatewayElasticIP");
     assert_eq!(shoot.zones(&with_address(&address)).reconcile().await.cloud_changes, []);
     shoot.delete().await;
+    shoot.neighbour("shoot--dev--lender").await.prune(NAME).await.unwrap();
     assert_eq!(Vec::from_iter(shoot.aws.summary().await.0.keys()), [&address]);
+}
+
+#[tokio::test]
+async fn the_managed_address_of_another_zone_is_refused() {
+    let mut shoot = AwsShoot::running(Aws::simulated().await).await;
+    let second = merged(zone(1), json!({"elasticIPAllocationID": shoot.of_zone("NATGatewayElasticIP")}));
+    shoot.zones(&[zone(0), second]);
+    for _ in 0..2 {
+        shoot.fails(Reconcile, WRONG, "is the address of the zone eu-central-1a").await;
+        shoot.lose_status();
+    }
+    assert_eq!(shoot.writes(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_former_address_stays_while_it_is_in_use_and_each_tagged_gateway_counts_as_egress() {
+    let mut shoot = AwsShoot::running(Aws::simulated().await).await;
+    let (aws, subnet) = (shoot.aws.clone(), shoot.of_zone("SubnetPublicUtility"));
+    let former = shoot.of_zone("NATGatewayElasticIP");
+    aws.run(&format!("DeleteNatGateway NatGatewayId={}", shoot.of_zone("NATGateway"))).await;
+    let other = aws
+        .read(&format!("CreateNatGateway SubnetId={subnet} AllocationId={former}"), "/natGateway/natGatewayId")
+        .await;
+    aws.run(&format!("CreateTags ResourceId.1={other} Tag.1.Key={CLUSTER_TAG} Tag.1.Value=shared")).await;
+    let theirs = aws.read("AllocateAddress Domain=vpc", "/allocationId").await;
+    assert_contains(shoot.zones(&with_address(&theirs)).reconcile().await.warnings.concat(), &former);
+    assert_eq!(shoot.status()["egressCIDRs"].as_array().unwrap().len(), 2);
+
+    aws.run(&format!("DeleteNatGateway NatGatewayId={other}")).await;
+    shoot.reconcile().await;
+    assert_eq!(
+        (shoot.object(&former).await, shoot.status()["egressCIDRs"].as_array().unwrap().len()),
+        (Value::Null, 1)
+    );
+}
+
+#[tokio::test]
+async fn a_file_system_that_is_mounted_in_another_vpc_is_named() {
+    let mut first = AwsShoot::simulated().await;
+    first.use_everything().await;
+    first.reconcile().await;
+    let mut second = first.neighbour("shoot--dev--second").await;
+    second.allow(&["elasticfilesystem:*"]).await;
+    second.config(json!({"elasticFileSystem": {"enabled": true, "id": first.stored("efsSystemID")}}));
+    second.fails(Reconcile, "ERR_INFRA_DEPENDENCIES", "mount target fsmt-").await;
+
+    // Once it is switched off, no right to EFS is needed.
+    second.allow(&[]).await;
+    second.config(json!({"elasticFileSystem": {"enabled": false}})).delete().await;
 }
 
 #[tokio::test]

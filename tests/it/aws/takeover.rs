@@ -17,9 +17,10 @@ async fn as_terraform_left_it(aws: Aws) -> AwsShoot {
     shoot.zones(&[zone(0), zone(1)]).config(json!({"networks": {"vpc": {"gatewayEndpoints": ["s3"]}}}));
     shoot.reconcile().await;
     for (id, _) in shoot.aws.summary().await.0.iter().filter(|(_, it)| it["tags"][CLUSTER_TAG] == "owned") {
-        let line = match id.starts_with("key-") {
-            true => format!("DeleteTags ResourceId.1={id} Tag.1.Key={CLUSTER_TAG} Tag.2.Key=Name"),
-            false => format!("CreateTags ResourceId.1={id} Tag.1.Key={CLUSTER_TAG} Tag.1.Value=1"),
+        let line = if id.starts_with("key-") {
+            format!("DeleteTags ResourceId.1={id} Tag.1.Key={CLUSTER_TAG} Tag.2.Key=Name")
+        } else {
+            format!("CreateTags ResourceId.1={id} Tag.1.Key={CLUSTER_TAG} Tag.1.Value=1")
         };
         shoot.aws.run(&line).await;
     }

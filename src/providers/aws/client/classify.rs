@@ -82,7 +82,9 @@ pub fn request(service: Service, reply: &Reply) -> Error {
     };
     // EC2 has a code for a wrong clock. IAM and STS say it only in words.
     let is_skewed = ["Signature expired", "Signature not yet current"].iter().any(|start| message.starts_with(start));
-    let kind = if is_skewed { Kind::Platform } else { kind(reply.status.as_u16(), &code) };
+    // It is gardenlet that renews a workload identity's token, and not the user.
+    let is_unrenewed = service == Service::Sts && code == "ExpiredTokenException";
+    let kind = if is_skewed || is_unrenewed { Kind::Platform } else { kind(reply.status.as_u16(), &code) };
     let code = printable(&code, 100);
     let error = kind.because(match kind {
         // These messages can repeat the request, with its session token.
@@ -102,7 +104,9 @@ fn without_encoded_part(message: &str) -> &str {
 fn kind(status: u16, code: &str) -> Kind {
     match code {
         _ if THROTTLING.contains(&code) => Kind::Waiting,
-        "RequestTimeout" | "RequestTimeoutException" | "IDPCommunicationError" => Kind::Unavailable,
+        "RequestTimeout" | "RequestTimeoutException" => Kind::Unavailable,
+        // STS calls a token invalid also when it cannot fetch the issuer's keys for a moment.
+        "IDPCommunicationError" | "InvalidIdentityToken" => Kind::Unavailable,
         "PriorRequestNotComplete"
         | "ConcurrentModification"
         | "ConcurrentTagAccess"
@@ -116,7 +120,6 @@ fn kind(status: u16, code: &str) -> Kind {
         | "IncompleteSignature"
         | "ExpiredToken"
         | "ExpiredTokenException"
-        | "InvalidIdentityToken"
         | "InvalidSignatureException"
         | "UnrecognizedClientException"
         | "MissingAuthenticationToken" => Kind::Unauthenticated,

@@ -3,6 +3,7 @@
 use reqwest::Method;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use trowel_api::v1::Blocker;
 use trowel_cloud::{
     Error, Kind, Result,
     http::{Intent, MAX_PAGES},
@@ -40,9 +41,19 @@ pub struct MountTarget {
     pub id: String,
     pub subnet_id: String,
     #[serde(default)]
+    pub vpc_id: String,
+    #[serde(default, rename = "AvailabilityZoneName")]
+    pub zone: String,
+    #[serde(default)]
     pub network_interface_id: String,
     #[serde(rename = "LifeCycleState")]
     pub state: String,
+}
+
+impl MountTarget {
+    pub fn blocker(&self) -> Blocker {
+        Blocker::new("mount target", &self.id, &self.subnet_id)
+    }
 }
 
 impl Session<'_> {

@@ -76,6 +76,9 @@ impl Region {
 
     pub(super) fn release_address(&mut self, form: &Form) -> Outcome {
         let (id, address) = self.named(&ADDRESS, form)?;
+        if is_associated(address) && self.stored(address.text("networkInterfaceId")).flag("requesterManaged") {
+            return Err(bad_request("AuthFailure", "You do not have permission to access the specified resource."));
+        }
         if is_associated(address) {
             return Err(bad_request(
                 "InvalidIPAddress.InUse",

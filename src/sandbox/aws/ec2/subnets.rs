@@ -138,7 +138,8 @@ impl Region {
             _ => json!(form.flag(parameter)?),
         };
         let is_for_ipv6 = ["Ipv6", "Dns64", "AAAA"].iter().any(|part| parameter.contains(part));
-        let has_family = if is_for_ipv6 { has_ipv6(subnet) } else { !subnet.flag("ipv6Native") };
+        let is_associated = subnet["ipv6CidrBlockAssociationSet"][0]["ipv6CidrBlockState"]["state"] == "associated";
+        let has_family = if is_for_ipv6 { is_associated } else { !subnet.flag("ipv6Native") };
         if (value == true || value == "ip-name") && !has_family {
             return Err(invalid_value(format!("The subnet {id} lacks the kind of block that {parameter} needs.")));
         }

@@ -22,7 +22,7 @@ async fn a_gateway_holds_its_address_and_subnet_and_stays_listed_when_deleted(aw
     assert_eq!(each(&shown(&aws, &nat).await["natGatewayAddressSet"], "publicIp"), [ip]);
     let release = format!("ReleaseAddress AllocationId={address}");
     let delete_subnet = format!("DeleteSubnet SubnetId={subnet}");
-    assert_eq!(aws.error(&release).await, "InvalidIPAddress.InUse");
+    assert_eq!(aws.error(&release).await, "AuthFailure");
     assert_eq!(aws.error(&delete_subnet).await, "DependencyViolation");
 
     aws.run(&format!("DeleteNatGateway NatGatewayId={nat}")).await;
@@ -52,10 +52,7 @@ async fn a_gateway_comes_and_goes_slowly_and_leaves_a_black_hole() {
     assert_eq!(shown(&aws, &nat).await["state"], "deleting");
     let release = format!("ReleaseAddress AllocationId={address}");
     let detach = format!("DetachInternetGateway InternetGatewayId={gateway} VpcId={vpc}");
-    assert_eq!(
-        [aws.error(&release).await, aws.error(&detach).await],
-        ["InvalidIPAddress.InUse", "DependencyViolation"]
-    );
+    assert_eq!([aws.error(&release).await, aws.error(&detach).await], ["AuthFailure", "DependencyViolation"]);
 
     aws.configure(|options| options.nat_gateway_deletion = Duration::ZERO);
     assert_eq!(each(&aws.routes(&table).await.into(), "state"), ["blackhole"]);
@@ -80,5 +77,5 @@ async fn a_gateway_that_cannot_work_is_accepted_and_then_fails() {
         assert_eq!((nat["state"].as_str(), nat["failureCode"].as_str()), (Some(state), code));
         assert_eq!(nat["failureMessage"].is_string(), code.is_some());
     }
-    assert_eq!(aws.error(&format!("ReleaseAddress AllocationId={address}")).await, "InvalidIPAddress.InUse");
+    assert_eq!(aws.error(&format!("ReleaseAddress AllocationId={address}")).await, "AuthFailure");
 }

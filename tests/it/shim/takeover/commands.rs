@@ -26,7 +26,7 @@ on_stage!(
 
 impl Stage {
     /// As the seed's administrator. The plans go to the test's service, which does not wait long for stale reads.
-    async fn command(&self, args: &[&str]) -> Ran {
+    pub(super) async fn command(&self, args: &[&str]) -> Ran {
         let kubeconfig = std::env::var_os("TROWEL_TEST_KUBECONFIG").unwrap();
         run(trowel(args).args(["--service", &self.world.service.url]).env("KUBECONFIG", kubeconfig), "").await
     }

@@ -1,6 +1,7 @@
 //! Moving Shoots between the shim and the Go extension, under the chart's admission policy. The tests play the Go
 //! extension. In `go/platformtest` it is the real one.
 
+mod aws;
 mod commands;
 mod labels;
 mod ownership;

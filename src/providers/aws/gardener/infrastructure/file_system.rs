@@ -14,7 +14,7 @@ use super::{
     context::{Context, as_lag, difference},
     keys, tags,
 };
-use crate::client::{FileSystem, MountTarget, Subnet};
+use crate::client::{FileSystem, MountTarget, Placed, Subnet};
 
 const MANAGED_TAG: &str = "managed-by-gardener";
 
@@ -73,6 +73,9 @@ pub async fn mount(
         }
         return Ok(());
     }
+    if !cx.pass.has_created(file_system) {
+        cx.pass.about(Label { kind: "file system", name: file_system }, check_room(cx, file_system, workers).await)?;
+    }
     let address_type = match (config.has_ipv4, config.has_ipv6) {
         (true, true) => "DUAL_STACK",
         (false, _) => "IPV6_ONLY",
@@ -82,6 +85,19 @@ pub async fn mount(
         workers.iter().map(|subnet| OwnMountTarget { cx, file_system, subnet: &subnet.id, group, address_type });
     let wanted = Vec::from_iter(wanted);
     all(Vec::from_iter(wanted.iter().map(|own| cx.pass.ensure(own, own).map_ok(drop).boxed()))).await
+}
+
+/// A file system has its mount targets in one VPC, and at most one in each zone.
+async fn check_room(cx: &Context<'_>, file_system: &str, workers: &[&Subnet]) -> Result<()> {
+    let mut targets = cx.session.mount_targets(file_system).await.map_err(as_lag)?;
+    targets.retain(|it| !it.state.starts_with("delet") && workers.iter().all(|subnet| subnet.id != it.subnet_id));
+    targets.retain(|it| workers.iter().any(|subnet| subnet.availability_zone == it.zone || subnet.vpc() != it.vpc_id));
+    let blockers = Vec::from_iter(targets.iter().map(MountTarget::blocker));
+    if blockers.is_empty() {
+        Ok(())
+    } else {
+        Err(Kind::Blocked.because("it cannot be mounted beside").with_blockers(blockers))
+    }
 }
 
 fn available(state: &str) -> Result<()> {

@@ -28,10 +28,14 @@ pub async fn ensure_address(
     if let Some(id) = &zone.address {
         return Ok(id.clone());
     }
-    let rank = |address: &Address| match gateways.iter().any(|it| it.is_alive() && it.holds(&address.id)) {
-        true => Rank::Preferred,
-        false if address.association_id.is_empty() => Rank::Spare,
-        false => Rank::Other,
+    let rank = |address: &Address| {
+        if gateways.iter().any(|it| it.is_alive() && it.holds(&address.id)) {
+            Rank::Preferred
+        } else if address.association_id.is_empty() {
+            Rank::Spare
+        } else {
+            Rank::Other
+        }
     };
     let own = Own::new(cx, address_name(cx, suffix), keys::of_zone(&zone.name, keys::ADDRESS));
     Ok(own.ranked(rank).with("Domain", "vpc").ensure().await?.id)

@@ -99,7 +99,7 @@ pub async fn reconcile(cx: &Context<'_>, config: &Config, shoot_uid: &str) -> St
         Box::pin(key_pair.ensure()),
     );
     rest?;
-    let built = Built {
+    let mut built = Built {
         vpc: network.vpc.await?.id,
         ipv6_block: network.ipv6_block.await?,
         subnets: subnets.await?,
@@ -111,7 +111,8 @@ pub async fn reconcile(cx: &Context<'_>, config: &Config, shoot_uid: &str) -> St
         role: role?,
         key_pair: key_pair?,
     };
-    Box::pin(surplus::remove(cx, config, &built)).await?;
+    let others = Box::pin(surplus::remove(cx, config, &built)).await?;
+    built.gateways.extend(others);
     Ok(built)
 }
 
@@ -164,6 +165,7 @@ async fn read(cx: &Context<'_>, config: &Config) -> StepResult<Start> {
         }
     }
     start.suffixes = zones::assign_suffixes(cx, config.zones.iter().map(|zone| zone.name.as_str()), &start.subnets);
+    validate::no_address_is_another_zones(cx, config, &start.suffixes).await?;
     Ok(start)
 }
 
@@ -299,12 +301,7 @@ async fn ensure_routing<'a>(
     subnets: Step<'a, Vec<InUse>>,
 ) -> StepResult<Vec<NatGateway>> {
     if config.has_users_subnets() {
-        return Ok(start
-            .gateways
-            .iter()
-            .filter(|it| it.tags.value(&cx.cluster_tag).is_some() && it.state == "available")
-            .cloned()
-            .collect());
+        return Ok(Vec::new());
     }
     let table = |name: String, key: String| {
         let vpc = network.vpc.clone();
@@ -320,8 +317,7 @@ async fn ensure_routing<'a>(
             join!(public_table.clone(), network.internet_gateway.clone(), network.ipv6_block.clone());
         let (table, gateway) = (&table?, &gateway?);
         let destinations = [ANY_IPV4].into_iter().chain(block?.map(|_| ANY_IPV6));
-        all(Vec::from_iter(destinations.map(|to| routes::ensure_route(cx, table, to, Via::InternetGateway, gateway))))
-            .await
+        all(Vec::from_iter(destinations.map(|to| routes::ensure_route(cx, table, to, Via::Internet, gateway)))).await
     };
     let endpoint = |name: &'a String| {
         let (vpc, tables) = (network.vpc.clone(), tables.clone());
@@ -388,9 +384,9 @@ async fn ensure_zone(
         let gateway =
             nat::ensure_gateway(cx, zone, suffix, &network.vpc.clone().await?.id, &subnet?.id, &address?).await?;
         let (table, egress_only) = (&table.clone().await?, &network.egress_only_gateway.clone().await?);
-        let mut wanted = vec![(ANY_IPV4, Via::NatGateway, &gateway.id)];
+        let mut wanted = vec![(ANY_IPV4, Via::Nat, &gateway.id)];
         if !egress_only.is_empty() {
-            wanted.extend([(ANY_IPV6, Via::EgressOnlyGateway, egress_only), (NAT64, Via::NatGateway, &gateway.id)]);
+            wanted.extend([(ANY_IPV6, Via::EgressOnly, egress_only), (NAT64, Via::Nat, &gateway.id)]);
         }
         all(Vec::from_iter(
             wanted.into_iter().map(|(to, via, target)| routes::ensure_route(cx, table, to, via, target)),

@@ -1,7 +1,7 @@
 //! Route tables, their routes, and the subnets that use them.
 
 use trowel_api::v1::{Difference, cloud_change::Action};
-use trowel_cloud::{StepResult, pass::Label};
+use trowel_cloud::{Kind, StepResult, pass::Label};
 
 use super::{
     context::{Context, difference},
@@ -14,12 +14,12 @@ pub const ANY_IPV6: &str = "::/0";
 /// Where DNS64 puts the IPv4 addresses.
 pub const NAT64: &str = "64:ff9b::/96";
 
-/// What a route leads through, as the parameter that names it.
+/// The kind of gateway that a route leads through.
 #[derive(Clone, Copy)]
 pub enum Via {
-    InternetGateway,
-    NatGateway,
-    EgressOnlyGateway,
+    Internet,
+    Nat,
+    EgressOnly,
 }
 
 pub async fn ensure_table(cx: &Context<'_>, vpc: &str, name: &str, key: &str) -> StepResult<RouteTable> {
@@ -46,12 +46,18 @@ pub async fn ensure_route(
         if existing.is_some() { (Action::Update, "ReplaceRoute") } else { (Action::Create, "CreateRoute") };
     let family = if destination == ANY_IPV4 { "DestinationCidrBlock" } else { "DestinationIpv6CidrBlock" };
     let via = match via {
-        Via::InternetGateway => "GatewayId",
-        Via::NatGateway => "NatGatewayId",
-        Via::EgressOnlyGateway => "EgressOnlyInternetGatewayId",
+        Via::Internet => "GatewayId",
+        Via::Nat => "NatGatewayId",
+        Via::EgressOnly => "EgressOnlyInternetGatewayId",
     };
     let asked = parameters([("RouteTableId", table.id.as_str()), (family, destination), (via, target)]);
-    let write = async { cx.write(Service::Ec2, request, asked).await.map(drop) };
+    let write = async {
+        match cx.write(Service::Ec2, request, asked).await {
+            // No parameter is the user's, so this server has yet to learn of an attachment, or of a route.
+            Err(error) if error.kind == Kind::Configuration => Err(Kind::Waiting.because(error.message)),
+            result => result.map(drop),
+        }
+    };
     let differences =
         Vec::from_iter(Difference::between("target", existing.map_or("", |route| route.target()), target));
     let label = Label { kind: "route", name: &format!("{destination} in {}", table.name()) };

@@ -110,6 +110,14 @@ impl Wanted<'_> {
             .with("Ipv6Native", if is_native { "true" } else { "" })
             .planning(planned);
         let mut subnet = own.ensure().await?;
+        // EC2 refuses the settings for IPv6 until the block is associated.
+        let is_ready = |subnet: &Subnet| !is_native || subnet.ipv6_blocks.associated().next().is_some();
+        if !is_ready(&subnet) && !cx.pass.is_dry_run() {
+            let fresh = cx.pass.about(own.label(), cx.reread(&subnet.id).await)?.filter(is_ready);
+            subnet = cx
+                .pass
+                .about(own.label(), fresh.ok_or_else(|| Kind::Waiting.because("AWS is still associating its block")))?;
+        }
         let lacks_block = !self.ipv6.is_empty() && subnet.ipv6_blocks.taken().next().is_none();
         self.ensure_settings(cx, own.label().name, &subnet, lacks_block).await?;
         if lacks_block {

@@ -23,6 +23,7 @@ impl Supplied {
         let vpc = &config["networks"]["vpc"];
         let zones = config["networks"]["zones"].as_array().map_or(&[][..], Vec::as_slice);
         let with_address = zones.iter().filter(|zone| !zone["elasticIPAllocationID"].is_null());
+        let has_file_system = config["elasticFileSystem"]["enabled"] == true;
         let mut mentioned = Vec::new();
         collect_texts(config, &mut mentioned);
         Self {
@@ -30,8 +31,8 @@ impl Supplied {
             has_own_vpc: vpc["id"].is_null() && vpc["cidr"].is_string(),
             has_own_subnets: !zones.is_empty() && zones.iter().all(|zone| zone["workersSubnetID"].is_null()),
             zones_with_address: with_address.filter_map(|zone| text(&zone["name"])).collect(),
-            has_file_system: config["elasticFileSystem"]["enabled"] == true,
-            file_system: text(&config["elasticFileSystem"]["id"]),
+            has_file_system,
+            file_system: text(&config["elasticFileSystem"]["id"]).filter(|_| has_file_system),
             mentioned,
         }
     }

@@ -13,19 +13,28 @@ use super::{
 };
 use crate::client::{Address, NatGateway, NetworkInterface, Object, Placed, RouteTable, Subnet, VpcEndpoint};
 
-pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepResult<()> {
-    if config.has_users_subnets() || cx.pass.has_created(&built.vpc) {
-        return Ok(());
+/// Returns the NAT gateways that have the cluster's tag and stay, although no zone uses them.
+pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepResult<Vec<NatGateway>> {
+    if cx.pass.has_created(&built.vpc) {
+        return Ok(Vec::new());
     }
-    let vpc = &built.vpc;
-    let listed = futures::try_join!(cx.within(vpc), cx.within(vpc), cx.within(vpc), cx.within(vpc), cx.tagged());
-    let (mut endpoints, mut gateways, mut tables, mut subnets, addresses): (
-        Vec<VpcEndpoint>,
-        Vec<NatGateway>,
-        Vec<RouteTable>,
-        Vec<Subnet>,
-        Vec<Address>,
-    ) = cx.pass.check(listed)?;
+    let mut others: Vec<NatGateway> = cx.pass.check(cx.within(&built.vpc).await)?;
+    let removed = if config.has_users_subnets() { Vec::new() } else { remove_unwanted(cx, config, built).await? };
+    let shares_an_address =
+        |one: &NatGateway, other: &NatGateway| one.public_ips().any(|ip| other.public_ips().any(|it| it == ip));
+    others.retain(|it| it.state == "available" && it.tags.value(&cx.cluster_tag).is_some());
+    others.retain(|it| !built.gateways.iter().chain(&removed).any(|known| shares_an_address(known, it)));
+    Ok(others)
+}
+
+/// Returns the NAT gateways among them.
+async fn remove_unwanted(cx: &Context<'_>, config: &Config, built: &Built) -> StepResult<Vec<NatGateway>> {
+    // The pass has read all of these already.
+    let mut endpoints: Vec<VpcEndpoint> = cx.pass.check(cx.within(&built.vpc).await)?;
+    let mut gateways: Vec<NatGateway> = cx.pass.check(cx.within(&built.vpc).await)?;
+    let mut tables: Vec<RouteTable> = cx.pass.check(cx.within(&built.vpc).await)?;
+    let mut subnets: Vec<Subnet> = cx.pass.check(cx.within(&built.vpc).await)?;
+    let addresses: Vec<Address> = cx.pass.check(cx.tagged().await)?;
     let state = cx.pass.recall_all();
     let is_wanted_zone = |zone: &str| config.zones.iter().any(|wanted| wanted.name == zone);
     let is_wanted_key = |key: &str| match (key.strip_prefix(keys::ENDPOINTS), key.strip_prefix(keys::ZONES)) {
@@ -60,6 +69,17 @@ pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepRes
         }
     }
 
+    released.retain(|address| {
+        let is_free = address.association_id.is_empty() || gateways.iter().any(|gateway| gateway.holds(&address.id));
+        if !is_free {
+            cx.pass.warn(format!(
+                "the cluster no longer needs the elastic IP {}, but it is in use, so it stays",
+                address.id
+            ));
+        }
+        is_free
+    });
+
     let is_busy = has_workloads(cx, built, &subnets).await?;
     if is_busy {
         let is_left = |gateway: &NatGateway| subnets.iter().any(|subnet| subnet.id == gateway.subnet_id);
@@ -70,13 +90,13 @@ pub async fn remove(cx: &Context<'_>, config: &Config, built: &Built) -> StepRes
     let network = Network { tables, gateways, addresses: released, subnets };
     network.disassociate_from(cx, &public_table).await?;
     let mounts = delete::unmount(cx, &built.file_system, &network.subnets).await.map(drop);
-    let (endpoints, network) =
-        join!(remove_all(cx, &endpoints), network.remove(cx, async { mounts }, async { Ok(()) }));
-    endpoints.and(network)?;
-    for key in state.keys().filter(|key| !is_wanted_key(key) && !is_busy) {
+    let (endpoints, zones) = join!(remove_all(cx, &endpoints), network.remove(cx, async { mounts }, async { Ok(()) }));
+    endpoints.and(zones)?;
+    // A released address has been forgotten already, and one that is in use is for a later pass.
+    for key in state.keys().filter(|key| !is_wanted_key(key) && !is_busy && !key.ends_with(keys::ADDRESS)) {
         cx.pass.forget(key);
     }
-    Ok(())
+    Ok(network.gateways)
 }
 
 /// A subnet that the configuration lacks may still have nodes, which its route table and its NAT gateway serve.

@@ -143,7 +143,7 @@ pub fn is_shared(cx: &Context<'_>, object: &impl Object) -> bool {
 
 /// A role tag stays, since others may have come to rely on it. Gardener's note of it goes with the last cluster.
 pub async fn untag(cx: &Context<'_>, object: &impl Object) -> StepResult<()> {
-    let mut changes = vec![difference(&cx.cluster_tag, SHARED, "")];
+    let mut changes = vec![difference(&cx.cluster_tag, object.tags().value(&cx.cluster_tag).unwrap_or_default(), "")];
     let is_last = object.tags().items.iter().all(|tag| !tag.key.starts_with(CLUSTER_TAG) || tag.key == cx.cluster_tag);
     changes.extend(object.tags().value(ADDED_ROLE).filter(|_| is_last).map(|role| difference(ADDED_ROLE, role, "")));
     change_tags(cx, object, changes).await

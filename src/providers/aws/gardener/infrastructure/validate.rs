@@ -6,7 +6,9 @@ use trowel_cloud::{Error, Kind, Result, StepResult, pass::Label};
 use super::{
     config::{Config, FIELD, Purpose, Zone},
     context::Context,
-    keys, vpc,
+    keys,
+    nat::address_name,
+    vpc,
 };
 use crate::client::{
     Address, DhcpOptions, EgressOnlyGateway, InternetGateway, NatGateway, Object, Placed, SecurityGroup, Vpc,
@@ -129,4 +131,18 @@ pub async fn users_address(cx: &Context<'_>, zone: &Zone, id: &str) -> StepResul
     let in_use =
         || Kind::Configuration.in_field(field, format!("{id} is in use, and by no NAT gateway of this cluster"));
     cx.pass.check(holder.map(drop).ok_or_else(in_use))
+}
+
+/// An address that Trowel manages for one zone cannot be named for another, which would leave the first without one.
+pub async fn no_address_is_another_zones(cx: &Context<'_>, config: &Config, suffixes: &[String]) -> StepResult<()> {
+    let tagged: Vec<Address> = cx.pass.check(cx.tagged().await)?;
+    for (managed, suffix) in config.zones.iter().zip(suffixes).filter(|(zone, _)| zone.address.is_none()) {
+        let by_name = || tagged.iter().find(|it| it.name() == address_name(cx, suffix)).map(|it| it.id.clone());
+        let Some(own) = cx.pass.recall(&keys::of_zone(&managed.name, keys::ADDRESS)).or_else(by_name) else { continue };
+        if let Some(zone) = config.zones.iter().find(|zone| zone.address.as_ref() == Some(&own)) {
+            let cause = format!("{own} is the address of the zone {}, so name another for that zone too", managed.name);
+            return Err(cx.pass.stop(Kind::Configuration.in_field(&zone.field("elasticIPAllocationID"), cause)));
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use trowel_cloud::{Kind, Result, StepResult, pass::Label, resource::Resource};
 
 use super::{
     config::{Config, FIELD},
-    context::{Context, difference},
+    context::{Context, as_lag, difference},
     keys,
     own::{Own, Rank},
 };
@@ -141,9 +141,10 @@ async fn is_on(cx: &Context<'_>, vpc: &str, attribute: &str) -> Result<bool> {
 
 pub async fn ensure_dns(cx: &Context<'_>, vpc: &Vpc, options: &DhcpOptions) -> StepResult<()> {
     let label = Label { kind: "DNS settings of VPC", name: cx.name };
-    let are_on = match cx.pass.has_created(&vpc.id) {
-        true => [true, false],
-        false => cx.pass.about(label, dns_attributes(cx, &vpc.id).await.map_err(super::context::as_lag))?,
+    let are_on = if cx.pass.has_created(&vpc.id) {
+        [true, false]
+    } else {
+        cx.pass.about(label, dns_attributes(cx, &vpc.id).await.map_err(as_lag))?
     };
     let off = Vec::from_iter(DNS_ATTRIBUTES.iter().zip(are_on).filter(|(_, is_on)| !is_on).map(|(names, _)| *names));
     let has_other_options = vpc.dhcp_options_id != options.id;

@@ -113,6 +113,8 @@ mod tests {
     use serde::Deserialize;
     use serde_json::json;
 
+    use trowel_cloud::Kind;
+
     use super::*;
     use crate::gardener::infrastructure::Form;
 

@@ -26,6 +26,8 @@ pub struct Holdings {
     /// The user's, with the cluster's tag.
     pub shared_subnets: Vec<Subnet>,
     pub shared_tables: Vec<RouteTable>,
+    /// Those that were the cluster's until the user named them. With its tag, a prune would release them.
+    pub users_addresses: Vec<Address>,
     /// The IDs of the VPCs in which the cluster has anything.
     pub scope: Vec<String>,
     pub is_of_prune: bool,
@@ -155,6 +157,7 @@ impl Search<'_> {
             network,
             shared_subnets: shared_subnets?,
             shared_tables: shared_tables?,
+            users_addresses: tagged(cx, false, |it: &Address| supplied.mentions(&it.id) && cx.owns(&it.tags)).await?,
             ..Holdings::default()
         };
         // What belongs to the user's VPC is the user's, whatever its tags say.

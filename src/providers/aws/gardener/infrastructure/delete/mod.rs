@@ -33,7 +33,7 @@ use super::{
     supplied::Supplied,
     users_subnets,
 };
-use crate::client::{InternetGateway, MountTarget, Placed, SecurityGroup, Service, Subnet, parameters};
+use crate::client::{InternetGateway, MountTarget, Object, Placed, SecurityGroup, Service, Subnet, parameters};
 
 /// On the Shoot: other people's policies and profiles may be taken off the nodes' role.
 const FORCE_DETACH: &str = "aws.provider.extensions.gardener.cloud/force-detach-role-policies";
@@ -50,8 +50,9 @@ pub async fn delete(cx: &Context<'_>, supplied: &Supplied, cluster: Cluster<'_>)
     if cx.pass.recall_all() != stored {
         cx.pass.checkpoint();
     }
+    let may_detach = cluster.annotation(FORCE_DETACH).is_some_and(|value| value.eq_ignore_ascii_case("true"));
     let (iam, region) = join!(
-        Box::pin(remove_from_iam(&nodes, cluster.annotation(FORCE_DETACH) == Some("true"))),
+        Box::pin(remove_from_iam(&nodes, may_detach)),
         Box::pin(remove_from_region(cx, supplied, &holdings, cluster.shoot_uid().unwrap_or_default())),
     );
     iam.and(region)?;
@@ -66,16 +67,18 @@ pub async fn remove_from_region(
     shoot_uid: &str,
 ) -> StepResult<()> {
     let key_pair = OwnKeyPair::new(cx, &[]);
-    let untag = async {
-        let subnets =
-            all(Vec::from_iter(holdings.shared_subnets.iter().map(|subnet| users_subnets::untag(cx, subnet))));
-        let tables = all(Vec::from_iter(holdings.shared_tables.iter().map(|table| users_subnets::untag(cx, table))));
-        let (subnets, tables) = join!(subnets, tables);
-        subnets.and(tables)
-    };
-    let (key_pair, untagged, vpc) =
-        join!(cx.pass.find_and_remove(&key_pair), untag, Box::pin(remove_vpc(cx, supplied, holdings, shoot_uid)));
-    key_pair.and(untagged).and(vpc)
+    let (key_pair, subnets, tables, addresses, vpc) = join!(
+        cx.pass.find_and_remove(&key_pair),
+        untag_all(cx, &holdings.shared_subnets),
+        untag_all(cx, &holdings.shared_tables),
+        untag_all(cx, &holdings.users_addresses),
+        Box::pin(remove_vpc(cx, supplied, holdings, shoot_uid))
+    );
+    key_pair.and(subnets).and(tables).and(addresses).and(vpc)
+}
+
+async fn untag_all(cx: &Context<'_>, objects: &[impl Object]) -> StepResult<()> {
+    all(Vec::from_iter(objects.iter().map(|object| users_subnets::untag(cx, object)))).await
 }
 
 async fn remove_vpc(cx: &Context<'_>, supplied: &Supplied, holdings: &Holdings, shoot_uid: &str) -> StepResult<()> {
@@ -184,5 +187,5 @@ pub async fn unmount(cx: &Context<'_>, file_system: &str, subnets: &[Subnet]) ->
         Ok(())
     };
     all(Vec::from_iter(own.into_iter().map(remove))).await?;
-    Ok(others.iter().map(|target| Blocker::new("mount target", &target.id, &target.subnet_id)).collect())
+    Ok(others.into_iter().map(MountTarget::blocker).collect())
 }

@@ -4,7 +4,7 @@ use futures::join;
 use serde::Deserialize;
 use trowel_api::v1::cloud_change::Action;
 use trowel_cloud::{
-    Kind, Result, StepResult,
+    Error, Kind, Result, StepResult,
     pass::{Label, all},
     resource::Resource,
 };
@@ -106,7 +106,13 @@ pub async fn remove<T: Placed>(cx: &Context<'_>, object: &T) -> StepResult<()> {
     cx.pass.remove(&existing, Some(object)).await
 }
 
-fn being_deleted(object: &impl Object) -> trowel_cloud::Error {
+/// For an address that a NAT gateway holds, or has just let go of, EC2 answers `AuthFailure`. The same keys have just
+/// listed that address, so they are not the cause.
+fn is_held_address<T: Object>(error: &Error) -> bool {
+    T::RESOURCE_TYPE == Address::RESOURCE_TYPE && error.kind == Kind::Unauthenticated
+}
+
+fn being_deleted(object: &impl Object) -> Error {
     Kind::Waiting.because(format!("AWS is deleting {}", object.id()))
 }
 
@@ -128,7 +134,7 @@ impl<T: Placed> Resource for Existing<'_, T> {
     async fn delete(&self, found: &T) -> Result<()> {
         let reply =
             match self.cx.session.change(Service::Ec2, T::DELETE, parameters([(T::ID_PARAMETER, found.id())])).await {
-                Err(error) if error.kind == Kind::Blocked => {
+                Err(error) if error.kind == Kind::Blocked || is_held_address::<T>(&error) => {
                     return Err(blockers::explain(self.cx, T::ID_FILTER, found.id(), error).await);
                 }
                 reply => reply?,
