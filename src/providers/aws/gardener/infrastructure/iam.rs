@@ -121,6 +121,12 @@ impl<'a> Nodes<'a> {
     }
 }
 
+/// Every cluster has the role. Making sure that it is absent takes as long as a read can be stale, so all later reads can
+/// be believed, and no other resource needs that wait.
+pub async fn has_role(cx: &Context<'_>) -> StepResult<bool> {
+    Ok(cx.pass.find(&NodesRole(&Nodes::of(cx))).boxed().await?.is_some())
+}
+
 pub fn membership(profile: &str, role: &str) -> Parameters {
     parameters([("InstanceProfileName", profile), ("RoleName", role)])
 }

@@ -12,7 +12,10 @@ use trowel_actuator::{
 use trowel_cloud::{Pass, Result, State, StepResult};
 use trowel_gardener::Extension;
 
-use super::{config::Config, context::Context, delete, preflight, prune, reconcile, state, supplied::Supplied, survey};
+use super::{
+    config::Config, context::Context, delete, iam::has_role, preflight, prune, reconcile, state, supplied::Supplied,
+    survey,
+};
 use crate::client::{Aws, SANDBOX_KEYS};
 
 pub struct Infrastructures {
@@ -33,6 +36,7 @@ impl InfrastructureProvider for Infrastructures {
         let config = pass.check(Config::read(input)).ok()?;
         let mut cx = pass.check(Context::open(&self.cloud, input, pass, call.now)).ok()?;
         cx.ignored_tags = config.ignored_tags.clone();
+        cx.may_have_unrecorded = cx.may_have_unrecorded && has_role(&cx).await.ok()?;
         let built = Box::pin(reconcile::reconcile(&cx, &config, input.cluster.shoot_uid().unwrap_or_default())).await;
         futures::join!(Box::pin(preflight::check(&cx)), Box::pin(survey::search(&cx)));
         Some(built.ok()?.finish(&config, pass, &call.object["status"]))
@@ -41,6 +45,10 @@ impl InfrastructureProvider for Infrastructures {
     async fn delete(&self, call: &GardenerCall, input: &Input<'_>, pass: &Pass<'_>) {
         let Ok(mut cx) = pass.check(Context::open(&self.cloud, input, pass, call.now)) else { return };
         cx.may_have_unrecorded = delete::is_state_lost(pass);
+        if cx.may_have_unrecorded {
+            let Ok(has_role) = has_role(&cx).await else { return };
+            cx.may_have_unrecorded = has_role;
+        }
         let supplied = Supplied::read(&input.infrastructure.spec.provider_config);
         // If it has stopped, the pass has the reason.
         let _ = Box::pin(delete::delete(&cx, &supplied, input.cluster)).await;
