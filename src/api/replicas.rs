@@ -19,12 +19,14 @@ use parking_lot::Mutex;
 use tonic::{Status, transport::Channel};
 
 use crate::{
-    address::{CONNECT_TIMEOUT, Link, Name},
+    address::{Link, Name},
     text::with_causes,
     tls::Identity,
 };
 
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(5);
+/// The C library asks again after 5 seconds, so a shorter limit would fail a call for one lost packet.
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
 /// For how long a replica that did not take a call comes last.
 const AVOID_FOR: Duration = Duration::from_secs(10);
 
@@ -108,7 +110,7 @@ impl Replicas {
     async fn resolve(self: Arc<Self>) -> Result<(), String> {
         let mut fault = String::new();
         for (index, Name { host, port }) in self.names.iter().enumerate() {
-            match tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::lookup_host((host.as_str(), *port))).await {
+            match tokio::time::timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host((host.as_str(), *port))).await {
                 Ok(Ok(addresses)) => self.known.lock().learn(index, &Vec::from_iter(addresses)),
                 Ok(Err(error)) => fault = format!("cannot resolve {host}: {error}"),
                 Err(_) => fault = format!("cannot resolve {host} in time"),
