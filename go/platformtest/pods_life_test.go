@@ -60,7 +60,7 @@ func TestPodsTakeKubermaticsClustersThroughTheirLifeWithCertificatesOfTheOperato
 	r.kubectl("create", "namespace", "credentials")
 	r.prepareKubermatic()
 	issueCertificates(r)
-	values := kubermaticValues(r) + "tls: {source: existing, existing: {serviceSecret: own-service, shimSecret: own-shim}}"
+	values := kubermaticValues(r, repository) + "tls: {source: existing, existing: {serviceSecret: own-service, shimSecret: own-shim}}"
 	r.install(values, "--set=shim.kubermatic.credentialNamespaces={credentials}")
 	empty := r.sandbox.inventory()
 
@@ -80,8 +80,9 @@ func (r *release) prepareKubermatic() {
 	r.applyExample("kubermatic/seed.yaml", r.sandbox.address)
 }
 
-func kubermaticValues(r *release) string {
-	settings := strings.ReplaceAll(readFile(r.t, repository, "examples/settings/compose.yaml"), "sandbox:5080", r.sandbox.address)
+// kubermaticValues has the example settings of the given source tree, since an older service refuses newer ones.
+func kubermaticValues(r *release, source string) string {
+	settings := strings.ReplaceAll(readFile(r.t, source, "examples/settings/compose.yaml"), "sandbox:5080", r.sandbox.address)
 	return `
 platform: kubermatic
 shim: {kubermatic: {seedName: demo}, extraArgs: [--kubermatic-version=v2.29.0]}

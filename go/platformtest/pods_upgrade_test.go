@@ -79,12 +79,13 @@ func TestPodsAreUpgradedFromTheReleaseAndRolledBackWithNoCloudWriteAndNoRoll(t *
 func TestPodsForKubermaticAreUpgradedFromTheReleaseAndRolledBackWithNoCloudWrite(t *testing.T) {
 	r := newRelease(t)
 	r.prepareKubermatic()
-	r.installReleased(kubermaticValues(r))
+	values := kubermaticValues(r, os.Getenv("TROWEL_TEST_RELEASE_SOURCE"))
+	r.installReleased(values)
 	r.applyExample("kubermatic/openstack.yaml", r.sandbox.address)
 	r.awaitKubermaticsClusters()
 	writes := r.sandbox.writes.Load()
 
-	for _, change := range []func(){func() { r.install(kubermaticValues(r)) }, r.rollBack} {
+	for _, change := range []func(){func() { r.install(values) }, r.rollBack} {
 		change()
 		const cluster = "clusters.kubermatic.k8c.io/demo-openstack"
 		r.kubectl("patch", cluster, "--subresource=status", "--type=merge", "--patch", `{"status": {"lastProviderReconciliation": null}}`)

@@ -116,7 +116,7 @@ fn find<'a>(all: &'a [Value], caller: &Caller, title: &str, id: &str) -> Outcome
     found.ok_or_else(|| Reply::fault(404, format!("{title} {id} could not be found.")))
 }
 
-/// Newest first. Nothing says whether more pages follow, and an unknown filter matches nothing.
+/// Manila promises no order. Nothing says whether more pages follow, and an unknown filter matches nothing.
 fn list(all: &[Value], call: &Call, caller: &Caller, brief: bool) -> Vec<Value> {
     let every_project = caller.is_admin && call.parameter("all_tenants").is_some();
     let mut filters = call.query.clone();

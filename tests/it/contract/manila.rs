@@ -10,7 +10,7 @@ use crate::support::cloud::{Cloud, on_both_clouds};
 on_both_clouds!(
     a_share_keeps_its_share_network_in_use_until_it_is_gone,
     a_share_network_names_both_network_and_subnet_or_neither,
-    share_networks_come_newest_first_and_are_paged_by_offset,
+    share_networks_are_filtered_and_paged_by_offset,
 );
 
 async fn a_share_keeps_its_share_network_in_use_until_it_is_gone(cloud: Cloud) {
@@ -43,24 +43,27 @@ async fn a_share_network_names_both_network_and_subnet_or_neither(cloud: Cloud) 
     assert_eq!(create(json!({"name": "bare"})).await.status, 200);
 }
 
-async fn share_networks_come_newest_first_and_are_paged_by_offset(cloud: Cloud) {
+/// Manila does not sort them, so a page may hold any of those that match.
+async fn share_networks_are_filtered_and_paged_by_offset(cloud: Cloud) {
     let project = cloud.project().await;
     cloud.project().await.share_network("foreign", "network", "here").await;
     for (name, subnet_id) in [("a", "here"), ("b", "there"), ("c", "here")] {
         project.share_network(name, "network", subnet_id).await;
     }
 
-    for (query, names) in [
-        ("", &["c", "b", "a"][..]),
-        ("offset=2", &["a"]),
-        ("limit=1&offset=1", &["b"]),
-        ("neutron_subnet_id=here", &["c", "a"]),
-        ("colour=red", &[]),
+    let all = &["a", "b", "c"][..];
+    for (query, matching, count) in [
+        ("", all, 3),
+        ("offset=2", all, 1),
+        ("limit=1&offset=1", all, 1),
+        ("neutron_subnet_id=here", &["a", "c"], 2),
+        ("colour=red", &[], 0),
     ] {
         for prefix in [String::new(), format!("{}/", project.id)] {
             let listed = project.ok(Share, "GET", &format!("{prefix}share-networks/detail?{query}"), Value::Null).await;
-            let listed = listed["share_networks"].as_array().unwrap().iter().map(|network| &network["name"]);
-            assert_eq!(Vec::from_iter(listed), names, "{query}");
+            let listed = listed["share_networks"].as_array().unwrap();
+            let found = matching.iter().filter(|name| listed.iter().any(|network| network["name"] == **name));
+            assert_eq!((listed.len(), found.count()), (count, count), "{query}");
         }
     }
 }

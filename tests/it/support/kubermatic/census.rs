@@ -15,7 +15,14 @@ impl Site {
         match &*self.cloud {
             SiteCloud::Aws(aws) => aws_inventory(aws).await,
             SiteCloud::Azure(azure) => json!(azure.everything().await),
-            SiteCloud::OpenStack(_, project) => inventory(project).await,
+            SiteCloud::OpenStack(_, project) => {
+                let mut all = inventory(project).await;
+                // Kubermatic's pass does not wait for a router's port, which becomes active in its own time.
+                for port in all["port"].as_array_mut().unwrap() {
+                    port["status"] = Value::Null;
+                }
+                all
+            }
         }
     }
 
