@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 )
 
@@ -14,6 +15,9 @@ const (
 	trowel contender = iota
 	peerAtDefaults
 	peerTuned
+	// floor only answers requests, and so takes part only where nothing has to be done.
+	floor
+	contenderCount
 )
 
 func (l *lab) contenders() []contender {
@@ -28,28 +32,31 @@ func (l *lab) enter(who contender) (running group) {
 	l.seed.forgives = who != trowel
 	switch who {
 	case trowel:
-		running = l.startTrowel(1)
+		running = l.startTrowel(1, "gardener")
 	case peerAtDefaults:
 		// As its chart has them.
 		running = l.startPeer(100, 130, 5, 5)
 	case peerTuned:
 		// Trowel's concurrency, and like Trowel no rate limit to speak of.
 		running = l.startPeer(10000, 10000, 50, 10)
+	case floor:
+		running = l.startFloor("gardener")
 	}
 	running.settle()
 	return running
 }
 
 // startTrowel returns the shim, and then the replicas of the service. All settings are the defaults.
-func (l *lab) startTrowel(replicas int) group {
+func (l *lab) startTrowel(replicas int, platform ...string) group {
 	running, urls := group{nil}, []string{}
 	for range replicas {
 		service, address := l.startService()
 		running, urls = append(running, service), append(urls, "https://"+address)
 	}
-	running[0] = l.start("shim", nil, l.trowel, l.withTLS("shim", "gardener", "--service", strings.Join(urls, ","),
-		"--kubeconfig", l.path("kubeconfig"), "--leader-election=false", "--metrics-listen=127.0.0.1:0")...)
-	running[0].said("watching Workers")
+	flags := l.withTLS("--service", strings.Join(urls, ","), "--kubeconfig", l.path("kubeconfig"),
+		"--leader-election=false", "--metrics-listen=127.0.0.1:0")
+	running[0] = l.start("shim", nil, l.trowel, slices.Concat([]string{"shim"}, platform, flags)...)
+	running[0].said("watching (Workers|Clusters)")
 	return running
 }
 

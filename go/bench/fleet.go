@@ -13,6 +13,7 @@ import (
 
 const (
 	operation          = "gardener.cloud/operation"
+	timestamp          = "gardener.cloud/timestamp"
 	clustersPerProject = 10
 )
 
@@ -52,7 +53,7 @@ type fleet struct {
 	built        []*shoot
 	count        int
 	clusterBytes int
-	// asked counts the requests to the API server that asking for passes has taken.
+	// asked counts the patches with which the benchmark has asked for passes.
 	asked int
 }
 
@@ -129,5 +130,5 @@ func (s *seed) remove(path string) {
 }
 
 func asking(what string) fields {
-	return fields{"metadata": fields{"annotations": fields{operation: what, "gardener.cloud/timestamp": time.Now().UTC()}}}
+	return fields{"metadata": fields{"annotations": fields{operation: what, timestamp: time.Now().UTC()}}}
 }

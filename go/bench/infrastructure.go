@@ -47,7 +47,7 @@ func (l *lab) addChain(who contender, operation string, seconds, chain float64) 
 func (l *lab) unchanged() {
 	shoots := l.fleet.first(l.clusters)
 	for range l.runs {
-		for _, who := range l.contenders() {
+		for _, who := range append(l.contenders(), floor) {
 			running := l.enter(who)
 			// Each may want to store the state in its own way, and Trowel has yet to log in.
 			l.pass(running, shoots)
@@ -59,7 +59,7 @@ func (l *lab) unchanged() {
 			for i, after := range l.costs(running) {
 				l.report.add(who, after.row, (after.total-costs[i].total)/float64(len(shoots)))
 			}
-			l.report.add(who, row{"… peak memory", "MiB", false}, running.peak())
+			l.addMemory(who, "… peak anonymous memory", false, running)
 			running.stop()
 		}
 	}
@@ -78,7 +78,18 @@ func (l *lab) costs(running group) []cost {
 	if l.fleet.keystone != nil {
 		costs = append(costs, cost{row{"… of which to Keystone", "", false}, l.fleet.cloudRequests("Identity")})
 	}
-	return append(costs, cost{row{"… its Kubernetes requests", "", false}, l.seed.requests() - float64(l.fleet.asked)})
+	return append(costs,
+		cost{row{"… its Kubernetes requests", "", false}, l.requestsOfContenders()},
+		cost{row{"… of which writes", "", false}, l.seed.writes() - float64(l.fleet.asked)})
+}
+
+// requestsOfContenders leaves out the requests with which the benchmark has asked for passes.
+func (l *lab) requestsOfContenders() float64 { return l.seed.requests() - float64(l.fleet.asked) }
+
+// addMemory reports mapped code apart, since processes share it and Linux can drop it.
+func (l *lab) addMemory(who contender, name string, isPlotted bool, running group) {
+	l.report.add(who, row{name, "MiB", isPlotted}, running.peak())
+	l.report.add(who, row{name + ": mapped code beside it", "MiB", false}, running.mapped())
 }
 
 // largeSeed is unchanged, tenfold. At its defaults the peer would take too long, so only its memory is read,
@@ -97,17 +108,34 @@ func (l *lab) largeSeed() {
 				l.report.add(who, row{"… CPU for each", "ms", false}, 1000*(running.cpu()-before)/float64(len(shoots)))
 			}
 		}
-		l.report.add(who, row{fmt.Sprintf("Peak memory, %d clusters", len(shoots)), "MiB", true}, running.peak())
+		l.addMemory(who, fmt.Sprintf("Peak anonymous memory, %d clusters", len(shoots)), true, running)
 		running.stop()
 	}
 }
 
-// pass asks for a reconcile of each, and returns the seconds until the last has succeeded.
+// kind is the collection of a whole seed, and the way to one cluster's object in it.
+type kind struct {
+	all string
+	of  func(*shoot) string
+}
+
+var (
+	infrastructuresOf = kind{infrastructures, (*shoot).infrastructure}
+	workersOf         = kind{allWorkers, (*shoot).worker}
+)
+
 func (l *lab) pass(running group, shoots []*shoot) float64 {
-	return l.seed.await(infrastructures, len(shoots), patience, succeededAgain(), func(start func()) {
+	// An answer within the second of the last one could look just like it.
+	time.Sleep(time.Second)
+	return l.passOver(infrastructuresOf, running, shoots)
+}
+
+// passOver asks for a reconcile of each, and returns the seconds until the last has succeeded.
+func (l *lab) passOver(objects kind, running group, shoots []*shoot) float64 {
+	return l.seed.await(objects.all, len(shoots), patience, succeededAgain(), func(start func()) {
 		running.frozen(func() {
-			each(shoots, func(s *shoot) { l.seed.patch(s.infrastructure(), asking("reconcile")) })
-			l.fleet.asked += len(shoots) + 1
+			each(shoots, func(s *shoot) { l.seed.patch(objects.of(s), asking("reconcile")) })
+			l.fleet.asked += len(shoots)
 			start()
 		})
 	})
@@ -125,13 +153,13 @@ func (l *lab) plan(clusters, runs int) {
 		command.Env, command.Stdout, command.Stderr = []string{}, &output, os.Stderr
 		began := time.Now()
 		check(command.Start())
-		peak := peakAtEnd(command.Process.Pid)
+		peak := followAnonymous(command.Process.Pid, func(float64) {})
 		// Exit code 2 stands for changes.
 		err := command.Wait()
 		if code := command.ProcessState.ExitCode(); code != 0 && code != 2 || !strings.Contains(output.String(), fmt.Sprint(clusters, " clusters planned")) {
 			check(fmt.Errorf("the plan does not cover %d clusters (%v):\n%s", clusters, err, output.String()[max(0, output.Len()-2000):]))
 		}
 		l.report.add(trowel, row{fmt.Sprintf("`plan -A`, %d clusters", clusters), "s", false}, time.Since(began).Seconds())
-		l.report.add(trowel, row{fmt.Sprintf("… its peak memory at %d", clusters), "MiB", false}, peak)
+		l.report.add(trowel, row{fmt.Sprintf("… its peak anonymous memory at %d", clusters), "MiB", false}, peak)
 	}
 }

@@ -68,7 +68,11 @@ func main() {
 	cloud := flag.String("provider", openStack.name, "openstack or aws")
 	only := flag.String("only", "", fmt.Sprintf("the scenarios to run, if not all\nopenstack has %s\naws has %s",
 		strings.Join(openStack.scenarioNames(), ","), strings.Join(aws.scenarioNames(), ",")))
+	floorOf := flag.String("floor", "", "be the controller that does no work, for gardener or kubermatic; the benchmark starts it in this way")
 	flag.Parse()
+	if *floorOf != "" {
+		serveFloor(connect(l.path("kubeconfig")), *floorOf)
+	}
 
 	l.provider = providers[*cloud]
 	names := l.provider.scenarioNames()

@@ -25,6 +25,8 @@ type process struct {
 	logFile  string
 	stopping atomic.Bool
 	ended    chan struct{}
+	// peakKiB is the most anonymous memory that it has been seen to have.
+	peakKiB atomic.Int64
 }
 
 var started int
@@ -46,6 +48,7 @@ func (l *lab) start(name string, env []string, program string, args ...string) *
 	p.Env, p.Stdout, p.Stderr = append([]string{}, env...), file, file
 	p.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(p.Start())
+	go followAnonymous(p.Process.Pid, func(mebibytes float64) { p.peakKiB.Store(int64(1024 * mebibytes)) })
 	go func() {
 		if err := p.Wait(); !p.stopping.Load() {
 			log.Fatalf("%s has ended (%v): see %s", name, err, p.logFile)
@@ -110,31 +113,47 @@ func (g group) cpu() (seconds float64) {
 	return seconds
 }
 
-// peak adds up each one's highest resident size, in MiB. Pages that they share count twice.
-func (g group) peak() float64 { return g.memory("VmHWM:") }
-
-// mapped is the part that comes from files, which is mostly the program itself.
-func (g group) mapped() float64 { return g.memory("RssFile:") }
-
-func (g group) memory(field string) (mebibytes float64) {
+// peak adds up each one's highest anonymous memory, in MiB.
+func (g group) peak() (mebibytes float64) {
 	for _, p := range g {
-		mebibytes += memory(p.Process.Pid, field)
+		mebibytes += float64(p.peakKiB.Load()) / 1024
 	}
 	return mebibytes
 }
 
-// memory is in MiB, and 0 for a process that has ended.
-func memory(pid int, field string) float64 {
-	return sum(strings.ReplaceAll(proc(pid, "status"), " kB", ""), "^"+field) / 1024
-}
-
-// peakAtEnd follows a child until it ends. The peak that wait(2) reports may be this program's own, from before the exec.
-func peakAtEnd(pid int) (mebibytes float64) {
-	for now := memory(pid, "VmHWM:"); now > 0; now = memory(pid, "VmHWM:") {
-		mebibytes = now
-		time.Sleep(20 * time.Millisecond)
+// mapped is the resident memory that comes from files, which is mostly the program itself.
+func (g group) mapped() (mebibytes float64) {
+	for _, p := range g {
+		of, _ := memory(p.Process.Pid, "RssFile:")
+		mebibytes += of
 	}
 	return mebibytes
+}
+
+// memory is in MiB. A process that has ended has none.
+func memory(pid int, field string) (mebibytes float64, isRunning bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, isRunning := strings.Cut(string(status), field)
+	if !isRunning {
+		return 0, false
+	}
+	kibibytes, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	return must(strconv.ParseFloat(kibibytes, 64)) / 1024, true
+}
+
+// followAnonymous samples a process until it ends, since Linux keeps no peak of anonymous memory alone.
+// It passes on each new peak, and returns the last.
+func followAnonymous(pid int, onPeak func(mebibytes float64)) (peak float64) {
+	for ; ; time.Sleep(25 * time.Millisecond) {
+		now, isRunning := memory(pid, "RssAnon:")
+		if !isRunning {
+			return peak
+		}
+		if now > peak {
+			peak = now
+			onPeak(peak)
+		}
+	}
 }
 
 // settle returns once they have been all but idle for a second.

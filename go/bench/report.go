@@ -18,16 +18,16 @@ type row struct {
 // report holds each row's samples by contender, in the order in which the rows came.
 type report struct {
 	rows    []row
-	samples map[row]*[3][]float64
+	samples map[row]*[contenderCount][]float64
 }
 
 func (r *report) add(who contender, to row, sample float64) {
 	log.Printf("%s: %s: %s", columns("")[who], to, rounded(sample))
 	if r.samples == nil {
-		r.samples = map[row]*[3][]float64{}
+		r.samples = map[row]*[contenderCount][]float64{}
 	}
 	if r.samples[to] == nil {
-		r.rows, r.samples[to] = append(r.rows, to), &[3][]float64{}
+		r.rows, r.samples[to] = append(r.rows, to), &[contenderCount][]float64{}
 	}
 	r.samples[to][who] = append(r.samples[to][who], sample)
 }
@@ -39,15 +39,15 @@ func (r row) String() string {
 	return fmt.Sprintf("%s (%s)", r.name, r.unit)
 }
 
-func columns(version string) [3]string {
+func columns(version string) [contenderCount]string {
 	peer := strings.TrimSpace("Go extension " + version)
-	return [3]string{"Trowel", peer + ", defaults", peer + ", tuned"}
+	return [contenderCount]string{"Trowel", peer + ", defaults", peer + ", tuned", "The floor"}
 }
 
 // table is Markdown. A cell has the median, and the least and the most if they differ.
 func (r *report) table(version string) string {
 	heads := columns(version)
-	text := fmt.Sprintf("| | %s |\n|---|--:|--:|--:|\n", strings.Join(heads[:], " | "))
+	text := fmt.Sprintf("| | %s |\n|---|%s\n", strings.Join(heads[:], " | "), strings.Repeat("--:|", len(heads)))
 	for _, row := range r.rows {
 		text += "| " + row.String()
 		for _, samples := range r.samples[row] {
@@ -100,7 +100,7 @@ func (r *report) plot(version string) string {
 			}
 			least, most := left+scale*slices.Min(samples), left+scale*slices.Max(samples)
 			fmt.Fprintf(&body, `<text x="%.0f" y="%d" text-anchor="end">%s</text><rect x="%.0f" y="%d" width="%.1f" height="14" fill="%s"/>`,
-				left-8, y+11, html.EscapeString(columns(version)[who]), left, y, scale*median(samples), [3]string{"#d9622b", "#9aa5b1", "#616e7c"}[who])
+				left-8, y+11, html.EscapeString(columns(version)[who]), left, y, scale*median(samples), [contenderCount]string{"#d9622b", "#9aa5b1", "#616e7c", "#cbd2d9"}[who])
 			fmt.Fprintf(&body, `<path d="M%.1f %d H%.1f" stroke="black"/><text x="%.0f" y="%d">%s</text>`+"\n",
 				least, y+7, most, most+6, y+11, rounded(median(samples)))
 			y += line

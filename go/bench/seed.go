@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,15 +36,26 @@ type object struct {
 	Metadata struct {
 		Name, Namespace, ResourceVersion string
 		Generation                       int
+		Annotations                      map[string]string
 	}
 	Spec struct {
 		Replicas           int
 		Selector, Template json.RawMessage
 	}
-	Status struct {
-		LastOperation struct{ State, Description string }
-	}
+	Status status
 }
+
+type status struct {
+	LastOperation                    struct{ State, Description, LastUpdateTime string }
+	MachineDeploymentsLastUpdateTime string
+	// LastProviderReconciliation is Kubermatic's.
+	LastProviderReconciliation string
+}
+
+// cluster is a Shoot's namespace, or the name of Kubermatic's Cluster.
+func (o object) cluster() string { return cmp.Or(o.Metadata.Namespace, o.Metadata.Name) }
+
+func (o object) isAsked() bool { return o.Metadata.Annotations[operation] != "" }
 
 type event struct {
 	Type   string
@@ -89,13 +101,20 @@ func (s *seed) requests() float64 {
 	return sum(metrics, all+`resource="[a-z]`) - sum(metrics, all+`(resource="leases"|verb="WATCH")`)
 }
 
+// writes counts those of all kinds but Leases.
+func (s *seed) writes() float64 {
+	metrics := string(s.send(s.Get(), "/metrics"))
+	const all = `^apiserver_request_total\{.*`
+	return sum(metrics, all+`verb="(PATCH|PUT|POST)"`) - sum(metrics, all+`resource="leases".*verb="(PATCH|PUT|POST)"`)
+}
+
 // machineWrites counts the writes of machine objects, and of Secrets, since each MachineClass has one.
 func (s *seed) machineWrites() float64 {
 	return sum(string(s.send(s.Get(), "/metrics")),
 		`^apiserver_request_total\{.*resource="(machine[a-z]*|secrets)".*verb="(POST|PUT|PATCH|APPLY|DELETE)`)
 }
 
-// await does something, and returns the seconds until each of count namespaces has had an event that is wanted.
+// await does something, and returns the seconds until each of count clusters has had an event that is wanted.
 // do calls start where the time is to begin. At the limit, await gives up and returns that.
 func (s *seed) await(collection string, count int, limit time.Duration, wanted func(event) bool, do func(start func())) float64 {
 	_, version := s.list(collection + "?limit=1")
@@ -121,7 +140,7 @@ func (s *seed) await(collection string, count int, limit time.Duration, wanted f
 				}
 			}
 			if wanted(next) {
-				done[next.Object.Metadata.Namespace] = true
+				done[next.Object.cluster()] = true
 			}
 		}
 		ended = time.Now()
@@ -139,13 +158,16 @@ func (s *seed) await(collection string, count int, limit time.Duration, wanted f
 
 func succeeded(e event) bool { return e.Object.Status.LastOperation.State == "Succeeded" }
 
-// succeededAgain does not count a success from before the request.
+// succeededAgain does not count a success from before the request, nor one whose request is still on the object.
 func succeededAgain() func(event) bool {
-	begun := map[string]bool{}
+	atRequest, hasWritten := map[string]status{}, map[string]bool{}
 	return func(e event) bool {
 		namespace := e.Object.Metadata.Namespace
-		begun[namespace] = begun[namespace] || e.Object.Status.LastOperation.State == "Processing"
-		return begun[namespace] && succeeded(e)
+		if _, isKnown := atRequest[namespace]; !isKnown {
+			atRequest[namespace] = e.Object.Status
+		}
+		hasWritten[namespace] = hasWritten[namespace] || e.Object.Status != atRequest[namespace]
+		return hasWritten[namespace] && succeeded(e) && !e.Object.isAsked()
 	}
 }
 

@@ -54,7 +54,7 @@ func (l *lab) serviceAlone() {
 
 	// Each run's replicas have other ports, and so other shares.
 	for range l.longRuns + 1 {
-		running := l.startTrowel(3)
+		running := l.startTrowel(3, "gardener")
 		running.settle()
 		l.pass(running, shoots)
 		for _, replica := range running[1:] {

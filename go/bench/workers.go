@@ -25,8 +25,7 @@ func (l *lab) workers() {
 		for run := range l.longRuns {
 			running := l.enter(who)
 			l.roll(who, running, shoots)
-			l.report.add(who, row{fmt.Sprintf("Peak memory, %d Workers under way", len(shoots)), "MiB", true}, running.peak())
-			l.report.add(who, row{"… of which mapped program code", "MiB", false}, running.mapped())
+			l.addMemory(who, fmt.Sprintf("Peak anonymous memory, %d Workers under way", len(shoots)), true, running)
 
 			if who == trowel {
 				l.status(len(all))
@@ -113,17 +112,12 @@ func (l *lab) makeAvailable(running group, s *shoot) float64 {
 // unchangedWorker counts what each contender writes to the machine objects of a ready Worker.
 func (l *lab) unchangedWorker() {
 	s := l.fleet.first(1)[0]
-	running := l.enter(trowel)
-	l.roll(trowel, running, []*shoot{s})
-	l.makeAvailable(running, s)
-	running.stop()
+	l.ready([]*shoot{s}, func(fields) {})
 	for _, who := range l.contenders() {
 		running := l.enter(who)
 		for range l.runs {
 			before := l.seed.machineWrites()
-			l.seed.await(s.in(extensions, "workers"), 1, patience, succeededAgain(), func(func()) {
-				l.seed.patch(s.worker(), asking("reconcile"))
-			})
+			l.passOver(workersOf, running, []*shoot{s})
 			l.report.add(who, row{"An unchanged Worker's writes of machine objects", "", false}, l.seed.machineWrites()-before)
 		}
 		running.stop()
@@ -155,7 +149,7 @@ func (l *lab) manyMachines() {
 			running.settle()
 			l.report.add(trowel, row{fmt.Sprintf("Restore %d Machines", count), "s", false}, restored)
 			l.report.add(trowel, row{fmt.Sprintf("… begin to delete the %d", count), "s", false}, released)
-			l.report.add(trowel, row{fmt.Sprintf("… peak memory with %d", count), "MiB", false}, running.peak())
+			l.report.add(trowel, row{fmt.Sprintf("… peak anonymous memory with %d", count), "MiB", false}, running.peak())
 			running.stop()
 			l.seed.patch(s.worker(), fields{"metadata": fields{"finalizers": nil}})
 		}
