@@ -164,16 +164,14 @@ pub fn remove_unused(cx: &mut WorkerContext<'_>, wanted: &[Wanted<'_>]) {
     let objects = cx.objects;
     // A Secret with credentials of its own may serve a class of an older kind, which Trowel does not list.
     let with_credentials = with_own_credentials(cx);
-    let is_used = |name: &str| {
-        wanted.iter().any(|zone| zone.class_name == name)
-            || objects.classes.iter().any(|class| class.secret_ref.name == name)
-            || objects.sets.iter().any(|set| set.class() == name)
-            || with_credentials.iter().any(|secret| secret.name == name)
-    };
+    let mut used: HashSet<&str> = wanted.iter().map(|zone| zone.class_name.as_str()).collect();
+    used.extend(objects.classes.iter().map(|class| class.secret_ref.name.as_str()));
+    used.extend(objects.sets.iter().map(|set| set.class()));
+    used.extend(with_credentials.iter().map(|secret| secret.name));
     let unused = objects
         .class_secrets
         .iter()
-        .filter(|secret| !is_used(&secret.metadata.name) && secret.metadata.finalizers.is_empty());
+        .filter(|secret| !used.contains(secret.metadata.name.as_str()) && secret.metadata.finalizers.is_empty());
     cx.delete(unused.map(|secret| secret.raw), "no pool needs it");
 }
 
@@ -188,12 +186,10 @@ pub fn refresh_credentials(cx: &mut WorkerContext<'_>, wanted: &[Wanted<'_>]) {
     if identity_keys.iter().all(|key| !values.contains_key(*key)) {
         return;
     }
+    let written_anew: HashSet<&str> =
+        wanted.iter().filter(|zone| !zone.is_held).map(|zone| zone.class_name.as_str()).collect();
     let mut changes = Vec::new();
-    for secret in with_own_credentials(cx) {
-        let is_written_anew = wanted.iter().any(|zone| zone.class_name == secret.name && !zone.is_held);
-        if is_written_anew {
-            continue;
-        }
+    for secret in with_own_credentials(cx).into_iter().filter(|secret| !written_anew.contains(secret.name)) {
         // An empty value is no credential, so removing it would be a write for nothing.
         let is_identity =
             |key: &str| identity_keys.contains(&key) && secret.values.value(key).is_some_and(|value| !value.is_empty());
@@ -257,12 +253,11 @@ fn has_checksums(cx: &WorkerContext<'_>) -> bool {
 
 /// The class Secrets that hold credentials which their class does not overrule.
 fn with_own_credentials<'a>(cx: &WorkerContext<'a>) -> Vec<ClassSecret<'a>> {
-    let is_overruled = |name: &str| {
-        cx.objects.classes.iter().any(|class| class.secret_ref.name == name && class.credentials_secret_ref.is_some())
-    };
+    let with_credentials = cx.objects.classes.iter().filter(|class| class.credentials_secret_ref.is_some());
+    let overruled: HashSet<&str> = with_credentials.map(|class| class.secret_ref.name.as_str()).collect();
     let has_credentials = |values: &Secret| cx.quirks().identity_keys.iter().any(|key| values.value(key).is_some());
     let mut secrets = class_secrets(cx);
-    secrets.retain(|secret| has_credentials(secret.values) && !is_overruled(secret.name));
+    secrets.retain(|secret| has_credentials(secret.values) && !overruled.contains(secret.name));
     secrets
 }
 

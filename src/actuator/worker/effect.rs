@@ -1,6 +1,6 @@
 //! What a call does to each pool's machines, as a plan shows it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 use trowel_api::{
@@ -28,19 +28,20 @@ pub fn of_pools(cx: &WorkerContext<'_>, wanted: &[Wanted<'_>], hold: Option<Hold
     }
 
     let kept = hold.map(|hold| hold.kept_deployments(cx, wanted)).unwrap_or_default();
-    for live in cx.objects.deployments.iter() {
-        if wanted.iter().all(|zone| zone.name() != live.name()) {
-            let pool_stays = wanted.iter().any(|zone| zone.blueprint.pool.name == live.pool());
-            let is_held = kept.iter().any(|kept| kept.name() == live.name());
-            add_unwanted(pools.entry(live.pool()).or_default(), live, pool_stays, is_held);
-        }
+    let kept: HashSet<&str> = kept.iter().map(|live| live.name()).collect();
+    let wanted_names: HashSet<&str> = wanted.iter().map(Wanted::name).collect();
+    let wanted_pools: HashSet<&str> = pools.keys().copied().collect();
+    for live in cx.objects.deployments.iter().filter(|live| !wanted_names.contains(live.name())) {
+        let pool_stays = wanted_pools.contains(live.pool());
+        add_unwanted(pools.entry(live.pool()).or_default(), live, pool_stays, kept.contains(live.name()));
     }
 
+    let mistakes = hold.map(|hold| hold_report::mistakes(cx, hold)).unwrap_or_default();
     for (spec, zones) in by_pool(wanted) {
         let pool = pools.entry(&spec.name).or_default();
         pool.outside_server_group = outside::machines(cx, zones);
         if let Some(hold) = hold {
-            let mut sentences = hold_report::mistakes(cx, hold);
+            let mut sentences = mistakes.clone();
             sentences.extend(hold_report::limits(cx, hold, &spec.name, zones));
             pool.hold_notes = sentences.iter().map(|sentence| printable(sentence, MAX_FIELD)).collect();
         }

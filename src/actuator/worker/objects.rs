@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, ops::Deref};
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use trowel_api::{
@@ -55,6 +56,8 @@ pub struct MachineObjects<'a> {
     pub namespace: &'a str,
     pub deployments: List<'a, MachineDeployment>,
     pub sets: List<'a, MachineSet>,
+    /// Indices into `sets`.
+    sets_by_deployment: HashMap<String, Vec<usize>>,
     pub machines: List<'a, Machine>,
     pub classes: List<'a, MachineClass>,
     /// Without their values.
@@ -73,11 +76,14 @@ struct Queries<'a> {
 impl<'a> MachineObjects<'a> {
     pub(super) fn decode(call: &'a GardenerCall, quirks: &'static Quirks) -> Result<Self, FieldError> {
         let queries = Queries { call, quirks };
+        let sets: List<'_, MachineSet> = queries.decode(MachineQuery::Sets)?;
+        let owners = sets.iter().enumerate().map(|(index, set)| (set.metadata.deployment().to_owned(), index));
         Ok(Self {
             queries,
+            sets_by_deployment: owners.into_group_map(),
             namespace: &call.subject.metadata.namespace,
             deployments: queries.decode(MachineQuery::Deployments)?,
-            sets: queries.decode(MachineQuery::Sets)?,
+            sets,
             machines: queries.decode(MachineQuery::Machines)?,
             classes: queries.decode(MachineQuery::Classes)?,
             class_secrets: queries.decode(MachineQuery::ClassSecrets)?,
@@ -120,7 +126,7 @@ impl<'a> MachineObjects<'a> {
     }
 
     pub fn sets_of(&self, deployment: &str) -> Vec<&LiveSet<'a>> {
-        self.sets.iter().filter(|set| set.metadata.deployment() == deployment).collect()
+        self.sets_by_deployment.get(deployment).into_iter().flatten().map(|index| &self.sets[*index]).collect()
     }
 
     /// The number of machines in a deployment's sets whose class is not this one.
