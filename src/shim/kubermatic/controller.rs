@@ -70,6 +70,8 @@ pub struct Controller {
     seen: HashMap<String, Seen>,
     /// The Clusters that have the drift condition, and are or were this worker's.
     with_drift_condition: HashSet<String>,
+    /// The versions that have come during each Cluster's run. Only its end tells which of them is its own.
+    changed_during_run: HashMap<String, Vec<String>>,
     seed_hash: Option<u64>,
     hasher: RandomState,
 }
@@ -89,6 +91,7 @@ impl Controller {
             runs,
             seen: HashMap::new(),
             with_drift_condition: HashSet::new(),
+            changed_during_run: HashMap::new(),
             seed_hash: None,
             hasher: RandomState::new(),
         }
@@ -111,7 +114,13 @@ impl Controller {
             });
             tokio::select! {
                 () = shutdown.cancelled() => break,
-                _ = self.runs.next_event() => {}
+                ended = self.runs.next_event() => {
+                    if let Some(Key { name, .. }) = ended {
+                        for version in self.changed_during_run.remove(&name).unwrap_or_default() {
+                            self.changed(&name, version);
+                        }
+                    }
+                }
                 Some(event) = clusters.next() => {
                     shim.fleet.observe(Source::KubermaticCluster, &event, &reports);
                     self.observe_cluster(event);
@@ -163,9 +172,24 @@ impl Controller {
         let hash = self.hash_triggers(object);
         let tenant = text_at(object, "/metadata/labels/project-id").to_owned();
         let before = self.seen.insert(key.name.clone(), Seen { hash, tenant: tenant.clone(), secret });
-        if before.as_ref().is_none_or(|before| before.hash != hash) {
-            let is_periodic = before.is_none() && status::says_done(object) && !is_deleting(object);
-            self.runs.queue.wake(key, Rank { tenant, is_periodic });
+        match before {
+            None => self
+                .runs
+                .queue
+                .wake(key, Rank { tenant, is_periodic: status::says_done(object) && !is_deleting(object) }),
+            Some(before) if before.hash == hash => {}
+            Some(_) => self.changed(&key.name, text_at(object, "/metadata/resourceVersion").to_owned()),
+        }
+    }
+
+    /// Runs the Cluster, unless this version only records its last pass.
+    fn changed(&mut self, name: &str, version: String) {
+        let key = Key::cluster_scoped(name);
+        if self.runs.queue.is_running(&key) {
+            self.changed_during_run.entry(key.name).or_default().push(version);
+        } else if self.runs.memories.get(&key).is_none_or(|memory| memory.own_version != Some(version)) {
+            let tenant = self.seen.get(name).map(|seen| seen.tenant.clone()).unwrap_or_default();
+            self.runs.queue.wake(key, Rank { tenant, is_periodic: false });
         }
     }
 

@@ -55,6 +55,8 @@ pub struct Memory {
     /// The digest of the last pass, if the Cluster would not take it.
     unrecorded: Option<String>,
     last_failure_event: Option<FailureEvent>,
+    /// The version that the record of the last pass has left. Its watch event needs no run.
+    pub own_version: Option<String>,
 }
 
 struct FailureEvent {
@@ -264,16 +266,19 @@ impl Run<'_> {
         let is_pass = !is_deleting(&self.object) && self.provider.has_passes();
         let unrecorded = if is_pass && self.provider.cloud().is_some() { self.record_inputs().await? } else { None };
         self.shim.metrics.count(Actuator::Cluster, self.operation(), "succeeded");
+        let mut own_version = None;
         if is_pass {
-            self.report_pass().await?;
+            own_version = self.report_pass().await?;
         } else {
             self.report(State::Done).await?;
         }
-        *self.memory = Memory { unrecorded, ..Memory::default() };
+        *self.memory = Memory { unrecorded, own_version, ..Memory::default() };
         let next = self.next_pass()?;
         if is_deleting(&self.object) {
             return Ok(None);
         }
+        // Only a Cluster that waits for another run keeps its memory.
+        let next = next.or(self.memory.unrecorded.as_ref().map(|_| schedule::LONGEST_TIMER));
         Ok(next.map(|rest| rest.max(SHORTEST_REST)))
     }
 
@@ -314,11 +319,14 @@ impl Run<'_> {
     }
 
     /// Records the time of the pass, unless somebody has removed the old one meanwhile to ask for another.
-    async fn report_pass(&mut self) -> Result<(), Trouble> {
+    /// Returns the new version if the write has changed anything.
+    async fn report_pass(&mut self) -> Result<Option<String>, Trouble> {
         let name = Cluster(&self.object).name().to_owned();
         let place = KUBERMATIC_CLUSTER.at("", &name);
         let began_with_time = !text_at(&self.memory.request, "/lastPass").is_empty();
-        for attempt in 1.. {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
             let mut status = self.status_patch(State::Done);
             if !began_with_time || !text_at(&self.object, LAST_PASS).is_empty() {
                 status["lastProviderReconciliation"] = json!(format!("{:.0}", Timestamp::now()));
@@ -336,11 +344,14 @@ impl Run<'_> {
                 }
                 written => {
                     self.object = written?;
-                    break;
+                    let written = &self.object["metadata"]["resourceVersion"];
+                    return Ok(written
+                        .as_str()
+                        .filter(|_| *written != merge["metadata"]["resourceVersion"])
+                        .map(str::to_owned));
                 }
             }
         }
-        Ok(())
     }
 
     /// A merge patch of the status.

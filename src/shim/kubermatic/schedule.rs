@@ -16,7 +16,7 @@ pub const INPUTS: &str = "trowel/cloud-inputs";
 /// The shortest interval, since the stored time is cut to the second.
 const SHORTEST: Duration = Duration::from_secs(2);
 /// A longer interval is looked at again after this. The queue's timers do not reach beyond two years.
-const LONGEST_TIMER: Duration = Duration::from_secs(24 * 3600);
+pub const LONGEST_TIMER: Duration = Duration::from_secs(24 * 3600);
 
 /// Hashes the given keys. The Secret's UID salts it, since whoever sees the Cluster may not see the Secret.
 pub fn credentials_digest(secret: &Value, keys: &[String]) -> String {

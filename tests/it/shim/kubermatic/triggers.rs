@@ -265,3 +265,20 @@ async fn the_drift_condition_does_not_outlive_its_check() {
     let _shim = stage.shim(&site.service.url, &[NO_LEASE]).await;
     stage.api.until(&site, "the check to be off", |it| !has_condition(it)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Kubernetes: run scripts/test"]
+async fn the_record_of_a_pass_starts_no_further_run() {
+    let mut site = simulated("openstack").await;
+    let stage = Stage::set(&site).await;
+    let shim = stage.shim(&site.service.url, &[NO_LEASE, ONE_SLOT]).await;
+    stage.deploy(&site).await;
+    stage.ready(&mut site).await;
+    stage.let_the_shim_catch_up(&site).await;
+
+    let logged = shim.log().len();
+    stage.api.patch(&site.cluster, json!({"status": {"lastProviderReconciliation": null}})).await;
+    stage.api.until(&site, "the pass", |cluster| last_pass(cluster).is_string()).await;
+    stage.let_the_shim_catch_up(&site).await;
+    assert_eq!(shim.log()[logged..].matches(&format!("seed request: read Cluster {}", site.name())).count(), 1);
+}
