@@ -17,6 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
+        .extern_path(".google.protobuf.Struct", "crate::json::Struct")
         .skip_debug([".trowel.v1.Secret", ".trowel.v1.ClusterRequest"])
         // Few changes have one, and an outcome may hold thousands of changes.
         .boxed(".trowel.v1.Change.record")

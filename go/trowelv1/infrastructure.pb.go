@@ -184,9 +184,10 @@ const file_trowel_v1_infrastructure_proto_rawDesc = "" +
 	"\bperiodic\x18\t \x01(\bR\bperiodic\x12\x15\n" +
 	"\x06run_id\x18\n" +
 	" \x01(\tR\x05runId\x12\x14\n" +
-	"\x05cause\x18\v \x01(\tR\x05cause2\x9d\x02\n" +
+	"\x05cause\x18\v \x01(\tR\x05cause2\xdd\x02\n" +
 	"\x16InfrastructureActuator\x12A\n" +
 	"\tReconcile\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12>\n" +
+	"\x06Verify\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12>\n" +
 	"\x06Delete\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12?\n" +
 	"\aMigrate\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01\x12?\n" +
 	"\aRestore\x12 .trowel.v1.InfrastructureRequest\x1a\x10.trowel.v1.Event0\x01B\x82\x01\n" +
@@ -215,24 +216,26 @@ var file_trowel_v1_infrastructure_proto_goTypes = []any{
 	(*Event)(nil),                 // 5: trowel.v1.Event
 }
 var file_trowel_v1_infrastructure_proto_depIdxs = []int32{
-	1, // 0: trowel.v1.InfrastructureRequest.infrastructure:type_name -> google.protobuf.Struct
-	1, // 1: trowel.v1.InfrastructureRequest.cluster:type_name -> google.protobuf.Struct
-	2, // 2: trowel.v1.InfrastructureRequest.observed:type_name -> trowel.v1.Observed
-	3, // 3: trowel.v1.InfrastructureRequest.now:type_name -> google.protobuf.Timestamp
-	4, // 4: trowel.v1.InfrastructureRequest.continuation:type_name -> trowel.v1.Continuation
-	0, // 5: trowel.v1.InfrastructureActuator.Reconcile:input_type -> trowel.v1.InfrastructureRequest
-	0, // 6: trowel.v1.InfrastructureActuator.Delete:input_type -> trowel.v1.InfrastructureRequest
-	0, // 7: trowel.v1.InfrastructureActuator.Migrate:input_type -> trowel.v1.InfrastructureRequest
-	0, // 8: trowel.v1.InfrastructureActuator.Restore:input_type -> trowel.v1.InfrastructureRequest
-	5, // 9: trowel.v1.InfrastructureActuator.Reconcile:output_type -> trowel.v1.Event
-	5, // 10: trowel.v1.InfrastructureActuator.Delete:output_type -> trowel.v1.Event
-	5, // 11: trowel.v1.InfrastructureActuator.Migrate:output_type -> trowel.v1.Event
-	5, // 12: trowel.v1.InfrastructureActuator.Restore:output_type -> trowel.v1.Event
-	9, // [9:13] is the sub-list for method output_type
-	5, // [5:9] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	1,  // 0: trowel.v1.InfrastructureRequest.infrastructure:type_name -> google.protobuf.Struct
+	1,  // 1: trowel.v1.InfrastructureRequest.cluster:type_name -> google.protobuf.Struct
+	2,  // 2: trowel.v1.InfrastructureRequest.observed:type_name -> trowel.v1.Observed
+	3,  // 3: trowel.v1.InfrastructureRequest.now:type_name -> google.protobuf.Timestamp
+	4,  // 4: trowel.v1.InfrastructureRequest.continuation:type_name -> trowel.v1.Continuation
+	0,  // 5: trowel.v1.InfrastructureActuator.Reconcile:input_type -> trowel.v1.InfrastructureRequest
+	0,  // 6: trowel.v1.InfrastructureActuator.Verify:input_type -> trowel.v1.InfrastructureRequest
+	0,  // 7: trowel.v1.InfrastructureActuator.Delete:input_type -> trowel.v1.InfrastructureRequest
+	0,  // 8: trowel.v1.InfrastructureActuator.Migrate:input_type -> trowel.v1.InfrastructureRequest
+	0,  // 9: trowel.v1.InfrastructureActuator.Restore:input_type -> trowel.v1.InfrastructureRequest
+	5,  // 10: trowel.v1.InfrastructureActuator.Reconcile:output_type -> trowel.v1.Event
+	5,  // 11: trowel.v1.InfrastructureActuator.Verify:output_type -> trowel.v1.Event
+	5,  // 12: trowel.v1.InfrastructureActuator.Delete:output_type -> trowel.v1.Event
+	5,  // 13: trowel.v1.InfrastructureActuator.Migrate:output_type -> trowel.v1.Event
+	5,  // 14: trowel.v1.InfrastructureActuator.Restore:output_type -> trowel.v1.Event
+	10, // [10:15] is the sub-list for method output_type
+	5,  // [5:10] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_trowel_v1_infrastructure_proto_init() }

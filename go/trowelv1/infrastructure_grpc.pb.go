@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	InfrastructureActuator_Reconcile_FullMethodName = "/trowel.v1.InfrastructureActuator/Reconcile"
+	InfrastructureActuator_Verify_FullMethodName    = "/trowel.v1.InfrastructureActuator/Verify"
 	InfrastructureActuator_Delete_FullMethodName    = "/trowel.v1.InfrastructureActuator/Delete"
 	InfrastructureActuator_Migrate_FullMethodName   = "/trowel.v1.InfrastructureActuator/Migrate"
 	InfrastructureActuator_Restore_FullMethodName   = "/trowel.v1.InfrastructureActuator/Restore"
@@ -84,6 +85,13 @@ type InfrastructureActuatorClient interface {
 	// Creates what is missing, repairs what has drifted, and reports the result in the status.
 	// Serves Gardener's `Create` and `Reconcile`.
 	Reconcile(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
+	// Is Reconcile, except that it sends no write to the cloud. Where Reconcile would, it ends with a
+	// `Wait`. Unlike a dry run it takes nothing for granted, so `done` means that Reconcile would have
+	// been done too, with these same changes. It may overlap with other calls for the object.
+	//
+	// A caller needs it only to answer a periodic request with fewer writes to Kubernetes. On any other
+	// result than `need` or `done`, and on UNIMPLEMENTED from an older service, call Reconcile.
+	Verify(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
 	// Removes the cluster's cloud resources, with or without stored state. What the user supplied
 	// stays. Remove the finalizer only after `done`.
 	Delete(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
@@ -121,9 +129,28 @@ func (c *infrastructureActuatorClient) Reconcile(ctx context.Context, in *Infras
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type InfrastructureActuator_ReconcileClient = grpc.ServerStreamingClient[Event]
 
+func (c *infrastructureActuatorClient) Verify(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[1], InfrastructureActuator_Verify_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[InfrastructureRequest, Event]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type InfrastructureActuator_VerifyClient = grpc.ServerStreamingClient[Event]
+
 func (c *infrastructureActuatorClient) Delete(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[1], InfrastructureActuator_Delete_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[2], InfrastructureActuator_Delete_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +169,7 @@ type InfrastructureActuator_DeleteClient = grpc.ServerStreamingClient[Event]
 
 func (c *infrastructureActuatorClient) Migrate(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[2], InfrastructureActuator_Migrate_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[3], InfrastructureActuator_Migrate_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +188,7 @@ type InfrastructureActuator_MigrateClient = grpc.ServerStreamingClient[Event]
 
 func (c *infrastructureActuatorClient) Restore(ctx context.Context, in *InfrastructureRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[3], InfrastructureActuator_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &InfrastructureActuator_ServiceDesc.Streams[4], InfrastructureActuator_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -237,6 +264,13 @@ type InfrastructureActuatorServer interface {
 	// Creates what is missing, repairs what has drifted, and reports the result in the status.
 	// Serves Gardener's `Create` and `Reconcile`.
 	Reconcile(*InfrastructureRequest, grpc.ServerStreamingServer[Event]) error
+	// Is Reconcile, except that it sends no write to the cloud. Where Reconcile would, it ends with a
+	// `Wait`. Unlike a dry run it takes nothing for granted, so `done` means that Reconcile would have
+	// been done too, with these same changes. It may overlap with other calls for the object.
+	//
+	// A caller needs it only to answer a periodic request with fewer writes to Kubernetes. On any other
+	// result than `need` or `done`, and on UNIMPLEMENTED from an older service, call Reconcile.
+	Verify(*InfrastructureRequest, grpc.ServerStreamingServer[Event]) error
 	// Removes the cluster's cloud resources, with or without stored state. What the user supplied
 	// stays. Remove the finalizer only after `done`.
 	Delete(*InfrastructureRequest, grpc.ServerStreamingServer[Event]) error
@@ -257,6 +291,9 @@ type UnimplementedInfrastructureActuatorServer struct{}
 
 func (UnimplementedInfrastructureActuatorServer) Reconcile(*InfrastructureRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method Reconcile not implemented")
+}
+func (UnimplementedInfrastructureActuatorServer) Verify(*InfrastructureRequest, grpc.ServerStreamingServer[Event]) error {
+	return status.Error(codes.Unimplemented, "method Verify not implemented")
 }
 func (UnimplementedInfrastructureActuatorServer) Delete(*InfrastructureRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method Delete not implemented")
@@ -299,6 +336,17 @@ func _InfrastructureActuator_Reconcile_Handler(srv interface{}, stream grpc.Serv
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type InfrastructureActuator_ReconcileServer = grpc.ServerStreamingServer[Event]
+
+func _InfrastructureActuator_Verify_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(InfrastructureRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(InfrastructureActuatorServer).Verify(m, &grpc.GenericServerStream[InfrastructureRequest, Event]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type InfrastructureActuator_VerifyServer = grpc.ServerStreamingServer[Event]
 
 func _InfrastructureActuator_Delete_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(InfrastructureRequest)
@@ -344,6 +392,11 @@ var InfrastructureActuator_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Reconcile",
 			Handler:       _InfrastructureActuator_Reconcile_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Verify",
+			Handler:       _InfrastructureActuator_Verify_Handler,
 			ServerStreams: true,
 		},
 		{

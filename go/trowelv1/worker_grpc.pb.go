@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	WorkerActuator_Reconcile_FullMethodName = "/trowel.v1.WorkerActuator/Reconcile"
+	WorkerActuator_Verify_FullMethodName    = "/trowel.v1.WorkerActuator/Verify"
 	WorkerActuator_Delete_FullMethodName    = "/trowel.v1.WorkerActuator/Delete"
 	WorkerActuator_Migrate_FullMethodName   = "/trowel.v1.WorkerActuator/Migrate"
 	WorkerActuator_Restore_FullMethodName   = "/trowel.v1.WorkerActuator/Restore"
@@ -40,6 +41,8 @@ type WorkerActuatorClient interface {
 	// Writes the wanted objects, waits until their machines are available, and removes the others.
 	// Serves Gardener's `Create` and `Reconcile`, and so also hibernation and waking.
 	Reconcile(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
+	// Is Reconcile, except that it sends no write to the cloud. See InfrastructureActuator.Verify.
+	Verify(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
 	// Removes all machine objects, and waits until MCM has deleted the machines and let go of the
 	// credentials. Remove the finalizer only after `done`.
 	Delete(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
@@ -78,9 +81,28 @@ func (c *workerActuatorClient) Reconcile(ctx context.Context, in *WorkerRequest,
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type WorkerActuator_ReconcileClient = grpc.ServerStreamingClient[Event]
 
+func (c *workerActuatorClient) Verify(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[1], WorkerActuator_Verify_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WorkerRequest, Event]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkerActuator_VerifyClient = grpc.ServerStreamingClient[Event]
+
 func (c *workerActuatorClient) Delete(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[1], WorkerActuator_Delete_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[2], WorkerActuator_Delete_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +121,7 @@ type WorkerActuator_DeleteClient = grpc.ServerStreamingClient[Event]
 
 func (c *workerActuatorClient) Migrate(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[2], WorkerActuator_Migrate_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[3], WorkerActuator_Migrate_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +140,7 @@ type WorkerActuator_MigrateClient = grpc.ServerStreamingClient[Event]
 
 func (c *workerActuatorClient) Restore(ctx context.Context, in *WorkerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[3], WorkerActuator_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &WorkerActuator_ServiceDesc.Streams[4], WorkerActuator_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -150,6 +172,8 @@ type WorkerActuatorServer interface {
 	// Writes the wanted objects, waits until their machines are available, and removes the others.
 	// Serves Gardener's `Create` and `Reconcile`, and so also hibernation and waking.
 	Reconcile(*WorkerRequest, grpc.ServerStreamingServer[Event]) error
+	// Is Reconcile, except that it sends no write to the cloud. See InfrastructureActuator.Verify.
+	Verify(*WorkerRequest, grpc.ServerStreamingServer[Event]) error
 	// Removes all machine objects, and waits until MCM has deleted the machines and let go of the
 	// credentials. Remove the finalizer only after `done`.
 	Delete(*WorkerRequest, grpc.ServerStreamingServer[Event]) error
@@ -171,6 +195,9 @@ type UnimplementedWorkerActuatorServer struct{}
 
 func (UnimplementedWorkerActuatorServer) Reconcile(*WorkerRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method Reconcile not implemented")
+}
+func (UnimplementedWorkerActuatorServer) Verify(*WorkerRequest, grpc.ServerStreamingServer[Event]) error {
+	return status.Error(codes.Unimplemented, "method Verify not implemented")
 }
 func (UnimplementedWorkerActuatorServer) Delete(*WorkerRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method Delete not implemented")
@@ -212,6 +239,17 @@ func _WorkerActuator_Reconcile_Handler(srv interface{}, stream grpc.ServerStream
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type WorkerActuator_ReconcileServer = grpc.ServerStreamingServer[Event]
+
+func _WorkerActuator_Verify_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WorkerRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(WorkerActuatorServer).Verify(m, &grpc.GenericServerStream[WorkerRequest, Event]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkerActuator_VerifyServer = grpc.ServerStreamingServer[Event]
 
 func _WorkerActuator_Delete_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WorkerRequest)
@@ -257,6 +295,11 @@ var WorkerActuator_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Reconcile",
 			Handler:       _WorkerActuator_Reconcile_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Verify",
+			Handler:       _WorkerActuator_Verify_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -11,7 +11,7 @@ use trowel_api::{
     v1::{ChangeRecord, Continuation, Query, Secret},
 };
 use trowel_cloud::Kind;
-use trowel_gardener::{API_VERSION, Cluster, Extension, excerpt};
+use trowel_gardener::{API_VERSION, Cluster, Extension, cluster_fields, excerpt};
 
 use crate::{
     check::{is_label, open, require},
@@ -28,6 +28,7 @@ pub struct GardenerCall {
     pub cluster: Value,
     pub observed: Observed,
     pub dry_run: bool,
+    pub read_only: bool,
     pub force: bool,
     pub status_only: bool,
     pub now: Timestamp,
@@ -79,14 +80,17 @@ impl GardenerCall {
         let unserved = format!("{:?} is not served; the types are: {}", spec.r#type, served_types.join(", "));
         require_own("spec.type", served_types.contains(&spec.r#type.as_str()), &unserved)?;
 
+        let cluster =
+            request.context.as_ref().map(|cluster| json::fields_from_struct(cluster, cluster_fields(&subject)));
         let call = Self {
             actuator: request.actuator,
             operation,
             origin: origin::of(operation, &request, &object),
             pruned: request.pruned,
             observed: Observed::new(request.observed.unwrap_or_default(), &metadata.namespace)?,
-            cluster: excerpt(request.context.as_ref().map(json::from_struct).unwrap_or_default(), &subject),
+            cluster: excerpt(cluster.unwrap_or_default(), &subject),
             dry_run: request.dry_run,
+            read_only: request.read_only,
             force: request.force,
             status_only: request.status_only,
             now,

@@ -16,7 +16,7 @@ use crate::{
     handle::CallHandle,
     infrastructure,
     kubermatic::{self, KubermaticCall},
-    outcome::paused,
+    outcome::{needs_a_write, paused},
     pending::{self, Bookkeeping},
     provider::{Provider, Providers},
     settings::Settings,
@@ -44,6 +44,7 @@ pub struct Summary {
     pub actuator: Actuator,
     pub operation: Operation,
     pub dry_run: bool,
+    pub read_only: bool,
     pub periodic: bool,
     pub run_id: String,
     /// What all records of the call have in common, such as its cluster.
@@ -79,6 +80,7 @@ impl Actuators {
             actuator: request.actuator,
             operation,
             dry_run: request.dry_run,
+            read_only: request.read_only,
             periodic: request.periodic,
             run_id: request.run_id.clone(),
             origin: ChangeRecord::default(),
@@ -112,6 +114,10 @@ impl Actuators {
                 kubermatic::run(provider, call, &self.settings, handle).await
             }
         };
+        // What the pass made of the refusal is of no use to the caller, and it may even have gone on regardless.
+        if handle.allowance().has_refused_a_write() {
+            return needs_a_write();
+        }
         checked.bookkeeping.conclude(handle.pending_creates(), outcome)
     }
 

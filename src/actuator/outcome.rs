@@ -108,6 +108,13 @@ pub fn paused(cluster: &str, reason: &str) -> Outcome {
     Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() }
 }
 
+/// The end of a call to `Verify` that has come to a write.
+pub fn needs_a_write() -> Outcome {
+    let message = "the cloud needs a change, which is left to Reconcile".to_owned();
+    let wait = Wait { delay: Some(Duration::ZERO.into()), message, ..Wait::default() };
+    Outcome { result: Some(outcome::Result::Wait(wait)), ..Outcome::default() }
+}
+
 pub fn is_done(outcome: &Outcome) -> bool {
     matches!(outcome.result, Some(outcome::Result::Done(_)))
 }

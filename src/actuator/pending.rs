@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use trowel_api::{
+    FieldFilter::{All, Only},
     Operation, Request,
     json::{self, FieldError},
     text::printable,
@@ -38,9 +39,9 @@ pub fn read(
     delays: Delays,
 ) -> Result<(PendingCreates, Bookkeeping), FieldError> {
     require("run_id", request.run_id.len() <= MAX_RUN_ID, format!("must be at most {MAX_RUN_ID} bytes long"))?;
-    let fields = request.subject.iter().flat_map(|subject| &subject.fields);
-    let kept_fields = fields.filter(|(name, _)| ["apiVersion", "kind", "metadata"].contains(&name.as_str()));
-    let object = json::from_struct(&kept_fields.map(|(name, value)| (name.clone(), value.clone())).collect());
+    let kept_fields = Only(&[("apiVersion", All), ("kind", All), ("metadata", All)]);
+    let object =
+        request.subject.as_ref().map(|subject| json::fields_from_struct(subject, kept_fields)).unwrap_or_default();
 
     let is_exempt = request.force || request.status_only || request.pruned.is_some();
     let run = if request.run_id.is_empty() || request.dry_run { None } else { Some(request.run_id.clone()) };

@@ -61,6 +61,8 @@ pub struct CallLoop<'a> {
     pub force: bool,
     pub status_only: bool,
     pub periodic: bool,
+    /// Makes a Reconcile call `Verify`, which sends no write to the cloud.
+    pub read_only: bool,
     pub continuation: Option<Continuation>,
     /// If set, the call takes an inventory. It lists the projects that have been searched already.
     pub surveyed: Option<Vec<String>>,
@@ -161,6 +163,7 @@ impl<'a> CallLoop<'a> {
             force: false,
             status_only: false,
             periodic: false,
+            read_only: false,
             continuation: None,
             surveyed: None,
             pruned: None,
@@ -255,6 +258,7 @@ impl<'a> CallLoop<'a> {
             actuator: self.actuator,
             status_only: self.status_only,
             periodic: self.periodic,
+            read_only: self.read_only,
             subject: Some(json::to_struct(subject)),
             context: self.context.map(json::to_struct),
             observed: Some(observed),

@@ -112,15 +112,17 @@ async fn send(channel: Channel, operation: Operation, mut request: Request) -> R
         let mut leftovers = LeftoversClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         return Ok(leftovers.prune(traced_request(request)).await?.into_inner());
     }
+    let read_only = request.read_only;
     // The generated clients have the same methods, but no trait in common.
     macro_rules! send {
-        ($client:ident, $request:ident, $($operation:ident => $method:ident),*) => {{
+        ($client:ident, $request:ident, $($operation:ident $(if $condition:ident)? => $method:ident),*) => {{
             check_size($request.encoded_len())?;
             let mut actuator = $client::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
             match operation {
+                $(Operation::$operation $(if $condition)? => actuator.$method(traced_request($request)).await,)*
+                _ if read_only => Err(Status::unimplemented(format!("this {operation} cannot be verified"))),
                 Operation::Reconcile => actuator.reconcile(traced_request($request)).await,
                 Operation::Delete => actuator.delete(traced_request($request)).await,
-                $(Operation::$operation => actuator.$method(traced_request($request)).await,)*
                 #[allow(unreachable_patterns)]
                 _ => Err(Status::unimplemented(format!("a Kubermatic Cluster has only reconcile and delete, and no {operation}"))),
             }
@@ -128,9 +130,11 @@ async fn send(channel: Channel, operation: Operation, mut request: Request) -> R
     }
     let reply = match Wire::from(request) {
         Wire::Infrastructure(request) => {
-            send!(InfrastructureActuatorClient, request, Migrate => migrate, Restore => restore)
+            send!(InfrastructureActuatorClient, request, Reconcile if read_only => verify, Migrate => migrate, Restore => restore)
         }
-        Wire::Worker(request) => send!(WorkerActuatorClient, request, Migrate => migrate, Restore => restore),
+        Wire::Worker(request) => {
+            send!(WorkerActuatorClient, request, Reconcile if read_only => verify, Migrate => migrate, Restore => restore)
+        }
         Wire::Cluster(request) => send!(ClusterActuatorClient, request,),
     };
     Ok(reply?.into_inner())

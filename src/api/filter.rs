@@ -138,7 +138,10 @@ mod tests {
     use serde_json::json;
 
     use super::{FieldFilter::*, *};
-    use crate::{footprint, json::tests::objects};
+    use crate::{
+        footprint,
+        json::{fields_from_struct, tests::objects, to_struct},
+    };
 
     const FIELDS: FieldFilter = AllBut(&[("a", Nothing), ("b", Only(&[("a", All), ("c", AllBut(&[("b", Nothing)]))]))]);
 
@@ -171,7 +174,9 @@ mod tests {
         fn skipping_while_parsing_is_the_same_as_removing_afterwards(mut object in objects()) {
             let text = object.to_string();
             prop_assert_eq!(&AllBut(&[]).parse(&text).unwrap(), &object);
+            let converted = fields_from_struct(&to_struct(&object), FIELDS);
             FIELDS.retain(&mut object);
+            prop_assert_eq!(&converted, &object);
             prop_assert_eq!(FIELDS.parse(&text).unwrap(), object);
         }
     }

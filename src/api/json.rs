@@ -1,57 +1,17 @@
-//! JSON on the wire: the one conversion to and from `Struct`, and decoding that names the field.
+//! JSON from outside: its limits, and decoding that names the field.
 
-pub use pbjson_types::Struct;
-use pbjson_types::{ListValue, value::Kind};
 use serde::{Deserialize, Deserializer};
 use serde_ignored::Path;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::strict::Strict;
+pub use crate::wire_struct::{Struct, fields_from_struct, from_struct, to_struct};
 
 /// How deep an object may nest. prost decodes 100 levels, and spends three on each of ours.
 pub const MAX_DEPTH: usize = 30;
 
 /// How many values a JSON text may hold. Once parsed, one can take 650 bytes, however short its text.
 pub const MAX_VALUES: usize = 1_000_000;
-
-/// The largest whole number that a double holds exactly.
-const MAX_EXACT: f64 = (1u64 << 53) as f64;
-
-/// Anything but a JSON object gives an empty `Struct`.
-pub fn to_struct(object: &Value) -> Struct {
-    let fields = object.as_object().into_iter().flatten();
-    Struct { fields: fields.map(|(key, value)| (key.clone(), to_wire(value))).collect() }
-}
-
-fn to_wire(value: &Value) -> pbjson_types::Value {
-    let kind = match value {
-        Value::Null => Kind::NullValue(0),
-        Value::Bool(flag) => Kind::BoolValue(*flag),
-        Value::Number(number) => Kind::NumberValue(number.as_f64().unwrap_or_default()),
-        Value::String(text) => Kind::StringValue(text.clone()),
-        Value::Array(items) => Kind::ListValue(ListValue { values: items.iter().map(to_wire).collect() }),
-        Value::Object(_) => Kind::StructValue(to_struct(value)),
-    };
-    pbjson_types::Value { kind: Some(kind) }
-}
-
-/// Whole numbers come back as integers, because serde and Kubernetes refuse `3.0` for one.
-pub fn from_struct(object: &Struct) -> Value {
-    let fields = object.fields.iter().map(|(key, value)| (key.clone(), from_wire(value)));
-    Value::Object(fields.collect::<Map<_, _>>())
-}
-
-fn from_wire(value: &pbjson_types::Value) -> Value {
-    match &value.kind {
-        None | Some(Kind::NullValue(_)) => Value::Null,
-        Some(Kind::BoolValue(flag)) => Value::from(*flag),
-        Some(Kind::NumberValue(n)) if n.fract() == 0.0 && n.abs() <= MAX_EXACT => Value::from(*n as i64),
-        Some(Kind::NumberValue(n)) => Value::from(*n),
-        Some(Kind::StringValue(text)) => Value::from(text.as_str()),
-        Some(Kind::ListValue(list)) => list.values.iter().map(from_wire).collect(),
-        Some(Kind::StructValue(object)) => from_struct(object),
-    }
-}
 
 /// Checks the depth and size of untrusted text before it is parsed. The error reads on from the text's name.
 pub fn within_limits(text: &[u8]) -> Result<(), String> {

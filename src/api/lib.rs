@@ -29,6 +29,7 @@ mod replicas;
 mod request;
 mod secret;
 mod strict;
+mod wire_struct;
 
 pub use filter::FieldFilter;
 pub use kubernetes::{

@@ -57,7 +57,7 @@ struct Schema {
 struct Tally {
     /// Strings and nested messages.
     parts: usize,
-    /// The memory of the decoded message.
+    /// The memory of the decoded message at worst, which is when prost has to decode its objects.
     decoded_bytes: usize,
     /// The memory of its objects, once they are converted to JSON.
     json_bytes: usize,

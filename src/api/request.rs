@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use pbjson_types::value::Kind;
 use serde_json::Value;
 
 use crate::{
-    json::Struct,
+    FieldFilter::{All, Only},
+    json::{Struct, fields_from_struct, text_at},
     v1::{
         ClusterRequest, Continuation, InfrastructureRequest, Observed, PruneRequest, TakeRequest, WorkerRequest,
         prune_request::Lender, take_request::Subject,
@@ -39,6 +39,8 @@ pub struct Request {
     pub status_only: bool,
     pub periodic: bool,
     pub run_id: String,
+    /// Makes a Reconcile a call to `Verify`.
+    pub read_only: bool,
     /// Makes it a call to `Inventory`, with the projects that have been searched.
     pub surveyed: Option<Vec<String>>,
     /// Makes it a call to `Leftovers`, with the name of the cluster that is gone.
@@ -58,15 +60,10 @@ pub enum Wire {
 impl Request {
     /// A Shoot's namespace, or the name of Kubermatic's Cluster.
     pub(crate) fn cluster(&self) -> String {
-        let field = if self.actuator == Actuator::Cluster { "name" } else { "namespace" };
-        let metadata = self.subject.as_ref().and_then(|subject| subject.fields.get("metadata"));
-        let Some(Kind::StructValue(metadata)) = metadata.and_then(|metadata| metadata.kind.as_ref()) else {
-            return String::new();
-        };
-        match metadata.fields.get(field).and_then(|value| value.kind.as_ref()) {
-            Some(Kind::StringValue(name)) => name.clone(),
-            _ => String::new(),
-        }
+        let pointer = if self.actuator == Actuator::Cluster { "/metadata/name" } else { "/metadata/namespace" };
+        let names = Only(&[("metadata", Only(&[("name", All), ("namespace", All)]))]);
+        let subject = self.subject.as_ref().map(|subject| fields_from_struct(subject, names));
+        text_at(&subject.unwrap_or_default(), pointer).to_owned()
     }
 }
 
@@ -113,7 +110,7 @@ macro_rules! messages {
                 let status_only = false $(|| message.$extra)?;
                 Self {
                     actuator, subject, context, observed, dry_run, force, now, continuation, status_only, periodic,
-                    run_id, cause, surveyed: None, pruned: None,
+                    run_id, cause, read_only: false, surveyed: None, pruned: None,
                 }
             }
         })*

@@ -8,7 +8,6 @@ use trowel_api::{
     Actuator, LAST_APPLIED, Operation, Wire,
     call_loop::{CallLoop, End, View},
     client::Client,
-    json,
     memory::Memory,
     names,
     plan::{pending_creates, sort_cloud_changes},
@@ -137,13 +136,8 @@ impl Job {
         let subject = if hide_secrets { without_secrets(subject) } else { subject.clone() };
         let mut request = self.call_loop(target.actuator, target.context.as_ref()).request(&subject, observed);
         request.now = None;
-        Ok(with_integers(&serde_json::to_value(Wire::from(request))?))
+        Ok(serde_json::to_value(Wire::from(request))?)
     }
-}
-
-/// Converts to protobuf's Struct and back, so that whole numbers are not printed as `1.0`.
-pub fn with_integers(object: &Value) -> Value {
-    json::from_struct(&json::to_struct(object))
 }
 
 /// An older Worker holds its user data inline, with a bootstrap token, and a Cluster may hold credentials.

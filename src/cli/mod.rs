@@ -1,6 +1,5 @@
 //! The command line. It only wires the other crates together and shows what they do.
 
-mod allocator;
 mod confirm;
 mod daemon;
 mod demo;
@@ -151,9 +150,6 @@ pub fn main() -> ExitCode {
             return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    if matches!(cli.command, Command::Serve(_) | Command::Shim(_)) {
-        allocator::restart_with_one_heap();
-    }
     let result = runtime().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(cli.command));
         // A deposed leader must not linger, for instance over a name lookup.
@@ -174,7 +170,7 @@ pub fn main() -> ExitCode {
     code
 }
 
-/// A thread for each core of a large node would only spread the heap over as many arenas. Tokio's own
+/// A thread for each core of a large node would only spread the memory over as many heaps. Tokio's own
 /// `TOKIO_WORKER_THREADS` sets another number.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();

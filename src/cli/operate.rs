@@ -6,13 +6,7 @@ use serde_json::json;
 use trowel_api::{Actuator, Operation, names, v1::ObjectRef};
 
 use super::{
-    Output, confirm,
-    display::Display,
-    job::{Job, with_integers},
-    manifests::Manifests,
-    selector::Selector,
-    service,
-    summary::Summary,
+    Output, confirm, display::Display, job::Job, manifests::Manifests, selector::Selector, service, summary::Summary,
     terminal::say,
 };
 
@@ -95,7 +89,7 @@ async fn run_job(job: Job, args: Args, asks_first: bool) -> anyhow::Result<ExitC
     }
     if args.output == Output::Json {
         let output = json!({"operation": operation.as_str(), "dryRun": job.dry_run, "results": results});
-        say(format_args!("{:#}", with_integers(&output)));
+        say(format_args!("{output:#}"));
     }
     Ok(if results.iter().all(|result| result.succeeded) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

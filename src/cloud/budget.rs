@@ -11,7 +11,7 @@ use std::{
     num::NonZeroUsize,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -57,6 +57,8 @@ pub struct Budget {
 pub struct Allowance {
     pub budget: Arc<Budget>,
     pub dry_run: bool,
+    read_only: bool,
+    has_refused_a_write: AtomicBool,
     /// The endpoints that have admitted this call, each as its origin and the service's name.
     admitted_at: Mutex<HashSet<(Origin, &'static str)>>,
 }
@@ -131,7 +133,24 @@ impl Budget {
 
 impl Allowance {
     pub fn new(budget: Arc<Budget>, dry_run: bool) -> Self {
-        Self { budget, dry_run, admitted_at: Mutex::default() }
+        Self { budget, dry_run, read_only: false, has_refused_a_write: false.into(), admitted_at: Mutex::default() }
+    }
+
+    /// A call that is read-only runs the code of a real pass, but none of its writes is sent.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    pub(crate) fn may_write(&self) -> Result<()> {
+        if self.read_only {
+            self.has_refused_a_write.store(true, Ordering::Relaxed);
+            return Err(Kind::Waiting.because("the call may only read"));
+        }
+        Ok(())
+    }
+
+    pub fn has_refused_a_write(&self) -> bool {
+        self.has_refused_a_write.load(Ordering::Relaxed)
     }
 
     /// Waits for the request's turn. Fails with [`Kind::Waiting`] if the call should retry later instead.

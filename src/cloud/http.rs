@@ -42,6 +42,9 @@ pub async fn send(
     intent: Intent,
     build: impl Fn() -> Result<RequestBuilder>,
 ) -> Result<Reply> {
+    if intent != Intent::Read {
+        pass.allowance().may_write()?;
+    }
     // An interrupted call only cleans up, with a short timeout. A dry run has nothing to clean up.
     let build = || match pass.may_go_on() {
         Ok(()) => build(),

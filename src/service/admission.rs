@@ -84,12 +84,22 @@ impl Calls {
         Work: Future<Output = Outcome> + Send + 'static,
     {
         let Summary {
-            actuator, operation, dry_run, periodic, run_id, origin, aliases, surveyed, pending_creates, ..
+            actuator,
+            operation,
+            dry_run,
+            read_only,
+            periodic,
+            run_id,
+            origin,
+            aliases,
+            surveyed,
+            pending_creates,
+            ..
         } = summary;
         let cluster = origin.cluster.clone();
         let kind = actuator.kind();
         let span = tracing::info_span!("call", %kind, %operation, %cluster, dry_run);
-        let subject = if dry_run { None } else { Some(format!("the {kind} of {cluster}")) };
+        let subject = if dry_run || read_only { None } else { Some(format!("the {kind} of {cluster}")) };
         let stopping = self.draining.child_token();
         let running = Running { run_id, stopping: stopping.clone() };
         let admission = self.admit(subject, running, periodic || dry_run).map_err(|(reason, status)| {
@@ -99,7 +109,7 @@ impl Calls {
         let (events, stream) = mpsc::unbounded_channel();
         let started = Instant::now();
         let inventory = surveyed.map(|surveyed| Arc::new(InventoryCollector::new(surveyed)));
-        let allowance = Allowance::new(self.budget.clone(), dry_run);
+        let allowance = Allowance::new(self.budget.clone(), dry_run).read_only(read_only);
         let deadline = started + self.time_limit;
         let draining = self.draining.clone();
         let work = work(Handle {

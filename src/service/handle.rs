@@ -96,6 +96,8 @@ impl Caller for Handle {
             Some("the service is shutting down")
         } else if self.stopping.is_cancelled() {
             Some("the caller has asked the call to stop")
+        } else if self.allowance.has_refused_a_write() {
+            Some("the call may only read")
         } else if self.freeze_detector.has_stopped_since(self.began) {
             Some("this replica has been frozen, and the caller may have gone on without it")
         } else if Instant::now() >= self.deadline {

@@ -50,9 +50,9 @@ pub fn routes(actuators: Actuators, calls: Arc<Calls>) -> Routes {
 }
 
 impl Handlers {
-    async fn start(&self, operation: Operation, request: impl Into<trowel_api::Request>) -> Reply {
+    async fn start(&self, operation: Operation, request: trowel_api::Request) -> Reply {
         let actuators = self.actuators.clone();
-        let (call, summary) = actuators.check(operation, request.into()).map_err(invalid)?;
+        let (call, summary) = actuators.check(operation, request).map_err(invalid)?;
         reserve_for_work(summary.footprint).await?;
         let events = self.calls.start(summary, |handle| async move { actuators.run(&call, &handle).await })?;
         Ok(Response::new(events))
@@ -68,24 +68,25 @@ fn invalid(error: FieldError) -> Status {
 
 /// The generated traits have the same methods, but nothing in common.
 macro_rules! serve {
-    ($actuator:ident, $request:ident, $($method:ident, $stream:ident => $operation:ident);*) => {
+    ($actuator:ident, $request:ident, $($method:ident, $stream:ident => $operation:ident $(, $flag:ident)?);*) => {
         #[tonic::async_trait]
         impl $actuator for Handlers {$(
             type $stream = Events;
 
             async fn $method(&self, request: Request<$request>) -> Reply {
-                self.start(Operation::$operation, request.into_inner()).await
+                let request = trowel_api::Request { $($flag: true,)? ..request.into_inner().into() };
+                self.start(Operation::$operation, request).await
             }
         )*}
     };
 }
 
 serve!(InfrastructureActuator, InfrastructureRequest,
-    reconcile, ReconcileStream => Reconcile; delete, DeleteStream => Delete;
-    migrate, MigrateStream => Migrate; restore, RestoreStream => Restore);
+    reconcile, ReconcileStream => Reconcile; verify, VerifyStream => Reconcile, read_only;
+    delete, DeleteStream => Delete; migrate, MigrateStream => Migrate; restore, RestoreStream => Restore);
 serve!(WorkerActuator, WorkerRequest,
-    reconcile, ReconcileStream => Reconcile; delete, DeleteStream => Delete;
-    migrate, MigrateStream => Migrate; restore, RestoreStream => Restore);
+    reconcile, ReconcileStream => Reconcile; verify, VerifyStream => Reconcile, read_only;
+    delete, DeleteStream => Delete; migrate, MigrateStream => Migrate; restore, RestoreStream => Restore);
 serve!(ClusterActuator, ClusterRequest, reconcile, ReconcileStream => Reconcile; delete, DeleteStream => Delete);
 
 #[tonic::async_trait]

@@ -355,17 +355,15 @@ impl SeedClient {
         let request = request.map_err(|error| Error::new(&attempt, None, &error.to_string()))?;
         let not_json = |_| Error::new(&attempt, None, "the reply is not JSON");
         let too_large = |error| Error::too_large(&attempt, &error);
-        let mut reservation = Share::current().reservation();
 
         if request.method() != http::Method::GET {
             // A write cannot be repeated for its reply, which is one object at most.
             let Received::Text(text) = self.exchange(&attempt, request, None).instrument(span).await? else {
                 return Err(Error::new(&attempt, None, "the reply was not read"));
             };
-            let measured = Measured::new(text, wanted, place).map_err(not_json)?;
-            reservation.resize(measured.needed_bytes()).await.map_err(too_large)?;
-            return measured.parse(reservation).map_err(not_json);
+            return parse(&attempt, text, wanted, place).await;
         }
+        let mut reservation = Share::current().reservation();
         loop {
             let exchange = self.exchange(&attempt, request.clone(), Some(&mut reservation));
             let needed = match exchange.instrument(span.clone()).await? {
@@ -400,4 +398,13 @@ impl SeedClient {
             Err(_) => Err(Error::new(attempt, None, "the API server did not answer in time")),
         }
     }
+}
+
+/// Parses a text that is in memory already, once the run's share of the memory has room.
+pub(crate) async fn parse(attempt: &str, text: Vec<u8>, wanted: Wanted, place: Place<'_>) -> Result<Reply, Error> {
+    let not_json = |_| Error::new(attempt, None, "the reply is not JSON");
+    let measured = Measured::new(text, wanted, place).map_err(not_json)?;
+    let mut reservation = Share::current().reservation();
+    reservation.resize(measured.needed_bytes()).await.map_err(|error| Error::too_large(attempt, &error))?;
+    measured.parse(reservation).map_err(not_json)
 }

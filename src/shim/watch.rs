@@ -1,4 +1,4 @@
-//! Watches, which only wake objects up. Nothing that they deliver is kept, and little of it is parsed.
+//! Watches, which wake objects up. Little of what they deliver is parsed, and nothing is written on their word alone.
 
 use std::{borrow::Cow, fmt::Debug, future::ready, marker::PhantomData};
 
@@ -12,14 +12,19 @@ use kube::{
         watcher::{Config, Event, watcher},
     },
 };
-use serde::{Deserialize, Deserializer, de::DeserializeSeed};
-use serde_json::Value;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, Error},
+};
+use serde_json::{Value, value::RawValue};
 use trowel_api::FieldFilter;
 
 use crate::{kinds::Place, seed::SeedClient};
 
 const METADATA_PAGE: u32 = 100;
 const OBJECT_PAGE: u32 = 20;
+/// [`objects_with_text`] gives no longer text.
+const MAX_TEXT_BYTES: usize = 256 << 10;
 
 /// What a watch reads of each object.
 pub trait Interest: Clone + Debug + Send + 'static {
@@ -27,6 +32,7 @@ pub trait Interest: Clone + Debug + Send + 'static {
     /// The same, for a page of a list.
     const PAGE: FieldFilter = FieldFilter::AllBut(&[("items", Self::FIELDS)]);
     const METADATA_ONLY: bool = false;
+    const WITH_TEXT: bool = false;
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +41,15 @@ pub struct Whole;
 #[derive(Clone, Debug)]
 pub struct Metadata;
 
+#[derive(Clone, Debug)]
+struct WithText<I>(PhantomData<I>);
+
 impl Interest for Whole {}
+
+impl<I: Interest> Interest for WithText<I> {
+    const FIELDS: FieldFilter = I::FIELDS;
+    const WITH_TEXT: bool = true;
+}
 
 impl Interest for Metadata {
     const METADATA_ONLY: bool = true;
@@ -43,7 +57,15 @@ impl Interest for Metadata {
 
 /// Watches the objects at `place`. An empty namespace or name stands for all.
 pub fn objects<I: Interest>(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = Event<Value>> + Send + use<I> {
-    with_config::<I>(seed, place, Config::default())
+    with_config::<I>(seed, place, Config::default()).map(|event| unwrapped(event).0)
+}
+
+/// The same, with the whole JSON text of each object that is not too long.
+pub fn objects_with_text<I: Interest>(
+    seed: &SeedClient,
+    place: Place<'_>,
+) -> impl Stream<Item = (Event<Value>, Option<Vec<u8>>)> + Send + use<I> {
+    with_config::<WithText<I>>(seed, place, Config::default()).map(unwrapped)
 }
 
 /// The metadata of the objects that match a label selector.
@@ -52,14 +74,14 @@ pub fn labelled(
     place: Place<'_>,
     selector: &str,
 ) -> impl Stream<Item = Event<Value>> + Send + use<> {
-    with_config::<Metadata>(seed, place, Config::default().labels(selector))
+    with_config::<Metadata>(seed, place, Config::default().labels(selector)).map(|event| unwrapped(event).0)
 }
 
 fn with_config<I: Interest>(
     seed: &SeedClient,
     place: Place<'_>,
     config: Config,
-) -> impl Stream<Item = Event<Value>> + Send + use<I> {
+) -> impl Stream<Item = Event<Watched<I>>> + Send + use<I> {
     let Place { kind, namespace, name } = place;
     let client = seed.client.clone();
     let api = match namespace {
@@ -71,7 +93,7 @@ fn with_config<I: Interest>(
     let config = if name.is_empty() { config } else { config.fields(&format!("metadata.name={name}")) };
     watcher(api, config).default_backoff().filter_map(move |event| {
         ready(match event {
-            Ok(event) => Some(unwrapped(event)),
+            Ok(event) => Some(event),
             Err(error) => {
                 tracing::warn!("cannot watch {}s: {error}", kind.kind);
                 None
@@ -95,26 +117,35 @@ pub fn metadata(seed: &SeedClient, place: Place<'_>) -> impl Stream<Item = (Valu
 #[derive(Clone, Debug)]
 struct Watched<I> {
     object: Value,
+    text: Option<Vec<u8>>,
     /// Only the version, from which kube resumes the watch.
     meta: ObjectMeta,
     interest: PhantomData<I>,
 }
 
-fn unwrapped<I>(event: Event<Watched<I>>) -> Event<Value> {
+fn unwrapped<I>(event: Event<Watched<I>>) -> (Event<Value>, Option<Vec<u8>>) {
     match event {
-        Event::Apply(watched) => Event::Apply(watched.object),
-        Event::Delete(watched) => Event::Delete(watched.object),
-        Event::Init => Event::Init,
-        Event::InitApply(watched) => Event::InitApply(watched.object),
-        Event::InitDone => Event::InitDone,
+        Event::Apply(watched) => (Event::Apply(watched.object), watched.text),
+        Event::Delete(watched) => (Event::Delete(watched.object), None),
+        Event::Init => (Event::Init, None),
+        Event::InitApply(watched) => (Event::InitApply(watched.object), watched.text),
+        Event::InitDone => (Event::InitDone, None),
     }
 }
 
 impl<'de, I: Interest> Deserialize<'de> for Watched<I> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = I::FIELDS.deserialize(deserializer)?;
+        let (object, text) = if I::WITH_TEXT {
+            // Like a field that is filtered out, raw text has no limit on its depth, so one odd object ends no watch.
+            let raw = Box::<RawValue>::deserialize(deserializer)?;
+            let text = raw.get().as_bytes();
+            (I::FIELDS.parse_bytes(text).map_err(Error::custom)?, (text.len() <= MAX_TEXT_BYTES).then(|| text.to_vec()))
+        } else {
+            (I::FIELDS.deserialize(deserializer)?, None)
+        };
         let resource_version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
-        Ok(Self { object, meta: ObjectMeta { resource_version, ..ObjectMeta::default() }, interest: PhantomData })
+        let meta = ObjectMeta { resource_version, ..ObjectMeta::default() };
+        Ok(Self { object, text, meta, interest: PhantomData })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Removes what no pool wants. It comes after the wanted machines are available, so that capacity never dips.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use trowel_api::{names, v1::Change};
 
@@ -24,15 +26,17 @@ pub fn remove_unwanted<'a>(cx: &mut WorkerContext<'a>, wanted: &[Wanted<'_>], ho
     let kept_deployments = hold.kept_deployments(cx, wanted);
     let old_classes = old_classes_in_use(cx, wanted, &kept_deployments);
 
-    let mut unwanted: Vec<_> = objects.deployments.iter().collect();
-    unwanted.retain(|live| wanted.iter().all(|zone| zone.name() != live.name()));
-    unwanted.retain(|live| kept_deployments.iter().all(|kept| kept.name() != live.name()));
+    let staying: HashSet<&str> =
+        wanted.iter().map(Wanted::name).chain(kept_deployments.iter().map(|kept| kept.name())).collect();
+    let unwanted = Vec::from_iter(objects.deployments.iter().filter(|live| !staying.contains(live.name())));
+    cx.need(unwanted.first().map(|_| objects.query(MachineQuery::Controller)))?;
     cx.change(records::deletions(cx, &unwanted, wanted, REASON));
 
     // MCM's finalizers keep a class and its Secret for as long as a machine needs them.
-    let is_needed = |class: &str| old_classes.contains(&class) || wanted.iter().any(|zone| zone.class_name == class);
+    let needed: HashSet<&str> =
+        wanted.iter().map(|zone| zone.class_name.as_str()).chain(old_classes.iter().copied()).collect();
     for list in [objects.classes.raw(), objects.class_secrets.raw()] {
-        cx.delete(list.into_iter().filter(|object| !is_needed(names(object).1)), REASON);
+        cx.delete(list.into_iter().filter(|object| !needed.contains(names(object).1)), REASON);
     }
     let empty_sets: Vec<_> = wanted.iter().flat_map(|zone| old_sets(cx, zone)).filter(|set| is_empty(set)).collect();
     cx.change(
@@ -44,18 +48,18 @@ pub fn remove_unwanted<'a>(cx: &mut WorkerContext<'a>, wanted: &[Wanted<'_>], ho
         let left = unwanted.iter().map(|live| format!("{} ({} machine(s))", live.name(), live.status.replicas));
         cx.wait(Phase::Cleanup, &format!("waiting for the deletion of {}", Vec::from_iter(left).join(", ")), FALLBACK)?;
     }
-    Ok(objects.classes.raw().into_iter().filter(|class| old_classes.contains(&names(class).1)).collect())
+    Ok(objects.classes.raw().into_iter().filter(|class| old_classes.contains(names(class).1)).collect())
 }
 
 fn old_classes_in_use<'a: 'w, 'w>(
     cx: &WorkerContext<'a>,
     wanted: &'w [Wanted<'_>],
     kept_deployments: &[&'a LiveDeployment<'a>],
-) -> Vec<&'w str> {
-    let mut classes = Vec::new();
+) -> HashSet<&'w str> {
+    let mut classes = HashSet::new();
     for zone in wanted {
         if zone.is_held {
-            classes.push(zone.class_name.as_str());
+            classes.insert(zone.class_name.as_str());
         }
         // These machines run on until the user updates them.
         if zone.is_updated_manually() {
@@ -63,7 +67,7 @@ fn old_classes_in_use<'a: 'w, 'w>(
         }
     }
     for live in kept_deployments {
-        classes.push(live.class());
+        classes.insert(live.class());
         classes.extend(cx.objects.sets_of(live.name()).into_iter().map(|set| set.class()));
     }
     classes

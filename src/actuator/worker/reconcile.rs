@@ -66,7 +66,11 @@ pub async fn reconcile(cx: &mut WorkerContext<'_>, hooks: &mut dyn WorkerHooks) 
 }
 
 fn queries(cx: &WorkerContext<'_>, hooks: &dyn WorkerHooks, pools: &[Pool], stage: Stage) -> Vec<Query> {
-    let mut queries = cx.objects.queries(&[MachineQuery::Deployments, MachineQuery::Sets, MachineQuery::Controller]);
+    let mut queries = cx.objects.queries(&[MachineQuery::Deployments, MachineQuery::Sets]);
+    // Of a Worker that is awake and needs no change, only the clean-up may read it, and that asks by itself.
+    if !cx.call.read_only || cx.cluster().hibernation_enabled() {
+        queries.push(cx.objects.query(MachineQuery::Controller));
+    }
     queries.extend(hooks.queries(cx, stage));
     if stage.writes_objects() {
         queries.extend(class_secret::queries(cx, pools));

@@ -19,15 +19,22 @@ const MAX_NAMED: usize = 50;
 
 /// After a reconcile: reports on the pools, and takes back any drift or failure that was reported.
 pub async fn settle(seed: &SeedClient, kind: Kind, object: &mut Value, pools: &[Pool]) -> Result<(), Error> {
-    let held = about_holds(pools);
-    let outside = about_server_groups(pools);
-    update(seed, kind, object, |conditions| {
-        conditions.retain(|condition| condition["type"] != drift::CONDITION || condition["status"] == "False");
-        set(conditions, FAILING, None);
-        set(conditions, HELD, held.as_ref());
-        set(conditions, OUTSIDE, outside.as_ref());
-    })
-    .await
+    update(seed, kind, object, |conditions| set_after_reconcile(conditions, pools)).await
+}
+
+/// Whether [`settle`] would write nothing.
+pub fn are_settled(object: &Value, pools: &[Pool]) -> bool {
+    let before = object["status"]["conditions"].as_array().cloned().unwrap_or_default();
+    let mut after = before.clone();
+    set_after_reconcile(&mut after, pools);
+    after == before
+}
+
+fn set_after_reconcile(conditions: &mut Vec<Value>, pools: &[Pool]) {
+    conditions.retain(|condition| condition["type"] != drift::CONDITION || condition["status"] == "False");
+    set(conditions, FAILING, None);
+    set(conditions, HELD, about_holds(pools).as_ref());
+    set(conditions, OUTSIDE, about_server_groups(pools).as_ref());
 }
 
 /// During a wait: a hold may have been set or lifted, and the roll that follows may take hours.

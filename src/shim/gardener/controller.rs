@@ -89,7 +89,7 @@ impl Controller {
         let mut watched_kinds = 0;
         let source = if is_worker { Source::Worker } else { Source::Infrastructure };
         let reports = Reports { gardener: vec![self.shim.report()], ..Reports::default() };
-        let mut events = pin!(watch::objects::<Triggers>(&self.shim.seed, kind.at("", "")));
+        let mut events = pin!(watch::objects_with_text::<Triggers>(&self.shim.seed, kind.at("", "")));
         loop {
             self.runs.start(|key, mut memory| {
                 let shim = self.shim.clone();
@@ -108,9 +108,9 @@ impl Controller {
                         self.finish(key);
                     }
                 }
-                Some(event) = events.next() => {
+                Some((event, text)) = events.next() => {
                     self.shim.fleet.observe(source, &event, &reports);
-                    self.observe(event);
+                    self.observe(event, text);
                 }
                 Some(namespace) = machine_changes.next() => self.machines_changed(namespace),
                 Some(change) = cluster_changes.recv() => self.cluster_changed(change),
@@ -190,16 +190,17 @@ impl Controller {
         }
     }
 
-    fn observe(&mut self, event: watcher::Event<Value>) {
+    fn observe(&mut self, event: watcher::Event<Value>, text: Option<Vec<u8>>) {
         match event {
-            watcher::Event::Apply(object) => self.consider(Key::of(&object), &object, false),
+            watcher::Event::Apply(object) => self.consider(Key::of(&object), &object, text, false),
             watcher::Event::InitApply(object) => {
                 self.listed.insert(Key::of(&object));
-                self.consider(Key::of(&object), &object, true);
+                self.consider(Key::of(&object), &object, text, true);
             }
             watcher::Event::Delete(object) => {
                 let key = Key::of(&object);
                 self.seen.remove(&key);
+                self.shim.periodic_requests.take(self.options.actuator, &key);
                 self.stale_drift.note(&key, false);
                 self.shim.go_passes.forget(self.options.actuator, &key);
                 self.shim.admission.forget(self.options.actuator, &key);
@@ -212,7 +213,8 @@ impl Controller {
         }
     }
 
-    fn consider(&mut self, key: Key, outline: &Value, is_from_list: bool) {
+    fn consider(&mut self, key: Key, outline: &Value, text: Option<Vec<u8>>, is_from_list: bool) {
+        let was_kept = self.shim.periodic_requests.take(self.options.actuator, &key).is_some();
         let object = match Triggers::decode(outline) {
             Ok(object) if self.shim.handles(&self.options, &object) => object,
             Ok(_) => return,
@@ -241,6 +243,14 @@ impl Controller {
                 self.runs.queue.wake(key.clone(), trigger::rank(&object));
             }
             Standing::Trowels => {}
+        }
+
+        // Either way a run is to come, which takes the text.
+        if let Some(text) = text
+            && trigger::has_periodic_request(&object)
+            && (was_kept || before.as_ref().is_some_and(|before| trigger::has_new_timestamp(before, &object)))
+        {
+            self.shim.periodic_requests.keep(self.options.actuator, &key, text);
         }
 
         let idle = !self.runs.queue.holds(&key);

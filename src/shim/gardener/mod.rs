@@ -12,6 +12,7 @@ mod operation;
 mod options;
 mod ownership;
 mod pause;
+mod periodic;
 mod readiness;
 mod rules;
 mod shadow;
@@ -20,6 +21,7 @@ mod stale_drift;
 mod status;
 mod subject;
 mod trigger;
+mod verify;
 
 use std::sync::Arc;
 

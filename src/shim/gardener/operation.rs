@@ -19,7 +19,7 @@ use super::{
     pause, rules,
     status::{Finalizer, Writer},
     subject::{self, Subject},
-    trigger,
+    trigger, verify,
 };
 use crate::{
     SeedClient,
@@ -61,8 +61,14 @@ pub struct Memory {
 /// Returns when to run again, if at all.
 pub async fn run(shim: &Shim, options: &ControllerOptions, key: &Key, memory: &mut Memory) -> Option<Duration> {
     memory.waits_for_machines = false;
+    let watched = shim.periodic_requests.take(options.actuator, key);
     if let Some(rest) = memory.attempt.rest_of_hold() {
         return Some(rest);
+    }
+    if let Some(text) = watched
+        && Box::pin(verify::answer(shim, options.actuator, key, text)).await
+    {
+        return None;
     }
     match try_run(shim, options, key, memory).await {
         Ok(again_after) => again_after,
@@ -240,14 +246,8 @@ impl Run<'_> {
         let force = operation == Operation::Delete && Cluster(self.cluster).force_deletion();
         let uses_cloud = operation != Operation::Migrate && !force;
         let is_worker = self.actuator == Actuator::Worker;
-        let (namespace, name) = self.subject.secret();
-        let mut queries = Vec::new();
-        // Most calls for a Worker need no credentials, so it asks for them when it does.
-        if uses_cloud && !is_worker && !name.is_empty() {
-            queries.push(Query::core("Secret", namespace, name));
-        }
         let call_loop = CallLoop {
-            queries,
+            queries: if uses_cloud { first_queries(self.actuator, self.subject) } else { Vec::new() },
             force,
             status_only,
             periodic: self.memory.is_periodic,
@@ -294,6 +294,16 @@ impl Run<'_> {
             tracing::warn!("{error}");
         }
         Ok(delay)
+    }
+}
+
+/// What a call that uses the cloud is sent unasked. Most calls for a Worker need no credentials, so it asks when it does.
+pub fn first_queries(actuator: Actuator, subject: &Extension) -> Vec<Query> {
+    let (namespace, name) = subject.secret();
+    if actuator == Actuator::Worker || name.is_empty() {
+        Vec::new()
+    } else {
+        vec![Query::core("Secret", namespace, name)]
     }
 }
 

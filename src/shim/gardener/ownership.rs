@@ -66,6 +66,18 @@ pub async fn settle(
     Ok(verdict)
 }
 
+/// Whether [`settle`] would let a run work on an object that has succeeded, and would write nothing.
+pub async fn is_settled(shim: &Shim, actuator: Actuator, object: &Value, r#type: &str) -> bool {
+    if !is_owned_in(object, shim.options.takeover) {
+        return false;
+    }
+    let key = Key::of(object);
+    !shim.is_per_shoot()
+        || (shim.wanted_namespaces.contains(&key.namespace)
+            && marker::is_on(object)
+            && matches!(shim.admission.check(&shim.seed, actuator, r#type, &key).await, Ok(None)))
+}
+
 impl Check<'_> {
     async fn follow_the_label(&mut self) -> Result<Verdict, Trouble> {
         if !self.is_wanted().await? {

@@ -7,6 +7,7 @@ use trowel_gardener::{Extension, cluster_fields, excerpt};
 
 use super::{
     options::{ControllerOptions, Options},
+    periodic::PeriodicRequests,
     takeover::{Mode, Report, admission::Admission, go_pass::GoPasses, namespaces::WantedNamespaces},
 };
 use crate::{Readiness, SeedClient, fleet::WatchedFleet, kinds::CLUSTER, metrics::Metrics, pause::Pauses, reply, seed};
@@ -20,6 +21,7 @@ pub struct Shim {
     pub(super) wanted_namespaces: WantedNamespaces,
     pub(super) go_passes: GoPasses,
     pub(super) pauses: Pauses,
+    pub(super) periodic_requests: PeriodicRequests,
     pub(super) fleet: WatchedFleet,
     pub readiness: Readiness,
 }
@@ -34,6 +36,7 @@ impl Shim {
             admission: Admission::new(options.takeover, metrics.policy_missing.clone()),
             wanted_namespaces: WantedNamespaces::default(),
             go_passes: GoPasses::default(),
+            periodic_requests: PeriodicRequests::default(),
             readiness: Readiness::default(),
             seed,
             service,

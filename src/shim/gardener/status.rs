@@ -110,9 +110,22 @@ impl<'a> Writer<'a> {
         self.write("status", json!({"status": status})).await
     }
 
+    /// Answers a request that has not been acknowledged, and merges `status` in the same write. Fails with a conflict
+    /// if the object has changed in any way. The annotation goes last, so that a crash loses no request.
+    pub async fn verified(&mut self, mut status: Value) -> Result<(), Error> {
+        let description = self.success(OperationType::Reconcile);
+        status["lastOperation"] = self.last_operation(OperationType::Reconcile, State::Succeeded, &description);
+        // This write is made even if it changes nothing, since it is what shows that the object was current.
+        let merge = json!({"metadata": self.if_unchanged(), "status": status});
+        self.object = self.seed.patch(self.kind.of(&self.object), "status", &merge).await?;
+        self.acknowledge(Finalizer::Leave).await?;
+        tracing::info!("{description}");
+        Ok(())
+    }
+
     /// A periodic pass is not worth an event.
     pub async fn succeeded(&mut self, operation: OperationType, is_periodic: bool) -> Result<(), Error> {
-        let description = format!("Successfully {} {}", past_participle(operation), self.kind.kind);
+        let description = self.success(operation);
         self.end(self.last_operation(operation, State::Succeeded, &description), Value::Null).await?;
         if is_periodic {
             tracing::info!("{description}");
@@ -161,6 +174,10 @@ impl<'a> Writer<'a> {
                 result => return result,
             }
         }
+    }
+
+    fn success(&self, operation: OperationType) -> String {
+        format!("Successfully {} {}", past_participle(operation), self.kind.kind)
     }
 
     fn has_error(&self) -> bool {

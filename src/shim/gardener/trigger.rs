@@ -9,7 +9,7 @@ use trowel_api::{
     json::{self, FieldError},
     patch,
 };
-use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State};
+use trowel_gardener::{Extension, OPERATION_ANNOTATION, OperationType, Requested, State, TIMESTAMP_ANNOTATION};
 
 use super::rules;
 use crate::{queue::Rank, watch::Interest};
@@ -51,6 +51,7 @@ impl Triggers {
 pub struct Seen {
     requested: Option<Requested>,
     generation: i64,
+    timestamp: Option<String>,
     /// Covers the UID, whether it is being deleted, and the annotations that Trowel does not write.
     others_hash: u64,
     pub follows_machines: bool,
@@ -68,6 +69,7 @@ impl Seen {
         Self {
             requested: object.requested(),
             generation: object.metadata.generation,
+            timestamp: object.metadata.annotations.get(TIMESTAMP_ANNOTATION).cloned(),
             others_hash: hasher.finish(),
             follows_machines: follows_machines(object),
         }
@@ -80,6 +82,16 @@ pub fn rank(object: &Extension) -> Rank {
         && object.last_state() == Some(State::Succeeded)
         && object.status.observed_generation == object.metadata.generation;
     Rank { tenant: tenant(&object.metadata.namespace), is_periodic }
+}
+
+/// Whether the object has a periodic request that is yet to be taken up.
+pub fn has_periodic_request(object: &Extension) -> bool {
+    object.requested() == Some(Requested::Reconcile) && rank(object).is_periodic
+}
+
+/// gardenlet sets a new timestamp with each request. Somebody who annotates by hand does not.
+pub fn has_new_timestamp(before: &Seen, object: &Extension) -> bool {
+    object.metadata.annotations.get(TIMESTAMP_ANNOTATION).is_some_and(|now| before.timestamp.as_ref() != Some(now))
 }
 
 /// The project in `shoot--<project>--<name>`. A project's name has no two dashes in a row.
@@ -108,8 +120,6 @@ pub fn fires(before: Option<&Seen>, object: &Extension, ignore_operation_annotat
 
 #[cfg(test)]
 mod tests {
-    use trowel_gardener::TIMESTAMP_ANNOTATION;
-
     use super::*;
 
     fn object(patches: &[&Value]) -> Extension {

@@ -36,7 +36,7 @@ async fn every_operation_writes_in_gardeners_order(stage: Stage) {
 
     let cloud = inventory(&world.project).await;
     world.writes();
-    seed.ask(shoot, "reconcile").await;
+    seed.ask_by_hand(shoot).await;
     seed.ready(shoot).await;
     let asked = ["reconcile Create/Succeeded held", "reconcile Reconcile/Processing held"];
     history.assert_steps(&[&asked[..], &["Reconcile/Processing held", "Reconcile/Succeeded held"]].concat()).await;

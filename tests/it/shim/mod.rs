@@ -11,6 +11,7 @@ mod life;
 mod memory;
 mod metal;
 mod operator;
+mod periodic;
 mod plan;
 mod policy;
 mod readiness;

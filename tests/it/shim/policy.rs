@@ -56,6 +56,7 @@ macro_rules! actuator {
         #[tonic::async_trait]
         impl $actuator for Mock {
             type ReconcileStream = Events;
+            type VerifyStream = Events;
             type DeleteStream = Events;
             type MigrateStream = Events;
             type RestoreStream = Events;
@@ -63,6 +64,10 @@ macro_rules! actuator {
             async fn reconcile(&self, request: Request<$request>) -> Result<Response<Events>, Status> {
                 self.secrets.lock().unwrap().extend(request.into_inner().observed.unwrap_or_default().secrets);
                 Ok(Response::new(iter([Ok(Kind::Outcome(self.outcome.lock().unwrap().clone()).into())])))
+            }
+
+            async fn verify(&self, request: Request<$request>) -> Result<Response<Events>, Status> {
+                $actuator::reconcile(self, request).await
             }
 
             async fn delete(&self, request: Request<$request>) -> Result<Response<Events>, Status> {

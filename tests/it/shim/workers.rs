@@ -129,7 +129,7 @@ async fn a_shim_that_dies_at_every_wait_takes_a_worker_through_its_life(stage: S
     assert_eq!(left.get("Secret", "cloudprovider").unwrap()["metadata"]["finalizers"], Value::Null);
 }
 
-async fn running(stage: &Stage, pools: &[Value]) -> (Daemon, Value) {
+pub(super) async fn running(stage: &Stage, pools: &[Value]) -> (Daemon, Value) {
     let shim = stage.shim(&[]).await;
     let worker = deploy(&stage.seed, stage.shoot.clone(), pools, "reconcile").await;
     stage.seed.play_until(&worker, is_ready).await;
@@ -145,7 +145,7 @@ async fn a_pass_with_nothing_to_do_writes_only_to_the_worker(stage: Stage) {
     let (shim, worker) = running(&stage, &[pool("cpu", full), pool("other", json!({}))]).await;
     let before = stage.seed.snapshot(&worker).await;
     let logged = shim.log().len();
-    stage.seed.ask(&worker, "reconcile").await;
+    stage.seed.ask_by_hand(&worker).await;
     stage.seed.ready(&worker).await;
     assert!(stage.seed.snapshot(&worker).await.objects().eq(before.objects()));
 

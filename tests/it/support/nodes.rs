@@ -215,6 +215,7 @@ impl Nodes {
             force: self.force,
             status_only: self.status_only,
             periodic: false,
+            read_only: false,
             continuation,
             surveyed: None,
             pruned: None,

@@ -184,6 +184,11 @@ impl Seed {
         self.patch(subject.object(), asking(operation)).await;
     }
 
+    /// With no new timestamp, so that any shim makes a full pass.
+    pub async fn ask_by_hand(&self, subject: &impl Subject) {
+        self.patch(subject.object(), json!({"metadata": {"annotations": {OPERATION: "reconcile"}}})).await;
+    }
+
     /// The destination seed's side of a migration.
     pub async fn restore(&self, shoot: &Shoot, state: &Value) {
         self.create(&merged(shoot.infrastructure.clone(), asking("wait-for-state"))).await;

@@ -90,13 +90,13 @@ fn request_fcm_reconcile(cx: &mut WorkerContext<'_>, live: &Value) -> Flow {
 
 /// Whether this is the first call for a new reconcile request.
 ///
-/// A caller reports `Processing` before its first call. A retry also has a last error, and a pass that another shim
-/// resumes has what it waits for in the description, after a colon.
+/// A caller reports `Processing` before its first call, unless it only verifies. A retry also has a last error, and a
+/// pass that another shim resumes has what it waits for in the description, after a colon.
 pub fn begins_a_request(cx: &WorkerContext<'_>) -> bool {
     let status = &cx.call.object["status"];
     !cx.call.dry_run
         && cx.phase() == Phase::Start
-        && status["lastOperation"]["state"] == "Processing"
+        && (cx.call.read_only || status["lastOperation"]["state"] == "Processing")
         && status["lastError"].is_null()
         && !text_at(status, "/lastOperation/description").contains(':')
 }
