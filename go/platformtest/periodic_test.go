@@ -3,6 +3,7 @@ package platformtest
 import (
 	"context"
 	"testing"
+	"time"
 
 	gardencorev1beta1 "github.com/gardener/gardener/pkg/apis/core/v1beta1"
 	extensionsv1alpha1 "github.com/gardener/gardener/pkg/apis/extensions/v1alpha1"
@@ -40,6 +41,8 @@ func TestGardenletIsContentWithTwoWritesAndNotBeforeTheSecond(t *testing.T) {
 	// The first pass gives the Shoot its node CIDR, which the second one hands on.
 	w.reconcileInfrastructure()
 	w.reconcileWorker()
+	// Within the second of the last answer, the write of the status would change nothing, and so make no revision.
+	time.Sleep(time.Second)
 
 	for kind, revisions := range map[string][]extensionsv1alpha1.Object{
 		"Infrastructure": revisionsDuring(w.seed, &extensionsv1alpha1.InfrastructureList{}, func() { w.reconcileInfrastructure() }),
