@@ -64,8 +64,11 @@ func logIn(sandbox *process) *keystone {
 func (k *keystone) addProject(name string) {
 	project, _ := k.identity("POST", "projects", fmt.Sprintf(`{"project": {"name": %q}}`, name))
 	user, _ := k.identity("POST", "users", fmt.Sprintf(`{"user": {"name": %q, "password": %[1]q}}`, name))
-	member, _ := k.identity("GET", "roles?name=member", "")
-	k.identity("PUT", fmt.Sprintf("projects/%s/users/%s/roles/%s", project.Project.ID, user.User.ID, member.Roles[0].ID), "")
+	// The peer cannot delete a cluster without the second role.
+	for _, role := range []string{"member", "load-balancer_member"} {
+		found, _ := k.identity("GET", "roles?name="+role, "")
+		k.identity("PUT", fmt.Sprintf("projects/%s/users/%s/roles/%s", project.Project.ID, user.User.ID, found.Roles[0].ID), "")
+	}
 }
 
 type keystoneReply struct {
