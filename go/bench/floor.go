@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log"
 	"os"
@@ -31,12 +30,7 @@ func serveFloor(s *seed, platform string) {
 
 // answerRequests returns once its watch has begun.
 func (s *seed) answerRequests(collection string, slots int, isAsked func(object) bool, answer func(object)) {
-	_, version := s.list(collection + "?limit=1")
-	watch := func() *json.Decoder {
-		request := s.Get().RequestURI(collection + "?watch=true&resourceVersion=" + version)
-		return json.NewDecoder(must(request.Stream(context.Background())))
-	}
-	decoder := watch()
+	nextEvent := s.watch(context.Background(), collection)
 
 	// The watch is read on while all slots are busy, or the API server would drop it.
 	requests := make(chan object, 1<<14)
@@ -50,16 +44,7 @@ func (s *seed) answerRequests(collection string, slots int, isAsked func(object)
 	go func() {
 		wasAsked := map[string]bool{}
 		for {
-			var next event
-			// The API server may end the watch of a process that is frozen.
-			if decoder.Decode(&next) != nil {
-				decoder = watch()
-				continue
-			}
-			if next.Type == "ERROR" {
-				log.Fatalf("cannot resume the watch of %s", collection)
-			}
-			version = next.Object.Metadata.ResourceVersion
+			next := nextEvent()
 			if isAsked(next.Object) && !wasAsked[next.Object.cluster()] {
 				requests <- next.Object
 			}

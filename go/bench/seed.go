@@ -114,24 +114,44 @@ func (s *seed) machineWrites() float64 {
 		`^apiserver_request_total\{.*resource="(machine[a-z]*|secrets)".*verb="(POST|PUT|PATCH|APPLY|DELETE)`)
 }
 
+// watch returns a function that waits for the next event from now on. Once ctx has ended, its result means nothing.
+func (s *seed) watch(ctx context.Context, collection string) func() event {
+	_, version := s.list(collection + "?limit=1")
+	var decoder *json.Decoder
+	open := func() {
+		stream, err := s.Get().RequestURI(collection + "?watch=true&resourceVersion=" + version).Stream(ctx)
+		if ctx.Err() == nil {
+			decoder = json.NewDecoder(must(stream, err))
+		}
+	}
+	open()
+	return func() (next event) {
+		// The API server ends the watch of a reader that is slow, or frozen.
+		for ctx.Err() == nil && decoder.Decode(&next) != nil {
+			open()
+		}
+		if next.Type == "ERROR" {
+			log.Fatalf("cannot resume the watch of %s", collection)
+		}
+		version = next.Object.Metadata.ResourceVersion
+		return next
+	}
+}
+
 // await does something, and returns the seconds until each of count clusters has had an event that is wanted.
 // do calls start where the time is to begin. At the limit, await gives up and returns that.
 func (s *seed) await(collection string, count int, limit time.Duration, wanted func(event) bool, do func(start func())) float64 {
-	_, version := s.list(collection + "?limit=1")
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	stream := must(s.Get().RequestURI(collection + "?watch=true&resourceVersion=" + version).Stream(ctx))
-	defer stream.Close()
+	nextEvent := s.watch(ctx, collection)
 
 	var began, ended time.Time
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for done, decoder := map[string]bool{}, json.NewDecoder(stream); len(done) < count; {
-			var next event
-			if err := decoder.Decode(&next); ctx.Err() != nil {
+		for done := map[string]bool{}; len(done) < count; {
+			next := nextEvent()
+			if ctx.Err() != nil {
 				return
-			} else if err != nil {
-				log.Fatalf("watching %s: %v", collection, err)
 			}
 			if last := next.Object.Status.LastOperation; last.State == "Error" {
 				log.Printf("%s has failed: %s", next.Object.Metadata.Namespace, last.Description)
